@@ -55,7 +55,11 @@ OFFLOAD_API const char *offload_error_message(void);
 
 /* ---- Devices ---- */
 
-typedef enum offload_device_type { OFFLOAD_CPU, OFFLOAD_GPU, OFFLOAD_ACCELERATOR } offload_device_type;
+typedef enum offload_device_type {
+  OFFLOAD_CPU,
+  OFFLOAD_GPU,
+  OFFLOAD_ACCELERATOR
+} offload_device_type;
 
 enum {
   OFFLOAD_FEATURE_F64 = 1 << 0,
@@ -175,7 +179,11 @@ typedef enum offload_space {
   OFFLOAD_LOCAL_POINTER
 } offload_space;
 
-typedef enum offload_access { OFFLOAD_READ = 1, OFFLOAD_WRITE = 2, OFFLOAD_READ_WRITE = 3 } offload_access;
+typedef enum offload_access {
+  OFFLOAD_READ = 1,
+  OFFLOAD_WRITE = 2,
+  OFFLOAD_READ_WRITE = 3
+} offload_access;
 
 /* A launch's arguments are one block of bytes. At `offset` in it stands an
  * offload_span for a global or constant pointer, a uint64_t count of bytes for a
@@ -367,26 +375,31 @@ typedef struct offload_plugin {
   /* Whether load_program takes these bytes as OFFLOAD_BINARY. */
   bool (*recognise)(const void *bytes, size_t size);
   /* Gives an OFFLOAD_SAVED image, which loads faster than the first did. */
-  offload_status (*save_program)(void *device, void *program, offload_receive_bytes *receive, void *context);
+  offload_status (*save_program)(void *device, void *program, offload_receive_bytes *receive,
+                                 void *context);
   /* Lists the kernels of a program that was loaded with no signatures. Where the
    * code carries no types, parameters have a NULL type_name and only their size. */
-  offload_status (*list_kernels)(void *device, void *program, offload_receive_signature *receive, void *context);
+  offload_status (*list_kernels)(void *device, void *program, offload_receive_signature *receive,
+                                 void *context);
   /* Fills in all of `memory`, with origin OFFLOAD_GLOBAL. */
-  offload_status (*find_global)(void *device, void *program, const char *name, offload_memory *memory);
+  offload_status (*find_global)(void *device, void *program, const char *name,
+                                offload_memory *memory);
 
   /* Without these the core replays graphs through `submit`. The nodes are borrowed
    * for the call. OFFLOAD_UNSUPPORTED from create_graph makes the core replay this
    * graph; from patch_graph, create it again. A patch may change all of a command
    * but a loop or branch's kind, and never affects a run already submitted. Runs of
    * one graph are ordered by the core, and have ended before destroy_graph. */
-  offload_status (*create_graph)(void *device, const offload_graph_node *nodes, uint32_t count, void **graph);
+  offload_status (*create_graph)(void *device, const offload_graph_node *nodes, uint32_t count,
+                                 void **graph);
   offload_status (*patch_graph)(void *graph, uint32_t node, const offload_command *command);
   offload_status (*run_graph)(void *queue, void *graph);
   offload_status (*destroy_graph)(void *device, void *graph);
 
   /* import_memory is given kind and size. An import never comes from this process. */
   offload_status (*export_memory)(void *device, offload_memory *memory, offload_ipc_handle *handle);
-  offload_status (*import_memory)(void *device, const offload_ipc_handle *handle, offload_memory *memory);
+  offload_status (*import_memory)(void *device, const offload_ipc_handle *handle,
+                                  offload_memory *memory);
   offload_status (*export_event)(void *device, void *event, offload_ipc_handle *handle);
   offload_status (*import_event)(void *device, const offload_ipc_handle *handle, void **event);
 
@@ -396,7 +409,8 @@ typedef struct offload_plugin {
   offload_status (*prefault)(void *queue, offload_span span);
 
   /* Makes a device over the application's context; `start` has been called. */
-  offload_status (*adopt_device)(const offload_native *native, void **device, offload_device_info *info);
+  offload_status (*adopt_device)(const offload_native *native, void **device,
+                                 offload_device_info *info);
   offload_status (*close_device)(void *device); /* only adopted ones */
   /* Wraps the application's in-order queue, which destroy_queue leaves alive. */
   offload_status (*adopt_queue)(void *device, void *native_queue, void **queue);

@@ -1,0 +1,22 @@
+/* What kernels say to the host while they run: printf, and calls to be served. */
+#ifndef OFFLOAD_CORE_CHANNEL_H
+#define OFFLOAD_CORE_CHANNEL_H
+
+#include "core/program.h"
+
+/* Sets `code->channel` for code from offload-cc whose kernels have `uses`
+ * OFFLOAD_USES_PRINTF or OFFLOAD_USES_HOST_CALLS. Does nothing for other code. */
+offload_status offload_channel_open(offload_code *code, uint32_t uses);
+
+/* From the code's `dispose`. */
+void offload_channel_close(offload_code *code);
+
+/* Called after waits while `runtime->channels` is not NULL: writes what kernels have
+ * printed to `runtime->output`. */
+void offload_channel_drain(offload_runtime *runtime);
+
+/* Called once a kernel with OFFLOAD_USES_HOST_CALLS has been submitted: answers it
+ * until the queue is idle. */
+offload_status offload_channel_serve(offload_queue *queue, offload_kernel *kernel);
+
+#endif

@@ -1,0 +1,168 @@
+/* What every file of the binding shares: the state, handles, and raising errors.
+ *
+ * Any Lua call that allocates may jump out, or run a finalizer that closes an object.
+ * So a function makes its result's handle first, checks its objects after its last such
+ * call, and holds nothing that no handle owns. Tables are read raw. */
+#ifndef OFFLOAD_BINDING_H
+#define OFFLOAD_BINDING_H
+
+#include <lauxlib.h>
+#include <lua.h>
+
+#include "core/runtime.h"
+
+/* Set while a graph captures. Each entry adds nodes in place of doing the work, and
+ * pushes one value: the last node. Indices are absolute, and params come unresolved. */
+typedef struct offload_lua_capture {
+  /* The kernel is at `kernel`; the range and the arguments follow it, up to the top. */
+  void (*launch)(lua_State *L, int kernel);
+  void (*fill)(lua_State *L, int array, int value);
+  void (*copy)(lua_State *L, int to, int from);
+} offload_lua_capture;
+
+/* What an application can forbid to scripts. */
+enum { OFFLOAD_LUA_COMPILING = 1 << 0, OFFLOAD_LUA_FILES = 1 << 1, OFFLOAD_LUA_SHARING = 1 << 2 };
+
+typedef struct offload_lua_slot {
+  void *object;
+  size_t next_free;
+} offload_lua_slot;
+
+/* One for each Lua state, in a userdata that outlives every handle. */
+typedef struct offload_lua_state {
+  offload_runtime *runtime; /* NULL once the Lua state is closing */
+  const offload_lua_capture *capture;
+  struct offload_lua_capturing *capturing; /* the capture's own */
+  bool serving;                            /* a kernel's call is being answered: refuse all calls */
+  uint32_t forbidden;
+  lua_State *main_thread;
+  lua_State *launcher; /* the thread that is submitting work, for profiles */
+  uint64_t watched;    /* the sum of all blocks' `watchers` */
+  uint64_t unreported; /* bytes of arrays that Lua's collector has not heard of */
+  uint64_t used_after_collection;
+  /* Every open handle's object, since Lua may skip a finalizer. Free slots are chained. */
+  OFFLOAD_LIST(offload_lua_slot) slots;
+  size_t free_slot, open_handles;
+  char layer[256]; /* what the source names of the Lua layer begin with */
+} offload_lua_state;
+
+typedef struct offload_lua_type {
+  const char *name; /* "array" */
+  bool closable;    /* has :close() and __close */
+  int user_values;
+  const luaL_Reg *methods, *metamethods; /* either may be NULL */
+  /* For a string key that is no method: pushes the field's value, or returns false. The
+   * handle is at 1 and the key at 2. May be NULL. */
+  bool (*field)(lua_State *L, void *object, const char *key);
+  /* Writes what __tostring gives for an open handle. */
+  void (*describe)(void *object, char *text, size_t size);
+} offload_lua_type;
+
+/* The userdata of every type. `object` starts with an offload_object. */
+typedef struct offload_handle {
+  const offload_lua_type *type;
+  void *object; /* NULL when closed */
+  offload_lua_state *state;
+  size_t slot;
+} offload_handle;
+
+extern const offload_lua_type offload_lua_device, offload_lua_queue, offload_lua_event,
+    offload_lua_array, offload_lua_scratch, offload_lua_program, offload_lua_kernel;
+
+/* ---- Opening the module ----
+ * Each file has one `void offload_lua_open_NAME(lua_State *L)`, listed in module.c. The
+ * module `offload.core` is private to the Lua layer. Its field `api` is what users get, and
+ * `methods` and `metatables` hold each type's tables by name. */
+
+void offload_lua_define_type(lua_State *L, const offload_lua_type *type);
+/* The type may be defined later. */
+void offload_lua_add_methods(lua_State *L, const offload_lua_type *type, const luaL_Reg *methods);
+void offload_lua_add_public(lua_State *L, const luaL_Reg *functions);  /* to `api` */
+void offload_lua_add_private(lua_State *L, const luaL_Reg *functions); /* to `offload.core` */
+void offload_lua_push_core(lua_State *L);
+
+/* Raises when the state is closing or serving. */
+offload_lua_state *offload_lua_get_state(lua_State *L);
+
+/* Raises if the application forbade `what`; `action` names the call. */
+void offload_lua_check_allowed(lua_State *L, uint32_t what, const char *action);
+
+/* Raises while a graph captures: "<action> is not allowed while a graph is captured". */
+void offload_lua_check_not_capturing(lua_State *L, const offload_lua_state *state,
+                                     const char *action);
+
+/* ---- Handles ---- */
+
+/* Pushes a closed handle. */
+offload_handle *offload_lua_new(lua_State *L, const offload_lua_type *type);
+
+/* Gives the handle the caller's reference. Cannot fail. */
+void offload_lua_give(offload_handle *handle, void *object);
+
+void offload_lua_close(offload_handle *handle);
+
+/* The handle of any type at `index`, open or closed, or NULL. Does not allocate. */
+offload_handle *offload_lua_any_handle(lua_State *L, int index);
+
+static inline offload_handle *offload_lua_test(lua_State *L, int index,
+                                               const offload_lua_type *type) {
+  offload_handle *handle = lua_touserdata(L, index);
+  return handle && lua_rawlen(L, index) == sizeof *handle && handle->type == type ? handle : NULL;
+}
+
+_Noreturn void offload_lua_refuse(lua_State *L, int index, const offload_lua_type *type);
+
+/* Raises unless an open handle of this type is at `index`. Does not allocate. */
+static inline offload_handle *offload_lua_check_handle(lua_State *L, int index,
+                                                       const offload_lua_type *type) {
+  offload_handle *handle = offload_lua_test(L, index, type);
+  if (!handle || !handle->object || !handle->state->runtime || handle->state->serving)
+    offload_lua_refuse(L, index, type);
+  return handle;
+}
+
+/* The borrowed object of such a handle. */
+static inline void *offload_lua_check(lua_State *L, int index, const offload_lua_type *type) {
+  return offload_lua_check_handle(L, index, type)->object;
+}
+
+/* Pushes a buffer that Lua's collector owns. */
+static inline void *offload_lua_buffer(lua_State *L, size_t size) {
+  return lua_newuserdatauv(L, size, 0);
+}
+
+/* ---- Errors ---- */
+
+/* Pushes "file:line: " of the nearest caller outside the Lua layer, or "". */
+void offload_lua_where(lua_State *L);
+
+/* Raises at that line. The format is printf's. */
+_Noreturn void offload_lua_error(lua_State *L, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+
+/* Raises the core's message. */
+_Noreturn void offload_lua_raise(lua_State *L);
+
+static inline void offload_lua_try(lua_State *L, offload_status status) {
+  if (status != OFFLOAD_OK) offload_lua_raise(L);
+}
+
+/* "an array", "a string", "nil": what is at `index`, as a constant. */
+const char *offload_lua_kind_of(lua_State *L, int index);
+
+/* ---- Plain arguments ----
+ * `what` names the argument in errors. None converts between strings and numbers. */
+
+int64_t offload_lua_check_integer(lua_State *L, int index, const char *what);
+/* Refuses an embedded NUL. */
+const char *offload_lua_check_text(lua_State *L, int index, const char *what);
+/* The position of the string in the NULL-ended `names`. */
+int offload_lua_check_choice(lua_State *L, int index, const char *what, const char *const *names);
+
+/* Raises unless `index` holds nothing, nil, or a table with no keys but the NULL-ended `keys`. */
+void offload_lua_check_options(lua_State *L, int index, const char *const *keys);
+/* Pushes an option, or nil, and returns its Lua type. */
+int offload_lua_option(lua_State *L, int index, const char *key);
+bool offload_lua_flag_option(lua_State *L, int index, const char *key);
+
+#endif

@@ -1,0 +1,54 @@
+/* Reading devices, arrays, numbers and arguments off the Lua stack, and pushing them. */
+#ifndef OFFLOAD_BINDING_VALUES_H
+#define OFFLOAD_BINDING_VALUES_H
+
+#include "binding/binding.h"
+#include "core/launch.h"
+
+/* The same userdata each time. */
+void offload_lua_push_device(lua_State *L, offload_device *device);
+
+/* Raises unless the device is ready. */
+offload_device *offload_lua_check_device(lua_State *L, int index);
+
+/* A queue, or a device standing for its default queue. */
+offload_queue *offload_lua_check_queue(lua_State *L, int index);
+
+/* A value whose metatable has `__offload_value` stands for another: a param for its
+ * current value, an expression for its result. This replaces it at `index` by what
+ * that function returns for it, until it stands for itself. It may run any Lua code. */
+void offload_lua_resolve(lua_State *L, int index);
+
+/* Call before writing a block with `watchers`, or any block when `block` is NULL: runs
+ * the Lua layer's `core.before_write(key)`, with the block as a light userdata, or nil. */
+void offload_lua_before_write(lua_State *L, offload_lua_state *state, offload_block *block);
+
+/* Resolves the value, and for OFFLOAD_WRITE tells its watchers. */
+offload_array *offload_lua_check_array(lua_State *L, int index, offload_access access);
+
+/* Pushes a new array, telling Lua's collector of it, and collecting if memory is short. */
+offload_array *offload_lua_new_array(lua_State *L, offload_device *device, offload_type type,
+                                     const offload_shape *shape, offload_memory_kind kind,
+                                     bool exportable);
+
+/* These work or, in a capture, add nodes. They push the node, or else the array. */
+void offload_lua_fill(lua_State *L, int array, int value);
+void offload_lua_copy(lua_State *L, int to, int from);
+
+/* Converts what is at `index` without resolving it; what suits nothing, a closed array
+ * too, becomes OFFLOAD_VALUE_OTHER. It neither raises nor allocates, and needs four
+ * free stack slots. */
+void offload_lua_to_value(lua_State *L, int index, offload_value *value);
+
+/* False unless a number or a boolean is at `index`. */
+bool offload_lua_to_number(lua_State *L, int index, offload_number *number);
+void offload_lua_push_number(lua_State *L, offload_number number);
+
+offload_type offload_lua_check_type(lua_State *L, int index);
+/* A number or a list. */
+void offload_lua_check_shape(lua_State *L, int index, offload_shape *shape);
+
+/* A kernel's __call: (kernel, range, …). */
+int offload_lua_call_kernel(lua_State *L);
+
+#endif

@@ -1,0 +1,93 @@
+/* What the parts of offload-cc share.
+ *
+ * There is one front end. OpenCL C, bitcode and SPIR-V all become a spir64
+ * module, whose kernels are then described; a target lowers that module. The
+ * process compiles one program and exits, so memory need not be given back. */
+#ifndef OFFLOAD_COMPILER_COMPILER_H
+#define OFFLOAD_COMPILER_COMPILER_H
+
+#include <llvm-c/Core.h>
+#include <llvm-c/TargetMachine.h>
+
+#include "core/buffer.h"
+#include "core/program/interface.h"
+
+/* Address spaces of spir64. Generic pointers appear only under -cl-std=CL2.0 and in SPIR-V. */
+enum {
+  OFFLOAD_CC_PRIVATE,
+  OFFLOAD_CC_GLOBAL,
+  OFFLOAD_CC_CONSTANT,
+  OFFLOAD_CC_LOCAL,
+  OFFLOAD_CC_GENERIC
+};
+
+/* As a target receives it, the module has opaque pointers and no debug information,
+ * and has been through SROA only. Built-ins are declarations with their mangled
+ * names. Each kernel is the spir_kernel function named by its signature, with one
+ * argument for each parameter (a struct is a `byval` pointer), and may be called
+ * by others. A kernel's own local variables are globals in OFFLOAD_CC_LOCAL. The
+ * variables of `interface` have external linkage; other definitions are internal. */
+typedef struct offload_cc_unit {
+  LLVMContextRef context;
+  LLVMModuleRef module;
+  const char *name;   /* of the source, for messages */
+  const char *target; /* "host", "host:CPU", "sm_90", "spirv", or "none" for signatures only */
+  bool fast_math;
+  offload_interface interface;
+} offload_cc_unit;
+
+/* ---- Targets. Each appends its image; a fault in the program is OFFLOAD_COMPILE_FAILED. ---- */
+
+offload_status offload_cc_emit_host(offload_cc_unit *unit, offload_buffer *image);
+offload_status offload_cc_emit_cuda(offload_cc_unit *unit, offload_buffer *image);
+
+/* ---- Built-ins ---- */
+
+/* OpenCL C that is read before the user's source, for this unit's target. */
+const char *offload_cc_builtin_prelude(const offload_cc_unit *unit);
+
+/* Defines the built-ins that the module declares, in terms of the target's
+ * primitives. A target calls this itself, when it suits it. */
+offload_status offload_cc_link_builtins(offload_cc_unit *unit);
+
+/* ---- Helpers for modules (module.c) ---- */
+
+/* Zeroed memory. Ends the process with a message when there is none. */
+void *offload_cc_allocate(size_t count, size_t size);
+
+const char *offload_cc_name(LLVMValueRef value);
+
+/* The name as OpenCL C spells it: "exp" for _Z3expf. Valid until the next call. */
+const char *offload_cc_plain_name(LLVMValueRef function);
+
+/* Runs a pipeline in opt's -passes syntax, with vectorisers allowed. `machine` may be NULL. */
+offload_status offload_cc_run_passes(offload_cc_unit *unit, const char *pipeline,
+                                     LLVMTargetMachineRef machine);
+
+/* Gives the module the machine's triple and data layout, and gives every function
+ * and call the C calling convention. Address spaces stay as they are. */
+void offload_cc_retarget(LLVMModuleRef module, LLVMTargetMachineRef machine);
+
+/* Fails, naming it, if a function is used but is neither defined, nor an
+ * intrinsic, nor accepted by `provided`, which may be NULL. */
+offload_status offload_cc_refuse_undefined(const offload_cc_unit *unit,
+                                           bool (*provided)(const char *name));
+
+offload_status offload_cc_verify(const offload_cc_unit *unit);
+
+/* With OFFLOAD_CC_DUMP set to a folder, writes the module there as STAGE.ll. */
+void offload_cc_dump(const offload_cc_unit *unit, const char *stage);
+
+/* ---- Other programs (tools.c) ---- */
+
+/* The path of one of LLVM's programs, such as "ld.lld", or NULL. A `version` of 0
+ * means the LLVM that offload-cc is linked with, and also accepts the plain name on PATH. */
+const char *offload_cc_find_tool(const char *name, int version);
+
+/* Runs arguments[0] with no shell and `input` as its standard input (a file, so
+ * /dev/stdin can be mapped), and appends its standard output (a file too) to
+ * `output`. Its standard error joins the log. */
+offload_status offload_cc_run_tool(const char *const *arguments, const void *input, size_t size,
+                                   offload_buffer *output);
+
+#endif

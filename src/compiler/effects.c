@@ -1,0 +1,155 @@
+/* What a kernel may do, found by following its values and calls. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "compiler/front_end.h"
+
+/* Each value is visited once. `values` is the order of arrival; `slots` is a hash set. */
+typedef struct worklist {
+  LLVMValueRef *values, *slots;
+  size_t count, capacity;
+} worklist;
+
+static LLVMValueRef *find_slot(const worklist *list, LLVMValueRef value) {
+  size_t at = (size_t)((uintptr_t)value * 0x9E3779B97F4A7C15U >> 32);
+  while (list->slots[at % list->capacity] && list->slots[at % list->capacity] != value) at++;
+  return &list->slots[at % list->capacity];
+}
+
+static void release(worklist *list) {
+  free(list->values);
+  free(list->slots);
+}
+
+static void push(worklist *list, LLVMValueRef value) {
+  if (2 * list->count >= list->capacity) {
+    worklist larger = {.count = list->count, .capacity = list->capacity ? 4 * list->capacity : 64};
+    larger.values = offload_cc_allocate(larger.capacity, sizeof(LLVMValueRef));
+    larger.slots = offload_cc_allocate(larger.capacity, sizeof(LLVMValueRef));
+    for (size_t i = 0; i < list->count; i++)
+      larger.values[i] = *find_slot(&larger, list->values[i]) = list->values[i];
+    release(list);
+    *list = larger;
+  }
+  LLVMValueRef *slot = find_slot(list, value);
+  if (!*slot) list->values[list->count++] = *slot = value;
+}
+
+static bool begins(const char *name, const char *prefix) {
+  return strncmp(name, prefix, strlen(prefix)) == 0;
+}
+
+static bool builtin_only_reads(LLVMValueRef function, unsigned argument) {
+  const char *name = offload_cc_plain_name(function);
+  if (begins(name, "llvm.memcpy") || begins(name, "llvm.memmove")) return argument == 1;
+  if (strcmp(name, "printf") == 0) return true;
+  if (name == offload_cc_name(function)) return false; /* the other built-ins are all mangled */
+  if (begins(name, "async_work_group_")) return argument == 1;
+  return begins(name, "vload") || begins(name, "atomic_load") || strcmp(name, "prefetch") == 0;
+}
+
+static bool call_may_write(worklist *pointers, LLVMValueRef call, LLVMValueRef pointer) {
+  LLVMValueRef callee = LLVMIsAFunction(LLVMGetCalledValue(call));
+  if (!callee) return true;
+  for (unsigned i = 0; i < LLVMGetNumArgOperands(call); i++) {
+    if (LLVMGetOperand(call, i) != pointer) continue;
+    if (!LLVMIsDeclaration(callee) && i < LLVMCountParams(callee))
+      push(pointers, LLVMGetParam(callee, i));
+    else if (!builtin_only_reads(callee, i))
+      return true;
+  }
+  return false;
+}
+
+/* Any use that is not understood counts as a write, so storing the pointer does. */
+static bool use_may_write(worklist *pointers, LLVMValueRef user, LLVMValueRef pointer) {
+  switch (LLVMGetInstructionOpcode(user)) {
+  case LLVMLoad:
+  case LLVMICmp: return false;
+  case LLVMGetElementPtr:
+  case LLVMBitCast:
+  case LLVMAddrSpaceCast:
+  case LLVMPHI:
+  case LLVMSelect:
+  case LLVMFreeze: push(pointers, user); return false;
+  case LLVMCall: return call_may_write(pointers, user, pointer);
+  case LLVMRet: {
+    LLVMValueRef function = LLVMGetBasicBlockParent(LLVMGetInstructionParent(user));
+    for (LLVMUseRef use = LLVMGetFirstUse(function); use; use = LLVMGetNextUse(use)) {
+      if (!LLVMIsACallInst(LLVMGetUser(use))) return true;
+      push(pointers, LLVMGetUser(use));
+    }
+    return false;
+  }
+  default: return true;
+  }
+}
+
+bool offload_cc_may_write(LLVMValueRef argument) {
+  worklist pointers = {0};
+  push(&pointers, argument);
+  bool writes = false;
+  for (size_t i = 0; i < pointers.count && !writes; i++) {
+    LLVMValueRef pointer = pointers.values[i];
+    for (LLVMUseRef use = LLVMGetFirstUse(pointer); use && !writes; use = LLVMGetNextUse(use))
+      writes = use_may_write(&pointers, LLVMGetUser(use), pointer);
+  }
+  release(&pointers);
+  return writes;
+}
+
+static uint32_t builtin_uses(const char *name) {
+  static const struct {
+    const char *part;
+    uint32_t uses;
+  } parts[] = {
+      {"barrier", OFFLOAD_USES_GROUPS},
+      {"group", OFFLOAD_USES_GROUPS},
+      {"get_local_", OFFLOAD_USES_GROUPS},
+      {"get_enqueued_", OFFLOAD_USES_GROUPS},
+      {"get_global_size", OFFLOAD_USES_GLOBAL_SIZE},
+      {"get_global_offset", OFFLOAD_USES_GLOBAL_SIZE},
+      {"get_global_linear_id", OFFLOAD_USES_GLOBAL_SIZE},
+      {"printf", OFFLOAD_USES_PRINTF},
+      {"offload_call", OFFLOAD_USES_HOST_CALLS},
+      {"__spirv_", OFFLOAD_USES_GROUPS | OFFLOAD_USES_GLOBAL_SIZE},
+  };
+  uint32_t uses = 0;
+  for (size_t i = 0; i < OFFLOAD_LENGTH(parts); i++)
+    if (strstr(name, parts[i].part)) uses |= parts[i].uses;
+  return uses;
+}
+
+static void push_constants(worklist *reached, LLVMValueRef user) {
+  for (int i = 0; i < LLVMGetNumOperands(user); i++) {
+    LLVMValueRef operand = LLVMGetOperand(user, (unsigned)i);
+    if (operand && LLVMIsAConstant(operand) && !LLVMIsAConstantInt(operand)) push(reached, operand);
+  }
+}
+
+static uint32_t visit(worklist *reached, LLVMValueRef value) {
+  if (LLVMIsAFunction(value)) {
+    if (LLVMIsDeclaration(value)) return builtin_uses(offload_cc_plain_name(value));
+    for (LLVMBasicBlockRef block = LLVMGetFirstBasicBlock(value); block;
+         block = LLVMGetNextBasicBlock(block))
+      for (LLVMValueRef instruction = LLVMGetFirstInstruction(block); instruction;
+           instruction = LLVMGetNextInstruction(instruction))
+        push_constants(reached, instruction);
+    return 0;
+  }
+  push_constants(reached, value);
+  if (!LLVMIsAGlobalVariable(value)) return 0;
+  unsigned space = LLVMGetPointerAddressSpace(LLVMTypeOf(value));
+  if (space == OFFLOAD_CC_LOCAL) return OFFLOAD_USES_GROUPS;
+  if (LLVMIsDeclaration(value)) return builtin_uses(offload_cc_name(value));
+  return space == OFFLOAD_CC_GLOBAL && !LLVMIsGlobalConstant(value) ? OFFLOAD_USES_GLOBALS : 0;
+}
+
+uint32_t offload_cc_find_uses(LLVMValueRef kernel) {
+  worklist reached = {0};
+  push(&reached, kernel);
+  uint32_t uses = 0;
+  for (size_t i = 0; i < reached.count; i++) uses |= visit(&reached, reached.values[i]);
+  release(&reached);
+  return uses;
+}

@@ -1,0 +1,123 @@
+#include "compiler/front_end.h"
+
+#pragma weak offload_cc_emit_host
+#pragma weak offload_cc_emit_cuda
+#pragma weak offload_cc_builtin_prelude
+
+#include <llvm-c/BitReader.h>
+#include <llvm/Config/llvm-config.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "core/program/text.h"
+
+/* Images stay on so that they can be refused by name. */
+static const char extensions[] =
+    "-cl-ext=-all,+cl_khr_byte_addressable_store,+cl_clang_storage_class_specifiers,"
+    "+cl_khr_global_int32_base_atomics,+cl_khr_global_int32_extended_atomics,"
+    "+cl_khr_local_int32_base_atomics,+cl_khr_local_int32_extended_atomics,"
+    "+cl_khr_int64_base_atomics,+cl_khr_int64_extended_atomics,+__opencl_c_images,"
+    "+__opencl_c_atomic_order_acq_rel,+__opencl_c_atomic_order_seq_cst,"
+    "+__opencl_c_program_scope_global_variables";
+
+/* clang's header announces these for every SPIR target. */
+static const char *const absent_extensions[] = {"cl_khr_subgroup_extended_types",
+                                                "cl_khr_subgroup_non_uniform_vote",
+                                                "cl_khr_subgroup_ballot",
+                                                "cl_khr_subgroup_non_uniform_arithmetic",
+                                                "cl_khr_subgroup_shuffle",
+                                                "cl_khr_subgroup_shuffle_relative",
+                                                "cl_khr_subgroup_clustered_reduce",
+                                                "cl_khr_subgroup_rotate",
+                                                "cl_khr_extended_bit_ops",
+                                                "cl_khr_integer_dot_product",
+                                                "__opencl_c_images"};
+
+static offload_status compose_source(const offload_cc_unit *unit, const offload_cc_input *input,
+                                     offload_buffer *source) {
+  offload_add_line_directive(source, 1, "<built-in>");
+  for (size_t i = 0; i < OFFLOAD_LENGTH(absent_extensions); i++)
+    offload_buffer_print(source, "#undef %s\n", absent_extensions[i]);
+  if (offload_cc_builtin_prelude)
+    offload_buffer_print(source, "%s", offload_cc_builtin_prelude(unit));
+  offload_add_line_directive(source, 1, unit->name);
+  return offload_add_source(source, unit->name, input->bytes.bytes, input->bytes.size);
+}
+
+static void add_arguments(offload_buffer *list, const char *const *arguments) {
+  for (; *arguments; arguments++) offload_buffer_add(list, arguments, sizeof *arguments);
+}
+
+#define ADD(list, ...) add_arguments(list, (const char *const[]){__VA_ARGS__, NULL})
+
+offload_status offload_cc_run_clang(const offload_cc_unit *unit, const offload_cc_input *input,
+                                    int version, offload_buffer *bitcode) {
+  const char *clang = offload_cc_find_tool("clang", version);
+  if (!clang)
+    return offload_fail(OFFLOAD_NOT_FOUND,
+                        "compiling OpenCL C needs clang-%d, which is not installed",
+                        version ? version : LLVM_VERSION_MAJOR);
+  char standard[64], features[sizeof extensions + 64];
+  snprintf(standard, sizeof standard, "-cl-std=%s", input->standard);
+  snprintf(features, sizeof features, "%s%s%s", extensions,
+           input->without_f64 ? "" : ",+cl_khr_fp64,+__opencl_c_fp64",
+           input->without_f16 ? "" : ",+cl_khr_fp16");
+  offload_buffer list = {0}, source = {0};
+  /* -O2 with no passes gives alias information and leaves optimising to the target.
+   * gnu89 inlining gives a plain `inline` function a body that can be called. */
+  ADD(&list, clang, "-cc1", "-triple", "spir64-unknown-unknown", "-emit-llvm-bc", "-O2",
+      "-disable-llvm-passes", "-disable-free", "-fgnu89-inline", standard, features,
+      "-finclude-default-header", "-fdeclare-opencl-builtins", "-cl-kernel-arg-info",
+      "-cl-uniform-work-group-size", "-D__OPENCL_VERSION__=300", "-ferror-limit", "20");
+  /* Only debug information tells int from uint in a variable, or a pointee's size.
+   * llvm-spirv needs typed pointers before version 16. */
+  if (!version)
+    ADD(&list, "-debug-info-kind=limited");
+  else
+    ADD(&list, "-w", version == 15 || version == 16 ? "-no-opaque-pointers" : NULL);
+  if (unit->fast_math) ADD(&list, "-cl-fast-relaxed-math");
+  add_arguments(&list, input->options);
+  ADD(&list, "-x", "cl", "-", "-o", "-");
+  offload_buffer_add(&list, &(const char *){NULL}, sizeof(char *));
+  offload_status status = offload_buffer_status(&list);
+  if (status == OFFLOAD_OK) status = compose_source(unit, input, &source);
+  if (status == OFFLOAD_OK) {
+    status =
+        offload_cc_run_tool((const char *const *)list.bytes, source.bytes, source.size, bitcode);
+    /* The log says it all. */
+    if (status == OFFLOAD_COMPILE_FAILED) offload_fail(status, "%s", "");
+  }
+  offload_buffer_free(&list);
+  offload_buffer_free(&source);
+  return status;
+}
+
+static offload_status parse(offload_cc_unit *unit, const offload_buffer *bitcode) {
+  LLVMMemoryBufferRef memory =
+      LLVMCreateMemoryBufferWithMemoryRange(bitcode->bytes, bitcode->size, unit->name, false);
+  if (LLVMParseBitcodeInContext2(unit->context, memory, &unit->module))
+    return offload_fail(OFFLOAD_COMPILE_FAILED, "%s: LLVM %d cannot read this bitcode", unit->name,
+                        LLVM_VERSION_MAJOR);
+  const char *triple = LLVMGetTarget(unit->module);
+  if (strncmp(triple, "spir64", 6) != 0 && strncmp(triple, "spirv64", 7) != 0)
+    return offload_fail(OFFLOAD_UNSUPPORTED,
+                        "%s: the code is for '%s'; compile it with --target=spir64", unit->name,
+                        triple);
+  LLVMSetTarget(unit->module, "spir64-unknown-unknown");
+  return OFFLOAD_OK;
+}
+
+offload_status offload_cc_load(offload_cc_unit *unit, const offload_cc_input *input) {
+  const offload_buffer *bytes = &input->bytes;
+  if (offload_is_bitcode(bytes->bytes, bytes->size)) {
+    OFFLOAD_TRY(parse(unit, bytes));
+    return offload_cc_verify(unit);
+  }
+  offload_buffer bitcode = {0};
+  offload_status status = offload_is_spirv(bytes->bytes, bytes->size)
+                              ? offload_cc_translate_spirv(bytes, &bitcode)
+                              : offload_cc_run_clang(unit, input, 0, &bitcode);
+  if (status == OFFLOAD_OK) status = parse(unit, &bitcode);
+  offload_buffer_free(&bitcode);
+  return status;
+}

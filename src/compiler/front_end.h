@@ -1,0 +1,40 @@
+/* From a program's bytes to a described spir64 module. */
+#ifndef OFFLOAD_COMPILER_FRONT_END_H
+#define OFFLOAD_COMPILER_FRONT_END_H
+
+#include "compiler/compiler.h"
+
+typedef struct offload_cc_input {
+  offload_buffer bytes;
+  const char *standard; /* as for -cl-std */
+  const char **options; /* -D and -I, ended by NULL */
+  bool without_f64, without_f16;
+} offload_cc_input;
+
+/* Sets the unit's module from OpenCL C, bitcode or SPIR-V. */
+offload_status offload_cc_load(offload_cc_unit *unit, const offload_cc_input *input);
+
+/* Compiles OpenCL C to bitcode with that version of clang; 0 is offload-cc's own. */
+offload_status offload_cc_run_clang(const offload_cc_unit *unit, const offload_cc_input *input,
+                                    int version, offload_buffer *bitcode);
+
+/* Fills in the unit's interface, and leaves the module as targets expect it. */
+offload_status offload_cc_describe(offload_cc_unit *unit);
+
+/* Whether the kernel may write through this pointer argument. */
+bool offload_cc_may_write(LLVMValueRef argument);
+
+/* The OFFLOAD_USES_ flags of the kernel and of all that it calls. */
+uint32_t offload_cc_find_uses(LLVMValueRef kernel);
+
+/* A kernel parameter's pointee or a variable, from debug information. These leave
+ * their result alone where there is none. */
+void offload_cc_debug_pointee_size(LLVMValueRef kernel, unsigned index, uint32_t *size);
+void offload_cc_debug_variable(LLVMValueRef global, offload_variable *variable);
+
+/* Translations by llvm-spirv. */
+offload_status offload_cc_emit_spirv(offload_cc_unit *unit, const offload_cc_input *input,
+                                     offload_buffer *image);
+offload_status offload_cc_translate_spirv(const offload_buffer *spirv, offload_buffer *bitcode);
+
+#endif

@@ -1,0 +1,173 @@
+/* offload-cc: compiles one program for one target. */
+#include <llvm/Config/llvm-config.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "compiler/front_end.h"
+
+#pragma weak offload_cc_emit_host
+#pragma weak offload_cc_emit_cuda
+#pragma weak offload_cc_builtin_prelude
+#include "core/file.h"
+#include "core/program/protocol.h"
+
+enum { EXIT_USAGE = 2 };
+
+static const char usage[] =
+    "usage: offload-cc [options] FILE\n"
+    "Compiles OpenCL C, LLVM bitcode or SPIR-V for one target. FILE may be -.\n"
+    "offload runs this itself; to precompile kernels, use 'offload compile'.\n"
+    "  --target T     host (the default), host:CPU, sm_NN, spirv, or none\n"
+    "  -o FILE        where the image goes; the default is standard output\n"
+    "  -DNAME[=TEXT]  define a macro\n"
+    "  -IFOLDER       search a folder for headers\n"
+    "  --std S        CL1.0, CL1.1, CL1.2, CL2.0, or CL3.0 (the default)\n"
+    "  --fast-math    as -cl-fast-relaxed-math\n"
+    "  --no-f64, --no-f16  compile for a device without that type\n"
+    "  --name NAME    what messages call the source\n"
+    "  --reply        write the signatures too, in the form that offload reads\n"
+    "  --help, --version\n";
+
+typedef struct request {
+  offload_cc_unit unit;
+  offload_cc_input input;
+  const char *path, *output;
+  bool reply;
+} request;
+
+/* Takes "--option value" or "--option=value". */
+static bool take_value(char ***next, const char *option, const char **value) {
+  size_t length = strlen(option);
+  const char *argument = **next;
+  if (strncmp(argument, option, length) != 0) return false;
+  if (argument[length] == '=') {
+    *value = argument + length + 1;
+    return true;
+  }
+  if (argument[length] || !(*next)[1]) return false;
+  *value = *++*next;
+  return true;
+}
+
+static bool take_flag(const char *argument, const char *option, bool *flag) {
+  if (strcmp(argument, option) != 0) return false;
+  *flag = true;
+  return true;
+}
+
+static bool parse_arguments(request *job, char **next) {
+  const char **option = job->input.options;
+  for (; *next; next++) {
+    const char *argument = *next;
+    if (take_value(&next, "--target", &job->unit.target) || take_value(&next, "-o", &job->output) ||
+        take_value(&next, "--std", &job->input.standard) ||
+        take_value(&next, "--name", &job->unit.name) ||
+        take_flag(argument, "--fast-math", &job->unit.fast_math) ||
+        take_flag(argument, "--no-f64", &job->input.without_f64) ||
+        take_flag(argument, "--no-f16", &job->input.without_f16) ||
+        take_flag(argument, "--reply", &job->reply))
+      continue;
+    if (argument[0] == '-' && (argument[1] == 'D' || argument[1] == 'I') && argument[2]) {
+      *option++ = argument;
+    } else if (!job->path && (argument[0] != '-' || !argument[1])) {
+      job->path = argument;
+    } else {
+      fprintf(stderr, "offload-cc: unexpected argument '%s'\n", argument);
+      return false;
+    }
+  }
+  if (!job->path) return false;
+  if (!job->unit.name) job->unit.name = job->path;
+  const char *slash = strrchr(job->path, '/');
+  if (slash) {
+    offload_buffer beside = {0};
+    offload_buffer_print(&beside, "-iquote%.*s/", (int)(slash - job->path), job->path);
+    *option = beside.bytes;
+  }
+  return true;
+}
+
+/* Without a handler, LLVM ends the process at the first error. */
+static void print_diagnostic(LLVMDiagnosticInfoRef diagnostic, void *failed) {
+  if (LLVMGetDiagInfoSeverity(diagnostic) != LLVMDSError) return;
+  fprintf(stderr, "error: %s\n", LLVMGetDiagInfoDescription(diagnostic));
+  *(bool *)failed = true;
+}
+
+static offload_status emit(request *job, offload_buffer *image) {
+  const char *target = job->unit.target;
+  if (strcmp(target, "none") == 0) return OFFLOAD_OK;
+  if (strcmp(target, "spirv") == 0) return offload_cc_emit_spirv(&job->unit, &job->input, image);
+  if (offload_cc_emit_cuda && strncmp(target, "sm_", 3) == 0)
+    return offload_cc_emit_cuda(&job->unit, image);
+  if (offload_cc_emit_host && (strcmp(target, "host") == 0 || strncmp(target, "host:", 5) == 0))
+    return offload_cc_emit_host(&job->unit, image);
+  return offload_fail(OFFLOAD_INVALID,
+                      "unknown target '%s'; the targets are host, host:CPU, sm_NN and spirv",
+                      target);
+}
+
+static offload_status compile(request *job, offload_buffer *image) {
+  offload_cc_unit *unit = &job->unit;
+  offload_buffer *bytes = &job->input.bytes;
+  OFFLOAD_TRY(strcmp(job->path, "-") == 0
+                  ? offload_read_descriptor(STDIN_FILENO, "-", OFFLOAD_MAX_PROGRAM_BYTES, bytes)
+                  : offload_read_file(job->path, OFFLOAD_MAX_PROGRAM_BYTES, bytes));
+  static bool failed;
+  unit->context = LLVMContextCreate();
+#if LLVM_VERSION_MAJOR < 17
+  LLVMContextSetOpaquePointers(unit->context, true);
+#endif
+  LLVMContextSetDiagnosticHandler(unit->context, print_diagnostic, &failed);
+  OFFLOAD_TRY(offload_cc_load(unit, &job->input));
+  OFFLOAD_TRY(offload_cc_describe(unit));
+  offload_cc_dump(unit, "described");
+  OFFLOAD_TRY(emit(job, image));
+  if (failed) return offload_fail(OFFLOAD_COMPILE_FAILED, "%s: LLVM reported errors", unit->name);
+  return offload_buffer_status(image);
+}
+
+static offload_status deliver(const request *job, const offload_buffer *bytes) {
+  OFFLOAD_TRY(offload_buffer_status(bytes));
+  if (job->output) return offload_write_file(job->output, bytes->bytes, bytes->size, 0);
+  return offload_write_descriptor(STDOUT_FILENO, "standard output", bytes->bytes, bytes->size);
+}
+
+static offload_status reply(const request *job, offload_status status,
+                            const offload_buffer *image) {
+  offload_buffer bytes = {0};
+  offload_buffer_add_u32(&bytes, OFFLOAD_REPLY_VERSION);
+  offload_buffer_add_u32(&bytes, status);
+  if (status == OFFLOAD_OK) {
+    offload_interface_write(&job->unit.interface, &bytes);
+    offload_buffer_add_block(&bytes, image->bytes, image->size);
+  } else {
+    offload_buffer_add_string(&bytes, offload_error_message());
+  }
+  return deliver(job, &bytes);
+}
+
+int main(int count, char **arguments) {
+  if (count == 2 && strcmp(arguments[1], "--help") == 0) return fputs(usage, stdout) < 0;
+  if (count == 2 && strcmp(arguments[1], "--version") == 0)
+    return printf("offload-cc, LLVM %s\n", LLVM_VERSION_STRING) < 0;
+  static request job = {.unit.target = "host", .input.standard = "CL3.0"};
+  job.input.options = offload_cc_allocate((size_t)count + 1, sizeof(char *));
+  if (count < 2 || !parse_arguments(&job, arguments + 1)) {
+    fputs(usage, stderr);
+    return EXIT_USAGE;
+  }
+  offload_buffer image = {0};
+  offload_status status = compile(&job, &image), delivered = status;
+  if (job.reply)
+    delivered = reply(&job, status, &image);
+  else if (status == OFFLOAD_OK)
+    delivered = deliver(&job, &image);
+  if (delivered != OFFLOAD_OK && offload_error_message()[0])
+    fprintf(stderr, "offload-cc: %s\n", offload_error_message());
+  /* LLVM's destructors take milliseconds, and nothing needs them. */
+  fflush(NULL);
+  _Exit(status == OFFLOAD_OK && delivered == OFFLOAD_OK ? EXIT_SUCCESS : EXIT_FAILURE);
+}

@@ -1,0 +1,33 @@
+#include <limits.h>
+#include <llvm/Config/llvm-config.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+
+#include "compiler/compiler.h"
+#include "core/process.h"
+
+const char *offload_cc_find_tool(const char *name, int version) {
+  char *path = offload_cc_allocate(PATH_MAX, 1), versioned[128], folder[64];
+  if (!version) version = LLVM_VERSION_MAJOR;
+  snprintf(versioned, sizeof versioned, "%s-%d", name, version);
+  snprintf(folder, sizeof folder, "/usr/lib/llvm-%d/bin", version);
+  const char *own = version == LLVM_VERSION_MAJOR ? OFFLOAD_LLVM_BINDIR : folder;
+  bool found = offload_find_executable_in(own, strlen(own), name, path) ||
+               offload_find_executable(versioned, path) ||
+               (version == LLVM_VERSION_MAJOR && offload_find_executable(name, path));
+  if (!found) free(path);
+  return found ? path : NULL;
+}
+
+offload_status offload_cc_run_tool(const char *const *arguments, const void *input, size_t size,
+                                   offload_buffer *output) {
+  offload_process process = {arguments, input, size, output, NULL, 0};
+  OFFLOAD_TRY(offload_run_process(&process));
+  if (process.wait_status == 0) return OFFLOAD_OK;
+  if (WIFSIGNALED(process.wait_status))
+    return offload_fail(OFFLOAD_FAILED, "%s was ended by signal %d", arguments[0],
+                        WTERMSIG(process.wait_status));
+  return offload_fail(OFFLOAD_COMPILE_FAILED, "%s failed", arguments[0]);
+}

@@ -1,43 +1,73 @@
-# Builds offload. Each part with rules of its own has a build.mk beside its source.
+# Builds offload; docs/installing.md describes the targets and the settings. Each part with rules
+# of its own has a build.mk beside its source.
+VERSION := 0.1.0
 BUILD ?= build
 CFLAGS ?= -O2 -g
 LUA ?= lua5.4
-LUA_CFLAGS ?= $(shell pkg-config --cflags lua5.4)
-LUA_LIBS ?= $(shell pkg-config --libs lua5.4)
+ifndef LUA_CFLAGS
+LUA_CFLAGS := $(shell pkg-config --cflags lua5.4 2>/dev/null)
+endif
+ifndef LUA_LIBS
+LUA_LIBS := $(shell pkg-config --libs lua5.4 2>/dev/null)
+endif
 
+DIALECT := -std=c11 -D_GNU_SOURCE -pthread
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wformat=2
-COMPILE = $(CC) -std=c11 -D_GNU_SOURCE -pthread -fPIC -fvisibility=hidden $(WARNINGS) \
-  -Iinclude -Isrc -I$(BUILD)/generated $(CPPFLAGS) $(CFLAGS)
+INCLUDES := -Iinclude -Isrc -I$(BUILD)/generated
+COMPILE = $(CC) $(DIALECT) -fPIC -fvisibility=hidden $(WARNINGS) $(INCLUDES) $(CPPFLAGS) $(CFLAGS)
 
 SOURCES := $(wildcard src/core/*.c src/core/*/*.c src/plugins/*.c src/plugins/*/*.c src/binding/*.c)
 OBJECTS = $(SOURCES:%.c=$(BUILD)/%.o)
 LIBS := -pthread -ldl -lm
 
-# A build.mk adds to these: what `make` builds, and what the specs and benchmarks need.
+# A build.mk adds to these.
 PRODUCTS := $(BUILD)/offload/core.so
 TEST_PRODUCTS :=
 BENCH_PRODUCTS :=
+# Test programs that take no arguments and succeed by exiting with 0.
+C_SPECS :=
+# Made files that sources include.
+GENERATED :=
+# What clang-tidy needs to find headers, and the sources whose headers are not installed.
+LINT_CFLAGS :=
+LINT_ABSENT :=
 
 .DEFAULT_GOAL := all
 .DELETE_ON_ERROR:
-include $(wildcard src/*/build.mk src/*/*/build.mk spec/*/build.mk spec/*/*/build.mk)
+.SUFFIXES:
+PARTS := $(wildcard src/*/build.mk src/*/*/build.mk spec/*/build.mk spec/*/*/build.mk \
+  examples/*/build.mk)
+include $(PARTS)
 
-.PHONY: all test-products bench-products clean
+.PHONY: all test-products bench-products clean FORCE
 all: $(PRODUCTS)
-test-products: all $(TEST_PRODUCTS)
+test-products: all $(TEST_PRODUCTS) $(C_SPECS)
 bench-products: all $(BENCH_PRODUCTS)
 
+# $(call remember,TEXT) is the recipe of a file that changes only when TEXT does.
+quote = '$(subst ','\'',$1)'
+remember = @mkdir -p $(@D); printf '%s\n' $(call quote,$1) | cmp -s - $@ || printf '%s\n' $(call quote,$1) >$@
+
+SETTINGS := $(COMPILE) $(LDFLAGS) $(LUA_CFLAGS) $(LUA_LIBS) $(LIBS)
+$(BUILD)/settings: FORCE
+	$(call remember,$(SETTINGS))
+$(BUILD)/objects: FORCE
+	$(call remember,$(OBJECTS))
+
 $(BUILD)/src/binding/%.o: CPPFLAGS += $(LUA_CFLAGS)
-$(BUILD)/%.o: %.c
+$(BUILD)/spec/c/fuzz/%.o: CPPFLAGS += $(LUA_CFLAGS)
+$(BUILD)/%.o: %.c $(BUILD)/settings Makefile $(PARTS) | $(GENERATED)
 	@mkdir -p $(@D)
 	$(COMPILE) -MMD -MP -c $< -o $@
 
 # nodelete: drivers and workers outlive any one Lua state.
-$(BUILD)/offload/core.so: $(OBJECTS)
+LINK_SHARED = $(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-z,nodelete
+$(BUILD)/offload/core.so: $(OBJECTS) $(BUILD)/objects
 	@mkdir -p $(@D)
-	$(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-z,nodelete $^ $(LIBS) -o $@
+	$(LINK_SHARED) $(OBJECTS) $(LIBS) -o $@
 
 clean:
 	rm -rf $(BUILD)
 
--include $(shell find $(BUILD) -name '*.d' 2>/dev/null)
+include $(wildcard .make/*.mk)
+-include $(shell find $(BUILD) -name '*.d' $(OTHER_BUILDS:%=-not -path '$(BUILD)/%/*') 2>/dev/null)

@@ -1,0 +1,70 @@
+/* What offload-cc makes for a CPU: an offload_host_header, then a shared object.
+ *
+ * The object exports an offload_host_kernel for each kernel and an
+ * offload_host_global for each program-scope variable, under prefixed names. */
+#ifndef OFFLOAD_HOST_IMAGE_H
+#define OFFLOAD_HOST_IMAGE_H
+
+#include <stdint.h>
+
+#define OFFLOAD_HOST_MAGIC "OFLDHOST"
+#define OFFLOAD_HOST_KERNEL_PREFIX "offload.kernel."
+#define OFFLOAD_HOST_GLOBAL_PREFIX "offload.global."
+
+enum {
+  OFFLOAD_HOST_IMAGE_VERSION = 1,
+  OFFLOAD_HOST_MAX_LANES = 16,  /* work-items in one vector; a multiple of every width */
+  OFFLOAD_HOST_ALIGNMENT = 128, /* of arrays and of scratch memory: that of a double16 */
+  OFFLOAD_HOST_MAX_GROUP = 4096,
+  OFFLOAD_HOST_MAX_PRIVATE = 16 << 20 /* bytes for one work-item */
+};
+
+typedef struct offload_host_header {
+  char magic[8];
+  uint32_t version, reserved;
+  char processor[24]; /* the least that runs the code: "x86-64-v3" */
+  uint64_t size;      /* of the shared object */
+} offload_host_header;
+
+/* One launch. Groups are numbered from 0 with dimension 0 running fastest. */
+typedef struct offload_host_grid {
+  uint64_t global[3], offset[3], group[3], groups[3];
+  uint64_t dimensions;
+  uint64_t capacity; /* work-items that `storage` has room for */
+  /* Vector code takes a 32-bit global id to rise steadily across its lanes. Where a
+   * vector could straddle a multiple of 2^31, this makes it use one lane. */
+  uint64_t one_lane;
+} offload_host_grid;
+
+/* Runs the groups from `first` up to, but not including, `last`; there is at least one.
+ *
+ * Each argument starts at the next multiple of 8 bytes. A pointer is its address,
+ * and a local pointer its offset in `local`, which begins with the kernel's own
+ * local variables. `storage` has `item_bytes` for each of `capacity` work-items. */
+typedef void offload_host_entry(const void *arguments, const offload_host_grid *grid,
+                                uint64_t first, uint64_t last, void *local, void *storage);
+
+typedef struct offload_host_kernel {
+  offload_host_entry *entry;
+  uint64_t argument_bytes, local_bytes, item_bytes;
+  uint64_t lanes; /* 1 unless vectorised */
+  /* A bound on the instructions that `lanes` work-items take. It is 0 for a kernel that
+   * has no bound, or that could need more stack than any thread is sure to have. */
+  uint64_t cost;
+  /* Storage must hold a whole group. Otherwise `lanes` work-items are enough. */
+  uint64_t has_barriers;
+  /* The kernel cannot tell how it is grouped: a group is any part of one row, and
+   * the last of each row may be cut short. */
+  uint64_t flat;
+} offload_host_kernel;
+
+typedef struct offload_host_global {
+  void *address;
+  uint64_t size;
+} offload_host_global;
+
+static inline uint64_t offload_host_round_up(uint64_t value, uint64_t multiple) {
+  return (value + multiple - 1) / multiple * multiple;
+}
+
+#endif

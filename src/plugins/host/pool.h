@@ -1,0 +1,44 @@
+/* The process's worker threads.
+ *
+ * A task, which is a queue with work, runs on one worker. That worker may share
+ * a job, which is a range of units, with whichever workers have no task. */
+#ifndef OFFLOAD_HOST_POOL_H
+#define OFFLOAD_HOST_POOL_H
+
+#include "plugins/host/memory.h"
+
+typedef struct offload_host_worker offload_host_worker;
+
+typedef struct offload_host_task {
+  void (*run)(struct offload_host_task *task, offload_host_worker *worker);
+  struct offload_host_task *next;
+} offload_host_task;
+
+typedef struct offload_host_job {
+  void (*run)(void *context, uint64_t first, uint64_t last, char *scratch);
+  void *context;
+  uint64_t first, last, scratch_bytes;
+  float nanoseconds; /* expected on one thread; 0 when unknown */
+} offload_host_job;
+
+/* Reads the limit on threads again, and starts none. */
+void offload_host_count_threads(void);
+uint32_t offload_host_threads(void);
+
+/* Counts forks. Tasks and threads of an earlier generation do not exist in this process. */
+uint32_t offload_host_generation(void);
+
+/* Makes sure that there is a worker, so that scheduling cannot fail. */
+offload_status offload_host_start_pool(void);
+
+void offload_host_schedule(offload_host_task *task);
+/* Whether a task is waiting and no worker is free to take it. */
+bool offload_host_tasks_starve(void);
+
+offload_host_scratch *offload_host_worker_scratch(offload_host_worker *worker);
+
+/* Returns when the whole job has run, with the time that a unit took on this worker,
+ * or 0 if it ran none. The worker's scratch memory must already be large enough. */
+float offload_host_share(offload_host_worker *worker, const offload_host_job *job);
+
+#endif

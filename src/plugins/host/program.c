@@ -1,0 +1,221 @@
+#include "plugins/host/program.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#if defined(__x86_64__)
+#include <cpuid.h>
+#endif
+
+enum { PREFERRED_GROUP = 256, MOST_STORAGE = 256 << 20 };
+
+typedef struct loaded_program {
+  void *library;
+  offload_host_function *functions;
+} loaded_program;
+
+#if defined(__x86_64__)
+static const char *const processors[] = {"x86-64", "x86-64-v2", "x86-64-v3", "x86-64-v4"};
+
+static bool has_all(unsigned bits, unsigned wanted) { return (bits & wanted) == wanted; }
+
+/* The levels of the x86-64 psABI. The compiler's own test for AVX also asks the system. */
+static size_t best_processor(void) {
+  unsigned unused = 0, basic = 0, extended = 0, structured = 0;
+  __get_cpuid(1, &unused, &unused, &basic, &unused);
+  __get_cpuid(0x80000001, &unused, &unused, &extended, &unused);
+  __get_cpuid_count(7, 0, &unused, &structured, &unused, &unused);
+  if (!has_all(basic, bit_SSE3 | bit_SSSE3 | bit_SSE4_1 | bit_SSE4_2 | bit_POPCNT | bit_CMPXCHG16B))
+    return 0;
+  if (!__builtin_cpu_supports("avx2") || !has_all(basic, bit_FMA | bit_F16C | bit_MOVBE) ||
+      !has_all(structured, bit_BMI | bit_BMI2) || !has_all(extended, bit_LZCNT))
+    return 1;
+  if (!__builtin_cpu_supports("avx512f") ||
+      !has_all(structured, bit_AVX512BW | bit_AVX512CD | bit_AVX512DQ | bit_AVX512VL))
+    return 2;
+  return 3;
+}
+#else
+#if defined(__aarch64__)
+static const char *const processors[] = {"aarch64"};
+#else
+static const char *const processors[] = {"unknown"};
+#endif
+static size_t best_processor(void) { return 0; }
+#endif
+
+static size_t find_processor(const char *name) {
+  size_t level = 0;
+  while (level < OFFLOAD_LENGTH(processors) && strcmp(processors[level], name) != 0) level++;
+  return level;
+}
+
+offload_status offload_host_processor(const char **name) {
+  /* A virtual machine takes tens of microseconds to answer each query. */
+  static _Atomic(const char *) chosen;
+  if (!chosen) {
+    const char *asked = getenv("OFFLOAD_HOST_CPU");
+    size_t best = best_processor(), level = asked && *asked ? find_processor(asked) : best;
+    if (level > best)
+      return offload_fail(OFFLOAD_INVALID, "OFFLOAD_HOST_CPU is '%s', but this CPU runs %s to %s",
+                          asked, processors[0], processors[best]);
+    chosen = processors[level];
+  }
+  *name = chosen;
+  return OFFLOAD_OK;
+}
+
+static offload_status check_header(const offload_image *image) {
+  offload_host_header header = {0};
+  if (image->size >= sizeof header) memcpy(&header, image->bytes, sizeof header);
+  if (image->format != OFFLOAD_COMPILED ||
+      memcmp(header.magic, OFFLOAD_HOST_MAGIC, sizeof header.magic) != 0)
+    return offload_fail(OFFLOAD_INVALID, "the code was not compiled for the host device");
+  if (header.version != OFFLOAD_HOST_IMAGE_VERSION)
+    return offload_fail(OFFLOAD_UNSUPPORTED, "the host code has format version %u, not %d",
+                        header.version, OFFLOAD_HOST_IMAGE_VERSION);
+  if (header.size != image->size - sizeof header || header.processor[sizeof header.processor - 1])
+    return offload_fail(OFFLOAD_INVALID, "the host code is damaged");
+  const char *ours = NULL;
+  OFFLOAD_TRY(offload_host_processor(&ours));
+  if (find_processor(header.processor) > find_processor(ours))
+    return offload_fail(OFFLOAD_UNSUPPORTED, "the code needs an %s CPU, and this one is %s",
+                        header.processor, ours);
+  return OFFLOAD_OK;
+}
+
+static offload_status write_all(int file, const char *bytes, size_t size) {
+  while (size > 0) {
+    ssize_t written = write(file, bytes, size);
+    if (written < 0 && errno == EINTR) continue;
+    if (written < 0) return offload_fail_errno("cannot hold the program's code");
+    bytes += written;
+    size -= (size_t)written;
+  }
+  return OFFLOAD_OK;
+}
+
+/* The loader hands back an object that it already has under the same path, and
+ * descriptors are reused, so each load spells the path in its own way. A debugger
+ * opens the path too, and would take "self" for itself. */
+static void unique_path(int file, char path[static 256]) {
+  static _Atomic uint64_t loads;
+  char process[24] = "";
+  if (readlink("/proc/self", process, sizeof process - 1) <= 0) memcpy(process, "self", 5);
+  int length = snprintf(path, 64, "/proc/%s/fd", process);
+  for (uint64_t number = atomic_fetch_add(&loads, 1); number; number >>= 1) {
+    path[length++] = '/';
+    if (number & 1) path[length++] = '.';
+  }
+  snprintf(path + length, 16, "/%d", file);
+}
+
+static offload_status open_library(const char *bytes, size_t size, void **library) {
+  int file = memfd_create("offload-kernels", MFD_CLOEXEC);
+  if (file < 0) return offload_fail_errno("cannot hold the program's code");
+  offload_status status = write_all(file, bytes, size);
+  if (status == OFFLOAD_OK) {
+    char path[256];
+    unique_path(file, path);
+    *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    if (!*library) status = offload_fail(OFFLOAD_FAILED, "cannot load host code: %s", dlerror());
+  }
+  close(file);
+  return status;
+}
+
+offload_status offload_host_load_program(void *device, const offload_image *image, void **program) {
+  (void)device;
+  OFFLOAD_TRY(check_header(image));
+  loaded_program *loaded = calloc(1, sizeof *loaded);
+  if (!loaded) return offload_out_of_memory();
+  size_t skipped = sizeof(offload_host_header);
+  offload_status status =
+      open_library((const char *)image->bytes + skipped, image->size - skipped, &loaded->library);
+  if (status == OFFLOAD_OK)
+    *program = loaded;
+  else
+    free(loaded);
+  return status;
+}
+
+offload_status offload_host_unload_program(void *device, void *program) {
+  (void)device;
+  loaded_program *loaded = program;
+  while (loaded->functions) {
+    offload_host_function *function = loaded->functions;
+    loaded->functions = function->next;
+    free(function);
+  }
+  dlclose(loaded->library);
+  free(loaded);
+  return OFFLOAD_OK;
+}
+
+/* Leaves NULL in `found` for a name that the program lacks. */
+static offload_status find_symbol(const loaded_program *loaded, const char *prefix,
+                                  const char *name, const void **found) {
+  char *symbol = NULL;
+  if (asprintf(&symbol, "%s%s", prefix, name) < 0) return offload_out_of_memory();
+  *found = dlsym(loaded->library, symbol);
+  free(symbol);
+  return OFFLOAD_OK;
+}
+
+static offload_function_info describe_kernel(const offload_host_kernel *kernel) {
+  uint32_t most = OFFLOAD_HOST_MAX_GROUP;
+  while (kernel->has_barriers && most > 1 && most * kernel->item_bytes > MOST_STORAGE) most /= 2;
+  return (offload_function_info){.max_group = most,
+                                 .preferred_group = most < PREFERRED_GROUP ? most : PREFERRED_GROUP,
+                                 .local_bytes = kernel->local_bytes,
+                                 .uneven_groups = kernel->flat};
+}
+
+offload_status offload_host_find_function(void *device, void *program,
+                                          const offload_signature *signature, void **function,
+                                          offload_function_info *info) {
+  (void)device;
+  loaded_program *loaded = program;
+  const void *symbol = NULL;
+  OFFLOAD_TRY(find_symbol(loaded, OFFLOAD_HOST_KERNEL_PREFIX, signature->name, &symbol));
+  const offload_host_kernel *kernel = symbol;
+  if (!kernel)
+    return offload_fail(OFFLOAD_NOT_FOUND, "the program has no kernel '%s'", signature->name);
+  uint64_t argument_bytes = 0;
+  for (uint32_t i = 0; i < signature->parameter_count; i++)
+    argument_bytes += offload_host_argument_bytes(&signature->parameters[i]);
+  if (argument_bytes != kernel->argument_bytes)
+    return offload_fail(OFFLOAD_INVALID, "the code of kernel '%s' does not match its signature",
+                        signature->name);
+  offload_host_function *made = calloc(1, sizeof *made);
+  if (!made) return offload_out_of_memory();
+  made->kernel = *kernel;
+  /* It waits for the thread that launched it, so it is never known to be short. */
+  if (signature->uses & OFFLOAD_USES_HOST_CALLS) made->kernel.cost = 0;
+  made->next = loaded->functions;
+  loaded->functions = made;
+  *function = made;
+  *info = describe_kernel(kernel);
+  return OFFLOAD_OK;
+}
+
+offload_status offload_host_find_global(void *device, void *program, const char *name,
+                                        offload_memory *memory) {
+  (void)device;
+  const void *symbol = NULL;
+  OFFLOAD_TRY(find_symbol(program, OFFLOAD_HOST_GLOBAL_PREFIX, name, &symbol));
+  const offload_host_global *global = symbol;
+  if (!global) return offload_fail(OFFLOAD_NOT_FOUND, "the program has no variable '%s'", name);
+  *memory = (offload_memory){.kind = OFFLOAD_DEVICE_MEMORY,
+                             .origin = OFFLOAD_GLOBAL,
+                             .size = global->size,
+                             .address = (uintptr_t)global->address,
+                             .host = global->address};
+  return OFFLOAD_OK;
+}

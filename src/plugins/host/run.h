@@ -1,0 +1,49 @@
+/* Deciding how many threads a step gets, and running it. */
+#ifndef OFFLOAD_HOST_RUN_H
+#define OFFLOAD_HOST_RUN_H
+
+#include <fenv.h>
+
+#include "plugins/host/pool.h"
+#include "plugins/host/step.h"
+
+/* Less work than this ends sooner on one thread. */
+enum { OFFLOAD_HOST_SHARED_NANOSECONDS = 6000 };
+
+/* A thread that runs steps. The application's threads have no `worker`. */
+typedef struct offload_host_runner {
+  offload_host_worker *worker;
+  offload_host_scratch *scratch;
+} offload_host_runner;
+
+/* False, with nothing run, when there is no room for the step's scratch memory. */
+bool offload_host_run_step(const offload_host_runner *runner, const offload_host_step *step);
+
+/* The application's floating-point mode and flags, set aside while its thread runs kernels. */
+#if defined(__x86_64__)
+typedef unsigned offload_host_float_mode;
+
+static inline offload_host_float_mode offload_host_enter_kernels(void) {
+  enum { DEFAULT_MODE = 0x1f80, FLAGS = 0x3f };
+  unsigned mode = __builtin_ia32_stmxcsr();
+  if ((mode & ~FLAGS) != DEFAULT_MODE) __builtin_ia32_ldmxcsr(DEFAULT_MODE);
+  return mode;
+}
+
+static inline void offload_host_leave_kernels(offload_host_float_mode mode) {
+  if (__builtin_ia32_stmxcsr() != mode) __builtin_ia32_ldmxcsr(mode);
+}
+#else
+typedef fenv_t offload_host_float_mode;
+
+static inline offload_host_float_mode offload_host_enter_kernels(void) {
+  fenv_t mode;
+  fegetenv(&mode);
+  fesetenv(FE_DFL_ENV);
+  return mode;
+}
+
+static inline void offload_host_leave_kernels(offload_host_float_mode mode) { fesetenv(&mode); }
+#endif
+
+#endif

@@ -1,0 +1,178 @@
+#include "plugins/level_zero/mark.h"
+
+#include <stdlib.h>
+
+/* Marks are mostly signalled in the order of their dropping, so a few tries are enough. */
+enum { POOL_MARKS = 64, RECYCLING_TRIES = 2 };
+
+typedef struct offload_ze_pool {
+  ze_event_pool_handle_t handle;
+  void *timestamps;
+  ze_event_handle_t events[POOL_MARKS];
+  offload_ze_mark marks[POOL_MARKS];
+  struct offload_ze_pool *next;
+} offload_ze_pool;
+
+offload_status offload_ze_wait(ze_event_handle_t event, uint64_t nanoseconds, bool *done) {
+  ze_result_t result = offload_ze.zeEventHostSynchronize(event, nanoseconds);
+  *done = result == ZE_RESULT_SUCCESS;
+  if (result == ZE_RESULT_NOT_READY) return OFFLOAD_OK;
+  return offload_ze_check(result, "zeEventHostSynchronize");
+}
+
+offload_status offload_ze_create_events(ze_event_pool_handle_t pool, ze_event_handle_t *events,
+                                        uint32_t count) {
+  ze_event_desc_t description = {.stype = ZE_STRUCTURE_TYPE_EVENT_DESC,
+                                 .signal = ZE_EVENT_SCOPE_FLAG_HOST,
+                                 .wait = ZE_EVENT_SCOPE_FLAG_HOST};
+  for (; description.index < count; description.index++)
+    OFFLOAD_TRY(OFFLOAD_ZE(zeEventCreate, pool, &description, &events[description.index]));
+  return OFFLOAD_OK;
+}
+
+void offload_ze_destroy_events(ze_event_handle_t *events, uint32_t count) {
+  for (uint32_t i = 0; i < count && events[i]; i++) offload_ze.zeEventDestroy(events[i]);
+}
+
+/* ---- Pools ---- */
+
+static void destroy_pool(const offload_ze_context *context, offload_ze_pool *pool) {
+  offload_ze_destroy_events(pool->events, POOL_MARKS);
+  if (pool->handle) offload_ze.zeEventPoolDestroy(pool->handle);
+  if (pool->timestamps) offload_ze.zeMemFree(context->handle, pool->timestamps);
+  free(pool);
+}
+
+static offload_status fill_pool(offload_ze_context *context, offload_ze_pool *pool) {
+  ze_event_pool_desc_t events = {.stype = ZE_STRUCTURE_TYPE_EVENT_POOL_DESC,
+                                 .flags = ZE_EVENT_POOL_FLAG_HOST_VISIBLE,
+                                 .count = POOL_MARKS};
+  ze_host_mem_alloc_desc_t memory = {.stype = ZE_STRUCTURE_TYPE_HOST_MEM_ALLOC_DESC};
+  ze_device_handle_t *only = context->only_device ? &context->only_device : NULL;
+  OFFLOAD_TRY(
+      OFFLOAD_ZE(zeEventPoolCreate, context->handle, &events, only ? 1 : 0, only, &pool->handle));
+  OFFLOAD_TRY(OFFLOAD_ZE(zeMemAllocHost, context->handle, &memory, POOL_MARKS * sizeof(uint64_t),
+                         sizeof(uint64_t), &pool->timestamps));
+  return offload_ze_create_events(pool->handle, pool->events, POOL_MARKS);
+}
+
+/* Under the lock. */
+static offload_status add_pool(offload_ze_context *context) {
+  offload_ze_pool *pool = calloc(1, sizeof *pool);
+  if (!pool) return offload_out_of_memory();
+  offload_status status = fill_pool(context, pool);
+  if (status) {
+    destroy_pool(context, pool);
+    return status;
+  }
+  for (size_t i = 0; i < POOL_MARKS; i++) {
+    offload_ze_mark *mark = &pool->marks[i];
+    mark->handle = pool->events[i];
+    mark->timestamp = (uint64_t *)pool->timestamps + i;
+    mark->context = context;
+    mark->next = context->fresh;
+    context->fresh = mark;
+  }
+  pool->next = context->pools;
+  context->pools = pool;
+  return OFFLOAD_OK;
+}
+
+/* ---- Marks ---- */
+
+static void queue_dropped(offload_ze_mark *mark) {
+  offload_ze_context *context = mark->context;
+  pthread_mutex_lock(&context->lock);
+  mark->next = NULL;
+  if (context->oldest)
+    context->newest->next = mark;
+  else
+    context->oldest = mark;
+  context->newest = mark;
+  context->dropped_count++;
+  pthread_mutex_unlock(&context->lock);
+}
+
+static void let_go(offload_ze_mark *mark) {
+  void *held = mark->held;
+  mark->held = NULL;
+  if (held) mark->let_go(held);
+}
+
+offload_status offload_ze_reset_mark(offload_ze_mark *mark) {
+  if (mark->armed) OFFLOAD_TRY(OFFLOAD_ZE(zeEventHostReset, mark->handle));
+  mark->armed = false;
+  let_go(mark);
+  return OFFLOAD_OK;
+}
+
+/* Makes the oldest dropped mark fresh if its signal has come, else the newest. */
+static void recycle_oldest(offload_ze_context *context) {
+  pthread_mutex_lock(&context->lock);
+  offload_ze_mark *mark = context->oldest;
+  if (mark) {
+    context->oldest = mark->next;
+    context->dropped_count--;
+  }
+  pthread_mutex_unlock(&context->lock);
+  if (!mark) return;
+  if ((mark->armed && offload_ze.zeEventHostSynchronize(mark->handle, 0)) ||
+      offload_ze_reset_mark(mark)) {
+    queue_dropped(mark);
+    return;
+  }
+  pthread_mutex_lock(&context->lock);
+  mark->next = context->fresh;
+  context->fresh = mark;
+  pthread_mutex_unlock(&context->lock);
+}
+
+offload_status offload_ze_take_mark(offload_ze_context *context, offload_ze_mark **taken) {
+  for (int i = 0; i < RECYCLING_TRIES; i++) recycle_oldest(context);
+  pthread_mutex_lock(&context->lock);
+  offload_status status = context->fresh ? OFFLOAD_OK : add_pool(context);
+  if (!status) {
+    *taken = context->fresh;
+    context->fresh = (*taken)->next;
+    atomic_store(&(*taken)->references, 1);
+  }
+  pthread_mutex_unlock(&context->lock);
+  return status;
+}
+
+offload_ze_mark *offload_ze_hold_mark(offload_ze_mark *mark) {
+  atomic_fetch_add(&mark->references, 1);
+  return mark;
+}
+
+void offload_ze_drop_mark(void *held) {
+  offload_ze_mark *mark = held;
+  if (mark && atomic_fetch_sub(&mark->references, 1) == 1) queue_dropped(mark);
+}
+
+void offload_ze_sweep_marks(offload_ze_context *context) {
+  pthread_mutex_lock(&context->lock);
+  size_t count = context->dropped_count;
+  pthread_mutex_unlock(&context->lock);
+  while (count--) recycle_oldest(context);
+}
+
+/* ---- Contexts ---- */
+
+offload_ze_context *offload_ze_new_context(void) {
+  offload_ze_context *context = calloc(1, sizeof *context);
+  if (context) pthread_mutex_init(&context->lock, NULL);
+  return context;
+}
+
+void offload_ze_free_context(offload_ze_context *context) {
+  for (offload_ze_pool *pool = context->pools; pool; pool = pool->next)
+    for (size_t i = 0; i < POOL_MARKS; i++) let_go(&pool->marks[i]);
+  while (context->pools) {
+    offload_ze_pool *pool = context->pools;
+    context->pools = pool->next;
+    destroy_pool(context, pool);
+  }
+  pthread_mutex_destroy(&context->lock);
+  free(context);
+}

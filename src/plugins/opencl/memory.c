@@ -1,0 +1,158 @@
+#include "plugins/opencl/memory.h"
+
+#include <inttypes.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+
+enum { ALIGNMENT = 128, PAGE = 4096 };
+
+static offload_status no_room(const offload_memory *memory) {
+  return offload_fail(OFFLOAD_NO_MEMORY, "OpenCL has no room for %" PRIu64 " bytes", memory->size);
+}
+
+static offload_status allocation_status(cl_int code, const offload_memory *memory) {
+  if (code == CL_OUT_OF_RESOURCES || code == CL_MEM_OBJECT_ALLOCATION_FAILURE ||
+      code == CL_OUT_OF_HOST_MEMORY || code == CL_INVALID_BUFFER_SIZE)
+    return no_room(memory);
+  return offload_cl_check(code, "allocate memory");
+}
+
+static offload_status create_buffer(const offload_cl_device *device, const offload_memory *memory,
+                                    cl_mem_flags flags, void *host, cl_mem *buffer) {
+  cl_int code = CL_SUCCESS;
+  *buffer = offload_cl.CreateBuffer(device->context, CL_MEM_READ_WRITE | flags, memory->size, host,
+                                    &code);
+  return allocation_status(code, memory);
+}
+
+static offload_status become_buffer(const offload_cl_device *device, offload_memory *memory,
+                                    cl_mem_flags flags, void *host) {
+  cl_mem buffer = NULL;
+  OFFLOAD_TRY(create_buffer(device, memory, flags, host, &buffer));
+  memory->handle = buffer;
+  memory->host = host;
+  return OFFLOAD_OK;
+}
+
+/* Drivers put off allocating until first use, when a failure could no longer be recovered from. */
+static offload_status allocate_on_device(const offload_cl_device *device, offload_memory *memory) {
+  OFFLOAD_TRY(become_buffer(device, memory, 0, NULL));
+  if (device->info.type == OFFLOAD_CPU) return OFFLOAD_OK;
+  cl_mem buffer = memory->handle;
+  cl_int code = offload_cl.EnqueueMigrateMemObjects(
+      device->service, 1, &buffer, CL_MIGRATE_MEM_OBJECT_CONTENT_UNDEFINED, 0, NULL, NULL);
+  if (code == CL_SUCCESS) code = offload_cl.Finish(device->service);
+  if (code == CL_SUCCESS) return OFFLOAD_OK;
+  offload_cl.ReleaseMemObject(buffer);
+  memory->handle = NULL;
+  return allocation_status(code, memory);
+}
+
+static offload_status allocate_svm(const offload_cl_device *device, offload_memory *memory) {
+  bool fine = device->svm & CL_DEVICE_SVM_FINE_GRAIN_BUFFER &&
+              (memory->kind != OFFLOAD_DEVICE_MEMORY || device->uses_host_memory);
+  void *pointer = offload_cl.SVMAlloc(device->context,
+                                      CL_MEM_READ_WRITE | (fine ? CL_MEM_SVM_FINE_GRAIN_BUFFER : 0),
+                                      memory->size, ALIGNMENT);
+  if (!pointer) return no_room(memory);
+  memory->address = (uintptr_t)pointer;
+  memory->host = fine ? pointer : NULL;
+  return OFFLOAD_OK;
+}
+
+static offload_status allocate(const offload_cl_device *device, offload_memory *memory) {
+  if (device->device_memory_is_svm || (device->svm && memory->kind == OFFLOAD_SHARED_MEMORY))
+    return allocate_svm(device, memory);
+  if (memory->kind == OFFLOAD_DEVICE_MEMORY) return allocate_on_device(device, memory);
+  if (!device->uses_host_memory) return become_buffer(device, memory, CL_MEM_ALLOC_HOST_PTR, NULL);
+  offload_cl_memory *state = memory->state;
+  if (posix_memalign(&state->owned, PAGE, memory->size) != 0) return no_room(memory);
+  return become_buffer(device, memory, CL_MEM_USE_HOST_PTR, state->owned);
+}
+
+static offload_status pin(const offload_cl_device *device, offload_memory *memory) {
+  bool any_pointer = device->svm & CL_DEVICE_SVM_FINE_GRAIN_SYSTEM;
+  if (any_pointer) {
+    memory->address = (uintptr_t)memory->host;
+    return OFFLOAD_OK;
+  }
+  if (device->uses_host_memory)
+    return become_buffer(device, memory, CL_MEM_USE_HOST_PTR, memory->host);
+  return offload_fail(OFFLOAD_UNSUPPORTED, "kernels on %s cannot reach the host's own memory",
+                      device->info.name);
+}
+
+static offload_status wrap(const offload_cl_device *device, offload_memory *memory) {
+  if (!memory->handle) {
+    if (device->svm) return OFFLOAD_OK;
+    return offload_fail(OFFLOAD_UNSUPPORTED, "%s has no SVM: wrap a cl_mem, not a pointer",
+                        device->info.name);
+  }
+  cl_context context = NULL;
+  size_t size = 0;
+  cl_int code = offload_cl.GetMemObjectInfo(memory->handle, CL_MEM_CONTEXT, sizeof(cl_context),
+                                            &context, NULL);
+  if (code == CL_SUCCESS)
+    code = offload_cl.GetMemObjectInfo(memory->handle, CL_MEM_SIZE, sizeof size, &size, NULL);
+  OFFLOAD_TRY(offload_cl_check(code, "inspect the cl_mem"));
+  if (context != device->context)
+    return offload_fail(OFFLOAD_INVALID, "the cl_mem belongs to another context; adopt that one");
+  if (size < memory->size)
+    return offload_fail(OFFLOAD_INVALID, "the cl_mem has %zu bytes, not %" PRIu64, size,
+                        memory->size);
+  memory->address = 0;
+  return offload_cl_check(offload_cl.RetainMemObject(memory->handle), "retain the cl_mem");
+}
+
+static void free_state(offload_memory *memory) {
+  offload_cl_memory *state = memory->state;
+  free(state->owned);
+  free(state);
+  memory->state = NULL;
+}
+
+offload_status offload_cl_acquire_memory(void *device, offload_memory *memory) {
+  static atomic_uint_fast64_t serials;
+  offload_cl_memory *state = calloc(1, sizeof *state);
+  if (!state) return offload_out_of_memory();
+  state->serial = atomic_fetch_add(&serials, 1) + 1;
+  memory->state = state;
+  offload_status status;
+  switch (memory->origin) {
+  case OFFLOAD_ALLOCATED: status = allocate(device, memory); break;
+  case OFFLOAD_PINNED:
+  case OFFLOAD_GLOBAL: status = pin(device, memory); break;
+  case OFFLOAD_WRAPPED: status = wrap(device, memory); break;
+  default: status = offload_fail(OFFLOAD_UNSUPPORTED, "OpenCL has no IPC memory handles");
+  }
+  if (status != OFFLOAD_OK) free_state(memory);
+  return status;
+}
+
+offload_status offload_cl_release_memory(void *device, offload_memory *memory) {
+  const offload_cl_device *self = device;
+  const offload_cl_memory *state = memory->state;
+  if (state->cover) offload_cl.ReleaseMemObject(state->cover);
+  if (memory->handle)
+    offload_cl.ReleaseMemObject(memory->handle);
+  else if (memory->origin == OFFLOAD_ALLOCATED)
+    offload_cl.SVMFree(self->context, offload_cl_pointer(memory, 0));
+  free_state(memory);
+  return OFFLOAD_OK;
+}
+
+offload_status offload_cl_as_buffer(offload_cl_device *device, offload_memory *memory,
+                                    cl_mem *buffer) {
+  *buffer = memory->handle;
+  if (*buffer) return OFFLOAD_OK;
+  offload_cl_memory *state = memory->state;
+  offload_status status = OFFLOAD_OK;
+  pthread_mutex_lock(&device->lock);
+  /* OpenCL defines a buffer over SVM to share its storage. */
+  if (!state->cover)
+    status = create_buffer(device, memory, CL_MEM_USE_HOST_PTR, offload_cl_pointer(memory, 0),
+                           &state->cover);
+  *buffer = state->cover;
+  pthread_mutex_unlock(&device->lock);
+  return status;
+}

@@ -1,0 +1,80 @@
+/* OpenCL programs and their kernels. */
+#ifndef OFFLOAD_PLUGINS_OPENCL_PROGRAM_H
+#define OFFLOAD_PLUGINS_OPENCL_PROGRAM_H
+
+#include "core/buffer.h"
+#include "plugins/opencl/range.h"
+
+/* A cl_kernel, and the arguments that it holds from earlier launches. */
+typedef struct offload_cl_kernel {
+  cl_kernel handle;
+  /* Laid out like a launch's arguments, with a serial and an offset in a span's place. */
+  unsigned char *held;
+  bool holds_arguments;
+} offload_cl_kernel;
+
+typedef struct offload_cl_function {
+  struct offload_cl_function *next;
+  struct offload_cl_program *program;
+  const offload_signature *signature;
+  offload_cl_kernel plain;
+  offload_cl_kernel shifted; /* see shifted.h; made on first use */
+  offload_cl_cutting cutting;
+  offload_cl_plan plan; /* of the latest launch */
+} offload_cl_function;
+
+typedef struct offload_cl_variable {
+  struct offload_cl_variable *next;
+  offload_memory memory;
+} offload_cl_variable;
+
+typedef struct offload_cl_program {
+  offload_cl_device *device;
+  cl_program handle;
+  offload_buffer source, options; /* `source` is empty for SPIR-V */
+  uint32_t possible_uses;
+  bool exact_range; /* see range.h */
+  bool has_shifted; /* `handle` holds the shifted kernels too */
+  offload_cl_function *functions;
+  offload_cl_variable *variables;
+} offload_cl_program;
+
+offload_status offload_cl_load_program(void *device, const offload_image *image, void **program);
+offload_status offload_cl_unload_program(void *device, void *program);
+offload_status offload_cl_save_program(void *device, void *program, offload_receive_bytes *receive,
+                                       void *context);
+offload_status offload_cl_find_function(void *device, void *program,
+                                        const offload_signature *signature, void **function,
+                                        offload_function_info *info);
+
+/* Builds the program's source again with more text at its end, as a separate cl_program. */
+offload_status offload_cl_build_extended(const offload_cl_program *program,
+                                         const offload_buffer *extension, cl_program *built);
+
+bool offload_cl_has_variables(const offload_cl_program *program);
+
+offload_status offload_cl_create_kernel(cl_program program, const char *name,
+                                        const offload_signature *signature,
+                                        offload_cl_kernel *kernel);
+
+/* Runs `kernel void NAME(global ulong *answers)` once, and waits. */
+offload_status offload_cl_ask_kernel(const offload_cl_device *device, cl_program program,
+                                     const char *name, uint64_t *answers, size_t count);
+
+/* ---- signatures.c ---- */
+
+offload_status offload_cl_list_kernels(void *device, void *program,
+                                       offload_receive_signature *receive, void *context);
+
+/* ---- variables.c ---- */
+
+/* Adds the kernel by which offload_cl_find_global finds a variable. */
+void offload_cl_add_locator(offload_buffer *text, const char *name);
+offload_status offload_cl_find_global(void *device, void *program, const char *name,
+                                      offload_memory *memory);
+
+/* ---- launch.c ---- */
+
+offload_status offload_cl_submit(void *queue, const offload_command *command);
+
+#endif

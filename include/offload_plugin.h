@@ -197,6 +197,7 @@ typedef struct offload_parameter {
   uint32_t lanes;           /* 1 unless a vector */
   uint32_t size, alignment; /* of the value or the pointee; 1 for void */
   uint32_t offset;
+  bool either_sign; /* `type` is a signed integer, but the code does not say so: SPIR-V */
 } offload_parameter;
 
 enum {

@@ -183,12 +183,7 @@ static void shape_from_type(LLVMTypeRef type, offload_variable *variable) {
     type = LLVMGetElementType(type);
   }
   variable->type = scalar_type(type);
-  if (variable->type == OFFLOAD_OPAQUE) {
-    variable->type = OFFLOAD_U8;
-    variable->rank = 1;
-    variable->shape[0] = variable->size;
-  }
-  if (!variable->rank) variable->shape[variable->rank++] = 1;
+  offload_finish_variable(variable);
 }
 
 static offload_status describe_variable(offload_cc_unit *unit, LLVMValueRef global) {

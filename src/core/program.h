@@ -3,8 +3,16 @@
 #define OFFLOAD_CORE_PROGRAM_H
 
 #include "core/device.h"
+#include "core/hash.h"
+#include "core/program/interface.h"
 
 typedef struct offload_program offload_program;
+
+typedef struct offload_function {
+  void *handle;
+  offload_function_info info;
+  bool found;
+} offload_function;
 
 /* One version of a program, loaded on its device. A launch uses `resource.uses`:
  * as a write if its kernel has OFFLOAD_USES_GLOBALS, else as a read. The blocks of
@@ -13,7 +21,22 @@ typedef struct offload_code {
   offload_resource resource;
   void *handle;
   struct offload_channel *channel; /* NULL unless its kernels print or call the host */
+  offload_interface interface;
+  offload_function *functions;   /* one for each of the interface's kernels */
+  struct offload_recipe *recipe; /* what it was built from */
+  offload_hash identity;         /* of the recipe; the same on every device */
+  bool loaded;
+  bool lists_variables; /* else the interface has only those that were asked for */
 } offload_code;
+
+struct offload_program {
+  offload_object object;
+  offload_device *device;
+  offload_code *code;
+  /* The ones that are alive. They hold the program, and not the reverse. */
+  OFFLOAD_LIST(offload_kernel *) kernels;
+  OFFLOAD_LIST(struct offload_global *) globals;
+};
 
 /* A reload changes all but `program` in place. It holds its program and its code. */
 struct offload_kernel {
@@ -28,14 +51,20 @@ struct offload_kernel {
   offload_range searched;
 };
 
+typedef enum offload_answer { OFFLOAD_UNSAID, OFFLOAD_YES, OFFLOAD_NO } offload_answer;
+
+/* Zero is the default, or in a reload what the program had. */
 typedef struct offload_program_options {
-  const char *const *defines; /* "N=4" or "N" */
+  const char *const *defines; /* "N=4" or "N"; "-N" drops an earlier one */
   size_t define_count;
   const char *const *includes; /* folders */
   size_t include_count;
+  const char *const *signatures; /* "scale(float *x, int n)" */
+  size_t signature_count;
   const char *name; /* for messages */
   const char *standard;
-  bool fast_math, cuda;
+  const char *path; /* the file to read, when there are no bytes */
+  offload_answer fast_math, cuda;
 } offload_program_options;
 
 /* `options` may be NULL. Fails with OFFLOAD_UNSUPPORTED when there is no compiler. */
@@ -43,12 +72,32 @@ offload_status offload_program_create(offload_device *device, const void *bytes,
                                       const offload_program_options *options,
                                       offload_program **program);
 
+/* With NULL `bytes`, reads the program's file and headers again. Changes nothing on failure. */
+offload_status offload_program_reload(offload_program *program, const void *bytes, size_t size,
+                                      const offload_program_options *options);
+
+/* The same object for as long as anyone holds it. */
 offload_status offload_program_kernel(offload_program *program, const char *name,
                                       offload_kernel **kernel);
 
+/* "a, b, c", cut to fit. */
+void offload_program_list_kernels(const offload_program *program, char *text, size_t size);
+
+const char *offload_program_name(const offload_program *program);
+
+/* A variable as an array. Its block is the same for as long as anyone holds it. A reload
+ * that keeps the variable moves that block, in place, to the new code's memory. */
+offload_status offload_program_global(offload_program *program, const char *name,
+                                      offload_array **array);
+
+/* Appends a bundle from which offload_program_create builds the same code, for any
+ * device and with no file. A program made so reloads with the options that this had. */
+offload_status offload_code_save(const offload_code *code, offload_buffer *bundle);
+
 /* Something that holds kernels and must agree to their new code: a graph. A reload
  * first gives every kernel its new code, then calls each watcher's `check`. If one
- * fails it puts the old code back and calls nothing more; else it calls each `commit`. */
+ * fails it puts the old code back and calls nothing more; else it calls each `commit`,
+ * by when blocks of origin OFFLOAD_GLOBAL may have new addresses. */
 typedef struct offload_reload_watcher {
   offload_status (*check)(struct offload_reload_watcher *watcher, offload_program *program);
   void (*commit)(struct offload_reload_watcher *watcher, offload_program *program);

@@ -141,6 +141,23 @@ offload_status offload_interface_add_variable(offload_interface *interface,
   return OFFLOAD_OK;
 }
 
+void offload_finish_variable(offload_variable *variable) {
+  if (variable->type == OFFLOAD_OPAQUE) {
+    variable->type = OFFLOAD_U8;
+    variable->rank = 1;
+    variable->shape[0] = variable->size;
+  }
+  if (!variable->rank) variable->shape[variable->rank++] = 1;
+}
+
+offload_status offload_interface_copy(offload_interface *interface, const offload_interface *from) {
+  for (uint32_t i = 0; i < from->kernel_count; i++)
+    OFFLOAD_TRY(offload_interface_add_kernel(interface, &from->kernels[i]));
+  for (uint32_t i = 0; i < from->variable_count; i++)
+    OFFLOAD_TRY(offload_interface_add_variable(interface, &from->variables[i]));
+  return OFFLOAD_OK;
+}
+
 const offload_signature *offload_interface_kernel(const offload_interface *interface,
                                                   const char *name) {
   for (uint32_t i = 0; i < interface->kernel_count; i++)
@@ -164,8 +181,9 @@ static void write_kernel(const offload_signature *kernel, offload_buffer *buffer
     const offload_parameter *parameter = &kernel->parameters[i];
     offload_buffer_add_string(buffer, parameter->name);
     offload_buffer_add_string(buffer, parameter->type_name);
-    const uint32_t fields[] = {parameter->space, parameter->access, parameter->type,
-                               parameter->lanes, parameter->size,   parameter->alignment};
+    const uint32_t fields[] = {parameter->space,      parameter->access, parameter->type,
+                               parameter->lanes,      parameter->size,   parameter->alignment,
+                               parameter->either_sign};
     for (size_t f = 0; f < OFFLOAD_LENGTH(fields); f++) offload_buffer_add_u32(buffer, fields[f]);
   }
 }
@@ -210,6 +228,7 @@ static offload_status read_kernel(offload_interface *interface, offload_reader *
     parameter->lanes = offload_read_u32(reader);
     parameter->size = offload_read_u32(reader);
     parameter->alignment = offload_read_u32(reader);
+    parameter->either_sign = offload_read_u32(reader) != 0;
   }
   kernel.parameters = parameters;
   offload_status status =

@@ -36,6 +36,12 @@ offload_status offload_interface_add_kernel(offload_interface *interface,
 offload_status offload_interface_add_variable(offload_interface *interface,
                                               const offload_variable *variable);
 
+/* Makes a variable of OFFLOAD_OPAQUE its `size` bytes, and gives a scalar its shape. */
+void offload_finish_variable(offload_variable *variable);
+
+/* Adds all of another interface. */
+offload_status offload_interface_copy(offload_interface *interface, const offload_interface *from);
+
 /* NULL when there is none. */
 const offload_signature *offload_interface_kernel(const offload_interface *interface,
                                                   const char *name);

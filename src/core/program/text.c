@@ -14,6 +14,65 @@ bool offload_is_bitcode(const void *bytes, size_t size) {
   return begins(bytes, size, "BC\xC0\xDE", 4) || begins(bytes, size, "\xDE\xC0\x17\x0B", 4);
 }
 
+bool offload_is_ptx(const char *text) {
+  for (text = offload_skip_blanks(text); *text == '\n' || strncmp(text, "//", 2) == 0;) {
+    text += strcspn(text, "\n");
+    text = offload_skip_blanks(text + (*text != 0));
+  }
+  return strncmp(text, ".version", 8) == 0;
+}
+
+void offload_make_spirv_native(offload_buffer *module) {
+  uint32_t word;
+  memcpy(&word, module->bytes, sizeof word);
+  if (word == 0x07230203) return;
+  for (size_t at = 0; at + sizeof word <= module->size; at += sizeof word) {
+    memcpy(&word, module->bytes + at, sizeof word);
+    word = __builtin_bswap32(word);
+    memcpy(module->bytes + at, &word, sizeof word);
+  }
+}
+
+size_t offload_identifier_length(const char *text) {
+  return text[0] >= '0' && text[0] <= '9' ? 0 : strspn(text, OFFLOAD_IDENTIFIER_LETTERS);
+}
+
+/* Finds the end without measuring all the text, which strstr may do. */
+static const char *comment_end(const char *text) {
+  for (text = strchr(text + 2, '*'); text; text = strchr(text + 1, '*'))
+    if (text[1] == '/') return text + 2;
+  return NULL;
+}
+
+const char *offload_skip_blanks(const char *text) {
+  for (;;) {
+    text += strspn(text, " \t\f\v");
+    const char *after = text[0] == '/' && text[1] == '*' ? comment_end(text) : NULL;
+    if (text[0] == '\\' && text[1] == '\n') after = text + 2;
+    if (!after) return text;
+    text = after;
+  }
+}
+
+const char *offload_line_end(const char *text) {
+  char closing = 0; /* of the literal or line comment that is open */
+  while (*text && *text != '\n') {
+    if (text[0] == '\\' && (text[1] == '\n' || (closing && closing != '\n' && text[1]))) {
+      text += 2;
+    } else if (closing) {
+      if (*text++ == closing) closing = 0;
+    } else if (text[0] == '/' && text[1] == '*') {
+      text = comment_end(text);
+      if (!text) return NULL;
+    } else {
+      if (text[0] == '/' && text[1] == '/') closing = '\n';
+      if (text[0] == '"' || text[0] == '\'') closing = text[0];
+      text++;
+    }
+  }
+  return text;
+}
+
 void offload_add_line_directive(offload_buffer *text, uint32_t line, const char *name) {
   if (text->size && text->bytes[text->size - 1] != '\n') offload_buffer_add(text, "\n", 1);
   offload_buffer_print(text, "#line %u \"", line);

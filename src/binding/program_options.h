@@ -1,0 +1,11 @@
+/* The options of dev:program, read off the Lua stack. */
+#ifndef OFFLOAD_BINDING_PROGRAM_OPTIONS_H
+#define OFFLOAD_BINDING_PROGRAM_OPTIONS_H
+
+#include "binding/binding.h"
+#include "core/program.h"
+
+/* Pushes one value, which holds all that `options` points to. */
+void offload_lua_check_program_options(lua_State *L, int index, offload_program_options *options);
+
+#endif

@@ -1,0 +1,119 @@
+#include "core/program/bundle.h"
+
+#include "core/program/compile.h"
+#include "core/program/spirv.h"
+
+enum { VERSION = 1, HAS_RECIPE = 1, FAST_MATH = 2 };
+
+/* As in PNG's, a transfer that changes text changes these. */
+static const char magic[8] = "\x89OFBUN\r\n";
+
+bool offload_is_bundle(const void *bytes, size_t size) {
+  return size >= sizeof magic && memcmp(bytes, magic, sizeof magic) == 0;
+}
+
+static offload_status read_contents(offload_reader *reader, offload_bundle *bundle) {
+  uint32_t flags = offload_read_u32(reader);
+  bundle->fast_math = flags & FAST_MATH;
+  if (flags & HAS_RECIPE) OFFLOAD_TRY(offload_recipe_read(reader, &bundle->recipe));
+  uint32_t count = offload_read_u32(reader);
+  if (count > OFFLOAD_MAX_BUNDLE_IMAGES)
+    return offload_fail(OFFLOAD_INVALID, "it has too many images");
+  while (bundle->image_count < count) {
+    offload_bundle_image *image = &bundle->images[bundle->image_count++];
+    image->target = offload_read_string(reader);
+    OFFLOAD_TRY(offload_interface_read(&image->interface, reader));
+    image->bytes = offload_read_block(reader, &image->size);
+  }
+  if (reader->failed || reader->left) return offload_fail(OFFLOAD_INVALID, "its sizes are wrong");
+  return OFFLOAD_OK;
+}
+
+offload_status offload_bundle_read(const char *name, const void *bytes, size_t size,
+                                   offload_bundle *bundle) {
+  *bundle = (offload_bundle){0};
+  offload_reader reader = {.next = bytes, .left = size};
+  offload_read_bytes(&reader, sizeof magic);
+  uint32_t version = offload_read_u32(&reader);
+  if (!reader.failed && version != VERSION)
+    return offload_fail(OFFLOAD_UNSUPPORTED,
+                        "%s is a bundle of version %u; this offload reads version %d", name,
+                        version, VERSION);
+  if (!offload_unseal(bytes, size, &reader))
+    return offload_fail(OFFLOAD_INVALID, "%s is a truncated or damaged bundle", name);
+  offload_read_bytes(&reader, sizeof magic + sizeof version);
+  offload_status status = read_contents(&reader, bundle);
+  if (status != OFFLOAD_INVALID) return status;
+  return offload_fail(status, "%s is a damaged bundle: %s", name, offload_error_message());
+}
+
+void offload_bundle_free(offload_bundle *bundle) {
+  offload_release(bundle->recipe);
+  for (uint32_t i = 0; i < bundle->image_count; i++)
+    offload_interface_free(&bundle->images[i].interface);
+}
+
+static void write_head(const offload_recipe *recipe, bool with_recipe, size_t image_count,
+                       offload_buffer *bundle) {
+  offload_buffer_add(bundle, magic, sizeof magic);
+  offload_buffer_add_u32(bundle, VERSION);
+  offload_buffer_add_u32(bundle, with_recipe * HAS_RECIPE | recipe->fast_math * FAST_MATH);
+  if (with_recipe) offload_recipe_write(recipe, bundle);
+  offload_buffer_add_u32(bundle, (uint32_t)image_count);
+}
+
+offload_status offload_code_save(const offload_code *code, offload_buffer *bundle) {
+  const offload_recipe *recipe = code->recipe;
+  if (recipe->kind == OFFLOAD_RECIPE_BUNDLE)
+    return offload_buffer_receive(bundle, recipe->bytes.bytes, recipe->bytes.size);
+  size_t start = bundle->size;
+  write_head(recipe, true, 0, bundle);
+  offload_seal(bundle, start);
+  return offload_buffer_status(bundle);
+}
+
+static offload_status add_image(offload_runtime *runtime, const offload_recipe *recipe,
+                                const char *target, offload_buffer *bundle) {
+  offload_compiler compiler;
+  offload_find_compiler(runtime, &compiler);
+  offload_artifact artifact = {0};
+  offload_status status =
+      offload_compile(runtime, &compiler, recipe, strcmp(target, "source") == 0 ? "none" : target,
+                      OFFLOAD_FEATURE_F64 | OFFLOAD_FEATURE_F16, &artifact);
+  if (status == OFFLOAD_OK && recipe->kind == OFFLOAD_RECIPE_SPIRV)
+    status = offload_spirv_retype(recipe, &artifact.interface);
+  offload_buffer_add_string(bundle, target);
+  offload_interface_write(&artifact.interface, bundle);
+  offload_buffer_add_block(bundle, artifact.image.bytes, artifact.image.size);
+  offload_artifact_free(&artifact);
+  return status;
+}
+
+static offload_status compile_all(offload_runtime *runtime, const offload_recipe *recipe,
+                                  const char *const *targets, size_t count,
+                                  offload_buffer *bundle) {
+  if (recipe->kind != OFFLOAD_RECIPE_OPENCL_C && recipe->kind != OFFLOAD_RECIPE_SPIRV &&
+      recipe->kind != OFFLOAD_RECIPE_BITCODE)
+    return offload_fail(OFFLOAD_INVALID, "%s is not OpenCL C, SPIR-V or LLVM bitcode",
+                        recipe->name);
+  if (!count || count > OFFLOAD_MAX_BUNDLE_IMAGES)
+    return offload_fail(OFFLOAD_INVALID, "a bundle has 1 to %d targets", OFFLOAD_MAX_BUNDLE_IMAGES);
+  bool with_recipe = false;
+  for (size_t i = 0; i < count; i++) with_recipe |= strcmp(targets[i], "source") == 0;
+  size_t start = bundle->size;
+  write_head(recipe, with_recipe, count, bundle);
+  for (size_t i = 0; i < count; i++) OFFLOAD_TRY(add_image(runtime, recipe, targets[i], bundle));
+  offload_seal(bundle, start);
+  return offload_buffer_status(bundle);
+}
+
+offload_status offload_bundle_compile(offload_runtime *runtime,
+                                      const offload_program_options *options,
+                                      const char *const *targets, size_t target_count,
+                                      offload_buffer *bundle) {
+  offload_recipe *recipe;
+  OFFLOAD_TRY(offload_recipe_create(NULL, NULL, 0, options, NULL, &recipe));
+  offload_status status = compile_all(runtime, recipe, targets, target_count, bundle);
+  offload_release(recipe);
+  return status;
+}

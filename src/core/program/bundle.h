@@ -1,0 +1,37 @@
+/* Bundles: a program's images for several targets, and perhaps its source. */
+#ifndef OFFLOAD_CORE_PROGRAM_BUNDLE_H
+#define OFFLOAD_CORE_PROGRAM_BUNDLE_H
+
+#include "core/program/recipe.h"
+
+enum { OFFLOAD_MAX_BUNDLE_IMAGES = 64 };
+
+/* The target "source" has no image: it describes the bundle's recipe. */
+typedef struct offload_bundle_image {
+  const char *target, *bytes;
+  size_t size;
+  offload_interface interface;
+} offload_bundle_image;
+
+/* It points into the bytes that it was read from. */
+typedef struct offload_bundle {
+  offload_recipe *recipe; /* may be NULL */
+  bool fast_math;
+  uint32_t image_count;
+  offload_bundle_image images[OFFLOAD_MAX_BUNDLE_IMAGES];
+} offload_bundle;
+
+bool offload_is_bundle(const void *bytes, size_t size);
+
+/* The caller frees the bundle whatever the outcome. */
+offload_status offload_bundle_read(const char *name, const void *bytes, size_t size,
+                                   offload_bundle *bundle);
+void offload_bundle_free(offload_bundle *bundle);
+
+/* Compiles the file at `options->path` for each target, and appends the bundle. */
+offload_status offload_bundle_compile(offload_runtime *runtime,
+                                      const offload_program_options *options,
+                                      const char *const *targets, size_t target_count,
+                                      offload_buffer *bundle);
+
+#endif

@@ -1,0 +1,14 @@
+/* A program's variables across a reload. */
+#ifndef OFFLOAD_CORE_PROGRAM_GLOBALS_H
+#define OFFLOAD_CORE_PROGRAM_GLOBALS_H
+
+#include "core/program.h"
+
+/* Copies into the new code each variable that it has with the same name, type and
+ * shape, once submitted work has ended. Changes nothing of the program. */
+offload_status offload_globals_copy(offload_program *program, offload_code *code);
+
+/* Then points those variables' blocks at the new code. */
+void offload_globals_move(offload_program *program, offload_code *code);
+
+#endif

@@ -1,0 +1,199 @@
+#include "core/program.h"
+
+#include <stdio.h>
+
+#include "core/launch.h"
+#include "core/program/compile.h"
+#include "core/program/globals.h"
+
+static void destroy_program(void *object) {
+  offload_program *program = object;
+  offload_release(program->code);
+  free(program->kernels.items);
+  free(program->globals.items);
+  free(program);
+}
+
+static offload_status build(offload_device *device, const void *bytes, size_t size,
+                            const offload_program_options *options, const offload_recipe *previous,
+                            offload_code **code) {
+  offload_recipe *recipe;
+  OFFLOAD_TRY(offload_recipe_create(device->plugin, bytes, size, options, previous, &recipe));
+  offload_status status = offload_code_build(device, recipe, code);
+  offload_release(recipe);
+  return status;
+}
+
+offload_status offload_program_create(offload_device *device, const void *bytes, size_t size,
+                                      const offload_program_options *options,
+                                      offload_program **program) {
+  offload_program *made = offload_new(sizeof *made, destroy_program);
+  if (!made) return OFFLOAD_NO_MEMORY;
+  made->device = device;
+  offload_status status = build(device, bytes, size, options, NULL, &made->code);
+  if (status == OFFLOAD_OK)
+    *program = made;
+  else
+    offload_release(made);
+  return status;
+}
+
+const char *offload_program_name(const offload_program *program) {
+  return program->code->recipe->name;
+}
+
+void offload_program_list_kernels(const offload_program *program, char *text, size_t size) {
+  const offload_interface *interface = &program->code->interface;
+  size_t used = 0;
+  snprintf(text, size, "none");
+  for (uint32_t i = 0; i < interface->kernel_count && used < size; i++)
+    used += (size_t)snprintf(text + used, size - used, "%s%s", i ? ", " : "",
+                             interface->kernels[i].name);
+  if (used >= size) memcpy(text + size - 4, "...", 4);
+}
+
+/* ---- Kernels ---- */
+
+static void destroy_kernel(void *object) {
+  offload_kernel *kernel = object;
+  offload_program *program = kernel->program;
+  for (size_t i = 0; i < program->kernels.count; i++)
+    if (program->kernels.items[i] == kernel)
+      program->kernels.items[i] = program->kernels.items[--program->kernels.count];
+  offload_release(kernel->code);
+  offload_release(program);
+  free(kernel);
+}
+
+/* Asks the plugin once for each of a code's kernels. */
+static offload_status find_function(offload_code *code, const offload_signature *signature) {
+  offload_function *function = &code->functions[signature - code->interface.kernels];
+  if (function->found) return OFFLOAD_OK;
+  for (uint32_t i = 0; i < signature->parameter_count; i++)
+    if (!signature->parameters[i].type_name)
+      return offload_fail(OFFLOAD_INVALID,
+                          "%s does not tell the types of kernel '%s'; give its %u parameters as in "
+                          "signatures = { %s = \"float *x, int n\" }",
+                          code->recipe->name, signature->name, signature->parameter_count,
+                          signature->name);
+  if (signature->argument_bytes > OFFLOAD_MAX_ARGUMENT_BYTES)
+    return offload_fail(OFFLOAD_UNSUPPORTED,
+                        "kernel '%s' takes %u bytes of arguments; the limit is %d", signature->name,
+                        signature->argument_bytes, OFFLOAD_MAX_ARGUMENT_BYTES);
+  offload_device *device = code->resource.device;
+  OFFLOAD_TRY(offload_device_ready(device));
+  OFFLOAD_TRY(offload_device_check(
+      device, device->plugin->find_function(device->handle, code->handle, signature,
+                                            &function->handle, &function->info)));
+  function->found = true;
+  return OFFLOAD_OK;
+}
+
+/* The code has the kernel, and its function has been found. */
+static void bind_kernel(offload_kernel *kernel, offload_code *code, const char *name) {
+  kernel->signature = offload_interface_kernel(&code->interface, name);
+  const offload_function *function = &code->functions[kernel->signature - code->interface.kernels];
+  kernel->function = function->handle;
+  kernel->info = function->info;
+  kernel->searched = (offload_range){0};
+  offload_release(kernel->code);
+  kernel->code = offload_retain(code);
+}
+
+offload_status offload_program_kernel(offload_program *program, const char *name,
+                                      offload_kernel **kernel) {
+  const offload_signature *signature = offload_interface_kernel(&program->code->interface, name);
+  if (!signature) {
+    char names[1024];
+    offload_program_list_kernels(program, names, sizeof names);
+    return offload_fail(OFFLOAD_NOT_FOUND, "%s has no kernel '%.200s'; it has %s",
+                        offload_program_name(program), name, names);
+  }
+  for (size_t i = 0; i < program->kernels.count; i++) {
+    if (program->kernels.items[i]->signature != signature) continue;
+    *kernel = offload_retain(program->kernels.items[i]);
+    return OFFLOAD_OK;
+  }
+  OFFLOAD_TRY(find_function(program->code, signature));
+  OFFLOAD_TRY(OFFLOAD_RESERVE(&program->kernels, 1));
+  offload_kernel *made = offload_new(sizeof *made, destroy_kernel);
+  if (!made) return OFFLOAD_NO_MEMORY;
+  made->device = program->device;
+  made->program = offload_retain(program);
+  bind_kernel(made, program->code, name);
+  *kernel = program->kernels.items[program->kernels.count++] = made;
+  return OFFLOAD_OK;
+}
+
+/* ---- Reloading ---- */
+
+/* Arguments are passed by position, so a parameter that moved would get another's value. */
+static offload_status check_order(const offload_signature *old, const offload_signature *fresh) {
+  for (uint32_t was = 0; was < old->parameter_count; was++) {
+    const char *name = old->parameters[was].name;
+    for (uint32_t now = 0; name[0] && now < fresh->parameter_count; now++)
+      if (now != was && strcmp(name, fresh->parameters[now].name) == 0)
+        return offload_fail(OFFLOAD_INVALID,
+                            "kernel '%s' is in use and has reordered its parameters: '%s' was "
+                            "parameter %u, and is now %u",
+                            old->name, name, was + 1, now + 1);
+  }
+  return OFFLOAD_OK;
+}
+
+static offload_status check_kernels(const offload_program *program, offload_code *code) {
+  for (size_t i = 0; i < program->kernels.count; i++) {
+    const offload_signature *old = program->kernels.items[i]->signature;
+    const offload_signature *fresh = offload_interface_kernel(&code->interface, old->name);
+    if (!fresh)
+      return offload_fail(OFFLOAD_INVALID, "kernel '%s' is in use, and missing from the new code",
+                          old->name);
+    OFFLOAD_TRY(check_order(old, fresh));
+    OFFLOAD_TRY(find_function(code, fresh));
+  }
+  return OFFLOAD_OK;
+}
+
+/* The caller holds both the old code and the new. */
+static void switch_code(offload_program *program, offload_code *code) {
+  for (size_t i = 0; i < program->kernels.count; i++)
+    bind_kernel(program->kernels.items[i], code, program->kernels.items[i]->signature->name);
+  offload_release(program->code);
+  program->code = offload_retain(code);
+}
+
+static offload_status replace_code(offload_program *program, offload_code *old,
+                                   offload_code *code) {
+  OFFLOAD_TRY(check_kernels(program, code));
+  OFFLOAD_TRY(offload_globals_copy(program, code));
+  switch_code(program, code);
+  offload_runtime *runtime = program->device->runtime;
+  for (offload_reload_watcher *watcher = runtime->reload_watchers; watcher;
+       watcher = watcher->next) {
+    offload_status status = watcher->check(watcher, program);
+    if (status == OFFLOAD_OK) continue;
+    switch_code(program, old);
+    return status;
+  }
+  offload_globals_move(program, code);
+  for (offload_reload_watcher *watcher = runtime->reload_watchers; watcher; watcher = watcher->next)
+    watcher->commit(watcher, program);
+  return OFFLOAD_OK;
+}
+
+offload_status offload_program_reload(offload_program *program, const void *bytes, size_t size,
+                                      const offload_program_options *options) {
+  const offload_recipe *recipe = program->code->recipe;
+  if (!bytes && !options && !recipe->path && !recipe->given.bytes && !recipe->needs_headers)
+    return offload_fail(OFFLOAD_NOT_FOUND,
+                        "the program came from no file, so reload needs its new text");
+  offload_code *code = NULL;
+  OFFLOAD_TRY(build(program->device, bytes, size, options, recipe, &code));
+  offload_code *old = offload_retain(program->code);
+  offload_status status = replace_code(program, old, code);
+  if (status != OFFLOAD_OK)
+    offload_fail(status, "cannot reload %s: %s", recipe->name, offload_error_message());
+  offload_release(old);
+  offload_release(code);
+  return status;
+}

@@ -230,6 +230,9 @@ typedef struct offload_image {
   /* The kernels, where the core knows them already. */
   const offload_signature *signatures;
   uint32_t signature_count;
+  /* Likewise the names of the program-scope variables that can change. */
+  const char *const *variables;
+  uint32_t variable_count;
 } offload_image;
 
 typedef struct offload_function_info {

@@ -4,7 +4,6 @@
 
 #include "core/cache.h"
 #include "core/channel.h"
-#include "core/prelude/prelude.h"
 #include "core/program/bundle.h"
 #include "core/program/compile.h"
 #include "core/program/spirv.h"
@@ -67,10 +66,13 @@ static offload_status load(build *job) {
   offload_device *device = job->device;
   offload_artifact *artifact = &job->artifact;
   offload_code *code = job->code;
-  offload_strings options = {0};
+  offload_strings options = {0}, variables = {0};
   offload_status status = offload_buffer_status(&artifact->image);
   if (status == OFFLOAD_OK && artifact->format <= OFFLOAD_CUDA_C)
     status = make_driver_options(job->recipe, &options);
+  for (uint32_t i = 0; i < artifact->interface.variable_count && status == OFFLOAD_OK; i++)
+    if (!artifact->interface.variables[i].constant)
+      status = offload_strings_add(&variables, "%s", artifact->interface.variables[i].name);
   offload_image image = {.format = artifact->format,
                          .bytes = artifact->image.bytes,
                          .size = artifact->image.size,
@@ -79,11 +81,14 @@ static offload_status load(build *job) {
                          .option_count = (uint32_t)options.count,
                          .fast_math = job->fast_math,
                          .signatures = artifact->interface.kernels,
-                         .signature_count = artifact->interface.kernel_count};
+                         .signature_count = artifact->interface.kernel_count,
+                         .variables = (const char *const *)variables.items,
+                         .variable_count = (uint32_t)variables.count};
   if (status == OFFLOAD_OK)
     status = offload_device_check(
         device, device->plugin->load_program(device->handle, &image, &code->handle));
   offload_strings_free(&options);
+  offload_strings_free(&variables);
   if (status != OFFLOAD_OK) return status;
   code->loaded = true;
   code->lists_variables = artifact->described;
@@ -117,7 +122,7 @@ static offload_status refuse(const build *job, const char *what) {
 /* Puts the recipe itself in the artifact, for the driver to read. */
 static offload_status hand_over(build *job, offload_format format) {
   const offload_recipe *recipe = job->recipe;
-  offload_buffer *image = &job->artifact.image, extended = {0};
+  offload_buffer *image = &job->artifact.image;
   job->artifact.format = format;
   offload_buffer_free(image);
   offload_recipe_compose(recipe, image);
@@ -125,14 +130,7 @@ static offload_status hand_over(build *job, offload_format format) {
   if (recipe->needs_headers)
     offload_buffer_print(image, "\n\nenum { offload_build_%ld_%llu };\n", (long)getpid(),
                          (unsigned long long)offload_nanoseconds());
-  OFFLOAD_TRY(offload_buffer_status(image));
-  if (format != OFFLOAD_OPENCL_C) return OFFLOAD_OK;
-  offload_status status = offload_add_prelude(image->bytes, image->size, &extended);
-  if (extended.size) {
-    offload_buffer_free(image);
-    *image = extended;
-  }
-  return status;
+  return offload_buffer_status(image);
 }
 
 static offload_status make_driver_source(build *job) {
@@ -270,7 +268,7 @@ static void store(build *job, offload_hash key) {
   offload_device *device = job->device;
   offload_buffer saved = {0}, entry = {0};
   bool has_saved =
-      device->plugin->save_program &&
+      takes(device, OFFLOAD_SAVED) && device->plugin->save_program &&
       offload_device_check(device, device->plugin->save_program(device->handle, job->code->handle,
                                                                 offload_buffer_receive, &saved)) ==
           OFFLOAD_OK &&

@@ -39,7 +39,7 @@ __attribute__((constructor)) static void find_module(void) {
 
 /* From build/offload/core.so, PREFIX/lib/NAME.so and PREFIX/lib/lua/5.4/offload/core.so. */
 static bool find_beside(const char *file, char *path) {
-  static const char *const names[] = {program_name, "../bin/offload-cc",
+  static const char *const names[] = {program_name, "bin/offload-cc", "../bin/offload-cc",
                                       "../../../../bin/offload-cc"};
   const char *slash = strrchr(file, '/');
   for (size_t i = 0; slash && i < OFFLOAD_LENGTH(names); i++)

@@ -48,7 +48,13 @@ offload_status offload_cc_emit_spirv(offload_cc_unit *unit, const offload_cc_inp
     OFFLOAD_TRY(offload_cc_run_clang(unit, input, version, &bitcode));
     bytes = &bitcode;
   }
-  const char *arguments[] = {translator, "--spirv-max-version=1.2", "-", "-o", "-", NULL};
+  const char *arguments[] = {translator,
+                             "--spirv-max-version=1.2",
+                             "--preserve-ocl-kernel-arg-type-metadata-through-string",
+                             "-",
+                             "-o",
+                             "-",
+                             NULL};
   offload_status status = offload_cc_run_tool(arguments, bytes->bytes, bytes->size, image);
   offload_buffer_free(&bitcode);
   return status;

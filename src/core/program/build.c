@@ -250,13 +250,7 @@ static offload_status load_cached(build *job, offload_hash key) {
   if (!offload_cache_get(job->device->runtime, key, &entry)) return OFFLOAD_NOT_FOUND;
   offload_artifact *artifact = &job->artifact;
   offload_reader reader = {.next = entry.bytes, .left = entry.size};
-  uint32_t format = offload_read_u32(&reader);
-  artifact->format = (offload_format)format;
-  artifact->described = offload_read_u32(&reader);
-  offload_status status = offload_interface_read(&artifact->interface, &reader);
-  if (status == OFFLOAD_OK && (format > OFFLOAD_SAVED || !reader.left)) status = OFFLOAD_INVALID;
-  if (status == OFFLOAD_OK)
-    status = offload_buffer_receive(&artifact->image, reader.next, reader.left);
+  offload_status status = offload_artifact_read(artifact, &reader);
   offload_buffer_free(&entry);
   if (status == OFFLOAD_OK) status = load(job);
   offload_artifact_free(artifact);
@@ -273,11 +267,10 @@ static void store(build *job, offload_hash key) {
                                                                 offload_buffer_receive, &saved)) ==
           OFFLOAD_OK &&
       saved.size;
-  const offload_buffer *image = has_saved ? &saved : &job->artifact.image;
-  offload_buffer_add_u32(&entry, has_saved ? OFFLOAD_SAVED : job->artifact.format);
-  offload_buffer_add_u32(&entry, job->artifact.described);
-  offload_interface_write(&job->code->interface, &entry);
-  offload_buffer_add(&entry, image->bytes, image->size);
+  offload_artifact stored = {has_saved ? OFFLOAD_SAVED : job->artifact.format,
+                             has_saved ? saved : job->artifact.image, job->code->interface,
+                             job->artifact.described};
+  offload_artifact_write(&stored, &entry);
   if (!entry.failed) offload_cache_put(device->runtime, key, entry.bytes, entry.size);
   offload_buffer_free(&saved);
   offload_buffer_free(&entry);

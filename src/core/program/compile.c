@@ -11,6 +11,25 @@
 
 static const char program_name[] = "offload-cc";
 
+void offload_artifact_write(const offload_artifact *artifact, offload_buffer *buffer) {
+  offload_buffer_add_u32(buffer, artifact->format);
+  offload_buffer_add_u32(buffer, artifact->described);
+  offload_interface_write(&artifact->interface, buffer);
+  offload_buffer_add_block(buffer, artifact->image.bytes, artifact->image.size);
+}
+
+offload_status offload_artifact_read(offload_artifact *artifact, offload_reader *reader) {
+  uint32_t format = offload_read_u32(reader);
+  artifact->described = offload_read_u32(reader) != 0;
+  OFFLOAD_TRY(offload_interface_read(&artifact->interface, reader));
+  size_t size;
+  const char *image = offload_read_block(reader, &size);
+  if (reader->failed || format > OFFLOAD_SAVED)
+    return offload_fail(OFFLOAD_INVALID, "a compiled program is damaged");
+  artifact->format = (offload_format)format;
+  return offload_buffer_receive(&artifact->image, image, size);
+}
+
 void offload_artifact_free(offload_artifact *artifact) {
   offload_buffer_free(&artifact->image);
   offload_interface_free(&artifact->interface);

@@ -19,6 +19,9 @@ typedef struct offload_artifact {
   bool described; /* the interface lists every kernel and variable */
 } offload_artifact;
 
+void offload_artifact_write(const offload_artifact *artifact, offload_buffer *buffer);
+/* Fills in an empty artifact, which the caller frees whatever the outcome. */
+offload_status offload_artifact_read(offload_artifact *artifact, offload_reader *reader);
 void offload_artifact_free(offload_artifact *artifact);
 
 void offload_find_compiler(const offload_runtime *runtime, offload_compiler *compiler);

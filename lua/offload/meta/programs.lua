@@ -1,0 +1,83 @@
+---@meta
+
+---@class offload.ProgramOptions
+---@field defines? table<string|integer, string|number|boolean> macros: `{ N = 4, FAST = true }`, or `{ "N=4" }`
+---@field include? string|string[] folders to search for headers, in order
+---@field std? string "CL1.2", "CL2.0" or "CL3.0"; for CUDA C, such as "c++17"
+---@field fast_math? boolean trade exactness for speed
+---@field lang? "opencl"|"cuda"
+---@field signatures? table<string, string|string[]|false> parameters by kernel, for code that carries no types
+---@field name? string what messages call the text
+
+---@class offload.Device
+local Device = {}
+
+---Builds a program from OpenCL C, or from a binary recognised by its bytes.
+---@param text string
+---@param opts? offload.ProgramOptions
+---@return offload.Program
+function Device:program(text, opts) end
+
+---Builds a program from a file of source, SPIR-V or bitcode, a bundle, or a device's own binary.
+---@param path string
+---@param opts? offload.ProgramOptions
+---@return offload.Program
+function Device:program_file(path, opts) end
+
+---Builds a program that has one kernel, and returns that kernel.
+---@param text string
+---@param opts? offload.ProgramOptions
+---@return offload.Kernel
+function Device:kernel(text, opts) end
+
+---Code loaded on a device. `prog.NAME` is its kernel of that name.
+---@class offload.Program
+---@field [string] offload.Kernel
+local Program = {}
+
+---Returns a kernel by name, even one that is named like a method.
+---@param name string
+---@return offload.Kernel
+function Program:kernel(name) end
+
+---Lists the names of the program's kernels.
+---@return string[]
+function Program:kernels() end
+
+---Returns a program-scope variable as an array.
+---@param name string
+---@return offload.Array
+function Program:global(name) end
+
+---Replaces the code under every kernel and graph; with no text, reads the file again.
+---@param text? string
+---@param opts? offload.ProgramOptions
+---@return offload.Program
+function Program:reload(text, opts) end
+
+---Lets go of the program; its kernels, globals and graphs keep the code for as long as they live.
+function Program:close() end
+
+---@class offload.Parameter
+---@field name string
+---@field type string as written, without its address space
+---@field space "global"|"constant"|"local"|"private"
+---@field access "read"|"read_write"
+
+---A function that runs on a device. Call it with a range and its arguments to launch it.
+---@class offload.Kernel
+---@field name string
+---@field params offload.Parameter[]
+---@field device offload.Device
+---@field max_group integer the most work-items in one group
+---@overload fun(range: any, ...: any): any
+
+---@class offload.core
+local core = {}
+
+---Compiles a file for each target, and writes the bundle.
+---@param source string
+---@param output string
+---@param opts? offload.ProgramOptions
+---@param ... string targets
+function core.compile_bundle(source, output, opts, ...) end

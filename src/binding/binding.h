@@ -40,6 +40,7 @@ typedef struct offload_lua_state {
   uint64_t watched;    /* the sum of all blocks' `watchers` */
   uint64_t unreported; /* bytes of arrays that Lua's collector has not heard of */
   uint64_t used_after_collection;
+  uint64_t memory_ceiling; /* the application's limit, which scripts cannot raise */
   /* Every open handle's object, since Lua may skip a finalizer. Free slots are chained. */
   OFFLOAD_LIST(offload_lua_slot) slots;
   size_t free_slot, open_handles;
@@ -56,6 +57,9 @@ typedef struct offload_lua_type {
   bool (*field)(lua_State *L, void *object, const char *key);
   /* Writes what __tostring gives for an open handle. */
   void (*describe)(void *object, char *text, size_t size);
+  lua_CFunction index; /* __index for keys that are no strings; may be NULL */
+  /* Runs before :close() or __close, but no finalizer, closes the open handle at 1. May be NULL. */
+  void (*closing)(lua_State *L);
 } offload_lua_type;
 
 /* The userdata of every type. `object` starts with an offload_object. */
@@ -80,6 +84,9 @@ void offload_lua_add_methods(lua_State *L, const offload_lua_type *type, const l
 void offload_lua_add_public(lua_State *L, const luaL_Reg *functions);  /* to `api` */
 void offload_lua_add_private(lua_State *L, const luaL_Reg *functions); /* to `offload.core` */
 void offload_lua_push_core(lua_State *L);
+
+/* NULL before the module is open. Does not allocate. */
+offload_lua_state *offload_lua_find_state(lua_State *L);
 
 /* Raises when the state is closing or serving. */
 offload_lua_state *offload_lua_get_state(lua_State *L);
@@ -133,6 +140,9 @@ static inline void *offload_lua_buffer(lua_State *L, size_t size) {
 
 /* ---- Errors ---- */
 
+/* The nearest frame outside the Lua layer, with its source and line. Does not allocate. */
+bool offload_lua_find_caller(lua_State *L, const offload_lua_state *state, lua_Debug *frame);
+
 /* Pushes "file:line: " of the nearest caller outside the Lua layer, or "". */
 void offload_lua_where(lua_State *L);
 
@@ -154,6 +164,8 @@ const char *offload_lua_kind_of(lua_State *L, int index);
  * `what` names the argument in errors. None converts between strings and numbers. */
 
 int64_t offload_lua_check_integer(lua_State *L, int index, const char *what);
+/* An integer that is not negative. */
+uint64_t offload_lua_check_size(lua_State *L, int index, const char *what);
 /* Refuses an embedded NUL. */
 const char *offload_lua_check_text(lua_State *L, int index, const char *what);
 /* The position of the string in the NULL-ended `names`. */

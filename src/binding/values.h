@@ -5,6 +5,20 @@
 #include "binding/binding.h"
 #include "core/launch.h"
 
+typedef struct offload_scratch {
+  offload_object object;
+  uint64_t bytes;
+} offload_scratch;
+
+/* By offload_memory_kind; ends with NULL. */
+extern const char *const offload_lua_memory_kinds[];
+
+/* Tells Lua's collector of memory that it cannot see, and may run it. */
+void offload_lua_report_bytes(lua_State *L, offload_lua_state *state, uint64_t bytes);
+
+/* Sets a field of the table on top of the stack. */
+void offload_lua_set_count(lua_State *L, const char *key, uint64_t count);
+
 /* The same userdata each time. */
 void offload_lua_push_device(lua_State *L, offload_device *device);
 
@@ -35,6 +49,18 @@ offload_array *offload_lua_new_array(lua_State *L, offload_device *device, offlo
 void offload_lua_fill(lua_State *L, int array, int value);
 void offload_lua_copy(lua_State *L, int to, int from);
 
+/* From a number, a table, a string of bytes or an array. */
+void offload_lua_write(lua_State *L, int array, int data);
+void offload_lua_write_bytes(lua_State *L, int array, const void *bytes);
+
+/* For writing an array from the host in pieces. The first returns the index of the array
+ * to write: in a capture a new one, which the second then makes a node copy from. */
+int offload_lua_begin_writing(lua_State *L, int array);
+void offload_lua_end_writing(lua_State *L, int array, int written);
+
+/* Unmaps the array at 1, if dev:map returned it. */
+void offload_lua_unmap_closing(lua_State *L);
+
 /* Converts what is at `index` without resolving it; what suits nothing, a closed array
  * too, becomes OFFLOAD_VALUE_OTHER. It neither raises nor allocates, and needs four
  * free stack slots. */
@@ -45,6 +71,9 @@ bool offload_lua_to_number(lua_State *L, int index, offload_number *number);
 void offload_lua_push_number(lua_State *L, offload_number number);
 
 offload_type offload_lua_check_type(lua_State *L, int index);
+/* Reads a list of at most OFFLOAD_MAX_RANK, and returns its length. */
+uint32_t offload_lua_check_integers(lua_State *L, int index, const char *what, int64_t *items);
+void offload_lua_push_shape(lua_State *L, const offload_shape *shape);
 /* A number or a list. */
 void offload_lua_check_shape(lua_State *L, int index, offload_shape *shape);
 

@@ -39,6 +39,12 @@ static inline uint64_t offload_array_bytes(const offload_array *array) {
 
 /* Refuses negative sizes and overflow. */
 offload_status offload_shape_bytes(const offload_shape *shape, offload_type type, uint64_t *bytes);
+/* Row-major strides, for a shape that has passed offload_shape_bytes. */
+void offload_dense_axes(const offload_shape *shape, offload_axis *axes);
+
+/* Bytes from the first element to the end of the last. Refuses bad strides and overflow. */
+offload_status offload_layout_extent(offload_type type, uint32_t rank, const offload_axis *axes, uint64_t *extent);
+
 offload_shape offload_array_shape(const offload_array *array);
 
 /* "f32[256, 256]" */

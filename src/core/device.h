@@ -13,8 +13,9 @@ typedef struct offload_hardware {
   uint32_t index;
   char id[48]; /* "opencl:0" */
   offload_device_info info;
-  void *handle; /* NULL until first used */
-  bool adopted;
+  void *handle;
+  bool opened, adopted;
+  bool own; /* its arrays are the process's plain memory */
   /* Non-zero once it cannot be used; see offload_device_ready. */
   atomic_int condition;
 } offload_hardware;
@@ -24,6 +25,11 @@ enum { OFFLOAD_WORKING, OFFLOAD_LOST, OFFLOAD_INHERITED };
 typedef struct offload_traffic {
   uint64_t launches, uploads, downloads, uploaded_bytes, downloaded_bytes;
 } offload_traffic;
+
+typedef struct offload_peer {
+  offload_device *device;
+  bool reached;
+} offload_peer;
 
 struct offload_device {
   offload_object object; /* the runtime holds a reference */
@@ -37,13 +43,19 @@ struct offload_device {
   offload_queue *queue; /* the default one */
 
   OFFLOAD_LIST(offload_queue *) queues;
-  OFFLOAD_LIST(offload_device *) peers, strangers; /* by enable_peer's answer */
+  OFFLOAD_LIST(offload_peer) peers;
+  char loss[512]; /* the cause, if this runtime saw the device fail */
   offload_traffic traffic;
   struct offload_pool *pool;
   struct offload_staging *staging;
   struct offload_strided_kernels *strided_kernels;
-  struct offload_mappings *mappings;
+  struct offload_mapping *mappings;
+  struct offload_lock_record *locks;
+  int zero_copy; /* see offload_zero_copy_mode; 0 until decided */
 };
+
+/* "cpu", "gpu" or "accelerator". */
+const char *offload_device_type_name(offload_device_type type);
 
 /* The runtime's device for this hardware: the same one each time. It is borrowed. */
 offload_status offload_device_get(offload_runtime *runtime, offload_hardware *hardware,

@@ -20,6 +20,7 @@ typedef struct offload_event {
   uint64_t count;      /* the number of this process's latest record */
   offload_stamp stamp; /* the work before that record */
   offload_event_link *link;
+  struct offload_notifier *notifier;
 } offload_event;
 
 /* `flags` are OFFLOAD_EVENT_*. */
@@ -36,6 +37,9 @@ offload_status offload_event_record(offload_event *event, offload_queue *queue);
 offload_status offload_event_precede(offload_event *event, uint64_t count, offload_queue *queue);
 offload_status offload_event_wait(offload_event *event, uint64_t count, uint64_t nanoseconds,
                                   bool *done);
+
+/* A descriptor, the event's own, that is readable once its latest record has completed. */
+offload_status offload_event_descriptor(offload_event *event, int *descriptor);
 
 /* Waits for both events. */
 offload_status offload_event_interval(offload_event *earlier, offload_event *later,

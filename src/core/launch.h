@@ -38,6 +38,9 @@ typedef struct offload_value {
   };
 } offload_value;
 
+/* "f32[4]", "the number 2.5", "a table of 3 numbers". */
+offload_text offload_value_text(const offload_value *value);
+
 /* Fails, giving the signature, unless the kernel takes `count` arguments. */
 offload_status offload_check_argument_count(const offload_kernel *kernel, size_t count);
 

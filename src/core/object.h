@@ -69,6 +69,9 @@ typedef struct offload_resource {
 /* Has `dispose` called once the resource's uses have ended; in a forked child, never. */
 void offload_retire(void *resource);
 
+/* Takes back a resource that is retired, but not yet disposed of. */
+void offload_unretire(void *resource);
+
 /* A zeroed resource whose last release retires it. NULL as for offload_new. */
 static inline void *offload_new_resource(size_t size, offload_device *device,
                                          void (*dispose)(void *resource)) {

@@ -22,6 +22,8 @@ struct offload_queue {
   offload_device *device;
   void *handle;
   uint32_t number; /* on its device; 0 is the default queue */
+  bool adopted;
+  char *failure; /* found by a poll, for the next wait to report */
   uint64_t submitted;
   uint64_t completed; /* known to have ended; it may lag */
   uint64_t next_fence;
@@ -73,6 +75,9 @@ offload_status offload_submit(offload_queue *queue, const offload_command *comma
                               offload_kernel *kernel);
 
 offload_status offload_queue_sync(offload_queue *queue);
+
+/* Call after a wait, outside any submission: passes on what kernels printed, and sweeps. */
+void offload_work_ended(offload_runtime *runtime);
 
 /* Blocks for at most `nanoseconds`; 0 polls. */
 offload_status offload_stamp_wait(offload_stamp stamp, uint64_t nanoseconds, bool *done);

@@ -9,7 +9,8 @@ enum {
   OFFLOAD_LOG_LAUNCHES = 1 << 0,
   OFFLOAD_LOG_TRANSFERS = 1 << 1,
   OFFLOAD_LOG_MAPPINGS = 1 << 2,
-  OFFLOAD_LOG_COMPILES = 1 << 3
+  OFFLOAD_LOG_COMPILES = 1 << 3,
+  OFFLOAD_LOG_ALL = (1 << 4) - 1
 };
 
 typedef struct offload_text_hook {
@@ -42,6 +43,7 @@ typedef enum offload_requirement {
 struct offload_runtime {
   OFFLOAD_LIST(offload_device *) devices;
   offload_resource *retired;
+  bool sweeping;
   offload_observer *observers;
   struct offload_channel *channels;               /* of programs that print; see channel.h */
   struct offload_reload_watcher *reload_watchers; /* see program.h */
@@ -73,6 +75,9 @@ offload_status offload_runtime_check_interrupt(offload_runtime *runtime);
 
 void offload_observe(offload_runtime *runtime, offload_observer *observer);
 void offload_stop_observing(offload_runtime *runtime, offload_observer *observer);
+
+/* The topics that a value of OFFLOAD_INFO, which may be NULL, turns on. */
+uint32_t offload_parse_log_topics(const char *text);
 
 /* Writes one line if the topic is on. */
 void offload_log(offload_runtime *runtime, uint32_t topic, const char *format, ...)

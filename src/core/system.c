@@ -98,6 +98,7 @@ static void read_cgroup(void) {
   lower(&cgroup.processors, quota_processors(numbers[0], period[0]));
   read_numbers("/memory", "memory.limit_in_bytes", numbers);
   lower(&cgroup.memory, numbers[0]);
+  lower(&cgroup.memory, (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE));
 }
 
 static atomic_uint thread_limit;
@@ -120,9 +121,7 @@ uint32_t offload_thread_count(void) {
 
 uint64_t offload_host_memory(void) {
   pthread_once(&cgroup_once, read_cgroup);
-  uint64_t bytes = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
-  lower(&bytes, cgroup.memory);
-  return bytes;
+  return cgroup.memory;
 }
 
 offload_status offload_load_library(const char *const *names, const offload_symbol *symbols,

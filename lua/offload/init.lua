@@ -1,0 +1,8 @@
+--- offload: OpenCL C kernels and graphs on any CPU or GPU.
+local core = require "offload.core"
+
+core.locate_layer()
+
+---@type offload
+local offload = core.api
+return offload

@@ -1,0 +1,154 @@
+/* Reading and writing the elements of whole arrays. */
+#include <inttypes.h>
+
+#include "binding/tables.h"
+#include "core/transfer.h"
+
+static offload_array *array_at(lua_State *L, int index) { return offload_lua_check(L, index, &offload_lua_array); }
+
+/* Some work needs a temporary array, for which garbage may be in the way. */
+static bool should_retry(lua_State *L, offload_status status, int attempt) {
+  if (status != OFFLOAD_NO_MEMORY || attempt > 0) offload_lua_try(L, status);
+  if (status != OFFLOAD_OK) lua_gc(L, LUA_GCCOLLECT);
+  return status != OFFLOAD_OK;
+}
+
+void offload_lua_fill(lua_State *L, int array, int value) {
+  offload_lua_state *state = offload_lua_get_state(L);
+  if (state->capture) {
+    state->capture->fill(L, array, value);
+    return;
+  }
+  offload_lua_resolve(L, value);
+  const offload_array *target = offload_lua_check_array(L, array, OFFLOAD_WRITE);
+  offload_number number;
+  if (!offload_lua_to_number(L, value, &number))
+    offload_lua_error(L, "expected a number to fill %s with, got %s", offload_array_text(target).text, offload_lua_kind_of(L, value));
+  unsigned char element[8];
+  offload_lua_try(L, offload_store_number(target->type, number, element));
+  state->launcher = L;
+  offload_lua_try(L, offload_array_fill(target, element));
+  lua_pushvalue(L, array);
+}
+
+void offload_lua_copy(lua_State *L, int to, int from) {
+  offload_lua_state *state = offload_lua_get_state(L);
+  if (state->capture) {
+    state->capture->copy(L, to, from);
+    return;
+  }
+  offload_lua_check_array(L, from, OFFLOAD_READ);
+  offload_lua_check_array(L, to, OFFLOAD_WRITE);
+  for (int attempt = 0;; attempt++) {
+    state->launcher = L;
+    if (!should_retry(L, offload_array_copy(array_at(L, to), array_at(L, from)), attempt)) break;
+  }
+  lua_pushvalue(L, to);
+}
+
+int offload_lua_begin_writing(lua_State *L, int array) {
+  if (!offload_lua_get_state(L)->capture) {
+    offload_lua_check_array(L, array, OFFLOAD_WRITE);
+    return array;
+  }
+  const offload_array *target = array_at(L, array);
+  offload_shape shape = offload_array_shape(target);
+  offload_lua_new_array(L, target->device, target->type, &shape, OFFLOAD_DEVICE_MEMORY, false);
+  return lua_gettop(L);
+}
+
+void offload_lua_end_writing(lua_State *L, int array, int written) {
+  if (written == array) lua_pushvalue(L, array);
+  else offload_lua_copy(L, array, written);
+}
+
+void offload_lua_write_bytes(lua_State *L, int array, const void *bytes) {
+  int written = offload_lua_begin_writing(L, array);
+  for (int attempt = 0; should_retry(L, offload_array_write(array_at(L, written), bytes), attempt);) attempt++;
+  offload_lua_end_writing(L, array, written);
+}
+
+static void write_table(lua_State *L, int array, int data) {
+  const offload_array *target = array_at(L, array);
+  offload_shape shape = offload_array_shape(target), given;
+  offload_lua_measure_table(L, data, &given);
+  bool flat = given.rank == 1 && (uint64_t)given.sizes[0] == target->size;
+  if (!flat && (shape.rank == 0 || given.sizes[0] != shape.sizes[0]))
+    offload_lua_error(L, "cannot write a table of %" PRId64 " elements into %s: the shapes differ", given.sizes[0], offload_array_text(target).text);
+  offload_lua_write_bytes(L, array, offload_lua_pack_table(L, data, (offload_lua_dtype){target->type, false}, flat ? &given : &shape));
+}
+
+void offload_lua_write(lua_State *L, int array, int data) {
+  /* In a capture a param stays itself, so its value is looked at in a copy. */
+  lua_pushvalue(L, data);
+  offload_lua_resolve(L, -1);
+  int value = lua_gettop(L), type = lua_type(L, value);
+  const offload_array *target = offload_lua_check_array(L, array, OFFLOAD_READ);
+  if (type == LUA_TNUMBER || type == LUA_TBOOLEAN) {
+    offload_lua_fill(L, array, data);
+  } else if (type == LUA_TTABLE) {
+    write_table(L, array, value);
+  } else if (type != LUA_TSTRING) {
+    offload_lua_copy(L, array, data);
+  } else if (lua_rawlen(L, value) == offload_array_bytes(target)) {
+    offload_lua_write_bytes(L, array, lua_tostring(L, value));
+  } else {
+    offload_lua_error(L, "cannot write a string of %zu bytes into %s, which has %" PRIu64, (size_t)lua_rawlen(L, value), offload_array_text(target).text, offload_array_bytes(target));
+  }
+}
+
+static int fill_method(lua_State *L) {
+  lua_settop(L, 2);
+  offload_lua_fill(L, 1, 2);
+  return 1;
+}
+
+static int copy_method(lua_State *L) {
+  lua_settop(L, 2);
+  offload_lua_copy(L, 1, 2);
+  return 1;
+}
+
+static int write_method(lua_State *L) {
+  lua_settop(L, 2);
+  offload_lua_write(L, 1, 2);
+  return 1;
+}
+
+static const offload_array *begin_reading(lua_State *L) {
+  offload_lua_check_not_capturing(L, offload_lua_get_state(L), "reading an array");
+  return offload_lua_check_array(L, 1, OFFLOAD_READ);
+}
+
+static int to_table(lua_State *L) {
+  const offload_array *array = begin_reading(L);
+  offload_shape shape = offload_array_shape(array);
+  offload_type type = array->type;
+  void *bytes = offload_lua_buffer(L, offload_array_bytes(array));
+  offload_lua_try(L, offload_array_read(array_at(L, 1), bytes));
+  offload_lua_push_table(L, bytes, type, &shape);
+  return 1;
+}
+
+static int to_bytes(lua_State *L) {
+  size_t size = offload_array_bytes(begin_reading(L));
+  luaL_Buffer buffer;
+  char *bytes = luaL_buffinitsize(L, &buffer, size);
+  offload_lua_try(L, offload_array_read(array_at(L, 1), bytes));
+  luaL_pushresultsize(&buffer, size);
+  return 1;
+}
+
+static int to_item(lua_State *L) {
+  const offload_array *array = begin_reading(L);
+  if (array->size != 1) offload_lua_error(L, "item needs an array of one element, got %s", offload_array_text(array).text);
+  unsigned char element[8];
+  offload_lua_try(L, offload_array_read(array, element));
+  offload_lua_push_number(L, offload_load_number(array->type, element));
+  return 1;
+}
+
+void offload_lua_open_contents(lua_State *L) {
+  static const luaL_Reg methods[] = {{"fill", fill_method}, {"copy", copy_method}, {"write", write_method}, {"totable", to_table}, {"bytes", to_bytes}, {"item", to_item}, {0}};
+  offload_lua_add_methods(L, &offload_lua_array, methods);
+}

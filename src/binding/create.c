@@ -1,0 +1,193 @@
+/* Making arrays, and keeping Lua's collector in step with their memory. */
+#include "binding/tables.h"
+#include "core/staging.h"
+
+const char *const offload_lua_memory_kinds[] = {"device", "host", "shared", NULL};
+
+/* Less than this is not worth a step of the collector. */
+static const uint64_t REPORTED_BYTES = 4 << 20;
+/* A generational collector finds old garbage only when Lua's own heap has grown. So
+ * memory in use may double, and grow by this, before a full collection is forced. */
+static const uint64_t SLACK_BYTES = 256 << 20;
+
+static void collect_fully(lua_State *L, offload_lua_state *state) {
+  lua_gc(L, LUA_GCCOLLECT);
+  state->used_after_collection = state->runtime->memory_used;
+}
+
+void offload_lua_report_bytes(lua_State *L, offload_lua_state *state, uint64_t bytes) {
+  state->unreported += bytes;
+  if (state->unreported < REPORTED_BYTES || lua_gc(L, LUA_GCISRUNNING) != 1) return;
+  uint64_t kibibytes = state->unreported >> 10;
+  state->unreported = 0;
+  lua_gc(L, LUA_GCSTEP, kibibytes < INT32_MAX ? (int)kibibytes : INT32_MAX);
+  uint64_t used = state->runtime->memory_used, heap = (uint64_t)lua_gc(L, LUA_GCCOUNT) << 10;
+  if (used < state->used_after_collection) state->used_after_collection = used;
+  if (used > 2 * state->used_after_collection + SLACK_BYTES + heap) collect_fully(L, state);
+}
+
+offload_array *offload_lua_new_array(lua_State *L, offload_device *device, offload_type type, const offload_shape *shape, offload_memory_kind kind, bool exportable) {
+  uint64_t bytes;
+  offload_lua_try(L, offload_shape_bytes(shape, type, &bytes));
+  offload_handle *handle = offload_lua_new(L, &offload_lua_array);
+  offload_lua_state *state = handle->state;
+  /* The debt is paid only when the pool runs dry, which is when garbage is of use. */
+  if (!exportable && offload_pool_holds(device, kind, bytes)) state->unreported += bytes;
+  else offload_lua_report_bytes(L, state, bytes);
+  offload_array *array;
+  offload_status status = offload_array_create(device, type, shape, kind, exportable, &array);
+  /* What a finalizer lets go of is found by the collection after it. */
+  for (int attempt = 0; status == OFFLOAD_NO_MEMORY && attempt < 2; attempt++) {
+    collect_fully(L, state);
+    status = offload_array_create(device, type, shape, kind, exportable, &array);
+  }
+  offload_lua_try(L, status);
+  offload_lua_give(handle, array);
+  return array;
+}
+
+typedef struct request {
+  offload_device *device;
+  offload_lua_dtype dtype;
+  offload_memory_kind kind;
+  bool exportable;
+} request;
+
+static void read_options(lua_State *L, int index, request *wanted) {
+  offload_lua_check_options(L, index, (const char *const[]){"kind", "ipc", NULL});
+  if (offload_lua_option(L, index, "kind") != LUA_TNIL)
+    wanted->kind = (offload_memory_kind)offload_lua_check_choice(L, -1, "the kind", offload_lua_memory_kinds);
+  lua_pop(L, 1);
+  wanted->exportable = offload_lua_flag_option(L, index, "ipc");
+  if (wanted->exportable) offload_lua_check_allowed(L, OFFLOAD_LUA_SHARING, "ipc = true");
+}
+
+/* Reads the device at 1, and `[, dtype [, opts]]` from `index`. */
+static request read_request(lua_State *L, int index) {
+  lua_settop(L, index + 1);
+  request wanted = {.device = offload_lua_check_device(L, 1), .dtype = {OFFLOAD_F32, true}};
+  bool options_first = lua_istable(L, index) && lua_isnil(L, index + 1);
+  if (!lua_isnil(L, index) && !options_first) wanted.dtype = (offload_lua_dtype){offload_lua_check_type(L, index), false};
+  read_options(L, options_first ? index : index + 1, &wanted);
+  return wanted;
+}
+
+/* Returns the new array's index. */
+static int push_array(lua_State *L, const request *wanted, const offload_shape *shape) {
+  offload_lua_new_array(L, wanted->device, wanted->dtype.type, shape, wanted->kind, wanted->exportable);
+  return lua_gettop(L);
+}
+
+static int push_shaped(lua_State *L, const request *wanted) {
+  offload_shape shape;
+  offload_lua_check_shape(L, 2, &shape);
+  return push_array(L, wanted, &shape);
+}
+
+static int result(lua_State *L, int index) {
+  lua_settop(L, index);
+  return 1;
+}
+
+static int create_empty(lua_State *L) {
+  request wanted = read_request(L, 3);
+  return result(L, push_shaped(L, &wanted));
+}
+
+static int create_zeros(lua_State *L) {
+  request wanted = read_request(L, 3);
+  int array = push_shaped(L, &wanted);
+  lua_pushinteger(L, 0);
+  offload_lua_fill(L, array, array + 1);
+  return result(L, array);
+}
+
+static int create_full(lua_State *L) {
+  request wanted = read_request(L, 4);
+  if (wanted.dtype.by_default && lua_isboolean(L, 3)) wanted.dtype = (offload_lua_dtype){OFFLOAD_BOOL, false};
+  offload_number number;
+  unsigned char element[8];
+  if (offload_lua_to_number(L, 3, &number)) offload_lua_try(L, offload_lua_store(wanted.dtype, number, element));
+  int array = push_shaped(L, &wanted);
+  offload_lua_fill(L, array, 3);
+  return result(L, array);
+}
+
+static int create_range(lua_State *L) {
+  const int64_t piece = 1 << 17;
+  request wanted = read_request(L, 3);
+  int64_t count = (int64_t)offload_lua_check_size(L, 2, "the count");
+  unsigned char element[8];
+  /* Of the last two values one is odd, and rounding shows there first. */
+  for (int64_t i = count > 2 ? count - 2 : 0; i < count; i++)
+    offload_lua_try(L, offload_lua_store(wanted.dtype, (offload_number){OFFLOAD_INTEGER, .integer = i}, element));
+  int array = push_array(L, &wanted, &(offload_shape){1, {count}}), written = offload_lua_begin_writing(L, array);
+  uint64_t size = offload_type_size(wanted.dtype.type);
+  char *bytes = offload_lua_buffer(L, (size_t)(count < piece ? count : piece) * size);
+  const offload_array *target = offload_lua_check(L, written, &offload_lua_array);
+  for (int64_t first = 0; first < count; first += piece) {
+    int64_t length = count - first < piece ? count - first : piece;
+    for (int64_t i = 0; i < length; i++)
+      offload_store_number(target->type, (offload_number){OFFLOAD_INTEGER, .integer = first + i}, bytes + (uint64_t)i * size);
+    offload_lua_try(L, offload_upload((offload_span){&target->block->memory, (uint64_t)first * size, (uint64_t)length * size}, bytes));
+  }
+  offload_lua_end_writing(L, array, written);
+  return result(L, array);
+}
+
+/* A param stays at `source`, so that a captured copy follows it. */
+static int create_copy(lua_State *L, request wanted, int source) {
+  lua_pushvalue(L, source);
+  const offload_array *original = offload_lua_check_array(L, -1, OFFLOAD_READ);
+  if (!wanted.dtype.by_default && wanted.dtype.type != original->type)
+    offload_lua_error(L, "a copy of %s keeps its type; convert it to %s with astype", offload_array_text(original).text, offload_type_names[wanted.dtype.type]);
+  wanted.dtype.type = original->type;
+  offload_shape shape = offload_array_shape(original);
+  int array = push_array(L, &wanted, &shape);
+  offload_lua_copy(L, array, source);
+  return result(L, array);
+}
+
+static int create_from_data(lua_State *L) {
+  request wanted = read_request(L, 3);
+  int type = lua_type(L, 2);
+  if (type == LUA_TUSERDATA || luaL_getmetafield(L, 2, "__offload_value") != LUA_TNIL) return create_copy(L, wanted, 2);
+  offload_shape shape = {.rank = 1};
+  const void *bytes;
+  if (type == LUA_TSTRING) {
+    size_t length, size = offload_type_size(wanted.dtype.type);
+    bytes = lua_tolstring(L, 2, &length);
+    if (length % size) offload_lua_error(L, "a string of %zu bytes is no whole number of %s elements", length, offload_type_names[wanted.dtype.type]);
+    shape.sizes[0] = (int64_t)(length / size);
+  } else if (type == LUA_TTABLE || type == LUA_TNUMBER || type == LUA_TBOOLEAN) {
+    if (offload_lua_measure_table(L, 2, &shape) == LUA_TBOOLEAN && wanted.dtype.by_default) wanted.dtype = (offload_lua_dtype){OFFLOAD_BOOL, false};
+    bytes = offload_lua_pack_table(L, 2, wanted.dtype, &shape);
+  } else {
+    offload_lua_error(L, "an array is made from a table, a string of bytes or another array, got %s", offload_lua_kind_of(L, 2));
+  }
+  int array = push_array(L, &wanted, &shape);
+  offload_lua_write_bytes(L, array, bytes);
+  return result(L, array);
+}
+
+static int clone(lua_State *L) {
+  lua_settop(L, 2);
+  lua_pushvalue(L, 1);
+  const offload_array *original = offload_lua_check_array(L, -1, OFFLOAD_READ);
+  request wanted = {.device = original->device, .dtype.by_default = true};
+  if (original->block->memory.origin == OFFLOAD_ALLOCATED) wanted.kind = original->block->memory.kind;
+  read_options(L, 2, &wanted);
+  return create_copy(L, wanted, 1);
+}
+
+static int move_to(lua_State *L) {
+  request wanted = {.device = offload_lua_check_device(L, 2), .dtype.by_default = true};
+  read_options(L, 3, &wanted);
+  return create_copy(L, wanted, 1);
+}
+
+void offload_lua_open_create(lua_State *L) {
+  static const luaL_Reg constructors[] = {{"array", create_from_data}, {"empty", create_empty}, {"zeros", create_zeros}, {"full", create_full}, {"arange", create_range}, {0}};
+  offload_lua_add_methods(L, &offload_lua_device, constructors);
+  offload_lua_add_methods(L, &offload_lua_array, (const luaL_Reg[]){{"clone", clone}, {"to", move_to}, {0}});
+}

@@ -1,0 +1,141 @@
+/* The userdata that every type is made of, and its metatable. */
+#include "binding/binding.h"
+
+offload_handle *offload_lua_new(lua_State *L, const offload_lua_type *type) {
+  offload_handle *handle = lua_newuserdatauv(L, sizeof *handle, type->user_values);
+  *handle = (offload_handle){.type = type, .slot = SIZE_MAX};
+  offload_lua_state *state = handle->state = offload_lua_get_state(L);
+  lua_rawgetp(L, LUA_REGISTRYINDEX, type);
+  lua_setmetatable(L, -2);
+  if (state->free_slot == SIZE_MAX) {
+    offload_lua_try(L, OFFLOAD_APPEND(&state->slots, ((offload_lua_slot){NULL, SIZE_MAX})));
+    state->free_slot = state->slots.count - 1;
+  }
+  handle->slot = state->free_slot;
+  state->free_slot = state->slots.items[handle->slot].next_free;
+  return handle;
+}
+
+void offload_lua_give(offload_handle *handle, void *object) {
+  offload_lua_state *state = handle->state;
+  /* Only the debug library can reach and close a handle that is still being made. */
+  if (handle->slot == SIZE_MAX) return;
+  void *old = handle->object;
+  handle->object = state->slots.items[handle->slot].object = object;
+  state->open_handles += (size_t)(object != NULL) - (size_t)(old != NULL);
+  offload_release(old);
+}
+
+void offload_lua_close(offload_handle *handle) {
+  offload_lua_state *state = handle->state;
+  if (handle->slot == SIZE_MAX || !state->runtime) return;
+  offload_lua_give(handle, NULL);
+  state->slots.items[handle->slot].next_free = state->free_slot;
+  state->free_slot = handle->slot;
+  handle->slot = SIZE_MAX;
+}
+
+offload_handle *offload_lua_any_handle(lua_State *L, int index) {
+  offload_handle *handle = lua_touserdata(L, index);
+  if (!handle || lua_rawlen(L, index) != sizeof *handle || !lua_getmetatable(L, index)) return NULL;
+  lua_rawgetp(L, LUA_REGISTRYINDEX, handle->type);
+  bool ours = lua_rawequal(L, -1, -2);
+  lua_pop(L, 2);
+  return ours ? handle : NULL;
+}
+
+void offload_lua_refuse(lua_State *L, int index, const offload_lua_type *type) {
+  const char *article = strchr("aeiou", type->name[0]) ? "an" : "a";
+  if (!offload_lua_test(L, index, type)) {
+    bool method = index == 1;
+    offload_lua_error(L, "expected %s %s, got %s%s", article, type->name, offload_lua_kind_of(L, index), method ? " (methods are called with ':')" : "");
+  }
+  offload_lua_get_state(L);
+  offload_lua_error(L, "the %s is closed", type->name);
+}
+
+static const offload_lua_type *own_type(lua_State *L) { return lua_touserdata(L, lua_upvalueindex(1)); }
+
+static int collect(lua_State *L) {
+  offload_handle *handle = offload_lua_test(L, 1, own_type(L));
+  if (handle) offload_lua_close(handle);
+  return 0;
+}
+
+static int close_method(lua_State *L) {
+  const offload_lua_type *type = own_type(L);
+  offload_handle *handle = offload_lua_test(L, 1, type);
+  if (!handle || (handle->state->runtime && handle->state->serving)) offload_lua_refuse(L, 1, type);
+  if (type->closing && handle->object && handle->state->runtime) type->closing(L);
+  offload_lua_close(handle);
+  return 0;
+}
+
+static int describe(lua_State *L) {
+  const offload_lua_type *type = own_type(L);
+  offload_handle *handle = offload_lua_test(L, 1, type);
+  if (!handle) offload_lua_refuse(L, 1, type);
+  if (!handle->object || !handle->state->runtime) {
+    lua_pushfstring(L, "%s (closed)", type->name);
+  } else if (type->describe) {
+    char text[2048] = "";
+    type->describe(handle->object, text, sizeof text);
+    lua_pushstring(L, text);
+  } else {
+    lua_pushstring(L, type->name);
+  }
+  return 1;
+}
+
+static int index_handle(lua_State *L) {
+  const offload_lua_type *type = own_type(L);
+  lua_settop(L, 2);
+  if (lua_type(L, 2) != LUA_TSTRING) return type->index ? type->index(L) : 0;
+  lua_pushvalue(L, 2);
+  if (lua_rawget(L, lua_upvalueindex(2)) != LUA_TNIL || !type->field) return 1;
+  lua_pop(L, 1);
+  return type->field(L, offload_lua_check(L, 1, type), lua_tostring(L, 2));
+}
+
+/* Pushes core[group][name], making it if need be. */
+static void push_entry(lua_State *L, const char *group, const char *name) {
+  offload_lua_push_core(L);
+  luaL_getsubtable(L, -1, group);
+  luaL_getsubtable(L, -1, name);
+  lua_replace(L, -3);
+  lua_pop(L, 1);
+}
+
+void offload_lua_add_methods(lua_State *L, const offload_lua_type *type, const luaL_Reg *methods) {
+  push_entry(L, "methods", type->name);
+  luaL_setfuncs(L, methods, 0);
+  lua_pop(L, 1);
+}
+
+/* Sets functions in the table at `table`, with the type and its methods as upvalues. */
+static void set_closures(lua_State *L, const offload_lua_type *type, int table, const luaL_Reg *functions) {
+  lua_pushvalue(L, table);
+  lua_pushlightuserdata(L, (void *)type);
+  push_entry(L, "methods", type->name);
+  luaL_setfuncs(L, functions, 2);
+  lua_pop(L, 1);
+}
+
+void offload_lua_define_type(lua_State *L, const offload_lua_type *type) {
+  push_entry(L, "methods", type->name);
+  push_entry(L, "metatables", type->name);
+  int metatable = lua_gettop(L), methods = metatable - 1;
+  lua_pushfstring(L, "offload.%s", type->name);
+  lua_pushvalue(L, -1);
+  lua_setfield(L, metatable, "__name");
+  lua_setfield(L, metatable, "__metatable");
+  set_closures(L, type, metatable, (const luaL_Reg[]){{"__gc", collect}, {"__index", index_handle}, {"__tostring", describe}, {0}});
+  if (type->closable) {
+    set_closures(L, type, metatable, (const luaL_Reg[]){{"__close", close_method}, {0}});
+    set_closures(L, type, methods, (const luaL_Reg[]){{"close", close_method}, {0}});
+  }
+  if (type->metamethods) luaL_setfuncs(L, type->metamethods, 0);
+  lua_rawsetp(L, LUA_REGISTRYINDEX, type);
+  if (type->methods) luaL_setfuncs(L, type->methods, 0);
+  lua_pop(L, 1);
+}

@@ -1,0 +1,23 @@
+/* Nested Lua tables to and from the bytes of an array. */
+#ifndef OFFLOAD_BINDING_TABLES_H
+#define OFFLOAD_BINDING_TABLES_H
+
+#include "binding/values.h"
+
+typedef struct offload_lua_dtype {
+  offload_type type;
+  bool by_default; /* then an integer must not be rounded */
+} offload_lua_dtype;
+
+offload_status offload_lua_store(offload_lua_dtype dtype, offload_number number, void *to);
+
+/* The shape that the first elements imply. Returns the Lua type of the first leaf. */
+int offload_lua_measure_table(lua_State *L, int index, offload_shape *shape);
+
+/* Pushes a buffer with the elements of a table of this shape, or of a number. */
+void *offload_lua_pack_table(lua_State *L, int index, offload_lua_dtype dtype, const offload_shape *shape);
+
+/* With no dimensions it pushes a number. */
+void offload_lua_push_table(lua_State *L, const void *bytes, offload_type type, const offload_shape *shape);
+
+#endif

@@ -1,0 +1,2 @@
+#include "core/mapping.h"
+void offload_mappings_release(offload_device *device) { (void)device; }

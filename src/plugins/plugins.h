@@ -1,0 +1,18 @@
+/* The back ends that are linked in. */
+#ifndef OFFLOAD_PLUGINS_H
+#define OFFLOAD_PLUGINS_H
+
+#include <offload_plugin.h>
+
+typedef struct offload_backend {
+  const offload_plugin *plugin;
+  /* What it might have, so that a search starts no more drivers than it must. */
+  bool gpus, cpus;
+  /* The preferred CPU device, which ONEAPI_DEVICE_SELECTOR cannot hide. */
+  bool own;
+} offload_backend;
+
+/* In order of preference; ends with a NULL plugin. */
+extern const offload_backend offload_backends[];
+
+#endif

@@ -5,7 +5,9 @@
 #include "binding/values.h"
 #include "core/staging.h"
 
-static offload_array *this_array(lua_State *L) { return offload_lua_check(L, 1, &offload_lua_array); }
+static offload_array *this_array(lua_State *L) {
+  return offload_lua_check(L, 1, &offload_lua_array);
+}
 
 /* Pushes the handle for a view of the array at 1. Check that array afterwards. */
 static offload_handle *begin_view(lua_State *L) {
@@ -15,16 +17,22 @@ static offload_handle *begin_view(lua_State *L) {
 
 static int64_t check_index(lua_State *L, const offload_array *array) {
   int64_t index = offload_lua_check_integer(L, 2, "an array's index");
-  if (array->rank == 0) offload_lua_error(L, "%s has no dimension to index; read it with :item()", offload_array_text(array).text);
+  if (array->rank == 0)
+    offload_lua_error(L, "%s has no dimension to index; read it with :item()",
+                      offload_array_text(array).text);
   int64_t size = array->axes[0].size;
   if (index >= 1 && index <= size) return index - 1;
-  const char *hint = index == 0 ? " (indices start at 1)" : index == size + 1 ? " (iterate with pairs, not ipairs)" : "";
-  offload_lua_error(L, "index %" PRId64 " is out of range for %s%s", index, offload_array_text(array).text, hint);
+  const char *hint = index == 0          ? " (indices start at 1)"
+                     : index == size + 1 ? " (iterate with pairs, not ipairs)"
+                                         : "";
+  offload_lua_error(L, "index %" PRId64 " is out of range for %s%s", index,
+                    offload_array_text(array).text, hint);
 }
 
 static offload_span element_span(const offload_array *array, int64_t index) {
   uint64_t size = offload_type_size(array->type);
-  return (offload_span){&array->block->memory, array->offset + (uint64_t)(index * array->axes[0].stride) * size, size};
+  return (offload_span){&array->block->memory,
+                        array->offset + (uint64_t)(index * array->axes[0].stride) * size, size};
 }
 
 static void push_row(lua_State *L, int64_t index) {
@@ -50,9 +58,11 @@ static int get_item(lua_State *L) {
 }
 
 static int set_item(lua_State *L) {
-  if (lua_type(L, 2) == LUA_TSTRING) offload_lua_error(L, "an array's field '%s' cannot be set", lua_tostring(L, 2));
+  if (lua_type(L, 2) == LUA_TSTRING)
+    offload_lua_error(L, "an array's field '%s' cannot be set", lua_tostring(L, 2));
   const offload_lua_state *state = offload_lua_check_handle(L, 1, &offload_lua_array)->state;
-  const offload_array *array = offload_lua_check_array(L, 1, state->capture ? OFFLOAD_READ : OFFLOAD_WRITE);
+  const offload_array *array =
+      offload_lua_check_array(L, 1, state->capture ? OFFLOAD_READ : OFFLOAD_WRITE);
   int64_t index = check_index(L, array);
   offload_number number;
   if (array->rank == 1 && !state->capture && offload_lua_to_number(L, 3, &number)) {
@@ -62,7 +72,8 @@ static int set_item(lua_State *L) {
     return 0;
   }
   if (array->rank == 1 && (lua_type(L, 3) == LUA_TSTRING || lua_isnil(L, 3)))
-    offload_lua_error(L, "an element of %s must be a number, got %s", offload_array_text(array).text, offload_lua_kind_of(L, 3));
+    offload_lua_error(L, "an element of %s must be a number, got %s",
+                      offload_array_text(array).text, offload_lua_kind_of(L, 3));
   push_row(L, index);
   offload_lua_write(L, lua_gettop(L), 3);
   return 0;
@@ -70,7 +81,8 @@ static int set_item(lua_State *L) {
 
 static int length(lua_State *L) {
   const offload_array *array = this_array(L);
-  if (array->rank == 0) offload_lua_error(L, "%s has no dimension, so no length", offload_array_text(array).text);
+  if (array->rank == 0)
+    offload_lua_error(L, "%s has no dimension, so no length", offload_array_text(array).text);
   lua_pushinteger(L, array->axes[0].size);
   return 1;
 }
@@ -95,17 +107,22 @@ static int iterate(lua_State *L) {
 
 static uint32_t check_axis(lua_State *L, const offload_array *array, int64_t axis) {
   if (axis >= 1 && axis <= array->rank) return (uint32_t)axis - 1;
-  offload_lua_error(L, "%s has no axis %" PRId64 "%s", offload_array_text(array).text, axis, axis < 1 ? ": axes start at 1 in Lua" : "");
+  offload_lua_error(L, "%s has no axis %" PRId64 "%s", offload_array_text(array).text, axis,
+                    axis < 1 ? ": axes start at 1 in Lua" : "");
 }
 
 static int slice(lua_State *L) {
   lua_settop(L, 4);
   offload_handle *handle = begin_view(L);
   const offload_array *array = this_array(L);
-  int64_t first = offload_lua_check_integer(L, 2, "a slice's first index"), last = offload_lua_check_integer(L, 3, "a slice's last index");
-  uint32_t axis = check_axis(L, array, lua_isnil(L, 4) ? 1 : offload_lua_check_integer(L, 4, "the axis"));
+  int64_t first = offload_lua_check_integer(L, 2, "a slice's first index"),
+          last = offload_lua_check_integer(L, 3, "a slice's last index");
+  uint32_t axis =
+      check_axis(L, array, lua_isnil(L, 4) ? 1 : offload_lua_check_integer(L, 4, "the axis"));
   if (first < 1 || last > array->axes[axis].size || last < first - 1)
-    offload_lua_error(L, "the slice %" PRId64 " to %" PRId64 " is out of range for axis %u of %s%s", first, last, axis + 1, offload_array_text(array).text, first == 0 ? " (indices start at 1)" : "");
+    offload_lua_error(L, "the slice %" PRId64 " to %" PRId64 " is out of range for axis %u of %s%s",
+                      first, last, axis + 1, offload_array_text(array).text,
+                      first == 0 ? " (indices start at 1)" : "");
   offload_array *view;
   offload_lua_try(L, offload_array_slice(array, axis, first - 1, last - first + 1, &view));
   offload_lua_give(handle, view);
@@ -119,7 +136,8 @@ static int transpose(lua_State *L) {
   int64_t axes[OFFLOAD_MAX_RANK];
   for (uint32_t i = 0; i < array->rank; i++) axes[i] = array->rank - i;
   if (!lua_isnil(L, 2) && offload_lua_check_integers(L, 2, "each axis", axes) != array->rank)
-    offload_lua_error(L, "transposing %s takes a list of %u axes", offload_array_text(array).text, array->rank);
+    offload_lua_error(L, "transposing %s takes a list of %u axes", offload_array_text(array).text,
+                      array->rank);
   uint32_t order[OFFLOAD_MAX_RANK], seen = 0;
   for (uint32_t i = 0; i < array->rank; i++) {
     order[i] = check_axis(L, array, axes[i]);
@@ -162,8 +180,12 @@ void offload_lua_push_shape(lua_State *L, const offload_shape *shape) {
 
 /* The shape backwards; dimensions past the third are folded into it. */
 static offload_shape range_of(const offload_array *array) {
-  offload_shape range = {.rank = array->rank < 1 ? 1 : array->rank > 3 ? 3 : array->rank, .sizes = {1, 1, 1}};
-  for (uint32_t i = 0; i < array->rank; i++) range.sizes[i < 2 ? i : 2] *= array->axes[array->rank - 1 - i].size;
+  offload_shape range = {.rank = array->rank < 1   ? 1
+                                 : array->rank > 3 ? 3
+                                                   : array->rank,
+                         .sizes = {1, 1, 1}};
+  for (uint32_t i = 0; i < array->rank; i++)
+    range.sizes[i < 2 ? i : 2] *= array->axes[array->rank - 1 - i].size;
   return range;
 }
 
@@ -198,8 +220,13 @@ static void describe_array(void *object, char *text, size_t size) {
 const offload_lua_type offload_lua_array = {
     .name = "array",
     .closable = true,
-    .methods = (const luaL_Reg[]){{"slice", slice}, {"transpose", transpose}, {"reshape", reshape}, {"view", retype}, {0}},
-    .metamethods = (const luaL_Reg[]){{"__newindex", set_item}, {"__len", length}, {"__pairs", iterate}, {0}},
+    .methods = (const luaL_Reg[]){{"slice", slice},
+                                  {"transpose", transpose},
+                                  {"reshape", reshape},
+                                  {"view", retype},
+                                  {0}},
+    .metamethods =
+        (const luaL_Reg[]){{"__newindex", set_item}, {"__len", length}, {"__pairs", iterate}, {0}},
     .field = array_field,
     .index = get_item,
     .describe = describe_array,

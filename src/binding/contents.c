@@ -4,7 +4,9 @@
 #include "binding/tables.h"
 #include "core/transfer.h"
 
-static offload_array *array_at(lua_State *L, int index) { return offload_lua_check(L, index, &offload_lua_array); }
+static offload_array *array_at(lua_State *L, int index) {
+  return offload_lua_check(L, index, &offload_lua_array);
+}
 
 /* Some work needs a temporary array, for which garbage may be in the way. */
 static bool should_retry(lua_State *L, offload_status status, int attempt) {
@@ -23,7 +25,8 @@ void offload_lua_fill(lua_State *L, int array, int value) {
   const offload_array *target = offload_lua_check_array(L, array, OFFLOAD_WRITE);
   offload_number number;
   if (!offload_lua_to_number(L, value, &number))
-    offload_lua_error(L, "expected a number to fill %s with, got %s", offload_array_text(target).text, offload_lua_kind_of(L, value));
+    offload_lua_error(L, "expected a number to fill %s with, got %s",
+                      offload_array_text(target).text, offload_lua_kind_of(L, value));
   unsigned char element[8];
   offload_lua_try(L, offload_store_number(target->type, number, element));
   state->launcher = L;
@@ -58,13 +61,16 @@ int offload_lua_begin_writing(lua_State *L, int array) {
 }
 
 void offload_lua_end_writing(lua_State *L, int array, int written) {
-  if (written == array) lua_pushvalue(L, array);
-  else offload_lua_copy(L, array, written);
+  if (written == array)
+    lua_pushvalue(L, array);
+  else
+    offload_lua_copy(L, array, written);
 }
 
 void offload_lua_write_bytes(lua_State *L, int array, const void *bytes) {
   int written = offload_lua_begin_writing(L, array);
-  for (int attempt = 0; should_retry(L, offload_array_write(array_at(L, written), bytes), attempt);) attempt++;
+  for (int attempt = 0; should_retry(L, offload_array_write(array_at(L, written), bytes), attempt);)
+    attempt++;
   offload_lua_end_writing(L, array, written);
 }
 
@@ -74,8 +80,11 @@ static void write_table(lua_State *L, int array, int data) {
   offload_lua_measure_table(L, data, &given);
   bool flat = given.rank == 1 && (uint64_t)given.sizes[0] == target->size;
   if (!flat && (shape.rank == 0 || given.sizes[0] != shape.sizes[0]))
-    offload_lua_error(L, "cannot write a table of %" PRId64 " elements into %s: the shapes differ", given.sizes[0], offload_array_text(target).text);
-  offload_lua_write_bytes(L, array, offload_lua_pack_table(L, data, (offload_lua_dtype){target->type, false}, flat ? &given : &shape));
+    offload_lua_error(L, "cannot write a table of %" PRId64 " elements into %s: the shapes differ",
+                      given.sizes[0], offload_array_text(target).text);
+  offload_lua_write_bytes(L, array,
+                          offload_lua_pack_table(L, data, (offload_lua_dtype){target->type, false},
+                                                 flat ? &given : &shape));
 }
 
 void offload_lua_write(lua_State *L, int array, int data) {
@@ -93,7 +102,9 @@ void offload_lua_write(lua_State *L, int array, int data) {
   } else if (lua_rawlen(L, value) == offload_array_bytes(target)) {
     offload_lua_write_bytes(L, array, lua_tostring(L, value));
   } else {
-    offload_lua_error(L, "cannot write a string of %zu bytes into %s, which has %" PRIu64, (size_t)lua_rawlen(L, value), offload_array_text(target).text, offload_array_bytes(target));
+    offload_lua_error(L, "cannot write a string of %zu bytes into %s, which has %" PRIu64,
+                      (size_t)lua_rawlen(L, value), offload_array_text(target).text,
+                      offload_array_bytes(target));
   }
 }
 
@@ -141,7 +152,9 @@ static int to_bytes(lua_State *L) {
 
 static int to_item(lua_State *L) {
   const offload_array *array = begin_reading(L);
-  if (array->size != 1) offload_lua_error(L, "item needs an array of one element, got %s", offload_array_text(array).text);
+  if (array->size != 1)
+    offload_lua_error(L, "item needs an array of one element, got %s",
+                      offload_array_text(array).text);
   unsigned char element[8];
   offload_lua_try(L, offload_array_read(array, element));
   offload_lua_push_number(L, offload_load_number(array->type, element));
@@ -149,6 +162,12 @@ static int to_item(lua_State *L) {
 }
 
 void offload_lua_open_contents(lua_State *L) {
-  static const luaL_Reg methods[] = {{"fill", fill_method}, {"copy", copy_method}, {"write", write_method}, {"totable", to_table}, {"bytes", to_bytes}, {"item", to_item}, {0}};
+  static const luaL_Reg methods[] = {{"fill", fill_method},
+                                     {"copy", copy_method},
+                                     {"write", write_method},
+                                     {"totable", to_table},
+                                     {"bytes", to_bytes},
+                                     {"item", to_item},
+                                     {0}};
   offload_lua_add_methods(L, &offload_lua_array, methods);
 }

@@ -26,14 +26,18 @@ void offload_lua_report_bytes(lua_State *L, offload_lua_state *state, uint64_t b
   if (used > 2 * state->used_after_collection + SLACK_BYTES + heap) collect_fully(L, state);
 }
 
-offload_array *offload_lua_new_array(lua_State *L, offload_device *device, offload_type type, const offload_shape *shape, offload_memory_kind kind, bool exportable) {
+offload_array *offload_lua_new_array(lua_State *L, offload_device *device, offload_type type,
+                                     const offload_shape *shape, offload_memory_kind kind,
+                                     bool exportable) {
   uint64_t bytes;
   offload_lua_try(L, offload_shape_bytes(shape, type, &bytes));
   offload_handle *handle = offload_lua_new(L, &offload_lua_array);
   offload_lua_state *state = handle->state;
   /* The debt is paid only when the pool runs dry, which is when garbage is of use. */
-  if (!exportable && offload_pool_holds(device, kind, bytes)) state->unreported += bytes;
-  else offload_lua_report_bytes(L, state, bytes);
+  if (!exportable && offload_pool_holds(device, kind, bytes))
+    state->unreported += bytes;
+  else
+    offload_lua_report_bytes(L, state, bytes);
   offload_array *array;
   offload_status status = offload_array_create(device, type, shape, kind, exportable, &array);
   /* What a finalizer lets go of is found by the collection after it. */
@@ -56,7 +60,8 @@ typedef struct request {
 static void read_options(lua_State *L, int index, request *wanted) {
   offload_lua_check_options(L, index, (const char *const[]){"kind", "ipc", NULL});
   if (offload_lua_option(L, index, "kind") != LUA_TNIL)
-    wanted->kind = (offload_memory_kind)offload_lua_check_choice(L, -1, "the kind", offload_lua_memory_kinds);
+    wanted->kind =
+        (offload_memory_kind)offload_lua_check_choice(L, -1, "the kind", offload_lua_memory_kinds);
   lua_pop(L, 1);
   wanted->exportable = offload_lua_flag_option(L, index, "ipc");
   if (wanted->exportable) offload_lua_check_allowed(L, OFFLOAD_LUA_SHARING, "ipc = true");
@@ -67,14 +72,16 @@ static request read_request(lua_State *L, int index) {
   lua_settop(L, index + 1);
   request wanted = {.device = offload_lua_check_device(L, 1), .dtype = {OFFLOAD_F32, true}};
   bool options_first = lua_istable(L, index) && lua_isnil(L, index + 1);
-  if (!lua_isnil(L, index) && !options_first) wanted.dtype = (offload_lua_dtype){offload_lua_check_type(L, index), false};
+  if (!lua_isnil(L, index) && !options_first)
+    wanted.dtype = (offload_lua_dtype){offload_lua_check_type(L, index), false};
   read_options(L, options_first ? index : index + 1, &wanted);
   return wanted;
 }
 
 /* Returns the new array's index. */
 static int push_array(lua_State *L, const request *wanted, const offload_shape *shape) {
-  offload_lua_new_array(L, wanted->device, wanted->dtype.type, shape, wanted->kind, wanted->exportable);
+  offload_lua_new_array(L, wanted->device, wanted->dtype.type, shape, wanted->kind,
+                        wanted->exportable);
   return lua_gettop(L);
 }
 
@@ -104,10 +111,12 @@ static int create_zeros(lua_State *L) {
 
 static int create_full(lua_State *L) {
   request wanted = read_request(L, 4);
-  if (wanted.dtype.by_default && lua_isboolean(L, 3)) wanted.dtype = (offload_lua_dtype){OFFLOAD_BOOL, false};
+  if (wanted.dtype.by_default && lua_isboolean(L, 3))
+    wanted.dtype = (offload_lua_dtype){OFFLOAD_BOOL, false};
   offload_number number;
   unsigned char element[8];
-  if (offload_lua_to_number(L, 3, &number)) offload_lua_try(L, offload_lua_store(wanted.dtype, number, element));
+  if (offload_lua_to_number(L, 3, &number))
+    offload_lua_try(L, offload_lua_store(wanted.dtype, number, element));
   int array = push_shaped(L, &wanted);
   offload_lua_fill(L, array, 3);
   return result(L, array);
@@ -120,16 +129,21 @@ static int create_range(lua_State *L) {
   unsigned char element[8];
   /* Of the last two values one is odd, and rounding shows there first. */
   for (int64_t i = count > 2 ? count - 2 : 0; i < count; i++)
-    offload_lua_try(L, offload_lua_store(wanted.dtype, (offload_number){OFFLOAD_INTEGER, .integer = i}, element));
-  int array = push_array(L, &wanted, &(offload_shape){1, {count}}), written = offload_lua_begin_writing(L, array);
+    offload_lua_try(L, offload_lua_store(wanted.dtype,
+                                         (offload_number){OFFLOAD_INTEGER, .integer = i}, element));
+  int array = push_array(L, &wanted, &(offload_shape){1, {count}}),
+      written = offload_lua_begin_writing(L, array);
   uint64_t size = offload_type_size(wanted.dtype.type);
   char *bytes = offload_lua_buffer(L, (size_t)(count < piece ? count : piece) * size);
   const offload_array *target = offload_lua_check(L, written, &offload_lua_array);
   for (int64_t first = 0; first < count; first += piece) {
     int64_t length = count - first < piece ? count - first : piece;
     for (int64_t i = 0; i < length; i++)
-      offload_store_number(target->type, (offload_number){OFFLOAD_INTEGER, .integer = first + i}, bytes + (uint64_t)i * size);
-    offload_lua_try(L, offload_upload((offload_span){&target->block->memory, (uint64_t)first * size, (uint64_t)length * size}, bytes));
+      offload_store_number(target->type, (offload_number){OFFLOAD_INTEGER, .integer = first + i},
+                           bytes + (uint64_t)i * size);
+    offload_lua_try(L, offload_upload((offload_span){&target->block->memory, (uint64_t)first * size,
+                                                     (uint64_t)length * size},
+                                      bytes));
   }
   offload_lua_end_writing(L, array, written);
   return result(L, array);
@@ -140,7 +154,8 @@ static int create_copy(lua_State *L, request wanted, int source) {
   lua_pushvalue(L, source);
   const offload_array *original = offload_lua_check_array(L, -1, OFFLOAD_READ);
   if (!wanted.dtype.by_default && wanted.dtype.type != original->type)
-    offload_lua_error(L, "a copy of %s keeps its type; convert it to %s with astype", offload_array_text(original).text, offload_type_names[wanted.dtype.type]);
+    offload_lua_error(L, "a copy of %s keeps its type; convert it to %s with astype",
+                      offload_array_text(original).text, offload_type_names[wanted.dtype.type]);
   wanted.dtype.type = original->type;
   offload_shape shape = offload_array_shape(original);
   int array = push_array(L, &wanted, &shape);
@@ -151,19 +166,25 @@ static int create_copy(lua_State *L, request wanted, int source) {
 static int create_from_data(lua_State *L) {
   request wanted = read_request(L, 3);
   int type = lua_type(L, 2);
-  if (type == LUA_TUSERDATA || luaL_getmetafield(L, 2, "__offload_value") != LUA_TNIL) return create_copy(L, wanted, 2);
+  if (type == LUA_TUSERDATA || luaL_getmetafield(L, 2, "__offload_value") != LUA_TNIL)
+    return create_copy(L, wanted, 2);
   offload_shape shape = {.rank = 1};
   const void *bytes;
   if (type == LUA_TSTRING) {
     size_t length, size = offload_type_size(wanted.dtype.type);
     bytes = lua_tolstring(L, 2, &length);
-    if (length % size) offload_lua_error(L, "a string of %zu bytes is no whole number of %s elements", length, offload_type_names[wanted.dtype.type]);
+    if (length % size)
+      offload_lua_error(L, "a string of %zu bytes is no whole number of %s elements", length,
+                        offload_type_names[wanted.dtype.type]);
     shape.sizes[0] = (int64_t)(length / size);
   } else if (type == LUA_TTABLE || type == LUA_TNUMBER || type == LUA_TBOOLEAN) {
-    if (offload_lua_measure_table(L, 2, &shape) == LUA_TBOOLEAN && wanted.dtype.by_default) wanted.dtype = (offload_lua_dtype){OFFLOAD_BOOL, false};
+    if (offload_lua_measure_table(L, 2, &shape) == LUA_TBOOLEAN && wanted.dtype.by_default)
+      wanted.dtype = (offload_lua_dtype){OFFLOAD_BOOL, false};
     bytes = offload_lua_pack_table(L, 2, wanted.dtype, &shape);
   } else {
-    offload_lua_error(L, "an array is made from a table, a string of bytes or another array, got %s", offload_lua_kind_of(L, 2));
+    offload_lua_error(L,
+                      "an array is made from a table, a string of bytes or another array, got %s",
+                      offload_lua_kind_of(L, 2));
   }
   int array = push_array(L, &wanted, &shape);
   offload_lua_write_bytes(L, array, bytes);
@@ -175,7 +196,8 @@ static int clone(lua_State *L) {
   lua_pushvalue(L, 1);
   const offload_array *original = offload_lua_check_array(L, -1, OFFLOAD_READ);
   request wanted = {.device = original->device, .dtype.by_default = true};
-  if (original->block->memory.origin == OFFLOAD_ALLOCATED) wanted.kind = original->block->memory.kind;
+  if (original->block->memory.origin == OFFLOAD_ALLOCATED)
+    wanted.kind = original->block->memory.kind;
   read_options(L, 2, &wanted);
   return create_copy(L, wanted, 1);
 }
@@ -187,7 +209,10 @@ static int move_to(lua_State *L) {
 }
 
 void offload_lua_open_create(lua_State *L) {
-  static const luaL_Reg constructors[] = {{"array", create_from_data}, {"empty", create_empty}, {"zeros", create_zeros}, {"full", create_full}, {"arange", create_range}, {0}};
+  static const luaL_Reg constructors[] = {{"array", create_from_data}, {"empty", create_empty},
+                                          {"zeros", create_zeros},     {"full", create_full},
+                                          {"arange", create_range},    {0}};
   offload_lua_add_methods(L, &offload_lua_device, constructors);
-  offload_lua_add_methods(L, &offload_lua_array, (const luaL_Reg[]){{"clone", clone}, {"to", move_to}, {0}});
+  offload_lua_add_methods(L, &offload_lua_array,
+                          (const luaL_Reg[]){{"clone", clone}, {"to", move_to}, {0}});
 }

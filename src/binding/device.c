@@ -6,10 +6,20 @@
 
 static const char devices_key;
 
-static const char *const feature_names[] = {"f64", "f16", "atomics64", "shared_memory", "ipc", "globals", "host_calls", "native_graphs", "native_loops", "spirv", NULL};
+static const char *const feature_names[] = {
+    "f64",        "f16",           "atomics64",    "shared_memory", "ipc", "globals",
+    "host_calls", "native_graphs", "native_loops", "spirv",         NULL};
 
 static bool has_feature(const offload_device *device, size_t position) {
-  static const uint32_t bits[] = {OFFLOAD_FEATURE_F64, OFFLOAD_FEATURE_F16, OFFLOAD_FEATURE_ATOMICS_64, OFFLOAD_FEATURE_SHARED_MEMORY, OFFLOAD_FEATURE_IPC_MEMORY | OFFLOAD_FEATURE_IPC_EVENTS, OFFLOAD_FEATURE_GLOBALS, OFFLOAD_FEATURE_HOST_CALLS, OFFLOAD_FEATURE_NATIVE_GRAPHS, OFFLOAD_FEATURE_GRAPH_CONTROL};
+  static const uint32_t bits[] = {OFFLOAD_FEATURE_F64,
+                                  OFFLOAD_FEATURE_F16,
+                                  OFFLOAD_FEATURE_ATOMICS_64,
+                                  OFFLOAD_FEATURE_SHARED_MEMORY,
+                                  OFFLOAD_FEATURE_IPC_MEMORY | OFFLOAD_FEATURE_IPC_EVENTS,
+                                  OFFLOAD_FEATURE_GLOBALS,
+                                  OFFLOAD_FEATURE_HOST_CALLS,
+                                  OFFLOAD_FEATURE_NATIVE_GRAPHS,
+                                  OFFLOAD_FEATURE_GRAPH_CONTROL};
   if (position < OFFLOAD_LENGTH(bits)) return offload_device_has(device, bits[position]);
   /* offload-cc translates SPIR-V for every target that it has. */
   return device->info->target[0] || device->info->formats & 1U << OFFLOAD_SPIRV;
@@ -40,14 +50,16 @@ static const char *optional_selector(lua_State *L) {
 
 static int first_device(lua_State *L) {
   offload_device *device;
-  offload_lua_try(L, offload_select_first(offload_lua_get_state(L)->runtime, optional_selector(L), &device));
+  offload_lua_try(
+      L, offload_select_first(offload_lua_get_state(L)->runtime, optional_selector(L), &device));
   offload_lua_push_device(L, device);
   return 1;
 }
 
 static int list_devices(lua_State *L) {
   offload_device_list found;
-  offload_lua_try(L, offload_select_all(offload_lua_get_state(L)->runtime, optional_selector(L), &found));
+  offload_lua_try(
+      L, offload_select_all(offload_lua_get_state(L)->runtime, optional_selector(L), &found));
   lua_createtable(L, (int)found.count, 0);
   for (size_t i = 0; i < found.count; i++) {
     offload_lua_push_device(L, found.items[i]);
@@ -68,11 +80,16 @@ void offload_lua_set_count(lua_State *L, const char *key, uint64_t count) {
 
 static bool device_field(lua_State *L, void *object, const char *key) {
   const offload_device *device = object;
-  if (strcmp(key, "id") == 0) lua_pushstring(L, device->id);
-  else if (strcmp(key, "name") == 0) lua_pushstring(L, device->info->name);
-  else if (strcmp(key, "backend") == 0) lua_pushstring(L, device->plugin->name);
-  else if (strcmp(key, "type") == 0) lua_pushstring(L, offload_device_type_name(device->info->type));
-  else return false;
+  if (strcmp(key, "id") == 0)
+    lua_pushstring(L, device->id);
+  else if (strcmp(key, "name") == 0)
+    lua_pushstring(L, device->info->name);
+  else if (strcmp(key, "backend") == 0)
+    lua_pushstring(L, device->plugin->name);
+  else if (strcmp(key, "type") == 0)
+    lua_pushstring(L, offload_device_type_name(device->info->type));
+  else
+    return false;
   return true;
 }
 
@@ -110,7 +127,8 @@ static int device_info(lua_State *L) {
 
 static int device_has(lua_State *L) {
   const offload_device *device = offload_lua_check(L, 1, &offload_lua_device);
-  lua_pushboolean(L, has_feature(device, (size_t)offload_lua_check_choice(L, 2, "the feature", feature_names)));
+  lua_pushboolean(
+      L, has_feature(device, (size_t)offload_lua_check_choice(L, 2, "the feature", feature_names)));
   return 1;
 }
 
@@ -129,7 +147,8 @@ static int device_trim(lua_State *L) {
 }
 
 static int device_counters(lua_State *L) {
-  offload_traffic traffic = ((offload_device *)offload_lua_check(L, 1, &offload_lua_device))->traffic;
+  offload_traffic traffic =
+      ((offload_device *)offload_lua_check(L, 1, &offload_lua_device))->traffic;
   lua_createtable(L, 0, 5);
   offload_lua_set_count(L, "launches", traffic.launches);
   offload_lua_set_count(L, "uploads", traffic.uploads);
@@ -141,12 +160,18 @@ static int device_counters(lua_State *L) {
 
 static void describe_device(void *object, char *text, size_t size) {
   const offload_device *device = object;
-  snprintf(text, size, "%s (%s, %s)", device->id, device->info->name, offload_device_type_name(device->info->type));
+  snprintf(text, size, "%s (%s, %s)", device->id, device->info->name,
+           offload_device_type_name(device->info->type));
 }
 
 const offload_lua_type offload_lua_device = {
     .name = "device",
-    .methods = (const luaL_Reg[]){{"info", device_info}, {"has", device_has}, {"memory", device_memory}, {"trim", device_trim}, {"counters", device_counters}, {0}},
+    .methods = (const luaL_Reg[]){{"info", device_info},
+                                  {"has", device_has},
+                                  {"memory", device_memory},
+                                  {"trim", device_trim},
+                                  {"counters", device_counters},
+                                  {0}},
     .field = device_field,
     .describe = describe_device,
 };
@@ -155,5 +180,6 @@ void offload_lua_open_device(lua_State *L) {
   lua_newtable(L);
   lua_rawsetp(L, LUA_REGISTRYINDEX, &devices_key);
   offload_lua_define_type(L, &offload_lua_device);
-  offload_lua_add_public(L, (const luaL_Reg[]){{"device", first_device}, {"devices", list_devices}, {0}});
+  offload_lua_add_public(
+      L, (const luaL_Reg[]){{"device", first_device}, {"devices", list_devices}, {0}});
 }

@@ -34,8 +34,10 @@ static int record_event(lua_State *L) {
   offload_device *device = offload_lua_check_queue(L, 1)->device;
   if (lua_isnil(L, 2)) push_event(L, device, OFFLOAD_EVENT_TIMED);
   /* Whoever waits for it may write shared memory that an expression still has to read. */
-  if (check_event(L, -1, "record")->flags & OFFLOAD_EVENT_EXPORTABLE) offload_lua_before_write(L, offload_lua_get_state(L), NULL);
-  offload_lua_try(L, offload_event_record(check_event(L, -1, "record"), offload_lua_check_queue(L, 1)));
+  if (check_event(L, -1, "record")->flags & OFFLOAD_EVENT_EXPORTABLE)
+    offload_lua_before_write(L, offload_lua_get_state(L), NULL);
+  offload_lua_try(
+      L, offload_event_record(check_event(L, -1, "record"), offload_lua_check_queue(L, 1)));
   return 1;
 }
 
@@ -45,18 +47,22 @@ static uint64_t optional_count(lua_State *L, int index) {
 }
 
 /* Record 0 is the start, which has always been reached. */
-static bool names_start(lua_State *L, int index) { return !lua_isnoneornil(L, index) && optional_count(L, index) == 0; }
+static bool names_start(lua_State *L, int index) {
+  return !lua_isnoneornil(L, index) && optional_count(L, index) == 0;
+}
 
 static int queue_wait(lua_State *L) {
   offload_queue *queue = offload_lua_check_queue(L, 1);
   offload_event *event = check_event(L, 2, "wait");
-  if (!names_start(L, 3)) offload_lua_try(L, offload_event_precede(event, optional_count(L, 3), queue));
+  if (!names_start(L, 3))
+    offload_lua_try(L, offload_event_precede(event, optional_count(L, 3), queue));
   return 0;
 }
 
 static bool has_completed(lua_State *L, uint64_t count, uint64_t nanoseconds) {
   bool done;
-  offload_lua_try(L, offload_event_wait(check_event(L, 1, "waiting for an event"), count, nanoseconds, &done));
+  offload_lua_try(
+      L, offload_event_wait(check_event(L, 1, "waiting for an event"), count, nanoseconds, &done));
   return done;
 }
 
@@ -81,7 +87,8 @@ static int event_wait(lua_State *L) {
 static int resume_await(lua_State *L, int status, lua_KContext context) {
   (void)status;
   lua_settop(L, 2);
-  if (has_completed(L, (uint64_t)lua_tointeger(L, 2), lua_isyieldable(L) ? 0 : OFFLOAD_FOREVER)) return 0;
+  if (has_completed(L, (uint64_t)lua_tointeger(L, 2), lua_isyieldable(L) ? 0 : OFFLOAD_FOREVER))
+    return 0;
   lua_pushvalue(L, 1);
   return lua_yieldk(L, 1, context, resume_await);
 }
@@ -111,22 +118,31 @@ static int event_since(lua_State *L) {
 
 static bool event_field(lua_State *L, void *object, const char *key) {
   const offload_event *event = object;
-  if (strcmp(key, "count") == 0) lua_pushinteger(L, (lua_Integer)offload_event_count(event));
-  else if (strcmp(key, "device") == 0) offload_lua_push_device(L, event->resource.device);
-  else return false;
+  if (strcmp(key, "count") == 0)
+    lua_pushinteger(L, (lua_Integer)offload_event_count(event));
+  else if (strcmp(key, "device") == 0)
+    offload_lua_push_device(L, event->resource.device);
+  else
+    return false;
   return true;
 }
 
 static void describe_event(void *object, char *text, size_t size) {
   const offload_event *event = object;
   uint64_t count = offload_event_count(event);
-  snprintf(text, size, "event on %s, %" PRIu64 " record%s", event->resource.device->id, count, count == 1 ? "" : "s");
+  snprintf(text, size, "event on %s, %" PRIu64 " record%s", event->resource.device->id, count,
+           count == 1 ? "" : "s");
 }
 
 const offload_lua_type offload_lua_event = {
     .name = "event",
     .closable = true,
-    .methods = (const luaL_Reg[]){{"ready", event_ready}, {"wait", event_wait}, {"await", event_await}, {"descriptor", event_descriptor}, {"since", event_since}, {0}},
+    .methods = (const luaL_Reg[]){{"ready", event_ready},
+                                  {"wait", event_wait},
+                                  {"await", event_await},
+                                  {"descriptor", event_descriptor},
+                                  {"since", event_since},
+                                  {0}},
     .field = event_field,
     .describe = describe_event,
 };

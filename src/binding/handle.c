@@ -48,13 +48,17 @@ void offload_lua_refuse(lua_State *L, int index, const offload_lua_type *type) {
   const char *article = strchr("aeiou", type->name[0]) ? "an" : "a";
   if (!offload_lua_test(L, index, type)) {
     bool method = index == 1;
-    offload_lua_error(L, "expected %s %s, got %s%s", article, type->name, offload_lua_kind_of(L, index), method ? " (methods are called with ':')" : "");
+    offload_lua_error(L, "expected %s %s, got %s%s", article, type->name,
+                      offload_lua_kind_of(L, index),
+                      method ? " (methods are called with ':')" : "");
   }
   offload_lua_get_state(L);
   offload_lua_error(L, "the %s is closed", type->name);
 }
 
-static const offload_lua_type *own_type(lua_State *L) { return lua_touserdata(L, lua_upvalueindex(1)); }
+static const offload_lua_type *own_type(lua_State *L) {
+  return lua_touserdata(L, lua_upvalueindex(1));
+}
 
 static int collect(lua_State *L) {
   offload_handle *handle = offload_lua_test(L, 1, own_type(L));
@@ -113,7 +117,8 @@ void offload_lua_add_methods(lua_State *L, const offload_lua_type *type, const l
 }
 
 /* Sets functions in the table at `table`, with the type and its methods as upvalues. */
-static void set_closures(lua_State *L, const offload_lua_type *type, int table, const luaL_Reg *functions) {
+static void set_closures(lua_State *L, const offload_lua_type *type, int table,
+                         const luaL_Reg *functions) {
   lua_pushvalue(L, table);
   lua_pushlightuserdata(L, (void *)type);
   push_entry(L, "methods", type->name);
@@ -129,7 +134,9 @@ void offload_lua_define_type(lua_State *L, const offload_lua_type *type) {
   lua_pushvalue(L, -1);
   lua_setfield(L, metatable, "__name");
   lua_setfield(L, metatable, "__metatable");
-  set_closures(L, type, metatable, (const luaL_Reg[]){{"__gc", collect}, {"__index", index_handle}, {"__tostring", describe}, {0}});
+  set_closures(L, type, metatable,
+               (const luaL_Reg[]){
+                   {"__gc", collect}, {"__index", index_handle}, {"__tostring", describe}, {0}});
   if (type->closable) {
     set_closures(L, type, metatable, (const luaL_Reg[]){{"__close", close_method}, {0}});
     set_closures(L, type, methods, (const luaL_Reg[]){{"close", close_method}, {0}});

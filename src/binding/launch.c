@@ -4,7 +4,8 @@
 
 #include "binding/values.h"
 
-/* Turns params and expressions into their values, and warns the watchers of what the kernel writes. */
+/* Turns params and expressions into their values, and warns the watchers of what the kernel writes.
+ */
 static void settle_arguments(lua_State *L, offload_lua_state *state, int kernel_index) {
   int top = lua_gettop(L), first = kernel_index + 2;
   for (int i = kernel_index + 1; i <= top; i++) offload_lua_resolve(L, i);
@@ -12,7 +13,8 @@ static void settle_arguments(lua_State *L, offload_lua_state *state, int kernel_
     const offload_kernel *kernel = offload_lua_check(L, kernel_index, &offload_lua_kernel);
     const offload_signature *signature = kernel->signature;
     const offload_handle *handle = offload_lua_test(L, i, &offload_lua_array);
-    if (handle && handle->object && (uint32_t)(i - first) < signature->parameter_count && signature->parameters[i - first].access & OFFLOAD_WRITE)
+    if (handle && handle->object && (uint32_t)(i - first) < signature->parameter_count &&
+        signature->parameters[i - first].access & OFFLOAD_WRITE)
       offload_lua_before_write(L, state, ((offload_array *)handle->object)->block);
   }
 }
@@ -22,7 +24,8 @@ static bool try_launch(lua_State *L, offload_lua_state *state, int kernel_index,
   offload_kernel *kernel = offload_lua_check(L, kernel_index, &offload_lua_kernel);
   offload_queue *queue = kernel_index > 1 ? offload_lua_check_queue(L, 1) : kernel->device->queue;
   if (queue->device != kernel->device)
-    offload_lua_error(L, "kernel '%s' is on device %s, but the queue is on %s", kernel->signature->name, kernel->device->id, queue->device->id);
+    offload_lua_error(L, "kernel '%s' is on device %s, but the queue is on %s",
+                      kernel->signature->name, kernel->device->id, queue->device->id);
   offload_value value;
   offload_lua_to_value(L, kernel_index + 1, &value);
   if (!settled && value.kind == OFFLOAD_VALUE_OTHER) return false;
@@ -84,7 +87,8 @@ static void describe_scratch(void *object, char *text, size_t size) {
   snprintf(text, size, "scratch of %" PRIu64 " bytes", ((offload_scratch *)object)->bytes);
 }
 
-const offload_lua_type offload_lua_scratch = {.name = "scratch", .field = scratch_field, .describe = describe_scratch};
+const offload_lua_type offload_lua_scratch = {
+    .name = "scratch", .field = scratch_field, .describe = describe_scratch};
 
 void offload_lua_open_launch(lua_State *L) {
   static const luaL_Reg methods[] = {{"launch", launch_on_queue}, {0}};

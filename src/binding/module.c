@@ -4,7 +4,11 @@
 #include "binding/binding.h"
 #include "core/system.h"
 
-#define PARTS(X) X(device) X(queue) X(event) X(array) X(create) X(contents) X(launch) X(program) X(kernel) X(serve) X(graph) X(node) X(param) X(choice) X(cache) X(share) X(mapping) X(file) X(prompt) X(layout) X(record) X(profile) X(npy) X(png) X(embed)
+#define PARTS(X)                                                                                   \
+  X(device)                                                                                        \
+  X(queue) X(event) X(array) X(create) X(contents) X(launch) X(program) X(kernel) X(serve)         \
+      X(graph) X(node) X(param) X(choice) X(cache) X(share) X(mapping) X(file) X(prompt) X(layout) \
+          X(record) X(profile) X(npy) X(png) X(embed)
 #define DECLARE(part) __attribute__((weak)) void offload_lua_open_##part(lua_State *L);
 #define NAME(part) offload_lua_open_##part,
 PARTS(DECLARE)
@@ -28,10 +32,12 @@ offload_lua_state *offload_lua_get_state(lua_State *L) {
 }
 
 void offload_lua_check_allowed(lua_State *L, uint32_t what, const char *action) {
-  if (offload_lua_get_state(L)->forbidden & what) offload_lua_error(L, "%s is not allowed: the application has restricted this script", action);
+  if (offload_lua_get_state(L)->forbidden & what)
+    offload_lua_error(L, "%s is not allowed: the application has restricted this script", action);
 }
 
-void offload_lua_check_not_capturing(lua_State *L, const offload_lua_state *state, const char *action) {
+void offload_lua_check_not_capturing(lua_State *L, const offload_lua_state *state,
+                                     const char *action) {
   if (state->capture) offload_lua_error(L, "%s is not allowed while a graph is captured", action);
 }
 
@@ -96,7 +102,9 @@ static int locate_layer(lua_State *L) {
   lua_Debug frame;
   if (!lua_getstack(L, 1, &frame) || !lua_getinfo(L, "S", &frame)) return 0;
   const char *slash = strrchr(frame.source, '/');
-  if (slash) snprintf(state->layer, sizeof state->layer, "%.*s", (int)(slash - frame.source) + 1, frame.source);
+  if (slash)
+    snprintf(state->layer, sizeof state->layer, "%.*s", (int)(slash - frame.source) + 1,
+             frame.source);
   return 0;
 }
 
@@ -121,11 +129,14 @@ static int read_clock(lua_State *L) {
 }
 
 static int set_limit(lua_State *L) {
-  if (!lua_istable(L, 1)) offload_lua_error(L, "expected a table such as { memory = bytes }, got %s", offload_lua_kind_of(L, 1));
+  if (!lua_istable(L, 1))
+    offload_lua_error(L, "expected a table such as { memory = bytes }, got %s",
+                      offload_lua_kind_of(L, 1));
   offload_lua_check_options(L, 1, (const char *const[]){"memory", NULL});
   int type = offload_lua_option(L, 1, "memory");
   uint64_t bytes = UINT64_MAX;
-  bool lifted = type == LUA_TNIL || (type == LUA_TBOOLEAN && !lua_toboolean(L, -1)) || (type == LUA_TNUMBER && lua_tonumber(L, -1) >= 0x1p63);
+  bool lifted = type == LUA_TNIL || (type == LUA_TBOOLEAN && !lua_toboolean(L, -1)) ||
+                (type == LUA_TNUMBER && lua_tonumber(L, -1) >= 0x1p63);
   if (!lifted) bytes = offload_lua_check_size(L, -1, "the memory limit");
   offload_lua_state *state = offload_lua_get_state(L);
   state->runtime->memory_limit = bytes < state->memory_ceiling ? bytes : state->memory_ceiling;
@@ -140,7 +151,9 @@ int luaopen_offload_core(lua_State *L) {
   open_state(L);
   lua_newtable(L);
   lua_rawsetp(L, LUA_REGISTRYINDEX, &core_key);
-  offload_lua_add_private(L, (const luaL_Reg[]){{"locate_layer", locate_layer}, {"fail", fail}, {"live", count_live}, {0}});
+  offload_lua_add_private(
+      L, (const luaL_Reg[]){
+             {"locate_layer", locate_layer}, {"fail", fail}, {"live", count_live}, {0}});
   offload_lua_add_public(L, (const luaL_Reg[]){{"clock", read_clock}, {"limit", set_limit}, {0}});
   for (size_t i = 0; i < OFFLOAD_LENGTH(parts); i++)
     if (parts[i]) parts[i](L);

@@ -4,7 +4,8 @@
 #include "binding/values.h"
 
 offload_queue *offload_lua_check_queue(lua_State *L, int index) {
-  if (offload_lua_test(L, index, &offload_lua_device)) return offload_lua_check_device(L, index)->queue;
+  if (offload_lua_test(L, index, &offload_lua_device))
+    return offload_lua_check_device(L, index)->queue;
   return offload_lua_check(L, index, &offload_lua_queue);
 }
 
@@ -48,5 +49,6 @@ const offload_lua_type offload_lua_queue = {
 
 void offload_lua_open_queue(lua_State *L) {
   offload_lua_define_type(L, &offload_lua_queue);
-  offload_lua_add_methods(L, &offload_lua_device, (const luaL_Reg[]){{"queue", create_queue}, {"sync", sync_queue}, {0}});
+  offload_lua_add_methods(L, &offload_lua_device,
+                          (const luaL_Reg[]){{"queue", create_queue}, {"sync", sync_queue}, {0}});
 }

@@ -6,16 +6,22 @@
 offload_status offload_lua_store(offload_lua_dtype dtype, offload_number number, void *to) {
   OFFLOAD_TRY(offload_store_number(dtype.type, number, to));
   int64_t held;
-  if (!dtype.by_default || number.kind != OFFLOAD_INTEGER || (offload_exact_integer(offload_load_number(dtype.type, to), &held) && held == number.integer))
+  if (!dtype.by_default || number.kind != OFFLOAD_INTEGER ||
+      (offload_exact_integer(offload_load_number(dtype.type, to), &held) && held == number.integer))
     return OFFLOAD_OK;
-  return offload_fail(OFFLOAD_INVALID, "the default dtype f32 cannot hold the integer %" PRId64 "; name a dtype, such as \"i64\" or \"f64\"", number.integer);
+  return offload_fail(OFFLOAD_INVALID,
+                      "the default dtype f32 cannot hold the integer %" PRId64
+                      "; name a dtype, such as \"i64\" or \"f64\"",
+                      number.integer);
 }
 
 int offload_lua_measure_table(lua_State *L, int index, offload_shape *shape) {
   shape->rank = 0;
   lua_pushvalue(L, index);
   while (lua_istable(L, -1)) {
-    if (shape->rank == OFFLOAD_MAX_RANK) offload_lua_error(L, "the table is nested too deep: an array has at most %d dimensions", OFFLOAD_MAX_RANK);
+    if (shape->rank == OFFLOAD_MAX_RANK)
+      offload_lua_error(L, "the table is nested too deep: an array has at most %d dimensions",
+                        OFFLOAD_MAX_RANK);
     shape->sizes[shape->rank++] = (int64_t)lua_rawlen(L, -1);
     lua_rawgeti(L, -1, 1);
     lua_remove(L, -2);
@@ -34,7 +40,8 @@ typedef struct packing {
 
 static _Noreturn void raise_at(lua_State *L, const packing *p, uint32_t depth) {
   char place[OFFLOAD_MAX_RANK * 24] = "";
-  for (uint32_t i = 0; i < depth; i++) snprintf(place + strlen(place), sizeof place - strlen(place), "[%" PRId64 "]", p->path[i]);
+  for (uint32_t i = 0; i < depth; i++)
+    snprintf(place + strlen(place), sizeof place - strlen(place), "[%" PRId64 "]", p->path[i]);
   offload_lua_error(L, "data%s: %s", place, offload_error_message());
 }
 
@@ -45,8 +52,10 @@ static offload_status refuse_row(lua_State *L, int table, int64_t size) {
     length++;
   }
   for (; lua_next(L, table); lua_pop(L, 1)) keys += lua_isinteger(L, -2);
-  if (keys > length) return offload_fail(OFFLOAD_INVALID, "the table has a hole at index %" PRId64, length + 1);
-  return offload_fail(OFFLOAD_INVALID, "ragged row: expected %" PRId64 " elements, got %" PRId64, size, length);
+  if (keys > length)
+    return offload_fail(OFFLOAD_INVALID, "the table has a hole at index %" PRId64, length + 1);
+  return offload_fail(OFFLOAD_INVALID, "ragged row: expected %" PRId64 " elements, got %" PRId64,
+                      size, length);
 }
 
 /* Packs the value on top of the stack. A table's keys are walked, so none is missed. */
@@ -54,14 +63,17 @@ static void pack(lua_State *L, packing *p, uint32_t depth, unsigned char *to) {
   offload_number number;
   if (depth == p->shape->rank) {
     if (!offload_lua_to_number(L, -1, &number))
-      offload_fail(OFFLOAD_INVALID, "%sexpected a number, got %s", lua_istable(L, -1) ? "ragged row: " : "", offload_lua_kind_of(L, -1));
-    else if (offload_lua_store(p->dtype, number, to) == OFFLOAD_OK) return;
+      offload_fail(OFFLOAD_INVALID, "%sexpected a number, got %s",
+                   lua_istable(L, -1) ? "ragged row: " : "", offload_lua_kind_of(L, -1));
+    else if (offload_lua_store(p->dtype, number, to) == OFFLOAD_OK)
+      return;
     raise_at(L, p, depth);
   }
   int table = lua_gettop(L);
   int64_t size = p->shape->sizes[depth], count = 0;
   if (!lua_istable(L, table)) {
-    offload_fail(OFFLOAD_INVALID, "ragged row: expected a table of %" PRId64 " elements, got %s", size, offload_lua_kind_of(L, table));
+    offload_fail(OFFLOAD_INVALID, "ragged row: expected a table of %" PRId64 " elements, got %s",
+                 size, offload_lua_kind_of(L, table));
     raise_at(L, p, depth);
   }
   size_t step = (size_t)p->axes[depth].stride * offload_type_size(p->dtype.type);
@@ -70,8 +82,12 @@ static void pack(lua_State *L, packing *p, uint32_t depth, unsigned char *to) {
     int64_t key = lua_isinteger(L, -2) ? lua_tointeger(L, -2) : 0;
     if (key < 1) {
       /* table.pack's count is no element. */
-      if (lua_type(L, -2) == LUA_TSTRING && strcmp(lua_tostring(L, -2), "n") == 0 && lua_tointeger(L, -1) == size) continue;
-      offload_fail(OFFLOAD_INVALID, "expected a list with keys from 1, but the table has the key %s", luaL_tolstring(L, -2, NULL));
+      if (lua_type(L, -2) == LUA_TSTRING && strcmp(lua_tostring(L, -2), "n") == 0 &&
+          lua_tointeger(L, -1) == size)
+        continue;
+      offload_fail(OFFLOAD_INVALID,
+                   "expected a list with keys from 1, but the table has the key %s",
+                   luaL_tolstring(L, -2, NULL));
       raise_at(L, p, depth);
     }
     fits = key <= size;
@@ -84,7 +100,8 @@ static void pack(lua_State *L, packing *p, uint32_t depth, unsigned char *to) {
   raise_at(L, p, depth);
 }
 
-void *offload_lua_pack_table(lua_State *L, int index, offload_lua_dtype dtype, const offload_shape *shape) {
+void *offload_lua_pack_table(lua_State *L, int index, offload_lua_dtype dtype,
+                             const offload_shape *shape) {
   index = lua_absindex(L, index);
   uint64_t bytes;
   offload_lua_try(L, offload_shape_bytes(shape, dtype.type, &bytes));
@@ -98,7 +115,8 @@ void *offload_lua_pack_table(lua_State *L, int index, offload_lua_dtype dtype, c
   return buffer;
 }
 
-static const char *push_rows(lua_State *L, const char *bytes, offload_type type, const offload_shape *shape, uint32_t depth) {
+static const char *push_rows(lua_State *L, const char *bytes, offload_type type,
+                             const offload_shape *shape, uint32_t depth) {
   if (depth == shape->rank) {
     offload_lua_push_number(L, offload_load_number(type, bytes));
     return bytes + offload_type_size(type);
@@ -111,13 +129,16 @@ static const char *push_rows(lua_State *L, const char *bytes, offload_type type,
   return bytes;
 }
 
-void offload_lua_push_table(lua_State *L, const void *bytes, offload_type type, const offload_shape *shape) {
+void offload_lua_push_table(lua_State *L, const void *bytes, offload_type type,
+                            const offload_shape *shape) {
   /* Even an empty array may have very many rows. */
   const int64_t most = 1 << 28;
   int64_t entries = 1;
   for (uint32_t i = 0; i < shape->rank && entries; i++) {
     entries *= shape->sizes[i];
-    if (entries > most) offload_lua_error(L, "the array is too large for a table: the limit is %" PRId64 " entries", most);
+    if (entries > most)
+      offload_lua_error(L, "the array is too large for a table: the limit is %" PRId64 " entries",
+                        most);
   }
   luaL_checkstack(L, OFFLOAD_MAX_RANK + 2, NULL);
   push_rows(L, bytes, type, shape, 0);

@@ -15,9 +15,11 @@ offload_status offload_lua_store(offload_lua_dtype dtype, offload_number number,
 int offload_lua_measure_table(lua_State *L, int index, offload_shape *shape);
 
 /* Pushes a buffer with the elements of a table of this shape, or of a number. */
-void *offload_lua_pack_table(lua_State *L, int index, offload_lua_dtype dtype, const offload_shape *shape);
+void *offload_lua_pack_table(lua_State *L, int index, offload_lua_dtype dtype,
+                             const offload_shape *shape);
 
 /* With no dimensions it pushes a number. */
-void offload_lua_push_table(lua_State *L, const void *bytes, offload_type type, const offload_shape *shape);
+void offload_lua_push_table(lua_State *L, const void *bytes, offload_type type,
+                            const offload_shape *shape);
 
 #endif

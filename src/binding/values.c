@@ -3,17 +3,24 @@
 
 bool offload_lua_to_number(lua_State *L, int index, offload_number *number) {
   int type = lua_type(L, index);
-  if (type == LUA_TBOOLEAN) *number = (offload_number){OFFLOAD_TRUTH, .integer = lua_toboolean(L, index)};
-  else if (type != LUA_TNUMBER) return false;
-  else if (lua_isinteger(L, index)) *number = (offload_number){OFFLOAD_INTEGER, .integer = lua_tointeger(L, index)};
-  else *number = (offload_number){OFFLOAD_REAL, .real = lua_tonumber(L, index)};
+  if (type == LUA_TBOOLEAN)
+    *number = (offload_number){OFFLOAD_TRUTH, .integer = lua_toboolean(L, index)};
+  else if (type != LUA_TNUMBER)
+    return false;
+  else if (lua_isinteger(L, index))
+    *number = (offload_number){OFFLOAD_INTEGER, .integer = lua_tointeger(L, index)};
+  else
+    *number = (offload_number){OFFLOAD_REAL, .real = lua_tonumber(L, index)};
   return true;
 }
 
 void offload_lua_push_number(lua_State *L, offload_number number) {
-  if (number.kind == OFFLOAD_REAL) lua_pushnumber(L, number.real);
-  else if (number.kind == OFFLOAD_INTEGER) lua_pushinteger(L, number.integer);
-  else lua_pushboolean(L, (int)number.integer);
+  if (number.kind == OFFLOAD_REAL)
+    lua_pushnumber(L, number.real);
+  else if (number.kind == OFFLOAD_INTEGER)
+    lua_pushinteger(L, number.integer);
+  else
+    lua_pushboolean(L, (int)number.integer);
 }
 
 offload_type offload_lua_check_type(lua_State *L, int index) {
@@ -21,11 +28,13 @@ offload_type offload_lua_check_type(lua_State *L, int index) {
 }
 
 uint32_t offload_lua_check_integers(lua_State *L, int index, const char *what, int64_t *items) {
-  if (!lua_istable(L, index)) offload_lua_error(L, "expected a list of integers, got %s", offload_lua_kind_of(L, index));
+  if (!lua_istable(L, index))
+    offload_lua_error(L, "expected a list of integers, got %s", offload_lua_kind_of(L, index));
   index = lua_absindex(L, index);
   uint32_t count = 0;
   for (lua_pushnil(L); lua_next(L, index); lua_pop(L, 1))
-    if (++count > OFFLOAD_MAX_RANK) offload_lua_error(L, "an array has at most %d dimensions", OFFLOAD_MAX_RANK);
+    if (++count > OFFLOAD_MAX_RANK)
+      offload_lua_error(L, "an array has at most %d dimensions", OFFLOAD_MAX_RANK);
   for (uint32_t i = 0; i < count; i++) {
     lua_rawgeti(L, index, i + 1);
     items[i] = offload_lua_check_integer(L, -1, what);
@@ -42,14 +51,16 @@ void offload_lua_check_shape(lua_State *L, int index, offload_shape *shape) {
   } else if (lua_istable(L, index)) {
     shape->rank = offload_lua_check_integers(L, index, what, shape->sizes);
   } else {
-    offload_lua_error(L, "a shape is a number or a list of numbers, got %s", offload_lua_kind_of(L, index));
+    offload_lua_error(L, "a shape is a number or a list of numbers, got %s",
+                      offload_lua_kind_of(L, index));
   }
 }
 
 /* Reads the pair on top of the stack into its place in a list. Returns its key, or 0. */
 static uint32_t read_item(lua_State *L, offload_number *items, lua_Integer most) {
   lua_Integer key = lua_isinteger(L, -2) ? lua_tointeger(L, -2) : 0;
-  return key >= 1 && key <= most && offload_lua_to_number(L, -1, &items[key - 1]) ? (uint32_t)key : 0;
+  return key >= 1 && key <= most && offload_lua_to_number(L, -1, &items[key - 1]) ? (uint32_t)key
+                                                                                  : 0;
 }
 
 /* The group is on top of the stack. Returns its length, or 0 if it is no group. */
@@ -139,7 +150,9 @@ void offload_lua_to_value(lua_State *L, int index, offload_value *value) {
 
 void offload_lua_resolve(lua_State *L, int index) {
   index = lua_absindex(L, index);
-  for (int depth = 0; !offload_lua_test(L, index, &offload_lua_array) && luaL_callmeta(L, index, "__offload_value"); depth++) {
+  for (int depth = 0; !offload_lua_test(L, index, &offload_lua_array) &&
+                      luaL_callmeta(L, index, "__offload_value");
+       depth++) {
     if (depth == 16) offload_lua_error(L, "a value stands for itself");
     lua_replace(L, index);
   }
@@ -150,8 +163,10 @@ void offload_lua_before_write(lua_State *L, offload_lua_state *state, offload_bl
   luaL_checkstack(L, 3, NULL);
   offload_lua_push_core(L);
   lua_getfield(L, -1, "before_write");
-  if (block) lua_pushlightuserdata(L, block);
-  else lua_pushnil(L);
+  if (block)
+    lua_pushlightuserdata(L, block);
+  else
+    lua_pushnil(L);
   lua_call(L, 1, 0);
   lua_pop(L, 1);
 }

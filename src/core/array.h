@@ -43,7 +43,8 @@ offload_status offload_shape_bytes(const offload_shape *shape, offload_type type
 void offload_dense_axes(const offload_shape *shape, offload_axis *axes);
 
 /* Bytes from the first element to the end of the last. Refuses bad strides and overflow. */
-offload_status offload_layout_extent(offload_type type, uint32_t rank, const offload_axis *axes, uint64_t *extent);
+offload_status offload_layout_extent(offload_type type, uint32_t rank, const offload_axis *axes,
+                                     uint64_t *extent);
 
 offload_shape offload_array_shape(const offload_array *array);
 

@@ -12,7 +12,8 @@ const char *offload_device_type_name(offload_device_type type) {
   return type == OFFLOAD_CPU ? "cpu" : type == OFFLOAD_GPU ? "gpu" : "accelerator";
 }
 
-offload_status offload_device_get(offload_runtime *runtime, offload_hardware *hardware, offload_device **device) {
+offload_status offload_device_get(offload_runtime *runtime, offload_hardware *hardware,
+                                  offload_device **device) {
   for (size_t i = 0; i < runtime->devices.count; i++) {
     if (runtime->devices.items[i]->hardware != hardware) continue;
     *device = runtime->devices.items[i];
@@ -30,7 +31,8 @@ offload_status offload_device_get(offload_runtime *runtime, offload_hardware *ha
   return OFFLOAD_OK;
 }
 
-offload_status offload_device_adopt(offload_runtime *runtime, const char *backend, const offload_native *native, offload_device **device) {
+offload_status offload_device_adopt(offload_runtime *runtime, const char *backend,
+                                    const offload_native *native, offload_device **device) {
   offload_driver *driver = offload_find_driver(backend, strlen(backend));
   if (!driver) return offload_fail(OFFLOAD_NOT_FOUND, "unknown back end '%s'", backend);
   offload_hardware *hardware;
@@ -55,9 +57,13 @@ offload_status offload_device_adopt(offload_runtime *runtime, const char *backen
 offload_status offload_device_prepare(offload_device *device) {
   switch (device->hardware->condition) {
   case OFFLOAD_LOST:
-    return offload_fail(OFFLOAD_DEVICE_LOST, "device %s is lost%s%s", device->id, device->loss[0] ? ": " : "", device->loss);
+    return offload_fail(OFFLOAD_DEVICE_LOST, "device %s is lost%s%s", device->id,
+                        device->loss[0] ? ": " : "", device->loss);
   case OFFLOAD_INHERITED:
-    return offload_fail(OFFLOAD_DEVICE_LOST, "device %s was in use before this process forked, and works only in the parent", device->id);
+    return offload_fail(
+        OFFLOAD_DEVICE_LOST,
+        "device %s was in use before this process forked, and works only in the parent",
+        device->id);
   default: break;
   }
   if (device->queue) return OFFLOAD_OK;
@@ -67,8 +73,10 @@ offload_status offload_device_prepare(offload_device *device) {
 }
 
 offload_status offload_device_failed(offload_device *device, offload_status status) {
-  if (status != OFFLOAD_DEVICE_LOST || device->hardware->condition != OFFLOAD_WORKING) return status;
-  for (size_t i = 0; i < device->queues.count; i++) offload_queue_blame(device->queues.items[i], status);
+  if (status != OFFLOAD_DEVICE_LOST || device->hardware->condition != OFFLOAD_WORKING)
+    return status;
+  for (size_t i = 0; i < device->queues.count; i++)
+    offload_queue_blame(device->queues.items[i], status);
   snprintf(device->loss, sizeof device->loss, "%s", offload_error_message());
   device->hardware->condition = OFFLOAD_LOST;
   return offload_device_prepare(device);
@@ -79,14 +87,17 @@ bool offload_device_reaches(offload_device *device, offload_device *other) {
   if (device->plugin != other->plugin || !device->plugin->enable_peer) return false;
   for (size_t i = 0; i < device->peers.count; i++)
     if (device->peers.items[i].device == other) return device->peers.items[i].reached;
-  if (offload_device_ready(device) || offload_device_ready(other) || OFFLOAD_RESERVE(&device->peers, 1)) return false;
+  if (offload_device_ready(device) || offload_device_ready(other) ||
+      OFFLOAD_RESERVE(&device->peers, 1))
+    return false;
   bool reached = device->plugin->enable_peer(device->handle, other->handle) == OFFLOAD_OK;
   device->peers.items[device->peers.count++] = (offload_peer){other, reached};
   return reached;
 }
 
 offload_status offload_device_sync(offload_device *device) {
-  for (size_t i = 0; i < device->queues.count; i++) OFFLOAD_TRY(offload_queue_sync(device->queues.items[i]));
+  for (size_t i = 0; i < device->queues.count; i++)
+    OFFLOAD_TRY(offload_queue_sync(device->queues.items[i]));
   return OFFLOAD_OK;
 }
 

@@ -17,7 +17,8 @@ static void enter_child(void) {
   pthread_mutex_init(&lock, NULL);
   for (size_t i = 0; i < driver_count; i++) {
     drivers[i].inherited = drivers[i].started;
-    for (uint32_t j = 0; j < drivers[i].count; j++) drivers[i].hardware[j].condition = OFFLOAD_INHERITED;
+    for (uint32_t j = 0; j < drivers[i].count; j++)
+      drivers[i].hardware[j].condition = OFFLOAD_INHERITED;
   }
   for (size_t i = 0; i < adopted.count; i++) adopted.items[i]->condition = OFFLOAD_INHERITED;
 }
@@ -50,7 +51,8 @@ offload_driver *offload_find_driver(const char *name, size_t length) {
 }
 
 static const char *missing_entry(const offload_plugin *plugin) {
-#define REQUIRE(entry) if (!plugin->entry) return #entry
+#define REQUIRE(entry)                                                                             \
+  if (!plugin->entry) return #entry
   REQUIRE(start);
   REQUIRE(describe_device);
   REQUIRE(open_device);
@@ -82,13 +84,18 @@ static const char *missing_entry(const offload_plugin *plugin) {
 static offload_status append_driver(const offload_plugin *plugin) {
   static char names[OFFLOAD_MAX_DRIVERS][25];
   size_t length = plugin->name ? strlen(plugin->name) : 0;
-  if (length == 0 || length >= sizeof names[0] || strspn(plugin->name, "abcdefghijklmnopqrstuvwxyz0123456789_") != length)
-    return offload_fail(OFFLOAD_INVALID, "a plugin's name is 1 to 24 small letters, digits and underscores");
+  if (length == 0 || length >= sizeof names[0] ||
+      strspn(plugin->name, "abcdefghijklmnopqrstuvwxyz0123456789_") != length)
+    return offload_fail(OFFLOAD_INVALID,
+                        "a plugin's name is 1 to 24 small letters, digits and underscores");
   const offload_driver *existing = offload_find_driver(plugin->name, length);
   if (existing && existing->backend.plugin->start == plugin->start) return OFFLOAD_OK;
-  if (existing) return offload_fail(OFFLOAD_INVALID, "there is a plugin named '%s' already", plugin->name);
+  if (existing)
+    return offload_fail(OFFLOAD_INVALID, "there is a plugin named '%s' already", plugin->name);
   size_t index = driver_count;
-  if (index == OFFLOAD_MAX_DRIVERS) return offload_fail(OFFLOAD_UNSUPPORTED, "a process can have %d plugins at most", OFFLOAD_MAX_DRIVERS);
+  if (index == OFFLOAD_MAX_DRIVERS)
+    return offload_fail(OFFLOAD_UNSUPPORTED, "a process can have %d plugins at most",
+                        OFFLOAD_MAX_DRIVERS);
   added[index] = *plugin;
   added[index].name = memcpy(names[index], plugin->name, length + 1);
   drivers[index].backend = (offload_backend){.plugin = &added[index], .gpus = true, .cpus = true};
@@ -98,7 +105,8 @@ static offload_status append_driver(const offload_plugin *plugin) {
 
 offload_status offload_add_driver(const offload_plugin *plugin) {
   if (plugin->version != OFFLOAD_PLUGIN_VERSION)
-    return offload_fail(OFFLOAD_UNSUPPORTED, "the plugin's version is %u; this library takes %d", plugin->version, OFFLOAD_PLUGIN_VERSION);
+    return offload_fail(OFFLOAD_UNSUPPORTED, "the plugin's version is %u; this library takes %d",
+                        plugin->version, OFFLOAD_PLUGIN_VERSION);
   const char *missing = missing_entry(plugin);
   if (missing) return offload_fail(OFFLOAD_INVALID, "the plugin lacks the entry '%s'", missing);
   pthread_mutex_lock(&lock);
@@ -111,10 +119,13 @@ offload_status offload_add_driver(const offload_plugin *plugin) {
 static void settle_description(offload_hardware *hardware) {
   const offload_plugin *plugin = hardware->plugin;
   offload_device_info *info = &hardware->info;
-  if (!plugin->create_graph) info->features &= ~(uint32_t)(OFFLOAD_FEATURE_NATIVE_GRAPHS | OFFLOAD_FEATURE_GRAPH_CONTROL);
+  if (!plugin->create_graph)
+    info->features &= ~(uint32_t)(OFFLOAD_FEATURE_NATIVE_GRAPHS | OFFLOAD_FEATURE_GRAPH_CONTROL);
   if (!plugin->find_global) info->features &= ~(uint32_t)OFFLOAD_FEATURE_GLOBALS;
-  if (!plugin->export_memory || !plugin->import_memory) info->features &= ~(uint32_t)OFFLOAD_FEATURE_IPC_MEMORY;
-  if (!plugin->export_event || !plugin->import_event) info->features &= ~(uint32_t)OFFLOAD_FEATURE_IPC_EVENTS;
+  if (!plugin->export_memory || !plugin->import_memory)
+    info->features &= ~(uint32_t)OFFLOAD_FEATURE_IPC_MEMORY;
+  if (!plugin->export_event || !plugin->import_event)
+    info->features &= ~(uint32_t)OFFLOAD_FEATURE_IPC_EVENTS;
   if (!info->memory) info->memory = UINT64_MAX;
   if (!info->max_allocation) info->max_allocation = info->memory;
   if (!info->max_group) info->max_group = 1;
@@ -126,7 +137,8 @@ static void settle_description(offload_hardware *hardware) {
   }
   int length = snprintf(hardware->id, sizeof hardware->id, "%s:%u", plugin->name, info->path[0]);
   for (uint32_t i = 1; i < info->depth && i < 3 && length < (int)sizeof hardware->id; i++)
-    length += snprintf(hardware->id + length, sizeof hardware->id - (size_t)length, ".%u", info->path[i]);
+    length +=
+        snprintf(hardware->id + length, sizeof hardware->id - (size_t)length, ".%u", info->path[i]);
 }
 
 static offload_status list_hardware(offload_driver *driver) {
@@ -149,11 +161,13 @@ static offload_status list_hardware(offload_driver *driver) {
 }
 
 offload_status offload_driver_start(offload_driver *driver) {
-  if (driver->inherited) return offload_fail(OFFLOAD_UNSUPPORTED, "it was started before this process forked");
+  if (driver->inherited)
+    return offload_fail(OFFLOAD_UNSUPPORTED, "it was started before this process forked");
   pthread_mutex_lock(&lock);
   if (!driver->started) {
     driver->started = true;
-    if (list_hardware(driver) != OFFLOAD_OK) snprintf(driver->absence, sizeof driver->absence, "%s", offload_error_message());
+    if (list_hardware(driver) != OFFLOAD_OK)
+      snprintf(driver->absence, sizeof driver->absence, "%s", offload_error_message());
   }
   pthread_mutex_unlock(&lock);
   return driver->count ? OFFLOAD_OK : offload_fail(OFFLOAD_NOT_FOUND, "%s", driver->absence);
@@ -177,10 +191,12 @@ static offload_status adopt(const offload_native *native, offload_hardware *hard
   return OFFLOAD_OK;
 }
 
-offload_status offload_hardware_adopt(offload_driver *driver, const offload_native *native, offload_hardware **hardware) {
+offload_status offload_hardware_adopt(offload_driver *driver, const offload_native *native,
+                                      offload_hardware **hardware) {
   const offload_plugin *plugin = driver->backend.plugin;
   if (!plugin->adopt_device || (native->queue && !plugin->adopt_queue))
-    return offload_fail(OFFLOAD_UNSUPPORTED, "the back end '%s' has no contexts to adopt", plugin->name);
+    return offload_fail(OFFLOAD_UNSUPPORTED, "the back end '%s' has no contexts to adopt",
+                        plugin->name);
   OFFLOAD_TRY(offload_driver_start(driver));
   offload_hardware *made = malloc(sizeof *made);
   if (!made) return offload_out_of_memory();
@@ -188,8 +204,10 @@ offload_status offload_hardware_adopt(offload_driver *driver, const offload_nati
   pthread_mutex_lock(&lock);
   offload_status status = adopt(native, made);
   pthread_mutex_unlock(&lock);
-  if (status == OFFLOAD_OK) *hardware = made;
-  else free(made);
+  if (status == OFFLOAD_OK)
+    *hardware = made;
+  else
+    free(made);
   return status;
 }
 
@@ -198,6 +216,7 @@ void offload_hardware_disown(offload_hardware *hardware) {
   for (size_t i = 0; i < adopted.count; i++)
     if (adopted.items[i] == hardware) adopted.items[i] = adopted.items[--adopted.count];
   pthread_mutex_unlock(&lock);
-  if (hardware->condition != OFFLOAD_INHERITED && hardware->plugin->close_device) hardware->plugin->close_device(hardware->handle);
+  if (hardware->condition != OFFLOAD_INHERITED && hardware->plugin->close_device)
+    hardware->plugin->close_device(hardware->handle);
   free(hardware);
 }

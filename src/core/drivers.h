@@ -34,7 +34,8 @@ offload_status offload_driver_start(offload_driver *driver);
 /* Gives the hardware its handle, if it has none. */
 offload_status offload_hardware_open(offload_hardware *hardware);
 
-offload_status offload_hardware_adopt(offload_driver *driver, const offload_native *native, offload_hardware **hardware);
+offload_status offload_hardware_adopt(offload_driver *driver, const offload_native *native,
+                                      offload_hardware **hardware);
 
 /* Closes and frees adopted hardware. */
 void offload_hardware_disown(offload_hardware *hardware);

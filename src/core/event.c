@@ -14,7 +14,8 @@ static void dispose(void *resource) {
   free(event);
 }
 
-static offload_status wrap(offload_device *device, void *handle, uint32_t flags, offload_event **event) {
+static offload_status wrap(offload_device *device, void *handle, uint32_t flags,
+                           offload_event **event) {
   offload_event *made = offload_new_resource(sizeof *made, device, dispose);
   if (!made) {
     device->plugin->destroy_event(device->handle, handle);
@@ -33,10 +34,12 @@ offload_status offload_event_wrap(offload_device *device, void *handle, offload_
 offload_status offload_event_create(offload_device *device, uint32_t flags, offload_event **event) {
   OFFLOAD_TRY(offload_device_ready(device));
   if (flags & OFFLOAD_EVENT_EXPORTABLE && !offload_device_has(device, OFFLOAD_FEATURE_IPC_EVENTS))
-    return offload_fail(OFFLOAD_UNSUPPORTED, "device %s cannot share events: it has no IPC event handles", device->id);
+    return offload_fail(OFFLOAD_UNSUPPORTED,
+                        "device %s cannot share events: it has no IPC event handles", device->id);
   offload_runtime_sweep(device->runtime);
   void *handle;
-  OFFLOAD_TRY(offload_device_check(device, device->plugin->create_event(device->handle, flags, &handle)));
+  OFFLOAD_TRY(
+      offload_device_check(device, device->plugin->create_event(device->handle, flags, &handle)));
   return wrap(device, handle, flags, event);
 }
 
@@ -47,7 +50,8 @@ uint64_t offload_event_count(const offload_event *event) {
 offload_status offload_event_record(offload_event *event, offload_queue *queue) {
   offload_device *device = event->resource.device;
   if (queue->device != device)
-    return offload_fail(OFFLOAD_INVALID, "an event of %s cannot be recorded on a queue of %s", device->id, queue->device->id);
+    return offload_fail(OFFLOAD_INVALID, "an event of %s cannot be recorded on a queue of %s",
+                        device->id, queue->device->id);
   OFFLOAD_TRY(offload_queue_begin(queue));
   offload_notifier_stop(event->notifier);
   offload_event_link *link = event->link;
@@ -61,25 +65,31 @@ offload_status offload_event_record(offload_event *event, offload_queue *queue) 
   event->count = count;
   event->stamp = (offload_stamp){queue, queue->submitted};
   uint64_t seen = 0;
-  while (link && seen < count && !atomic_compare_exchange_weak(link->submitted, &seen, count)) {}
+  while (link && seen < count && !atomic_compare_exchange_weak(link->submitted, &seen, count)) {
+  }
   return event->notifier ? offload_notifier_watch(event->notifier, count) : OFFLOAD_OK;
 }
 
 offload_status offload_event_descriptor(offload_event *event, int *descriptor) {
   offload_device *device = event->resource.device;
   OFFLOAD_TRY(offload_device_ready(device));
-  if (!event->notifier) OFFLOAD_TRY(offload_notifier_create(device->plugin, event->handle, &event->notifier));
+  if (!event->notifier)
+    OFFLOAD_TRY(offload_notifier_create(device->plugin, event->handle, &event->notifier));
   *descriptor = offload_notifier_descriptor(event->notifier);
   return offload_notifier_watch(event->notifier, offload_event_count(event));
 }
 
 /* Blocks until some process has submitted record `count`, and takes the time from `nanoseconds`. */
-static offload_status await_submission(offload_event *event, uint64_t count, uint64_t *nanoseconds, bool *submitted) {
+static offload_status await_submission(offload_event *event, uint64_t count, uint64_t *nanoseconds,
+                                       bool *submitted) {
   const uint64_t check_interval = 20000000;
   *submitted = offload_event_count(event) >= count;
   if (*submitted) return OFFLOAD_OK;
   if (!event->link && *nanoseconds == OFFLOAD_FOREVER)
-    return offload_fail(OFFLOAD_INVALID, "the event has %" PRIu64 " records and is not shared, so record %" PRIu64 " can never come", event->count, count);
+    return offload_fail(OFFLOAD_INVALID,
+                        "the event has %" PRIu64 " records and is not shared, so record %" PRIu64
+                        " can never come",
+                        event->count, count);
   if (!event->link) return OFFLOAD_OK;
   uint64_t began = offload_nanoseconds(), next_check = check_interval, waited = 0;
   while (!*submitted) {
@@ -96,7 +106,8 @@ static offload_status await_submission(offload_event *event, uint64_t count, uin
     waited = offload_nanoseconds() - began;
     *submitted = offload_event_count(event) >= count;
   }
-  if (*nanoseconds != OFFLOAD_FOREVER) *nanoseconds -= waited < *nanoseconds ? waited : *nanoseconds;
+  if (*nanoseconds != OFFLOAD_FOREVER)
+    *nanoseconds -= waited < *nanoseconds ? waited : *nanoseconds;
   return OFFLOAD_OK;
 }
 
@@ -110,15 +121,18 @@ static offload_status check_link(void *context) {
   return record->link->check(record->link, record->count);
 }
 
-offload_status offload_event_wait(offload_event *event, uint64_t count, uint64_t nanoseconds, bool *done) {
+offload_status offload_event_wait(offload_event *event, uint64_t count, uint64_t nanoseconds,
+                                  bool *done) {
   offload_device *device = event->resource.device;
   OFFLOAD_TRY(offload_device_ready(device));
   if (count == 0) count = offload_event_count(event);
   OFFLOAD_TRY(await_submission(event, count, &nanoseconds, done));
   if (!*done || count == 0) return OFFLOAD_OK;
   awaited record = {event->link, count};
-  offload_status status = offload_wait_plugin_event(device, event->handle, count, nanoseconds, event->link ? check_link : NULL, &record, done);
-  if (status == OFFLOAD_FAILED && event->stamp.queue) offload_queue_blame(event->stamp.queue, status);
+  offload_status status = offload_wait_plugin_event(device, event->handle, count, nanoseconds,
+                                                    event->link ? check_link : NULL, &record, done);
+  if (status == OFFLOAD_FAILED && event->stamp.queue)
+    offload_queue_blame(event->stamp.queue, status);
   if (status != OFFLOAD_OK || !*done) return status;
   /* Another process's later record may have stood in for ours. */
   if (count == event->count && !event->link) offload_stamp_reached(event->stamp);
@@ -129,7 +143,8 @@ offload_status offload_event_wait(offload_event *event, uint64_t count, uint64_t
 offload_status offload_event_precede(offload_event *event, uint64_t count, offload_queue *queue) {
   offload_device *device = queue->device;
   bool done;
-  if (!offload_device_reaches(device, event->resource.device)) return offload_event_wait(event, count, OFFLOAD_FOREVER, &done);
+  if (!offload_device_reaches(device, event->resource.device))
+    return offload_event_wait(event, count, OFFLOAD_FOREVER, &done);
   OFFLOAD_TRY(offload_device_ready(event->resource.device));
   if (count == 0) count = offload_event_count(event);
   if (count == 0) return OFFLOAD_OK;
@@ -138,17 +153,23 @@ offload_status offload_event_precede(offload_event *event, uint64_t count, offlo
   OFFLOAD_TRY(offload_queue_begin(queue));
   /* Sharing must not end while a queue still waits on it. */
   if (event->link) OFFLOAD_TRY(offload_queue_use(queue, &event->resource.uses, OFFLOAD_READ));
-  return offload_device_check(device, device->plugin->queue_wait(queue->handle, event->handle, count));
+  return offload_device_check(device,
+                              device->plugin->queue_wait(queue->handle, event->handle, count));
 }
 
-offload_status offload_event_interval(offload_event *earlier, offload_event *later, double *seconds) {
+offload_status offload_event_interval(offload_event *earlier, offload_event *later,
+                                      double *seconds) {
   offload_device *device = later->resource.device;
   if (earlier->resource.device != device)
-    return offload_fail(OFFLOAD_INVALID, "the events are of two devices, %s and %s", earlier->resource.device->id, device->id);
-  if (!(earlier->flags & later->flags & OFFLOAD_EVENT_TIMED)) return offload_fail(OFFLOAD_INVALID, "an event made with ipc = true has no time");
-  if (!earlier->count || !later->count) return offload_fail(OFFLOAD_INVALID, "an event that was never recorded has no time");
+    return offload_fail(OFFLOAD_INVALID, "the events are of two devices, %s and %s",
+                        earlier->resource.device->id, device->id);
+  if (!(earlier->flags & later->flags & OFFLOAD_EVENT_TIMED))
+    return offload_fail(OFFLOAD_INVALID, "an event made with ipc = true has no time");
+  if (!earlier->count || !later->count)
+    return offload_fail(OFFLOAD_INVALID, "an event that was never recorded has no time");
   bool done;
   OFFLOAD_TRY(offload_event_wait(earlier, 0, OFFLOAD_FOREVER, &done));
   OFFLOAD_TRY(offload_event_wait(later, 0, OFFLOAD_FOREVER, &done));
-  return offload_device_check(device, device->plugin->event_interval(earlier->handle, later->handle, seconds));
+  return offload_device_check(
+      device, device->plugin->event_interval(earlier->handle, later->handle, seconds));
 }

@@ -27,7 +27,8 @@ static uint32_t class_of(uint64_t size, uint64_t *class_size) {
   return (shift - 6) * 4 + (uint32_t)quarters - 4;
 }
 
-static offload_resource **find_cached(struct offload_pool *pool, offload_memory_kind kind, uint64_t size) {
+static offload_resource **find_cached(struct offload_pool *pool, offload_memory_kind kind,
+                                      uint64_t size) {
   uint64_t class_size;
   offload_resource **link = &pool->cached[class_of(size, &class_size)][kind];
   while (*link && ((offload_block *)*link)->memory.size < size) link = &(*link)->next;
@@ -44,7 +45,7 @@ offload_memory_use offload_pool_use(const offload_device *device) {
 
 /* Retires cached blocks, the largest first, until at most `keep` bytes are left. */
 static void shrink(struct offload_pool *pool, uint64_t keep) {
-  for (size_t class = CLASSES; class-- > 0 && pool->use.cached > keep;) {
+  for (size_t class = CLASSES; class -- > 0 && pool->use.cached > keep;) {
     for (size_t kind = 0; kind < KINDS; kind++) {
       offload_resource **list = &pool->cached[class][kind];
       while (*list && pool->use.cached > keep) {
@@ -71,7 +72,8 @@ offload_status offload_pool_trim(offload_device *device) {
 static void dispose(void *resource) {
   offload_block *block = resource;
   offload_device *device = block->resource.device;
-  if (block->memory.origin != OFFLOAD_GLOBAL && !block->revoked) device->plugin->release_memory(device->handle, &block->memory);
+  if (block->memory.origin != OFFLOAD_GLOBAL && !block->revoked)
+    device->plugin->release_memory(device->handle, &block->memory);
   offload_release(block->owner);
   free(block);
 }
@@ -91,14 +93,16 @@ static void destroy(void *object) {
   /* It keeps its stamps, so its next user is ordered after its last. */
   struct offload_pool *pool = device->pool;
   uint64_t class_size;
-  offload_resource **list = &pool->cached[class_of(block->memory.size, &class_size)][block->memory.kind];
+  offload_resource **list =
+      &pool->cached[class_of(block->memory.size, &class_size)][block->memory.kind];
   block->resource.next = *list;
   *list = &block->resource;
   pool->use.cached += block->memory.size;
   if (pool->use.cached > device->info->memory / 4) shrink(pool, device->info->memory / 4);
 }
 
-offload_status offload_block_adopt(offload_device *device, const offload_memory *memory, void *owner, offload_uses *uses, offload_block **block) {
+offload_status offload_block_adopt(offload_device *device, const offload_memory *memory,
+                                   void *owner, offload_uses *uses, offload_block **block) {
   offload_block *made = offload_new_resource(sizeof *made, device, dispose);
   if (!made) {
     offload_memory lost = *memory;
@@ -109,15 +113,18 @@ offload_status offload_block_adopt(offload_device *device, const offload_memory 
   made->memory = *memory;
   made->owner = offload_retain(owner);
   made->uses = uses ? uses : &made->resource.uses;
-  made->external = memory->origin == OFFLOAD_EXPORTABLE || memory->origin == OFFLOAD_IMPORTED || memory->origin == OFFLOAD_WRAPPED;
+  made->external = memory->origin == OFFLOAD_EXPORTABLE || memory->origin == OFFLOAD_IMPORTED ||
+                   memory->origin == OFFLOAD_WRAPPED;
   *block = made;
   return OFFLOAD_OK;
 }
 
-offload_status offload_block_acquire(offload_device *device, offload_memory request, void *owner, offload_uses *uses, offload_block **block) {
+offload_status offload_block_acquire(offload_device *device, offload_memory request, void *owner,
+                                     offload_uses *uses, offload_block **block) {
   OFFLOAD_TRY(offload_device_ready(device));
   offload_block *made = NULL;
-  OFFLOAD_TRY(offload_block_adopt(device, &(offload_memory){.origin = OFFLOAD_GLOBAL}, NULL, uses, &made));
+  OFFLOAD_TRY(
+      offload_block_adopt(device, &(offload_memory){.origin = OFFLOAD_GLOBAL}, NULL, uses, &made));
   made->memory = request;
   offload_status status = device->plugin->acquire_memory(device->handle, &made->memory);
   if (status != OFFLOAD_OK) {
@@ -130,7 +137,8 @@ offload_status offload_block_acquire(offload_device *device, offload_memory requ
   return OFFLOAD_OK;
 }
 
-static offload_status acquire_fresh(offload_device *device, offload_memory request, uint64_t size, offload_block **block) {
+static offload_status acquire_fresh(offload_device *device, offload_memory request, uint64_t size,
+                                    offload_block **block) {
   struct offload_pool *pool = device->pool;
   class_of(size, &request.size);
   if (size > CLASSED) request.size = (size + GRAIN - 1) / GRAIN * GRAIN;
@@ -140,42 +148,62 @@ static offload_status acquire_fresh(offload_device *device, offload_memory reque
   /* Retired blocks that wait for their work must not pile up. */
   uint64_t waiting = 0;
   for (offload_resource *resource = device->runtime->retired; resource; resource = resource->next)
-    if (resource->dispose == dispose && resource->device == device) waiting += ((offload_block *)resource)->memory.size;
+    if (resource->dispose == dispose && resource->device == device)
+      waiting += ((offload_block *)resource)->memory.size;
   if (waiting > IDLE_BYTES + pool->use.used) OFFLOAD_TRY(offload_device_sync(device));
   offload_status status = offload_block_acquire(device, request, NULL, NULL, block);
   if (status != OFFLOAD_NO_MEMORY) return status;
   OFFLOAD_TRY(offload_pool_trim(device));
   status = offload_block_acquire(device, request, NULL, NULL, block);
   if (status != OFFLOAD_NO_MEMORY) return status;
-  return offload_fail(status, "out of memory on %s: cannot allocate %" PRIu64 " bytes with %" PRIu64 " of %" PRIu64 " in use (%s)", device->id, size, pool->use.used, device->info->memory, offload_error_message());
+  return offload_fail(status,
+                      "out of memory on %s: cannot allocate %" PRIu64 " bytes with %" PRIu64
+                      " of %" PRIu64 " in use (%s)",
+                      device->id, size, pool->use.used, device->info->memory,
+                      offload_error_message());
 }
 
-static offload_status check_request(offload_device *device, offload_memory_kind kind, uint64_t size, bool exportable) {
+static offload_status check_request(offload_device *device, offload_memory_kind kind, uint64_t size,
+                                    bool exportable) {
   const offload_runtime *runtime = device->runtime;
   const offload_device_info *info = device->info;
   if (kind == OFFLOAD_SHARED_MEMORY && !offload_device_has(device, OFFLOAD_FEATURE_SHARED_MEMORY))
-    return offload_fail(OFFLOAD_UNSUPPORTED, "device %s has no memory of the kind \"shared\"", device->id);
+    return offload_fail(OFFLOAD_UNSUPPORTED, "device %s has no memory of the kind \"shared\"",
+                        device->id);
   if (exportable && !offload_device_has(device, OFFLOAD_FEATURE_IPC_MEMORY))
-    return offload_fail(OFFLOAD_UNSUPPORTED, "device %s cannot share arrays: it has no IPC memory handles", device->id);
+    return offload_fail(OFFLOAD_UNSUPPORTED,
+                        "device %s cannot share arrays: it has no IPC memory handles", device->id);
   if (size > info->max_allocation)
-    return offload_fail(OFFLOAD_UNSUPPORTED, "out of memory on %s: cannot allocate %" PRIu64 " bytes, as its limit for one array is %" PRIu64, device->id, size, info->max_allocation);
+    return offload_fail(OFFLOAD_UNSUPPORTED,
+                        "out of memory on %s: cannot allocate %" PRIu64
+                        " bytes, as its limit for one array is %" PRIu64,
+                        device->id, size, info->max_allocation);
   if (size > runtime->memory_limit || runtime->memory_used > runtime->memory_limit - size)
-    return offload_fail(OFFLOAD_NO_MEMORY, "out of memory: cannot allocate %" PRIu64 " bytes with %" PRIu64 " in use under a memory limit of %" PRIu64, size, runtime->memory_used, runtime->memory_limit);
+    return offload_fail(OFFLOAD_NO_MEMORY,
+                        "out of memory: cannot allocate %" PRIu64 " bytes with %" PRIu64
+                        " in use under a memory limit of %" PRIu64,
+                        size, runtime->memory_used, runtime->memory_limit);
   /* A CPU's driver would overcommit, and the kernel would later kill the process. */
   uint64_t used = device->pool->use.used;
   if (info->type == OFFLOAD_CPU && used + size > offload_host_memory())
-    return offload_fail(OFFLOAD_NO_MEMORY, "out of memory on %s: cannot allocate %" PRIu64 " bytes with %" PRIu64 " of %" PRIu64 " in use", device->id, size, used, offload_host_memory());
+    return offload_fail(OFFLOAD_NO_MEMORY,
+                        "out of memory on %s: cannot allocate %" PRIu64 " bytes with %" PRIu64
+                        " of %" PRIu64 " in use",
+                        device->id, size, used, offload_host_memory());
   return OFFLOAD_OK;
 }
 
 /* A driver may hand out memory that held another array, which an importer must not see. */
 static offload_status erase(offload_block *block) {
-  offload_command fill = {.kind = OFFLOAD_FILL, .fill = {.to = {&block->memory, 0, block->memory.size}, .pattern_size = 1}};
+  offload_command fill = {
+      .kind = OFFLOAD_FILL,
+      .fill = {.to = {&block->memory, 0, block->memory.size}, .pattern_size = 1}};
   OFFLOAD_TRY(offload_submit(block->resource.device->queue, &fill, NULL));
   return offload_uses_wait(block->uses, OFFLOAD_WRITE);
 }
 
-offload_status offload_block_allocate(offload_device *device, offload_memory_kind kind, uint64_t size, bool exportable, offload_block **block) {
+offload_status offload_block_allocate(offload_device *device, offload_memory_kind kind,
+                                      uint64_t size, bool exportable, offload_block **block) {
   OFFLOAD_TRY(offload_device_ready(device));
   if (!device->pool) device->pool = calloc(1, sizeof *device->pool);
   struct offload_pool *pool = device->pool;
@@ -188,7 +216,8 @@ offload_status offload_block_allocate(offload_device *device, offload_memory_kin
     pool->use.cached -= made->memory.size;
     offload_retain(made);
   } else {
-    offload_memory request = {.kind = kind, .origin = exportable ? OFFLOAD_EXPORTABLE : OFFLOAD_ALLOCATED};
+    offload_memory request = {.kind = kind,
+                              .origin = exportable ? OFFLOAD_EXPORTABLE : OFFLOAD_ALLOCATED};
     OFFLOAD_TRY(acquire_fresh(device, request, size, &made));
   }
   made->charged = size;
@@ -196,13 +225,16 @@ offload_status offload_block_allocate(offload_device *device, offload_memory_kin
   pool->use.used += size;
   if (pool->use.used > pool->use.peak) pool->use.peak = pool->use.used;
   offload_status status = exportable ? erase(made) : OFFLOAD_OK;
-  if (status == OFFLOAD_OK) *block = made;
-  else offload_release(made);
+  if (status == OFFLOAD_OK)
+    *block = made;
+  else
+    offload_release(made);
   return status;
 }
 
 offload_status offload_block_refuse_revoked(void) {
-  return offload_fail(OFFLOAD_INVALID, "the array is closed: the application has revoked its memory");
+  return offload_fail(OFFLOAD_INVALID,
+                      "the array is closed: the application has revoked its memory");
 }
 
 offload_status offload_block_wait(offload_block *block, offload_access access) {
@@ -218,7 +250,8 @@ offload_status offload_block_revoke(offload_block *block) {
   offload_device *device = block->resource.device;
   offload_status status = offload_uses_wait(block->uses, OFFLOAD_WRITE);
   if (!offload_uses_idle(block->uses, OFFLOAD_WRITE)) return status;
-  if (device->hardware->condition != OFFLOAD_INHERITED) device->plugin->release_memory(device->handle, &block->memory);
+  if (device->hardware->condition != OFFLOAD_INHERITED)
+    device->plugin->release_memory(device->handle, &block->memory);
   block->revoked = true;
   offload_release(block->owner);
   block->owner = NULL;

@@ -14,10 +14,10 @@ struct offload_block {
   offload_object *owner;
   /* Something outside this runtime may use it: it is exportable, imported or wrapped. */
   bool external;
-  bool revoked;        /* the application took it back; no new work may touch it */
-  uint32_t watchers;   /* pending expressions that must be told before it is written */
+  bool revoked;                    /* the application took it back; no new work may touch it */
+  uint32_t watchers;               /* pending expressions that must be told before it is written */
   struct offload_pin_record *pins; /* see pin.h */
-  void *export_record; /* the sharing code's, valid while `owner` is */
+  void *export_record;             /* the sharing code's, valid while `owner` is */
 };
 
 static inline offload_block *offload_block_of(offload_memory *memory) {
@@ -39,16 +39,19 @@ offload_status offload_block_adopt(offload_device *device, const offload_memory 
                                    void *owner, offload_uses *uses, offload_block **block);
 
 /* The same, but it asks the plugin's acquire_memory to fill in the request. */
-offload_status offload_block_acquire(offload_device *device, offload_memory request, void *owner, offload_uses *uses, offload_block **block);
+offload_status offload_block_acquire(offload_device *device, offload_memory request, void *owner,
+                                     offload_uses *uses, offload_block **block);
 
 /* Waits for a wrapped block's work, and lets go of its memory and its owner. */
 offload_status offload_block_revoke(offload_block *block);
 offload_status offload_block_refuse_revoked(void);
 
 /* offload_queue_use for the block behind a span. */
-static inline offload_status offload_queue_use_span(offload_queue *queue, offload_span span, offload_access access) {
+static inline offload_status offload_queue_use_span(offload_queue *queue, offload_span span,
+                                                    offload_access access) {
   offload_block *block = offload_block_of(span.memory);
-  return block->revoked ? offload_block_refuse_revoked() : offload_queue_use(queue, block->uses, access);
+  return block->revoked ? offload_block_refuse_revoked()
+                        : offload_queue_use(queue, block->uses, access);
 }
 
 /* Waits until the host may access the block, through `memory.host` or a transfer. */

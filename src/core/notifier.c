@@ -20,7 +20,8 @@ struct offload_notifier {
   atomic_bool stopping;
 };
 
-offload_status offload_notifier_create(const offload_plugin *plugin, void *event, offload_notifier **notifier) {
+offload_status offload_notifier_create(const offload_plugin *plugin, void *event,
+                                       offload_notifier **notifier) {
   offload_notifier *made = calloc(1, sizeof *made);
   if (!made) return offload_out_of_memory();
   made->plugin = plugin;
@@ -40,7 +41,9 @@ static void *watch(void *argument) {
   offload_notifier *notifier = argument;
   for (bool done = notifier->count == 0; !done;) {
     if (notifier->stopping) return NULL;
-    if (notifier->plugin->wait_event(notifier->event, notifier->count, SLICE_NANOSECONDS, &done) != OFFLOAD_OK) break;
+    if (notifier->plugin->wait_event(notifier->event, notifier->count, SLICE_NANOSECONDS, &done) !=
+        OFFLOAD_OK)
+      break;
   }
   eventfd_write(notifier->descriptor, 1);
   return NULL;

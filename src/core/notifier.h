@@ -6,7 +6,8 @@
 
 typedef struct offload_notifier offload_notifier;
 
-offload_status offload_notifier_create(const offload_plugin *plugin, void *event, offload_notifier **notifier);
+offload_status offload_notifier_create(const offload_plugin *plugin, void *event,
+                                       offload_notifier **notifier);
 int offload_notifier_descriptor(const offload_notifier *notifier);
 
 /* Clears the descriptor, and watches record `count`. A failure of the work also makes

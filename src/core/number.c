@@ -5,7 +5,8 @@
 #include <stdio.h>
 #include <string.h>
 
-const char *const offload_type_names[] = {"i8", "u8", "i16", "u16", "i32", "u32", "i64", "u64", "f16", "f32", "f64", "bool", NULL};
+const char *const offload_type_names[] = {"i8",  "u8",  "i16", "u16", "i32",  "u32", "i64",
+                                          "u64", "f16", "f32", "f64", "bool", NULL};
 
 /* Rounds to nearest even, straight from the double so that nothing is rounded twice. */
 static uint16_t to_half(double value) {
@@ -22,7 +23,9 @@ static uint16_t to_half(double value) {
 
 static double from_half(uint16_t bits) {
   int exponent = bits >> 10 & 31, fraction = bits & 1023;
-  double size = exponent == 31 ? (fraction ? NAN : INFINITY) : exponent ? ldexp(1024 + fraction, exponent - 25) : ldexp(fraction, -24);
+  double size = exponent == 31 ? (fraction ? NAN : INFINITY)
+                : exponent     ? ldexp(1024 + fraction, exponent - 25)
+                               : ldexp(fraction, -24);
   return bits & 0x8000 ? -size : size;
 }
 
@@ -31,7 +34,8 @@ bool offload_exact_integer(offload_number number, int64_t *integer) {
     *integer = number.integer;
     return true;
   }
-  if (number.kind != OFFLOAD_REAL || !(number.real >= -0x1p63 && number.real < 0x1p63)) return false;
+  if (number.kind != OFFLOAD_REAL || !(number.real >= -0x1p63 && number.real < 0x1p63))
+    return false;
   *integer = (int64_t)number.real;
   return (double)*integer == number.real;
 }
@@ -54,31 +58,40 @@ static offload_status to_integer(offload_type type, offload_number number, int64
   static const struct {
     int64_t least, greatest;
   } limits[] = {
-      [OFFLOAD_I8] = {INT8_MIN, INT8_MAX},    [OFFLOAD_U8] = {0, UINT8_MAX},
-      [OFFLOAD_I16] = {INT16_MIN, INT16_MAX}, [OFFLOAD_U16] = {0, UINT16_MAX},
-      [OFFLOAD_I32] = {INT32_MIN, INT32_MAX}, [OFFLOAD_U32] = {0, UINT32_MAX},
-      [OFFLOAD_I64] = {INT64_MIN, INT64_MAX}, [OFFLOAD_U64] = {INT64_MIN, INT64_MAX},
+      [OFFLOAD_I8] = {INT8_MIN, INT8_MAX},
+      [OFFLOAD_U8] = {0, UINT8_MAX},
+      [OFFLOAD_I16] = {INT16_MIN, INT16_MAX},
+      [OFFLOAD_U16] = {0, UINT16_MAX},
+      [OFFLOAD_I32] = {INT32_MIN, INT32_MAX},
+      [OFFLOAD_U32] = {0, UINT32_MAX},
+      [OFFLOAD_I64] = {INT64_MIN, INT64_MAX},
+      [OFFLOAD_U64] = {INT64_MIN, INT64_MAX},
       [OFFLOAD_BOOL] = {0, 1},
   };
   bool real = number.kind == OFFLOAD_REAL;
   if (real && number.real != floor(number.real))
-    return offload_fail(OFFLOAD_INVALID, "%s is not an integer, as %s needs", offload_number_text(number).text, offload_type_names[type]);
+    return offload_fail(OFFLOAD_INVALID, "%s is not an integer, as %s needs",
+                        offload_number_text(number).text, offload_type_names[type]);
   if (real && type == OFFLOAD_U64) {
     if (number.real >= 0 && number.real < 0x1p64) {
       *integer = (int64_t)(uint64_t)number.real;
       return OFFLOAD_OK;
     }
-  } else if (offload_exact_integer(number, integer) && *integer >= limits[type].least && *integer <= limits[type].greatest) {
+  } else if (offload_exact_integer(number, integer) && *integer >= limits[type].least &&
+             *integer <= limits[type].greatest) {
     return OFFLOAD_OK;
   }
-  return offload_fail(OFFLOAD_INVALID, "%s is out of range for %s", offload_number_text(number).text, offload_type_names[type]);
+  return offload_fail(OFFLOAD_INVALID, "%s is out of range for %s",
+                      offload_number_text(number).text, offload_type_names[type]);
 }
 
 #define STORE(type, value) memcpy(to, &(type){(type)(value)}, sizeof(type))
 
 offload_status offload_store_number(offload_type type, offload_number number, void *to) {
   if (number.kind == OFFLOAD_TRUTH) {
-    if (type != OFFLOAD_BOOL) return offload_fail(OFFLOAD_INVALID, "expected a number for %s, got a boolean", offload_type_names[type]);
+    if (type != OFFLOAD_BOOL)
+      return offload_fail(OFFLOAD_INVALID, "expected a number for %s, got a boolean",
+                          offload_type_names[type]);
     number.kind = OFFLOAD_INTEGER;
   }
   bool real = number.kind == OFFLOAD_REAL;

@@ -19,9 +19,12 @@ typedef struct offload_lock_record {
 
 offload_status offload_check_host_array(const offload_array *array, const char *action) {
   if (!offload_is_host_array(array))
-    return offload_fail(OFFLOAD_INVALID, "%s takes an array of the host device, but %s is on %s", action, offload_array_text(array).text, array->device->id);
+    return offload_fail(OFFLOAD_INVALID, "%s takes an array of the host device, but %s is on %s",
+                        action, offload_array_text(array).text, array->device->id);
   if (!array->contiguous)
-    return offload_fail(OFFLOAD_INVALID, "%s takes a contiguous array, but this view %s is strided; clone it first", action, offload_array_text(array).text);
+    return offload_fail(OFFLOAD_INVALID,
+                        "%s takes a contiguous array, but this view %s is strided; clone it first",
+                        action, offload_array_text(array).text);
   return array->block->revoked ? offload_block_refuse_revoked() : OFFLOAD_OK;
 }
 
@@ -63,7 +66,10 @@ offload_status offload_pin(offload_device *device, offload_block *host, offload_
   if (!pin) return OFFLOAD_NO_MEMORY;
   pin->device = device;
   pin->host = offload_retain(host);
-  offload_memory request = {.kind = OFFLOAD_HOST_MEMORY, .origin = OFFLOAD_PINNED, .size = host->memory.size, .host = host->memory.host};
+  offload_memory request = {.kind = OFFLOAD_HOST_MEMORY,
+                            .origin = OFFLOAD_PINNED,
+                            .size = host->memory.size,
+                            .host = host->memory.host};
   offload_status status = offload_block_acquire(device, request, pin, host->uses, &pin->alias);
   if (status == OFFLOAD_OK) {
     pin->alias->external = host->external;
@@ -83,12 +89,15 @@ void offload_revoke_pins(offload_block *host) {
   }
 }
 
-static offload_status find_lock(offload_device *device, const offload_array *host, lock_record ***found) {
+static offload_status find_lock(offload_device *device, const offload_array *host,
+                                lock_record ***found) {
   for (*found = &device->locks; **found; *found = &(**found)->next) {
     offload_overlap overlap = offload_compare_ranges(host, (**found)->host);
     if (overlap == OFFLOAD_INSIDE) break;
     if (overlap == OFFLOAD_ACROSS)
-      return offload_fail(OFFLOAD_INVALID, "%s partly overlaps %s, which is locked on %s", offload_array_text(host).text, offload_array_text((**found)->host).text, device->id);
+      return offload_fail(OFFLOAD_INVALID, "%s partly overlaps %s, which is locked on %s",
+                          offload_array_text(host).text, offload_array_text((**found)->host).text,
+                          device->id);
   }
   return OFFLOAD_OK;
 }
@@ -126,7 +135,9 @@ offload_status offload_unlock(offload_device *device, const offload_array *host)
   if (host->size == 0) return OFFLOAD_OK;
   lock_record **link;
   OFFLOAD_TRY(find_lock(device, host, &link));
-  if (!*link) return offload_fail(OFFLOAD_INVALID, "%s is not locked on %s", offload_array_text(host).text, device->id);
+  if (!*link)
+    return offload_fail(OFFLOAD_INVALID, "%s is not locked on %s", offload_array_text(host).text,
+                        device->id);
   if (--(*link)->count == 0) remove_lock(link);
   offload_runtime_sweep(device->runtime);
   return OFFLOAD_OK;

@@ -5,7 +5,9 @@
 #include "core/array.h"
 
 /* Whether it is an array of the device whose arrays are plain host memory. */
-static inline bool offload_is_host_array(const offload_array *array) { return array->device->hardware->own; }
+static inline bool offload_is_host_array(const offload_array *array) {
+  return array->device->hardware->own;
+}
 
 /* Fails, naming `action`, unless the array is a contiguous one of the host device. */
 offload_status offload_check_host_array(const offload_array *array, const char *action);

@@ -35,7 +35,9 @@ offload_status offload_queue_create(offload_device *device, void *native, offloa
   OFFLOAD_TRY(OFFLOAD_RESERVE(&device->queues, 1));
   made = offload_new(sizeof *made, abandon);
   if (!made) return OFFLOAD_NO_MEMORY;
-  offload_status status = native ? device->plugin->adopt_queue(device->handle, native, &made->handle) : device->plugin->create_queue(device->handle, &made->handle);
+  offload_status status = native
+                              ? device->plugin->adopt_queue(device->handle, native, &made->handle)
+                              : device->plugin->create_queue(device->handle, &made->handle);
   if (status != OFFLOAD_OK) {
     free(made);
     return offload_device_check(device, status);
@@ -52,7 +54,8 @@ void offload_queue_free(offload_queue *queue) {
   offload_device *device = queue->device;
   if (device->hardware->condition != OFFLOAD_INHERITED) {
     for (size_t i = 0; i < OFFLOAD_FENCES; i++)
-      if (queue->fences[i].event) device->plugin->destroy_event(device->handle, queue->fences[i].event);
+      if (queue->fences[i].event)
+        device->plugin->destroy_event(device->handle, queue->fences[i].event);
     if (queue->marker.event) device->plugin->destroy_event(device->handle, queue->marker.event);
     device->plugin->destroy_queue(device->handle, queue->handle);
   }
@@ -80,15 +83,20 @@ offload_status offload_queue_blame(offload_queue *queue, offload_status status) 
     size_t length = strlen(names);
     snprintf(names + length, sizeof names - length, "%s%s", length ? ", " : "", quoted);
   }
-  return names[0] ? offload_fail(status, "%s (while running %s)", offload_error_message(), names) : status;
+  return names[0] ? offload_fail(status, "%s (while running %s)", offload_error_message(), names)
+                  : status;
 }
 
-offload_status offload_wait_plugin_event(offload_device *device, void *event, uint64_t count, uint64_t nanoseconds, offload_status (*check)(void *context), void *context, bool *done) {
+offload_status offload_wait_plugin_event(offload_device *device, void *event, uint64_t count,
+                                         uint64_t nanoseconds,
+                                         offload_status (*check)(void *context), void *context,
+                                         bool *done) {
   for (;;) {
     uint64_t slice = nanoseconds < SLICE_NANOSECONDS ? nanoseconds : SLICE_NANOSECONDS;
     *done = false;
     OFFLOAD_TRY(offload_device_ready(device));
-    OFFLOAD_TRY(offload_device_check(device, device->plugin->wait_event(event, count, slice, done)));
+    OFFLOAD_TRY(
+        offload_device_check(device, device->plugin->wait_event(event, count, slice, done)));
     if (*done) return OFFLOAD_OK;
     if (check) OFFLOAD_TRY(check(context));
     if (nanoseconds == slice) return OFFLOAD_OK;
@@ -102,10 +110,12 @@ static offload_status record_fence(offload_queue *queue, offload_fence *fence) {
   OFFLOAD_TRY(offload_device_ready(device));
   if (!fence->event) {
     void *event;
-    OFFLOAD_TRY(offload_device_check(device, device->plugin->create_event(device->handle, 0, &event)));
+    OFFLOAD_TRY(
+        offload_device_check(device, device->plugin->create_event(device->handle, 0, &event)));
     fence->event = event;
   }
-  OFFLOAD_TRY(offload_device_check(device, device->plugin->record_event(queue->handle, fence->event, fence->records + 1)));
+  OFFLOAD_TRY(offload_device_check(
+      device, device->plugin->record_event(queue->handle, fence->event, fence->records + 1)));
   fence->records++;
   fence->covers = queue->submitted;
   return OFFLOAD_OK;
@@ -117,7 +127,8 @@ static offload_status fence_after(offload_stamp stamp, offload_fence **fence) {
   offload_fence *best = queue->marker.covers >= stamp.count ? &queue->marker : NULL;
   for (size_t i = 0; i < OFFLOAD_FENCES; i++) {
     offload_fence *candidate = &queue->fences[i];
-    if (candidate->covers >= stamp.count && (!best || candidate->covers < best->covers)) best = candidate;
+    if (candidate->covers >= stamp.count && (!best || candidate->covers < best->covers))
+      best = candidate;
   }
   *fence = best ? best : &queue->marker;
   return best ? OFFLOAD_OK : record_fence(queue, &queue->marker);
@@ -127,17 +138,22 @@ void offload_stamp_reached(offload_stamp stamp) {
   if (stamp.queue && stamp.count > stamp.queue->completed) stamp.queue->completed = stamp.count;
 }
 
-static bool has_ended(offload_stamp stamp) { return !stamp.queue || stamp.count <= stamp.queue->completed; }
+static bool has_ended(offload_stamp stamp) {
+  return !stamp.queue || stamp.count <= stamp.queue->completed;
+}
 
-static offload_status wait_for_fence(offload_queue *queue, const offload_fence *fence, uint64_t nanoseconds, bool *done) {
-  offload_status status = offload_wait_plugin_event(queue->device, fence->event, fence->records, nanoseconds, NULL, NULL, done);
+static offload_status wait_for_fence(offload_queue *queue, const offload_fence *fence,
+                                     uint64_t nanoseconds, bool *done) {
+  offload_status status = offload_wait_plugin_event(queue->device, fence->event, fence->records,
+                                                    nanoseconds, NULL, NULL, done);
   if (status == OFFLOAD_INTERRUPTED || status == OFFLOAD_DEVICE_LOST) return status;
   if (status != OFFLOAD_OK) {
     offload_queue_blame(queue, status);
     /* A driver reports failed work once it has ended. If the wait itself failed, the work
      * may still be running, so ask again before its memory is given up. */
     char *cause = strdup(offload_error_message());
-    offload_status again = offload_wait_plugin_event(queue->device, fence->event, fence->records, 0, NULL, NULL, done);
+    offload_status again =
+        offload_wait_plugin_event(queue->device, fence->event, fence->records, 0, NULL, NULL, done);
     if (again != OFFLOAD_OK) *done = true;
     if (cause) offload_fail(status, "%s", cause);
     free(cause);
@@ -177,12 +193,14 @@ static bool poll_stamp(offload_stamp stamp) {
   offload_status status = fence_after(stamp, &fence);
   if (status == OFFLOAD_OK) status = wait_for_fence(queue, fence, 0, &done);
   if (status == OFFLOAD_DEVICE_LOST) return true;
-  if (status != OFFLOAD_OK && done && !queue->failure) queue->failure = strdup(offload_error_message());
+  if (status != OFFLOAD_OK && done && !queue->failure)
+    queue->failure = strdup(offload_error_message());
   return done;
 }
 
 offload_status offload_queue_pace(offload_queue *queue) {
-  offload_fence *fence = &queue->fences[queue->next_fence / OFFLOAD_FENCE_INTERVAL % OFFLOAD_FENCES];
+  offload_fence *fence =
+      &queue->fences[queue->next_fence / OFFLOAD_FENCE_INTERVAL % OFFLOAD_FENCES];
   OFFLOAD_TRY(await_stamp((offload_stamp){queue, fence->covers}));
   OFFLOAD_TRY(record_fence(queue, fence));
   queue->next_fence += OFFLOAD_FENCE_INTERVAL;
@@ -192,28 +210,34 @@ offload_status offload_queue_pace(offload_queue *queue) {
 
 offload_status offload_queue_follow(offload_queue *queue, offload_stamp stamp) {
   if (stamp.queue == queue || has_ended(stamp)) return OFFLOAD_OK;
-  if (queue->followed.queue == stamp.queue && queue->followed.count >= stamp.count) return OFFLOAD_OK;
+  if (queue->followed.queue == stamp.queue && queue->followed.count >= stamp.count)
+    return OFFLOAD_OK;
   offload_device *device = queue->device;
   if (!offload_device_reaches(device, stamp.queue->device)) return await_stamp(stamp);
   offload_fence *fence;
   OFFLOAD_TRY(fence_after(stamp, &fence));
-  OFFLOAD_TRY(offload_device_check(device, device->plugin->queue_wait(queue->handle, fence->event, fence->records)));
+  OFFLOAD_TRY(offload_device_check(
+      device, device->plugin->queue_wait(queue->handle, fence->event, fence->records)));
   queue->followed = (offload_stamp){stamp.queue, fence->covers};
   return OFFLOAD_OK;
 }
 
-offload_status offload_queue_order(offload_queue *queue, offload_uses *uses, offload_access access) {
+offload_status offload_queue_order(offload_queue *queue, offload_uses *uses,
+                                   offload_access access) {
   offload_stamp now = {queue, queue->submitted};
   OFFLOAD_TRY(offload_queue_follow(queue, uses->write));
   if (access & OFFLOAD_WRITE) {
-    for (uint32_t i = 0; i < uses->read_count; i++) OFFLOAD_TRY(offload_queue_follow(queue, uses->reads[i]));
+    for (uint32_t i = 0; i < uses->read_count; i++)
+      OFFLOAD_TRY(offload_queue_follow(queue, uses->reads[i]));
     uses->write = now;
     uses->read_count = 0;
     return OFFLOAD_OK;
   }
-  if (has_ended(uses->write) && !(uses->write.queue && uses->write.queue->failure)) uses->write = (offload_stamp){0};
+  if (has_ended(uses->write) && !(uses->write.queue && uses->write.queue->failure))
+    uses->write = (offload_stamp){0};
   for (uint32_t i = uses->read_count; i-- > 0;)
-    if (uses->reads[i].queue == queue || has_ended(uses->reads[i])) uses->reads[i] = uses->reads[--uses->read_count];
+    if (uses->reads[i].queue == queue || has_ended(uses->reads[i]))
+      uses->reads[i] = uses->reads[--uses->read_count];
   if (uses->read_count == OFFLOAD_READERS) {
     /* No room: following one reader lets this read stand for both. */
     OFFLOAD_TRY(offload_queue_follow(queue, uses->reads[0]));
@@ -240,7 +264,8 @@ offload_status offload_queue_sync(offload_queue *queue) {
 offload_status offload_uses_wait(offload_uses *uses, offload_access access) {
   offload_queue *writer = has_ended(uses->write) ? NULL : uses->write.queue;
   OFFLOAD_TRY(await_stamp(uses->write));
-  for (uint32_t i = 0; access & OFFLOAD_WRITE && i < uses->read_count; i++) OFFLOAD_TRY(await_stamp(uses->reads[i]));
+  for (uint32_t i = 0; access & OFFLOAD_WRITE && i < uses->read_count; i++)
+    OFFLOAD_TRY(await_stamp(uses->reads[i]));
   if (writer && writer->device->runtime->channels) offload_channel_drain(writer->device->runtime);
   return OFFLOAD_OK;
 }

@@ -86,19 +86,23 @@ void offload_runtime_close(offload_runtime *runtime) {
   runtime->interrupted = NULL;
   runtime->observers = NULL;
   finish_work(runtime);
-  for (size_t i = 0; i < runtime->devices.count; i++) offload_device_empty(runtime->devices.items[i]);
+  for (size_t i = 0; i < runtime->devices.count; i++)
+    offload_device_empty(runtime->devices.items[i]);
   offload_runtime_sweep(runtime);
   /* Disposal may have handed blocks back to a pool. */
-  for (size_t i = 0; i < runtime->devices.count; i++) offload_device_empty(runtime->devices.items[i]);
+  for (size_t i = 0; i < runtime->devices.count; i++)
+    offload_device_empty(runtime->devices.items[i]);
   offload_runtime_sweep(runtime);
-  for (size_t i = 0; i < runtime->devices.count; i++) offload_device_free(runtime->devices.items[i]);
+  for (size_t i = 0; i < runtime->devices.count; i++)
+    offload_device_free(runtime->devices.items[i]);
   free(runtime->devices.items);
   free(runtime->compiler);
   free(runtime);
 }
 
 offload_status offload_runtime_check_interrupt(offload_runtime *runtime) {
-  if (runtime->interrupted && runtime->interrupted(runtime->interrupt_context)) return offload_fail(OFFLOAD_INTERRUPTED, "interrupted");
+  if (runtime->interrupted && runtime->interrupted(runtime->interrupt_context))
+    return offload_fail(OFFLOAD_INTERRUPTED, "interrupted");
   return OFFLOAD_OK;
 }
 

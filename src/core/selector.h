@@ -28,9 +28,11 @@ typedef struct offload_device_list {
 } offload_device_list;
 
 /* Every match, in order of preference. The devices are borrowed. */
-offload_status offload_select_all(offload_runtime *runtime, const char *text, offload_device_list *devices);
+offload_status offload_select_all(offload_runtime *runtime, const char *text,
+                                  offload_device_list *devices);
 
 /* The first match; NULL text means OFFLOAD_DEVICE. With none, the error says why. */
-offload_status offload_select_first(offload_runtime *runtime, const char *text, offload_device **device);
+offload_status offload_select_first(offload_runtime *runtime, const char *text,
+                                    offload_device **device);
 
 #endif

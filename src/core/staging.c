@@ -54,8 +54,10 @@ static void copy_bytes(void *to, const void *from, size_t size) {
   share parts[COPY_THREADS];
   for (size_t i = count; i-- > 0;) {
     size_t first = size / count * i, end = i + 1 == count ? size : size / count * (i + 1);
-    parts[i] = (share){.to = (char *)to + first, .from = (const char *)from + first, .size = end - first};
-    parts[i].started = i > 0 && offload_start_thread(&parts[i].thread, 0, copy_share, &parts[i]) == OFFLOAD_OK;
+    parts[i] =
+        (share){.to = (char *)to + first, .from = (const char *)from + first, .size = end - first};
+    parts[i].started =
+        i > 0 && offload_start_thread(&parts[i].thread, 0, copy_share, &parts[i]) == OFFLOAD_OK;
     if (!parts[i].started) copy_share(&parts[i]);
   }
   for (size_t i = 0; i < count; i++)
@@ -65,8 +67,10 @@ static void copy_bytes(void *to, const void *from, size_t size) {
 static void dispose(void *resource) {
   buffer *old = resource;
   offload_device *device = old->resource.device;
-  if (old->pinned.size) device->plugin->release_memory(device->handle, &old->pinned);
-  else free(old->bytes);
+  if (old->pinned.size)
+    device->plugin->release_memory(device->handle, &old->pinned);
+  else
+    free(old->bytes);
   free(old);
 }
 
@@ -75,7 +79,8 @@ static offload_status create_buffer(offload_device *device, uint64_t capacity, b
   if (!made) return OFFLOAD_NO_MEMORY;
   made->capacity = capacity;
   made->pinned = (offload_memory){.kind = OFFLOAD_HOST_MEMORY, .size = capacity};
-  bool pinned = device->info->type != OFFLOAD_CPU && device->plugin->acquire_memory(device->handle, &made->pinned) == OFFLOAD_OK;
+  bool pinned = device->info->type != OFFLOAD_CPU &&
+                device->plugin->acquire_memory(device->handle, &made->pinned) == OFFLOAD_OK;
   if (pinned && made->pinned.host) {
     made->bytes = made->pinned.host;
   } else {
@@ -121,7 +126,9 @@ static offload_status take_piece(offload_device *device, offload_span *rest, pie
     staging->current = next;
   }
   if (!*slot) OFFLOAD_TRY(create_buffer(device, capacity, slot));
-  *taken = (piece){.owner = *slot, .bytes = (*slot)->bytes + (*slot)->taken, .span = {rest->memory, rest->offset, size}};
+  *taken = (piece){.owner = *slot,
+                   .bytes = (*slot)->bytes + (*slot)->taken,
+                   .span = {rest->memory, rest->offset, size}};
   (*slot)->taken += (size + 63) / 64 * 64;
   rest->offset += size;
   rest->size -= size;
@@ -129,21 +136,28 @@ static offload_status take_piece(offload_device *device, offload_span *rest, pie
 }
 
 void offload_staging_release(offload_device *device) {
-  for (size_t i = 0; device->staging && i < BUFFERS; i++) offload_release(device->staging->buffers[i]);
+  for (size_t i = 0; device->staging && i < BUFFERS; i++)
+    offload_release(device->staging->buffers[i]);
   free(device->staging);
   device->staging = NULL;
 }
 
-static offload_device *device_of(offload_span span) { return offload_block_of(span.memory)->resource.device; }
+static offload_device *device_of(offload_span span) {
+  return offload_block_of(span.memory)->resource.device;
+}
 
-static uint64_t start_clock(const offload_device *device) { return device->runtime->observers ? offload_nanoseconds() : 0; }
+static uint64_t start_clock(const offload_device *device) {
+  return device->runtime->observers ? offload_nanoseconds() : 0;
+}
 
 static void count_transfer(offload_device *device, bool upload, uint64_t bytes, uint64_t began) {
   offload_traffic *traffic = &device->traffic;
   *(upload ? &traffic->uploads : &traffic->downloads) += 1;
   *(upload ? &traffic->uploaded_bytes : &traffic->downloaded_bytes) += bytes;
   offload_runtime *runtime = device->runtime;
-  if (runtime->log_topics) offload_log(runtime, OFFLOAD_LOG_TRANSFERS, "%s: %s %" PRIu64 " bytes", device->id, upload ? "upload" : "download", bytes);
+  if (runtime->log_topics)
+    offload_log(runtime, OFFLOAD_LOG_TRANSFERS, "%s: %s %" PRIu64 " bytes", device->id,
+                upload ? "upload" : "download", bytes);
   for (offload_observer *observer = runtime->observers; observer; observer = observer->next)
     if (observer->transferred) observer->transferred(observer, device, upload, bytes, began);
 }
@@ -157,11 +171,13 @@ static offload_status submit_upload(offload_span to, const void *from, offload_u
   return offload_device_check(device, device->plugin->upload(queue->handle, to, from));
 }
 
-static offload_status submit_download(offload_queue *queue, void *to, offload_span from, offload_uses *target, offload_access access) {
+static offload_status submit_download(offload_queue *queue, void *to, offload_span from,
+                                      offload_uses *target, offload_access access) {
   OFFLOAD_TRY(offload_queue_begin(queue));
   OFFLOAD_TRY(offload_queue_use(queue, target, access));
   OFFLOAD_TRY(offload_queue_use_span(queue, from, OFFLOAD_READ));
-  return offload_device_check(queue->device, queue->device->plugin->download(queue->handle, to, from));
+  return offload_device_check(queue->device,
+                              queue->device->plugin->download(queue->handle, to, from));
 }
 
 offload_status offload_upload(offload_span to, const void *from) {
@@ -170,7 +186,8 @@ offload_status offload_upload(offload_span to, const void *from) {
   offload_device *device = device_of(to);
   OFFLOAD_TRY(offload_device_ready(device));
   uint64_t began = start_clock(device);
-  if (to.memory->host && (to.size > QUEUED_WRITE || block->external || offload_uses_idle(block->uses, OFFLOAD_WRITE))) {
+  if (to.memory->host && (to.size > QUEUED_WRITE || block->external ||
+                          offload_uses_idle(block->uses, OFFLOAD_WRITE))) {
     OFFLOAD_TRY(offload_block_wait(block, OFFLOAD_WRITE));
     copy_bytes((char *)to.memory->host + to.offset, from, to.size);
   } else {
@@ -192,10 +209,13 @@ static offload_status download_staged(offload_queue *queue, void *to, offload_sp
     piece next = {0};
     if (rest.size) {
       OFFLOAD_TRY(take_piece(queue->device, &rest, &next));
-      OFFLOAD_TRY(submit_download(queue, next.bytes, next.span, &next.owner->resource.uses, OFFLOAD_READ));
+      OFFLOAD_TRY(
+          submit_download(queue, next.bytes, next.span, &next.owner->resource.uses, OFFLOAD_READ));
       next.stamp = (offload_stamp){queue, queue->submitted};
     }
-    if (arriving.owner) copy_bytes((char *)to + (arriving.span.offset - from.offset), arriving.bytes, arriving.span.size);
+    if (arriving.owner)
+      copy_bytes((char *)to + (arriving.span.offset - from.offset), arriving.bytes,
+                 arriving.span.size);
     bool done;
     OFFLOAD_TRY(offload_stamp_wait(next.stamp, OFFLOAD_FOREVER, &done));
     arriving = next;
@@ -216,7 +236,8 @@ offload_status offload_download(void *to, offload_span from) {
   } else {
     /* On the writer's queue it need not wait for unrelated work. */
     offload_queue *writer = block->uses->write.queue;
-    OFFLOAD_TRY(download_staged(writer && writer->device == device ? writer : device->queue, to, from));
+    OFFLOAD_TRY(
+        download_staged(writer && writer->device == device ? writer : device->queue, to, from));
   }
   count_transfer(device, false, from.size, began);
   return OFFLOAD_OK;
@@ -224,7 +245,8 @@ offload_status offload_download(void *to, offload_span from) {
 
 offload_status offload_upload_pinned(offload_span to, offload_span host) {
   uint64_t began = start_clock(device_of(to));
-  OFFLOAD_TRY(submit_upload(to, (const char *)host.memory->host + host.offset, offload_block_of(host.memory)->uses));
+  OFFLOAD_TRY(submit_upload(to, (const char *)host.memory->host + host.offset,
+                            offload_block_of(host.memory)->uses));
   count_transfer(device_of(to), true, to.size, began);
   return OFFLOAD_OK;
 }
@@ -232,7 +254,8 @@ offload_status offload_upload_pinned(offload_span to, offload_span host) {
 offload_status offload_download_pinned(offload_span host, offload_span from) {
   offload_device *device = device_of(from);
   uint64_t began = start_clock(device);
-  OFFLOAD_TRY(submit_download(device->queue, (char *)host.memory->host + host.offset, from, offload_block_of(host.memory)->uses, OFFLOAD_WRITE));
+  OFFLOAD_TRY(submit_download(device->queue, (char *)host.memory->host + host.offset, from,
+                              offload_block_of(host.memory)->uses, OFFLOAD_WRITE));
   count_transfer(device, false, from.size, began);
   return OFFLOAD_OK;
 }

@@ -7,7 +7,9 @@
 /* A launch that copies `from` into `to`, or with a NULL `from` fills it with `element`.
  * The caller frees the command's arguments, and releases the kernel. Fails with
  * OFFLOAD_UNSUPPORTED when there is no compiler. */
-offload_status offload_strided_launch(const offload_array *to, const offload_array *from, const void *element, offload_command *command, offload_kernel **kernel);
+offload_status offload_strided_launch(const offload_array *to, const offload_array *from,
+                                      const void *element, offload_command *command,
+                                      offload_kernel **kernel);
 
 /* In these, `strided` is the array's first element, in memory that the host can reach. */
 void offload_gather(const offload_array *array, const void *strided, void *dense);

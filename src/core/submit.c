@@ -5,7 +5,8 @@
 #include "core/launch.h"
 #pragma weak offload_channel_serve
 
-static offload_status use_launch(offload_queue *queue, const offload_launch *launch, offload_kernel *kernel) {
+static offload_status use_launch(offload_queue *queue, const offload_launch *launch,
+                                 offload_kernel *kernel) {
   const offload_signature *signature = launch->signature;
   for (uint32_t i = 0; i < signature->parameter_count; i++) {
     const offload_parameter *parameter = &signature->parameters[i];
@@ -14,10 +15,12 @@ static offload_status use_launch(offload_queue *queue, const offload_launch *lau
   }
   offload_queue_note(queue, signature->name);
   queue->device->traffic.launches++;
-  return offload_queue_use(queue, &kernel->code->resource.uses, signature->uses & OFFLOAD_USES_GLOBALS ? OFFLOAD_WRITE : OFFLOAD_READ);
+  return offload_queue_use(queue, &kernel->code->resource.uses,
+                           signature->uses & OFFLOAD_USES_GLOBALS ? OFFLOAD_WRITE : OFFLOAD_READ);
 }
 
-static inline offload_status submit(offload_queue *queue, const offload_command *command, offload_kernel *kernel) {
+static inline offload_status submit(offload_queue *queue, const offload_command *command,
+                                    offload_kernel *kernel) {
   OFFLOAD_TRY(offload_queue_begin(queue));
   if (command->kind == OFFLOAD_LAUNCH) {
     OFFLOAD_TRY(use_launch(queue, &command->launch, kernel));
@@ -29,7 +32,8 @@ static inline offload_status submit(offload_queue *queue, const offload_command 
   }
   offload_device *device = queue->device;
   OFFLOAD_TRY(offload_device_check(device, device->plugin->submit(queue->handle, command)));
-  if (kernel && kernel->signature->uses & OFFLOAD_USES_HOST_CALLS) return offload_channel_serve(queue, kernel);
+  if (kernel && kernel->signature->uses & OFFLOAD_USES_HOST_CALLS)
+    return offload_channel_serve(queue, kernel);
   return OFFLOAD_OK;
 }
 
@@ -37,23 +41,33 @@ static void log_command(offload_queue *queue, const offload_command *command) {
   offload_device *device = queue->device;
   if (command->kind == OFFLOAD_LAUNCH) {
     const offload_range *range = &command->launch.range;
-    offload_log(device->runtime, OFFLOAD_LOG_LAUNCHES, "%s queue %u: launch '%s' over %" PRIu64 " x %" PRIu64 " x %" PRIu64 " in groups of %u x %u x %u", device->id, queue->number, command->launch.signature->name, range->global[0], range->global[1], range->global[2], range->group[0], range->group[1], range->group[2]);
+    offload_log(device->runtime, OFFLOAD_LOG_LAUNCHES,
+                "%s queue %u: launch '%s' over %" PRIu64 " x %" PRIu64 " x %" PRIu64
+                " in groups of %u x %u x %u",
+                device->id, queue->number, command->launch.signature->name, range->global[0],
+                range->global[1], range->global[2], range->group[0], range->group[1],
+                range->group[2]);
   } else {
     bool copies = command->kind == OFFLOAD_COPY;
-    offload_log(device->runtime, OFFLOAD_LOG_TRANSFERS, "%s queue %u: %s %" PRIu64 " bytes", device->id, queue->number, copies ? "copy" : "fill", copies ? command->copy.to.size : command->fill.to.size);
+    offload_log(device->runtime, OFFLOAD_LOG_TRANSFERS, "%s queue %u: %s %" PRIu64 " bytes",
+                device->id, queue->number, copies ? "copy" : "fill",
+                copies ? command->copy.to.size : command->fill.to.size);
   }
 }
 
 /* Wraps the submission in each observer's hooks, the first outermost. */
-static offload_status submit_observed(offload_observer *observer, offload_queue *queue, const offload_command *command, offload_kernel *kernel) {
+static offload_status submit_observed(offload_observer *observer, offload_queue *queue,
+                                      const offload_command *command, offload_kernel *kernel) {
   if (!observer) return submit(queue, command, kernel);
   if (observer->before) OFFLOAD_TRY(observer->before(observer, queue, command, kernel));
   offload_status submitted = submit_observed(observer->next, queue, command, kernel);
-  offload_status status = observer->after ? observer->after(observer, queue, command, kernel, submitted) : OFFLOAD_OK;
+  offload_status status =
+      observer->after ? observer->after(observer, queue, command, kernel, submitted) : OFFLOAD_OK;
   return submitted != OFFLOAD_OK ? submitted : status;
 }
 
-offload_status offload_submit(offload_queue *queue, const offload_command *command, offload_kernel *kernel) {
+offload_status offload_submit(offload_queue *queue, const offload_command *command,
+                              offload_kernel *kernel) {
   if (command->kind == OFFLOAD_NOTHING) return OFFLOAD_OK;
   offload_runtime *runtime = queue->device->runtime;
   if (runtime->log_topics) log_command(queue, command);

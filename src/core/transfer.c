@@ -16,8 +16,10 @@ void offload_plan_free(offload_plan *plan) {
   *plan = (offload_plan){0};
 }
 
-static offload_status add_strided(offload_plan *plan, const offload_array *to, const offload_array *from, const void *element) {
-  OFFLOAD_TRY(offload_strided_launch(to, from, element, &plan->commands[plan->count], &plan->kernels[plan->count]));
+static offload_status add_strided(offload_plan *plan, const offload_array *to,
+                                  const offload_array *from, const void *element) {
+  OFFLOAD_TRY(offload_strided_launch(to, from, element, &plan->commands[plan->count],
+                                     &plan->kernels[plan->count]));
   plan->count++;
   return OFFLOAD_OK;
 }
@@ -29,34 +31,42 @@ offload_status offload_plan_fill(const offload_array *to, const void *element, o
   offload_fill fill = {.to = offload_array_span(to), .pattern_size = offload_type_size(to->type)};
   memcpy(fill.pattern, element, fill.pattern_size);
   /* Few drivers have a fast fill of 8 bytes, and zeros and ones need only 4. */
-  if (fill.pattern_size == 8 && memcmp(fill.pattern, fill.pattern + 4, 4) == 0) fill.pattern_size = 4;
+  if (fill.pattern_size == 8 && memcmp(fill.pattern, fill.pattern + 4, 4) == 0)
+    fill.pattern_size = 4;
   plan->commands[plan->count++] = (offload_command){OFFLOAD_FILL, .fill = fill};
   return OFFLOAD_OK;
 }
 
-static offload_status add_copy(offload_plan *plan, const offload_array *to, const offload_array *from) {
+static offload_status add_copy(offload_plan *plan, const offload_array *to,
+                               const offload_array *from) {
   if (!to->contiguous || !from->contiguous) return add_strided(plan, to, from, NULL);
-  plan->commands[plan->count++] = (offload_command){OFFLOAD_COPY, .copy = {offload_array_span(to), offload_array_span(from)}};
+  plan->commands[plan->count++] =
+      (offload_command){OFFLOAD_COPY, .copy = {offload_array_span(to), offload_array_span(from)}};
   return OFFLOAD_OK;
 }
 
 static offload_status create_like(const offload_array *array, offload_array **made) {
   offload_shape shape = offload_array_shape(array);
-  return offload_array_create(array->device, array->type, &shape, OFFLOAD_DEVICE_MEMORY, false, made);
+  return offload_array_create(array->device, array->type, &shape, OFFLOAD_DEVICE_MEMORY, false,
+                              made);
 }
 
 static offload_status check_alike(const offload_array *to, const offload_array *from) {
   bool alike = to->type == from->type && to->rank == from->rank;
   for (uint32_t i = 0; alike && i < to->rank; i++) alike = to->axes[i].size == from->axes[i].size;
   if (alike) return OFFLOAD_OK;
-  return offload_fail(OFFLOAD_INVALID, "cannot copy %s into %s: type and shape must be equal", offload_array_text(from).text, offload_array_text(to).text);
+  return offload_fail(OFFLOAD_INVALID, "cannot copy %s into %s: type and shape must be equal",
+                      offload_array_text(from).text, offload_array_text(to).text);
 }
 
-offload_status offload_plan_copy(const offload_array *to, const offload_array *from, offload_plan *plan) {
+offload_status offload_plan_copy(const offload_array *to, const offload_array *from,
+                                 offload_plan *plan) {
   *plan = (offload_plan){0};
   OFFLOAD_TRY(check_alike(to, from));
   if (to->device != from->device)
-    return offload_fail(OFFLOAD_INVALID, "this copy must stay on one device, but goes from %s to %s", from->device->id, to->device->id);
+    return offload_fail(OFFLOAD_INVALID,
+                        "this copy must stay on one device, but goes from %s to %s",
+                        from->device->id, to->device->id);
   if (to->size == 0) return OFFLOAD_OK;
   if (!offload_arrays_overlap(to, from)) return add_copy(plan, to, from);
   OFFLOAD_TRY(create_like(from, &plan->temporary));
@@ -68,7 +78,8 @@ offload_status offload_plan_copy(const offload_array *to, const offload_array *f
 
 static offload_status run_plan(offload_device *device, offload_plan *plan) {
   offload_status status = offload_device_ready(device);
-  for (uint32_t i = 0; i < plan->count && status == OFFLOAD_OK; i++) status = offload_submit(device->queue, &plan->commands[i], plan->kernels[i]);
+  for (uint32_t i = 0; i < plan->count && status == OFFLOAD_OK; i++)
+    status = offload_submit(device->queue, &plan->commands[i], plan->kernels[i]);
   offload_plan_free(plan);
   return status;
 }
@@ -142,19 +153,23 @@ offload_status offload_array_read(const offload_array *from, void *bytes) {
   if (status == OFFLOAD_OK) status = copy_on_device(dense, from);
   if (status == OFFLOAD_OK) status = offload_download(bytes, offload_array_span(dense));
   offload_release(dense);
-  return status == OFFLOAD_UNSUPPORTED || status == OFFLOAD_NO_MEMORY ? gather_by_host(from, bytes) : status;
+  return status == OFFLOAD_UNSUPPORTED || status == OFFLOAD_NO_MEMORY ? gather_by_host(from, bytes)
+                                                                      : status;
 }
 
 static offload_status relay(const offload_array *to, const offload_array *from) {
   uint64_t total = offload_array_bytes(to);
-  bool in_pieces = to->contiguous && from->contiguous && total > RELAY_BYTES && !offload_arrays_overlap(to, from);
+  bool in_pieces = to->contiguous && from->contiguous && total > RELAY_BYTES &&
+                   !offload_arrays_overlap(to, from);
   void *bytes = malloc(in_pieces ? RELAY_BYTES : total);
   if (!bytes) return offload_out_of_memory();
   offload_status status = OFFLOAD_OK;
   for (uint64_t done = 0; in_pieces && done < total && status == OFFLOAD_OK; done += RELAY_BYTES) {
     uint64_t size = total - done < RELAY_BYTES ? total - done : RELAY_BYTES;
-    status = offload_download(bytes, (offload_span){&from->block->memory, from->offset + done, size});
-    if (status == OFFLOAD_OK) status = offload_upload((offload_span){&to->block->memory, to->offset + done, size}, bytes);
+    status =
+        offload_download(bytes, (offload_span){&from->block->memory, from->offset + done, size});
+    if (status == OFFLOAD_OK)
+      status = offload_upload((offload_span){&to->block->memory, to->offset + done, size}, bytes);
   }
   if (!in_pieces) status = offload_array_read(from, bytes);
   if (!in_pieces && status == OFFLOAD_OK) status = offload_array_write(to, bytes);
@@ -172,10 +187,12 @@ static offload_status copy_between_devices(const offload_array *to, const offloa
     if (offload_is_pinned(to->device, from->block)) return offload_upload_pinned(target, source);
     if (offload_is_pinned(from->device, to->block)) return offload_download_pinned(target, source);
     if (offload_device_reaches(to->device, from->device))
-      return offload_submit(to->device->queue, &(offload_command){OFFLOAD_COPY, .copy = {target, source}}, NULL);
+      return offload_submit(to->device->queue,
+                            &(offload_command){OFFLOAD_COPY, .copy = {target, source}}, NULL);
   }
   /* The side that is not plain host memory makes the transfer, and counts it. */
-  bool reads_in_place = from->contiguous && host_address(from), writes_in_place = to->contiguous && host_address(to);
+  bool reads_in_place = from->contiguous && host_address(from),
+       writes_in_place = to->contiguous && host_address(to);
   if (writes_in_place && (!reads_in_place || offload_is_host_array(to))) {
     OFFLOAD_TRY(offload_block_wait(to->block, OFFLOAD_WRITE));
     return offload_array_read(from, host_address(to));

@@ -1,6 +1,7 @@
 #include "plugins/plugins.h"
 
-extern const offload_plugin offload_cuda_plugin, offload_level_zero_plugin, offload_opencl_plugin, offload_host_plugin;
+extern const offload_plugin offload_cuda_plugin, offload_level_zero_plugin, offload_opencl_plugin,
+    offload_host_plugin;
 #pragma weak offload_cuda_plugin
 #pragma weak offload_level_zero_plugin
 #pragma weak offload_opencl_plugin

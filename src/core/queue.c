@@ -4,7 +4,6 @@
 
 #include "core/channel.h"
 #include "core/system.h"
-#pragma weak offload_channel_drain
 
 /* Waits look for an interrupt this often. */
 static const uint64_t SLICE_NANOSECONDS = 50000000;

@@ -3,7 +3,6 @@
 
 #include "core/channel.h"
 #include "core/launch.h"
-#pragma weak offload_channel_serve
 
 static offload_status use_launch(offload_queue *queue, const offload_launch *launch,
                                  offload_kernel *kernel) {

@@ -19,6 +19,7 @@ COMPILER_SOURCES := $(wildcard src/compiler/*.c src/compiler/*/*.c) \
   $(addprefix src/core/,error.c buffer.c file.c process.c program/interface.c program/text.c)
 COMPILER_OBJECTS += $(COMPILER_SOURCES:%.c=$(BUILD)/%.o)
 PRODUCTS += $(BUILD)/bin/offload-cc
+LINT_CFLAGS += $(LLVM_CFLAGS)
 
 $(BUILD)/src/compiler/%.o: CPPFLAGS += $(LLVM_CFLAGS)
 
@@ -28,6 +29,7 @@ $(BUILD)/bin/offload-cc: $$(COMPILER_OBJECTS)
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(COMPILER_LIBS) $(LLVM_LIBS) -pthread -ldl -lm -o $@
 else
+LINT_ABSENT += $(wildcard src/compiler/*.c src/compiler/*/*.c)
 PRODUCTS += explain-missing-llvm
 .PHONY: explain-missing-llvm
 explain-missing-llvm:

@@ -4,7 +4,7 @@ local core = require "offload.core"
 
 local MISUSED = 2
 
-local HELP = [[
+local HELP = [=[
 Usage: offload compile FILE [--target T[,T...]]... [-o BUNDLE] [OPTIONS]
 
 Compiles OpenCL C, SPIR-V or LLVM bitcode into a bundle for dev:program_file.
@@ -22,7 +22,7 @@ Options:
   -I FOLDER                search a folder for headers
   --std VERSION            CL1.2, CL2.0 or CL3.0
   --fast-math              trade exactness for speed
-  -h, --help               show this text]]
+  -h, --help               show this text]=]
 
 ---The options that take a value, and the list in which each collects.
 local LISTS = {

@@ -1,0 +1,26 @@
+/* A command as a kernel with its grid and arguments, for a launch or a graph node. */
+#ifndef OFFLOAD_CUDA_CALL_H
+#define OFFLOAD_CUDA_CALL_H
+
+#include "plugins/cuda/abi.h"
+#include "plugins/cuda/device.h"
+
+enum { OFFLOAD_CUDA_MAX_PARAMETERS = OFFLOAD_CUDA_MAX_PARAMETER_BYTES / 8 };
+
+/* Points into itself and into the command's arguments, so it is never copied. */
+typedef struct offload_cuda_call {
+  CUDA_KERNEL_NODE_PARAMS kernel;
+  offload_cuda_hidden hidden;
+  void *pointers[OFFLOAD_CUDA_MAX_PARAMETERS + 1];
+  uint64_t words[OFFLOAD_CUDA_MAX_PARAMETERS];
+} offload_cuda_call;
+
+/* For a launch, a copy, a fill or nothing. */
+offload_status offload_cuda_prepare(offload_cuda_call *call, const offload_cuda_device *device,
+                                    const offload_command *command);
+
+/* For one work-item of a helper that takes `count` words. */
+void offload_cuda_prepare_helper(offload_cuda_call *call, const offload_cuda_device *device,
+                                 offload_cuda_helper helper, const uint64_t *words, size_t count);
+
+#endif

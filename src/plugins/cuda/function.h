@@ -1,0 +1,20 @@
+/* Finding and listing a program's kernels. */
+#ifndef OFFLOAD_CUDA_FUNCTION_H
+#define OFFLOAD_CUDA_FUNCTION_H
+
+#include "plugins/cuda/device.h"
+
+typedef struct offload_cuda_function {
+  struct offload_cuda_function *next; /* in its program */
+  CUfunction function;
+  uint32_t free_shared_bytes;
+  bool has_prologue;
+} offload_cuda_function;
+
+offload_status offload_cuda_find_function(void *handle, void *program_handle,
+                                          const offload_signature *signature, void **result,
+                                          offload_function_info *info);
+offload_status offload_cuda_list_kernels(void *handle, void *program_handle,
+                                         offload_receive_signature *receive, void *context);
+
+#endif

@@ -1,0 +1,97 @@
+/* Patching, running and destroying a graph. */
+#include "plugins/cuda/graph.h"
+
+#include <stdlib.h>
+
+#include "plugins/cuda/queue.h"
+
+offload_status offload_cuda_refusal(offload_status status) {
+  return status == OFFLOAD_OK || status == OFFLOAD_DEVICE_LOST || status == OFFLOAD_NO_MEMORY
+             ? status
+             : OFFLOAD_UNSUPPORTED;
+}
+
+static offload_status set_node(const offload_cuda_graph *graph, CUgraphNode node,
+                               const offload_cuda_call *call) {
+  return offload_cuda_refusal(
+      CUDA_CALL("change a graph node",
+                cuGraphExecKernelNodeSetParams(graph->executable, node, &call->kernel)));
+}
+
+static offload_status patch_control(offload_cuda_graph *graph, offload_cuda_control *control,
+                                    const offload_command *command) {
+  OFFLOAD_TRY(offload_cuda_set_test(control, command));
+  if (control->head) OFFLOAD_TRY(offload_cuda_check_head(control));
+  offload_cuda_call call;
+  offload_cuda_prepare_decision(&call, graph->device, control, false);
+  OFFLOAD_TRY(set_node(graph, control->before, &call));
+  if (control->kind == OFFLOAD_BRANCH) return OFFLOAD_OK;
+  offload_cuda_prepare_decision(&call, graph->device, control, true);
+  OFFLOAD_TRY(set_node(graph, control->last, &call));
+  /* The head's kernel may be gone, with its own patch still to come, so it waits for the run. */
+  if (!control->stale) {
+    control->stale = true;
+    control->next_stale = graph->stale;
+    graph->stale = control;
+  }
+  return OFFLOAD_OK;
+}
+
+static offload_status refresh_tests(const offload_cuda_graph *graph, offload_cuda_control *loop) {
+  offload_cuda_call nothing, *call = loop->head ? &loop->head->call : &nothing;
+  offload_cuda_prepare_helper(&nothing, graph->device, OFFLOAD_CUDA_NOTHING, NULL, 0);
+  for (uint32_t copy = 1; copy < loop->copies; copy++) {
+    offload_cuda_set_gate(call, loop, copy, OFFLOAD_CUDA_GATED | OFFLOAD_CUDA_TESTS);
+    OFFLOAD_TRY(set_node(graph, loop->tests[copy], call));
+  }
+  return OFFLOAD_OK;
+}
+
+offload_status offload_cuda_patch_graph(void *handle, uint32_t index,
+                                        const offload_command *command) {
+  offload_cuda_graph *graph = handle;
+  const offload_cuda_node *node = &graph->nodes[index];
+  CUDA_ENTER(graph->device->context);
+  if (node->control) return patch_control(graph, node->control, command);
+  if (node->needs_prologue && !offload_cuda_has_prologue(command))
+    return offload_fail(OFFLOAD_UNSUPPORTED, "this node takes only kernels from offload-cc");
+  if (node->gate_mode & OFFLOAD_CUDA_TESTS)
+    OFFLOAD_TRY(offload_cuda_set_head(node->loop, graph->device, command));
+  offload_cuda_call call;
+  OFFLOAD_TRY(offload_cuda_prepare(&call, graph->device, command));
+  OFFLOAD_TRY(set_node(graph, node->node, &call));
+  for (uint32_t copy = 1; node->loop && copy < node->loop->copies; copy++) {
+    offload_cuda_set_gate(&call, node->loop, copy, node->gate_mode);
+    OFFLOAD_TRY(set_node(graph, node->repeats[copy], &call));
+  }
+  return OFFLOAD_OK;
+}
+
+offload_status offload_cuda_run_graph(void *queue, void *handle) {
+  offload_cuda_graph *graph = handle;
+  CUDA_ENTER(graph->device->context);
+  for (; graph->stale; graph->stale = graph->stale->next_stale) {
+    OFFLOAD_TRY(refresh_tests(graph, graph->stale));
+    graph->stale->stale = false;
+  }
+  return CUDA_CALL("run the graph",
+                   cuGraphLaunch(graph->executable, ((offload_cuda_queue *)queue)->stream));
+}
+
+offload_status offload_cuda_destroy_graph(void *device, void *handle) {
+  offload_cuda_graph *graph = handle;
+  CUgraphExec executable = graph->executable;
+  CUgraph source = graph->source;
+  CUdeviceptr gates = graph->gates;
+  for (uint32_t i = 0; i < graph->count; i++) {
+    if (graph->nodes[i].control) free(graph->nodes[i].control->head);
+    free(graph->nodes[i].control);
+    free(graph->nodes[i].repeats);
+  }
+  free(graph);
+  CUDA_ENTER(((offload_cuda_device *)device)->context);
+  if (executable) offload_cuda.cuGraphExecDestroy(executable);
+  if (source) offload_cuda.cuGraphDestroy(source);
+  if (gates) offload_cuda.cuMemFree(gates);
+  return OFFLOAD_OK;
+}

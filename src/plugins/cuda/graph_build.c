@@ -1,0 +1,289 @@
+/* Turning the core's nodes into a CUDA graph. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "plugins/cuda/function.h"
+#include "plugins/cuda/graph.h"
+
+enum {
+  /* A repeated body grows to about this many nodes. The copies left when the loop ends are still
+   * launched, to do nothing, so there should be few, with small grids. */
+  REPEATED_NODES = 32,
+  REPEATED_GROUPS_PER_PROCESSOR = 32,
+  LOOP_GATE_BYTES = OFFLOAD_CUDA_MAX_COPIES * OFFLOAD_CUDA_GATE_STRIDE
+};
+
+typedef struct builder {
+  offload_cuda_graph *graph;
+  const offload_graph_node *nodes;
+  uint32_t next; /* the first node not yet built */
+  CUdeviceptr free_gates;
+  bool programmatic_edges, repeats;
+  bool *has_successor;
+  CUgraphNode *after; /* of the node being added; one longer than the graph */
+  size_t after_count;
+  bool after_kernel; /* after[0] is a kernel node that has no programmatic edge yet */
+  offload_cuda_call call;
+} builder;
+
+static bool switched_on(const char *variable) {
+  const char *setting = getenv(variable);
+  return !setting || strcmp(setting, "0") != 0;
+}
+
+static bool is_control(const offload_graph_node *node) {
+  return node->command.kind == OFFLOAD_LOOP || node->command.kind == OFFLOAD_BRANCH;
+}
+
+static bool always_has_prologue(const offload_graph_node *node) {
+  for (uint32_t i = 0; i < node->alternative_count; i++)
+    if (!((const offload_cuda_function *)node->alternatives[i])->has_prologue) return false;
+  return offload_cuda_has_prologue(&node->command);
+}
+
+static bool follows_previous(const builder *build, uint32_t index) {
+  const offload_graph_node *node = &build->nodes[index];
+  for (uint32_t i = 0; i < node->after_count; i++)
+    if (node->after[i] == index - 1) return true;
+  return false;
+}
+
+static bool next_is_in(const builder *build, uint32_t index, uint32_t parent, bool false_arm) {
+  return index < build->graph->count && build->nodes[index].parent == parent &&
+         (parent == OFFLOAD_NO_NODE || build->nodes[index].false_arm == false_arm);
+}
+
+static void come_after(builder *build, CUgraphNode kernel) {
+  build->after[0] = kernel;
+  build->after_count = 1;
+  build->after_kernel = true;
+}
+
+static bool can_start_early(const builder *build) {
+  return build->programmatic_edges && build->after_count == 1 && build->after_kernel;
+}
+
+/* Adds `call` after `build->after`, and leaves the new node there. */
+static offload_status add_kernel(builder *build, CUgraph graph, const offload_cuda_call *call,
+                                 bool has_prologue, CUgraphNode *added) {
+  bool early = has_prologue && can_start_early(build);
+  CUDA_TRY("add a graph node", cuGraphAddKernelNode(added, graph, build->after,
+                                                    early ? 0 : build->after_count, &call->kernel));
+  static const CUgraphEdgeData edge = {.from_port = CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC,
+                                       .type = CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC};
+  if (early)
+    CUDA_TRY("add a graph edge", cuGraphAddDependencies(graph, build->after, added, &edge, 1));
+  come_after(build, *added);
+  return OFFLOAD_OK;
+}
+
+static offload_status add_nothing(builder *build, CUgraph graph) {
+  CUgraphNode added;
+  build->after_count = 0;
+  offload_cuda_prepare_helper(&build->call, build->graph->device, OFFLOAD_CUDA_NOTHING, NULL, 0);
+  return add_kernel(build, graph, &build->call, true, &added);
+}
+
+static offload_status add_command(builder *build, CUgraph graph, uint32_t index) {
+  offload_cuda_node *node = &build->graph->nodes[index];
+  bool has_prologue = always_has_prologue(&build->nodes[index]);
+  node->needs_prologue = has_prologue && can_start_early(build);
+  OFFLOAD_TRY(
+      offload_cuda_prepare(&build->call, build->graph->device, &build->nodes[index].command));
+  return add_kernel(build, graph, &build->call, has_prologue, &node->node);
+}
+
+/* How many copies suit a loop whose body is the nodes from `first` to before `end`. */
+static uint32_t count_copies(builder *build, uint32_t first, uint32_t end) {
+  const offload_control *test = &build->nodes[first - 1].command.control;
+  const offload_cuda_device *device = build->graph->device;
+  if (!build->repeats || first == end || test->flag.memory->host) return 1;
+  for (uint32_t i = first; i < end; i++) {
+    const offload_graph_node *node = &build->nodes[i];
+    if (is_control(node) || !always_has_prologue(node) ||
+        (i > first && !follows_previous(build, i)) ||
+        offload_cuda_prepare(&build->call, device, &node->command) != OFFLOAD_OK)
+      return 1;
+    const CUDA_KERNEL_NODE_PARAMS *kernel = &build->call.kernel;
+    if ((uint64_t)kernel->gridDimX * kernel->gridDimY * kernel->gridDimZ >
+        (uint64_t)device->processors * REPEATED_GROUPS_PER_PROCESSOR)
+      return 1;
+  }
+  uint64_t copies = REPEATED_NODES / (end - first);
+  if (getenv("XCOPIES")) copies = (uint64_t)atoi(getenv("XCOPIES"));
+  if (copies > OFFLOAD_CUDA_MAX_COPIES) copies = OFFLOAD_CUDA_MAX_COPIES;
+  if (copies > test->max_trips) copies = test->max_trips;
+  return copies ? (uint32_t)copies : 1;
+}
+
+static offload_status choose_head(builder *build, offload_cuda_control *loop, uint32_t first) {
+  loop->head = malloc(sizeof *loop->head);
+  if (!loop->head) return offload_out_of_memory();
+  if (offload_cuda_set_head(loop, build->graph->device, &build->nodes[first].command)) {
+    free(loop->head);
+    loop->head = NULL;
+  }
+  return OFFLOAD_OK;
+}
+
+static offload_status repeat_body(builder *build, CUgraph body, offload_cuda_control *loop,
+                                  uint32_t first, uint32_t end) {
+  const offload_cuda_device *device = build->graph->device;
+  const uint32_t tests = OFFLOAD_CUDA_GATED | OFFLOAD_CUDA_TESTS;
+  OFFLOAD_TRY(choose_head(build, loop, first));
+  for (uint32_t i = first; i < end; i++) {
+    offload_cuda_node *node = &build->graph->nodes[i];
+    uint32_t after_test = i - first + !loop->head;
+    node->gate_mode =
+        after_test == 1 || getenv("XLATE") ? OFFLOAD_CUDA_GATED : OFFLOAD_CUDA_GATED_EARLY;
+    if (after_test == 0) node->gate_mode = tests;
+    node->loop = loop;
+    node->needs_prologue = true;
+    node->repeats = calloc(loop->copies, sizeof(CUgraphNode));
+    if (!node->repeats) return offload_out_of_memory();
+  }
+  for (uint32_t copy = 1; copy < loop->copies; copy++) {
+    if (!loop->head) {
+      offload_cuda_prepare_helper(&build->call, device, OFFLOAD_CUDA_NOTHING, NULL, 0);
+      offload_cuda_set_gate(&build->call, loop, copy, tests);
+      OFFLOAD_TRY(add_kernel(build, body, &build->call, true, &loop->tests[copy]));
+    }
+    for (uint32_t i = first; i < end; i++) {
+      offload_cuda_node *node = &build->graph->nodes[i];
+      OFFLOAD_TRY(offload_cuda_prepare(&build->call, device, &build->nodes[i].command));
+      offload_cuda_set_gate(&build->call, loop, copy, node->gate_mode);
+      OFFLOAD_TRY(add_kernel(build, body, &build->call, true, &node->repeats[copy]));
+    }
+    if (loop->head) loop->tests[copy] = build->graph->nodes[first].repeats[copy];
+  }
+  return OFFLOAD_OK;
+}
+
+static offload_status add_sequence(builder *build, CUgraph graph, uint32_t parent, bool false_arm);
+
+// NOLINTNEXTLINE(misc-no-recursion): the core limits nesting
+static offload_status add_loop_body(builder *build, CUgraph body, uint32_t index) {
+  offload_cuda_control *loop = build->graph->nodes[index].control;
+  OFFLOAD_TRY(add_sequence(build, body, index, false));
+  build->after_count = 0;
+  for (uint32_t i = index + 1; i < build->next; i++)
+    if (build->nodes[i].parent == index && !build->has_successor[i]) {
+      build->after[build->after_count++] = build->graph->nodes[i].node;
+      build->after_kernel = !is_control(&build->nodes[i]);
+    }
+  loop->copies = count_copies(build, index + 1, build->next);
+  if (loop->copies > 1) OFFLOAD_TRY(repeat_body(build, body, loop, index + 1, build->next));
+  offload_cuda_prepare_decision(&build->call, build->graph->device, loop, true);
+  return add_kernel(build, body, &build->call, true, &loop->last);
+}
+
+static bool has_false_arm(const builder *build, uint32_t index) {
+  for (uint32_t i = index + 1; i < build->graph->count; i++) {
+    uint32_t parent = build->nodes[i].parent;
+    if (parent == OFFLOAD_NO_NODE || parent < index) break;
+    if (parent == index && build->nodes[i].false_arm) return true;
+  }
+  return false;
+}
+
+// NOLINTNEXTLINE(misc-no-recursion)
+static offload_status add_control(builder *build, CUgraph graph, uint32_t index) {
+  const offload_cuda_device *device = build->graph->device;
+  offload_cuda_node *node = &build->graph->nodes[index];
+  offload_cuda_control *control = node->control = calloc(1, sizeof *control);
+  if (!control) return offload_out_of_memory();
+  OFFLOAD_TRY(offload_cuda_set_test(control, &build->nodes[index].command));
+  bool loop = control->kind == OFFLOAD_LOOP;
+  if (loop) {
+    control->gates = build->free_gates;
+    build->free_gates += LOOP_GATE_BYTES;
+  }
+  CUDA_TRY("add a conditional node",
+           cuGraphConditionalHandleCreate(&control->condition, graph, device->context, 0, 0));
+  offload_cuda_prepare_decision(&build->call, device, control, false);
+  OFFLOAD_TRY(add_kernel(build, graph, &build->call, true, &control->before));
+
+  CUgraphNodeParams parameters;
+  memset(&parameters, 0, sizeof parameters);
+  parameters.type = CU_GRAPH_NODE_TYPE_CONDITIONAL;
+  parameters.conditional = (CUDA_CONDITIONAL_NODE_PARAMS){
+      .handle = control->condition,
+      .type = loop ? CU_GRAPH_COND_TYPE_WHILE : CU_GRAPH_COND_TYPE_IF,
+      .size = !loop && has_false_arm(build, index) ? 2 : 1,
+      .ctx = device->context};
+  CUDA_TRY("add a conditional node",
+           cuGraphAddNode(&node->node, graph, &control->before, NULL, 1, &parameters));
+  CUgraph bodies[2] = {0};
+  memcpy(bodies, parameters.conditional.phGraph_out, parameters.conditional.size * sizeof(CUgraph));
+  if (loop) return add_loop_body(build, bodies[0], index);
+  if (!next_is_in(build, build->next, index, false)) OFFLOAD_TRY(add_nothing(build, bodies[0]));
+  OFFLOAD_TRY(add_sequence(build, bodies[0], index, false));
+  return add_sequence(build, bodies[1], index, true);
+}
+
+/* Edges from within the chain that leads to the previous node are implied, and would keep the one
+ * that matters from being programmatic. */
+static void collect_edges(builder *build, uint32_t index, uint32_t chain_start) {
+  const offload_graph_node *node = &build->nodes[index];
+  build->after_count = 0;
+  for (uint32_t i = 0; i < node->after_count; i++) {
+    uint32_t earlier = node->after[i];
+    build->has_successor[earlier] = true;
+    if (earlier < chain_start || earlier == index - 1)
+      build->after[build->after_count++] = build->graph->nodes[earlier].node;
+  }
+  build->after_kernel = chain_start < index && !is_control(&build->nodes[index - 1]);
+}
+
+// NOLINTNEXTLINE(misc-no-recursion)
+static offload_status add_sequence(builder *build, CUgraph graph, uint32_t parent, bool false_arm) {
+  uint32_t chain_start = 0;
+  while (next_is_in(build, build->next, parent, false_arm)) {
+    uint32_t index = build->next++;
+    if (!follows_previous(build, index)) chain_start = index;
+    collect_edges(build, index, chain_start);
+    OFFLOAD_TRY(
+        (is_control(&build->nodes[index]) ? add_control : add_command)(build, graph, index));
+  }
+  return OFFLOAD_OK;
+}
+
+static offload_status build_graph(builder *build) {
+  offload_cuda_graph *graph = build->graph;
+  CUDA_ENTER(graph->device->context);
+  size_t loops = 0;
+  for (uint32_t i = 0; i < graph->count; i++) loops += build->nodes[i].command.kind == OFFLOAD_LOOP;
+  if (loops) CUDA_TRY("allocate device memory", cuMemAlloc(&graph->gates, loops * LOOP_GATE_BYTES));
+  build->free_gates = graph->gates;
+  CUDA_TRY("create a graph", cuGraphCreate(&graph->source, 0));
+  OFFLOAD_TRY(add_sequence(build, graph->source, OFFLOAD_NO_NODE, false));
+  return CUDA_CALL("instantiate the graph",
+                   cuGraphInstantiateWithFlags(&graph->executable, graph->source, 0));
+}
+
+offload_status offload_cuda_create_graph(void *device, const offload_graph_node *nodes,
+                                         uint32_t count, void **result) {
+  offload_cuda_graph *graph = calloc(1, sizeof *graph + count * sizeof graph->nodes[0]);
+  if (!graph) return offload_out_of_memory();
+  graph->device = device;
+  graph->count = count;
+  builder build = {.graph = graph,
+                   .nodes = nodes,
+                   .programmatic_edges =
+                       graph->device->architecture >= OFFLOAD_CUDA_EARLY_START_ARCHITECTURE &&
+                       offload_cuda.cuGraphAddDependencies &&
+                       switched_on("OFFLOAD_CUDA_PROGRAMMATIC_EDGES"),
+                   .repeats = switched_on("OFFLOAD_CUDA_REPEAT_BODIES"),
+                   .has_successor = calloc((size_t)count + 1, sizeof(bool)),
+                   .after = calloc((size_t)count + 1, sizeof(CUgraphNode))};
+  offload_status status = build.has_successor && build.after
+                              ? offload_cuda_refusal(build_graph(&build))
+                              : offload_out_of_memory();
+  free(build.has_successor);
+  free(build.after);
+  if (status == OFFLOAD_OK)
+    *result = graph;
+  else
+    offload_cuda_destroy_graph(device, graph);
+  return status;
+}

@@ -1,0 +1,120 @@
+#include "plugins/cuda/nvrtc.h"
+
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "core/system.h"
+#include "plugins/cuda/driver.h"
+
+enum { MAX_ARCHITECTURES = 128, OWN_OPTIONS = 3 };
+
+typedef struct nvrtc_table {
+// NOLINTNEXTLINE(bugprone-macro-parentheses): a declarator cannot take them
+#define DECLARE(name, suffix, optional, parameters) nvrtcResult(*name) parameters;
+  OFFLOAD_NVRTC_CALLS(DECLARE)
+} nvrtc_table;
+
+static nvrtc_table nvrtc;
+static bool present;
+static char version[32] = "absent", include_option[PATH_MAX];
+static pthread_once_t load_once = PTHREAD_ONCE_INIT;
+
+/* A driver runs the code of its own major release, and of earlier ones. */
+static void load(void) {
+  static const offload_symbol symbols[] = {
+#define SYMBOL(name, suffix, optional, parameters) {#name, offsetof(nvrtc_table, name), optional},
+      OFFLOAD_NVRTC_CALLS(SYMBOL)};
+  const char *toolkit = getenv("CUDA_HOME");
+  if (!toolkit || !*toolkit) toolkit = "/usr/local/cuda";
+  snprintf(include_option, sizeof include_option, "-I%s/include", toolkit);
+  for (int major = offload_cuda.version / 1000; !present && major >= 12; major--) {
+    char name[32], path[PATH_MAX];
+    snprintf(name, sizeof name, "libnvrtc.so.%d", major);
+    snprintf(path, sizeof path, "%s/lib64/%s", toolkit, name);
+    const char *names[] = {name, path, NULL};
+    present =
+        offload_load_library(names, symbols, OFFLOAD_LENGTH(symbols), &nvrtc, NULL) == OFFLOAD_OK;
+  }
+  int major = 0, minor = 0;
+  if (present && nvrtc.nvrtcVersion(&major, &minor) == NVRTC_SUCCESS)
+    snprintf(version, sizeof version, "%d.%d", major, minor);
+}
+
+const char *offload_cuda_nvrtc_version(void) {
+  pthread_once(&load_once, load);
+  return version;
+}
+
+/* The newest architecture up to `wanted` that NVRTC knows; failing that `wanted`, for NVRTC to
+ * refuse in its own words. */
+static int known_architecture(int wanted) {
+  int count = 0, known[MAX_ARCHITECTURES], best = 0;
+  if (nvrtc.nvrtcGetNumSupportedArchs(&count) || count > MAX_ARCHITECTURES ||
+      nvrtc.nvrtcGetSupportedArchs(known))
+    return wanted;
+  for (int i = 0; i < count; i++)
+    if (known[i] <= wanted && known[i] > best) best = known[i];
+  return best ? best : wanted;
+}
+
+static offload_status fail_with_log(nvrtcProgram program) {
+  size_t size = 0;
+  nvrtc.nvrtcGetProgramLogSize(program, &size);
+  char *log = calloc(1, size + 1);
+  if (!log) return offload_out_of_memory();
+  nvrtc.nvrtcGetProgramLog(program, log);
+  offload_fail(OFFLOAD_COMPILE_FAILED, "%s", *log ? log : "NVRTC failed, and gave no reason");
+  free(log);
+  return OFFLOAD_COMPILE_FAILED;
+}
+
+static offload_status build(nvrtcProgram program, const offload_image *image, const char *target) {
+  const char **options = calloc(image->option_count + OWN_OPTIONS, sizeof *options);
+  if (!options) return offload_out_of_memory();
+  int count = 0;
+  options[count++] = target;
+  if (image->fast_math) options[count++] = "--use_fast_math";
+  for (uint32_t i = 0; i < image->option_count; i++) {
+    const char *option = image->options[i];
+    if (strncmp(option, "-cl-std=c++", strlen("-cl-std=c++")) == 0)
+      options[count++] = option + strlen("-cl");
+    else if (strncmp(option, "-cl-", strlen("-cl-")) != 0)
+      options[count++] = option;
+  }
+  options[count++] = include_option;
+  nvrtcResult result = nvrtc.nvrtcCompileProgram(program, count, options);
+  free(options);
+  if (result == NVRTC_ERROR_OUT_OF_MEMORY) return offload_out_of_memory();
+  return result == NVRTC_SUCCESS ? OFFLOAD_OK : fail_with_log(program);
+}
+
+static offload_status take_code(nvrtcProgram program, bool native, char **code, size_t *size) {
+  *size = 0;
+  (native ? nvrtc.nvrtcGetCUBINSize : nvrtc.nvrtcGetPTXSize)(program, size);
+  *code = calloc(1, *size + 1);
+  if (!*code) return offload_out_of_memory();
+  (native ? nvrtc.nvrtcGetCUBIN : nvrtc.nvrtcGetPTX)(program, *code);
+  return OFFLOAD_OK;
+}
+
+offload_status offload_cuda_compile(const offload_image *image, int architecture, char **code,
+                                    size_t *size) {
+  pthread_once(&load_once, load);
+  if (!present)
+    return offload_fail(OFFLOAD_UNSUPPORTED,
+                        "CUDA C needs libnvrtc.so.%d: install the CUDA toolkit, or set CUDA_HOME",
+                        offload_cuda.version / 1000);
+  int known = known_architecture(architecture);
+  bool native = known == architecture;
+  char target[48];
+  snprintf(target, sizeof target, "--gpu-architecture=%s_%d", native ? "sm" : "compute", known);
+  nvrtcProgram program;
+  if (nvrtc.nvrtcCreateProgram(&program, image->bytes, image->name, 0, NULL, NULL))
+    return offload_out_of_memory();
+  offload_status status = build(program, image, target);
+  if (status == OFFLOAD_OK) status = take_code(program, native, code, size);
+  nvrtc.nvrtcDestroyProgram(&program);
+  return status;
+}

@@ -1,0 +1,96 @@
+#include "plugins/cuda/queue.h"
+
+#include <stdlib.h>
+
+#include "plugins/cuda/call.h"
+#include "plugins/cuda/memory.h"
+
+static offload_status keep_queue(offload_cuda_queue made, void **result) {
+  offload_cuda_queue *queue = malloc(sizeof *queue);
+  if (!queue) {
+    if (!made.adopted) offload_cuda.cuStreamDestroy(made.stream);
+    return offload_out_of_memory();
+  }
+  *queue = made;
+  *result = queue;
+  return OFFLOAD_OK;
+}
+
+offload_status offload_cuda_create_queue(void *device, void **result) {
+  offload_cuda_queue queue = {.device = device};
+  CUDA_ENTER(queue.device->context);
+  CUDA_TRY("create a stream", cuStreamCreate(&queue.stream, CU_STREAM_NON_BLOCKING));
+  return keep_queue(queue, result);
+}
+
+offload_status offload_cuda_adopt_queue(void *device, void *stream, void **result) {
+  offload_cuda_queue queue = {.device = device, .stream = stream, .adopted = true};
+  CUDA_ENTER(queue.device->context);
+  CUcontext owner;
+  CUDA_TRY("adopt the stream", cuStreamGetCtx(queue.stream, &owner));
+  if (owner != queue.device->context)
+    return offload_fail(OFFLOAD_INVALID, "the stream belongs to another CUDA context");
+  return keep_queue(queue, result);
+}
+
+offload_status offload_cuda_destroy_queue(void *device, void *handle) {
+  (void)device;
+  offload_cuda_queue queue = *(offload_cuda_queue *)handle;
+  free(handle);
+  if (queue.adopted) return OFFLOAD_OK;
+  CUDA_ENTER(queue.device->context);
+  return CUDA_CALL("destroy a stream", cuStreamDestroy(queue.stream));
+}
+
+offload_status offload_cuda_get_native(void *handle, void *queue, offload_native *native) {
+  const offload_cuda_device *device = handle;
+  *native = (offload_native){
+      .context = device->context,
+      .device = (void *)(intptr_t)device->device, // NOLINT(performance-no-int-to-ptr)
+      .queue = queue ? ((offload_cuda_queue *)queue)->stream : NULL};
+  return OFFLOAD_OK;
+}
+
+static offload_status transfer(const offload_cuda_queue *queue, CUdeviceptr to, CUdeviceptr from,
+                               size_t size) {
+  CUDA_ENTER(queue->device->context);
+  return CUDA_CALL("copy", cuMemcpyAsync(to, from, size, queue->stream));
+}
+
+/* The driver copies from host to host on the calling thread, after waiting for the stream. */
+static bool suits_copy_engine(const offload_copy *copy) {
+  return !copy->to.memory->host || !copy->from.memory->host;
+}
+
+offload_status offload_cuda_submit(void *handle, const offload_command *command) {
+  const offload_cuda_queue *queue = handle;
+  if (command->kind == OFFLOAD_COPY && suits_copy_engine(&command->copy))
+    return transfer(queue, offload_cuda_address(command->copy.to),
+                    offload_cuda_address(command->copy.from), command->copy.to.size);
+  offload_cuda_call call;
+  OFFLOAD_TRY(offload_cuda_prepare(&call, queue->device, command));
+  const CUDA_KERNEL_NODE_PARAMS *kernel = &call.kernel;
+  CUDA_ENTER(queue->device->context);
+  return CUDA_CALL("launch", cuLaunchKernel(kernel->func, kernel->gridDimX, kernel->gridDimY,
+                                            kernel->gridDimZ, kernel->blockDimX, kernel->blockDimY,
+                                            kernel->blockDimZ, kernel->sharedMemBytes,
+                                            queue->stream, kernel->kernelParams, NULL));
+}
+
+offload_status offload_cuda_upload(void *handle, offload_span to, const void *from) {
+  return transfer(handle, offload_cuda_address(to), (uintptr_t)from, to.size);
+}
+
+offload_status offload_cuda_download(void *handle, void *to, offload_span from) {
+  return transfer(handle, (uintptr_t)to, offload_cuda_address(from), from.size);
+}
+
+/* Page-locked memory is resident from the start, so only managed memory has anything to gain. */
+offload_status offload_cuda_prefault(void *handle, offload_span span) {
+  const offload_cuda_queue *queue = handle;
+  if (span.memory->kind != OFFLOAD_SHARED_MEMORY || span.memory->origin != OFFLOAD_ALLOCATED)
+    return OFFLOAD_OK;
+  CUDA_ENTER(queue->device->context);
+  return CUDA_CALL("prefetch", cuMemPrefetchAsync(offload_cuda_address(span), span.size,
+                                                  queue->device->device, queue->stream));
+}

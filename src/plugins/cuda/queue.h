@@ -1,0 +1,33 @@
+/* Queues, which are streams, and events. */
+#ifndef OFFLOAD_CUDA_QUEUE_H
+#define OFFLOAD_CUDA_QUEUE_H
+
+#include "plugins/cuda/device.h"
+
+typedef struct offload_cuda_queue {
+  const offload_cuda_device *device;
+  CUstream stream;
+  bool adopted;
+} offload_cuda_queue;
+
+offload_status offload_cuda_create_queue(void *device, void **result);
+offload_status offload_cuda_adopt_queue(void *device, void *stream, void **result);
+offload_status offload_cuda_destroy_queue(void *device, void *handle);
+offload_status offload_cuda_get_native(void *handle, void *queue, offload_native *native);
+offload_status offload_cuda_submit(void *handle, const offload_command *command);
+offload_status offload_cuda_upload(void *handle, offload_span to, const void *from);
+offload_status offload_cuda_download(void *handle, void *to, offload_span from);
+offload_status offload_cuda_prefault(void *handle, offload_span span);
+
+offload_status offload_cuda_create_event(void *device, uint32_t flags, void **result);
+offload_status offload_cuda_destroy_event(void *device, void *handle);
+offload_status offload_cuda_record_event(void *queue_handle, void *handle, uint64_t count);
+offload_status offload_cuda_queue_wait(void *queue_handle, void *handle, uint64_t count);
+offload_status offload_cuda_wait_event(void *handle, uint64_t count, uint64_t nanoseconds,
+                                       bool *done);
+offload_status offload_cuda_event_interval(void *earlier, void *later, double *seconds);
+offload_status offload_cuda_export_event(void *device, void *handle, offload_ipc_handle *exported);
+offload_status offload_cuda_import_event(void *device, const offload_ipc_handle *exported,
+                                         void **result);
+
+#endif

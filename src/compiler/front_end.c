@@ -2,7 +2,6 @@
 
 #pragma weak offload_cc_emit_host
 #pragma weak offload_cc_emit_cuda
-#pragma weak offload_cc_builtin_prelude
 
 #include <llvm-c/BitReader.h>
 #include <llvm/Config/llvm-config.h>
@@ -38,8 +37,7 @@ static offload_status compose_source(const offload_cc_unit *unit, const offload_
   offload_add_line_directive(source, 1, "<built-in>");
   for (size_t i = 0; i < OFFLOAD_LENGTH(absent_extensions); i++)
     offload_buffer_print(source, "#undef %s\n", absent_extensions[i]);
-  if (offload_cc_builtin_prelude)
-    offload_buffer_print(source, "%s", offload_cc_builtin_prelude(unit));
+  offload_buffer_print(source, "%s", offload_cc_builtin_prelude(unit));
   offload_add_line_directive(source, 1, unit->name);
   return offload_add_source(source, unit->name, input->bytes.bytes, input->bytes.size);
 }

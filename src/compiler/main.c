@@ -9,7 +9,6 @@
 
 #pragma weak offload_cc_emit_host
 #pragma weak offload_cc_emit_cuda
-#pragma weak offload_cc_builtin_prelude
 #include "core/file.h"
 #include "core/program/protocol.h"
 

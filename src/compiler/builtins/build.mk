@@ -1,0 +1,22 @@
+# The built-in library is compiled to bitcode for each target, and embedded in offload-cc.
+LIBRARY_FOLDER := $(BUILD)/src/compiler/builtins
+LIBRARY_SOURCES := $(wildcard src/compiler/builtins/library/*.cl) src/core/prelude/collectives.cl \
+  src/core/channel_layout.h
+
+$(LIBRARY_FOLDER)/host.bc: LIBRARY_TARGET := HOST
+$(LIBRARY_FOLDER)/cuda.bc: LIBRARY_TARGET := CUDA
+
+# The conversion warnings catch a call that reaches another type's overload.
+$(LIBRARY_FOLDER)/host.bc $(LIBRARY_FOLDER)/cuda.bc: $(LIBRARY_SOURCES)
+	@mkdir -p $(@D)
+	$(LLVM_BINDIR)/clang --target=spir64 -cl-std=CL3.0 -cl-no-stdinc \
+	  -Xclang -cl-ext=-__opencl_c_generic_address_space,-__opencl_c_pipes,-__opencl_c_device_enqueue \
+	  -O2 -fno-vectorize -fno-slp-vectorize -fno-strict-aliasing -D$(LIBRARY_TARGET) -Isrc \
+	  -Wall -Wextra -Wconversion -Wno-sign-conversion \
+	  -emit-llvm -c src/compiler/builtins/library/library.cl -o $@
+
+# ccache cannot see what the assembler includes.
+$(LIBRARY_FOLDER)/link.o: export CCACHE_DISABLE := 1
+$(LIBRARY_FOLDER)/link.o: CPPFLAGS += -DOFFLOAD_LIBRARY_FOLDER='"$(LIBRARY_FOLDER)"'
+$(LIBRARY_FOLDER)/link.o: $(LIBRARY_FOLDER)/host.bc $(LIBRARY_FOLDER)/cuda.bc \
+  src/compiler/builtins/declarations.cl

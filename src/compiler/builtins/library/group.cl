@@ -1,0 +1,110 @@
+/* Fences, and what the work-items of a group do together. */
+
+#include "core/prelude/collectives.cl"
+
+#ifdef CUDA
+void fence_group(void) __asm("llvm.nvvm.membar.cta");
+void fence_device(void) __asm("llvm.nvvm.membar.gl");
+void fence_system(void) __asm("llvm.nvvm.membar.sys");
+#else
+/* One thread runs a whole group. */
+HELPER void fence_group(void) { __atomic_signal_fence(__ATOMIC_SEQ_CST); }
+HELPER void fence_device(void) { __atomic_thread_fence(__ATOMIC_SEQ_CST); }
+HELPER void fence_system(void) { __atomic_thread_fence(__ATOMIC_ACQ_REL); }
+#endif
+
+/* Kernels count on a global fence to order what other groups see. */
+BUILTIN void mem_fence(cl_mem_fence_flags flags) {
+  if (flags & CLK_GLOBAL_MEM_FENCE)
+    fence_device();
+  else
+    fence_group();
+}
+
+BUILTIN void read_mem_fence(cl_mem_fence_flags flags) { mem_fence(flags); }
+BUILTIN void write_mem_fence(cl_mem_fence_flags flags) { mem_fence(flags); }
+
+void __offload_order(memory_order order) {
+  if (order != memory_order_relaxed) fence_device();
+}
+
+BUILTIN void atomic_work_item_fence(cl_mem_fence_flags flags, memory_order order,
+                                    memory_scope scope) {
+  if (order != memory_order_relaxed) mem_fence(scope == memory_scope_work_group ? 0 : flags);
+}
+
+BUILTIN void work_group_barrier(cl_mem_fence_flags flags) { barrier(flags); }
+
+BUILTIN void work_group_barrier(cl_mem_fence_flags flags, memory_scope scope) {
+  if (scope != memory_scope_work_group) mem_fence(flags);
+  barrier(flags);
+}
+
+BUILTIN size_t get_enqueued_local_size(uint dimension) { return get_local_size(dimension); }
+BUILTIN size_t get_local_linear_id(void) { return __offload_item(); }
+
+HELPER size_t position(uint dimension) {
+  return get_global_id(dimension) - get_global_offset(dimension);
+}
+
+BUILTIN size_t get_global_linear_id(void) {
+  return position(0) + get_global_size(0) * (position(1) + get_global_size(1) * position(2));
+}
+
+/* A GPU's work-items share a copy; on the host one item's plain loop is faster. */
+#ifdef CUDA
+#define EACH_WORD(i, count) for (size_t i = __offload_item(); i < (count); i += __offload_item_count())
+#else
+#define EACH_WORD(i, count) if (__offload_item() == 0) for (size_t i = 0; i < (count); i++)
+#endif
+
+/* Copies `count` elements of `words` words, which lie `stride` elements apart in global memory. */
+#define COPIES(T, size)                                                                            \
+  void __offload_copy_in_##size(local T *to, const global T *from, size_t count, size_t stride,    \
+                                size_t words) {                                                    \
+    EACH_WORD(i, count * words) to[i] = from[i + i / words * words * (stride - 1)];                \
+  }                                                                                                \
+  void __offload_copy_out_##size(global T *to, const local T *from, size_t count, size_t stride,   \
+                                 size_t words) {                                                   \
+    EACH_WORD(i, count * words) to[i + i / words * words * (stride - 1)] = from[i];                \
+  }
+
+COPIES(uchar, 1)
+COPIES(ushort, 2)
+COPIES(uint, 4)
+COPIES(ulong, 8)
+
+void __offload_wait_for_copies(void) { barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE); }
+
+/* Only a kernel may declare local memory, so offload-cc defines this. */
+__attribute__((const)) local ulong *__offload_scratch(uint words);
+#define SCRATCH __offload_scratch(__OFFLOAD_SCRATCH_WORDS)
+
+#define COLLECTIVE(T, name)                                                                        \
+  BUILTIN T work_group_##name(T x) { return __offload_work_group_##name(SCRATCH, x); }
+#define FOLDS(T, suffix)                                                                           \
+  COLLECTIVE(T, reduce##suffix)                                                                    \
+  COLLECTIVE(T, scan_inclusive##suffix)                                                            \
+  COLLECTIVE(T, scan_exclusive##suffix)
+#define COLLECTIVES(T)                                                                             \
+  FOLDS(T, _add)                                                                                   \
+  FOLDS(T, _min)                                                                                   \
+  FOLDS(T, _max)                                                                                   \
+  BUILTIN T work_group_broadcast(T value, size_t x, size_t y, size_t z) {                          \
+    return __offload_work_group_broadcast(SCRATCH, value, x, y, z);                                \
+  }                                                                                                \
+  BUILTIN T work_group_broadcast(T value, size_t x, size_t y) {                                    \
+    return __offload_work_group_broadcast(SCRATCH, value, x, y);                                   \
+  }                                                                                                \
+  BUILTIN T work_group_broadcast(T value, size_t x) {                                              \
+    return __offload_work_group_broadcast(SCRATCH, value, x);                                      \
+  }
+
+COLLECTIVES(int)
+COLLECTIVES(uint)
+COLLECTIVES(long)
+COLLECTIVES(ulong)
+COLLECTIVES(float)
+COLLECTIVES(double)
+COLLECTIVE(int, any)
+COLLECTIVE(int, all)

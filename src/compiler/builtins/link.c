@@ -1,0 +1,161 @@
+/* Gives a program the built-ins that it uses, and no others. */
+#include <llvm-c/BitReader.h>
+#include <llvm-c/Linker.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "builtins.h"
+#include "core/channel_layout.h"
+#include "core/prelude/embed.h"
+
+OFFLOAD_EMBED(offload_cc_declarations, "src/compiler/builtins/declarations.cl");
+OFFLOAD_EMBED(offload_cc_host_library, OFFLOAD_LIBRARY_FOLDER "/host.bc");
+OFFLOAD_EMBED(offload_cc_cuda_library, OFFLOAD_LIBRARY_FOLDER "/cuda.bc");
+
+static offload_cc_generator *const GENERATORS[] = {
+    offload_cc_generate_conversion, offload_cc_generate_transfer, offload_cc_generate_atomic,
+    offload_cc_generate_selection, offload_cc_generate_lanes};
+
+const char *offload_cc_builtin_prelude(const offload_cc_unit *unit) {
+  return strcmp(unit->target, "spirv") == 0 ? "" : offload_cc_declarations;
+}
+
+static unsigned attribute_kind(const char *name) {
+  return LLVMGetEnumAttributeKindForName(name, strlen(name));
+}
+
+/* Reads only the library's list of functions. The linker reads a body, and keeps
+ * it, only if it has link-once linkage and the program needs it. */
+static offload_status open_library(offload_cc_builtin *builtin) {
+  const char *start = builtin->cuda ? offload_cc_cuda_library : offload_cc_host_library;
+  const char *end = builtin->cuda ? offload_cc_cuda_library_end : offload_cc_host_library_end;
+  LLVMMemoryBufferRef bytes = LLVMCreateMemoryBufferWithMemoryRange(
+      start, (uintptr_t)end - (uintptr_t)start, "built-ins", false);
+  if (LLVMGetBitcodeModuleInContext2(builtin->unit->context, bytes, &builtin->library))
+    return offload_fail(OFFLOAD_FAILED, "this LLVM cannot read the built-in library");
+  LLVMSetTarget(builtin->library, LLVMGetTarget(builtin->unit->module));
+  LLVMSetDataLayout(builtin->library, LLVMGetDataLayoutStr(builtin->unit->module));
+  for (LLVMValueRef function = LLVMGetFirstFunction(builtin->library); function;
+       function = LLVMGetNextFunction(function))
+    if (!LLVMIsDeclaration(function) && LLVMGetLinkage(function) == LLVMExternalLinkage)
+      LLVMSetLinkage(function, LLVMLinkOnceODRLinkage);
+  return OFFLOAD_OK;
+}
+
+static bool library_defines(const offload_cc_builtin *builtin, const char *symbol) {
+  LLVMValueRef function = LLVMGetNamedFunction(builtin->library, symbol);
+  return function && !LLVMIsDeclaration(function);
+}
+
+static bool has_faster_form(const offload_cc_builtin *builtin) {
+  offload_cc_overload native = builtin->overload;
+  snprintf(native.name, sizeof native.name, "native_%.56s", builtin->overload.name);
+  return builtin->unit->fast_math && offload_cc_find_overload(builtin->library, &native) != NULL;
+}
+
+/* What no generator knows stays a declaration, for the target to lower or refuse. */
+static void generate(offload_cc_builtin *builtin, LLVMValueRef function) {
+  const char *symbol = offload_cc_name(function);
+  if (!offload_cc_demangle(symbol, &builtin->overload)) return;
+  if (LLVMCountParams(function) != builtin->overload.count) return;
+  if (library_defines(builtin, symbol) && !has_faster_form(builtin)) return;
+  LLVMGetParams(function, builtin->arguments);
+  builtin->result = LLVMGetReturnType(LLVMGlobalGetValueType(function));
+  LLVMBasicBlockRef block = LLVMAppendBasicBlockInContext(builtin->unit->context, function, "");
+  LLVMPositionBuilderAtEnd(builtin->builder, block);
+  LLVMValueRef result = NULL;
+  for (size_t i = 0; i < OFFLOAD_LENGTH(GENERATORS) && !result; i++)
+    result = GENERATORS[i](builtin);
+  if (!result) {
+    LLVMDeleteBasicBlock(block);
+    return;
+  }
+  if (LLVMGetTypeKind(builtin->result) == LLVMVoidTypeKind)
+    LLVMBuildRetVoid(builtin->builder);
+  else
+    LLVMBuildRet(builtin->builder, result);
+  LLVMSetLinkage(function, LLVMLinkOnceODRLinkage);
+  /* The library's own calls of this name must still reach its accurate form. */
+  if (library_defines(builtin, symbol)) LLVMSetValueName2(function, "relaxed", strlen("relaxed"));
+}
+
+/* Replaces each __offload_scratch(words) with the address of one local variable. */
+static void define_scratch(const offload_cc_builtin *builtin) {
+  LLVMValueRef function = LLVMGetNamedFunction(builtin->unit->module, "__offload_scratch");
+  if (!function) return;
+  LLVMValueRef size = LLVMGetOperand(LLVMGetUser(LLVMGetFirstUse(function)), 0);
+  LLVMTypeRef type = LLVMArrayType(offload_cc_type(builtin, OFFLOAD_U64, 1),
+                                   (unsigned)LLVMConstIntGetZExtValue(size));
+  LLVMValueRef scratch =
+      LLVMAddGlobalInAddressSpace(builtin->unit->module, type, "scratch", OFFLOAD_CC_LOCAL);
+  LLVMSetInitializer(scratch, LLVMGetUndef(type));
+  LLVMSetLinkage(scratch, LLVMInternalLinkage);
+  LLVMSetAlignment(scratch, 8);
+  for (LLVMUseRef use; (use = LLVMGetFirstUse(function));) {
+    LLVMValueRef call = LLVMGetUser(use);
+    LLVMReplaceAllUsesWith(call, scratch);
+    LLVMInstructionEraseFromParent(call);
+  }
+  LLVMDeleteFunction(function);
+}
+
+/* The library only declares this, since the linker would copy a definition into every program. */
+static void define_channel(LLVMModuleRef module) {
+  LLVMValueRef channel = LLVMGetNamedGlobal(module, OFFLOAD_CHANNEL_VARIABLE);
+  if (!channel || !LLVMIsDeclaration(channel)) return;
+  LLVMSetInitializer(channel, LLVMConstNull(LLVMGlobalGetValueType(channel)));
+  LLVMSetExternallyInitialized(channel, true);
+}
+
+/* clang marks every OpenCL C call convergent, which for plain arithmetic only
+ * hinders the optimiser. */
+static bool is_arithmetic(LLVMValueRef function) {
+  const char *name = offload_cc_name(function);
+  return LLVMIsDeclaration(function) && !LLVMGetIntrinsicID(function) &&
+         !offload_cc_skip(&name, "_Z") && !offload_cc_skip(&name, "__offload");
+}
+
+static void finish_function(LLVMContextRef context, LLVMValueRef function) {
+  if (LLVMGetFunctionCallConv(function) == LLVMSPIRKERNELCallConv) return;
+  bool arithmetic = is_arithmetic(function);
+  unsigned convergent = attribute_kind("convergent");
+  LLVMSetFunctionCallConv(function, LLVMCCallConv);
+  if (arithmetic) LLVMRemoveEnumAttributeAtIndex(function, LLVMAttributeFunctionIndex, convergent);
+  for (LLVMUseRef use = LLVMGetFirstUse(function); use; use = LLVMGetNextUse(use)) {
+    LLVMValueRef call = LLVMIsACallInst(LLVMGetUser(use));
+    if (!call) continue;
+    LLVMSetInstructionCallConv(call, LLVMCCallConv);
+    if (arithmetic) LLVMRemoveCallSiteEnumAttribute(call, LLVMAttributeFunctionIndex, convergent);
+  }
+  if (LLVMGetLinkage(function) != LLVMLinkOnceODRLinkage) return;
+  LLVMSetLinkage(function, LLVMInternalLinkage);
+  LLVMAddAttributeAtIndex(function, LLVMAttributeFunctionIndex,
+                          LLVMCreateEnumAttribute(context, attribute_kind("alwaysinline"), 0));
+}
+
+/* Anything else is the user's own, and must not bind to a function of the C library. */
+static bool may_be_builtin(const char *name) {
+  return name[0] == '_' || strcmp(name, "printf") == 0 || strcmp(name, "offload_call") == 0;
+}
+
+offload_status offload_cc_link_builtins(offload_cc_unit *unit) {
+  OFFLOAD_TRY(offload_cc_refuse_undefined(unit, may_be_builtin));
+  offload_cc_builtin builtin = {.unit = unit, .cuda = strncmp(unit->target, "host", 4) != 0};
+  OFFLOAD_TRY(open_library(&builtin));
+  builtin.builder = LLVMCreateBuilderInContext(unit->context);
+  OFFLOAD_TRY(offload_cc_lower_printf(&builtin));
+  /* Generated code calls only the library, and the library only the target's primitives. */
+  LLVMValueRef last = LLVMGetLastFunction(unit->module);
+  for (LLVMValueRef function = last; function; function = LLVMGetPreviousFunction(function))
+    if (LLVMIsDeclaration(function) && LLVMGetFirstUse(function)) generate(&builtin, function);
+  LLVMDisposeBuilder(builtin.builder);
+  if (LLVMLinkModules2(unit->module, builtin.library))
+    return offload_fail(OFFLOAD_COMPILE_FAILED, "%s: a name clashes with the built-in library",
+                        unit->name);
+  define_scratch(&builtin);
+  define_channel(unit->module);
+  for (LLVMValueRef function = LLVMGetFirstFunction(unit->module); function;
+       function = LLVMGetNextFunction(function))
+    finish_function(unit->context, function);
+  return OFFLOAD_OK;
+}

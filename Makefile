@@ -4,11 +4,16 @@ VERSION := 0.1.0
 BUILD ?= build
 CFLAGS ?= -O2 -g
 LUA ?= lua5.4
+
+# Lua comes from LUA_INCDIR if that is given, else from pkg-config under one of its usual names.
+LUA_PACKAGE := $(shell for name in lua5.4 lua-5.4 lua54 lua; do \
+  pkg-config --exists "$$name >= 5.4" "$$name < 5.5" 2>/dev/null && echo $$name && break; done)
+lua_package = $(if $(LUA_PACKAGE),$(shell pkg-config $1 $(LUA_PACKAGE)))
 ifndef LUA_CFLAGS
-LUA_CFLAGS := $(shell pkg-config --cflags lua5.4 2>/dev/null)
+LUA_CFLAGS := $(if $(LUA_INCDIR),-I$(LUA_INCDIR),$(call lua_package,--cflags))
 endif
 ifndef LUA_LIBS
-LUA_LIBS := $(shell pkg-config --libs lua5.4 2>/dev/null)
+LUA_LIBS := $(or $(if $(LUA_INCDIR),$(wildcard $(LUA_INCDIR)/../lib/liblua.a)),$(call lua_package,--libs))
 endif
 
 DIALECT := -std=c11 -D_GNU_SOURCE -pthread
@@ -35,6 +40,7 @@ LINT_ABSENT :=
 .DEFAULT_GOAL := all
 .DELETE_ON_ERROR:
 .SUFFIXES:
+.SECONDEXPANSION:
 PARTS := $(wildcard src/*/build.mk src/*/*/build.mk spec/*/build.mk spec/*/*/build.mk \
   examples/*/build.mk)
 include $(PARTS)

@@ -5,8 +5,8 @@ JOBS ?= $(shell nproc)
 PACKAGES = $(if $(filter yes,$(DEPS)),.make/packages,:)
 BUILD_OPTIONS = --no-print-directory -s $(if $(filter -j%,$(MAKEFLAGS)),,-j$(JOBS))
 
-# Instrumented builds, in folders of their own under $(BUILD).
-OTHER_BUILDS := address thread fuzz
+# Builds with other settings, in folders of their own under $(BUILD).
+OTHER_BUILDS := address thread fuzz rock
 
 .PHONY: deps run test bench
 deps:

@@ -1,0 +1,38 @@
+rockspec_format = "3.0"
+package = "lua-offload"
+version = "scm-1"
+
+-- `luarocks make` builds the checkout that it is run in. To build from a repository, put its
+-- address here.
+source = { url = "git+file://." }
+
+description = {
+  summary = "Runs OpenCL C kernels on any device",
+  detailed = [[
+    Arrays, kernels, and graphs that change while they run, on CUDA, OpenCL, Level Zero and the
+    CPU, with a command and a prompt. Compiling for devices other than OpenCL's needs clang and
+    LLVM 15 or later.
+  ]],
+  license = "MIT",
+  labels = { "gpu", "opencl", "cuda", "numerics" },
+}
+
+supported_platforms = { "linux" }
+dependencies = { "lua >= 5.4, < 5.5" }
+external_dependencies = { XXHASH = { header = "xxhash.h" } }
+
+build = {
+  type = "make",
+  -- Installing builds too, so both passes get the same settings.
+  variables = {
+    BUILD = "build/rock",
+    CFLAGS = "$(CFLAGS)",
+    LUA = "$(LUA)",
+    LUA_INCDIR = "$(LUA_INCDIR)",
+    BINDIR = "$(BINDIR)",
+    LUA_MODULEDIR = "$(LUADIR)",
+    LUA_CMODULEDIR = "$(LIBDIR)",
+  },
+  install_target = "install-module",
+  copy_directories = { "docs", "examples" },
+}

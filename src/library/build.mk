@@ -1,0 +1,47 @@
+# liblua-offload, for applications: the module with its Lua layer built in.
+LUA_FILES := $(sort $(shell find lua/offload -name '*.lua'))
+LAYER_FILES := $(filter-out lua/offload/command/% lua/offload/meta/%,$(LUA_FILES))
+LIBRARY_OBJECTS = $(OBJECTS) $(BUILD)/src/library/sources.o
+SONAME := liblua-offload.so.$(firstword $(subst ., ,$(VERSION)))
+
+PRODUCTS += $(BUILD)/liblua-offload.a $(BUILD)/liblua-offload.so $(BUILD)/lua-offload.pc
+GENERATED += $(addprefix $(BUILD)/generated/,layer_sources.h help_topics.h prefix.h version.h)
+
+$(BUILD)/generated/version.h: FORCE
+	$(call remember,#define OFFLOAD_VERSION_TEXT "$(VERSION)")
+$(BUILD)/lua-files: FORCE
+	$(call remember,$(LUA_FILES))
+
+$(BUILD)/generated/layer_sources.h: src/library/embed.lua $(LAYER_FILES) $(BUILD)/lua-files
+	@mkdir -p $(@D)
+	$(LUA) $< $(LAYER_FILES) >$@
+
+$(BUILD)/generated/help_topics.h: src/library/help_topics.lua $(LUA_FILES) $(BUILD)/lua-files
+	@mkdir -p $(@D)
+	$(LUA) $< $(filter-out lua/offload/command/%,$(LUA_FILES)) >$@
+
+$(BUILD)/src/library/%.o: CPPFLAGS += $(LUA_CFLAGS)
+
+# One object, so that an application gets the parts that are reached only by weak references.
+$(BUILD)/liblua-offload.a: $$(LIBRARY_OBJECTS) $(BUILD)/objects
+	$(LD) -r $(LIBRARY_OBJECTS) -o $(BUILD)/lua-offload.o
+	rm -f $@
+	$(AR) rcs $@ $(BUILD)/lua-offload.o
+
+# Lua's own symbols come from the application.
+$(BUILD)/liblua-offload.so: $$(LIBRARY_OBJECTS) $(BUILD)/objects
+	$(LINK_SHARED) -Wl,-soname,$(SONAME) $(LIBRARY_OBJECTS) $(LIBS) -o $(BUILD)/$(SONAME)
+	ln -sf $(SONAME) $@
+
+# $(call describe_package,LIBDIR,INCLUDEDIR) prints lua-offload.pc. It names the Lua that the
+# library was built for; a host with a Lua of its own links that instead.
+space := $() $()
+describe_package = printf '%s\n' \
+  $(call quote,libdir=$(subst $(space),\ ,$1)) $(call quote,includedir=$(subst $(space),\ ,$2)) '' \
+  'Name: lua-offload' 'Description: OpenCL C kernels on any device, from Lua 5.4' \
+  'Version: $(VERSION)' $(call quote,Cflags: -I$${includedir} $(LUA_CFLAGS)) \
+  $(call quote,Libs: -L$${libdir} -llua-offload $(LUA_LIBS)) $(call quote,Libs.private: $(LIBS))
+
+# For using the library where it was built.
+$(BUILD)/lua-offload.pc: $(BUILD)/settings src/library/build.mk
+	@$(call describe_package,$(abspath $(BUILD)),$(CURDIR)/include) >$@

@@ -1,0 +1,74 @@
+-- Usage: lua help_topics.lua FILE...
+-- Gathers the LuaCATS comments of the public functions and classes, and prints the bytes of a
+-- Lua chunk that returns them, as a C initialiser. See offload.help.Topic for their form.
+local topics = {}
+
+---"offload" for the module, "device" for offload.Device, or nil for what is private.
+---@param class string
+---@return string?
+local function owner_of_class(class)
+  if class == "offload" or class == "offload.math" then return class end
+  local name = class:match "^offload%.(%u%w*)$"
+  return name and name:lower()
+end
+
+---@param expression string such as "core.methods.array"
+---@param owners table<string, string> of the file's local variables
+---@return string?
+local function owner_of(expression, owners)
+  expression = expression:gsub("^core%.", "")
+  if expression == "api" then return "offload" end
+  return owners[expression] or expression:match "^methods%.([%w_]+)$"
+end
+
+---@param comment string[]
+---@return string text
+---@return string details one tag on each line
+local function split(comment)
+  local text, details = {}, {}
+  for _, line in ipairs(comment) do
+    local tag, rest = line:match "^@(%a+)%s*(.*)"
+    if not tag and #details == 0 then
+      text[#text + 1] = line:match "^%s*(.*)"
+    elseif tag == "param" or tag == "return" or tag == "field" and not rest:find "^p%a+ _" then
+      details[#details + 1] = tag .. " " .. rest
+    end
+  end
+  return table.concat(text, " "), table.concat(details, "\n")
+end
+
+local function add(owner, name, parameters, comment)
+  local text, details = split(comment)
+  if text == "" and details == "" then return end
+  topics[#topics + 1] = ("{owner=%q,name=%q,parameters=%q,text=%q,details=%q},")
+    :format(owner, name, parameters, text, details)
+end
+
+---@param path string
+local function read(path)
+  local comment, owners, class = {}, {}, nil
+  for line in io.lines(path) do
+    local remark = line:match "^%-%-%-(.*)"
+    if remark then
+      comment[#comment + 1] = remark
+      class = remark:match "^@class%s+([%w_.]+)" or class
+    else
+      local variable, value = line:match "^local ([%w_]+) = ([%w_.]*)"
+      local owner = class and owner_of_class(class)
+      if owner then add(owner, nil, nil, comment) end
+      if variable then owners[variable] = owner or owner_of(value, owners) end
+
+      local holder, separator, name, parameters = line:match "^function ([%w_.]+)([.:])([%w_]+)%((.-)%)"
+      owner = holder and owner_of(holder, owners)
+      if owner then
+        if separator == "." and not owner:find "^offload" then parameters = parameters:gsub("^[^,]*,? *", "") end
+        add(owner, name, parameters, comment)
+      end
+      comment, class = {}, nil
+    end
+  end
+end
+
+for _, path in ipairs(arg) do read(path) end
+local chunk = "return{" .. table.concat(topics, "\n") .. "}"
+print((chunk:gsub(".", function(byte) return byte:byte() .. (byte == "\n" and ",\n" or ",") end)))

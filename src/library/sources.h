@@ -1,0 +1,20 @@
+/* Lua modules that are built into a library or a program. */
+#ifndef OFFLOAD_LIBRARY_SOURCES_H
+#define OFFLOAD_LIBRARY_SOURCES_H
+
+#include <lua.h>
+#include <offload_plugin.h>
+
+typedef struct offload_lua_source {
+  const char *module;     /* "offload.graph" */
+  const char *chunk_name; /* "@[offload]/graph.lua" */
+  const char *text;
+  size_t size;
+} offload_lua_source;
+
+/* Lets `require` find the modules, which are compiled when first asked for. */
+void offload_lua_preload(lua_State *L, const offload_lua_source *sources, size_t count);
+
+OFFLOAD_API int luaopen_offload(lua_State *L);
+
+#endif

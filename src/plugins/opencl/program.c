@@ -3,9 +3,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "plugins/opencl/log.h"
 #include "plugins/opencl/memory.h"
 #include "plugins/opencl/shifted.h"
-#include "plugins/opencl/source.h"
 
 enum { SAVED_VERSION = 1, SAVED_EXACT_RANGE = 1 << 0, SAVED_SHIFTED = 1 << 1 };
 enum { PREFERRED_GROUP = 256 };
@@ -63,7 +63,7 @@ static bool any_kernel(const offload_image *image, uint32_t mask, uint32_t uses)
 }
 
 static bool declares_variables(const offload_image *image) {
-  return any_kernel(image, OFFLOAD_USES_GLOBALS, OFFLOAD_USES_GLOBALS);
+  return image->variable_count || any_kernel(image, OFFLOAD_USES_GLOBALS, OFFLOAD_USES_GLOBALS);
 }
 
 /* What follows "-cl-std=", or NULL for the driver's default. */
@@ -77,39 +77,67 @@ static const char *choose_standard(const offload_cl_device *device, const offloa
   return renamed ? "CL3.0" : standard;
 }
 
-static offload_status add_options(offload_cl_program *program, const offload_image *image,
-                                  const char *standard) {
-  /* Some compilers count their warnings on standard error. */
-  offload_buffer_print(&program->options, "-w -cl-kernel-arg-info");
-  if (standard && standard[strspn(standard, "CLcl+.0123456789")])
-    return offload_fail(OFFLOAD_INVALID, "'%s' is not a version of OpenCL C", standard);
-  if (standard) offload_buffer_print(&program->options, " -cl-std=%s", standard);
-  if (image->fast_math)
-    offload_buffer_print(&program->options, " -cl-fast-relaxed-math");
-  else if (program->device->divides_exactly)
-    offload_buffer_print(&program->options, " -cl-fp32-correctly-rounded-divide-sqrt");
+/* No driver documents a way to escape a quote, or any blank but a space. */
+static offload_status add_folder(offload_buffer *options, const char *folder) {
+  if (strpbrk(folder, "\"\\\t\r\n\f\v"))
+    return offload_fail(OFFLOAD_UNSUPPORTED,
+                        "an OpenCL driver cannot search '%s' for a header that a macro names",
+                        folder);
+  const char *quote = strchr(folder, ' ') ? "\"" : "";
+  offload_buffer_print(options, " -I %s%s%s", quote, folder, quote);
   return OFFLOAD_OK;
+}
+
+static offload_status write_options(offload_cl_program *program, const offload_image *image,
+                                    const char *standard) {
+  offload_buffer *options = &program->options;
+  /* Some compilers count their warnings on standard error. */
+  offload_buffer_print(options, "-w -cl-kernel-arg-info");
+  if (standard) offload_buffer_print(options, " -cl-std=%s", standard);
+  if (image->fast_math)
+    offload_buffer_print(options, " -cl-fast-relaxed-math");
+  else if (program->device->divides_exactly)
+    offload_buffer_print(options, " -cl-fp32-correctly-rounded-divide-sqrt");
+  /* The core writes definitions into the text, and headers too where it can. */
+  for (uint32_t i = 0; i < image->option_count; i++)
+    if (strncmp(image->options[i], "-I", 2) == 0)
+      OFFLOAD_TRY(add_folder(options, image->options[i] + 2));
+  return offload_buffer_status(options);
+}
+
+static bool mentions_any(const char *text, const char *const *fragments) {
+  for (; *fragments; fragments++)
+    if (strstr(text, *fragments)) return true;
+  return false;
+}
+
+/* What any kernel of the text may use, going by its words alone. */
+static uint32_t possible_uses(const char *text) {
+  static const char *const hidden[] = {"##", "include", "\\\n", NULL};
+  static const char *const groups[] = {"local", "group", "barrier", NULL};
+  static const char *const sizes[] = {"get_global_size", "get_global_offset",
+                                      "get_global_linear_id", NULL};
+  bool unknown = mentions_any(text, hidden);
+  return (unknown || mentions_any(text, groups) ? OFFLOAD_USES_GROUPS : 0) |
+         (unknown || mentions_any(text, sizes) ? OFFLOAD_USES_GLOBAL_SIZE : 0);
 }
 
 static offload_status write_source(offload_cl_program *program, const offload_image *image) {
   const char *standard = choose_standard(program->device, image);
-  OFFLOAD_TRY(add_options(program, image, standard));
-  offload_buffer own = {0};
-  offload_status status = offload_cl_gather_source(image, &own, &program->options);
-  if (status == OFFLOAD_OK) {
-    program->possible_uses = offload_cl_possible_uses(own.bytes);
-    bool wanted = image->signature_count
-                      ? any_kernel(image, OFFLOAD_USES_GROUPS | OFFLOAD_USES_GLOBAL_SIZE,
-                                   OFFLOAD_USES_GLOBAL_SIZE)
-                      : program->possible_uses == OFFLOAD_USES_GLOBAL_SIZE;
-    bool has_static_functions = !standard || strcmp(standard, "CL1.2") >= 0;
-    program->exact_range = wanted && has_static_functions;
-    if (program->exact_range) offload_buffer_print(&program->source, "%s", offload_cl_exact_range);
-    offload_buffer_add(&program->source, own.bytes, own.size);
-    status = offload_buffer_status(&program->source);
-  }
-  offload_buffer_free(&own);
-  return status;
+  OFFLOAD_TRY(write_options(program, image, standard));
+  program->possible_uses = possible_uses(image->bytes);
+  bool wanted = image->signature_count
+                    ? any_kernel(image, OFFLOAD_USES_GROUPS | OFFLOAD_USES_GLOBAL_SIZE,
+                                 OFFLOAD_USES_GLOBAL_SIZE)
+                    : program->possible_uses == OFFLOAD_USES_GLOBAL_SIZE;
+  bool has_static_functions = !standard || strcmp(standard, "CL1.2") >= 0;
+  program->exact_range = wanted && has_static_functions;
+  if (program->exact_range)
+    offload_buffer_print(&program->source, "%s#line 1\n", offload_cl_exact_range);
+  offload_buffer_add(&program->source, image->bytes, image->size);
+  /* More text may follow, and the last line may end in a backslash. */
+  offload_buffer_print(&program->source, "\n\n");
+  return offload_buffer_status(&program->source);
 }
 
 static offload_status load_source(offload_cl_program *program, const offload_image *image) {
@@ -119,6 +147,9 @@ static offload_status load_source(offload_cl_program *program, const offload_ima
   program->has_shifted = declares_variables(image) && image->signature_count;
   for (uint32_t i = 0; program->has_shifted && i < image->signature_count; i++)
     offload_cl_add_shifted(program->device, &image->signatures[i], &extension);
+  if (program->device->info.features & OFFLOAD_FEATURE_GLOBALS)
+    for (uint32_t i = 0; i < image->variable_count; i++)
+      offload_cl_add_locator(&extension, image->variables[i]);
   offload_status status = offload_cl_build_extended(program, &extension, &program->handle);
   offload_buffer_free(&extension);
   return status;

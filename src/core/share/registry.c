@@ -1,0 +1,278 @@
+#include "core/share/registry.h"
+
+#include <poll.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include "core/share/fetch.h"
+#include "core/share/socket.h"
+#include "core/system.h"
+
+enum { REAP_MILLISECONDS = 50 };
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static offload_share *shares;
+static struct {
+  bool running;
+  offload_token name;
+  int listener, wake;
+} server;
+
+/* Held, outside `lock`, from looking for a share until it is listed: see ledger.h. */
+static pthread_mutex_t fetching = PTHREAD_MUTEX_INITIALIZER;
+
+static void lock_registry(void) { pthread_mutex_lock(&lock); }
+static void unlock_registry(void) { pthread_mutex_unlock(&lock); }
+
+/* A child has neither the thread nor the locks, and must not keep the socket listening. */
+static void forget_parent(void) {
+  if (server.running) {
+    close(server.listener);
+    close(server.wake);
+  }
+  server.running = false;
+  shares = NULL;
+  pthread_mutex_init(&fetching, NULL);
+  unlock_registry();
+}
+
+static void watch_forks(void) { pthread_atfork(lock_registry, unlock_registry, forget_parent); }
+
+static void prepare(void) {
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, watch_forks);
+}
+
+/* ---- The list. These are called under `lock`. ---- */
+
+static offload_share *find_share(offload_token token) {
+  offload_share *share = shares;
+  while (share && !offload_same_token(share->address.token, token)) share = share->next;
+  return share;
+}
+
+static void attach(offload_tie *tie, offload_share *share) {
+  tie->share = share;
+  tie->next = share->ties;
+  share->ties = tie;
+  if (share->hardware) share->ledger.page->held = true;
+}
+
+/* Unlists a share that nothing needs any more, and closes its descriptors. */
+static bool try_to_end(offload_share *share) {
+  if (share->ties || (share->hardware && !offload_ledger_end(&share->ledger))) return false;
+  offload_share **link = &shares;
+  while (*link != share) link = &(*link)->next;
+  *link = share->next;
+  offload_ledger_close(&share->ledger);
+  if (!share->hardware && share->native.descriptor >= 0) close(share->native.descriptor);
+  return true;
+}
+
+/* ---- Ending ---- */
+
+static void free_share(offload_share *share) {
+  const offload_hardware *hardware = share->hardware;
+  if (hardware && share->event)
+    hardware->plugin->destroy_event(hardware->handle, share->event);
+  else if (hardware)
+    hardware->plugin->release_memory(hardware->handle, &share->memory);
+  free(share);
+}
+
+/* Runs when the holder is disposed of, where plugins may be called. */
+static void untie(void *object) {
+  offload_tie *tie = object;
+  offload_share *share = tie->share;
+  lock_registry();
+  offload_tie **link = &share->ties;
+  while (*link != tie) link = &(*link)->next;
+  *link = tie->next;
+  bool ended = try_to_end(share);
+  if (!ended && !share->ties) {
+    share->ledger.page->held = false;
+    eventfd_write(server.wake, 1);
+  }
+  unlock_registry();
+  if (ended) free_share(share);
+  free(tie);
+}
+
+/* Frees the abandoned exports that have lost their importers. Returns whether others remain. */
+static bool reap(void) {
+  for (;;) {
+    bool remain = false;
+    lock_registry();
+    offload_share *share = shares;
+    for (; share && !try_to_end(share); share = share->next) remain = remain || !share->ties;
+    unlock_registry();
+    if (!share) return remain;
+    free_share(share);
+  }
+}
+
+/* ---- The server ---- */
+
+static void answer_importer(void) {
+  offload_token token;
+  int connection = offload_socket_accept(server.listener, &token);
+  if (connection < 0) return;
+  lock_registry();
+  const offload_share *share = find_share(token);
+  offload_descriptors descriptors = {-1, -1};
+  if (share && share->hardware)
+    descriptors = (offload_descriptors){share->ledger.descriptor, share->native.descriptor};
+  offload_socket_reply(connection, descriptors);
+  unlock_registry();
+  close(connection);
+}
+
+static void *serve(void *unused) {
+  for (bool abandoned = false;;) {
+    struct pollfd sources[] = {{.fd = server.listener, .events = POLLIN},
+                               {.fd = server.wake, .events = POLLIN}};
+    poll(sources, OFFLOAD_LENGTH(sources), abandoned ? REAP_MILLISECONDS : -1);
+    /* An application that closes every descriptor has ended the service. */
+    if ((sources[0].revents | sources[1].revents) & POLLNVAL) return unused;
+    if (sources[0].revents) answer_importer();
+    eventfd_t wakes = 0;
+    if (sources[1].revents) eventfd_read(server.wake, &wakes);
+    if (abandoned || wakes) abandoned = reap();
+  }
+}
+
+static offload_status start_server(void) {
+  if (server.running) return OFFLOAD_OK;
+  OFFLOAD_TRY(offload_make_token(&server.name));
+  OFFLOAD_TRY(offload_socket_listen(server.name, &server.listener));
+  server.wake = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+  pthread_t thread = 0;
+  offload_status status = server.wake < 0 ? offload_fail_descriptor("cannot start sharing")
+                                          : offload_start_thread(&thread, 0, serve, NULL);
+  server.running = status == OFFLOAD_OK;
+  if (server.running) {
+    pthread_detach(thread);
+  } else {
+    close(server.listener);
+    if (server.wake >= 0) close(server.wake);
+  }
+  return status;
+}
+
+/* ---- Exporting and importing ---- */
+
+static offload_tie *new_tie(offload_device *device) {
+  prepare();
+  offload_tie *tie = offload_new(sizeof *tie, untie);
+  if (tie) tie->device = device;
+  return tie;
+}
+
+static void list_share(offload_share *share, offload_tie *tie) {
+  lock_registry();
+  share->next = shares;
+  shares = share;
+  attach(tie, share);
+  unlock_registry();
+}
+
+static offload_status open_export(offload_device *device, offload_memory *memory, void *event,
+                                  offload_share *share) {
+  lock_registry();
+  offload_status status = start_server();
+  share->address.server = server.name;
+  unlock_registry();
+  OFFLOAD_TRY(status);
+  OFFLOAD_TRY(offload_ledger_create(&share->ledger));
+  share->native.descriptor = -1;
+  status = memory ? device->plugin->export_memory(device->handle, memory, &share->native)
+                  : device->plugin->export_event(device->handle, event, &share->native);
+  if (status != OFFLOAD_OK) {
+    offload_ledger_close(&share->ledger);
+    return offload_device_check(device, status);
+  }
+  offload_ledger_page *page = share->ledger.page;
+  share->address.token = page->token;
+  share->address.process = (uint32_t)getpid();
+  share->address.descriptor = (uint32_t)share->ledger.descriptor;
+  share->address.inode = share->ledger.inode;
+  share->hardware = device->hardware;
+  share->event = event;
+  if (memory) share->memory = *memory;
+  page->native = share->native;
+  page->size = share->memory.size;
+  page->kind = share->memory.kind;
+  return OFFLOAD_OK;
+}
+
+offload_status offload_registry_export(offload_device *device, offload_memory *memory, void *event,
+                                       offload_tie **tie) {
+  offload_tie *made = new_tie(device);
+  offload_share *share = calloc(1, sizeof *share);
+  offload_status status =
+      made && share ? open_export(device, memory, event, share) : offload_out_of_memory();
+  if (status != OFFLOAD_OK) {
+    free(made);
+    free(share);
+    return status;
+  }
+  list_share(share, made);
+  *tie = made;
+  return OFFLOAD_OK;
+}
+
+static offload_status fetch_share(const offload_export_address *address, offload_tie *tie) {
+  offload_share *share = calloc(1, sizeof *share);
+  if (!share) return offload_out_of_memory();
+  int native = -1;
+  offload_status status =
+      offload_fetch_export(tie->device->runtime, address, &share->ledger, &native);
+  if (status != OFFLOAD_OK) {
+    free(share);
+    return status;
+  }
+  share->address = *address;
+  share->native = share->ledger.page->native;
+  share->native.descriptor = native;
+  list_share(share, tie);
+  return OFFLOAD_OK;
+}
+
+static offload_status tie_to_share(const offload_export_address *address, offload_tie *tie) {
+  lock_registry();
+  offload_share *share = find_share(address->token);
+  bool stale = share ? !share->hardware && !offload_ledger_has_exporter(&share->ledger)
+                     : server.running && offload_same_token(address->server, server.name);
+  if (share && !stale) attach(tie, share);
+  unlock_registry();
+  if (stale) return offload_refuse_stale_handle();
+  return share ? OFFLOAD_OK : fetch_share(address, tie);
+}
+
+offload_status offload_registry_import(offload_device *device,
+                                       const offload_export_address *address, offload_tie **tie) {
+  offload_tie *made = new_tie(device);
+  if (!made) return OFFLOAD_NO_MEMORY;
+  pthread_mutex_lock(&fetching);
+  offload_status status = tie_to_share(address, made);
+  pthread_mutex_unlock(&fetching);
+  if (status == OFFLOAD_OK)
+    *tie = made;
+  else
+    free(made);
+  return status;
+}
+
+offload_resource *offload_registry_sibling(const offload_tie *tie, bool *elsewhere) {
+  offload_resource *holder = NULL;
+  *elsewhere = false;
+  lock_registry();
+  for (const offload_tie *other = tie->share->ties; other; other = other->next) {
+    if (other->device != tie->device)
+      *elsewhere = true;
+    else if (!holder)
+      holder = other->holder;
+  }
+  unlock_registry();
+  return holder;
+}

@@ -32,6 +32,9 @@ uint32_t offload_cc_find_uses(LLVMValueRef kernel);
 void offload_cc_debug_pointee_size(LLVMValueRef kernel, unsigned index, uint32_t *size);
 void offload_cc_debug_variable(LLVMValueRef global, offload_variable *variable);
 
+/* Makes kernels reach each variable that can change through its OFFLOAD_POINTER_PREFIX one. */
+offload_status offload_cc_add_indirection(offload_cc_unit *unit);
+
 /* Translations by llvm-spirv. */
 offload_status offload_cc_emit_spirv(offload_cc_unit *unit, const offload_cc_input *input,
                                      offload_buffer *image);

@@ -25,6 +25,7 @@ static const char usage[] =
     "  --std S        CL1.0, CL1.1, CL1.2, CL2.0, or CL3.0 (the default)\n"
     "  --fast-math    as -cl-fast-relaxed-math\n"
     "  --no-f64, --no-f16  compile for a device without that type\n"
+    "  --indirect     reach variables through pointers that the host can set\n"
     "  --name NAME    what messages call the source\n"
     "  --reply        write the signatures too, in the form that offload reads\n"
     "  --help, --version\n";
@@ -33,7 +34,7 @@ typedef struct request {
   offload_cc_unit unit;
   offload_cc_input input;
   const char *path, *output;
-  bool reply;
+  bool reply, indirect;
 } request;
 
 /* Takes "--option value" or "--option=value". */
@@ -66,6 +67,7 @@ static bool parse_arguments(request *job, char **next) {
         take_flag(argument, "--fast-math", &job->unit.fast_math) ||
         take_flag(argument, "--no-f64", &job->input.without_f64) ||
         take_flag(argument, "--no-f16", &job->input.without_f16) ||
+        take_flag(argument, "--indirect", &job->indirect) ||
         take_flag(argument, "--reply", &job->reply))
       continue;
     if (argument[0] == '-' && (argument[1] == 'D' || argument[1] == 'I') && argument[2]) {
@@ -124,6 +126,9 @@ static offload_status compile(request *job, offload_buffer *image) {
   LLVMContextSetDiagnosticHandler(unit->context, print_diagnostic, &failed);
   OFFLOAD_TRY(offload_cc_load(unit, &job->input));
   OFFLOAD_TRY(offload_cc_describe(unit));
+  /* These two targets' code does not come from this module. */
+  if (job->indirect && strcmp(unit->target, "none") != 0 && strcmp(unit->target, "spirv") != 0)
+    OFFLOAD_TRY(offload_cc_add_indirection(unit));
   offload_cc_dump(unit, "described");
   OFFLOAD_TRY(emit(job, image));
   if (failed) return offload_fail(OFFLOAD_COMPILE_FAILED, "%s: LLVM reported errors", unit->name);

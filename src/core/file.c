@@ -167,7 +167,7 @@ offload_status offload_write_file(const char *path, const void *bytes, size_t si
   offload_file file;
   OFFLOAD_TRY(offload_file_create(&file, path, flags));
   offload_status status = offload_file_write(&file, bytes, size);
-  if (status == OFFLOAD_OK) return offload_file_commit(&file);
+  if (status == OFFLOAD_OK && file.path) return offload_file_commit(&file);
   offload_file_abandon(&file);
   return status;
 }

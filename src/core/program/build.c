@@ -238,6 +238,7 @@ static offload_status make_key(build *job, offload_hash *key) {
                          info->target};
   for (size_t i = 0; i < OFFLOAD_LENGTH(names); i++) offload_buffer_add_string(&parts, names[i]);
   offload_buffer_add_u32(&parts, info->features);
+  offload_buffer_add_u32(&parts, job->compiler.indirect);
   offload_buffer_add(&parts, job->compiler.stamp, sizeof job->compiler.stamp);
   *key = offload_hash_bytes(parts.bytes, parts.size);
   offload_status status = offload_buffer_status(&parts);

@@ -95,6 +95,7 @@ void offload_find_compiler(const offload_runtime *runtime, offload_compiler *com
   else
     found = offload_find_executable(chosen, compiler->path);
   if (!found) compiler->path[0] = 0;
+  compiler->indirect = runtime->requirement == OFFLOAD_REQUIRES_SHARED_MEMORY;
   stamp_file(compiler->path, compiler->stamp);
   memcpy(compiler->stamp + OFFLOAD_LENGTH(module_stamp), module_stamp, sizeof module_stamp);
 }
@@ -116,6 +117,7 @@ static offload_status make_arguments(const offload_compiler *compiler, const off
   OFFLOAD_TRY(offload_strings_add(list, "--target=%s", target));
   OFFLOAD_TRY(offload_strings_add(list, "--name=%.1000s", recipe->name));
   if (recipe->standard) OFFLOAD_TRY(offload_strings_add(list, "--std=%s", recipe->standard));
+  if (compiler->indirect) OFFLOAD_TRY(offload_strings_add(list, "--indirect"));
   if (recipe->fast_math) OFFLOAD_TRY(offload_strings_add(list, "--fast-math"));
   if (!(features & OFFLOAD_FEATURE_F64)) OFFLOAD_TRY(offload_strings_add(list, "--no-f64"));
   if (!(features & OFFLOAD_FEATURE_F16)) OFFLOAD_TRY(offload_strings_add(list, "--no-f16"));

@@ -8,6 +8,7 @@
 
 typedef struct offload_compiler {
   char path[PATH_MAX]; /* empty when there is none */
+  bool indirect;       /* the runtime requires unified shared memory */
   uint64_t stamp[6];   /* changes with that file, and with this library's */
 } offload_compiler;
 

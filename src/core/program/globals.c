@@ -81,11 +81,17 @@ static bool has_globals(const offload_device *device) {
   return offload_device_has(device, OFFLOAD_FEATURE_GLOBALS) && device->plugin->find_global;
 }
 
+/* The variable that one of OFFLOAD_POINTER_PREFIX stands for, else NULL. */
+static const char *pointee_name(const char *name) {
+  size_t length = sizeof OFFLOAD_POINTER_PREFIX - 1;
+  return strncmp(name, OFFLOAD_POINTER_PREFIX, length) == 0 ? name + length : NULL;
+}
+
 static offload_status refuse_name(const offload_program *program, const char *name) {
   const offload_interface *interface = &program->code->interface;
   offload_buffer names = {0};
   for (uint32_t i = 0; i < interface->variable_count; i++)
-    if (!interface->variables[i].constant)
+    if (!interface->variables[i].constant && !pointee_name(interface->variables[i].name))
       offload_buffer_print(&names, "%s%s", names.size ? ", " : "", interface->variables[i].name);
   offload_fail(OFFLOAD_NOT_FOUND, "%s has no global variable '%s'; it has %s",
                offload_program_name(program), name, names.size ? names.bytes : "none");
@@ -119,7 +125,7 @@ offload_status offload_program_global(offload_program *program, const char *name
 }
 
 static bool is_kept(const offload_variable *old, const offload_variable *fresh) {
-  return fresh && !old->constant && !fresh->constant && old->type == fresh->type &&
+  return old && fresh && !old->constant && !fresh->constant && old->type == fresh->type &&
          old->rank == fresh->rank &&
          memcmp(old->shape, fresh->shape, old->rank * sizeof *old->shape) == 0;
 }
@@ -128,10 +134,10 @@ static offload_status copy_variable(offload_program *program, offload_code *code
                                     const offload_memory *memory) {
   offload_array *from = NULL, *to = NULL;
   offload_block *block = NULL;
-  OFFLOAD_TRY(offload_program_global(program, name, &from));
+  offload_status status = offload_program_global(program, name, &from);
+  if (!from) return status;
   offload_shape shape = offload_array_shape(from);
-  offload_status status =
-      offload_block_adopt(program->device, memory, code, &code->resource.uses, &block);
+  status = offload_block_adopt(program->device, memory, code, &code->resource.uses, &block);
   if (status == OFFLOAD_OK) status = offload_array_over(block, 0, from->type, &shape, &to);
   if (status == OFFLOAD_OK) status = offload_array_copy(to, from);
   offload_release(to);
@@ -150,6 +156,10 @@ offload_status offload_globals_copy(offload_program *program, offload_code *code
     const char *name = variable->name;
     if (code->lists_variables &&
         !is_kept(variable, offload_interface_variable(&code->interface, name)))
+      continue;
+    const char *pointee = pointee_name(name);
+    if (pointee && !is_kept(offload_interface_variable(old, pointee),
+                            offload_interface_variable(&code->interface, pointee)))
       continue;
     offload_memory memory;
     offload_status status = find_memory(code, name, &memory);

@@ -23,6 +23,10 @@ typedef struct offload_variable {
   uint64_t size;
 } offload_variable;
 
+/* Code built for unified shared memory may have a u64 variable named by this and another
+ * variable's name. While it is not 0, kernels use that address for the other variable. */
+#define OFFLOAD_POINTER_PREFIX "__offload_at_"
+
 /* Starts zeroed, and owns all that it points to. */
 typedef struct offload_interface {
   offload_signature *kernels;

@@ -78,6 +78,8 @@ extern const offload_lua_type offload_lua_device, offload_lua_queue, offload_lua
  * module `offload.core` is private to the Lua layer. Its field `api` is what users get, and
  * `methods` and `metatables` hold each type's tables by name. */
 
+OFFLOAD_API int luaopen_offload_core(lua_State *L);
+
 void offload_lua_define_type(lua_State *L, const offload_lua_type *type);
 /* The type may be defined later. */
 void offload_lua_add_methods(lua_State *L, const offload_lua_type *type, const luaL_Reg *methods);

@@ -143,7 +143,7 @@ static int set_limit(lua_State *L) {
   return 0;
 }
 
-OFFLOAD_API int luaopen_offload_core(lua_State *L);
+
 
 int luaopen_offload_core(lua_State *L) {
   luaL_checkversion(L);

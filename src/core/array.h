@@ -2,10 +2,12 @@
 #ifndef OFFLOAD_CORE_ARRAY_H
 #define OFFLOAD_CORE_ARRAY_H
 
+#include <offload.h>
+
 #include "core/memory.h"
 #include "core/number.h"
 
-#define OFFLOAD_MAX_RANK 32
+
 
 typedef struct offload_shape {
   uint32_t rank;

@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #include "core/drivers.h"
-#include "core/mapping.h"
+
 #include "core/pin.h"
 #include "core/staging.h"
 #include "core/strided.h"
@@ -102,7 +102,7 @@ offload_status offload_device_sync(offload_device *device) {
 }
 
 void offload_device_empty(offload_device *device) {
-  offload_mappings_release(device);
+  
   offload_locks_release(device);
   offload_strided_release(device);
   offload_staging_release(device);

@@ -2,13 +2,9 @@
 #ifndef OFFLOAD_CORE_MAPPING_H
 #define OFFLOAD_CORE_MAPPING_H
 
-#include "core/array.h"
+#include "core/pin.h"
 
-typedef enum offload_zero_copy {
-  OFFLOAD_COPYING = 1,
-  OFFLOAD_ZERO_COPY_AUTO,
-  OFFLOAD_ZERO_COPY_USM
-} offload_zero_copy;
+typedef enum offload_zero_copy { OFFLOAD_COPYING = 1, OFFLOAD_ZERO_COPY_AUTO, OFFLOAD_ZERO_COPY_USM } offload_zero_copy;
 
 /* The first two bits are the directions of the copies. */
 typedef enum offload_map_kind {
@@ -26,35 +22,38 @@ enum { OFFLOAD_MAP_ALWAYS = 1 << 0, OFFLOAD_MAP_PRESENT = 1 << 1, OFFLOAD_MAP_CL
  * unless an unmap has taken it already. */
 typedef struct offload_map_claim offload_map_claim;
 
-typedef struct offload_mapping_info {
-  const offload_array *host; /* as first mapped */
-  uint64_t count;            /* UINT64_MAX for a global's, which never ends */
-  bool locked;
-} offload_mapping_info;
+/* An entry of a device's table. No two overlap. */
+typedef struct offload_mapping {
+  offload_device *device;
+  offload_array *host; /* as first mapped */
+  offload_block *copy; /* the device's side, unless it is a global */
+  struct offload_bound_global *global;
+  offload_block *pinned;
+  offload_map_claim *claims; /* the latest first */
+  uint64_t count;
+  struct offload_mapping *next;
+} offload_mapping;
 
-/* Records the runtime's requirement, or fails if it has another. */
+/* Records the runtime's requirement, or fails if it conflicts with what holds already. */
 offload_status offload_require(offload_runtime *runtime, offload_requirement requirement);
 
 /* Decided on first use, for good. Fails if the device cannot meet the requirement. */
 offload_status offload_zero_copy_mode(offload_device *device, offload_zero_copy *mode);
 
 /* `claim` is left alone when nothing is counted. */
-offload_status offload_map(offload_device *device, offload_array *host, offload_map_kind kind,
-                           uint32_t flags, offload_array **mapped, offload_map_claim **claim);
-offload_status offload_unmap(offload_device *device, const offload_array *host,
-                             offload_map_kind kind, uint32_t flags);
-/* Unmaps with the kind and flags that made the claim, if it still counts. */
+offload_status offload_map(offload_device *device, offload_array *host, offload_map_kind kind, uint32_t flags, offload_array **mapped, offload_map_claim **claim);
+offload_status offload_unmap(offload_device *device, const offload_array *host, offload_map_kind kind, uint32_t flags);
+/* Unmaps with the kind that made the claim, if it still counts. */
 offload_status offload_unmap_claim(offload_map_claim *claim);
-offload_status offload_map_update(offload_device *device, const offload_array *host,
-                                  offload_map_kind direction, uint32_t flags);
+offload_status offload_map_update(offload_device *device, const offload_array *host, offload_map_kind direction, uint32_t flags);
 
-/* Makes `global` the device's side of `host`, seeded from it, until `owner` is the last
- * thing to hold it. */
-offload_status offload_map_global(offload_array *global, offload_array *host);
+/* The entry that holds all of `host`, or NULL. Fails if one holds a part of it. */
+offload_status offload_find_mapping(offload_device *device, const offload_array *host, offload_mapping **mapping);
+/* An entry with no count and no device side yet. */
+offload_status offload_add_mapping(offload_device *device, offload_array *host, offload_mapping **mapping);
+void offload_remove_mapping(offload_mapping *mapping);
 
-/* False past the last. */
-bool offload_mapping_at(offload_device *device, size_t index, offload_mapping_info *info);
-
-void offload_mappings_release(offload_device *device);
+/* `host` as the device sees it in place. */
+offload_status offload_map_in_place(offload_device *device, const offload_array *host, offload_array **mapped);
 
 #endif

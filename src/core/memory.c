@@ -245,15 +245,13 @@ offload_status offload_block_wait(offload_block *block, offload_access access) {
   return offload_uses_wait(block->uses, access);
 }
 
-offload_status offload_block_revoke(offload_block *block) {
-  if (block->revoked) return OFFLOAD_OK;
+void offload_block_revoke(offload_block *block) {
+  if (block->revoked) return;
   offload_device *device = block->resource.device;
-  offload_status status = offload_uses_wait(block->uses, OFFLOAD_WRITE);
-  if (!offload_uses_idle(block->uses, OFFLOAD_WRITE)) return status;
-  if (device->hardware->condition != OFFLOAD_INHERITED)
-    device->plugin->release_memory(device->handle, &block->memory);
+  if (device->hardware->condition != OFFLOAD_INHERITED) device->plugin->release_memory(device->handle, &block->memory);
   block->revoked = true;
+  /* An alias keeps its owner, whose uses it points at. */
+  if (block->uses != &block->resource.uses) return;
   offload_release(block->owner);
   block->owner = NULL;
-  return OFFLOAD_OK;
 }

@@ -14,6 +14,7 @@ struct offload_block {
   offload_object *owner;
   /* Something outside this runtime may use it: it is exportable, imported or wrapped. */
   bool external;
+  bool revocable;
   bool revoked;                    /* the application took it back; no new work may touch it */
   uint32_t watchers;               /* pending expressions that must be told before it is written */
   struct offload_pin_record *pins; /* see pin.h */
@@ -42,8 +43,8 @@ offload_status offload_block_adopt(offload_device *device, const offload_memory 
 offload_status offload_block_acquire(offload_device *device, offload_memory request, void *owner,
                                      offload_uses *uses, offload_block **block);
 
-/* Waits for a wrapped block's work, and lets go of its memory and its owner. */
-offload_status offload_block_revoke(offload_block *block);
+/* Lets go of an idle block's memory and its owner. */
+void offload_block_revoke(offload_block *block);
 offload_status offload_block_refuse_revoked(void);
 
 /* offload_queue_use for the block behind a span. */

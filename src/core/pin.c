@@ -81,6 +81,16 @@ offload_status offload_pin(offload_device *device, offload_block *host, offload_
   return status;
 }
 
+void offload_share_uses(offload_block *host, offload_uses *uses) {
+  if (!uses) {
+    host->resource.uses = *host->uses;
+    uses = &host->resource.uses;
+  }
+  host->uses = uses;
+  for (pin_record *pin = host->pins; pin; pin = pin->next) pin->alias->uses = uses;
+  host->resource.device->runtime->block_changes++;
+}
+
 void offload_revoke_pins(offload_block *host) {
   while (host->pins) {
     pin_record *pin = host->pins;

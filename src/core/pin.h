@@ -22,7 +22,10 @@ offload_status offload_pin(offload_device *device, offload_block *host, offload_
 
 bool offload_is_pinned(const offload_device *device, const offload_block *host);
 
-/* Revokes every alias of a block that has just been revoked. */
+/* Orders work on an idle host block and its aliases by `uses`; NULL gives it its own again. */
+void offload_share_uses(offload_block *host, offload_uses *uses);
+
+/* Revokes every alias of an idle block. */
 void offload_revoke_pins(offload_block *host);
 
 offload_status offload_lock(offload_device *device, offload_array *host);

@@ -3,12 +3,14 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "core/queue.h"
+#include "core/foreign.h"
 
 static void write_to_file(void *file, const char *text, size_t size) {
   fwrite(text, 1, size, file);
   fflush(file);
 }
+
+offload_text_hook offload_standard_output(void) { return (offload_text_hook){write_to_file, stdout}; }
 
 uint32_t offload_parse_log_topics(const char *text) {
   static const char *const names[] = {"launches", "transfers", "mappings", "compiles"};
@@ -25,7 +27,7 @@ offload_status offload_runtime_open(offload_runtime **runtime) {
   made->memory_limit = UINT64_MAX;
   made->log_topics = offload_parse_log_topics(getenv("OFFLOAD_INFO"));
   made->log = (offload_text_hook){write_to_file, stderr};
-  made->output = (offload_text_hook){write_to_file, stdout};
+  made->output = offload_standard_output();
   *runtime = made;
   return OFFLOAD_OK;
 }
@@ -66,7 +68,8 @@ static void dispose_of_ended(offload_runtime *runtime) {
 }
 
 void offload_runtime_sweep(offload_runtime *runtime) {
-  if (!runtime->retired || runtime->sweeping) return;
+  if (runtime->loans) offload_collect_loans(runtime);
+ if (!runtime->retired || runtime->sweeping) return;
   char message[OFFLOAD_MESSAGE_BYTES];
   memcpy(message, offload_error_message(), strlen(offload_error_message()) + 1);
   runtime->sweeping = true;
@@ -85,11 +88,14 @@ static void finish_work(offload_runtime *runtime) {
 void offload_runtime_close(offload_runtime *runtime) {
   runtime->interrupted = NULL;
   runtime->observers = NULL;
-  finish_work(runtime);
+  runtime->log_topics = 0;
+  if (!runtime->left_to_loans) finish_work(runtime);
   for (size_t i = 0; i < runtime->devices.count; i++)
     offload_device_empty(runtime->devices.items[i]);
   offload_runtime_sweep(runtime);
-  /* Disposal may have handed blocks back to a pool. */
+  if (offload_leave_to_loans(runtime)) return;
+ offload_collect_loans(runtime);
+  /* Disposal and loans may have handed blocks back to a pool. */
   for (size_t i = 0; i < runtime->devices.count; i++)
     offload_device_empty(runtime->devices.items[i]);
   offload_runtime_sweep(runtime);

@@ -44,6 +44,10 @@ struct offload_runtime {
   OFFLOAD_LIST(offload_device *) devices;
   offload_resource *retired;
   bool sweeping;
+  /* Counts revocations and changes of a block's `uses`, for those who remember either. */
+  uint64_t block_changes;
+  struct offload_loan *loans; /* see foreign.h */
+  bool left_to_loans;
   offload_observer *observers;
   struct offload_channel *channels;               /* of programs that print; see channel.h */
   struct offload_reload_watcher *reload_watchers; /* see program.h */
@@ -61,6 +65,8 @@ struct offload_runtime {
   bool (*interrupted)(void *context);
   void *interrupt_context;
 };
+
+offload_text_hook offload_standard_output(void);
 
 offload_status offload_runtime_open(offload_runtime **runtime);
 

@@ -8,9 +8,9 @@ extern const offload_plugin offload_cuda_plugin, offload_level_zero_plugin, offl
 #pragma weak offload_host_plugin
 
 const offload_backend offload_backends[] = {
-    {.plugin = &offload_cuda_plugin, .gpus = true},
-    {.plugin = &offload_level_zero_plugin, .gpus = true},
-    {.plugin = &offload_opencl_plugin, .gpus = true, .cpus = true},
-    {.plugin = &offload_host_plugin, .cpus = true, .own = true},
+    {.plugin = &offload_cuda_plugin, .gpus = true, .dlpack_device = 2},
+    {.plugin = &offload_level_zero_plugin, .gpus = true, .dlpack_device = 14},
+    {.plugin = &offload_opencl_plugin, .gpus = true, .cpus = true, .dlpack_device = 4},
+    {.plugin = &offload_host_plugin, .cpus = true, .own = true, .dlpack_device = 1},
     {0},
 };

@@ -10,6 +10,7 @@ typedef struct offload_backend {
   bool gpus, cpus;
   /* The preferred CPU device, which ONEAPI_DEVICE_SELECTOR cannot hide. */
   bool own;
+  int32_t dlpack_device; /* its DLDeviceType, or 0 */
 } offload_backend;
 
 /* In order of preference; ends with a NULL plugin. */

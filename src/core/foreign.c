@@ -1,0 +1,146 @@
+#include "core/foreign.h"
+
+#include <pthread.h>
+
+#include "core/pin.h"
+
+typedef struct keeper {
+  offload_object object;
+  void (*release)(void *context);
+  void *context;
+} keeper;
+
+static void destroy_keeper(void *object) {
+  keeper *owner = object;
+  if (owner->release) owner->release(owner->context);
+  free(owner);
+}
+
+static offload_status read_axes(const offload_view *view, offload_axis *axes) {
+  if ((unsigned)view->type > OFFLOAD_BOOL) return offload_fail(OFFLOAD_INVALID, "the view's type is no element type");
+  if ((unsigned)view->kind > OFFLOAD_SHARED_MEMORY) return offload_fail(OFFLOAD_INVALID, "the view's kind is no kind of memory");
+  if (view->rank > OFFLOAD_MAX_RANK) return offload_fail(OFFLOAD_INVALID, "the view's rank is above %d", OFFLOAD_MAX_RANK);
+  offload_shape shape = {.rank = view->rank};
+  memcpy(shape.sizes, view->shape, view->rank * sizeof *shape.sizes);
+  uint64_t bytes;
+  OFFLOAD_TRY(offload_shape_bytes(&shape, view->type, &bytes));
+  offload_dense_axes(&shape, axes);
+  bool strided = false;
+  for (uint32_t i = 0; i < view->rank; i++) strided |= view->strides[i] != 0;
+  for (uint32_t i = 0; strided && i < view->rank; i++) axes[i].stride = view->strides[i];
+  return OFFLOAD_OK;
+}
+
+offload_status offload_array_wrap(offload_device *device, const offload_view *view, void (*release)(void *context), void *context, offload_array **array) {
+  offload_axis axes[OFFLOAD_MAX_RANK] = {0};
+  uint64_t extent = 0, offset = view->address ? 0 : view->offset;
+  OFFLOAD_TRY(read_axes(view, axes));
+  OFFLOAD_TRY(offload_layout_extent(view->type, view->rank, axes, &extent));
+  if (extent && !view->address && !view->handle) return offload_fail(OFFLOAD_INVALID, "the view has neither an address nor a handle");
+  if ((uintptr_t)view->address % offload_type_size(view->type))
+    return offload_fail(OFFLOAD_INVALID, "the view's address is misaligned for %s", offload_type_names[view->type]);
+  if (offset > INT64_MAX) return offload_fail(OFFLOAD_INVALID, "the view's offset is too large");
+  keeper *owner = offload_new(sizeof *owner, destroy_keeper);
+  if (!owner) return OFFLOAD_NO_MEMORY;
+  offload_memory request = {.kind = view->kind, .origin = OFFLOAD_WRAPPED, .size = offset + extent, .address = (uintptr_t)view->address, .handle = view->address ? NULL : view->handle};
+  if (!extent) request = (offload_memory){.size = 256}; /* there is nothing to wrap */
+  offload_block *block = NULL;
+  offload_status status = offload_block_acquire(device, request, owner, NULL, &block);
+  if (status == OFFLOAD_OK) status = offload_array_strided(block, offset, view->type, view->rank, axes, array);
+  if (status == OFFLOAD_OK) {
+    block->revocable = true;
+    owner->release = release;
+    owner->context = context;
+  }
+  offload_release(block);
+  offload_release(owner);
+  return status;
+}
+
+offload_status offload_array_revoke(const offload_array *array) {
+  offload_block *block = array->block;
+  if (!block->revocable) return offload_fail(OFFLOAD_INVALID, "%s is not wrapped memory", offload_array_text(array).text);
+  offload_status status = offload_uses_wait(block->uses, OFFLOAD_WRITE);
+  if (!offload_uses_idle(block->uses, OFFLOAD_WRITE)) return status;
+  offload_revoke_pins(block);
+  offload_block_revoke(block);
+  array->device->runtime->block_changes++;
+  return OFFLOAD_OK;
+}
+
+offload_status offload_array_expose(const offload_array *array, offload_view *view) {
+  offload_block *block = array->block;
+  if (block->revoked) return offload_block_refuse_revoked();
+  const offload_memory *memory = &block->memory;
+  *view = (offload_view){.type = array->type, .rank = array->rank, .kind = memory->kind, .handle = memory->handle, .offset = array->offset};
+  for (uint32_t i = 0; i < array->rank; i++) {
+    view->shape[i] = array->axes[i].size;
+    view->strides[i] = array->axes[i].stride;
+  }
+  if (memory->address) view->address = (void *)(uintptr_t)(memory->address + array->offset);
+  if (memory->host) view->host = (char *)memory->host + array->offset;
+  block->external = true;
+  return OFFLOAD_OK;
+}
+
+struct offload_loan {
+  offload_runtime *runtime;
+  offload_array *array;
+  offload_loan *next;
+  bool returned;
+  max_align_t space[];
+};
+
+/* Guards every loan's `returned` and `next`, and every runtime's `left_to_loans`. */
+static pthread_mutex_t loans_lock = PTHREAD_MUTEX_INITIALIZER;
+
+offload_status offload_lend(offload_array *array, size_t extra, offload_loan **loan, void **space) {
+  offload_loan *made = calloc(1, sizeof *made + extra);
+  if (!made) return offload_out_of_memory();
+  made->runtime = array->device->runtime;
+  made->array = offload_retain(array);
+  pthread_mutex_lock(&loans_lock);
+  made->next = made->runtime->loans;
+  made->runtime->loans = made;
+  pthread_mutex_unlock(&loans_lock);
+  *loan = made;
+  *space = made->space;
+  return OFFLOAD_OK;
+}
+
+static bool any_out(const offload_runtime *runtime) {
+  for (const offload_loan *loan = runtime->loans; loan; loan = loan->next)
+    if (!loan->returned) return true;
+  return false;
+}
+
+void offload_return_loan(offload_loan *loan) {
+  offload_runtime *runtime = loan->runtime;
+  pthread_mutex_lock(&loans_lock);
+  loan->returned = true;
+  bool last = runtime->left_to_loans && !any_out(runtime);
+  pthread_mutex_unlock(&loans_lock);
+  if (last) offload_runtime_close(runtime);
+}
+
+void offload_collect_loans(offload_runtime *runtime) {
+  pthread_mutex_lock(&loans_lock);
+  for (offload_loan **link = &runtime->loans; *link;) {
+    offload_loan *loan = *link;
+    if (!loan->returned) {
+      link = &loan->next;
+      continue;
+    }
+    *link = loan->next;
+    offload_release(loan->array);
+    free(loan);
+  }
+  pthread_mutex_unlock(&loans_lock);
+}
+
+bool offload_leave_to_loans(offload_runtime *runtime) {
+  pthread_mutex_lock(&loans_lock);
+  bool left = runtime->left_to_loans = any_out(runtime);
+  pthread_mutex_unlock(&loans_lock);
+  return left;
+}

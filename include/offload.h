@@ -37,15 +37,18 @@ typedef void offload_write_text(void *context, const char *text, size_t size);
 
 /* Receives the log in whole lines. `topics` is as OFFLOAD_INFO: "1", or a list of
  * "launches", "transfers", "mappings" and "compiles". NULL for either turns the log off. */
-OFFLOAD_API offload_status offload_set_log(lua_State *L, const char *topics, offload_write_text *write, void *context);
+OFFLOAD_API offload_status offload_set_log(lua_State *L, const char *topics,
+                                           offload_write_text *write, void *context);
 
 /* Receives what kernels print on `host` and CUDA; NULL goes back to stdout. */
-OFFLOAD_API offload_status offload_set_output(lua_State *L, offload_write_text *write, void *context);
+OFFLOAD_API offload_status offload_set_output(lua_State *L, offload_write_text *write,
+                                              void *context);
 
 /* ---- Untrusted scripts ---- */
 
 /* Offers OpenCL C or a bundle to scripts, as dev:registered(name). The bytes are copied. */
-OFFLOAD_API offload_status offload_register_program(lua_State *L, const char *name, const void *bytes, size_t size);
+OFFLOAD_API offload_status offload_register_program(lua_State *L, const char *name,
+                                                    const void *bytes, size_t size);
 
 /* For good: scripts get no compiling, no files and no sharing from offload. */
 OFFLOAD_API offload_status offload_restrict(lua_State *L);
@@ -60,7 +63,8 @@ OFFLOAD_API offload_status offload_push_device(lua_State *L, const char *selecto
 
 /* Pushes a new device that works in the application's context, and in its in-order queue
  * unless that is NULL. They must outlive the Lua state. */
-OFFLOAD_API offload_status offload_push_adopted_device(lua_State *L, const char *backend, const offload_native *native);
+OFFLOAD_API offload_status offload_push_adopted_device(lua_State *L, const char *backend,
+                                                       const offload_native *native);
 
 /* The driver's objects behind the device or queue at `index`. They stay offload's. */
 OFFLOAD_API offload_status offload_get_native(lua_State *L, int index, offload_native *native);
@@ -84,7 +88,8 @@ typedef struct offload_view {
 /* Pushes an array over the application's memory, on the device at `device`. `release`, which
  * may be NULL, is called once nothing uses the memory: on the state's thread, at the latest
  * in lua_close, and never after a failure here. It must not use the Lua state. */
-OFFLOAD_API offload_status offload_push_wrapped(lua_State *L, int device, const offload_view *view, void (*release)(void *context), void *context);
+OFFLOAD_API offload_status offload_push_wrapped(lua_State *L, int device, const offload_view *view,
+                                                void (*release)(void *context), void *context);
 
 /* Takes wrapped memory back: waits for its work, and calls `release`. Later use of the array,
  * of its views and of graphs that hold them is an error. */
@@ -103,14 +108,18 @@ struct DLManagedTensorVersioned;
 
 /* Waits for the array's work, and lends its memory with no copy. The tensor's deleter may be
  * called on any thread, even after lua_close. */
-OFFLOAD_API offload_status offload_to_dlpack(lua_State *L, int index, struct DLManagedTensor **tensor);
-OFFLOAD_API offload_status offload_to_dlpack_versioned(lua_State *L, int index, struct DLManagedTensorVersioned **tensor);
+OFFLOAD_API offload_status offload_to_dlpack(lua_State *L, int index,
+                                             struct DLManagedTensor **tensor);
+OFFLOAD_API offload_status offload_to_dlpack_versioned(lua_State *L, int index,
+                                                       struct DLManagedTensorVersioned **tensor);
 
 /* Pushes an array that owns the tensor, whose producer's work must have ended. It is on the
  * device at `device`, or with 0 on the one that the tensor names. After a failure the tensor
  * is still the caller's. */
-OFFLOAD_API offload_status offload_push_dlpack(lua_State *L, int device, struct DLManagedTensor *tensor);
-OFFLOAD_API offload_status offload_push_dlpack_versioned(lua_State *L, int device, struct DLManagedTensorVersioned *tensor);
+OFFLOAD_API offload_status offload_push_dlpack(lua_State *L, int device,
+                                               struct DLManagedTensor *tensor);
+OFFLOAD_API offload_status offload_push_dlpack_versioned(lua_State *L, int device,
+                                                         struct DLManagedTensorVersioned *tensor);
 
 #ifdef __cplusplus
 }

@@ -220,7 +220,7 @@ static void describe_array(void *object, char *text, size_t size) {
 const offload_lua_type offload_lua_array = {
     .name = "array",
     .closable = true,
- .user_values = 1, /* its claim on a mapping */
+    .user_values = 1, /* its claim on a mapping */
     .methods = (const luaL_Reg[]){{"slice", slice},
                                   {"transpose", transpose},
                                   {"reshape", reshape},

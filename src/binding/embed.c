@@ -37,24 +37,33 @@ static offload_status protect(lua_State *L, int index, call request) {
   int top = lua_gettop(L);
   index = index ? lua_absindex(L, index) : 0;
   lua_pushcfunction(L, run_call);
-  if (index < 0 || (index > 0 && index <= top)) lua_pushvalue(L, index);
-  else lua_pushnil(L);
+  if (index < 0 || (index > 0 && index <= top))
+    lua_pushvalue(L, index);
+  else
+    lua_pushnil(L);
   lua_pushlightuserdata(L, &request);
   int result = lua_pcall(L, 2, LUA_MULTRET, 0);
   if (result == LUA_OK) return request.status;
-  offload_status status = offload_fail(result == LUA_ERRMEM ? OFFLOAD_NO_MEMORY : OFFLOAD_INVALID, "%s", lua_type(L, -1) == LUA_TSTRING ? lua_tostring(L, -1) : "a Lua error with no message");
+  offload_status status = offload_fail(
+      result == LUA_ERRMEM ? OFFLOAD_NO_MEMORY : OFFLOAD_INVALID, "%s",
+      lua_type(L, -1) == LUA_TSTRING ? lua_tostring(L, -1) : "a Lua error with no message");
   lua_settop(L, top);
   return status;
 }
 
-#define WORK(name) static offload_status name(__attribute__((unused)) lua_State *L, __attribute__((unused)) offload_lua_state *state, __attribute__((unused)) const call *arguments)
+#define WORK(name)                                                                                 \
+  static offload_status name(__attribute__((unused)) lua_State *L,                                 \
+                             __attribute__((unused)) offload_lua_state *state,                     \
+                             __attribute__((unused)) const call *arguments)
 
 WORK(set_memory_limit) {
   state->runtime->memory_limit = state->memory_ceiling = arguments->number;
   return OFFLOAD_OK;
 }
 
-offload_status offload_set_memory_limit(lua_State *L, uint64_t bytes) { return protect(L, 0, (call){set_memory_limit, .number = bytes}); }
+offload_status offload_set_memory_limit(lua_State *L, uint64_t bytes) {
+  return protect(L, 0, (call){set_memory_limit, .number = bytes});
+}
 
 void offload_set_thread_limit(uint32_t count) { offload_limit_threads(count); }
 
@@ -66,7 +75,9 @@ WORK(set_compiler) {
   return OFFLOAD_OK;
 }
 
-offload_status offload_set_compiler(lua_State *L, const char *path) { return protect(L, 0, (call){set_compiler, .text = path}); }
+offload_status offload_set_compiler(lua_State *L, const char *path) {
+  return protect(L, 0, (call){set_compiler, .text = path});
+}
 
 WORK(set_log) {
   state->runtime->log_topics = arguments->write ? offload_parse_log_topics(arguments->text) : 0;
@@ -74,12 +85,15 @@ WORK(set_log) {
   return OFFLOAD_OK;
 }
 
-offload_status offload_set_log(lua_State *L, const char *topics, offload_write_text *write, void *context) {
+offload_status offload_set_log(lua_State *L, const char *topics, offload_write_text *write,
+                               void *context) {
   return protect(L, 0, (call){set_log, .text = topics, .write = write, .context = context});
 }
 
 WORK(set_output) {
-  state->runtime->output = arguments->write ? (offload_text_hook){arguments->write, arguments->context} : offload_standard_output();
+  state->runtime->output = arguments->write
+                               ? (offload_text_hook){arguments->write, arguments->context}
+                               : offload_standard_output();
   return OFFLOAD_OK;
 }
 
@@ -88,14 +102,16 @@ offload_status offload_set_output(lua_State *L, offload_write_text *write, void 
 }
 
 WORK(register_program) {
-  if (!arguments->text || !arguments->input) return offload_fail(OFFLOAD_INVALID, "a program needs a name and bytes");
+  if (!arguments->text || !arguments->input)
+    return offload_fail(OFFLOAD_INVALID, "a program needs a name and bytes");
   lua_rawgetp(L, LUA_REGISTRYINDEX, &programs_key);
   lua_pushlstring(L, arguments->input, arguments->number);
   lua_setfield(L, -2, arguments->text);
   return OFFLOAD_OK;
 }
 
-offload_status offload_register_program(lua_State *L, const char *name, const void *bytes, size_t size) {
+offload_status offload_register_program(lua_State *L, const char *name, const void *bytes,
+                                        size_t size) {
   return protect(L, 0, (call){register_program, .text = name, .input = bytes, .number = size});
 }
 
@@ -103,12 +119,14 @@ static int build_registered(lua_State *L) {
   offload_device *device = offload_lua_check_device(L, 1);
   const char *name = offload_lua_check_text(L, 2, "a program's name");
   lua_rawgetp(L, LUA_REGISTRYINDEX, &programs_key);
-  if (lua_getfield(L, -1, name) != LUA_TSTRING) offload_lua_error(L, "the application has registered no program named '%.80s'", name);
+  if (lua_getfield(L, -1, name) != LUA_TSTRING)
+    offload_lua_error(L, "the application has registered no program named '%.80s'", name);
   size_t size;
   const char *bytes = lua_tolstring(L, -1, &size);
   offload_handle *handle = offload_lua_new(L, &offload_lua_program);
   offload_program *program;
-  offload_lua_try(L, offload_program_create(device, bytes, size, &(offload_program_options){.name = name}, &program));
+  offload_lua_try(L, offload_program_create(device, bytes, size,
+                                            &(offload_program_options){.name = name}, &program));
   offload_lua_give(handle, program);
   return 1;
 }
@@ -118,54 +136,77 @@ WORK(restrict_scripts) {
   return OFFLOAD_OK;
 }
 
-offload_status offload_restrict(lua_State *L) { return protect(L, 0, (call){.work = restrict_scripts}); }
+offload_status offload_restrict(lua_State *L) {
+  return protect(L, 0, (call){.work = restrict_scripts});
+}
 
-offload_status offload_register_plugin(const offload_plugin *plugin) { return offload_add_driver(plugin); }
+offload_status offload_register_plugin(const offload_plugin *plugin) {
+  return offload_add_driver(plugin);
+}
 
 WORK(push_device) {
   offload_device *device;
-  OFFLOAD_TRY(arguments->input ? offload_device_adopt(state->runtime, arguments->text, arguments->input, &device) : offload_select_first(state->runtime, arguments->text, &device));
+  OFFLOAD_TRY(arguments->input
+                  ? offload_device_adopt(state->runtime, arguments->text, arguments->input, &device)
+                  : offload_select_first(state->runtime, arguments->text, &device));
   offload_lua_push_device(L, device);
   return OFFLOAD_OK;
 }
 
-offload_status offload_push_device(lua_State *L, const char *selector) { return protect(L, 0, (call){push_device, .pushes = true, .text = selector}); }
+offload_status offload_push_device(lua_State *L, const char *selector) {
+  return protect(L, 0, (call){push_device, .pushes = true, .text = selector});
+}
 
-offload_status offload_push_adopted_device(lua_State *L, const char *backend, const offload_native *native) {
-  if (!backend || !native) return offload_fail(OFFLOAD_INVALID, "adopting needs a back end's name and its objects");
+offload_status offload_push_adopted_device(lua_State *L, const char *backend,
+                                           const offload_native *native) {
+  if (!backend || !native)
+    return offload_fail(OFFLOAD_INVALID, "adopting needs a back end's name and its objects");
   return protect(L, 0, (call){push_device, .pushes = true, .text = backend, .input = native});
 }
 
 WORK(get_native) {
   offload_queue *queue = offload_lua_check_queue(L, 1);
   offload_device *device = queue->device;
-  if (!device->plugin->get_native) return offload_fail(OFFLOAD_UNSUPPORTED, "%s has no driver objects", device->id);
+  if (!device->plugin->get_native)
+    return offload_fail(OFFLOAD_UNSUPPORTED, "%s has no driver objects", device->id);
   queue->adopted = true; /* the application may now put its own work there */
   return device->plugin->get_native(device->handle, queue->handle, arguments->output);
 }
 
-offload_status offload_get_native(lua_State *L, int index, offload_native *native) { return protect(L, index, (call){get_native, .output = native}); }
+offload_status offload_get_native(lua_State *L, int index, offload_native *native) {
+  return protect(L, index, (call){get_native, .output = native});
+}
 
 WORK(push_wrapped) {
   offload_device *device = offload_lua_check_device(L, 1);
   offload_handle *handle = offload_lua_new(L, &offload_lua_array);
   offload_array *array;
-  OFFLOAD_TRY(offload_array_wrap(device, arguments->input, arguments->release, arguments->context, &array));
+  OFFLOAD_TRY(
+      offload_array_wrap(device, arguments->input, arguments->release, arguments->context, &array));
   offload_lua_give(handle, array);
   return OFFLOAD_OK;
 }
 
-offload_status offload_push_wrapped(lua_State *L, int device, const offload_view *view, void (*release)(void *context), void *context) {
-  return protect(L, device, (call){push_wrapped, .pushes = true, .input = view, .release = release, .context = context});
+offload_status offload_push_wrapped(lua_State *L, int device, const offload_view *view,
+                                    void (*release)(void *context), void *context) {
+  return protect(
+      L, device,
+      (call){push_wrapped, .pushes = true, .input = view, .release = release, .context = context});
 }
 
-WORK(revoke) { return offload_array_revoke(offload_lua_check_array(L, 1, OFFLOAD_WRITE)); }
+WORK(revoke_array) { return offload_array_revoke(offload_lua_check_array(L, 1, OFFLOAD_WRITE)); }
 
-offload_status offload_revoke(lua_State *L, int index) { return protect(L, index, (call){.work = revoke}); }
+offload_status offload_revoke(lua_State *L, int index) {
+  return protect(L, index, (call){.work = revoke_array});
+}
 
-WORK(get_view) { return offload_array_expose(offload_lua_check_array(L, 1, OFFLOAD_WRITE), arguments->output); }
+WORK(get_view) {
+  return offload_array_expose(offload_lua_check_array(L, 1, OFFLOAD_WRITE), arguments->output);
+}
 
-offload_status offload_get_view(lua_State *L, int index, offload_view *view) { return protect(L, index, (call){get_view, .output = view}); }
+offload_status offload_get_view(lua_State *L, int index, offload_view *view) {
+  return protect(L, index, (call){get_view, .output = view});
+}
 
 WORK(wait_for_array) {
   offload_access access = (offload_access)arguments->number;
@@ -176,11 +217,17 @@ offload_status offload_wait_for_array(lua_State *L, int index, offload_access ac
   return protect(L, index, (call){wait_for_array, .number = access});
 }
 
-WORK(to_dlpack) { return offload_export_tensor(offload_lua_check_array(L, 1, OFFLOAD_WRITE), arguments->number, arguments->output); }
+WORK(to_dlpack) {
+  return offload_export_tensor(offload_lua_check_array(L, 1, OFFLOAD_WRITE), arguments->number,
+                               arguments->output);
+}
 
-offload_status offload_to_dlpack(lua_State *L, int index, struct DLManagedTensor **tensor) { return protect(L, index, (call){to_dlpack, .output = tensor}); }
+offload_status offload_to_dlpack(lua_State *L, int index, struct DLManagedTensor **tensor) {
+  return protect(L, index, (call){to_dlpack, .output = tensor});
+}
 
-offload_status offload_to_dlpack_versioned(lua_State *L, int index, struct DLManagedTensorVersioned **tensor) {
+offload_status offload_to_dlpack_versioned(lua_State *L, int index,
+                                           struct DLManagedTensorVersioned **tensor) {
   return protect(L, index, (call){to_dlpack, .output = tensor, .number = true});
 }
 
@@ -188,7 +235,8 @@ WORK(push_dlpack) {
   offload_device *device = lua_isnil(L, 1) ? NULL : offload_lua_check_device(L, 1);
   offload_handle *handle = offload_lua_new(L, &offload_lua_array);
   offload_array *array;
-  OFFLOAD_TRY(offload_import_tensor(state->runtime, device, arguments->number, arguments->context, &array));
+  OFFLOAD_TRY(
+      offload_import_tensor(state->runtime, device, arguments->number, arguments->context, &array));
   offload_lua_give(handle, array);
   return OFFLOAD_OK;
 }
@@ -197,14 +245,16 @@ offload_status offload_push_dlpack(lua_State *L, int device, struct DLManagedTen
   return protect(L, device, (call){push_dlpack, .pushes = true, .context = tensor});
 }
 
-offload_status offload_push_dlpack_versioned(lua_State *L, int device, struct DLManagedTensorVersioned *tensor) {
+offload_status offload_push_dlpack_versioned(lua_State *L, int device,
+                                             struct DLManagedTensorVersioned *tensor) {
   return protect(L, device, (call){push_dlpack, .pushes = true, .context = tensor, .number = true});
 }
 
 void offload_lua_open_embed(lua_State *L) {
   lua_newtable(L);
   lua_rawsetp(L, LUA_REGISTRYINDEX, &programs_key);
-  offload_lua_add_methods(L, &offload_lua_device, (const luaL_Reg[]){{"registered", build_registered}, {0}});
+  offload_lua_add_methods(L, &offload_lua_device,
+                          (const luaL_Reg[]){{"registered", build_registered}, {0}});
   offload_lua_push_core(L);
   lua_getfield(L, -1, "api");
   lua_pushliteral(L, OFFLOAD_VERSION);

@@ -9,11 +9,14 @@
 /* Never seen by scripts: it is the user value of the array that `map` returned. */
 static const offload_lua_type claim_type = {.name = "mapping"};
 
-static const char *const kind_names[] = {"alloc", "to", "from", "tofrom", "release", "delete", NULL};
+static const char *const kind_names[] = {"alloc",   "to",     "from", "tofrom",
+                                         "release", "delete", NULL};
 
 static uint32_t read_flags(lua_State *L, int index, const char *const *allowed) {
   offload_lua_check_options(L, index, allowed);
-  return (offload_lua_flag_option(L, index, "always") ? OFFLOAD_MAP_ALWAYS : 0) | (offload_lua_flag_option(L, index, "present") ? OFFLOAD_MAP_PRESENT : 0) | (offload_lua_flag_option(L, index, "close") ? OFFLOAD_MAP_CLOSE : 0);
+  return (offload_lua_flag_option(L, index, "always") ? OFFLOAD_MAP_ALWAYS : 0) |
+         (offload_lua_flag_option(L, index, "present") ? OFFLOAD_MAP_PRESENT : 0) |
+         (offload_lua_flag_option(L, index, "close") ? OFFLOAD_MAP_CLOSE : 0);
 }
 
 /* Either side of a mapping may be written through the other, so expressions are told of all. */
@@ -23,21 +26,27 @@ static void prepare(lua_State *L, const char *action) {
   offload_lua_before_write(L, state, NULL);
 }
 
-static offload_array *host_array(lua_State *L) { return offload_lua_check(L, 2, &offload_lua_array); }
+static offload_array *host_array(lua_State *L) {
+  return offload_lua_check(L, 2, &offload_lua_array);
+}
 
 static int map(lua_State *L) {
   lua_settop(L, 4);
   offload_device *device = offload_lua_check_device(L, 1);
   offload_lua_resolve(L, 2);
-  int kind = offload_lua_check_choice(L, 3, "the map kind", (const char *const[]){"alloc", "to", "from", "tofrom", NULL});
+  int kind = offload_lua_check_choice(L, 3, "the map kind",
+                                      (const char *const[]){"alloc", "to", "from", "tofrom", NULL});
   uint32_t flags = read_flags(L, 4, (const char *const[]){"always", "present", "close", NULL});
-  offload_handle *handle = offload_lua_new(L, &offload_lua_array), *claim_handle = offload_lua_new(L, &claim_type);
+  offload_handle *handle = offload_lua_new(L, &offload_lua_array),
+                 *claim_handle = offload_lua_new(L, &claim_type);
   lua_setiuservalue(L, 5, 1);
   prepare(L, "map");
-  if (device->zero_copy == OFFLOAD_COPYING) offload_lua_report_bytes(L, handle->state, host_array(L)->extent);
+  if (device->zero_copy == OFFLOAD_COPYING)
+    offload_lua_report_bytes(L, handle->state, host_array(L)->extent);
   offload_array *mapped;
   offload_map_claim *claim = NULL;
-  offload_status status = offload_map(device, host_array(L), (offload_map_kind)kind, flags, &mapped, &claim);
+  offload_status status =
+      offload_map(device, host_array(L), (offload_map_kind)kind, flags, &mapped, &claim);
   if (status == OFFLOAD_NO_MEMORY) {
     lua_gc(L, LUA_GCCOLLECT);
     status = offload_map(device, host_array(L), (offload_map_kind)kind, flags, &mapped, &claim);
@@ -60,7 +69,8 @@ void offload_lua_unmap_closing(lua_State *L) {
 static int unmap(lua_State *L) {
   offload_device *device = offload_lua_check_device(L, 1);
   int position = offload_lua_check_choice(L, 3, "the map kind", kind_names);
-  offload_map_kind kind = position > OFFLOAD_MAP_RELEASE ? OFFLOAD_MAP_DELETE : (offload_map_kind)position;
+  offload_map_kind kind =
+      position > OFFLOAD_MAP_RELEASE ? OFFLOAD_MAP_DELETE : (offload_map_kind)position;
   uint32_t flags = read_flags(L, 4, (const char *const[]){"always", "present", NULL});
   offload_lua_resolve(L, 2);
   prepare(L, "unmap");
@@ -70,11 +80,13 @@ static int unmap(lua_State *L) {
 
 static int update(lua_State *L) {
   offload_device *device = offload_lua_check_device(L, 1);
-  bool from = offload_lua_check_choice(L, 3, "the direction", (const char *const[]){"to", "from", NULL});
+  bool from =
+      offload_lua_check_choice(L, 3, "the direction", (const char *const[]){"to", "from", NULL});
   uint32_t flags = read_flags(L, 4, (const char *const[]){"present", NULL});
   offload_lua_resolve(L, 2);
   prepare(L, "update");
-  offload_lua_try(L, offload_map_update(device, host_array(L), from ? OFFLOAD_MAP_FROM : OFFLOAD_MAP_TO, flags));
+  offload_lua_try(L, offload_map_update(device, host_array(L),
+                                        from ? OFFLOAD_MAP_FROM : OFFLOAD_MAP_TO, flags));
   return 0;
 }
 
@@ -101,12 +113,16 @@ static int list_mappings(lua_State *L) {
     offload_lua_give(handle, offload_retain(mapping->host));
     uint64_t count = mapping->count, bytes = mapping->host->extent;
     bool locked = offload_is_pinned(device, mapping->host->block), global = mapping->global;
-    if (global) lua_pushstring(L, offload_bound_global_name(mapping->global));
-    else lua_pushnil(L);
+    if (global)
+      lua_pushstring(L, offload_bound_global_name(mapping->global));
+    else
+      lua_pushnil(L);
     lua_setfield(L, -3, "global");
     lua_setfield(L, -2, "host");
-    if (global) lua_pushnumber(L, HUGE_VAL);
-    else lua_pushinteger(L, (lua_Integer)count);
+    if (global)
+      lua_pushnumber(L, HUGE_VAL);
+    else
+      lua_pushinteger(L, (lua_Integer)count);
     lua_setfield(L, -2, "count");
     offload_lua_set_count(L, "nbytes", bytes);
     lua_pushboolean(L, locked);
@@ -131,26 +147,35 @@ static int unlock(lua_State *L) {
 static int zero_copy(lua_State *L) {
   offload_zero_copy mode;
   offload_lua_try(L, offload_zero_copy_mode(offload_lua_check_device(L, 1), &mode));
-  if (mode == OFFLOAD_COPYING) lua_pushboolean(L, false);
-  else lua_pushstring(L, mode == OFFLOAD_ZERO_COPY_USM ? "usm" : "auto");
+  if (mode == OFFLOAD_COPYING)
+    lua_pushboolean(L, false);
+  else
+    lua_pushstring(L, mode == OFFLOAD_ZERO_COPY_USM ? "usm" : "auto");
   return 1;
 }
 
 static void check_settings(lua_State *L, const char *const *keys) {
-  if (!lua_istable(L, 1)) offload_lua_error(L, "expected a table such as { %s = true }, got %s", keys[0], offload_lua_kind_of(L, 1));
+  if (!lua_istable(L, 1))
+    offload_lua_error(L, "expected a table such as { %s = true }, got %s", keys[0],
+                      offload_lua_kind_of(L, 1));
   offload_lua_check_options(L, 1, keys);
 }
 
-static int requires(lua_State *L) {
+static int
+  requires(lua_State *L)
+{
   check_settings(L, (const char *const[]){"unified_shared_memory", NULL});
   bool shared = offload_lua_flag_option(L, 1, "unified_shared_memory");
-  offload_lua_try(L, offload_require(offload_lua_get_state(L)->runtime, shared ? OFFLOAD_REQUIRES_SHARED_MEMORY : OFFLOAD_REQUIRES_NOTHING));
+  offload_lua_try(
+      L, offload_require(offload_lua_get_state(L)->runtime,
+                         shared ? OFFLOAD_REQUIRES_SHARED_MEMORY : OFFLOAD_REQUIRES_NOTHING));
   return 0;
 }
 
 static int set_map_options(lua_State *L) {
   check_settings(L, (const char *const[]){"prefault", "lock", NULL});
-  bool prefault = offload_lua_flag_option(L, 1, "prefault"), locks = offload_lua_flag_option(L, 1, "lock");
+  bool prefault = offload_lua_flag_option(L, 1, "prefault"),
+       locks = offload_lua_flag_option(L, 1, "lock");
   offload_runtime *runtime = offload_lua_get_state(L)->runtime;
   if (offload_lua_option(L, 1, "prefault") != LUA_TNIL) runtime->prefault = prefault;
   if (offload_lua_option(L, 1, "lock") != LUA_TNIL) runtime->lock_mapped = locks;
@@ -162,14 +187,18 @@ static int bind(lua_State *L) {
   offload_lua_resolve(L, 3);
   prepare(L, "bind");
   offload_program *program = offload_lua_check(L, 1, &offload_lua_program);
-  offload_lua_try(L, offload_bind_global(program, name, offload_lua_check(L, 3, &offload_lua_array)));
+  offload_lua_try(L,
+                  offload_bind_global(program, name, offload_lua_check(L, 3, &offload_lua_array)));
   return 0;
 }
 
 void offload_lua_open_mapping(lua_State *L) {
-  static const luaL_Reg methods[] = {{"map", map}, {"unmap", unmap}, {"update", update}, {"mappings", list_mappings}, {"lock", lock}, {"unlock", unlock}, {"zero_copy", zero_copy}, {0}};
+  static const luaL_Reg methods[] = {
+      {"map", map},   {"unmap", unmap},   {"update", update},       {"mappings", list_mappings},
+      {"lock", lock}, {"unlock", unlock}, {"zero_copy", zero_copy}, {0}};
   offload_lua_define_type(L, &claim_type);
   offload_lua_add_methods(L, &offload_lua_device, methods);
   offload_lua_add_methods(L, &offload_lua_program, (const luaL_Reg[]){{"bind", bind}, {0}});
-  offload_lua_add_public(L, (const luaL_Reg[]){{"requires", requires}, {"map_options", set_map_options}, {0}});
+  offload_lua_add_public(
+      L, (const luaL_Reg[]){{"requires", requires}, {"map_options", set_map_options}, {0}});
 }

@@ -6,9 +6,10 @@
 
 #define PARTS(X)                                                                                   \
   X(device)                                                                                        \
-  X(queue) X(event) X(array) X(create) X(contents) X(launch) X(program) X(kernel) X(serve)         \
-      X(graph) X(node) X(param) X(choice) X(cache) X(share) X(mapping) X(file) X(prompt) X(layout) \
-          X(record) X(profile) X(npy) X(png) X(embed)
+  X(queue)                                                                                         \
+  X(event) X(array) X(create) X(contents) X(launch) X(program) X(kernel) X(serve) X(graph) X(node) \
+      X(param) X(choice) X(cache) X(share) X(mapping) X(file) X(prompt) X(layout) X(record)        \
+          X(profile) X(npy) X(png) X(embed)
 #define DECLARE(part) __attribute__((weak)) void offload_lua_open_##part(lua_State *L);
 #define NAME(part) offload_lua_open_##part,
 PARTS(DECLARE)
@@ -142,8 +143,6 @@ static int set_limit(lua_State *L) {
   state->runtime->memory_limit = bytes < state->memory_ceiling ? bytes : state->memory_ceiling;
   return 0;
 }
-
-
 
 int luaopen_offload_core(lua_State *L) {
   luaL_checkversion(L);

@@ -7,8 +7,6 @@
 #include "core/memory.h"
 #include "core/number.h"
 
-
-
 typedef struct offload_shape {
   uint32_t rank;
   int64_t sizes[OFFLOAD_MAX_RANK];

@@ -15,8 +15,10 @@ typedef struct offload_bound_global offload_bound_global;
 offload_status offload_bind_global(offload_program *program, const char *name, offload_array *host);
 
 /* What kernels see as the variable: offload_program_global, unless it is bound in place. */
-offload_status offload_global_storage(offload_program *program, const char *name, offload_array **array);
-offload_status offload_bound_global_storage(const offload_bound_global *bound, offload_array **array);
+offload_status offload_global_storage(offload_program *program, const char *name,
+                                      offload_array **array);
+offload_status offload_bound_global_storage(const offload_bound_global *bound,
+                                            offload_array **array);
 
 const char *offload_bound_global_name(const offload_bound_global *bound);
 

@@ -102,7 +102,7 @@ offload_status offload_device_sync(offload_device *device) {
 }
 
 void offload_device_empty(offload_device *device) {
-  
+
   offload_locks_release(device);
   offload_strided_release(device);
   offload_staging_release(device);

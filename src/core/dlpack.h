@@ -8,6 +8,7 @@
 offload_status offload_export_tensor(offload_array *array, bool versioned, void **tensor);
 
 /* `device` may be NULL. The array owns the tensor only on success. */
-offload_status offload_import_tensor(offload_runtime *runtime, offload_device *device, bool versioned, void *tensor, offload_array **array);
+offload_status offload_import_tensor(offload_runtime *runtime, offload_device *device,
+                                     bool versioned, void *tensor, offload_array **array);
 
 #endif

@@ -7,7 +7,9 @@
 #include "core/array.h"
 
 /* `release` is called once nothing uses the memory, and never after a failure. */
-offload_status offload_array_wrap(offload_device *device, const offload_view *view, void (*release)(void *context), void *context, offload_array **array);
+offload_status offload_array_wrap(offload_device *device, const offload_view *view,
+                                  void (*release)(void *context), void *context,
+                                  offload_array **array);
 
 offload_status offload_array_revoke(const offload_array *array);
 

@@ -4,7 +4,11 @@
 
 #include "core/pin.h"
 
-typedef enum offload_zero_copy { OFFLOAD_COPYING = 1, OFFLOAD_ZERO_COPY_AUTO, OFFLOAD_ZERO_COPY_USM } offload_zero_copy;
+typedef enum offload_zero_copy {
+  OFFLOAD_COPYING = 1,
+  OFFLOAD_ZERO_COPY_AUTO,
+  OFFLOAD_ZERO_COPY_USM
+} offload_zero_copy;
 
 /* The first two bits are the directions of the copies. */
 typedef enum offload_map_kind {
@@ -41,19 +45,25 @@ offload_status offload_require(offload_runtime *runtime, offload_requirement req
 offload_status offload_zero_copy_mode(offload_device *device, offload_zero_copy *mode);
 
 /* `claim` is left alone when nothing is counted. */
-offload_status offload_map(offload_device *device, offload_array *host, offload_map_kind kind, uint32_t flags, offload_array **mapped, offload_map_claim **claim);
-offload_status offload_unmap(offload_device *device, const offload_array *host, offload_map_kind kind, uint32_t flags);
+offload_status offload_map(offload_device *device, offload_array *host, offload_map_kind kind,
+                           uint32_t flags, offload_array **mapped, offload_map_claim **claim);
+offload_status offload_unmap(offload_device *device, const offload_array *host,
+                             offload_map_kind kind, uint32_t flags);
 /* Unmaps with the kind that made the claim, if it still counts. */
 offload_status offload_unmap_claim(offload_map_claim *claim);
-offload_status offload_map_update(offload_device *device, const offload_array *host, offload_map_kind direction, uint32_t flags);
+offload_status offload_map_update(offload_device *device, const offload_array *host,
+                                  offload_map_kind direction, uint32_t flags);
 
 /* The entry that holds all of `host`, or NULL. Fails if one holds a part of it. */
-offload_status offload_find_mapping(offload_device *device, const offload_array *host, offload_mapping **mapping);
+offload_status offload_find_mapping(offload_device *device, const offload_array *host,
+                                    offload_mapping **mapping);
 /* An entry with no count and no device side yet. */
-offload_status offload_add_mapping(offload_device *device, offload_array *host, offload_mapping **mapping);
+offload_status offload_add_mapping(offload_device *device, offload_array *host,
+                                   offload_mapping **mapping);
 void offload_remove_mapping(offload_mapping *mapping);
 
 /* `host` as the device sees it in place. */
-offload_status offload_map_in_place(offload_device *device, const offload_array *host, offload_array **mapped);
+offload_status offload_map_in_place(offload_device *device, const offload_array *host,
+                                    offload_array **mapped);
 
 #endif

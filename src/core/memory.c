@@ -248,7 +248,8 @@ offload_status offload_block_wait(offload_block *block, offload_access access) {
 void offload_block_revoke(offload_block *block) {
   if (block->revoked) return;
   offload_device *device = block->resource.device;
-  if (device->hardware->condition != OFFLOAD_INHERITED) device->plugin->release_memory(device->handle, &block->memory);
+  if (device->hardware->condition != OFFLOAD_INHERITED)
+    device->plugin->release_memory(device->handle, &block->memory);
   block->revoked = true;
   /* An alias keeps its owner, whose uses it points at. */
   if (block->uses != &block->resource.uses) return;

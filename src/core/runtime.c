@@ -10,7 +10,9 @@ static void write_to_file(void *file, const char *text, size_t size) {
   fflush(file);
 }
 
-offload_text_hook offload_standard_output(void) { return (offload_text_hook){write_to_file, stdout}; }
+offload_text_hook offload_standard_output(void) {
+  return (offload_text_hook){write_to_file, stdout};
+}
 
 uint32_t offload_parse_log_topics(const char *text) {
   static const char *const names[] = {"launches", "transfers", "mappings", "compiles"};
@@ -69,7 +71,7 @@ static void dispose_of_ended(offload_runtime *runtime) {
 
 void offload_runtime_sweep(offload_runtime *runtime) {
   if (runtime->loans) offload_collect_loans(runtime);
- if (!runtime->retired || runtime->sweeping) return;
+  if (!runtime->retired || runtime->sweeping) return;
   char message[OFFLOAD_MESSAGE_BYTES];
   memcpy(message, offload_error_message(), strlen(offload_error_message()) + 1);
   runtime->sweeping = true;
@@ -94,7 +96,7 @@ void offload_runtime_close(offload_runtime *runtime) {
     offload_device_empty(runtime->devices.items[i]);
   offload_runtime_sweep(runtime);
   if (offload_leave_to_loans(runtime)) return;
- offload_collect_loans(runtime);
+  offload_collect_loans(runtime);
   /* Disposal and loans may have handed blocks back to a pool. */
   for (size_t i = 0; i < runtime->devices.count; i++)
     offload_device_empty(runtime->devices.items[i]);

@@ -5,7 +5,7 @@
 #ifndef OFFLOAD_HOST_IMAGE_H
 #define OFFLOAD_HOST_IMAGE_H
 
-#include <stdint.h>
+#include <offload_plugin.h>
 
 #define OFFLOAD_HOST_MAGIC "OFLDHOST"
 #define OFFLOAD_HOST_KERNEL_PREFIX "offload.kernel."
@@ -65,6 +65,11 @@ typedef struct offload_host_global {
 
 static inline uint64_t offload_host_round_up(uint64_t value, uint64_t multiple) {
   return (value + multiple - 1) / multiple * multiple;
+}
+
+/* What a parameter takes in the block that a kernel's entry reads. */
+static inline uint64_t offload_host_argument_bytes(const offload_parameter *parameter) {
+  return parameter->space == OFFLOAD_BY_VALUE ? offload_host_round_up(parameter->size, 8) : 8;
 }
 
 #endif

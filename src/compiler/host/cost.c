@@ -1,0 +1,156 @@
+/* Judging whether a phase can be widened, and whether that would make it faster.
+ *
+ * The unit is one scalar instruction, of which a CPU does about four in a cycle. */
+#include <stdlib.h>
+
+#include "compiler/host/widen.h"
+
+enum {
+  TRIPS = 8, /* assumed of every loop */
+  DEEPEST_LOOP = 6,
+  CALL_COST = 40,
+  ATOMIC_COST = 40,
+  DIVISION_COST = 12,
+  /* Beyond these sizes a vector version takes too long to compile, and spills could need
+   * more stack than the application's threads have. */
+  LARGEST_WIDENED = 20000,
+  LARGEST_BOUNDED = 2000
+};
+
+typedef struct cost_survey {
+  const offload_cpu_lowering *lowering;
+  const offload_cpu_flow *flow;
+  unsigned lanes;
+} cost_survey;
+
+static bool fits_lanes(LLVMTypeRef type) {
+  if (offload_cpu_components(type) > OFFLOAD_CPU_MOST_COMPONENTS) return false;
+  LLVMTypeKind kind = LLVMGetTypeKind(offload_cpu_component_type(type));
+  return kind != LLVMStructTypeKind && kind != LLVMArrayTypeKind;
+}
+
+static bool can_widen(const offload_cpu_block *block, LLVMValueRef instruction) {
+  if (!fits_lanes(LLVMTypeOf(instruction))) return false;
+  for (int i = 0; i < LLVMGetNumOperands(instruction); i++)
+    if (!fits_lanes(LLVMTypeOf(LLVMGetOperand(instruction, i)))) return false;
+  /* In a loop this may be a wait for another work-item, which in the same vector would
+   * never get to run. */
+  return !block->loop || !offload_cpu_is_individual(instruction);
+}
+
+static bool is_free(LLVMValueRef instruction) {
+  return LLVMIsAPHINode(instruction) || LLVMIsABitCastInst(instruction) ||
+         LLVMIsAGetElementPtrInst(instruction) || LLVMIsAReturnInst(instruction);
+}
+
+static double scalar_cost(LLVMValueRef instruction) {
+  switch (LLVMGetInstructionOpcode(instruction)) {
+  case LLVMSDiv:
+  case LLVMUDiv:
+  case LLVMSRem:
+  case LLVMURem: return LLVMIsConstant(LLVMGetOperand(instruction, 1)) ? 3 : DIVISION_COST;
+  case LLVMFDiv: return DIVISION_COST;
+  case LLVMAtomicRMW:
+  case LLVMAtomicCmpXchg: return ATOMIC_COST;
+  case LLVMCall:
+    if (offload_cpu_calls(instruction, "llvm.sqrt")) return DIVISION_COST;
+    if (offload_cpu_calls(instruction, "llvm.mem")) return 8;
+    return offload_cpu_calls(instruction, "llvm.") ? 2 : CALL_COST;
+  default: return !is_free(instruction);
+  }
+}
+
+/* The registers that a vector of lanes of this type takes. */
+static double registers(const cost_survey *survey, LLVMTypeRef type) {
+  if (!LLVMTypeIsSized(type)) return 1;
+  bool doubled = LLVMABISizeOfType(survey->lowering->layout, offload_cpu_component_type(type)) > 4;
+  return offload_cpu_components(type) * (doubled ? 2 : 1);
+}
+
+static double access_cost(const cost_survey *survey, LLVMValueRef access) {
+  const offload_cpu_lowering *lowering = survey->lowering;
+  LLVMTypeRef type = offload_cpu_accessed_type(access);
+  int step = 0;
+  switch (offload_cpu_access_of(lowering, survey->flow, access, &step)) {
+  case OFFLOAD_CPU_ONE_PLACE: return 6 * offload_cpu_components(type);
+  case OFFLOAD_CPU_ONE_SPAN:
+    if (step == 1) return 3 * registers(survey, type);
+    return (lowering->target->has_masks ? 4 : 8) * abs(step) * registers(survey, type);
+  default: return (LLVMIsAStoreInst(access) ? 8 : 6) * survey->lanes * offload_cpu_components(type);
+  }
+}
+
+static double vector_cost(const cost_survey *survey, LLVMValueRef instruction) {
+  const offload_cpu_shape *shape = offload_cpu_shape_of(survey->flow, instruction);
+  double scalar = scalar_cost(instruction), width = registers(survey, LLVMTypeOf(instruction));
+  if (!shape->varies) return scalar;
+  if (shape->strided && !shape->guessed) return scalar;
+  if (!offload_cpu_has_vector_form(survey->lowering, instruction))
+    return (scalar + 12) * survey->lanes;
+  if (offload_cpu_is_access(instruction)) return access_cost(survey, instruction);
+  switch (LLVMGetInstructionOpcode(instruction)) {
+  case LLVMExtractElement:
+  case LLVMInsertElement:
+  case LLVMShuffleVector: return 0;
+  case LLVMBr: return 6;
+  case LLVMSDiv:
+  case LLVMUDiv:
+  case LLVMSRem:
+  case LLVMURem:
+    return width > 1 && scalar == DIVISION_COST ? (scalar + 4) * survey->lanes : 4 * scalar * width;
+  default: return 2 * scalar * width;
+  }
+}
+
+static bool is_inside(const offload_cpu_block *block, const offload_cpu_block *loop) {
+  const offload_cpu_block *around = block->loop;
+  while (around && around != loop) around = around->outer;
+  return around != NULL;
+}
+
+/* Whether lanes leave the loop at different times, and so stand idle in it. */
+static bool drains(const offload_cpu_flow *flow, const offload_cpu_block *loop) {
+  for (unsigned i = loop->index; i < flow->count && is_inside(flow->blocks[i], loop); i++) {
+    const offload_cpu_block *block = flow->blocks[i];
+    if (block->divergent &&
+        (!is_inside(block->successors[0], loop) || !is_inside(block->successors[1], loop)))
+      return true;
+  }
+  return false;
+}
+
+/* Whether the time of one call can be told from its instructions. A helper that is out of
+ * line may loop, or wait for the host. */
+static bool is_bounded(LLVMValueRef instruction) {
+  if (!LLVMIsACallInst(instruction)) return true;
+  if (!offload_cpu_calls(instruction, "llvm.mem"))
+    return LLVMIsDeclaration(LLVMGetCalledValue(instruction));
+  LLVMValueRef length = LLVMGetOperand(instruction, 2);
+  return LLVMIsAConstantInt(length) && LLVMConstIntGetZExtValue(length) <= 256;
+}
+
+void offload_cpu_choose_lanes(const offload_cpu_lowering *lowering, const offload_cpu_flow *flow,
+                              offload_cpu_kernel *kernel, offload_cpu_phase *phase) {
+  const cost_survey survey = {lowering, flow, phase->lanes};
+  bool possible = phase->lanes > 1;
+  double scalar = 1, vector = 1;
+  for (unsigned i = 0; i < flow->count; i++) {
+    const offload_cpu_block *block = flow->blocks[i];
+    double weight = 1;
+    for (unsigned depth = 0; depth < block->depth && depth < DEEPEST_LOOP; depth++) weight *= TRIPS;
+    double waste = possible && block->loop && drains(flow, block->loop) ? 2 : 1;
+    OFFLOAD_EACH_INSTRUCTION (instruction, block->handle) {
+      bool varies = offload_cpu_varies(flow, instruction);
+      phase->size += varies ? offload_cpu_components(LLVMTypeOf(instruction)) : 1;
+      if (!is_bounded(instruction)) kernel->bounded = false;
+      if (varies && !can_widen(block, instruction)) possible = false;
+      scalar += weight * scalar_cost(instruction);
+      if (possible) vector += weight * waste * vector_cost(&survey, instruction);
+    }
+  }
+  if (phase->size > LARGEST_BOUNDED) kernel->bounded = false;
+  const char *forced = getenv("OFFLOAD_CC_WIDEN");
+  bool pays = forced ? strcmp(forced, "always") == 0 : vector < 0.8 * scalar * phase->lanes;
+  if (!possible || !pays || phase->size > LARGEST_WIDENED) phase->lanes = 1;
+  phase->cost = (uint64_t)(phase->lanes > 1 ? vector : scalar);
+}

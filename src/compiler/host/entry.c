@@ -1,0 +1,353 @@
+/* The function that the plugin calls: loops over groups, phases and work-items. */
+#include <stdlib.h>
+
+#include "compiler/host/lowering.h"
+
+/* The entry's parameters, as in offload_host_entry. */
+enum { ARGUMENTS, GRID, FIRST, LAST, LOCAL, STORAGE };
+
+enum {
+  FINISHED = 0, /* as the next phase; no barrier leads to the first */
+  /* A phase up to this size gets a second copy, for vectors with every lane active. */
+  COPIED_WITH_MASKS = 100,
+  COPIED_WITHOUT_MASKS = 3000,
+  LOOP_COST = 8,
+  BOUNDED_ARGUMENT_BYTES = 1024
+};
+
+typedef struct entry_maker {
+  const offload_cpu_lowering *lowering;
+  const offload_cpu_kernel *kernel;
+  LLVMBuilderRef builder;
+  LLVMValueRef function;
+  LLVMValueRef *values; /* what a phase is called with, and room for a mask */
+  unsigned value_count;
+  LLVMValueRef corner[3]; /* the global id of the group's first work-item */
+  LLVMValueRef one_lane;
+  uint64_t argument_bytes;
+} entry_maker;
+
+typedef struct counted_loop {
+  LLVMValueRef counter, end;
+  LLVMBasicBlockRef body, after;
+} counted_loop;
+
+static LLVMValueRef number(const entry_maker *maker, uint64_t value) {
+  return offload_cpu_size(maker->lowering, value);
+}
+
+static LLVMValueRef add(const entry_maker *maker, LLVMValueRef a, LLVMValueRef b) {
+  return LLVMBuildNSWAdd(maker->builder, a, b, "");
+}
+
+static LLVMValueRef multiply(const entry_maker *maker, LLVMValueRef a, LLVMValueRef b) {
+  return LLVMBuildNSWMul(maker->builder, a, b, "");
+}
+
+static LLVMValueRef below(const entry_maker *maker, LLVMValueRef a, LLVMValueRef b) {
+  return LLVMBuildICmp(maker->builder, LLVMIntULT, a, b, "");
+}
+
+static LLVMValueRef least(const entry_maker *maker, LLVMValueRef a, LLVMValueRef b) {
+  return LLVMBuildSelect(maker->builder, below(maker, a, b), a, b, "");
+}
+
+static counted_loop begin_loop(const entry_maker *maker, LLVMValueRef start, LLVMValueRef end,
+                               bool may_be_empty) {
+  LLVMBuilderRef builder = maker->builder;
+  LLVMBasicBlockRef before = LLVMGetInsertBlock(builder);
+  counted_loop loop = {.end = end, .body = offload_cpu_new_block(builder)};
+  loop.after = offload_cpu_new_block(builder);
+  if (may_be_empty)
+    LLVMBuildCondBr(builder, below(maker, start, end), loop.body, loop.after);
+  else
+    LLVMBuildBr(builder, loop.body);
+  LLVMPositionBuilderAtEnd(builder, loop.body);
+  loop.counter = LLVMBuildPhi(builder, maker->lowering->size, "");
+  offload_cpu_add_incoming(loop.counter, start, before);
+  return loop;
+}
+
+static void end_loop(const entry_maker *maker, counted_loop loop, LLVMValueRef step) {
+  LLVMValueRef next = add(maker, loop.counter, step);
+  offload_cpu_add_incoming(loop.counter, next, LLVMGetInsertBlock(maker->builder));
+  LLVMBuildCondBr(maker->builder, below(maker, next, loop.end), loop.body, loop.after);
+  LLVMPositionBuilderAtEnd(maker->builder, loop.after);
+}
+
+static LLVMValueRef load(const entry_maker *maker, LLVMTypeRef type, unsigned parameter,
+                         uint64_t offset) {
+  LLVMValueRef address = offload_cpu_offset(
+      maker->builder, LLVMGetParam(maker->function, parameter), number(maker, offset));
+  LLVMValueRef value = LLVMBuildLoad2(maker->builder, type, address, "");
+  LLVMSetAlignment(value, 8);
+  return value;
+}
+
+static LLVMValueRef load_grid(const entry_maker *maker, size_t field, unsigned axis) {
+  return load(maker, maker->lowering->size, GRID, field + axis * sizeof(uint64_t));
+}
+
+static void read_grid(entry_maker *maker) {
+  LLVMValueRef *values = maker->values;
+  for (unsigned axis = 0; axis < 3; axis++) {
+    uint32_t required = maker->kernel->signature->required_group[axis];
+    if (maker->kernel->flat && axis > 0) required = 1;
+    values[OFFLOAD_CPU_LOCAL_SIZE + axis] =
+        required ? number(maker, required)
+                 : load_grid(maker, offsetof(offload_host_grid, group), axis);
+    values[OFFLOAD_CPU_GROUP_COUNT + axis] =
+        load_grid(maker, offsetof(offload_host_grid, groups), axis);
+    values[OFFLOAD_CPU_GLOBAL_SIZE + axis] =
+        load_grid(maker, offsetof(offload_host_grid, global), axis);
+    values[OFFLOAD_CPU_GLOBAL_OFFSET + axis] =
+        load_grid(maker, offsetof(offload_host_grid, offset), axis);
+  }
+  values[OFFLOAD_CPU_DIMENSIONS] = load_grid(maker, offsetof(offload_host_grid, dimensions), 0);
+  values[OFFLOAD_CPU_CAPACITY] = load_grid(maker, offsetof(offload_host_grid, capacity), 0);
+  maker->one_lane = LLVMBuildIsNotNull(
+      maker->builder, load_grid(maker, offsetof(offload_host_grid, one_lane), 0), "");
+}
+
+/* A struct is copied, since the block of arguments is less aligned than it may need. */
+static LLVMValueRef read_struct(const entry_maker *maker, LLVMTypeRef type, uint64_t size) {
+  LLVMValueRef copy = offload_cpu_variable(maker->builder, type);
+  LLVMSetAlignment(copy, OFFLOAD_HOST_ALIGNMENT);
+  LLVMValueRef source = offload_cpu_offset(maker->builder, LLVMGetParam(maker->function, ARGUMENTS),
+                                           number(maker, maker->argument_bytes));
+  LLVMBuildMemCpy(maker->builder, copy, 8, source, 8, number(maker, size));
+  return copy;
+}
+
+static void read_arguments(entry_maker *maker) {
+  const offload_cpu_kernel *kernel = maker->kernel;
+  for (uint32_t i = 0; i < kernel->signature->parameter_count; i++) {
+    const offload_parameter *parameter = &kernel->signature->parameters[i];
+    unsigned place = OFFLOAD_CPU_ARGUMENTS + i;
+    if (kernel->by_value[i])
+      maker->values[place] = read_struct(maker, kernel->by_value[i], parameter->size);
+    else if (parameter->space == OFFLOAD_LOCAL_POINTER)
+      maker->values[place] =
+          offload_cpu_offset(maker->builder, LLVMGetParam(maker->function, LOCAL),
+                             load(maker, maker->lowering->size, ARGUMENTS, maker->argument_bytes));
+    else
+      maker->values[place] =
+          load(maker, LLVMTypeOf(LLVMGetParam(kernel->phases[0].function, place)), ARGUMENTS,
+               maker->argument_bytes);
+    maker->argument_bytes += offload_host_argument_bytes(parameter);
+  }
+}
+
+static void set_id(const entry_maker *maker, unsigned axis, LLVMValueRef id) {
+  maker->values[OFFLOAD_CPU_LOCAL_ID + axis] = id;
+  maker->values[OFFLOAD_CPU_GLOBAL_ID + axis] = add(maker, maker->corner[axis], id);
+}
+
+/* Without barriers, each work-item is done with its storage before the next needs it. */
+static void call_phase(const entry_maker *maker, const offload_cpu_phase *phase, LLVMValueRef x,
+                       LLVMValueRef mask) {
+  LLVMValueRef *values = maker->values, item = number(maker, 0);
+  set_id(maker, 0, x);
+  for (unsigned axis = 3; maker->kernel->phase_count > 1 && axis-- > 0;)
+    item = add(maker, multiply(maker, item, values[OFFLOAD_CPU_LOCAL_SIZE + axis]),
+               values[OFFLOAD_CPU_LOCAL_ID + axis]);
+  values[OFFLOAD_CPU_ITEM] = item;
+  values[OFFLOAD_CPU_PRIVATE_MEMORY] =
+      offload_cpu_offset(maker->builder, values[OFFLOAD_CPU_STORAGE],
+                         multiply(maker, item, number(maker, maker->kernel->private_bytes)));
+  values[maker->value_count] = mask;
+  offload_cpu_call(maker->builder, phase->function, values);
+}
+
+static LLVMValueRef first_lanes(const entry_maker *maker, LLVMValueRef count, unsigned lanes) {
+  const offload_cpu_lowering *lowering = maker->lowering;
+  LLVMBuilderRef builder = maker->builder;
+  LLVMValueRef bits =
+      LLVMBuildNot(builder, LLVMBuildShl(builder, LLVMConstAllOnes(lowering->size), count, ""), "");
+  bits = LLVMBuildTrunc(builder, bits, LLVMIntTypeInContext(lowering->unit->context, lanes), "");
+  return LLVMBuildBitCast(builder, bits, LLVMVectorType(lowering->bit, lanes), "");
+}
+
+static void run_row(const entry_maker *maker, const offload_cpu_phase *phase) {
+  LLVMBuilderRef builder = maker->builder;
+  LLVMValueRef width = maker->values[OFFLOAD_CPU_LOCAL_SIZE], start = number(maker, 0);
+  LLVMValueRef lanes = number(maker, phase->lanes);
+  if (phase->lanes == 1) {
+    counted_loop items = begin_loop(maker, start, width, false);
+    call_phase(maker, phase, items.counter, NULL);
+    end_loop(maker, items, lanes);
+    return;
+  }
+  bool copied = phase->size <=
+                (maker->lowering->target->has_masks ? COPIED_WITH_MASKS : COPIED_WITHOUT_MASKS);
+  if (copied) {
+    LLVMValueRef whole = LLVMBuildAnd(builder, width, number(maker, -(uint64_t)phase->lanes), "");
+    whole = LLVMBuildSelect(builder, maker->one_lane, start, whole, "");
+    counted_loop full = begin_loop(maker, start, whole, true);
+    call_phase(maker, phase, full.counter,
+               LLVMConstAllOnes(LLVMVectorType(maker->lowering->bit, phase->lanes)));
+    end_loop(maker, full, lanes);
+    start = whole;
+  }
+  LLVMValueRef step = LLVMBuildSelect(builder, maker->one_lane, number(maker, 1), lanes, "");
+  counted_loop rest = begin_loop(maker, start, width, copied);
+  LLVMValueRef count = least(maker, step, LLVMBuildSub(builder, width, rest.counter, ""));
+  call_phase(maker, phase, rest.counter, first_lanes(maker, count, phase->lanes));
+  end_loop(maker, rest, step);
+}
+
+static void run_phase(const entry_maker *maker, const offload_cpu_phase *phase) {
+  counted_loop loops[3];
+  for (unsigned axis = 2; axis > 0; axis--) {
+    LLVMValueRef size = maker->values[OFFLOAD_CPU_LOCAL_SIZE + axis];
+    loops[axis].counter = number(maker, 0);
+    if (size != number(maker, 1)) loops[axis] = begin_loop(maker, number(maker, 0), size, false);
+    set_id(maker, axis, loops[axis].counter);
+  }
+  run_row(maker, phase);
+  for (unsigned axis = 1; axis < 3; axis++)
+    if (!LLVMIsConstant(loops[axis].counter)) end_loop(maker, loops[axis], number(maker, 1));
+}
+
+static void run_phases(const entry_maker *maker) {
+  const offload_cpu_kernel *kernel = maker->kernel;
+  LLVMBuilderRef builder = maker->builder;
+  LLVMTypeRef word = maker->lowering->word;
+  LLVMTypeRef shared = LLVMStructGetTypeAtIndex(kernel->state, OFFLOAD_CPU_CURRENT);
+  LLVMValueRef state = offload_cpu_variable(builder, kernel->state);
+  maker->values[OFFLOAD_CPU_STATE] = state;
+  LLVMValueRef current =
+      LLVMBuildStructGEP2(builder, kernel->state, state, OFFLOAD_CPU_CURRENT, "");
+  LLVMValueRef coming = LLVMBuildStructGEP2(builder, kernel->state, state, OFFLOAD_CPU_COMING, "");
+  LLVMBuildStore(builder, LLVMGetUndef(shared), coming);
+  LLVMBasicBlockRef *blocks = offload_cc_allocate(kernel->phase_count, sizeof(LLVMBasicBlockRef));
+  for (unsigned i = 0; i < kernel->phase_count; i++) blocks[i] = offload_cpu_new_block(builder);
+  LLVMBasicBlockRef finished = offload_cpu_new_block(builder);
+  LLVMBuildBr(builder, blocks[0]);
+  for (unsigned i = 0; i < kernel->phase_count; i++) {
+    LLVMPositionBuilderAtEnd(builder, blocks[i]);
+    LLVMBuildStore(builder, LLVMBuildLoad2(builder, shared, coming, ""), current);
+    LLVMBuildStore(builder, LLVMConstInt(word, FINISHED, false), state);
+    run_phase(maker, &kernel->phases[i]);
+    LLVMValueRef next =
+        LLVMBuildSwitch(builder, LLVMBuildLoad2(builder, word, state, ""), finished, 2);
+    for (unsigned to = 1; to < kernel->phase_count; to++)
+      if (kernel->phases[i].leads_to[to])
+        LLVMAddCase(next, LLVMConstInt(word, to, false), blocks[to]);
+  }
+  LLVMPositionBuilderAtEnd(builder, finished);
+  free(blocks);
+}
+
+/* The group's coordinates are divided out once, and then counted like an odometer's. */
+static void run_groups(entry_maker *maker) {
+  LLVMBuilderRef builder = maker->builder;
+  LLVMValueRef *values = maker->values, *counts = values + OFFLOAD_CPU_GROUP_COUNT;
+  LLVMValueRef first = LLVMGetParam(maker->function, FIRST), rest = first, coordinates[3];
+  for (unsigned axis = 0; axis < 3; axis++) {
+    coordinates[axis] = offload_cpu_variable(builder, maker->lowering->size);
+    LLVMBuildStore(builder, axis < 2 ? LLVMBuildURem(builder, rest, counts[axis], "") : rest,
+                   coordinates[axis]);
+    if (axis < 2) rest = LLVMBuildUDiv(builder, rest, counts[axis], "");
+  }
+  counted_loop groups = begin_loop(maker, first, LLVMGetParam(maker->function, LAST), false);
+  LLVMValueRef carry = number(maker, 1);
+  for (unsigned axis = 0; axis < 3; axis++) {
+    LLVMValueRef id = offload_cpu_read(builder, coordinates[axis]), next = add(maker, id, carry);
+    LLVMValueRef wraps = LLVMBuildICmp(builder, LLVMIntEQ, next, counts[axis], "");
+    LLVMBuildStore(builder, LLVMBuildSelect(builder, wraps, number(maker, 0), next, ""),
+                   coordinates[axis]);
+    carry = LLVMBuildZExt(builder, wraps, maker->lowering->size, "");
+    LLVMValueRef *size = &values[OFFLOAD_CPU_LOCAL_SIZE + axis], start = multiply(maker, id, *size);
+    values[OFFLOAD_CPU_GROUP_ID + axis] = id;
+    maker->corner[axis] = add(maker, start, values[OFFLOAD_CPU_GLOBAL_OFFSET + axis]);
+    if (maker->kernel->flat && axis == 0)
+      *size =
+          least(maker, *size, LLVMBuildSub(builder, values[OFFLOAD_CPU_GLOBAL_SIZE], start, ""));
+  }
+  if (maker->kernel->phase_count > 1)
+    run_phases(maker);
+  else
+    run_phase(maker, &maker->kernel->phases[0]);
+  end_loop(maker, groups, number(maker, 1));
+}
+
+void offload_cpu_export(const offload_cpu_lowering *lowering, const char *prefix, const char *name,
+                        LLVMValueRef *fields, unsigned count) {
+  offload_buffer symbol = {0};
+  offload_buffer_print(&symbol, "%s%s", prefix, name);
+  LLVMValueRef value = LLVMConstStructInContext(lowering->unit->context, fields, count, false);
+  LLVMValueRef global =
+      LLVMAddGlobal(lowering->unit->module, LLVMTypeOf(value), symbol.failed ? "" : symbol.bytes);
+  LLVMSetInitializer(global, value);
+  LLVMSetGlobalConstant(global, true);
+  offload_buffer_free(&symbol);
+}
+
+static void describe(const entry_maker *maker) {
+  const offload_cpu_kernel *kernel = maker->kernel;
+  uint64_t lanes = 1, cost = 0;
+  for (unsigned i = 0; i < kernel->phase_count; i++)
+    if (kernel->phases[i].lanes > lanes) lanes = kernel->phases[i].lanes;
+  for (unsigned i = 0; i < kernel->phase_count; i++)
+    cost += (kernel->phases[i].cost + LOOP_COST) * (kernel->phases[i].lanes == 1 ? lanes : 1);
+  bool bounded = kernel->bounded && maker->argument_bytes <= BOUNDED_ARGUMENT_BYTES;
+  LLVMValueRef fields[] = {maker->function,
+                           number(maker, maker->argument_bytes),
+                           number(maker, kernel->local_bytes),
+                           number(maker, kernel->item_bytes),
+                           number(maker, lanes),
+                           number(maker, bounded ? cost : 0),
+                           number(maker, kernel->phase_count > 1),
+                           number(maker, kernel->flat)};
+  _Static_assert(OFFLOAD_LENGTH(fields) * sizeof(uint64_t) == sizeof(offload_host_kernel),
+                 "one value for each field");
+  offload_cpu_export(maker->lowering, OFFLOAD_HOST_KERNEL_PREFIX, kernel->signature->name, fields,
+                     OFFLOAD_LENGTH(fields));
+}
+
+static LLVMValueRef add_function(const offload_cpu_lowering *lowering, const char *kernel) {
+  LLVMContextRef context = lowering->unit->context;
+  LLVMTypeRef types[] = {[ARGUMENTS] = lowering->pointer,
+                         [GRID] = lowering->pointer,
+                         [FIRST] = lowering->size,
+                         [LAST] = lowering->size,
+                         [LOCAL] = LLVMPointerTypeInContext(context, OFFLOAD_CC_LOCAL),
+                         [STORAGE] = lowering->pointer};
+  offload_buffer name = {0};
+  offload_buffer_print(&name, "kernel.%s", kernel);
+  LLVMValueRef function = LLVMAddFunction(
+      lowering->unit->module, name.failed ? "" : name.bytes,
+      LLVMFunctionType(LLVMVoidTypeInContext(context), types, OFFLOAD_LENGTH(types), false));
+  offload_buffer_free(&name);
+  LLVMSetLinkage(function, LLVMInternalLinkage);
+  offload_cpu_set_attribute(function, LLVMAttributeFunctionIndex, "nounwind", true);
+  for (unsigned i = 0; i < OFFLOAD_LENGTH(types); i++)
+    if (types[i] != lowering->size) offload_cpu_set_attribute(function, i + 1, "noalias", true);
+  return function;
+}
+
+void offload_cpu_add_entry(offload_cpu_lowering *lowering, const offload_cpu_kernel *kernel) {
+  entry_maker maker = {.lowering = lowering,
+                       .kernel = kernel,
+                       .builder = lowering->builder,
+                       .function = add_function(lowering, kernel->signature->name),
+                       .value_count = OFFLOAD_CPU_ARGUMENTS + kernel->signature->parameter_count};
+  maker.values = offload_cc_allocate(maker.value_count + 1, sizeof(LLVMValueRef));
+  maker.values[OFFLOAD_CPU_LOCAL_MEMORY] = LLVMGetParam(maker.function, LOCAL);
+  maker.values[OFFLOAD_CPU_STORAGE] = LLVMGetParam(maker.function, STORAGE);
+  maker.values[OFFLOAD_CPU_STATE] = LLVMConstNull(lowering->pointer);
+  for (unsigned i = 0; i < kernel->phase_count; i++) {
+    LLVMValueRef phase = kernel->phases[i].function;
+    LLVMSetLinkage(phase, LLVMPrivateLinkage);
+    offload_cpu_set_attribute(phase, LLVMAttributeFunctionIndex, "alwaysinline", true);
+  }
+  LLVMPositionBuilderAtEnd(
+      maker.builder, LLVMAppendBasicBlockInContext(lowering->unit->context, maker.function, ""));
+  read_grid(&maker);
+  read_arguments(&maker);
+  run_groups(&maker);
+  LLVMBuildRetVoid(maker.builder);
+  describe(&maker);
+  free(maker.values);
+}

@@ -1,0 +1,88 @@
+/* What differs between work-items that run a function together.
+ *
+ * Blocks are put in an order in which edges lead forward, loops' back edges aside, and
+ * each loop is contiguous. Work-items that disagree at a branch wait at its targets,
+ * and the first block that anyone waits at runs next. So within one trip of its loop a
+ * block runs at most once, for all who reach it. */
+#ifndef OFFLOAD_COMPILER_HOST_FLOW_H
+#define OFFLOAD_COMPILER_HOST_FLOW_H
+
+#include "compiler/host/ir.h"
+
+typedef struct offload_cpu_block {
+  LLVMBasicBlockRef handle;
+  unsigned index, depth;
+  struct offload_cpu_block *loop;  /* the header of its innermost loop, maybe itself */
+  struct offload_cpu_block *outer; /* of a header: the header of the next loop out */
+  struct offload_cpu_block *successors[2], **predecessors;
+  unsigned successor_count, predecessor_count;
+  uint64_t *waiting; /* a bit for each block at which others may wait while this runs */
+  bool divergent;    /* its branch may go both ways at once */
+  bool merges;       /* work-items may arrive while others already wait here */
+} offload_cpu_block;
+
+/* How a value changes from lane to lane. */
+typedef struct offload_cpu_shape {
+  bool varies;
+  /* Each active lane holds base + lane * stride, wrapped to the value's type, for a
+   * 64-bit base. A value that does not vary has stride 0. */
+  bool strided;
+  bool exact;   /* read as signed, it does not wrap */
+  bool checked; /* the above is only likely, and is tested as the code runs */
+  bool guessed; /* that test compares the lanes themselves */
+  bool settled; /* the analysis of strides has been here */
+  int64_t stride;
+} offload_cpu_shape;
+
+typedef struct offload_cpu_flow {
+  LLVMValueRef function;
+  offload_cpu_block **blocks; /* those that can be reached, in order */
+  unsigned count;
+  bool has_loops;
+  /* Some loop has two ways in. Every instruction then counts as varying. */
+  bool irreducible;
+  offload_cpu_map block_of, shape_of;
+} offload_cpu_flow;
+
+/* The function has no switch, at most one return, and loops in simplified, closed form.
+ * Parameter i varies if bit i of `varying` is set. */
+offload_cpu_flow *offload_cpu_analyse(LLVMValueRef function, uint64_t varying);
+
+/* Never NULL. Constants share one shape. */
+offload_cpu_shape *offload_cpu_shape_of(const offload_cpu_flow *flow, LLVMValueRef value);
+
+static inline bool offload_cpu_varies(const offload_cpu_flow *flow, LLVMValueRef value) {
+  return offload_cpu_shape_of(flow, value)->varies;
+}
+
+static inline offload_cpu_block *offload_cpu_block_of(const offload_cpu_flow *flow,
+                                                      LLVMValueRef instruction) {
+  return offload_cpu_get(&flow->block_of, LLVMGetInstructionParent(instruction));
+}
+
+static inline bool offload_cpu_waits_at(const offload_cpu_block *running,
+                                        const offload_cpu_block *block) {
+  return running->waiting[block->index / 64] >> (block->index % 64) & 1;
+}
+
+/* The first block at which others may wait while `running` runs, or NULL. */
+offload_cpu_block *offload_cpu_first_waiting(const offload_cpu_flow *flow,
+                                             const offload_cpu_block *running);
+
+/* The first block that may run after `running` has sent work-items to `target`, or
+ * to both its successors if it is divergent. */
+offload_cpu_block *offload_cpu_next_block(const offload_cpu_flow *flow,
+                                          const offload_cpu_block *running,
+                                          offload_cpu_block *target);
+
+/* An atomic or volatile access, or a call with effects: each work-item must do its own. */
+bool offload_cpu_is_individual(LLVMValueRef instruction);
+
+/* Finds the strides of a phase's values, for vectors of `lanes` (strides.c). The shapes
+ * of its parameters are already set. */
+void offload_cpu_find_strides(offload_cpu_flow *flow, LLVMTargetDataRef layout, unsigned lanes);
+
+/* Whether the value is an id cut to 32 bits, which never wraps within a vector. */
+bool offload_cpu_is_short_id(const offload_cpu_flow *flow, LLVMValueRef value);
+
+#endif

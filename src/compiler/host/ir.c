@@ -1,0 +1,190 @@
+#include "compiler/host/ir.h"
+
+#include <stdlib.h>
+
+LLVMValueRef *offload_cpu_instructions(LLVMValueRef function) {
+  size_t count = 0;
+  LLVMBasicBlockRef first = LLVMGetFirstBasicBlock(function);
+  for (LLVMBasicBlockRef block = first; block; block = LLVMGetNextBasicBlock(block)) {
+    OFFLOAD_EACH_INSTRUCTION (instruction, block) count++;
+  }
+  LLVMValueRef *list = offload_cc_allocate(count + 1, sizeof(LLVMValueRef)), *next = list;
+  for (LLVMBasicBlockRef block = first; block; block = LLVMGetNextBasicBlock(block)) {
+    OFFLOAD_EACH_INSTRUCTION (instruction, block) *next++ = instruction;
+  }
+  return list;
+}
+
+static size_t find_slot(const offload_cpu_map *map, const void *key) {
+  size_t slot = (size_t)(((uintptr_t)key * 0x9e3779b97f4a7c15U) >> 32) & (map->capacity - 1);
+  while (map->keys[slot] && map->keys[slot] != key) slot = (slot + 1) & (map->capacity - 1);
+  return slot;
+}
+
+void *offload_cpu_get(const offload_cpu_map *map, const void *key) {
+  return map->count ? map->values[find_slot(map, key)] : NULL;
+}
+
+static void store(offload_cpu_map *map, const void *key, void *value) {
+  size_t slot = find_slot(map, key);
+  map->count += !map->keys[slot];
+  map->keys[slot] = key;
+  map->values[slot] = value;
+}
+
+void offload_cpu_put(offload_cpu_map *map, const void *key, void *value) {
+  if (2 * map->count >= map->capacity) {
+    offload_cpu_map larger = {.capacity = map->capacity ? 4 * map->capacity : 64};
+    larger.keys = offload_cc_allocate(larger.capacity, sizeof(void *));
+    larger.values = offload_cc_allocate(larger.capacity, sizeof(void *));
+    for (size_t i = 0; i < map->capacity; i++)
+      if (map->keys[i]) store(&larger, map->keys[i], map->values[i]);
+    offload_cpu_clear(map);
+    *map = larger;
+  }
+  store(map, key, value);
+}
+
+void offload_cpu_clear(offload_cpu_map *map) {
+  free(map->keys);
+  free(map->values);
+  *map = (offload_cpu_map){0};
+}
+
+const char *offload_cpu_callee(LLVMValueRef instruction) {
+  return LLVMIsACallInst(instruction) ? offload_cc_name(LLVMGetCalledValue(instruction)) : "";
+}
+
+static unsigned attribute_kind(const char *name) {
+  return LLVMGetEnumAttributeKindForName(name, strlen(name));
+}
+
+LLVMAttributeRef offload_cpu_attribute(LLVMValueRef function, unsigned index, const char *name) {
+  unsigned kind = attribute_kind(name);
+  return kind ? LLVMGetEnumAttributeAtIndex(function, index, kind) : NULL;
+}
+
+void offload_cpu_set_attribute(LLVMValueRef function, unsigned index, const char *name, bool set) {
+  unsigned kind = attribute_kind(name);
+  if (set) {
+    LLVMContextRef context = LLVMGetTypeContext(LLVMTypeOf(function));
+    LLVMAddAttributeAtIndex(function, index, LLVMCreateEnumAttribute(context, kind, 0));
+    return;
+  }
+  LLVMRemoveEnumAttributeAtIndex(function, index, kind);
+  for (LLVMUseRef use = LLVMGetFirstUse(function); use; use = LLVMGetNextUse(use))
+    if (LLVMIsACallInst(LLVMGetUser(use)))
+      LLVMRemoveCallSiteEnumAttribute(LLVMGetUser(use), index, kind);
+}
+
+bool offload_cpu_is_pure_call(LLVMValueRef call) {
+  LLVMValueRef function = LLVMGetCalledValue(call);
+  if (!LLVMIsAFunction(function)) return false;
+  /* LLVM 16 replaced `readnone` with `memory`, whose value is 0 for none. */
+  LLVMAttributeRef memory = offload_cpu_attribute(function, LLVMAttributeFunctionIndex, "memory");
+  return memory ? LLVMGetEnumAttributeValue(memory) == 0
+                : offload_cpu_attribute(function, LLVMAttributeFunctionIndex, "readnone") != NULL;
+}
+
+/* Before LLVM 18 flags show only in print. Printing an instruction numbers its whole
+ * function, so this prints a copy that refers to nothing. */
+bool offload_cpu_has_flag(LLVMValueRef instruction, const char *flag) {
+  LLVMValueRef copy = LLVMInstructionClone(instruction);
+  for (int i = 0; i < LLVMGetNumOperands(copy); i++)
+    LLVMSetOperand(copy, i, LLVMGetUndef(LLVMTypeOf(LLVMGetOperand(copy, i))));
+  char *text = LLVMPrintValueToString(copy);
+  const char *found = strstr(text, flag);
+  bool has = found && found[-1] == ' ' && found[strlen(flag)] == ' ';
+  LLVMDisposeMessage(text);
+  LLVMDeleteInstruction(copy);
+  return has;
+}
+
+unsigned offload_cpu_components(LLVMTypeRef type) {
+  return LLVMGetTypeKind(type) == LLVMVectorTypeKind ? LLVMGetVectorSize(type) : 1;
+}
+
+LLVMTypeRef offload_cpu_component_type(LLVMTypeRef type) {
+  return LLVMGetTypeKind(type) == LLVMVectorTypeKind ? LLVMGetElementType(type) : type;
+}
+
+LLVMValueRef offload_cpu_constant(LLVMTypeRef type, int64_t value) {
+  LLVMTypeRef component = offload_cpu_component_type(type);
+  unsigned bits = LLVMGetIntTypeWidth(component), count = offload_cpu_components(type);
+  uint64_t kept = bits < 64 ? ((uint64_t)1 << bits) - 1 : UINT64_MAX;
+  LLVMValueRef scalar = LLVMConstInt(component, (uint64_t)value & kept, bits >= 64);
+  if (component == type) return scalar;
+  LLVMValueRef *all = offload_cc_allocate(count, sizeof(LLVMValueRef));
+  for (unsigned i = 0; i < count; i++) all[i] = scalar;
+  LLVMValueRef vector = LLVMConstVector(all, count);
+  free(all);
+  return vector;
+}
+
+static LLVMValueRef current_function(LLVMBuilderRef builder) {
+  return LLVMGetBasicBlockParent(LLVMGetInsertBlock(builder));
+}
+
+LLVMValueRef offload_cpu_call(LLVMBuilderRef builder, LLVMValueRef function,
+                              LLVMValueRef *arguments) {
+  return LLVMBuildCall2(builder, LLVMGlobalGetValueType(function), function, arguments,
+                        LLVMCountParams(function), "");
+}
+
+LLVMValueRef offload_cpu_intrinsic(LLVMBuilderRef builder, const char *name, LLVMTypeRef *types,
+                                   size_t type_count, LLVMValueRef *arguments) {
+  LLVMModuleRef module = LLVMGetGlobalParent(current_function(builder));
+  unsigned id = LLVMLookupIntrinsicID(name, strlen(name));
+  return offload_cpu_call(builder, LLVMGetIntrinsicDeclaration(module, id, types, type_count),
+                          arguments);
+}
+
+LLVMValueRef offload_cpu_offset(LLVMBuilderRef builder, LLVMValueRef pointer, LLVMValueRef bytes) {
+  LLVMTypeRef byte = LLVMInt8TypeInContext(LLVMGetTypeContext(LLVMTypeOf(bytes)));
+  return LLVMBuildGEP2(builder, byte, pointer, &bytes, 1, "");
+}
+
+LLVMBasicBlockRef offload_cpu_new_block(LLVMBuilderRef builder) {
+  LLVMValueRef function = current_function(builder);
+  return LLVMAppendBasicBlockInContext(LLVMGetTypeContext(LLVMTypeOf(function)), function, "");
+}
+
+void offload_cpu_position_at_start(LLVMBuilderRef builder, LLVMBasicBlockRef block) {
+  LLVMPositionBuilder(builder, block, LLVMGetFirstInstruction(block));
+}
+
+LLVMValueRef offload_cpu_variable(LLVMBuilderRef builder, LLVMTypeRef type) {
+  LLVMBasicBlockRef here = LLVMGetInsertBlock(builder);
+  offload_cpu_position_at_start(builder, LLVMGetEntryBasicBlock(current_function(builder)));
+  LLVMValueRef variable = LLVMBuildAlloca(builder, type, "");
+  LLVMPositionBuilderAtEnd(builder, here);
+  return variable;
+}
+
+LLVMValueRef offload_cpu_read(LLVMBuilderRef builder, LLVMValueRef variable) {
+  return LLVMBuildLoad2(builder, LLVMGetAllocatedType(variable), variable, "");
+}
+
+void offload_cpu_add_incoming(LLVMValueRef phi, LLVMValueRef value, LLVMBasicBlockRef block) {
+  LLVMAddIncoming(phi, &value, &block, 1);
+}
+
+/* The head moves to a new block, so that the phis which name the old one stay right. */
+void offload_cpu_cut_after(LLVMBuilderRef builder, LLVMValueRef last) {
+  LLVMBasicBlockRef tail = LLVMGetInstructionParent(last);
+  LLVMBasicBlockRef head =
+      LLVMInsertBasicBlockInContext(LLVMGetTypeContext(LLVMTypeOf(last)), tail, "");
+  LLVMValueRef old = LLVMBasicBlockAsValue(tail);
+  for (LLVMUseRef use = LLVMGetFirstUse(old); use; use = LLVMGetFirstUse(old)) {
+    LLVMValueRef branch = LLVMGetUser(use);
+    for (unsigned i = 0; i < LLVMGetNumSuccessors(branch); i++)
+      if (LLVMGetSuccessor(branch, i) == tail) LLVMSetSuccessor(branch, i, head);
+  }
+  LLVMPositionBuilderAtEnd(builder, head);
+  for (LLVMValueRef moved = NULL; moved != last;) {
+    moved = LLVMGetFirstInstruction(tail);
+    LLVMInstructionRemoveFromParent(moved);
+    LLVMInsertIntoBuilder(builder, moved);
+  }
+  LLVMBuildBr(builder, tail);
+}

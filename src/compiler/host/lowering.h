@@ -1,0 +1,132 @@
+/* Turning kernels into loops for a CPU.
+ *
+ *   item.c    inlines each kernel into a function of one work-item's ids
+ *   phases.c  cuts that function at its barriers
+ *   widen.c   makes a phase run a vector of work-items, where cost.c says that pays
+ *   entry.c   puts loops over groups and work-items round the phases
+ *   emit.c    drives these, then optimises and links */
+#ifndef OFFLOAD_COMPILER_HOST_LOWERING_H
+#define OFFLOAD_COMPILER_HOST_LOWERING_H
+
+#include "compiler/host/flow.h"
+#include "plugins/host/image.h"
+
+#define OFFLOAD_CPU_BARRIER "_Z7barrierj"
+/* The built-in library calls this to give up a launch whose call to the host failed. */
+#define OFFLOAD_CPU_ABANDON "__offload_abandon"
+
+typedef struct offload_cpu_target {
+  const char *name, *triple, *processor;
+  unsigned lanes;
+  bool has_masks;   /* masked accesses cost no more than others, and it gathers and scatters */
+  char maths_class; /* its letter in the vector function ABI; 0 for none */
+} offload_cpu_target;
+
+typedef struct offload_cpu_lowering {
+  offload_cc_unit *unit;
+  const offload_cpu_target *target;
+  LLVMTargetMachineRef machine;
+  LLVMTargetDataRef layout;
+  LLVMBuilderRef builder;
+  LLVMTypeRef bit, byte, word, size, pointer; /* i1, i8, i32, i64, ptr */
+  void *vector_maths;                         /* this machine's libmvec, or NULL */
+} offload_cpu_lowering;
+
+/* The parameters of an item function and of its phases. The first seven take three
+ * places each, one for each dimension. */
+enum {
+  OFFLOAD_CPU_LOCAL_ID = 0,
+  OFFLOAD_CPU_GROUP_ID = 3,
+  OFFLOAD_CPU_LOCAL_SIZE = 6,
+  OFFLOAD_CPU_GROUP_COUNT = 9,
+  OFFLOAD_CPU_GLOBAL_ID = 12,
+  OFFLOAD_CPU_GLOBAL_SIZE = 15,
+  OFFLOAD_CPU_GLOBAL_OFFSET = 18,
+  OFFLOAD_CPU_DIMENSIONS = 21,
+  OFFLOAD_CPU_ITEM, /* its place in storage */
+  OFFLOAD_CPU_CAPACITY,
+  OFFLOAD_CPU_LOCAL_MEMORY,
+  OFFLOAD_CPU_PRIVATE_MEMORY, /* its own part of storage, for private arrays */
+  OFFLOAD_CPU_STORAGE,
+  OFFLOAD_CPU_STATE,
+  OFFLOAD_CPU_ARGUMENTS /* the kernel's own follow */
+};
+
+/* The fields of a group's state. Values that the whole group shares are read from
+ * CURRENT and written to COMING, since the first work-item ends a phase before the
+ * last begins it. */
+enum { OFFLOAD_CPU_NEXT_PHASE, OFFLOAD_CPU_CURRENT, OFFLOAD_CPU_COMING };
+
+/* What runs from the kernel's start, or from a barrier, to the next barrier or the end. */
+typedef struct offload_cpu_phase {
+  LLVMValueRef function; /* once widened, it takes a mask of lanes as its last parameter */
+  unsigned lanes;
+  unsigned size;  /* instructions */
+  uint64_t cost;  /* of one call, where it has no loops */
+  bool *leads_to; /* for each phase */
+} offload_cpu_phase;
+
+typedef struct offload_cpu_kernel {
+  const offload_signature *signature;
+  LLVMValueRef item;
+  LLVMTypeRef *by_value; /* for each argument: the type of a struct, else NULL */
+  offload_cpu_phase *phases;
+  unsigned phase_count;
+  LLVMTypeRef state;
+  uint64_t local_bytes, private_bytes, item_bytes;
+  bool flat, bounded;
+} offload_cpu_kernel;
+
+static inline LLVMValueRef offload_cpu_size(const offload_cpu_lowering *lowering, uint64_t value) {
+  return LLVMConstInt(lowering->size, value, false);
+}
+
+/* ---- item.c ---- */
+
+/* Whether item.c gives meaning to a function of this name. */
+bool offload_cpu_is_primitive(const char *name);
+
+/* Prepares every function to be inlined, and makes the kernels' item functions call them. */
+void offload_cpu_wrap_kernels(offload_cpu_lowering *lowering, offload_cpu_kernel *kernels);
+
+/* After inlining: replaces work-item queries and local variables with parameters. */
+offload_status offload_cpu_bind_item(offload_cpu_lowering *lowering, offload_cpu_kernel *kernel);
+
+/* After simplifying: moves the private arrays that are left off the stack. */
+offload_status offload_cpu_place_private(offload_cpu_lowering *lowering,
+                                         offload_cpu_kernel *kernel);
+
+/* ---- arithmetic.c ---- */
+
+/* Makes integer division total, and fuses what fast maths lets it. */
+void offload_cpu_adapt_arithmetic(offload_cpu_lowering *lowering, LLVMValueRef function);
+
+/* ---- phases.c ---- */
+
+/* The item function becomes the only phase, or is replaced by several. */
+void offload_cpu_split(offload_cpu_lowering *lowering, offload_cpu_kernel *kernel);
+
+/* ---- widen.c ---- */
+
+/* Measures the phase, and widens it if that pays. */
+void offload_cpu_widen(offload_cpu_lowering *lowering, offload_cpu_kernel *kernel,
+                       offload_cpu_phase *phase);
+
+/* ---- finish.c ---- */
+
+/* After widening: one thread runs a whole group, so its local memory needs no locking. */
+void offload_cpu_relax_local_atomics(const offload_cpu_lowering *lowering);
+
+/* Once everything is inlined: makes OFFLOAD_CPU_ABANDON return from the entry. */
+void offload_cpu_end_abandoned(const offload_cpu_lowering *lowering);
+
+/* ---- entry.c ---- */
+
+/* Adds the kernel's entry, and the offload_host_kernel that describes it. */
+void offload_cpu_add_entry(offload_cpu_lowering *lowering, const offload_cpu_kernel *kernel);
+
+/* Adds an exported constant of pointers and sizes. */
+void offload_cpu_export(const offload_cpu_lowering *lowering, const char *prefix, const char *name,
+                        LLVMValueRef *fields, unsigned count);
+
+#endif

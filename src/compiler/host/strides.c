@@ -1,0 +1,198 @@
+/* Finding the values that step evenly from lane to lane, so that memory can be reached
+ * with vector loads and stores instead of gathers. */
+#include <stdlib.h>
+
+#include "compiler/host/flow.h"
+
+/* Keeps arithmetic on strides far from overflow. */
+enum { LARGEST_STRIDE = 1 << 24 };
+
+typedef struct stride_search {
+  const offload_cpu_flow *flow;
+  LLVMTargetDataRef layout;
+  unsigned lanes;
+} stride_search;
+
+static const offload_cpu_shape irregular = {.varies = true, .settled = true};
+
+static offload_cpu_shape stepping(int64_t stride, bool exact, bool checked) {
+  if (llabs(stride) > LARGEST_STRIDE) return irregular;
+  return (offload_cpu_shape){.varies = true,
+                             .settled = true,
+                             .strided = true,
+                             .stride = stride,
+                             .exact = exact,
+                             .checked = checked};
+}
+
+static offload_cpu_shape guess(int64_t stride) {
+  offload_cpu_shape shape = stepping(stride, false, true);
+  shape.guessed = true;
+  return shape;
+}
+
+static offload_cpu_shape operand(const stride_search *search, LLVMValueRef value, unsigned index) {
+  return *offload_cpu_shape_of(search->flow, LLVMGetOperand(value, index));
+}
+
+static offload_cpu_shape meet(offload_cpu_shape a, offload_cpu_shape b) {
+  if (!a.strided || !b.strided || a.stride != b.stride) return irregular;
+  return stepping(a.stride, a.exact && b.exact, a.checked || b.checked);
+}
+
+static bool small_constant(LLVMValueRef value, int64_t *number) {
+  if (!LLVMIsAConstantInt(value)) return false;
+  *number = LLVMConstIntGetSExtValue(value);
+  return *number >= -LARGEST_STRIDE && *number <= LARGEST_STRIDE;
+}
+
+bool offload_cpu_is_short_id(const offload_cpu_flow *flow, LLVMValueRef value) {
+  return LLVMIsATruncInst(value) && LLVMGetIntTypeWidth(LLVMTypeOf(value)) == 32 &&
+         LLVMIsAArgument(LLVMGetOperand(value, 0)) && offload_cpu_varies(flow, value);
+}
+
+static offload_cpu_shape of_phi(const stride_search *search, LLVMValueRef phi) {
+  if (offload_cpu_block_of(search->flow, phi)->merges) return irregular;
+  offload_cpu_shape result = {0};
+  for (unsigned i = 0; i < LLVMCountIncoming(phi); i++) {
+    offload_cpu_shape incoming = operand(search, phi, i);
+    if (incoming.settled) result = meet(result.settled ? result : incoming, incoming);
+  }
+  return result.settled ? result : irregular;
+}
+
+static offload_cpu_shape of_address(const stride_search *search, LLVMValueRef address) {
+  offload_cpu_shape result = operand(search, address, 0);
+  LLVMTypeRef type = LLVMGetGEPSourceElementType(address);
+  for (int i = 1; i < LLVMGetNumOperands(address) && result.strided; i++) {
+    LLVMValueRef index = LLVMGetOperand(address, i);
+    if (i > 1 && LLVMGetTypeKind(type) == LLVMStructTypeKind) {
+      type = LLVMStructGetTypeAtIndex(type, LLVMConstIntGetZExtValue(index));
+      continue;
+    }
+    if (i > 1) type = LLVMGetElementType(type);
+    offload_cpu_shape shape = operand(search, address, i);
+    uint64_t size = LLVMABISizeOfType(search->layout, type);
+    bool wraps = !shape.exact && LLVMGetIntTypeWidth(LLVMTypeOf(index)) < 64;
+    if (!shape.strided || wraps || (shape.stride && size > LARGEST_STRIDE)) return irregular;
+    result = stepping(result.stride + shape.stride * (int64_t)size, false,
+                      result.checked || shape.checked);
+  }
+  return result.strided ? result : irregular;
+}
+
+static offload_cpu_shape of_arithmetic(const stride_search *search, LLVMValueRef value) {
+  offload_cpu_shape a = operand(search, value, 0), b = operand(search, value, 1);
+  if (!a.strided || !b.strided) return irregular;
+  int64_t stride = 0, number = 0;
+  switch (LLVMGetInstructionOpcode(value)) {
+  case LLVMAdd: stride = a.stride + b.stride; break;
+  case LLVMSub: stride = a.stride - b.stride; break;
+  case LLVMShl:
+    if (!small_constant(LLVMGetOperand(value, 1), &number) || number < 0 || number > 24)
+      return irregular;
+    stride = a.stride * ((int64_t)1 << number);
+    break;
+  default:
+    if (!small_constant(LLVMGetOperand(value, a.varies), &number) && (a.stride || b.stride))
+      return irregular;
+    stride = (a.stride + b.stride) * number;
+  }
+  return stepping(stride, a.exact && b.exact && offload_cpu_has_flag(value, "nsw"),
+                  a.checked || b.checked);
+}
+
+/* Within one period of i % n, the remainder steps as i does and the quotient stands still. */
+static offload_cpu_shape of_periodic(const stride_search *search, LLVMValueRef value) {
+  LLVMOpcode opcode = LLVMGetInstructionOpcode(value);
+  offload_cpu_shape a = operand(search, value, 0);
+  LLVMValueRef by = LLVMGetOperand(value, 1);
+  if (!a.strided || offload_cpu_varies(search->flow, by)) return irregular;
+  int64_t period = 0;
+  if (small_constant(by, &period)) {
+    if (opcode == LLVMLShr || opcode == LLVMAShr) period = (int64_t)1 << (period & 31);
+    if (opcode == LLVMAnd) period = period & (period + 1) ? 0 : period + 1;
+    if (period < llabs(a.stride) * search->lanes) return irregular;
+  }
+  return guess(opcode == LLVMAnd || opcode == LLVMURem || opcode == LLVMSRem ? a.stride : 0);
+}
+
+/* An index that is clamped or wrapped is mostly left alone. */
+static offload_cpu_shape of_choice(offload_cpu_shape a, offload_cpu_shape b) {
+  if (!a.strided || !b.strided || (a.varies && b.varies && a.stride != b.stride)) return irregular;
+  return a.stride || b.stride ? guess(a.varies ? a.stride : b.stride) : irregular;
+}
+
+static offload_cpu_shape of_cast(const stride_search *search, LLVMValueRef value) {
+  offload_cpu_shape a = operand(search, value, 0);
+  LLVMValueRef source = LLVMGetOperand(value, 0);
+  if (!a.strided) return irregular;
+  switch (LLVMGetInstructionOpcode(value)) {
+  case LLVMTrunc:
+    return stepping(a.stride, offload_cpu_is_short_id(search->flow, value), a.checked);
+  case LLVMSExt: return stepping(a.stride, true, a.checked || !a.exact);
+  case LLVMZExt: return stepping(a.stride, true, !offload_cpu_is_short_id(search->flow, source));
+  default: return stepping(a.stride, a.exact, a.checked);
+  }
+}
+
+static bool is_extremum(LLVMValueRef call) {
+  return offload_cpu_calls(call, "llvm.smin") || offload_cpu_calls(call, "llvm.smax") ||
+         offload_cpu_calls(call, "llvm.umin") || offload_cpu_calls(call, "llvm.umax");
+}
+
+static offload_cpu_shape of_instruction(const stride_search *search, LLVMValueRef value) {
+  LLVMTypeRef type = LLVMTypeOf(value);
+  bool pointer = LLVMGetTypeKind(type) == LLVMPointerTypeKind;
+  unsigned bits = LLVMGetTypeKind(type) == LLVMIntegerTypeKind ? LLVMGetIntTypeWidth(type) : 0;
+  if (!pointer && (bits < 8 || bits > 64)) return irregular;
+  switch (LLVMGetInstructionOpcode(value)) {
+  case LLVMPHI: return of_phi(search, value);
+  case LLVMGetElementPtr: return of_address(search, value);
+  case LLVMAdd:
+  case LLVMSub:
+  case LLVMMul:
+  case LLVMShl: return of_arithmetic(search, value);
+  case LLVMAnd:
+  case LLVMURem:
+  case LLVMSRem:
+  case LLVMUDiv:
+  case LLVMSDiv:
+  case LLVMLShr:
+  case LLVMAShr: return of_periodic(search, value);
+  case LLVMTrunc:
+  case LLVMSExt:
+  case LLVMZExt:
+  case LLVMAddrSpaceCast: return of_cast(search, value);
+  case LLVMSelect:
+    if (!operand(search, value, 0).varies)
+      return meet(operand(search, value, 1), operand(search, value, 2));
+    return pointer ? irregular : of_choice(operand(search, value, 1), operand(search, value, 2));
+  case LLVMCall:
+    return is_extremum(value) ? of_choice(operand(search, value, 0), operand(search, value, 1))
+                              : irregular;
+  default: return irregular;
+  }
+}
+
+static bool same_shape(const offload_cpu_shape *a, const offload_cpu_shape *b) {
+  return a->settled == b->settled && a->strided == b->strided && a->stride == b->stride &&
+         a->exact == b->exact && a->checked == b->checked;
+}
+
+/* A loop's values start from what enters it, and only get less regular. */
+void offload_cpu_find_strides(offload_cpu_flow *flow, LLVMTargetDataRef layout, unsigned lanes) {
+  const stride_search search = {flow, layout, lanes};
+  for (bool changed = true; changed;) {
+    changed = false;
+    for (unsigned i = 0; i < flow->count; i++) {
+      OFFLOAD_EACH_INSTRUCTION (instruction, flow->blocks[i]->handle) {
+        offload_cpu_shape *shape = offload_cpu_shape_of(flow, instruction);
+        if (shape->settled && (!shape->varies || !shape->strided)) continue;
+        offload_cpu_shape found = of_instruction(&search, instruction);
+        changed |= flow->has_loops && !same_shape(shape, &found);
+        *shape = found;
+      }
+    }
+  }
+}

@@ -1,0 +1,99 @@
+/* Making one call of a phase run a vector of neighbouring work-items.
+ *
+ * Work-items are independent between barriers, so this needs no knowledge of aliasing,
+ * and a kernel's own loops are no obstacle. What does not vary stays scalar. A block
+ * runs only when some lane is active in it, which makes its scalar work safe. */
+#ifndef OFFLOAD_COMPILER_HOST_WIDEN_H
+#define OFFLOAD_COMPILER_HOST_WIDEN_H
+
+#include "compiler/host/lowering.h"
+
+enum { OFFLOAD_CPU_MOST_COMPONENTS = 16 };
+
+/* A value in the widened function. Forms that it does not have are NULL, and those that
+ * nothing uses are left for LLVM to remove. */
+typedef union offload_cpu_wide {
+  struct {
+    LLVMValueRef scalar; /* all that a uniform value has */
+    LLVMValueRef base;   /* of a strided one: an i64 or a pointer */
+    LLVMValueRef holds;  /* of a checked one: whether its stride holds */
+    LLVMValueRef parts[OFFLOAD_CPU_MOST_COMPONENTS]; /* a vector of lanes for each component */
+  };
+  LLVMValueRef forms[3 + OFFLOAD_CPU_MOST_COMPONENTS];
+} offload_cpu_wide;
+
+typedef struct offload_cpu_widener {
+  const offload_cpu_lowering *lowering;
+  const offload_cpu_flow *flow;
+  LLVMBuilderRef builder;
+  unsigned lanes;
+  LLVMValueRef mask;
+  offload_cpu_map here;      /* the values at hand in the current block */
+  offload_cpu_map variables; /* where other blocks find a value; parameters stand as they are */
+} offload_cpu_widener;
+
+/* ---- Operands (widen.c) ---- */
+
+const offload_cpu_wide *offload_cpu_find(offload_cpu_widener *widener, LLVMValueRef value);
+
+/* These three take uniform values too. */
+LLVMValueRef offload_cpu_part(offload_cpu_widener *widener, LLVMValueRef value, unsigned component);
+LLVMValueRef offload_cpu_base(offload_cpu_widener *widener, LLVMValueRef value);
+LLVMValueRef offload_cpu_holds(offload_cpu_widener *widener, LLVMValueRef value);
+
+LLVMValueRef offload_cpu_splat(const offload_cpu_widener *widener, LLVMValueRef scalar);
+/* base + lane * stride in each lane, for an integer base. */
+LLVMValueRef offload_cpu_ramp(const offload_cpu_widener *widener, LLVMValueRef base,
+                              int64_t stride);
+/* A vector of i1 as an integer. */
+LLVMValueRef offload_cpu_mask_bits(const offload_cpu_widener *widener, LLVMValueRef mask);
+
+/* ---- Instructions that vary ---- */
+
+/* Whether there is a way better than one lane at a time (widen_values.c). */
+bool offload_cpu_has_vector_form(const offload_cpu_lowering *lowering, LLVMValueRef instruction);
+void offload_cpu_widen_value(offload_cpu_widener *widener, LLVMValueRef instruction,
+                             offload_cpu_wide *result);
+
+/* Adds `base` and `holds` to a strided value that has its parts (widen_strides.c). */
+void offload_cpu_widen_stride(offload_cpu_widener *widener, LLVMValueRef instruction,
+                              offload_cpu_wide *result);
+
+/* widen_memory.c */
+typedef enum offload_cpu_access {
+  OFFLOAD_CPU_ONE_PLACE,
+  OFFLOAD_CPU_ONE_SPAN, /* the lanes lie close enough for a vector access and a shuffle */
+  OFFLOAD_CPU_SCATTERED
+} offload_cpu_access;
+
+offload_cpu_access offload_cpu_access_of(const offload_cpu_lowering *lowering,
+                                         const offload_cpu_flow *flow, LLVMValueRef instruction,
+                                         int *step);
+void offload_cpu_widen_access(offload_cpu_widener *widener, LLVMValueRef instruction,
+                              offload_cpu_wide *result);
+/* Runs any instruction for each active lane in turn. */
+void offload_cpu_widen_by_lanes(offload_cpu_widener *widener, LLVMValueRef instruction,
+                                offload_cpu_wide *result);
+/* One work-item's value; `lane` is an integer. */
+LLVMValueRef offload_cpu_lane(offload_cpu_widener *widener, LLVMValueRef value, LLVMValueRef lane);
+
+static inline bool offload_cpu_is_access(LLVMValueRef instruction) {
+  return LLVMIsALoadInst(instruction) || LLVMIsAStoreInst(instruction);
+}
+
+/* The type that a load or store moves. */
+static inline LLVMTypeRef offload_cpu_accessed_type(LLVMValueRef access) {
+  return LLVMTypeOf(LLVMIsALoadInst(access) ? access : LLVMGetOperand(access, 0));
+}
+
+static inline LLVMValueRef offload_cpu_accessed_address(LLVMValueRef access) {
+  return LLVMGetOperand(access, LLVMIsAStoreInst(access) != NULL);
+}
+
+/* ---- Whether it pays (cost.c) ---- */
+
+/* Sets the phase's size, cost and lanes, and clears `bounded` in a kernel that is not. */
+void offload_cpu_choose_lanes(const offload_cpu_lowering *lowering, const offload_cpu_flow *flow,
+                              offload_cpu_kernel *kernel, offload_cpu_phase *phase);
+
+#endif

@@ -1,0 +1,277 @@
+/* Loads and stores for a vector of work-items, and whatever must go one lane at a time. */
+#include <stdlib.h>
+
+#include "compiler/host/widen.h"
+
+enum {
+  WIDEST_STEP = 4, /* elements from one lane to the next, for a single span */
+  LONGEST_SPAN = WIDEST_STEP * OFFLOAD_HOST_MAX_LANES,
+  LIKELY = 2000
+};
+
+LLVMValueRef offload_cpu_lane(offload_cpu_widener *widener, LLVMValueRef value, LLVMValueRef lane) {
+  const offload_cpu_wide *wide = offload_cpu_find(widener, value);
+  if (wide->scalar) return wide->scalar;
+  LLVMTypeRef type = LLVMTypeOf(value);
+  LLVMValueRef whole = LLVMGetUndef(type);
+  for (unsigned i = 0; i < offload_cpu_components(type); i++) {
+    LLVMValueRef part = LLVMBuildExtractElement(widener->builder, wide->parts[i], lane, "");
+    if (LLVMGetTypeKind(type) != LLVMVectorTypeKind) return part;
+    whole = LLVMBuildInsertElement(widener->builder, whole, part,
+                                   offload_cpu_size(widener->lowering, i), "");
+  }
+  return whole;
+}
+
+static LLVMValueRef active_lanes(const offload_cpu_widener *widener) {
+  return LLVMBuildZExt(widener->builder, offload_cpu_mask_bits(widener, widener->mask),
+                       widener->lowering->word, "");
+}
+
+static LLVMValueRef lowest_lane(const offload_cpu_widener *widener, LLVMValueRef lanes) {
+  LLVMTypeRef word = widener->lowering->word;
+  return offload_cpu_intrinsic(widener->builder, "llvm.cttz", &word, 1,
+                               (LLVMValueRef[]){lanes, LLVMConstAllOnes(widener->lowering->bit)});
+}
+
+static unsigned result_components(LLVMValueRef instruction) {
+  LLVMTypeRef type = LLVMTypeOf(instruction);
+  return LLVMGetTypeKind(type) == LLVMVoidTypeKind ? 0 : offload_cpu_components(type);
+}
+
+static LLVMValueRef component_of(const offload_cpu_widener *widener, LLVMValueRef value,
+                                 unsigned component) {
+  if (LLVMGetTypeKind(LLVMTypeOf(value)) != LLVMVectorTypeKind) return value;
+  return LLVMBuildExtractElement(widener->builder, value,
+                                 offload_cpu_size(widener->lowering, component), "");
+}
+
+/* Values from other blocks are fetched on first use, which must not be on just one path. */
+static void fetch_operands(offload_cpu_widener *widener, LLVMValueRef instruction) {
+  for (int i = 0; i < LLVMGetNumOperands(instruction); i++)
+    offload_cpu_find(widener, LLVMGetOperand(instruction, i));
+}
+
+void offload_cpu_widen_by_lanes(offload_cpu_widener *widener, LLVMValueRef instruction,
+                                offload_cpu_wide *result) {
+  LLVMBuilderRef builder = widener->builder;
+  LLVMTypeRef word = widener->lowering->word;
+  unsigned components = result_components(instruction);
+  fetch_operands(widener, instruction);
+  LLVMValueRef all = active_lanes(widener);
+  LLVMBasicBlockRef before = LLVMGetInsertBlock(builder), loop = offload_cpu_new_block(builder);
+  LLVMBuildBr(builder, loop);
+  LLVMPositionBuilderAtEnd(builder, loop);
+  LLVMValueRef left = LLVMBuildPhi(builder, word, ""), so_far[OFFLOAD_CPU_MOST_COMPONENTS];
+  for (unsigned i = 0; i < components; i++) {
+    LLVMTypeRef type = offload_cpu_component_type(LLVMTypeOf(instruction));
+    so_far[i] = LLVMBuildPhi(builder, LLVMVectorType(type, widener->lanes), "");
+  }
+  LLVMValueRef lane = lowest_lane(widener, left), copy = LLVMInstructionClone(instruction);
+  for (int i = 0; i < LLVMGetNumOperands(instruction); i++)
+    LLVMSetOperand(copy, i, offload_cpu_lane(widener, LLVMGetOperand(instruction, i), lane));
+  LLVMInsertIntoBuilder(builder, copy);
+  for (unsigned i = 0; i < components; i++) {
+    result->parts[i] =
+        LLVMBuildInsertElement(builder, so_far[i], component_of(widener, copy, i), lane, "");
+    offload_cpu_add_incoming(so_far[i], LLVMConstNull(LLVMTypeOf(so_far[i])), before);
+    offload_cpu_add_incoming(so_far[i], result->parts[i], loop);
+  }
+  LLVMValueRef rest =
+      LLVMBuildAnd(builder, left, LLVMBuildAdd(builder, left, LLVMConstAllOnes(word), ""), "");
+  offload_cpu_add_incoming(left, all, before);
+  offload_cpu_add_incoming(left, rest, loop);
+  LLVMBasicBlockRef after = offload_cpu_new_block(builder);
+  LLVMBuildCondBr(builder, LLVMBuildIsNotNull(builder, rest, ""), loop, after);
+  LLVMPositionBuilderAtEnd(builder, after);
+}
+
+offload_cpu_access offload_cpu_access_of(const offload_cpu_lowering *lowering,
+                                         const offload_cpu_flow *flow, LLVMValueRef instruction,
+                                         int *step) {
+  const offload_cpu_shape *shape =
+      offload_cpu_shape_of(flow, offload_cpu_accessed_address(instruction));
+  LLVMTypeRef type = offload_cpu_accessed_type(instruction);
+  int64_t size = (int64_t)LLVMABISizeOfType(lowering->layout, offload_cpu_component_type(type));
+  if (!shape->strided) return OFFLOAD_CPU_SCATTERED;
+  if (shape->stride == 0) return OFFLOAD_CPU_ONE_PLACE;
+  int64_t elements = llabs(shape->stride) / size;
+  if (shape->stride % size || elements > WIDEST_STEP || elements < offload_cpu_components(type))
+    return OFFLOAD_CPU_SCATTERED;
+  *step = (int)(shape->stride / size);
+  return OFFLOAD_CPU_ONE_SPAN;
+}
+
+typedef struct wide_access {
+  offload_cpu_widener *widener;
+  LLVMValueRef instruction, address, stored; /* `stored` is NULL in a load */
+  LLVMTypeRef element;
+  unsigned components;
+  LLVMValueRef alignment;
+} wide_access;
+
+/* Of work-items that store to one place, any may be the last. */
+static void access_one_place(const wide_access *access, offload_cpu_wide *result) {
+  offload_cpu_widener *widener = access->widener;
+  LLVMValueRef copy = LLVMInstructionClone(access->instruction);
+  LLVMSetOperand(copy, access->stored != NULL, offload_cpu_base(widener, access->address));
+  if (access->stored)
+    LLVMSetOperand(
+        copy, 0,
+        offload_cpu_lane(widener, access->stored, lowest_lane(widener, active_lanes(widener))));
+  LLVMInsertIntoBuilder(widener->builder, copy);
+  for (unsigned i = 0; !access->stored && i < access->components; i++)
+    result->parts[i] = offload_cpu_splat(widener, component_of(widener, copy, i));
+}
+
+static LLVMValueRef shuffle(const offload_cpu_widener *widener, LLVMValueRef first,
+                            LLVMValueRef second, const unsigned *picks, unsigned count) {
+  LLVMValueRef constants[LONGEST_SPAN];
+  for (unsigned i = 0; i < count; i++)
+    constants[i] = LLVMConstInt(widener->lowering->word, picks[i], false);
+  return LLVMBuildShuffleVector(widener->builder, first, second, LLVMConstVector(constants, count),
+                                "");
+}
+
+/* Which lane a span's `slot`th stretch belongs to, and equally the reverse. */
+static unsigned lane_at(const offload_cpu_widener *widener, int step, unsigned slot) {
+  return step > 0 ? slot : widener->lanes - 1 - slot;
+}
+
+static LLVMValueRef interleave(const wide_access *access, int step) {
+  offload_cpu_widener *widener = access->widener;
+  unsigned apart = abs(step), length = apart * widener->lanes, picks[LONGEST_SPAN];
+  LLVMValueRef span = NULL;
+  for (unsigned component = 0; component < access->components; component++) {
+    LLVMValueRef part = offload_cpu_part(widener, access->stored, component);
+    for (unsigned i = 0; i < length; i++) picks[i] = lane_at(widener, step, i / apart);
+    LLVMValueRef spread = shuffle(widener, part, part, picks, length);
+    for (unsigned i = 0; i < length; i++) picks[i] = i % apart == component ? length + i : i;
+    span = span ? shuffle(widener, span, spread, picks, length) : spread;
+  }
+  return span;
+}
+
+static void access_one_span(const wide_access *access, int step, offload_cpu_wide *result) {
+  offload_cpu_widener *widener = access->widener;
+  LLVMBuilderRef builder = widener->builder;
+  unsigned apart = abs(step), length = apart * widener->lanes, picks[LONGEST_SPAN];
+  LLVMValueRef start = offload_cpu_base(widener, access->address);
+  if (step < 0) {
+    LLVMValueRef back =
+        offload_cpu_constant(widener->lowering->size, (int64_t)step * (widener->lanes - 1));
+    start = LLVMBuildGEP2(builder, access->element, start, &back, 1, "");
+  }
+  /* The gaps between lanes may belong to others, or lie past the array's end. */
+  for (unsigned i = 0; i < length; i++)
+    picks[i] = i % apart < access->components ? lane_at(widener, step, i / apart) : widener->lanes;
+  LLVMValueRef mask =
+      shuffle(widener, widener->mask, LLVMConstNull(LLVMTypeOf(widener->mask)), picks, length);
+  LLVMTypeRef types[] = {LLVMVectorType(access->element, length), LLVMTypeOf(start)};
+  if (access->stored) {
+    offload_cpu_intrinsic(
+        builder, "llvm.masked.store", types, 2,
+        (LLVMValueRef[]){interleave(access, step), start, access->alignment, mask});
+    return;
+  }
+  LLVMValueRef span = offload_cpu_intrinsic(
+      builder, "llvm.masked.load", types, 2,
+      (LLVMValueRef[]){start, access->alignment, mask, LLVMConstNull(types[0])});
+  for (unsigned component = 0; component < access->components; component++) {
+    for (unsigned i = 0; i < widener->lanes; i++)
+      picks[i] = lane_at(widener, step, i) * apart + component;
+    result->parts[component] = shuffle(widener, span, span, picks, widener->lanes);
+  }
+}
+
+static void access_scattered(const wide_access *access, offload_cpu_wide *result) {
+  offload_cpu_widener *widener = access->widener;
+  LLVMBuilderRef builder = widener->builder;
+  LLVMValueRef first = offload_cpu_part(widener, access->address, 0);
+  LLVMTypeRef types[] = {LLVMVectorType(access->element, widener->lanes), LLVMTypeOf(first)};
+  for (unsigned i = 0; i < access->components; i++) {
+    LLVMValueRef index = offload_cpu_size(widener->lowering, i);
+    LLVMValueRef places = i ? LLVMBuildGEP2(builder, access->element, first, &index, 1, "") : first;
+    if (access->stored)
+      offload_cpu_intrinsic(builder, "llvm.masked.scatter", types, 2,
+                            (LLVMValueRef[]){offload_cpu_part(widener, access->stored, i), places,
+                                             access->alignment, widener->mask});
+    else
+      result->parts[i] = offload_cpu_intrinsic(
+          builder, "llvm.masked.gather", types, 2,
+          (LLVMValueRef[]){places, access->alignment, widener->mask, LLVMConstNull(types[0])});
+  }
+}
+
+static void access_as(const wide_access *access, offload_cpu_access kind, int step,
+                      offload_cpu_wide *result) {
+  if (kind == OFFLOAD_CPU_ONE_PLACE)
+    access_one_place(access, result);
+  else if (kind == OFFLOAD_CPU_ONE_SPAN)
+    access_one_span(access, step, result);
+  else
+    access_scattered(access, result);
+}
+
+static void mark_likely(const offload_cpu_lowering *lowering, LLVMValueRef branch) {
+  LLVMContextRef context = lowering->unit->context;
+  static const char kind[] = "prof", name[] = "branch_weights";
+  LLVMMetadataRef weights[] = {LLVMMDStringInContext2(context, name, sizeof name - 1),
+                               LLVMValueAsMetadata(LLVMConstInt(lowering->word, LIKELY, false)),
+                               LLVMValueAsMetadata(LLVMConstInt(lowering->word, 1, false))};
+  LLVMSetMetadata(branch, LLVMGetMDKindIDInContext(context, kind, sizeof kind - 1),
+                  LLVMMetadataAsValue(context, LLVMMDNodeInContext2(context, weights, 3)));
+}
+
+static void access_if_stride_holds(const wide_access *access, offload_cpu_access kind, int step,
+                                   offload_cpu_wide *result) {
+  offload_cpu_widener *widener = access->widener;
+  const offload_cpu_lowering *lowering = widener->lowering;
+  LLVMBuilderRef builder = widener->builder;
+  LLVMBasicBlockRef paths[] = {offload_cpu_new_block(builder), offload_cpu_new_block(builder)};
+  LLVMBasicBlockRef after = offload_cpu_new_block(builder);
+  mark_likely(lowering, LLVMBuildCondBr(builder, offload_cpu_holds(widener, access->address),
+                                        paths[0], paths[1]));
+  offload_cpu_wide results[2] = {0};
+  bool gathers = lowering->target->has_masks && access->components == 1 &&
+                 LLVMABISizeOfType(lowering->layout, access->element) >= 4;
+  for (unsigned i = 0; i < 2; i++) {
+    LLVMPositionBuilderAtEnd(builder, paths[i]);
+    /* Where gathers would be spelt out lane by lane, a loop keeps the rare path small. */
+    if (i == 0 || gathers)
+      access_as(access, i == 0 ? kind : OFFLOAD_CPU_SCATTERED, step, &results[i]);
+    else
+      offload_cpu_widen_by_lanes(widener, access->instruction, &results[i]);
+    paths[i] = LLVMGetInsertBlock(builder);
+    LLVMBuildBr(builder, after);
+  }
+  LLVMPositionBuilderAtEnd(builder, after);
+  for (unsigned i = 0; !access->stored && i < access->components; i++) {
+    result->parts[i] = LLVMBuildPhi(builder, LLVMTypeOf(results[0].parts[i]), "");
+    LLVMAddIncoming(result->parts[i], (LLVMValueRef[]){results[0].parts[i], results[1].parts[i]},
+                    paths, 2);
+  }
+}
+
+void offload_cpu_widen_access(offload_cpu_widener *widener, LLVMValueRef instruction,
+                              offload_cpu_wide *result) {
+  const offload_cpu_lowering *lowering = widener->lowering;
+  LLVMTypeRef type = offload_cpu_accessed_type(instruction);
+  wide_access access = {.widener = widener,
+                        .instruction = instruction,
+                        .address = offload_cpu_accessed_address(instruction),
+                        .stored =
+                            LLVMIsAStoreInst(instruction) ? LLVMGetOperand(instruction, 0) : NULL,
+                        .element = offload_cpu_component_type(type),
+                        .components = offload_cpu_components(type)};
+  unsigned natural = LLVMABIAlignmentOfType(lowering->layout, access.element);
+  unsigned stated = LLVMGetAlignment(instruction);
+  access.alignment = LLVMConstInt(lowering->word, stated < natural ? stated : natural, false);
+  fetch_operands(widener, instruction);
+  int step = 0;
+  offload_cpu_access kind = offload_cpu_access_of(lowering, widener->flow, instruction, &step);
+  if (kind != OFFLOAD_CPU_SCATTERED && offload_cpu_shape_of(widener->flow, access.address)->checked)
+    access_if_stride_holds(&access, kind, step, result);
+  else
+    access_as(&access, kind, step, result);
+}

@@ -1,6 +1,6 @@
 # Builds offload; docs/installing.md describes the targets and the settings. Each part with rules
 # of its own has a build.mk beside its source.
-VERSION := 0.1.0
+VERSION := $(shell sed -n 's/^.define OFFLOAD_VERSION "\(.*\)"/\1/p' include/offload.h)
 BUILD ?= build
 CFLAGS ?= -O2 -g
 LUA ?= lua5.4

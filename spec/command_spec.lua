@@ -112,14 +112,14 @@ end)
 
 describe("the libraries", function()
   local function symbols(options, file)
-    local output, status = harness.shell(("nm --format=posix %s %s"):format(options, quote(harness.build .. "/" .. file)))
+    local output, status = harness.shell(("nm -P %s %s"):format(options, quote(harness.build .. "/" .. file)))
     assert.equal(0, status, output)
     return output
   end
 
   it("define only prefixed symbols", function()
-    for file, options in pairs { ["liblua-offload.a"] = "-g", ["liblua-offload.so"] = "-D", ["offload/core.so"] = "-D" } do
-      local defined = symbols(options .. " --defined-only", file)
+    for _, file in ipairs { "liblua-offload.a", "liblua-offload.so", "offload/core.so" } do
+      local defined = symbols((file:find "%.a$" and "-g" or "-D") .. " --defined-only", file)
       assert.matches("luaopen_offload", defined)
       for name in defined:gmatch "(%S+) %a %x" do
         -- AddressSanitizer adds a marker for each global.

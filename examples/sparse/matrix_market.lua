@@ -14,8 +14,12 @@ local LIMIT <const> = (1 << 30) - 1
 local MIRROR_SIGNS = { general = 0, symmetric = 1, hermitian = 1, ["skew-symmetric"] = -1 }
 local REAL_FIELDS = { real = true, double = true, integer = true }
 
+---Gives the next line that is not blank, or nil at the end.
+---@alias sparse.Lines fun(keep_comments: boolean?): any
+
 local Fault = {}
 
+---@return any never
 local function fail(format, ...) error(setmetatable({ format:format(...) }, Fault)) end
 
 ---Input as it is shown in a message: short, and with nothing that a terminal would obey.
@@ -58,7 +62,9 @@ end
 ---@return integer
 local function parse_whole(word, what, least, most)
   local value = tonumber(word)
-  if not value or value % 1 ~= 0 or word:find "[xX]" then fail("%s %s is not a whole number", what, quoted(word)) end
+  if not value or value % 1 ~= 0 or word:find "[xX]" then
+    return fail("%s %s is not a whole number", what, quoted(word))
+  end
   if value < least or value > most then fail("%s %s is outside %d to %d", what, quoted(word), least, most) end
   return math.floor(value)
 end
@@ -67,12 +73,12 @@ end
 ---@return boolean dense
 ---@return integer sign of the mirrored entries; 0 for none
 local function parse_banner(line)
-  local object, layout, field, symmetry = (line or ""):lower():match "^%s*%%+%s*matrixmarket%s+(%S+)%s+(%S+)%s+(%S+)%s+(%S+)"
-  if object ~= "matrix" then
+  local layout, field, symmetry = (line or ""):lower():match "^%s*%%+%s*matrixmarket%s+matrix%s+(%S+)%s+(%S+)%s+(%S+)"
+  if not layout then
     fail("expected a first line such as '%s', got %s", "%%MatrixMarket matrix coordinate real general",
       line and quoted(line) or "an empty file")
   end
-  if layout ~= "coordinate" and layout ~= "array" then fail("the format %s is not coordinate or array", quoted(layout)) end
+  if layout ~= "coordinate" and layout ~= "array" then fail("%s is not coordinate or array", quoted(layout)) end
   if not REAL_FIELDS[field] then fail("the values must be real or integer, not %s", quoted(field)) end
   if not MIRROR_SIGNS[symmetry] then fail("%s is not general, symmetric or skew-symmetric", quoted(symmetry)) end
   return layout == "array", MIRROR_SIGNS[symmetry]
@@ -93,14 +99,14 @@ local function adder(entries, sign)
     append(row, column, value)
     if sign == 0 or row == column then return end
     if given[column << 32 | row] then
-      fail("both (%d, %d) and (%d, %d) are given; list one triangle, or call the matrix general", column, row, row, column)
+      fail("both (%d, %d) and (%d, %d) are given; list one triangle, or say 'general'", column, row, row, column)
     end
     given[row << 32 | column] = true
     append(column, row, sign * value)
   end
 end
 
----@param next_line fun(): string?
+---@param next_line sparse.Lines
 ---@param entries sparse.Entries
 ---@param sign integer
 ---@param count integer
@@ -116,7 +122,7 @@ local function parse_coordinates(next_line, entries, sign, count)
 end
 
 ---The values go down each column in turn, from the diagonal if the matrix is mirrored.
----@param next_line fun(): string?
+---@param next_line sparse.Lines
 ---@param entries sparse.Entries
 ---@param sign integer
 local function parse_array(next_line, entries, sign)
@@ -130,14 +136,14 @@ local function parse_array(next_line, entries, sign)
   end
 end
 
----@param next_line fun(keep_comments: boolean?): string?
+---@param next_line sparse.Lines
 ---@return sparse.Entries
 local function parse(next_line)
   local dense, sign = parse_banner(next_line(true))
   local line = next_line() or fail "the file ends before the line of sizes"
   local height, width, count = line:match(dense and "^%s*(%S+)%s+(%S+)%s*$" or "^%s*(%S+)%s+(%S+)%s+(%S+)%s*$")
   if not height then
-    fail("expected the numbers of %s, got %s", dense and "rows and columns" or "rows, columns and entries", quoted(line))
+    fail("expected the numbers of rows%s, got %s", dense and " and columns" or ", columns and entries", quoted(line))
   end
   local entries = { rows = {}, columns = {}, values = {} }
   entries.height = parse_whole(height, "the number of rows", 1, LIMIT)

@@ -6,7 +6,6 @@
 
 #include "binding/values.h"
 #include "core/queue.h"
-#include "version.h"
 
 /* The doc comments of the public functions, as a Lua chunk. */
 static const unsigned char help_chunk[] = {
@@ -64,9 +63,4 @@ void offload_lua_open_prompt(lua_State *L) {
                                        {"settle_devices", settle_devices},
                                        {NULL, NULL}};
   offload_lua_add_private(L, functions);
-  offload_lua_push_core(L);
-  luaL_getsubtable(L, -1, "api");
-  lua_pushliteral(L, OFFLOAD_VERSION_TEXT);
-  lua_setfield(L, -2, "version");
-  lua_pop(L, 2);
 }

@@ -1,6 +1,7 @@
 /* The `offload` command: a Lua state with the module built in. Its behaviour is in
  * lua/offload/command/. */
 #include <lualib.h>
+#include <offload.h>
 #include <signal.h>
 #include <stdlib.h>
 

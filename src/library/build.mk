@@ -5,10 +5,8 @@ LIBRARY_OBJECTS = $(OBJECTS) $(BUILD)/src/library/sources.o
 SONAME := liblua-offload.so.$(firstword $(subst ., ,$(VERSION)))
 
 PRODUCTS += $(BUILD)/liblua-offload.a $(BUILD)/liblua-offload.so $(BUILD)/lua-offload.pc
-GENERATED += $(addprefix $(BUILD)/generated/,layer_sources.h help_topics.h prefix.h version.h)
+GENERATED += $(addprefix $(BUILD)/generated/,layer_sources.h help_topics.h prefix.h)
 
-$(BUILD)/generated/version.h: FORCE
-	$(call remember,#define OFFLOAD_VERSION_TEXT "$(VERSION)")
 $(BUILD)/lua-files: FORCE
 	$(call remember,$(LUA_FILES))
 

@@ -2,6 +2,7 @@
 #include "library/sources.h"
 
 #include <lauxlib.h>
+#include <offload.h>
 
 #include "core/error.h"
 

@@ -3,7 +3,6 @@
 #define OFFLOAD_LIBRARY_SOURCES_H
 
 #include <lua.h>
-#include <offload_plugin.h>
 
 typedef struct offload_lua_source {
   const char *module;     /* "offload.graph" */
@@ -14,7 +13,5 @@ typedef struct offload_lua_source {
 
 /* Lets `require` find the modules, which are compiled when first asked for. */
 void offload_lua_preload(lua_State *L, const offload_lua_source *sources, size_t count);
-
-OFFLOAD_API int luaopen_offload(lua_State *L);
 
 #endif

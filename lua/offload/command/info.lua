@@ -26,7 +26,8 @@ local function describe(device, is_default)
   local function row(name, format, ...) print(("  %-9s " .. format):format(name, ...)) end
   print(("%s  %s%s"):format(device.id, device.name, is_default and "  (default)" or ""))
   row("type", "%s, %d compute units, groups of up to %d", device.type, info.compute_units, info.max_group)
-  row("memory", "%s, arrays of up to %s, %s local", size(info.memory), size(info.max_allocation), size(info.local_memory))
+  row("memory", "%s, arrays of up to %s, %s local",
+    size(info.memory), size(info.max_allocation), size(info.local_memory))
   row("driver", "%s %s", info.vendor, info.driver)
   if info.target then row("target", "%s", info.target) end
   row("features", "%s", table.concat(features, " "))

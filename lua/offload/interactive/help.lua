@@ -9,7 +9,7 @@ local core = require "offload.core"
 ---@field details string lines of "param NAME TYPE ...", "return TYPE ..." and "field NAME TYPE ..."
 
 local WIDTH <const> = 100
-local RECEIVERS = { device = "dev", array = "a", queue = "q", event = "ev", program = "prog", kernel = "k", graph = "g" }
+local RECEIVERS = { device = "dev", array = "a", queue = "q", event = "ev", program = "prog", graph = "g" }
 
 local OVERVIEW <const> = [==[
 offload runs OpenCL C kernels on GPUs and CPUs. To begin:
@@ -82,8 +82,9 @@ end
 ---@return offload.help.Topic
 local function topic_of(owner, name)
   local topic = (topics[owner] or {})[name]
-  if not topic and name == "close" then topic = { parameters = "", text = "Releases it now. Closing twice is harmless." } end
-  return topic or { parameters = "...", text = "" }
+  if topic then return topic end
+  local text = name == "close" and "Releases it now. Closing twice is harmless." or ""
+  return { owner = owner, parameters = name == "close" and "" or "...", text = text, details = "" }
 end
 
 local function signature(owner, name)
@@ -97,7 +98,7 @@ local function summary(owner, name)
 end
 
 local function add_details(lines, topic)
-  for tag, rest in (topic.details or ""):gmatch "(%a+) ([^\n]*)" do
+  for tag, rest in topic.details:gmatch "(%a+) ([^\n]*)" do
     rest = rest:gsub("offload%.(%u)", "%1"):gsub(" #", "")
     local name, meaning = rest:match "^(%S+)%s*(.*)"
     if tag == "return" then name, meaning = "returns", rest end
@@ -129,9 +130,9 @@ local function describe_kernel(kernel)
   local names, lines = { "range" }, {}
   for index, parameter in ipairs(kernel.params) do
     names[index + 1] = parameter.name
-    local pointer = parameter.space and parameter.space ~= "private"
-    lines[index] = row(parameter.name, pointer and ("%s %s, %s"):format(parameter.space, parameter.type, parameter.access)
-      or parameter.type)
+    local form = parameter.space == "private" and parameter.type
+      or ("%s %s, %s"):format(parameter.space, parameter.type, parameter.access)
+    lines[index] = row(parameter.name, form)
   end
   table.insert(lines, 1, ("%s(%s)"):format(kernel.name, table.concat(names, ", ")))
   return table.concat(lines, "\n")

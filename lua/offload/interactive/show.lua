@@ -191,7 +191,9 @@ end
 return function(array, given)
   local known, shape = pcall(function() return array.shape end)
   if not known and core.type_of(array) == "array" then core.fail "the array is closed" end
-  if not known or type(shape) ~= "table" then core.fail(("show needs an array, got %s"):format(core.type_of(array) or type(array))) end
+  if not known or type(shape) ~= "table" then
+    core.fail(("show needs an array, got %s"):format(core.type_of(array) or type(array)))
+  end
   local options = read_options(given)
   local title = ("%s[%s]"):format(array.dtype, table.concat(shape, ", "))
   if #shape ~= 1 and #shape ~= 2 then

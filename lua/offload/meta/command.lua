@@ -1,8 +1,5 @@
 ---@meta
 
----@class offload
----@field version string such as "0.1.0"
-
 ---@class offload.core
 local core = {}
 

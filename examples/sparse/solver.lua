@@ -1,0 +1,265 @@
+-- Jacobi-preconditioned conjugate gradients in f64, as a graph that loops on the device.
+--
+-- An iteration is two kernels, one for each of the method's two global sums. Each group leaves
+-- its part of a sum in an array, and every group of the next kernel adds the parts up. So there
+-- are no atomics, and a solve gives the same bits every time.
+local offload = require "offload"
+
+local SOURCE <const> = [=[
+#pragma OPENCL EXTENSION cl_khr_fp64 : enable
+
+/* No kernel reads a field that it writes, except in the one work-item that writes it. */
+typedef struct {
+  double iterations, previous_rho, update_parts; /* written by `begin` and `update` */
+  double rho, squared_residual, product_parts;   /* written by the products */
+} State;
+
+/* Gives every work-item the sum of `value` over its group of `width`. */
+static double2 group_sum(double2 value, local double2 *cells, int width) {
+  if (width == 1) return value;
+  int me = get_local_id(0);
+  cells[me] = value;
+  barrier(CLK_LOCAL_MEM_FENCE);
+  for (int reach = width / 2; reach > 0; reach /= 2) {
+    if (me < reach) cells[me] += cells[me + reach];
+    barrier(CLK_LOCAL_MEM_FENCE);
+  }
+  value = cells[0];
+  barrier(CLK_LOCAL_MEM_FENCE);
+  return value;
+}
+
+static double2 total(global const double2 *parts, int count, local double2 *cells, int width) {
+  double2 sum = 0;
+  for (int i = get_local_id(0); i < count; i += width) sum += parts[i];
+  return group_sum(sum, cells, width);
+}
+
+/* This group's rows, from .x up to .y; none once the solve has stopped. */
+static int2 my_rows(int n, bool running) {
+  uint groups = get_num_groups(0), share = (n + groups - 1) / groups;
+  int first = get_group_id(0) * share;
+  return (int2)(first, running ? min(first + (int)share, n) : first);
+}
+
+kernel void begin(int n, global State *state, global double2 *update_parts,
+                  global const double *inverse_diagonal, global const double *r, global double *z,
+                  global double *p, global double *q, global double *x) {
+  local double2 cells[GROUP];
+  int2 rows = my_rows(n, true);
+  double2 sums = 0;
+  for (int i = rows.x + get_local_id(0); i < rows.y; i += GROUP) {
+    z[i] = r[i] * inverse_diagonal[i];
+    p[i] = q[i] = x[i] = 0;
+    sums += r[i] * (double2)(z[i], r[i]);
+  }
+  sums = group_sum(sums, cells, GROUP);
+  if (get_local_id(0) == 0) update_parts[get_group_id(0)] = sums;
+  /* An infinite previous_rho makes the first beta zero. */
+  if (get_global_id(0) == 0) *state = (State){0, INFINITY, get_num_groups(0), 0, 0, 0};
+}
+
+/* Both products turn the direction, p = z + beta p, and keep q = A p as q = A z + beta q. That
+ * form needs no other row's p, so it takes no kernel of its own. */
+#define PRODUCT_PARAMETERS                                                                      \
+  int n, double threshold, int pause, global int *running, global State *state,                 \
+  global const double2 *update_parts, global double2 *product_parts,                            \
+  global const int *restrict starts, global const int *restrict columns,                        \
+  global const double *restrict values, global const double *restrict z,                        \
+  global double *restrict p, global double *restrict q
+
+/* The convergence test, which every work-item makes alike. A NaN stops the solve too. */
+static bool test(double2 sums, double threshold, int pause, global int *running, global State *state) {
+  bool going = sums.y > threshold && state->iterations < pause;
+  if (get_global_id(0) == 0) {
+    *running = going;
+    state->rho = sums.x;
+    state->squared_residual = sums.y;
+    state->product_parts = get_num_groups(0);
+  }
+  return going;
+}
+
+kernel void item_per_row(PRODUCT_PARAMETERS) {
+  local double2 cells[GROUP];
+  double2 sums = total(update_parts, state->update_parts, cells, GROUP);
+  int2 rows = my_rows(n, test(sums, threshold, pause, running, state));
+  double beta = sums.x / state->previous_rho, curvature = 0;
+  for (int i = rows.x + get_local_id(0); i < rows.y; i += GROUP) {
+    double sum = 0;
+    for (int k = starts[i]; k < starts[i + 1]; k++) sum += values[k] * z[columns[k]];
+    p[i] = z[i] + beta * p[i];
+    q[i] = sum + beta * q[i];
+    curvature += p[i] * q[i];
+  }
+  sums = group_sum((double2)(curvature, 0), cells, GROUP);
+  if (get_local_id(0) == 0) product_parts[get_group_id(0)] = sums;
+}
+
+kernel void group_per_row(PRODUCT_PARAMETERS) {
+  local double2 cells[ROW_GROUP];
+  double2 sums = total(update_parts, state->update_parts, cells, ROW_GROUP);
+  int2 rows = my_rows(n, test(sums, threshold, pause, running, state));
+  double beta = sums.x / state->previous_rho, curvature = 0;
+  for (int i = rows.x; i < rows.y; i++) {
+    double sum = 0;
+    for (int k = starts[i] + get_local_id(0); k < starts[i + 1]; k += ROW_GROUP)
+      sum += values[k] * z[columns[k]];
+    sum = group_sum((double2)(sum, 0), cells, ROW_GROUP).x;
+    if (get_local_id(0) == 0) {
+      p[i] = z[i] + beta * p[i];
+      q[i] = sum + beta * q[i];
+      curvature += p[i] * q[i];
+    }
+  }
+  if (get_local_id(0) == 0) product_parts[get_group_id(0)] = (double2)(curvature, 0);
+}
+
+/* Steps along p, and leaves the parts of r.z and r.r. */
+kernel void update(int n, global const int *running, global State *state,
+                   global const double2 *product_parts, global double2 *update_parts,
+                   global const double *restrict inverse_diagonal, global const double *restrict p,
+                   global const double *restrict q, global double *restrict x,
+                   global double *restrict r, global double *restrict z) {
+  local double2 cells[GROUP];
+  double alpha = state->rho / total(product_parts, state->product_parts, cells, GROUP).x;
+  int2 rows = my_rows(n, *running);
+  double2 sums = 0;
+  for (int i = rows.x + get_local_id(0); i < rows.y; i += GROUP) {
+    x[i] += alpha * p[i];
+    r[i] -= alpha * q[i];
+    z[i] = r[i] * inverse_diagonal[i];
+    sums += r[i] * (double2)(z[i], r[i]);
+  }
+  sums = group_sum(sums, cells, GROUP);
+  if (*running && get_local_id(0) == 0) update_parts[get_group_id(0)] = sums;
+  if (*running && get_global_id(0) == 0) {
+    state->previous_rho = state->rho;
+    state->iterations++;
+  }
+}
+]=]
+
+-- Places in the kernels' State.
+local ITERATIONS <const>, SQUARED_RESIDUAL <const>, STATE_FIELDS <const> = 1, 5, 6
+
+-- Testing the loop's flag costs about as much as an iteration, so a trip holds several. Those
+-- that come after convergence change nothing.
+local ITERATIONS_PER_TRIP <const> = 8
+
+---How the rows are shared out. A GPU wants a work-item for every row; a CPU does best when each
+---of a few work-items takes a long run of rows, with no barrier.
+---@param device offload.Device
+---@param matrix sparse.Matrix
+---@return table range of `item_per_row` and the vector kernels
+---@return table row_range of `group_per_row`
+local function plan(device, matrix)
+  local function range(groups, group) return { groups * group, group = group } end
+  if device.type == "gpu" then
+    return range(math.min((matrix.size + 255) // 256, 1024), 256), range(math.min(matrix.size, 2048), 32)
+  end
+  local groups = math.min(#matrix.values // 16384 + 1, 64)
+  return range(groups, 1), range(groups, 4)
+end
+
+---@class sparse.Solver
+---@field product offload.Choice the two sparse products
+---@field graph offload.Graph iterates until convergence or a pause
+---@field private threshold offload.Param the squared residual to reach
+---@field private pause offload.Param the iteration to stop at
+---@field private state offload.Array
+---@field private x offload.Array
+---@field private load fun(b: number[])
+---@field private scale number what the right-hand side was divided by
+---@field private norm number of the scaled right-hand side
+local Solver = {}
+Solver.__index = Solver
+
+---The alternatives of `product`, in order.
+Solver.PRODUCTS = { "item per row", "group per row" }
+
+---Uploads the matrix, whose diagonal must have no zero, and captures the graph.
+---@param device offload.Device
+---@param matrix sparse.Matrix
+---@return sparse.Solver
+function Solver.new(device, matrix)
+  local n, range, row_range = matrix.size, plan(device, matrix)
+  local program = device:program(SOURCE, { defines = { GROUP = range.group, ROW_GROUP = row_range.group } })
+
+  local starts, columns = device:array(matrix.starts, "i32"), device:array(matrix.columns, "i32")
+  local values, inverses = device:array(matrix.values, "f64"), {}
+  for row, value in ipairs(matrix.diagonal) do inverses[row] = 1 / value end
+  local inverse_diagonal = device:array(inverses, "f64")
+
+  local function doubles(count) return device:zeros(count, "f64") end
+  local x, r, z, p, q = doubles(n), doubles(n), doubles(n), doubles(n), doubles(n)
+  local groups, row_groups = range[1] // range.group, row_range[1] // row_range.group
+  local update_parts, product_parts = doubles(2 * groups), doubles(2 * math.max(groups, row_groups))
+  local state, running = doubles(STATE_FIELDS), device:zeros(1, "i32")
+  local threshold, pause = offload.param(0.0), offload.param(1)
+
+  local function alternative(index, kernel, its_range)
+    return {
+      name = Solver.PRODUCTS[index], kernel, its_range,
+      n, threshold, pause, running, state, update_parts, product_parts, starts, columns, values, z, p, q,
+    }
+  end
+  local product = offload.choice {
+    alternative(1, program.item_per_row, range),
+    alternative(2, program.group_per_row, row_range),
+  }
+  local graph = device:graph(function(g)
+    running:fill(1)
+    g:loop(running, function()
+      for _ = 1, ITERATIONS_PER_TRIP do
+        product()
+        program.update(range, n, running, state, product_parts, update_parts, inverse_diagonal, p, q, x, r, z)
+      end
+    end)
+  end)
+
+  local function load(b)
+    r:write(b)
+    program.begin(range, n, state, update_parts, inverse_diagonal, r, z, p, q, x)
+  end
+  return setmetatable({
+    product = product, graph = graph, threshold = threshold, pause = pause, state = state, x = x, load = load,
+  }, Solver)
+end
+
+---Starts a solve of A x = b from x = 0.
+---@param b number[]
+---@param tolerance number the relative residual to reach
+function Solver:start(b, tolerance)
+  -- Scaling by a power of two is exact, and keeps the squares from overflowing or vanishing.
+  local largest, scaled, squares = 0.0, {}, 0.0
+  for _, value in ipairs(b) do largest = math.max(largest, math.abs(value)) end
+  self.scale = largest > 0 and 2.0 ^ math.min(math.floor(math.log(largest, 2)), 1023) or 1.0
+  for row, value in ipairs(b) do
+    scaled[row] = value / self.scale
+    squares = squares + scaled[row] ^ 2
+  end
+  self.norm = largest > 0 and math.sqrt(squares) or 1.0
+  self.threshold:set(tolerance ^ 2 * squares)
+  self.load(scaled)
+end
+
+---Iterates until the solve converges or breaks down, or has made `limit` iterations in all.
+---@param limit integer
+---@return integer iterations so far
+---@return number residual relative, as the method carries it
+function Solver:advance(limit)
+  self.pause:set(limit)
+  self.graph:run()
+  local state = self.state:totable()
+  return math.floor(state[ITERATIONS]), math.sqrt(state[SQUARED_RESIDUAL]) / self.norm
+end
+
+---@return number[] x
+function Solver:solution()
+  local x = self.x:totable()
+  for row, value in ipairs(x) do x[row] = value * self.scale end
+  return x
+end
+
+return Solver

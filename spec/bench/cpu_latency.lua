@@ -64,20 +64,11 @@ do
     device:kernel(%q)(256, a, b, c, 3)
     print("result", a[1])
     print("megabytes", io.open "/proc/self/status":read "a":match "VmHWM:%%s*(%%d+)" * 1024 / 1e6)]]):format(triad)
-  local python, environment = report.find_python "pyopencl", cpu.environment(cpu.pocl)
-  local function measure(run, rounds)
-    local figures
-    local seconds = report.time(function() figures = run() end, { rounds = rounds })
-    return figures.result == 4 and seconds or nil, figures.megabytes
-  end
-  local seconds, megabytes = measure(function() return run_lua(script) end, 15)
-  local their_seconds, their_megabytes
-  if python and cpu.pocl.vendors then
-    their_seconds, their_megabytes = measure(function()
-      return report.command({ python, "spec/bench/cpu_pyopencl.py", triad }, environment)
-    end, 3)
-  end
-  report.row { name = "time", ours = assert(seconds), baseline = their_seconds, against = "PyOpenCL", at_least = 10 }
-  report.row { name = "peak memory", ours = megabytes, baseline = their_megabytes, against = "PyOpenCL", unit = "MB" }
-  report.row { name = "peak memory", ours = megabytes, baseline = 20, against = "the limit", unit = "MB", at_most = 1 }
+  local figures
+  local seconds = report.time(function() figures = run_lua(script) end, { rounds = 15 })
+  assert(figures.result == 4)
+  local theirs = cpu.pocl.vendors and report.python("cpu_pyopencl", "pyopencl", { triad }, cpu.environment(cpu.pocl))
+  report.row { name = "time", ours = seconds, baseline = theirs and theirs.start, against = "PyOpenCL", at_least = 10 }
+  report.row { name = "peak memory", ours = figures.megabytes, baseline = 20, against = "the limit", unit = "MB",
+    at_most = 1 }
 end

@@ -48,7 +48,7 @@ static struct {
    * wait wakes another, so a task is never stranded. */
   alignas(CACHE_LINE) atomic_uint searching;
   alignas(CACHE_LINE) atomic_uint limit;
-  atomic_uint started, generation;
+  atomic_uint started;
   offload_host_worker *workers[MOST_WORKERS];
 } pool = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
@@ -57,24 +57,12 @@ static void *work(void *argument);
 static void lock_pool(void) { pthread_mutex_lock(&pool.lock); }
 static void unlock_pool(void) { pthread_mutex_unlock(&pool.lock); }
 
-static void forget_threads(void) {
-  pool.first = pool.last = NULL;
-  pool.waiting_tasks = pool.searching = pool.started = 0;
-  pool.generation++;
-  unlock_pool();
-}
-
-static void watch_forks(void) { pthread_atfork(lock_pool, unlock_pool, forget_threads); }
-
 void offload_host_count_threads(void) {
-  static pthread_once_t once = PTHREAD_ONCE_INIT;
-  pthread_once(&once, watch_forks);
   uint32_t count = offload_thread_count();
   pool.limit = count < MOST_WORKERS ? count : MOST_WORKERS;
 }
 
 uint32_t offload_host_threads(void) { return pool.limit; }
-uint32_t offload_host_generation(void) { return pool.generation; }
 bool offload_host_tasks_starve(void) { return pool.waiting_tasks && !pool.searching; }
 
 offload_host_scratch *offload_host_worker_scratch(offload_host_worker *worker) {

@@ -25,9 +25,6 @@ typedef struct offload_host_job {
 void offload_host_count_threads(void);
 uint32_t offload_host_threads(void);
 
-/* Counts forks. Tasks and threads of an earlier generation do not exist in this process. */
-uint32_t offload_host_generation(void);
-
 /* Makes sure that there is a worker, so that scheduling cannot fail. */
 offload_status offload_host_start_pool(void);
 

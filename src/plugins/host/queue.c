@@ -33,7 +33,6 @@ struct offload_host_queue {
   /* The adding thread's. */
   entry_cursor tail;
   offload_host_scratch scratch;
-  uint32_t generation;
   _Atomic uint64_t added;
   atomic_bool active; /* scheduled, running or parked; that holds a reference */
   atomic_uint references;
@@ -83,21 +82,6 @@ void offload_host_fail_queue(offload_host_queue *queue, const char *message) {
 void offload_host_note_room(offload_host_queue *queue, bool had_room) {
   if (!had_room)
     offload_host_fail_queue(queue, "out of host memory for a kernel's local and private variables");
-}
-
-/* After a fork no worker is left to finish what was pending, and what it was changing
- * cannot be trusted. */
-static void survive_fork(offload_host_queue *queue) {
-  if (queue->generation == offload_host_generation()) return;
-  queue->generation = offload_host_generation();
-  if (queue->finished != queue->added) {
-    offload_host_fail_queue(queue, "work that was pending at fork() does not run in the child");
-    queue->finished = queue->added;
-    queue->head = queue->tail;
-    queue->spare = NULL;
-  }
-  queue->active = false;
-  queue->parked = NULL;
 }
 
 void offload_host_resume(offload_host_queue *queue) { offload_host_schedule(&queue->task); }
@@ -176,7 +160,6 @@ offload_status offload_host_create_queue(void *device, void **queue) {
   }
   *made = (offload_host_queue){.tail.block = block,
                                .head.block = block,
-                               .generation = offload_host_generation(),
                                .references = 1,
                                .task.run = run_queue,
                                .alarm = UINT64_MAX};
@@ -203,7 +186,6 @@ static offload_status add_block(offload_host_queue *queue, size_t needed) {
 
 offload_status offload_host_begin(offload_host_queue *queue, offload_host_action *action,
                                   size_t size, void **payload) {
-  survive_fork(queue);
   size = sizeof(queue_entry) + offload_host_round_up(size, sizeof(queue_entry));
   size_t needed = size + sizeof(queue_entry); /* the mark that ends a block always fits */
   if (queue->tail.offset + needed > queue->tail.block->size) OFFLOAD_TRY(add_block(queue, needed));
@@ -301,7 +283,6 @@ static bool wait_for_point(offload_host_queue *queue, void *payload,
 
 offload_status offload_host_follow(offload_host_queue *queue, offload_host_point point) {
   if (!point.queue || point.queue == queue) return OFFLOAD_OK;
-  survive_fork(point.queue);
   void *payload = NULL;
   OFFLOAD_TRY(offload_host_begin(queue, wait_for_point, sizeof point, &payload));
   *(offload_host_point *)payload = point;
@@ -330,7 +311,6 @@ static void block_until(offload_host_point point, uint64_t nanoseconds) {
 offload_status offload_host_await(offload_host_point point, uint64_t nanoseconds, bool *done) {
   *done = true;
   if (!point.queue) return OFFLOAD_OK;
-  survive_fork(point.queue);
   if (nanoseconds && !reached(point)) block_until(point, nanoseconds);
   *done = reached(point);
   const char *failure = *done ? failure_before(point) : NULL;

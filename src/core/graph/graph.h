@@ -1,0 +1,192 @@
+/* Graphs of operations, whose result is always that of running the nodes one by one.
+ *
+ * The nodes stand in that order, each loop, branch or sub-graph followed at once by
+ * all that is inside it. Edges join nodes of one scope, and only point forwards.
+ *
+ * A run first brings three things up to date, each from the one before: the footprint
+ * (footprint.h), the edges (edges.c), and the plugin's graphs (native.c). New nodes or
+ * explicit edges start all three afresh. Any other change visits only its own nodes,
+ * and edges that it makes needless are kept, so that changing back costs nothing. */
+#ifndef OFFLOAD_CORE_GRAPH_GRAPH_H
+#define OFFLOAD_CORE_GRAPH_GRAPH_H
+
+#include "core/buffer.h"
+#include "core/graph/footprint.h"
+
+enum { OFFLOAD_MAX_NODES = 2000000, OFFLOAD_MAX_NESTING = 32 };
+
+typedef enum offload_node_kind {
+  OFFLOAD_WORK_NODE,
+  OFFLOAD_LOOP_NODE,
+  OFFLOAD_BRANCH_NODE,
+  OFFLOAD_GROUP_NODE /* a sub-graph */
+} offload_node_kind;
+
+typedef struct offload_scope {
+  offload_node *parent; /* NULL at the top */
+  bool false_arm;
+} offload_scope;
+
+typedef struct offload_explicit_edge {
+  offload_node *from;
+  uint64_t number; /* among the graph's */
+} offload_explicit_edge;
+
+struct offload_node {
+  offload_object object;
+  offload_graph *graph; /* borrowed; NULL, and nothing below is valid, once it has left */
+  offload_node_kind kind;
+  uint32_t number;   /* in order of creation */
+  uint32_t position; /* in the graph's `nodes` */
+  uint32_t size;     /* with all that is inside it */
+  uint32_t depth;
+  offload_scope scope;
+  offload_choice *choice; /* NULL for a sub-graph */
+  offload_link link;      /* in the choice's `nodes` */
+  uint64_t times;         /* that a sub-graph runs */
+  OFFLOAD_LIST(offload_explicit_edge) explicit_edges;
+
+  bool listed;       /* among the graph's `changed` */
+  bool moved, stale; /* see offload_choice_changed */
+  offload_node *next_changed;
+  OFFLOAD_LIST(offload_touch) touches;
+  OFFLOAD_LIST(uint32_t) after; /* positions */
+
+  /* Each node of a chain has an edge from the one before. `chain` is the position of the
+   * first, where a search notes the last one that it has `reached`. */
+  uint32_t chain, reached;
+  bool chain_goes_on;
+  uint64_t visited, chain_visited; /* by which search */
+
+  struct offload_segment *segment; /* the plugin's graph that holds it, if any */
+  uint32_t slot, width;            /* its nodes there */
+  const offload_work *frozen;      /* what it runs while the graph is `paused` */
+
+  /* Retained, and valid after it has left: the node that took its place in an update. */
+  offload_node *successor;
+};
+
+typedef struct offload_graph_mark {
+  uint32_t nodes;
+  uint64_t explicit_edges;
+} offload_graph_mark;
+
+struct offload_graph {
+  offload_object object;
+  offload_device *device;
+  offload_registry *registry;
+  OFFLOAD_LIST(offload_node *) nodes;
+  uint64_t explicit_edges;
+  uint32_t task_nodes;
+
+  offload_scope scope; /* where new nodes go */
+  uint32_t captures;   /* in progress */
+  /* In an update: what the graph had before the new capture, and those nodes by number. */
+  offload_graph_mark before_update;
+  offload_node **originals;
+
+  offload_graph_mark covered; /* by the footprint and the edges */
+  offload_node *changed;
+  bool moved; /* one of those has */
+  offload_footprint footprint;
+  uint64_t edges, searches;
+  bool serial; /* no two nodes can run at once, so no change can need an edge */
+
+  bool built;
+  OFFLOAD_LIST(struct offload_segment *) segments;
+  uint64_t builds, patches;
+
+  /* A run is under way that calls the host, which may change params and choices. */
+  bool paused;
+  OFFLOAD_LIST(offload_work *) kept; /* all the work that this run began with */
+};
+
+/* ---- Making graphs ---- */
+
+offload_status offload_graph_create(offload_device *device, offload_graph **graph);
+
+/* Fails while the graph is running. */
+offload_status offload_graph_check_editable(const offload_graph *graph);
+
+/* These add a node to the graph's `scope`, and lend it. A loop or branch starts empty. */
+offload_status offload_graph_add(offload_graph *graph, offload_choice *choice, offload_node **node);
+offload_status offload_graph_add_operation(offload_graph *graph, offload_operation *operation,
+                                           offload_node **node);
+/* It copies the child's nodes, which keep their params and choices. */
+offload_status offload_graph_add_graph(offload_graph *graph, const offload_graph *child,
+                                       uint64_t times, offload_node **node);
+
+/* The array for the count of trips of a loop that is added next. */
+offload_status offload_graph_make_trips(offload_graph *graph, offload_array **trips);
+
+/* Borrowed; NULL unless the node is a loop. */
+offload_array *offload_node_trips(const offload_node *node);
+
+static inline offload_graph_mark offload_graph_now(const offload_graph *graph) {
+  return (offload_graph_mark){(uint32_t)graph->nodes.count, graph->explicit_edges};
+}
+
+/* Removes the nodes and the explicit edges made since the mark. */
+void offload_graph_roll_back(offload_graph *graph, offload_graph_mark mark);
+
+/* Orders the node after each of the others, or else after none. */
+offload_status offload_node_after(offload_node *node, offload_node *const *others, size_t count);
+
+/* Nodes added between these two are the new capture. With `apply`, the old nodes take
+ * their operations if the shape is the same. The new nodes go in any case. */
+offload_status offload_graph_begin_update(offload_graph *graph);
+offload_status offload_graph_end_update(offload_graph *graph, bool apply);
+
+/* ---- Looking at graphs ---- */
+
+/* Its operation's name, or "choice" or "sub-graph". */
+const char *offload_node_name(const offload_node *node);
+
+static inline bool offload_node_has_task(const offload_node *node) {
+  return node->choice && node->choice->has_task;
+}
+
+static inline size_t offload_node_alternatives(const offload_node *node) {
+  return node->choice ? node->choice->alternatives.count : 0;
+}
+
+static inline offload_work *offload_node_work(const offload_node *node, size_t alternative) {
+  return node->choice->alternatives.items[alternative].operation->work;
+}
+
+/* Replaces both by the nodes around them that share a scope. False if there are no such two. */
+bool offload_nodes_meet(offload_node **first, offload_node **second);
+
+/* Brings the edges up to date, unless the graph is running. */
+offload_status offload_graph_analyse(offload_graph *graph);
+
+offload_status offload_graph_dot(offload_graph *graph, offload_buffer *text);
+
+/* ---- Running graphs ---- */
+
+/* Both may change any param or choice, which the run does not see. The caller holds the graph. */
+typedef struct offload_run_hooks {
+  offload_status (*call_task)(void *context, const void *task);
+  /* For each block with watchers that the run may write: at its start, and after each task. */
+  offload_status (*before_write)(void *context, offload_block *block);
+  const uint64_t *watched; /* non-zero while any block has watchers */
+  void *context;
+} offload_run_hooks;
+
+offload_status offload_graph_run(offload_graph *graph, offload_queue *queue, uint64_t times,
+                                 const offload_run_hooks *hooks);
+
+/* ---- Between the files of this folder ---- */
+
+void offload_node_changed(offload_node *node, bool moved, bool stale);
+
+/* Gives the node a reference to the choice, in place of any that it had. */
+void offload_node_set_choice(offload_node *node, offload_choice *choice);
+
+/* Drops the footprint, the edges and the plugin's graphs. */
+void offload_graph_forget(offload_graph *graph);
+
+/* Lets go of the work that a run kept. */
+void offload_graph_resume(offload_graph *graph);
+
+#endif

@@ -1,0 +1,287 @@
+/* Splitting a graph into the segments that its plugin can run, and patching them. */
+#include "core/graph/native.h"
+
+static const offload_command nothing = {OFFLOAD_NOTHING};
+
+static const offload_plan *plan_of(const offload_node *node) {
+  return &offload_choice_active(node->choice)->work->plan;
+}
+
+static const offload_command *command_at(const offload_plan *plan, uint32_t index) {
+  return index < plan->count ? &plan->commands[index] : &nothing;
+}
+
+static void dispose_of_segment(void *resource) {
+  offload_segment *segment = resource;
+  offload_device *device = segment->resource.device;
+  if (segment->handle) device->plugin->destroy_graph(device->handle, segment->handle);
+  for (size_t i = 0; i < segment->first_codes.count; i++)
+    offload_release(segment->first_codes.items[i]);
+  for (uint32_t i = 0; i < segment->slot_count; i++) offload_release(segment->patched_codes[i]);
+  free(segment->first_codes.items);
+  free(segment->patched_codes);
+  free(segment);
+}
+
+void offload_native_drop(offload_graph *graph) {
+  for (size_t i = 0; graph->segments.count && i < graph->nodes.count; i++)
+    graph->nodes.items[i]->segment = NULL;
+  while (graph->segments.count) offload_release(graph->segments.items[--graph->segments.count]);
+  graph->built = false;
+}
+
+/* ---- Describing a segment to the plugin ---- */
+
+typedef struct lowering {
+  offload_node **nodes;
+  offload_segment *segment;
+  /* The two lists that `slots` points into have their room reserved, and never move. */
+  OFFLOAD_LIST(offload_graph_node) slots;
+  OFFLOAD_LIST(uint32_t) after;
+  OFFLOAD_LIST(void *) functions;
+  bool *followed; /* by position from the segment's beginning: an edge leaves the node */
+} lowering;
+
+/* Where the plugin's nodes go: sub-graphs are no scopes to it. */
+typedef struct destination {
+  uint32_t parent;
+  bool false_arm;
+  uint32_t entry; /* what nodes with no edge of their own wait for, if anything */
+} destination;
+
+static uint32_t last_slot(const offload_node *node) { return node->slot + node->width - 1; }
+
+static void wait_for(lowering *low, uint32_t slot) {
+  if (slot != OFFLOAD_NO_NODE) low->after.items[low->after.count++] = slot;
+}
+
+/* Adds a slot that waits for those listed since `first_after`, and returns its index. */
+static uint32_t emit(lowering *low, const offload_command *command, destination where,
+                     size_t first_after) {
+  low->slots.items[low->slots.count] =
+      (offload_graph_node){.command = *command,
+                           .parent = where.parent,
+                           .false_arm = where.false_arm,
+                           .after = low->after.items + first_after,
+                           .after_count = (uint32_t)(low->after.count - first_after)};
+  return (uint32_t)low->slots.count++;
+}
+
+static void lower_nodes(lowering *low, uint32_t begin, uint32_t end, destination where);
+
+/* An empty slot gathers the edges into or out of a sub-graph, where there are several. */
+static void lower_group(lowering *low, offload_node *group, destination where, size_t first_after) {
+  uint32_t begin = group->position + 1, end = group->position + group->size;
+  size_t count = low->after.count - first_after;
+  if (count > 1 || begin == end)
+    where.entry = emit(low, &nothing, where, first_after);
+  else
+    where.entry = count ? low->after.items[first_after] : OFFLOAD_NO_NODE;
+  group->slot = where.entry;
+  group->width = 1;
+  if (begin == end) return;
+  lower_nodes(low, begin, end, where);
+  first_after = low->after.count;
+  for (uint32_t at = begin; at < end; at += low->nodes[at]->size)
+    if (!low->followed[at - low->segment->begin]) wait_for(low, last_slot(low->nodes[at]));
+  if (low->after.count - first_after == 1)
+    group->slot = low->after.items[first_after];
+  else
+    group->slot = emit(low, &nothing, where, first_after);
+}
+
+static void list_alternatives(lowering *low, const offload_node *node) {
+  offload_graph_node *slot = &low->slots.items[node->slot];
+  slot->alternatives = low->functions.items + low->functions.count;
+  for (size_t i = 0; i < offload_node_alternatives(node); i++) {
+    const offload_kernel *kernel = offload_node_work(node, i)->plan.kernels[0];
+    bool launched = i == node->choice->active && slot->command.kind == OFFLOAD_LAUNCH;
+    if (!kernel || launched) continue;
+    low->functions.items[low->functions.count++] = kernel->function;
+    slot->alternative_count++;
+  }
+}
+
+static void lower_nodes(lowering *low, uint32_t begin, uint32_t end, destination where) {
+  for (uint32_t at = begin; at < end; at += low->nodes[at]->size) {
+    offload_node *node = low->nodes[at];
+    if (node->scope.parent && node->scope.parent->kind != OFFLOAD_GROUP_NODE &&
+        node->scope.parent->position >= low->segment->begin)
+      where.false_arm = node->scope.false_arm;
+    size_t first_after = low->after.count;
+    for (size_t i = node->after.count; i-- > 0;)
+      if (node->after.items[i] >= begin) wait_for(low, last_slot(low->nodes[node->after.items[i]]));
+    if (low->after.count == first_after) wait_for(low, where.entry);
+    if (node->kind == OFFLOAD_GROUP_NODE) {
+      lower_group(low, node, where, first_after);
+      continue;
+    }
+    const offload_plan *plan = plan_of(node);
+    node->slot = emit(low, command_at(plan, 0), where, first_after);
+    list_alternatives(low, node);
+    /* A copy that has once needed two commands keeps the room for them. */
+    if (node->width < 2) node->width = plan->count < 2 ? 1 : 2;
+    if (node->width == 2) {
+      wait_for(low, node->slot);
+      emit(low, command_at(plan, 1), where, low->after.count - 1);
+    }
+    lower_nodes(low, at + 1, at + node->size, (destination){node->slot, false, OFFLOAD_NO_NODE});
+  }
+}
+
+static offload_status keep_codes(offload_segment *segment, const offload_plan *plan) {
+  for (uint32_t i = 0; i < plan->count; i++) {
+    if (!plan->kernels[i]) continue;
+    offload_code *code = plan->kernels[i]->code;
+    size_t count = segment->first_codes.count;
+    if (count && segment->first_codes.items[count - 1] == code) continue;
+    OFFLOAD_TRY(OFFLOAD_APPEND(&segment->first_codes, code));
+    offload_retain(code);
+  }
+  return OFFLOAD_OK;
+}
+
+static offload_status describe(lowering *low) {
+  offload_segment *segment = low->segment;
+  size_t count = segment->end - segment->begin, edges = 0, alternatives = 0, slots = 0;
+  low->followed = calloc(count, sizeof *low->followed);
+  if (!low->followed) return offload_out_of_memory();
+  for (uint32_t at = segment->begin; at < segment->end; at++) {
+    const offload_node *node = low->nodes[at];
+    edges += node->after.count;
+    alternatives += offload_node_alternatives(node);
+    slots += node->choice && offload_choice_active(node->choice)->kernel ? 1 : 2;
+    for (size_t i = 0; i < node->after.count; i++)
+      if (node->after.items[i] >= segment->begin)
+        low->followed[node->after.items[i] - segment->begin] = true;
+    for (size_t i = 0; i < offload_node_alternatives(node); i++)
+      OFFLOAD_TRY(keep_codes(segment, &offload_node_work(node, i)->plan));
+  }
+  OFFLOAD_TRY(OFFLOAD_RESERVE(&low->slots, slots));
+  OFFLOAD_TRY(OFFLOAD_RESERVE(&low->after, edges + 3 * count));
+  OFFLOAD_TRY(OFFLOAD_RESERVE(&low->functions, alternatives + 1));
+  lower_nodes(low, segment->begin, segment->end,
+              (destination){OFFLOAD_NO_NODE, false, OFFLOAD_NO_NODE});
+  segment->patched_codes = calloc(slots + 1, sizeof(offload_code *));
+  if (!segment->patched_codes) return offload_out_of_memory();
+  segment->slot_count = (uint32_t)low->slots.count;
+  return OFFLOAD_OK;
+}
+
+static offload_status create_segment(offload_graph *graph, uint32_t begin, uint32_t end) {
+  offload_device *device = graph->device;
+  OFFLOAD_TRY(OFFLOAD_RESERVE(&graph->segments, 1));
+  offload_segment *segment = offload_new_resource(sizeof *segment, device, dispose_of_segment);
+  if (!segment) return OFFLOAD_NO_MEMORY;
+  segment->begin = begin;
+  segment->end = end;
+  lowering low = {.nodes = graph->nodes.items, .segment = segment};
+  offload_status status = describe(&low);
+  void *handle = NULL;
+  if (status == OFFLOAD_OK)
+    status = offload_device_check(device, device->plugin->create_graph(device->handle,
+                                                                       low.slots.items,
+                                                                       segment->slot_count, &handle));
+  free(low.slots.items);
+  free(low.after.items);
+  free(low.functions.items);
+  free(low.followed);
+  if (status != OFFLOAD_OK) {
+    offload_release(segment);
+    return status;
+  }
+  segment->handle = handle;
+  graph->segments.items[graph->segments.count++] = segment;
+  for (uint32_t at = begin; at < end; at++) graph->nodes.items[at]->segment = segment;
+  return OFFLOAD_OK;
+}
+
+/* ---- Splitting ---- */
+
+/* Whether the core must run the node itself, because of it or of something inside it. */
+static bool needs_core(const offload_graph *graph, const offload_node *node, bool with_control) {
+  for (uint32_t at = node->position; at < node->position + node->size; at++) {
+    const offload_node *inner = graph->nodes.items[at];
+    bool control = inner->kind == OFFLOAD_LOOP_NODE || inner->kind == OFFLOAD_BRANCH_NODE;
+    if (offload_node_has_task(inner) || inner->times != 1 || (control && !with_control))
+      return true;
+  }
+  return false;
+}
+
+static offload_status split(offload_graph *graph, uint32_t begin, uint32_t end, bool with_control);
+
+/* What the plugin refuses is tried again with the core driving its loops and branches. */
+static offload_status offer(offload_graph *graph, uint32_t begin, uint32_t end, bool with_control) {
+  if (end - begin < 2 && graph->nodes.count > 1) return OFFLOAD_OK;
+  offload_status status = create_segment(graph, begin, end);
+  if (status != OFFLOAD_UNSUPPORTED) return status;
+  return with_control ? split(graph, begin, end, false) : OFFLOAD_OK;
+}
+
+static offload_status split(offload_graph *graph, uint32_t begin, uint32_t end, bool with_control) {
+  offload_node **nodes = graph->nodes.items;
+  while (begin < end) {
+    uint32_t at = begin;
+    while (at < end && nodes[at]->scope.false_arm == nodes[begin]->scope.false_arm &&
+           !needs_core(graph, nodes[at], with_control))
+      at += nodes[at]->size;
+    if (at > begin) {
+      OFFLOAD_TRY(offer(graph, begin, at, with_control));
+    } else {
+      at += nodes[at]->size;
+      OFFLOAD_TRY(split(graph, begin + 1, at, with_control));
+    }
+    begin = at;
+  }
+  return OFFLOAD_OK;
+}
+
+static offload_status build(offload_graph *graph) {
+  offload_device *device = graph->device;
+  offload_runtime_sweep(device->runtime);
+  if (!offload_device_has(device, OFFLOAD_FEATURE_NATIVE_GRAPHS)) return OFFLOAD_OK;
+  offload_status status = split(graph, 0, (uint32_t)graph->nodes.count,
+                                offload_device_has(device, OFFLOAD_FEATURE_GRAPH_CONTROL));
+  if (status != OFFLOAD_OK) offload_native_drop(graph);
+  return status;
+}
+
+/* ---- Patching ---- */
+
+static offload_status patch(const offload_node *node) {
+  offload_segment *segment = node->segment;
+  offload_device *device = segment->resource.device;
+  const offload_plan *plan = plan_of(node);
+  if (plan->count > node->width) return OFFLOAD_UNSUPPORTED;
+  for (uint32_t i = 0; i < node->width; i++) {
+    OFFLOAD_TRY(offload_device_check(
+        device, device->plugin->patch_graph(segment->handle, node->slot + i, command_at(plan, i))));
+    if (!plan->kernels[i]) continue;
+    offload_code *old = segment->patched_codes[node->slot + i];
+    segment->patched_codes[node->slot + i] = offload_retain(plan->kernels[i]->code);
+    offload_release(old);
+  }
+  return OFFLOAD_OK;
+}
+
+offload_status offload_native_prepare(offload_graph *graph) {
+  offload_status status = OFFLOAD_OK;
+  uint64_t patches = 0;
+  for (offload_node *node = graph->changed; node; node = node->next_changed) {
+    if (node->stale && node->segment && status == OFFLOAD_OK) status = patch(node);
+    patches += node->stale;
+    node->listed = node->stale = false;
+  }
+  graph->changed = NULL;
+  if (status != OFFLOAD_OK) offload_native_drop(graph);
+  if (status != OFFLOAD_UNSUPPORTED) OFFLOAD_TRY(status);
+  if (graph->built) {
+    graph->patches += patches;
+    return OFFLOAD_OK;
+  }
+  OFFLOAD_TRY(build(graph));
+  graph->built = true;
+  graph->builds++;
+  return OFFLOAD_OK;
+}

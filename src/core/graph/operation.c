@@ -1,0 +1,175 @@
+/* Operations, their operands, and changing their work all at once or not at all. */
+#include "core/graph/operation.h"
+
+static void destroy_operation(void *object) {
+  offload_operation *operation = object;
+  for (uint32_t i = 0; i < operation->operand_count; i++) {
+    offload_operand *operand = &operation->operands[i];
+    if (operand->param)
+      offload_link_remove(&operand->link);
+    else
+      offload_held_free(&operand->constant);
+    offload_release(operand->param);
+  }
+  offload_link_remove(&operation->link);
+  offload_release(operation->work);
+  offload_release(operation->kernel);
+  offload_release(operation->registry);
+  free(operation);
+}
+
+static offload_operation *allocate(offload_registry *registry, offload_operation_kind kind,
+                                   offload_kernel *kernel, const void *task, uint32_t count) {
+  offload_operation *operation =
+      offload_new(sizeof *operation + count * sizeof *operation->operands, destroy_operation);
+  if (!operation) return NULL;
+  operation->registry = offload_retain(registry);
+  operation->kind = kind;
+  operation->kernel = offload_retain(kernel);
+  operation->task = task;
+  operation->operand_count = count;
+  return operation;
+}
+
+offload_status offload_operation_create(offload_runtime *runtime, offload_operation_kind kind,
+                                        offload_kernel *kernel, const void *task,
+                                        uint32_t operand_count, offload_operation **operation) {
+  offload_registry *registry = NULL;
+  OFFLOAD_TRY(offload_registry_get(runtime, &registry));
+  offload_operation *made = allocate(registry, kind, kernel, task, operand_count);
+  offload_release(registry);
+  if (!made) return OFFLOAD_NO_MEMORY;
+  *operation = made;
+  return OFFLOAD_OK;
+}
+
+offload_status offload_operation_set(offload_operation *operation, uint32_t index,
+                                     const offload_value *value) {
+  return offload_hold(value, &operation->operands[index].constant);
+}
+
+void offload_operation_bind(offload_operation *operation, uint32_t index, offload_param *param,
+                            bool sizes_scratch) {
+  offload_operand *operand = &operation->operands[index];
+  operand->param = offload_retain(param);
+  operand->operation = operation;
+  operand->sizes_scratch = sizes_scratch;
+  offload_link_insert(&param->operands, &operand->link);
+}
+
+offload_status offload_operation_inherit(offload_operation *operation, uint32_t index,
+                                         const offload_operation *other) {
+  const offload_operand *operand = &other->operands[index];
+  if (operand->param) {
+    offload_operation_bind(operation, index, operand->param, operand->sizes_scratch);
+    return OFFLOAD_OK;
+  }
+  offload_value value;
+  offload_held_value(&operand->constant, &value);
+  return offload_operation_set(operation, index, &value);
+}
+
+offload_status offload_operation_finish(offload_operation *operation) {
+  OFFLOAD_TRY(offload_work_prepare(operation, &operation->work));
+  offload_link_insert(&operation->registry->operations, &operation->link);
+  return OFFLOAD_OK;
+}
+
+offload_status offload_operation_clone(const offload_operation *other,
+                                       offload_operation **operation) {
+  offload_operation *made =
+      allocate(other->registry, other->kind, other->kernel, other->task, other->operand_count);
+  if (!made) return OFFLOAD_NO_MEMORY;
+  offload_status status = OFFLOAD_OK;
+  for (uint32_t i = 0; i < other->operand_count && status == OFFLOAD_OK; i++)
+    status = offload_operation_inherit(made, i, other);
+  if (status == OFFLOAD_OK) status = offload_operation_finish(made);
+  if (status == OFFLOAD_OK)
+    *operation = made;
+  else
+    offload_release(made);
+  return status;
+}
+
+offload_status offload_operation_value(const offload_operation *operation, uint32_t index,
+                                       offload_value *value) {
+  const offload_operand *operand = &operation->operands[index];
+  offload_held_value(operand->param ? &operand->param->value : &operand->constant, value);
+  if (!operand->param || !operand->sizes_scratch) return OFFLOAD_OK;
+  int64_t bytes = 0;
+  if (value->kind != OFFLOAD_VALUE_NUMBER || value->number.kind == OFFLOAD_TRUTH ||
+      !offload_exact_integer(value->number, &bytes) || bytes < 1)
+    return offload_fail(OFFLOAD_INVALID,
+                        "kernel '%s', argument %u: a scratch size must be 1 byte or more, got %s",
+                        offload_operation_name(operation), index, offload_value_text(value).text);
+  value->kind = OFFLOAD_VALUE_SCRATCH;
+  value->scratch = (uint64_t)bytes;
+  return OFFLOAD_OK;
+}
+
+offload_device *offload_operation_device(const offload_operation *operation) {
+  const offload_work *work = operation->work;
+  return work->footstep_count ? work->footsteps[0].resource->device : NULL;
+}
+
+const char *offload_operation_name(const offload_operation *operation) {
+  static const char *const names[] = {"launch", "copy", "fill", "host task", "loop", "branch"};
+  return operation->kernel ? operation->kernel->signature->name : names[operation->kind];
+}
+
+/* ---- Changes ---- */
+
+offload_status offload_change_stage(offload_operation **change, offload_operation *operation) {
+  if (operation->staged) return OFFLOAD_OK;
+  OFFLOAD_TRY(offload_work_prepare(operation, &operation->staged));
+  operation->next_staged = *change;
+  *change = operation;
+  return OFFLOAD_OK;
+}
+
+static bool same_footsteps(const offload_work *a, const offload_work *b) {
+  if (a->footstep_count != b->footstep_count) return false;
+  for (uint32_t i = 0; i < a->footstep_count; i++) {
+    const offload_footstep *x = &a->footsteps[i], *y = &b->footsteps[i];
+    if (x->resource != y->resource || x->offset != y->offset || x->size != y->size ||
+        x->writes != y->writes)
+      return false;
+  }
+  return true;
+}
+
+void offload_change_commit(offload_operation **change, bool memory_moved) {
+  for (offload_operation *operation = *change; operation; operation = operation->next_staged) {
+    offload_choice *choice = operation->choice;
+    if (choice)
+      offload_choice_changed(choice,
+                             memory_moved || !same_footsteps(operation->work, operation->staged),
+                             offload_choice_active(choice) == operation);
+    offload_release(operation->work);
+    operation->work = operation->staged;
+    operation->staged = NULL;
+  }
+  *change = NULL;
+}
+
+void offload_change_abandon(offload_operation **change) {
+  for (offload_operation *operation = *change; operation; operation = operation->next_staged) {
+    offload_release(operation->staged);
+    operation->staged = NULL;
+  }
+  *change = NULL;
+}
+
+offload_status offload_choice_replace(offload_choice *choice, offload_operation *operation) {
+  offload_device *device = offload_operation_device(operation);
+  if (device && device != choice->device)
+    return offload_fail(OFFLOAD_INVALID, "the node is on device %s, but '%s' would run on %s",
+                        choice->device->id, offload_operation_name(operation), device->id);
+  offload_operation *old = offload_choice_active(choice);
+  offload_choice_changed(choice, !same_footsteps(old->work, operation->work), true);
+  choice->alternatives.items[choice->active].operation = offload_retain(operation);
+  operation->choice = choice;
+  old->choice = NULL;
+  offload_release(old);
+  return OFFLOAD_OK;
+}

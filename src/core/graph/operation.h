@@ -1,0 +1,236 @@
+/* What a node does, and the params and choices through which that changes.
+ *
+ * An operation is what the script asked for. Its work is that request checked and
+ * turned into commands, and never changes: a change prepares new work for every
+ * operation that it concerns, and takes effect only if all of that succeeds.
+ *
+ * References go from nodes to choices to operations to params. The lists that lead
+ * back are weak, so a param keeps no graph alive. */
+#ifndef OFFLOAD_CORE_GRAPH_OPERATION_H
+#define OFFLOAD_CORE_GRAPH_OPERATION_H
+
+#include "core/launch.h"
+#include "core/transfer.h"
+
+typedef struct offload_choice offload_choice;
+typedef struct offload_graph offload_graph;
+typedef struct offload_node offload_node;
+typedef struct offload_operation offload_operation;
+
+/* A place in a weak list, whose head is a pointer to the first. */
+typedef struct offload_link {
+  struct offload_link *next, **previous;
+} offload_link;
+
+static inline void offload_link_insert(offload_link **head, offload_link *link) {
+  *link = (offload_link){*head, head};
+  if (*head) (*head)->previous = &link->next;
+  *head = link;
+}
+
+/* Harmless when it is in no list. */
+static inline void offload_link_remove(offload_link *link) {
+  if (link->previous) *link->previous = link->next;
+  if (link->next) link->next->previous = link->previous;
+  *link = (offload_link){0};
+}
+
+/* ---- Values ---- */
+
+/* An offload_value that owns what it refers to, in little room. Zeros are the number 0. */
+typedef struct offload_held {
+  offload_value_kind kind;
+  union {
+    offload_number number;
+    offload_array *array;
+    uint64_t scratch;
+    struct {
+      void *data;
+      size_t size;
+    } copy; /* of bytes, or of a list */
+    const char *description;
+  };
+} offload_held;
+
+offload_status offload_hold(const offload_value *value, offload_held *held);
+void offload_held_value(const offload_held *held, offload_value *value);
+void offload_held_free(offload_held *held);
+
+typedef struct offload_param {
+  offload_object object;
+  offload_held value;
+  offload_link *operands;
+} offload_param;
+
+offload_status offload_param_create(const offload_value *value, offload_param **param);
+offload_status offload_param_set(offload_param *param, const offload_value *value);
+offload_status offload_param_swap(offload_param *first, offload_param *second);
+
+/* ---- Work ---- */
+
+#define OFFLOAD_NO_OPERAND UINT32_MAX
+
+/* Some bytes of a block, or a program's code. */
+typedef struct offload_footstep {
+  offload_resource *resource; /* retained by the work */
+  uint64_t offset, size;
+  uint32_t operand;
+  bool is_block, writes;
+} offload_footstep;
+
+/* The same as hazards see it: regions conflict when they have the same `uses`, share a
+ * byte, and one writes. */
+typedef struct offload_region {
+  offload_uses *uses;
+  uint64_t begin, end;
+  bool writes;
+} offload_region;
+
+/* Not to be kept across a reload, which may give a block other `uses`. */
+offload_region offload_footstep_region(const offload_footstep *footstep);
+
+static inline bool offload_regions_conflict(offload_region a, offload_region b) {
+  return a.uses == b.uses && (a.writes || b.writes) && a.begin < a.end && b.begin < b.end &&
+         a.begin < b.end && b.begin < a.end;
+}
+
+typedef struct offload_work {
+  offload_object object;
+  const void *task;  /* for a host task, which has no commands */
+  offload_plan plan; /* a loop or branch has one command */
+  bool borrows_plan; /* its kernel is retained, but its arguments follow the footsteps */
+  uint32_t footstep_count;
+  offload_footstep footsteps[];
+} offload_work;
+
+/* Checks the operation with its params' present values. */
+offload_status offload_work_prepare(const offload_operation *operation, offload_work **work);
+
+/* ---- Operations ---- */
+
+/* With the operands that each takes. */
+typedef enum offload_operation_kind {
+  OFFLOAD_LAUNCHES, /* the range, then the arguments */
+  OFFLOAD_COPIES,   /* to, from */
+  OFFLOAD_FILLS,    /* to, value */
+  OFFLOAD_CALLS,    /* none: a host task */
+  OFFLOAD_LOOPS,    /* flag, the most trips or null, trips */
+  OFFLOAD_BRANCHES  /* flag */
+} offload_operation_kind;
+
+typedef struct offload_operand {
+  offload_param *param; /* NULL for a constant */
+  union {
+    offload_held constant;
+    struct {
+      offload_link link;
+      offload_operation *operation;
+      bool sizes_scratch; /* the param's number stands for scratch of that many bytes */
+    };
+  };
+} offload_operand;
+
+/* All of a runtime's operations, for a reload to visit. */
+typedef struct offload_registry {
+  offload_object object;
+  offload_reload_watcher watcher;
+  offload_link *operations;
+  offload_operation *staged; /* between a reload's check and its commit */
+  uint32_t paused_runs;      /* that are calling the host */
+} offload_registry;
+
+/* Gives a reference to the runtime's one registry. */
+offload_status offload_registry_get(offload_runtime *runtime, offload_registry **registry);
+
+struct offload_operation {
+  offload_object object;
+  offload_registry *registry;
+  offload_link link;
+  offload_operation_kind kind;
+  uint32_t operand_count;
+  offload_kernel *kernel;
+  const void *task; /* the binding's key for the function */
+  offload_choice *choice;
+  offload_work *work, *staged;
+  offload_operation *next_staged;
+  offload_operand operands[];
+};
+
+/* Making one takes three steps: create it, set each operand once, and finish it. */
+offload_status offload_operation_create(offload_runtime *runtime, offload_operation_kind kind,
+                                        offload_kernel *kernel, const void *task,
+                                        uint32_t operand_count, offload_operation **operation);
+offload_status offload_operation_set(offload_operation *operation, uint32_t index,
+                                     const offload_value *value);
+void offload_operation_bind(offload_operation *operation, uint32_t index, offload_param *param,
+                            bool sizes_scratch);
+/* Takes the operand that `other` has at that index. */
+offload_status offload_operation_inherit(offload_operation *operation, uint32_t index,
+                                         const offload_operation *other);
+offload_status offload_operation_finish(offload_operation *operation);
+
+offload_status offload_operation_clone(const offload_operation *other,
+                                       offload_operation **operation);
+
+/* The operand's present value, borrowed. */
+offload_status offload_operation_value(const offload_operation *operation, uint32_t index,
+                                       offload_value *value);
+
+/* Of a finished one; NULL for a host task. */
+offload_device *offload_operation_device(const offload_operation *operation);
+
+/* A kernel's name, or "copy", "fill", "host task", "loop" or "branch". */
+const char *offload_operation_name(const offload_operation *operation);
+
+/* ---- Changes ----
+ * A change is a list of operations with new work staged; it starts as NULL. */
+
+offload_status offload_change_stage(offload_operation **change, offload_operation *operation);
+/* With `memory_moved`, equal footsteps may no longer be the same memory. */
+void offload_change_commit(offload_operation **change, bool memory_moved);
+void offload_change_abandon(offload_operation **change);
+
+/* ---- Choices ---- */
+
+typedef struct offload_alternative {
+  offload_operation *operation;
+  char *name; /* may be NULL */
+} offload_alternative;
+
+/* Every node but a sub-graph has one. A plain node's is its own, with one alternative. */
+struct offload_choice {
+  offload_object object;
+  offload_device *device; /* NULL while it holds only host tasks */
+  OFFLOAD_LIST(offload_alternative) alternatives;
+  size_t active;
+  bool plain, has_task;
+  offload_link *nodes;
+};
+
+offload_status offload_choice_create(offload_choice **choice);
+/* Only before any node has the choice. It retains the finished operation. */
+offload_status offload_choice_add(offload_choice *choice, offload_operation *operation,
+                                  const char *name);
+offload_status offload_choice_plain(offload_operation *operation, offload_choice **choice);
+
+static inline offload_operation *offload_choice_active(const offload_choice *choice) {
+  return choice->alternatives.items[choice->active].operation;
+}
+
+/* Its own name, or else its operation's. */
+const char *offload_choice_name(const offload_choice *choice, size_t index);
+
+void offload_choice_select(offload_choice *choice, size_t index);
+
+/* Puts a finished operation of the same kind in the active alternative's place. */
+offload_status offload_choice_replace(offload_choice *choice, offload_operation *operation);
+
+/* Tells its nodes that some alternative's footsteps `moved`, or that what they run is `stale`. */
+void offload_choice_changed(offload_choice *choice, bool moved, bool stale);
+
+/* Selects the fastest alternative. Unless it `recalled` the answer from the cache, it
+ * gives each one's time in `seconds`. */
+offload_status offload_choice_tune(offload_choice *choice, bool may_recall, double *seconds,
+                                   bool *recalled);
+
+#endif

@@ -8,6 +8,7 @@
 
 #include "core/process.h"
 #include "core/program/protocol.h"
+#include "prefix.h"
 
 static const char program_name[] = "offload-cc";
 
@@ -72,10 +73,8 @@ static bool search(char *path) {
   if (readlink("/proc/self/exe", executable, sizeof executable - 1) > 0 &&
       find_beside(executable, path))
     return true;
-#ifdef OFFLOAD_BINDIR
   if (offload_find_executable_in(OFFLOAD_BINDIR, strlen(OFFLOAD_BINDIR), program_name, path))
     return true;
-#endif
   return offload_find_executable(program_name, path);
 }
 

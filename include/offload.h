@@ -7,6 +7,7 @@
 #define OFFLOAD_H
 
 #include "offload_plugin.h"
+#include "offload_view.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -71,19 +72,6 @@ OFFLOAD_API offload_status offload_get_native(lua_State *L, int index, offload_n
 
 /* ---- Arrays ---- */
 
-#define OFFLOAD_MAX_RANK 32
-
-typedef struct offload_view {
-  offload_type type;
-  uint32_t rank;
-  int64_t shape[OFFLOAD_MAX_RANK];
-  int64_t strides[OFFLOAD_MAX_RANK]; /* in elements; all zeros mean row-major */
-  offload_memory_kind kind;
-  void *address;   /* of the first element, as the device's kernels see it */
-  void *handle;    /* or a cl_mem, where there is no address … */
-  uint64_t offset; /* … and the first element's byte offset in it */
-  void *host;      /* set by offload_get_view where the host can reach the first element */
-} offload_view;
 
 /* Pushes an array over the application's memory, on the device at `device`. `release`, which
  * may be NULL, is called once nothing uses the memory: on the state's thread, at the latest

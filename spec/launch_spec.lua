@@ -130,12 +130,12 @@ harness.each_device("a launch", function(dev)
 
   it("makes no Lua garbage", function()
     local k, out, range = program().scalars, dev:zeros(5, "i64"), { 1, group = 1 }
-    k(range, out, 1, 2, 3, 4, 5)
     collectgarbage "stop"
     finally(function() collectgarbage "restart" end)
+    k(range, out, 1, 2, 3, 4, 5) -- grows Lua's stack
     local before = collectgarbage "count"
     for i = 1, 600 do k(range, out, 1, i, 3, 4, 0.5) end
-    assert.equal(before, collectgarbage "count")
-    assert.equal(600, out[2])
+    local after = collectgarbage "count"
+    assert.same({ before, 600 }, { after, out[2] })
   end)
 end)

@@ -116,6 +116,14 @@ function harness.run(source, environment)
   return output, status
 end
 
+-- A Python interpreter that has the module, or nil.
+function harness.python(module)
+  local probe = " -c 'import importlib.util, sys; sys.exit(not importlib.util.find_spec(sys.argv[1]))' "
+  for _, python in ipairs { os.getenv "PYTHON" or "/usr/bin/python3", "python3" } do
+    if select(2, harness.shell(python .. probe .. module)) == 0 then return python end
+  end
+end
+
 -- The path of a file of optional test data, or nil.
 function harness.data(name)
   local path = (os.getenv "OFFLOAD_TEST_DATA" or "../shared/data") .. "/" .. name

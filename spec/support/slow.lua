@@ -7,7 +7,7 @@ slow.source = [=[
   kernel void copy_late(global int *to, global const int *from, int rounds) {
     uint x = 1;
     for (int i = 0; i < rounds; i++) x = (x ^ x >> 7) * 1664525u + i;
-    to[get_global_id(0)] = from[get_global_id(0)] + (rounds < 0 && x == 5) + (x == 0 && to == from);
+    to[get_global_id(0)] = from[get_global_id(0)] + (x == 0 && to == from);
   }
   kernel void add(global int *to, int amount) { to[get_global_id(0)] += amount; }
 ]=]

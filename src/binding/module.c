@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "binding/binding.h"
+
 #include "core/system.h"
 
 #define PARTS(X)                                                                                   \
@@ -117,8 +118,10 @@ static int fail(lua_State *L) {
   return lua_error(L);
 }
 
+/* For leak checks. What is retired still holds memory, so work is finished first. */
 static int count_live(lua_State *L) {
   offload_lua_state *state = offload_lua_get_state(L);
+  offload_lua_try(L, offload_runtime_settle(state->runtime));
   lua_pushinteger(L, (lua_Integer)state->open_handles);
   lua_pushinteger(L, (lua_Integer)state->runtime->memory_used);
   return 2;

@@ -2,7 +2,7 @@
 #ifndef OFFLOAD_CORE_ARRAY_H
 #define OFFLOAD_CORE_ARRAY_H
 
-#include <offload.h>
+#include <offload_view.h>
 
 #include "core/memory.h"
 #include "core/number.h"

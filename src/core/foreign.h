@@ -2,7 +2,7 @@
 #ifndef OFFLOAD_CORE_FOREIGN_H
 #define OFFLOAD_CORE_FOREIGN_H
 
-#include <offload.h>
+
 
 #include "core/array.h"
 

@@ -208,7 +208,13 @@ offload_status offload_block_allocate(offload_device *device, offload_memory_kin
   if (!device->pool) device->pool = calloc(1, sizeof *device->pool);
   struct offload_pool *pool = device->pool;
   if (!pool) return offload_out_of_memory();
-  OFFLOAD_TRY(check_request(device, kind, size, exportable));
+  offload_status status = check_request(device, kind, size, exportable);
+  if (status == OFFLOAD_NO_MEMORY) {
+    /* Retired graphs and aliases, on any device, may still hold arrays. */
+    OFFLOAD_TRY(offload_runtime_settle(device->runtime));
+    status = check_request(device, kind, size, exportable);
+  }
+  OFFLOAD_TRY(status);
   offload_resource **cached = find_cached(pool, kind, size);
   offload_block *made = exportable ? NULL : (offload_block *)*cached;
   if (made) {
@@ -224,7 +230,7 @@ offload_status offload_block_allocate(offload_device *device, offload_memory_kin
   device->runtime->memory_used += size;
   pool->use.used += size;
   if (pool->use.used > pool->use.peak) pool->use.peak = pool->use.used;
-  offload_status status = exportable ? erase(made) : OFFLOAD_OK;
+  status = exportable ? erase(made) : OFFLOAD_OK;
   if (status == OFFLOAD_OK)
     *block = made;
   else

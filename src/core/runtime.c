@@ -80,6 +80,19 @@ void offload_runtime_sweep(offload_runtime *runtime) {
   offload_fail(OFFLOAD_OK, "%s", message);
 }
 
+offload_status offload_runtime_settle(offload_runtime *runtime) {
+  offload_runtime_sweep(runtime);
+  while (runtime->retired) {
+    offload_uses uses = runtime->retired->uses;
+    offload_status status = offload_uses_wait(&uses, OFFLOAD_WRITE);
+    if (status != OFFLOAD_DEVICE_LOST) OFFLOAD_TRY(status);
+    const offload_resource *first = runtime->retired;
+    offload_runtime_sweep(runtime);
+    if (runtime->retired == first) break;
+  }
+  return OFFLOAD_OK;
+}
+
 static void finish_work(offload_runtime *runtime) {
   for (size_t i = 0; i < runtime->devices.count; i++) {
     offload_device *device = runtime->devices.items[i];

@@ -76,6 +76,9 @@ void offload_runtime_close(offload_runtime *runtime);
 /* Disposes of the retired resources whose work has ended. Keeps the error message. */
 void offload_runtime_sweep(offload_runtime *runtime);
 
+/* The same, but it waits for their work. */
+offload_status offload_runtime_settle(offload_runtime *runtime);
+
 /* Fails with OFFLOAD_INTERRUPTED if the user has asked to stop. */
 offload_status offload_runtime_check_interrupt(offload_runtime *runtime);
 

@@ -1,0 +1,57 @@
+local harness = require "spec.support.harness"
+
+local function run(dev, command)
+  return harness.shell(("OFFLOAD_DEVICE=%s timeout 200 %s/%s"):format(dev.id, harness.build, command))
+end
+
+local function passes(dev, command)
+  local output, status = run(dev, command)
+  assert.equal(0, status, output)
+  return output
+end
+
+harness.each_device("an application", function(dev)
+  it("opens, uses and closes many states, on many threads and across a fork", function()
+    passes(dev, "spec/c/states")
+  end)
+
+  it("has a good guest, which prints nothing", function()
+    assert.equal("", passes(dev, "spec/c/guest"))
+  end)
+
+  it("lends its context, its queue and its device memory", function()
+    passes(dev, "spec/c/adoption")
+  end)
+
+  it("runs the particles example, whose script swaps kernels", function()
+    local function height(frames, scene)
+      local output = passes(dev, "examples/embed/particles examples/embed/particles.lua " .. frames)
+      return assert(tonumber(output:match("scene=" .. scene .. " height=(%S+)\n$")), output)
+    end
+    assert.is_true(math.abs(height(200, "orbit")) < 0.05)
+    assert.is_true(height(400, "fall") < -0.7)
+  end)
+
+  for _, peer in ipairs(({ host = { "numpy" }, cuda = { "torch", "cupy" } })[dev.backend] or {}) do
+    it("exchanges DLPack tensors with " .. peer, function()
+      local python = harness.python(peer)
+      if not python then return pending(peer .. " is not installed") end
+      if os.getenv "OFFLOAD_SANITIZER" then return pending "Python cannot load a sanitized library" end
+      local command = ("%s spec/support/dlpack_peer.py %s/liblua-offload.so %s"):format(python, harness.build, peer)
+      local output, status = harness.shell("OFFLOAD_DEVICE= " .. command)
+      assert.is_true(status == 0 and output:find "shared\n$" ~= nil, output)
+    end)
+  end
+end)
+
+describe("an application", function()
+  local host = require("offload").device "host"
+
+  it("wraps, revokes and exchanges its own memory", function() passes(host, "spec/c/foreign") end)
+
+  it("may be C++", function() passes(host, "spec/c/cplusplus") end)
+
+  it("registers its own plugin", function()
+    assert.equal("tiny:0\t0.0 10.0 20.0 30.0\n", passes(host, "examples/plugin/tiny"))
+  end)
+end)

@@ -72,7 +72,6 @@ OFFLOAD_API offload_status offload_get_native(lua_State *L, int index, offload_n
 
 /* ---- Arrays ---- */
 
-
 /* Pushes an array over the application's memory, on the device at `device`. `release`, which
  * may be NULL, is called once nothing uses the memory: on the state's thread, at the latest
  * in lua_close, and never after a failure here. It must not use the Lua state. */

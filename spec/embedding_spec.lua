@@ -1,7 +1,8 @@
 local harness = require "spec.support.harness"
 
 local function run(dev, command)
-  return harness.shell(("OFFLOAD_DEVICE=%s timeout 200 %s/%s"):format(dev.id, harness.build, command))
+  local line = "OFFLOAD_DEVICE=%s OFFLOAD_CC=%s/bin/offload-cc timeout 200 %s/%s"
+  return harness.shell(line:format(dev.id, harness.build, harness.build, command))
 end
 
 local function passes(dev, command)

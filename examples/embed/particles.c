@@ -30,7 +30,8 @@ static particle particles[COUNT];
 static void scatter(void) {
   for (int i = 0; i < COUNT; i++) {
     float radius = 0.2F + 0.6F * (float)i / COUNT, angle = 2.39996F * (float)i;
-    particles[i] = (particle){radius * cosf(angle), radius * sinf(angle), -0.5F * sinf(angle), 0.5F * cosf(angle)};
+    particles[i] = (particle){radius * cosf(angle), radius * sinf(angle), -0.5F * sinf(angle),
+                              0.5F * cosf(angle)};
   }
 }
 
@@ -66,14 +67,17 @@ static void load_if_changed(lua_State *L, const char *path) {
     lua_pushvalue(L, ARRAY);
     status = lua_pcall(L, 1, 1, 0);
   }
-  if (status == LUA_OK) lua_replace(L, FRAME);
-  else fail(lua_tostring(L, -1));
+  if (status == LUA_OK)
+    lua_replace(L, FRAME);
+  else
+    fail(lua_tostring(L, -1));
   lua_settop(L, FRAME);
 }
 
 static int animate(lua_State *L, const char *script, long frames) {
   offload_view view = {.type = OFFLOAD_F32, .rank = 2, .shape = {COUNT, 4}, .address = particles};
-  if (offload_push_device(L, "host") || offload_push_wrapped(L, -1, &view, NULL, NULL)) return fail(offload_error_message());
+  if (offload_push_device(L, "host") || offload_push_wrapped(L, -1, &view, NULL, NULL))
+    return fail(offload_error_message());
   lua_replace(L, ARRAY);
   lua_settop(L, ARRAY);
   lua_pushnil(L);

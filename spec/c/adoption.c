@@ -6,7 +6,8 @@
 
 int main(void) {
   lua_State *owner = open_state(), *guest = open_state();
-  run(owner, "a, queue = dev:arange(8, 'i32'), dev:queue(); return dev.backend, queue, a:slice(2, 7)");
+  run(owner,
+      "a, queue = dev:arange(8, 'i32'), dev:queue(); return dev.backend, queue, a:slice(2, 7)");
   const char *backend = lua_tostring(owner, 1);
   offload_native native = {0};
   if (strcmp(backend, "host") == 0) {

@@ -15,7 +15,8 @@
 
 static inline void check_that(bool holds, const char *file, int line, const char *text) {
   if (holds) return;
-  fprintf(stderr, "%s:%d: failed: %s\n  last error: %s\n", file, line, text, offload_error_message());
+  fprintf(stderr, "%s:%d: failed: %s\n  last error: %s\n", file, line, text,
+          offload_error_message());
   fflush(NULL);
   _Exit(1);
 }

@@ -9,7 +9,8 @@ int main() {
   offload_view view{};
   bool worked = luaL_dostring(L, "return offload.device 'host':full(2, 7, 'i32')") == LUA_OK &&
                 offload_wait_for_array(L, -1, OFFLOAD_READ) == OFFLOAD_OK &&
-                offload_get_view(L, -1, &view) == OFFLOAD_OK && static_cast<int *>(view.host)[1] == 7;
+                offload_get_view(L, -1, &view) == OFFLOAD_OK &&
+                static_cast<int *>(view.host)[1] == 7;
   lua_close(L);
   return worked ? 0 : 1;
 }

@@ -47,9 +47,16 @@ static void releases_when_unused(void) {
   run(L, "local host = last.device; last:close(); host:sync()");
   CHECK(releases == 1);
   push_wrapped(L, &(offload_view){OFFLOAD_F32, .rank = 1}, &releases);
-  FAILS(offload_push_wrapped(L, -2, &(offload_view){OFFLOAD_F32, 1, {1}, .address = NULL}, count_release, &releases), "neither an address");
-  FAILS(offload_push_wrapped(L, -2, &(offload_view){OFFLOAD_F32, 1, {-1}, .address = numbers}, count_release, &releases), "negative");
-  FAILS(offload_push_wrapped(L, -2, &(offload_view){OFFLOAD_F32, 1, {1}, .address = (char *)numbers + 1}, count_release, &releases), "misaligned");
+  FAILS(offload_push_wrapped(L, -2, &(offload_view){OFFLOAD_F32, 1, {1}, .address = NULL},
+                             count_release, &releases),
+        "neither an address");
+  FAILS(offload_push_wrapped(L, -2, &(offload_view){OFFLOAD_F32, 1, {-1}, .address = numbers},
+                             count_release, &releases),
+        "negative");
+  FAILS(offload_push_wrapped(L, -2,
+                             &(offload_view){OFFLOAD_F32, 1, {1}, .address = (char *)numbers + 1},
+                             count_release, &releases),
+        "misaligned");
   lua_close(L);
   CHECK(releases == 2);
 }
@@ -69,7 +76,8 @@ static void lends_beyond_the_state(void) {
   SUCCEEDS(offload_get_view(L, -1, &view));
   const DLTensor *t = &tensor->dl_tensor;
   CHECK(t->device.device_type == kDLCPU && t->ndim == 1 && t->shape[0] == 2 && t->strides[0] == 3);
-  CHECK(t->dtype.code == kDLInt && t->dtype.bits == 16 && t->dtype.lanes == 1 && t->data == view.host);
+  CHECK(t->dtype.code == kDLInt && t->dtype.bits == 16 && t->dtype.lanes == 1 &&
+        t->data == view.host);
   lua_close(L);
   const int16_t *data = t->data;
   CHECK(data[0] == 1 && data[3] == 4);
@@ -83,7 +91,9 @@ static void count_deletion(DLManagedTensor *tensor) { count_release(tensor->mana
 static void takes_tensors(void) {
   double numbers[3] = {1, 2, 3};
   int deletions = 0;
-  DLManagedTensor tensor = {{numbers, {kDLCPU, 0}, 1, {kDLComplex, 64, 1}, (int64_t[]){2}, NULL, 8}, &deletions, count_deletion};
+  DLManagedTensor tensor = {{numbers, {kDLCPU, 0}, 1, {kDLComplex, 64, 1}, (int64_t[]){2}, NULL, 8},
+                            &deletions,
+                            count_deletion};
   lua_State *L = open_state(), *other = open_state();
   FAILS(offload_push_dlpack(L, 0, &tensor), "no dtype");
   tensor.dl_tensor.dtype.code = kDLFloat;

@@ -14,7 +14,8 @@ static void leaves_the_process_alone(void) {
   for (int i = 1; i < NSIG; i++) sigaction(i, NULL, &before[i]);
   fesetround(FE_TOWARDZERO);
   lua_State *L = open_state();
-  run(L, "local k = dev:kernel('kernel void k(global float *x) { x[0] = exp(x[0]); }', { fast_math = true })\n"
+  run(L, "local k = dev:kernel('kernel void k(global float *x) { x[0] = exp(x[0]); }', { fast_math "
+         "= true })\n"
          "local a = dev:zeros(1); k(1, a); assert(math.abs(a[1] - 1) < 1e-3)\n"
          "assert(tonumber '1e-308' / 4 ~= 0)\n"
          "return dev.backend == 'opencl'");
@@ -57,17 +58,18 @@ static void restricts_scripts(void) {
   SUCCEEDS(offload_register_program(L, "sums", ADD_SOURCE, strlen(ADD_SOURCE)));
   SUCCEEDS(offload_restrict(L));
   SUCCEEDS(offload_set_memory_limit(L, 4096));
-  run(L, "local program, a = dev:registered 'sums', dev:zeros(3, 'i32')\n"
-         "program.add(3, a, 2); assert(a[3] == 2)\n"
-         "raises('no program named', dev.registered, dev, 'other')\n"
-         "for _, call in ipairs {\n"
-         "  { dev.program, dev, 'kernel void k() {}' }, { dev.kernel, dev, 'kernel void k() {}' },\n"
-         "  { dev.program_file, dev, 'k.cl' }, { program.reload, program, 'kernel void add() {}' },\n"
-         "  { dev.empty, dev, 1, 'u8', { ipc = true } }, { dev.event, dev, { ipc = true } },\n"
-         "  { dev.import, dev, 'handle' },\n"
-         "} do raises('restricted', table.unpack(call)) end\n"
-         "offload.limit { memory = 1 << 30 }\n"
-         "raises('limit of 4096', dev.empty, dev, 5000, 'u8')");
+  run(L,
+      "local program, a = dev:registered 'sums', dev:zeros(3, 'i32')\n"
+      "program.add(3, a, 2); assert(a[3] == 2)\n"
+      "raises('no program named', dev.registered, dev, 'other')\n"
+      "for _, call in ipairs {\n"
+      "  { dev.program, dev, 'kernel void k() {}' }, { dev.kernel, dev, 'kernel void k() {}' },\n"
+      "  { dev.program_file, dev, 'k.cl' }, { program.reload, program, 'kernel void add() {}' },\n"
+      "  { dev.empty, dev, 1, 'u8', { ipc = true } }, { dev.event, dev, { ipc = true } },\n"
+      "  { dev.import, dev, 'handle' },\n"
+      "} do raises('restricted', table.unpack(call)) end\n"
+      "offload.limit { memory = 1 << 30 }\n"
+      "raises('limit of 4096', dev.empty, dev, 5000, 'u8')");
   lua_close(L);
 }
 

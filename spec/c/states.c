@@ -7,14 +7,14 @@
 
 #include "check.h"
 
-static const char leave_work_in_flight[] = BUILD_ADD
-    "a, queue = dev:zeros(1 << 16, 'i32'), dev:queue()\n"
-    "graph = dev:graph(function() add(#a, a, 1) end)\n"
-    "graph:run(2)\n"
-    "assert(a[#a] == 2)\n"
-    "queue:launch(add, #a, a, 1)\n"
-    "event = queue:record()\n"
-    "event:descriptor()";
+static const char leave_work_in_flight[] =
+    BUILD_ADD "a, queue = dev:zeros(1 << 16, 'i32'), dev:queue()\n"
+              "graph = dev:graph(function() add(#a, a, 1) end)\n"
+              "graph:run(2)\n"
+              "assert(a[#a] == 2)\n"
+              "queue:launch(add, #a, a, 1)\n"
+              "event = queue:record()\n"
+              "event:descriptor()";
 
 static long count_entries(const char *path) {
   DIR *folder = opendir(path);
@@ -32,7 +32,8 @@ typedef struct footprint {
 static footprint measure(void) {
   usleep(50000); /* a joined thread lingers in /proc */
   struct mallinfo2 heap = mallinfo2();
-  return (footprint){count_entries("/proc/self/task"), count_entries("/proc/self/fd"), (long)(heap.uordblks + heap.hblkhd)};
+  return (footprint){count_entries("/proc/self/task"), count_entries("/proc/self/fd"),
+                     (long)(heap.uordblks + heap.hblkhd)};
 }
 
 static void use_states(int count) {
@@ -49,7 +50,8 @@ static void states_in_turn(bool own_device) {
   footprint before = measure();
   use_states(own_device ? 200 : 20);
   footprint after = measure();
-  printf("threads %ld -> %ld, descriptors %ld -> %ld, heap %ld -> %ld\n", before.threads, after.threads, before.descriptors, after.descriptors, before.heap, after.heap);
+  printf("threads %ld -> %ld, descriptors %ld -> %ld, heap %ld -> %ld\n", before.threads,
+         after.threads, before.descriptors, after.descriptors, before.heap, after.heap);
   CHECK(after.threads <= before.threads);
   CHECK(after.descriptors <= before.descriptors);
   CHECK(after.heap - before.heap < (own_device ? 256 << 10 : 32 << 20));

@@ -8,9 +8,10 @@
 #define PARTS(X)                                                                                   \
   X(device)                                                                                        \
   X(queue)                                                                                         \
-  X(event) X(array) X(create) X(contents) X(launch) X(program) X(kernel) X(serve) X(graph) X(node) \
-      X(param) X(choice) X(cache) X(share) X(mapping) X(file) X(prompt) X(layout) X(record)        \
-          X(profile) X(npy) X(png) X(embed)
+  X(event)                                                                                         \
+  X(array) X(create) X(contents) X(launch) X(program) X(kernel) X(serve) X(graph) X(node) X(param) \
+      X(choice) X(cache) X(share) X(mapping) X(file) X(prompt) X(layout) X(record) X(profile)      \
+          X(npy) X(png) X(embed)
 #define DECLARE(part) __attribute__((weak)) void offload_lua_open_##part(lua_State *L);
 #define NAME(part) offload_lua_open_##part,
 PARTS(DECLARE)

@@ -55,7 +55,7 @@ offload_status offload_device_adopt(offload_runtime *runtime, const char *backen
 }
 
 offload_status offload_device_prepare(offload_device *device) {
-  switch (device->hardware->condition) {
+  switch (atomic_load(&device->hardware->condition)) {
   case OFFLOAD_LOST:
     return offload_fail(OFFLOAD_DEVICE_LOST, "device %s is lost%s%s", device->id,
                         device->loss[0] ? ": " : "", device->loss);

@@ -2,8 +2,6 @@
 #ifndef OFFLOAD_CORE_FOREIGN_H
 #define OFFLOAD_CORE_FOREIGN_H
 
-
-
 #include "core/array.h"
 
 /* `release` is called once nothing uses the memory, and never after a failure. */

@@ -53,6 +53,7 @@ static void describe_kernel(void *object, char *text, size_t size) {
 static const luaL_Reg metamethods[] = {{"__call", offload_lua_call_kernel}, {NULL, NULL}};
 
 const offload_lua_type offload_lua_kernel = {.name = "kernel",
+                                             .user_values = 1,
                                              .metamethods = metamethods,
                                              .field = kernel_field,
                                              .describe = describe_kernel};

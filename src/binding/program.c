@@ -1,7 +1,8 @@
 /* Programs. The first user value holds the kernels by name, weakly, so that
- * `prog.name` makes no garbage and keeps no code alive. */
+ * `prog.name` makes no garbage and keeps no code alive. The second is serve.c's. */
 #include <stdio.h>
 
+#include "binding/program.h"
 #include "binding/program_options.h"
 #include "binding/values.h"
 #include "core/file.h"
@@ -59,6 +60,9 @@ static int device_program_file(lua_State *L) {
 
 static void push_new_kernel(lua_State *L, int program, const char *name) {
   offload_handle *handle = offload_lua_new(L, &offload_lua_kernel);
+  /* The functions that serve the kernel's calls must last as long as it does. */
+  lua_pushvalue(L, program);
+  lua_setiuservalue(L, -2, 1);
   offload_kernel *kernel = NULL;
   offload_lua_try(L, offload_program_kernel(offload_lua_check(L, program, &offload_lua_program),
                                             name, &kernel));
@@ -110,7 +114,7 @@ static void push_kernel(lua_State *L) {
 }
 
 /* `prog.reload(n, x)` is how a kernel that shares a method's name would be launched. */
-static offload_program *check_program(lua_State *L, const char *method) {
+offload_program *offload_lua_check_program(lua_State *L, const char *method) {
   if (!offload_lua_test(L, 1, &offload_lua_program))
     offload_lua_error(L,
                       "'%s' is a method of programs: call it as prog:%s(...), or get a kernel of "
@@ -120,7 +124,7 @@ static offload_program *check_program(lua_State *L, const char *method) {
 }
 
 static int program_kernel(lua_State *L) {
-  check_program(L, "kernel");
+  offload_lua_check_program(L, "kernel");
   offload_lua_check_text(L, 2, "a kernel's name");
   push_kernel(L);
   return 1;
@@ -133,10 +137,10 @@ static bool program_field(lua_State *L, void *object, const char *key) {
 }
 
 static int program_kernels(lua_State *L) {
-  check_program(L, "kernels");
+  offload_lua_check_program(L, "kernels");
   lua_newtable(L);
   for (uint32_t i = 0;; i++) {
-    const offload_interface *interface = &check_program(L, "kernels")->code->interface;
+    const offload_interface *interface = &offload_lua_check_program(L, "kernels")->code->interface;
     if (i >= interface->kernel_count) return 1;
     lua_pushstring(L, interface->kernels[i].name);
     lua_rawseti(L, -2, i + 1);
@@ -144,18 +148,18 @@ static int program_kernels(lua_State *L) {
 }
 
 static int program_global(lua_State *L) {
-  check_program(L, "global");
+  offload_lua_check_program(L, "global");
   const char *name = offload_lua_check_text(L, 2, "a variable's name");
   offload_handle *handle = offload_lua_new(L, &offload_lua_array);
   offload_array *array = NULL;
-  offload_lua_try(L, offload_program_global(check_program(L, "global"), name, &array));
+  offload_lua_try(L, offload_program_global(offload_lua_check_program(L, "global"), name, &array));
   offload_lua_give(handle, array);
   return 1;
 }
 
 static int program_reload(lua_State *L) {
   lua_settop(L, 3);
-  check_program(L, "reload");
+  offload_lua_check_program(L, "reload");
   offload_lua_check_allowed(L, OFFLOAD_LUA_COMPILING, "reloading a program");
   offload_lua_check_not_capturing(L, offload_lua_get_state(L), "reload");
   size_t size = 0;
@@ -163,12 +167,13 @@ static int program_reload(lua_State *L) {
   offload_program_options options;
   offload_lua_check_program_options(L, 3, &options);
   const offload_program_options *given = lua_isnil(L, 3) ? NULL : &options;
-  offload_status status = offload_program_reload(check_program(L, "reload"), bytes, size, given);
+  offload_status status =
+      offload_program_reload(offload_lua_check_program(L, "reload"), bytes, size, given);
   /* A kernel or graph that is only garbage must have no say. */
   if (status == OFFLOAD_INVALID) {
     lua_gc(L, LUA_GCCOLLECT);
     lua_gc(L, LUA_GCCOLLECT);
-    status = offload_program_reload(check_program(L, "reload"), bytes, size, given);
+    status = offload_program_reload(offload_lua_check_program(L, "reload"), bytes, size, given);
   }
   offload_lua_try(L, status);
   lua_settop(L, 1);
@@ -177,7 +182,7 @@ static int program_reload(lua_State *L) {
 
 static int program_close(lua_State *L) {
   offload_handle *handle = offload_lua_test(L, 1, &offload_lua_program);
-  if (!handle || handle->object) check_program(L, "close");
+  if (!handle || handle->object) offload_lua_check_program(L, "close");
   if (handle) offload_lua_close(handle);
   return 0;
 }
@@ -219,7 +224,7 @@ static const luaL_Reg methods[] = {{"kernel", program_kernel},
 
 const offload_lua_type offload_lua_program = {.name = "program",
                                               .closable = true,
-                                              .user_values = 1,
+                                              .user_values = 2,
                                               .methods = methods,
                                               .field = program_field,
                                               .describe = describe_program};

@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "core/prelude/prelude.h"
 #include "core/program/text.h"
 
 /* Images stay on so that they can be refused by name. */
@@ -79,6 +80,8 @@ offload_status offload_cc_run_clang(const offload_cc_unit *unit, const offload_c
   offload_buffer_add(&list, &(const char *){NULL}, sizeof(char *));
   offload_status status = offload_buffer_status(&list);
   if (status == OFFLOAD_OK) status = compose_source(unit, input, &source);
+  if (status == OFFLOAD_OK && strcmp(unit->target, "spirv") == 0)
+    status = offload_add_prelude(&source);
   if (status == OFFLOAD_OK) {
     status =
         offload_cc_run_tool((const char *const *)list.bytes, source.bytes, source.size, bitcode);

@@ -19,4 +19,8 @@ void offload_channel_drain(offload_runtime *runtime);
  * until the queue is idle. */
 offload_status offload_channel_serve(offload_queue *queue, offload_kernel *kernel);
 
+/* Makes each work-item that calls the host end instead, for a launch that is being served
+ * but to which the server will never return. */
+void offload_channel_cancel_calls(offload_runtime *runtime);
+
 #endif

@@ -16,8 +16,7 @@ enum { OFFLOAD_PORTS = 1024 };
 typedef struct offload_port {
   offload_word asked, answered, finished;
   offload_word id, argument, result;
-  offload_word failed; /* there is no result, and the work-item must end */
-  offload_word unused;
+  offload_word unused[2];
 } offload_port;
 
 /* A record is a word with its length in words, which is written last, and then items:
@@ -35,8 +34,10 @@ typedef struct offload_channel_memory {
   /* A GPU's atomics are not atomic for the host, which so leaves this cache line
    * alone while kernels run. */
   offload_word calls, reserved_words, lost_records, unused[13];
+  /* Set when no more calls will be answered. A work-item that calls must then end. */
+  offload_word cancelled, padding[15];
   offload_port ports[OFFLOAD_PORTS];
-  offload_word records[]; /* only where a kernel prints */
+  offload_word records[OFFLOAD_RECORD_WORDS];
 } offload_channel_memory;
 
 #endif

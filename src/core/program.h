@@ -36,6 +36,11 @@ struct offload_program {
   /* The ones that are alive. They hold the program, and not the reverse. */
   OFFLOAD_LIST(offload_kernel *) kernels;
   OFFLOAD_LIST(struct offload_global *) globals;
+  /* Answers offload_call, or gives OFFLOAD_NOT_FOUND for an id that it does not know. May be NULL.
+   */
+  offload_status (*answer)(void *context, offload_program *program, int32_t id, int64_t argument,
+                           int64_t *result);
+  void *answer_context;
 };
 
 /* A reload changes all but `program` in place. It holds its program and its code. */

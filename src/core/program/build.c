@@ -4,6 +4,7 @@
 
 #include "core/cache.h"
 #include "core/channel.h"
+#include "core/prelude/prelude.h"
 #include "core/program/bundle.h"
 #include "core/program/compile.h"
 #include "core/program/spirv.h"
@@ -130,7 +131,7 @@ static offload_status hand_over(build *job, offload_format format) {
   if (recipe->needs_headers)
     offload_buffer_print(image, "\n\nenum { offload_build_%ld_%llu };\n", (long)getpid(),
                          (unsigned long long)offload_nanoseconds());
-  return offload_buffer_status(image);
+  return format == OFFLOAD_OPENCL_C ? offload_add_prelude(image) : offload_buffer_status(image);
 }
 
 static offload_status make_driver_source(build *job) {

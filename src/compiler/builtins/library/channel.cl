@@ -75,7 +75,7 @@ HELPER void abandon(void) { __offload_abandon(); }
 long offload_call(int id, long x) {
   ulong call = take(&CHANNEL->calls, 1) + 1;
   volatile global offload_port *port = &CHANNEL->ports[(call - 1) % OFFLOAD_PORTS];
-  ulong previous = call > OFFLOAD_PORTS ? call - OFFLOAD_PORTS : 0, result = 0, failed = 0;
+  ulong previous = call > OFFLOAD_PORTS ? call - OFFLOAD_PORTS : 0, result = 0;
   volatile bool asked = false, done = false;
   for (ulong polls = 0; !done; polls++) {
     if (!asked && port->finished == previous) {
@@ -87,14 +87,13 @@ long offload_call(int id, long x) {
     } else if (asked && port->answered == call) {
       fence_system();
       result = port->result;
-      failed = port->failed;
       fence_system();
       port->finished = call;
       done = true;
     } else {
+      if (polls % 16 == 1 && CHANNEL->cancelled) abandon();
       pause(polls);
     }
   }
-  if (failed) abandon();
   return (long)result;
 }

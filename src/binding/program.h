@@ -1,0 +1,11 @@
+/* What the methods of programs share. */
+#ifndef OFFLOAD_BINDING_PROGRAM_H
+#define OFFLOAD_BINDING_PROGRAM_H
+
+#include "binding/binding.h"
+#include "core/program.h"
+
+/* The open program at index 1, whose `method` is being called. */
+offload_program *offload_lua_check_program(lua_State *L, const char *method);
+
+#endif

@@ -6,5 +6,6 @@ LEVEL_ZERO := $(LEVEL_ZERO)
 ifeq ($(LEVEL_ZERO),yes)
 SOURCES := $(filter-out src/plugins/level_zero/absent.c,$(SOURCES))
 else
+LINT_ABSENT += $(filter-out %/absent.c,$(wildcard src/plugins/level_zero/*.c))
 SOURCES := $(filter-out src/plugins/level_zero/%,$(SOURCES)) src/plugins/level_zero/absent.c
 endif

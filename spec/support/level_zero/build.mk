@@ -1,0 +1,17 @@
+# The Level Zero test driver. It runs kernels as the host back end does, so it needs offload-cc.
+DRIVER_SOURCES := $(wildcard spec/support/level_zero/*.c)
+
+ifneq ($(and $(filter yes,$(LEVEL_ZERO)),$(LLVM_CONFIG)),)
+DRIVER_BORROWS := $(addprefix src/plugins/host/,program.c step.c) \
+  $(addprefix src/core/,buffer.c error.c file.c process.c system.c program/interface.c)
+DRIVER_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(DRIVER_SOURCES) $(DRIVER_BORROWS))
+TEST_PRODUCTS += $(BUILD)/level_zero/libze_test_driver.so
+
+# Symbolic: its copy of offload_fail must not be taken for the library's. A new compiler
+# makes all of the cache stale.
+$(BUILD)/level_zero/libze_test_driver.so: $(DRIVER_OBJECTS) $(BUILD)/bin/offload-cc
+	@rm -rf $(@D)/cache; mkdir -p $(@D)
+	$(LINK_SHARED) -Wl,-Bsymbolic $(DRIVER_OBJECTS) -pthread -ldl -lm -o $@
+else
+LINT_ABSENT += $(DRIVER_SOURCES)
+endif

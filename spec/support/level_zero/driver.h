@@ -211,7 +211,7 @@ typedef struct module {
   void *program; /* the host back end's */
   offload_buffer binary;
   allocation **variables;
-  bool long_reach;
+  bool long_reach, shows_variables;
 } module;
 
 /* A launch's state. A zero `group[0]` or `count.groupCountX` is one that is not set. */

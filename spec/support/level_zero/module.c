@@ -9,7 +9,7 @@ enum { INTEL_GRAPHICS = 205, BINARY_VERSION = 1, SPIRV_MAGIC = 0x07230203 };
 /* A native binary is this, then offload-cc's reply. */
 typedef struct binary_header {
   Elf64_Ehdr elf;
-  uint64_t long_reach, hash;
+  uint64_t flags, hash;
 } binary_header;
 
 typedef struct build_log {
@@ -17,22 +17,25 @@ typedef struct build_log {
   offload_buffer text;
 } build_log;
 
-/* Returns whether the flags ask for 64-bit offsets. */
-static bool read_flags(const char *flags) {
-  static const char *const known[] = {"-ze-opt-greater-than-4GB-buffer-required", "-ze-opt-disable",
+/* Gives bit `i` for `known[i]`. The second is Intel's own; the others are specified. */
+static uint64_t read_flags(const char *flags) {
+  static const char *const known[] = {"-ze-opt-greater-than-4GB-buffer-required",
+                                      "-ze-take-global-address",
+                                      "-ze-opt-disable",
                                       "-ze-opt-large-register-file",
-                                      "-ze-opt-has-buffer-offset-arg", "-g"};
-  bool long_reach = false;
+                                      "-ze-opt-has-buffer-offset-arg",
+                                      "-g"};
+  uint64_t bits = 0;
   while (flags && *(flags += strspn(flags, " "))) {
     size_t length = strcspn(flags, " "), i = 0;
     while (i < OFFLOAD_LENGTH(known) &&
            (strlen(known[i]) != length || strncmp(known[i], flags, length) != 0))
       i++;
-    REQUIRE(i < OFFLOAD_LENGTH(known), "the specification has no build flag '%s'", flags);
-    long_reach |= i == 0;
+    REQUIRE(i < OFFLOAD_LENGTH(known), "there is no build flag '%s'", flags);
+    bits |= (uint64_t)1 << i;
     flags += length;
   }
-  return long_reach;
+  return bits;
 }
 
 static ze_result_t build(const ze_module_desc_t *description, offload_buffer *binary,
@@ -40,7 +43,7 @@ static ze_result_t build(const ze_module_desc_t *description, offload_buffer *bi
   binary_header header = {.elf = {.e_ident = {ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64},
                                   .e_machine = INTEL_GRAPHICS,
                                   .e_version = BINARY_VERSION},
-                          .long_reach = read_flags(description->pBuildFlags)};
+                          .flags = read_flags(description->pBuildFlags)};
   uint32_t magic = 0;
   if (description->inputSize >= sizeof magic)
     memcpy(&magic, description->pInputModule, sizeof magic);
@@ -66,7 +69,8 @@ static ze_result_t load(module *loaded, offload_buffer *log) {
   if (header.elf.e_version != BINARY_VERSION ||
       header.hash != offload_driver_hash(reader.next, reader.left))
     return ZE_RESULT_ERROR_INVALID_NATIVE_BINARY;
-  loaded->long_reach = header.long_reach;
+  loaded->long_reach = header.flags & 1;
+  loaded->shows_variables = header.flags & 2;
   offload_read_u64(&reader); /* the reply's version and status */
   offload_status status = offload_interface_read(&loaded->interface, &reader);
   offload_image image = {.format = OFFLOAD_COMPILED};
@@ -145,6 +149,7 @@ static ze_result_t get_variable(ze_module_handle_t handle, const char *name, siz
                                 void **address) {
   CALL();
   module *asked = offload_driver_get(handle, MODULE);
+  if (!asked->shows_variables) return ZE_RESULT_ERROR_UNSUPPORTED_FEATURE;
   const offload_variable *variable = offload_interface_variable(&asked->interface, name);
   offload_memory bytes;
   if (!variable || offload_host_find_global(NULL, asked->program, name, &bytes))

@@ -1,6 +1,7 @@
 #include "plugins/level_zero/program.h"
 
 #include <elf.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -58,10 +59,14 @@ static offload_status load_spirv(const offload_ze_device *device, const offload_
                                  offload_ze_program *program) {
   offload_ze_words rewritten = {0};
   offload_status status = offload_ze_add_range_parameters(image->bytes, image->size, &rewritten);
-  /* A larger array may be allocated at any time after the build. */
-  const char *flags = device->info.max_allocation > OFFLOAD_ZE_SHORT_REACH
-                          ? "-ze-opt-greater-than-4GB-buffer-required"
-                          : "";
+  /* An array beyond the short reach may be allocated at any time after the build. And
+   * Intel's compiler hides a module's variables unless it is asked not to. */
+  char flags[96];
+  snprintf(flags, sizeof flags, "%s %s",
+           device->info.max_allocation > OFFLOAD_ZE_SHORT_REACH
+               ? "-ze-opt-greater-than-4GB-buffer-required"
+               : "",
+           device->by_intel ? "-ze-take-global-address" : "");
   program->long_reach = program->from_spirv = true;
   if (!status)
     status = create_module(

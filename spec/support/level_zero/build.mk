@@ -12,6 +12,11 @@ TEST_PRODUCTS += $(BUILD)/level_zero/libze_test_driver.so
 $(BUILD)/level_zero/libze_test_driver.so: $(DRIVER_OBJECTS) $(BUILD)/bin/offload-cc
 	@rm -rf $(@D)/cache; mkdir -p $(@D)
 	$(LINK_SHARED) -Wl,-Bsymbolic $(DRIVER_OBJECTS) -pthread -ldl -lm -o $@
+
+TEST_PRODUCTS += $(BUILD)/level_zero/misuse
+$(BUILD)/level_zero/misuse: $(BUILD)/spec/support/level_zero/programs/misuse.o
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) $(LDFLAGS) $^ -lze_loader -pthread -o $@
 else
-LINT_ABSENT += $(DRIVER_SOURCES)
+LINT_ABSENT += $(DRIVER_SOURCES) $(wildcard spec/support/level_zero/programs/*.c)
 endif

@@ -38,7 +38,7 @@ void offload_driver_free_command(command *freed) {
 }
 
 static void begin_use(object *used) {
-  REQUIRE(used->alive, "a command uses a %s that was destroyed",
+  REQUIRE(used->alive, "a command uses the %s that was destroyed",
           offload_driver_kind_name(used->kind));
   used->uses++;
 }

@@ -1,0 +1,226 @@
+-- What only Level Zero has. The rest of the suite runs on its test driver too.
+local harness = require "spec.support.harness"
+local level_zero = require "spec.support.level_zero.init"
+
+local TOUR = 'local tour = require "spec.support.level_zero.tour"; '
+local PROGRAM = TOUR .. "local dev = offload.device(); local program = dev:program(tour.source); "
+
+local function take_tour(parts, settings)
+  return level_zero.run(TOUR .. ("tour.take(%s)"):format(parts), settings)
+end
+
+describe("Level Zero", function()
+  if level_zero.absence then
+    return pending(level_zero.absence)
+  end
+
+  describe("takes every path, and releases all that it made,", function()
+    for _, case in ipairs {
+      { "on a new driver", {} },
+      { "with in-order lists", { ZE_ENABLE_VALIDATION_LAYER = 0 }, in_order = true },
+      { "behind a loader that wraps handles", { ZE_ENABLE_LOADER_INTERCEPT = 1 } },
+      { "on a driver that cannot replace kernels", { ZE_TEST_MINOR_VERSION = 9 } },
+      { "with no mutable lists", { ZE_TEST_MUTABLE = 0 } },
+      { "on a driver of version 1.3", { ZE_TEST_MINOR_VERSION = 3 } },
+      { "on a driver of version 1.1", { ZE_TEST_MINOR_VERSION = 1 } },
+    } do
+      it(case[1], function()
+        local counts = take_tour("", case[2])
+        assert.is_true(counts.list_runs >= 14)
+        assert.is_true(not case.in_order or counts.in_order_lists > 0)
+        for _, kind in ipairs { "lists", "queues", "fences", "modules", "kernels", "logs" } do
+          assert.equal(0, counts["live_" .. kind], kind)
+        end
+        -- Each pool of events stays, with its timestamps.
+        assert.equal(counts.live_pools, counts.live_allocations)
+      end)
+    end
+  end)
+
+  describe("patches a graph", function()
+    for _, case in ipairs {
+      { "in place, kernels included", 2, recordings = 1, kernel_changes = 4 },
+      { "in place, but records again for another kernel", 1, recordings = 3, kernel_changes = 0 },
+      { "by recording again where lists are not mutable", 0, recordings = 6, kernel_changes = 0 },
+    } do
+      it(case[1], function()
+        local counts = take_tour('{ "patches" }', { ZE_TEST_MUTABLE = case[2] })
+        assert.equal(6, counts.list_runs)
+        assert.equal(case.recordings, counts.recordings)
+        assert.equal(case.kernel_changes, counts.kernel_changes)
+        assert.equal(case[2] > 0, counts.changes > 0)
+      end)
+    end
+  end)
+
+  it("keeps submitting runs of a graph while all of its lists are busy", function()
+    local counts = level_zero.run(PROGRAM .. [[
+      local x, step, other = dev:zeros(1, "i32"), offload.param(0), dev:queue()
+      local graph = dev:graph(function() program.add(1, x, step) end)
+      program = dev:program [=[
+        kernel void spin(global uint *x) { for (uint i = 0; i < 200000000; i++) ((volatile global uint *)x)[0] = i; }
+      ]=]
+      other:launch(program.spin, 1, dev:zeros(1, "u32"))
+      for i = 1, 20 do
+        step:set(i)
+        other:run(graph)
+      end
+      assert(x[1] == 210)
+    ]])
+    assert.is_true(counts.recordings <= 4)
+  end)
+
+  it("runs a prime range as a body of whole groups and one tail", function()
+    local counts = level_zero.run(PROGRAM .. [[
+      local x = dev:zeros(100003, "i32")
+      program.add(100003, x, 1)
+      program.survey(100003, x)
+      assert(x:bytes() == ("i4"):pack(1101):rep(100003))
+    ]])
+    assert.equal(4, counts.launches)
+  end)
+
+  it("reaches the end of 5 GiB from a kernel that was built first", function()
+    level_zero.run(PROGRAM .. [[
+      local size = 5 << 30
+      local x = dev:empty(size, "u8")
+      program.poke(1, x, size - 1)
+      assert(x[size] == 77)
+      local ok, message = pcall(dev.empty, dev, 9 << 30, "u8")
+      assert(not ok and message:find(dev:info().max_allocation, 1, true), message)
+    ]])
+  end)
+
+  it("loads a saved native binary the second time", function()
+    local settings = { OFFLOAD_CACHE_DIR = harness.folder() }
+    local first, second = take_tour('{ "ranges" }', settings), take_tour('{ "ranges" }', settings)
+    assert.same({ 1, 0 }, { first.builds, first.native_loads })
+    assert.same({ 0, 1 }, { second.builds, second.native_loads })
+    assert.equal(first.launches, second.launches)
+  end)
+
+  it("times an interval in which the device's clock wraps", function()
+    level_zero.run [[
+      local dev = offload.device()
+      local began = dev:record()
+      os.execute "sleep 1.1"
+      local ended = dev:record()
+      assert(ended:since(began) > 1 and ended:since(began) < 600)
+      assert(began:since(ended) == -ended:since(began))
+    ]]
+  end)
+
+  it("reports a lost device, and still closes", function()
+    local _, output = level_zero.run(PROGRAM .. [[
+      local x = dev:zeros(4, "i32")
+      local graph = dev:graph(function() program.add(4, x, 1) end)
+      graph:run()
+      program.scale(4, 2, x)
+      print(select(2, pcall(dev.sync, dev)))
+    ]], { ZE_TEST_FATAL_KERNEL = "scale" })
+    assert.matches("lost", output)
+  end)
+
+  it("says why it has no devices", function()
+    local _, output = level_zero.run('print(select(2, pcall(offload.device, "level_zero")))', { ZE_TEST_DEVICES = 0 })
+    assert.matches("the Level Zero loader found no driver", output, 1, true)
+  end)
+
+  describe("with two devices of two parts each", function()
+    local function run(source, peers)
+      return level_zero.run(TOUR .. source, { ZE_TEST_DEVICES = 2, ZE_TEST_SUB_DEVICES = 2, ZE_TEST_PEERS = peers })
+    end
+
+    it("selects roots and parts", function()
+      local _, output = run [[
+        for _, selector in ipairs { "level_zero:*", "level_zero:1.*", "level_zero:*.1", "level_zero:0.0,1" } do
+          for _, dev in ipairs(offload.devices(selector)) do
+            io.write(dev.id:sub(#"level_zero:" + 1), "=", dev.name:match "%S+$", " ")
+          end
+          print()
+        end
+      ]]
+      assert.equal("0=0 1=1 \n1.0=1.0 1.1=1.1 \n0.1=0.1 1.1=1.1 \n0.0=0.0 1=1 \n", output)
+    end)
+
+    -- No step waits on the host, so only the events order the two devices.
+    local function ping_pong(from, to)
+      return ([[
+        local devices = { offload.device "level_zero:%s", offload.device "level_zero:%s" }
+        local adds, arrays = {}, {}
+        for i, dev in ipairs(devices) do
+          adds[i], arrays[i] = dev:program(tour.source).add, dev:zeros(1000, "i32")
+        end
+        for round = 1, 20 do
+          local here, there = round %% 2 + 1, (round + 1) %% 2 + 1
+          adds[here](1000, arrays[here], round)
+          devices[there]:wait(devices[here]:record())
+          arrays[there]:copy(arrays[here])
+        end
+        assert(arrays[1][1000] == 210 and arrays[2][1] == 210)
+      ]]):format(from, to)
+    end
+
+    it("copies peer to peer", function()
+      assert.equal(20, run(ping_pong("0", "1")).peer_copies)
+    end)
+
+    it("copies through the host between devices that are no peers", function()
+      assert.equal(0, run(ping_pong("0", "1"), 0).peer_copies)
+    end)
+
+    it("copies directly between the parts of one device", function()
+      assert.equal(20, run(ping_pong("1.0", "1.1"), 0).peer_copies)
+    end)
+  end)
+end)
+
+describe("Intel's Level Zero driver, with no hardware,", function()
+  local environment = {
+    ZE_ENABLE_ALT_DRIVERS = "libze_intel_gpu.so.1",
+    NEOReadDebugKeys = 1,
+    SetCommandStreamReceiver = 1,
+    ProductFamilyOverride = "tgllp",
+    OFFLOAD_DEVICE = "level_zero",
+  }
+
+  -- The driver writes what it would have sent to the GPU into the current folder.
+  local function run(source)
+    local folder, words = harness.folder(), {}
+    for name, value in pairs(environment) do
+      words[#words + 1] = name .. "=" .. value
+    end
+    harness.write(folder .. "/main.lua", 'local offload = require "offload"; ' .. source)
+    local command = "cd %s && OFFLOAD_CACHE_DIR=$PWD %s timeout 120 lua5.4 main.lua; status=$?; rm -f *.aub; exit $status"
+    return harness.shell(command:format(harness.quote(folder), table.concat(words, " ")))
+  end
+
+  if level_zero.absence or not run("print(offload.device().name)"):find "^Intel" then
+    return pending "it is not installed (intel-opencl-icd on Debian), or has no such mode"
+  end
+
+  it("accepts every call of the tour, from SPIR-V and then from its own binary", function()
+    assert.same({ "", 0 }, { run(TOUR .. [[
+      tour.take(nil, true)
+      collectgarbage()
+      assert(os.execute [=[lua5.4 -e 'require "spec.support.level_zero.tour".take({ "memory", "ranges" }, true)']=])
+    ]]) })
+  end)
+
+  it("loads what ocloc makes of our SPIR-V", function()
+    local spirv = level_zero.spirv "kernel void add(global int *x, int step) { x[get_global_id(0)] += step; }"
+    local output, status = run(([[
+      assert(os.execute "ocloc compile -q -spirv_input -device tgllp -output add -output_no_suffix -file %s")
+      local dev = offload.device()
+      local file = io.open "add.bin" and "add.bin" or "add"
+      local x = dev:zeros(1009, "i32")
+      dev:program_file(file, { signatures = { "add(global int *x, int step)" } }).add(1009, x, 1)
+      dev:sync()
+      print(select(2, pcall(function()
+        return dev:program_file(file, { signatures = { "add(global int *x)" } }).add
+      end)))
+    ]]):format(spirv))
+    assert.matches("kernel 'add' has 2 parameters, but its signature has 1", output, 1, true)
+    assert.equal(0, status)
+  end)
+end)

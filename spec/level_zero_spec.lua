@@ -191,7 +191,7 @@ describe("Intel's Level Zero driver, with no hardware,", function()
       words[#words + 1] = name .. "=" .. value
     end
     harness.write(folder .. "/main.lua", 'local offload = require "offload"; ' .. source)
-    local command = "cd %s && OFFLOAD_CACHE_DIR=$PWD %s timeout 120 lua5.4 main.lua; status=$?; rm -f *.aub; exit $status"
+    local command = "cd %s && trap 'rm -f *.aub' EXIT && OFFLOAD_CACHE_DIR=$PWD %s timeout 120 lua5.4 main.lua"
     return harness.shell(command:format(harness.quote(folder), table.concat(words, " ")))
   end
 

@@ -9,7 +9,7 @@
 #include "core/process.h"
 #include "core/program/protocol.h"
 #include "driver.h"
-#include "plugins/host/program.h"
+#include "plugins/host/processor.h"
 
 /* FNV-1a. */
 uint64_t offload_driver_hash(const void *bytes, size_t size) {

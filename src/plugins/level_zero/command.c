@@ -63,6 +63,7 @@ static void read_range_argument(const offload_range *range, bool wants_sizes,
 offload_status offload_ze_read_argument(const offload_launch *launch, uint32_t index,
                                         offload_ze_argument *argument) {
   const offload_signature *signature = launch->signature;
+  argument->size = 0;
   argument->value = argument->storage;
   if (index >= signature->parameter_count) {
     read_range_argument(&launch->range, index == signature->parameter_count, argument);

@@ -2,6 +2,8 @@
 #ifndef OFFLOAD_LEVEL_ZERO_LOADER_H
 #define OFFLOAD_LEVEL_ZERO_LOADER_H
 
+#include <stdbool.h> /* which newer versions of the next header take for granted */
+
 #include <level_zero/loader/ze_loader.h>
 
 #include "core/error.h"

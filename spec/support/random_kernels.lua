@@ -239,4 +239,24 @@ function random_kernels.make(seed)
   }
 end
 
+-- Builds the seeds' kernels as one program, and raises unless each agrees with its model.
+function random_kernels.check(dev, seeds)
+  local kernels, sources = {}, {}
+  for index, seed in ipairs(seeds) do
+    kernels[index] = random_kernels.make(seed)
+    sources[index] = kernels[index].source
+  end
+  local program <close> = dev:program(table.concat(sources))
+  local input <close> = dev:array(random_kernels.input, "u32")
+  for _, kernel in ipairs(kernels) do
+    local output <close> = dev:zeros(#kernel.expected, "u32")
+    program[kernel.name](kernel.range, input, output, random_kernels.salt)
+    for index, value in ipairs(output:totable()) do
+      if value ~= kernel.expected[index] then
+        error(("work-item %d gave %d, not %d, in\n%s"):format(index - 1, value, kernel.expected[index], kernel.source))
+      end
+    end
+  end
+end
+
 return random_kernels

@@ -1,0 +1,63 @@
+local harness = require "spec.support.harness"
+local random_kernels = require "spec.support.random_kernels"
+
+-- Every device is held to the same model, so those that pass agree with PoCL and each other.
+-- PoCL takes seconds to build one kernel, and gets only the first few. OFFLOAD_SEEDS=FIRST-LAST
+-- tries others.
+local SEEDS = { 8, 12, 10, 1, 2, 3, 5, 6, 11, 13, 14, 16, 18, 20 }
+local SEEDS_FOR_POCL = 3
+
+local function seeds_for(dev)
+  local first, last = (os.getenv "OFFLOAD_SEEDS" or ""):match "^(%d+)%-(%d+)$"
+  if not first then
+    local slow = dev.backend == "opencl" and dev.type == "cpu" or dev.backend == "level_zero"
+    return table.move(SEEDS, 1, slow and SEEDS_FOR_POCL or #SEEDS, 1, {})
+  end
+  local seeds = {}
+  for seed = tonumber(first), tonumber(last) do seeds[#seeds + 1] = seed end
+  return seeds
+end
+
+local SOURCE = [=[
+  void rotate(local float4 *restrict cells, float4 *restrict value) {
+    int me = get_local_id(0);
+    cells[me] = *value;
+    barrier(CLK_LOCAL_MEM_FENCE);
+    *value = cells[(me + 1) % get_local_size(0)];
+    barrier(CLK_LOCAL_MEM_FENCE);
+  }
+
+  /* A vector, a flag, a pointer and a private array all live across the barriers. */
+  kernel void carry(global float4 *values, local float4 *cells, int turns) {
+    global float4 *mine = values + get_global_id(0);
+    float4 value = *mine;
+    bool odd = (int)value.x & 1;
+    float seen[8];
+    for (int turn = 0; turn < turns; turn++) {
+      seen[turn] = value.x;
+      rotate(cells, &value);
+    }
+    value.w = odd ? seen[turns - 1] : -seen[0];
+    *mine = value;
+  }
+]=]
+
+harness.each_device("barriers", function(dev)
+  for _, seed in ipairs(seeds_for(dev)) do
+    it(("order the random kernel of seed %d"):format(seed), function() random_kernels.check(dev, { seed }) end)
+  end
+
+  it("keep each work-item's own values, and hold for restrict pointers", function()
+    local offload, size, groups, turns = require "offload", 20, 50, 3
+    local rows, expected = {}, {}
+    for id = 0, size * groups - 1 do
+      local function along(steps) return id - id % size + (id + steps) % size end
+      local from = along(turns)
+      rows[id + 1] = { id, 2 * id, 3 * id, 0 }
+      expected[id + 1] = { from, 2 * from, 3 * from, id % 2 == 1 and along(turns - 1) or -id }
+    end
+    local values = dev:array(rows, "f32")
+    dev:kernel(SOURCE)({ size * groups, group = size }, values, offload.scratch(16 * size), turns)
+    assert.same(expected, values:totable())
+  end)
+end)

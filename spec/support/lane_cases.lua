@@ -1,0 +1,142 @@
+-- Kernels that lean on each way in which the host device runs a vector of work-items.
+-- Every case is a body, which has `i` and leaves a long in `r`, and the same in Lua.
+local lane_cases = {}
+
+local COUNT = 77 -- work-items: several vectors and a part of one, at any width
+local SIZE = 1000 -- of x, where x[k] is 3k + 1
+
+local function x(k) return 3 * k + 1 end
+
+local function quotient(a, b)
+  local magnitude = math.abs(a) // math.abs(b)
+  return (a < 0) == (b < 0) and magnitude or -magnitude
+end
+
+local function signed(value, bits) return (value + (1 << bits - 1)) % (1 << bits) - (1 << bits - 1) end
+
+local CASES = {
+  reversed = { "r = x[n - 1 - i];", function(i) return x(COUNT - 1 - i) end },
+  wraps_in_an_idle_lane = {
+    "uint u = i; if (u > 0) r = x[u - 1];",
+    function(i) return i > 0 and x(i - 1) or 0 end,
+  },
+  wraps_between_busy_lanes = {
+    "r = x[(uchar)(i + 250)] + x[200 + (char)(i + 100)];",
+    function(i) return x((i + 250) % 256) + x(200 + signed(i + 100, 8)) end,
+  },
+  wraps_downward = { "r = x[(uchar)(40 - i)];", function(i) return x((40 - i) % 256) end },
+  periodic = {
+    "r = x[(i + 70) % n] + 7 * x[i / (n - 50)] + x[i & 15];",
+    function(i) return x((i + 70) % COUNT) + 7 * x(i // (COUNT - 50)) + x(i & 15) end,
+  },
+  clamped = { "r = x[clamp(i - 3, 0, n - 9)];", function(i) return x(math.min(math.max(i - 3, 0), COUNT - 9)) end },
+  interleaved = {
+    "int3 v = vload3(i, x); int4 w = ((global const int4 *)x)[n - i]; r = v.x * v.z - v.y + w.y * w.w;",
+    function(i)
+      local last = 4 * (COUNT - i)
+      return x(3 * i) * x(3 * i + 2) - x(3 * i + 1) + x(last + 1) * x(last + 3)
+    end,
+  },
+  gathered = { "r = x[x[i] * 7 % 1000];", function(i) return x(x(i) * 7 % SIZE) end },
+  unreached_load = {
+    "if (i > n) r = *(global const int *)(size_t)(n - 77); else r = 5;",
+    function() return 5 end,
+  },
+  signed_division = {
+    "int a = (i - 40) * 53687091, b = x[i] % 2 ? x[i] : -x[i]; r = (long)(a / b) * 1000 + a % b + a / n;",
+    function(i)
+      local a, b = (i - 40) * 53687091, x(i) % 2 == 1 and x(i) or -x(i)
+      return quotient(a, b) * 1000 + math.fmod(a, b) + quotient(a, COUNT)
+    end,
+  },
+  exact_division = {
+    "uint b = x[i], a = 0xffffffffu / b * b; r = (long)(a / b) + (a - 1) / b + ((ulong)a << 20) / b;",
+    function(i)
+      local a = 0xffffffff // x(i) * x(i)
+      return a // x(i) + (a - 1) // x(i) + (a << 20) // x(i)
+    end,
+  },
+  reinterpreted = {
+    "uchar4 b = as_uchar4(x[i] * 65793); r = as_long((int2)(as_int(b.wzyx), i)) + b.y;",
+    function(i)
+      local bytes = ("<I4"):pack(x(i) * 65793)
+      return (i << 32 | (">I4"):unpack(bytes)) + bytes:byte(2)
+    end,
+  },
+  chosen_component = {
+    "int4 v = (int4)(i, 2 * i, 5, x[i]); v[(i + 1) & 3] = -1; r = v[x[i] % 4];",
+    function(i)
+      local v = { [0] = i, 2 * i, 5, x(i) }
+      v[(i + 1) & 3] = -1
+      return v[x(i) % 4]
+    end,
+  },
+  leaves_loops_apart = {
+    "int k, j = 0; for (k = 0; k < n; k++) { for (j = 0; j < k; j++) if (j * k > i) goto done; r += j; }"
+      .. " done: r = r * 10000 + k * 100 + j;",
+    function(i)
+      local sum = 0
+      for k = 0, COUNT - 1 do
+        for j = 0, k - 1 do
+          if j * k > i then return sum * 10000 + k * 100 + j end
+        end
+        sum = sum + k
+      end
+    end,
+  },
+  enters_a_loop_twice = {
+    "int k = i; if (i % 3) goto inside; while (k < 100) { r += x[k]; inside: k += 7; r++; }",
+    function(i)
+      local k, sum = i, 0
+      if i % 3 ~= 0 then k, sum = k + 7, 1 end
+      while k < 100 do k, sum = k + 7, sum + x(k) + 1 end
+      return sum
+    end,
+  },
+  private_array = {
+    "int own[80]; for (int k = 0; k < n; k++) own[k] = k * i; own[i] = -5; r = own[n - 1 - i] + own[n / 2];",
+    function(i)
+      local function own(k) return k == i and -5 or k * i end
+      return own(COUNT - 1 - i) + own(COUNT // 2)
+    end,
+  },
+  private_structs = {
+    "struct { short a; long b; } own[40] = {{0}}; own[i % 40].b = i; own[3].a = 9; own[n % 40] = own[i % 40];"
+      .. " r = own[37].b + own[x[i] % 4].a;",
+    function(i) return i + (x(i) % 4 == 3 and 9 or 0) end,
+  },
+  library_call = {
+    "r = i % 5 ? (long)rint(1e6 * sin((double)i)) + (long)fmod(x[i], 7.0f) : 0;",
+    function(i) return i % 5 ~= 0 and math.floor(1e6 * math.sin(i) + 0.5) + x(i) % 7 or 0 end,
+  },
+}
+
+local KERNEL = [[
+kernel void %s(global const int *x, global long *out, int n) {
+  int i = get_global_id(0);
+  long r = 0;
+  %s
+  out[2 * i] = r;
+}
+]]
+
+-- Raises unless each case is right, and leaves alone what lies between and after its results.
+function lane_cases.check(dev)
+  local names, sources, values = {}, {}, {}
+  for name in pairs(CASES) do names[#names + 1] = name end
+  table.sort(names)
+  for index, name in ipairs(names) do sources[index] = KERNEL:format(name, CASES[name][1]) end
+  for k = 0, SIZE - 1 do values[k + 1] = x(k) end
+  local program <close> = dev:program(table.concat(sources))
+  local input <close> = dev:array(values, "i32")
+  for _, name in ipairs(names) do
+    local out <close> = dev:full(2 * COUNT + 64, -7, "i64")
+    program[name](COUNT, input, out, COUNT)
+    for index, value in ipairs(out:totable()) do
+      local expected = index % 2 == 1 and index < 2 * COUNT and CASES[name][2](index // 2) or -7
+      if value ~= expected then error(("%s: out[%d] is %d, not %d"):format(name, index - 1, value, expected)) end
+    end
+  end
+end
+
+return lane_cases

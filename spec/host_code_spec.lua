@@ -104,7 +104,10 @@ describe("kernels on host", function()
       dev:program "kernel void huge(global int *x) { int own[1 << 28]; own[x[0]] = 1; x[1] = own[x[2]]; }"
     end, "kernel 'huge'", "private memory")
     harness.raises(function()
-      dev:program "int f(int n) { return n < 2 ? n : f(n - 1) + f(n - 2); } kernel void k(global int *x) { *x = f(*x); }"
+      dev:program [[
+        int f(int n) { return n < 2 ? n : f(n - 1) + f(n - 2); }
+        kernel void k(global int *x) { *x = f(*x); }
+      ]]
     end, "'f' is recursive")
   end)
 

@@ -128,7 +128,10 @@ describe("the host device", function()
     run [[
       local dev = offload.device "host"
       local program, x = dev:program(SOURCE), dev:zeros(1)
-      local cases = { { 2 ^ -100, 2 ^ -40, ("f"):pack(2 ^ -140) }, { 1 + 2 ^ -23, 1 + 2 ^ -23, ("f"):pack(1 + 2 ^ -22) } }
+      local cases = {
+        { 2 ^ -100, 2 ^ -40, ("f"):pack(2 ^ -140) },
+        { 1 + 2 ^ -23, 1 + 2 ^ -23, ("f"):pack(1 + 2 ^ -22) },
+      }
       process.skew_arithmetic()
       local skewed = process.float_mode()
       for _, case in ipairs(cases) do

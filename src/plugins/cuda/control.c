@@ -5,9 +5,9 @@
 #include "plugins/cuda/graph.h"
 #include "plugins/cuda/memory.h"
 
-bool offload_cuda_has_prologue(const offload_command *command) {
+bool offload_cuda_chains(const offload_command *command) {
   return command->kind != OFFLOAD_LAUNCH ||
-         ((const offload_cuda_function *)command->launch.function)->has_prologue;
+         ((const offload_cuda_function *)command->launch.function)->chains;
 }
 
 offload_status offload_cuda_set_test(offload_cuda_control *control,

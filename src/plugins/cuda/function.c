@@ -141,6 +141,8 @@ offload_status offload_cuda_find_function(void *handle, void *program_handle,
   offload_cuda_program *program = program_handle;
   CUDA_ENTER(device->context);
   offload_cuda_function found = {.next = program->functions, .has_prologue = program->has_prologue};
+  found.chains = program->has_prologue &&
+                 (program->waits || device->architecture < OFFLOAD_CUDA_EARLY_START_ARCHITECTURE);
   OFFLOAD_TRY(look_up(program->module, signature->name, &found.function));
   OFFLOAD_TRY(check_signature(&found, signature));
   int max_group = 0, shared = 0;

@@ -53,8 +53,9 @@ offload_status offload_cuda_patch_graph(void *handle, uint32_t index,
   const offload_cuda_node *node = &graph->nodes[index];
   CUDA_ENTER(graph->device->context);
   if (node->control) return patch_control(graph, node->control, command);
-  if (node->needs_prologue && !offload_cuda_has_prologue(command))
-    return offload_fail(OFFLOAD_UNSUPPORTED, "this node takes only kernels from offload-cc");
+  if (node->must_chain && !offload_cuda_chains(command))
+    return offload_fail(OFFLOAD_UNSUPPORTED,
+                        "this node takes only kernels that offload-cc made for this GPU");
   if (node->gate_mode & OFFLOAD_CUDA_TESTS)
     OFFLOAD_TRY(offload_cuda_set_head(node->loop, graph->device, command));
   offload_cuda_call call;

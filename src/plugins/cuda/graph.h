@@ -45,7 +45,7 @@ typedef struct offload_cuda_node {
   offload_cuda_control *loop;    /* the loop that repeats this node, or NULL */
   CUgraphNode *repeats;          /* its other copies, from index 1 */
   uint32_t gate_mode;            /* for those */
-  bool needs_prologue;
+  bool must_chain;
 } offload_cuda_node;
 
 typedef struct offload_cuda_graph {
@@ -67,7 +67,7 @@ offload_status offload_cuda_destroy_graph(void *device, void *handle);
 
 /* ---- Shared by building and patching ---- */
 
-bool offload_cuda_has_prologue(const offload_command *command);
+bool offload_cuda_chains(const offload_command *command);
 
 /* Takes the flag, limit and trips from `command`. */
 offload_status offload_cuda_set_test(offload_cuda_control *control, const offload_command *command);

@@ -35,10 +35,10 @@ static bool is_control(const offload_graph_node *node) {
   return node->command.kind == OFFLOAD_LOOP || node->command.kind == OFFLOAD_BRANCH;
 }
 
-static bool always_has_prologue(const offload_graph_node *node) {
+static bool always_chains(const offload_graph_node *node) {
   for (uint32_t i = 0; i < node->alternative_count; i++)
-    if (!((const offload_cuda_function *)node->alternatives[i])->has_prologue) return false;
-  return offload_cuda_has_prologue(&node->command);
+    if (!((const offload_cuda_function *)node->alternatives[i])->chains) return false;
+  return offload_cuda_chains(&node->command);
 }
 
 static bool follows_previous(const builder *build, uint32_t index) {
@@ -65,8 +65,8 @@ static bool can_start_early(const builder *build) {
 
 /* Adds `call` after `build->after`, and leaves the new node there. */
 static offload_status add_kernel(builder *build, CUgraph graph, const offload_cuda_call *call,
-                                 bool has_prologue, CUgraphNode *added) {
-  bool early = has_prologue && can_start_early(build);
+                                 bool chains, CUgraphNode *added) {
+  bool early = chains && can_start_early(build);
   CUDA_TRY("add a graph node", cuGraphAddKernelNode(added, graph, build->after,
                                                     early ? 0 : build->after_count, &call->kernel));
   static const CUgraphEdgeData edge = {.from_port = CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC,
@@ -86,11 +86,11 @@ static offload_status add_nothing(builder *build, CUgraph graph) {
 
 static offload_status add_command(builder *build, CUgraph graph, uint32_t index) {
   offload_cuda_node *node = &build->graph->nodes[index];
-  bool has_prologue = always_has_prologue(&build->nodes[index]);
-  node->needs_prologue = has_prologue && can_start_early(build);
+  bool chains = always_chains(&build->nodes[index]);
+  node->must_chain = chains && can_start_early(build);
   OFFLOAD_TRY(
       offload_cuda_prepare(&build->call, build->graph->device, &build->nodes[index].command));
-  return add_kernel(build, graph, &build->call, has_prologue, &node->node);
+  return add_kernel(build, graph, &build->call, chains, &node->node);
 }
 
 /* How many copies suit a loop whose body is the nodes from `first` to before `end`. */
@@ -100,8 +100,7 @@ static uint32_t count_copies(builder *build, uint32_t first, uint32_t end) {
   if (!build->repeats || first == end || test->flag.memory->host) return 1;
   for (uint32_t i = first; i < end; i++) {
     const offload_graph_node *node = &build->nodes[i];
-    if (is_control(node) || !always_has_prologue(node) ||
-        (i > first && !follows_previous(build, i)) ||
+    if (is_control(node) || !always_chains(node) || (i > first && !follows_previous(build, i)) ||
         offload_cuda_prepare(&build->call, device, &node->command) != OFFLOAD_OK)
       return 1;
     const CUDA_KERNEL_NODE_PARAMS *kernel = &build->call.kernel;
@@ -138,7 +137,7 @@ static offload_status repeat_body(builder *build, CUgraph body, offload_cuda_con
         after_test == 1 || getenv("XLATE") ? OFFLOAD_CUDA_GATED : OFFLOAD_CUDA_GATED_EARLY;
     if (after_test == 0) node->gate_mode = tests;
     node->loop = loop;
-    node->needs_prologue = true;
+    node->must_chain = true;
     node->repeats = calloc(loop->copies, sizeof(CUgraphNode));
     if (!node->repeats) return offload_out_of_memory();
   }

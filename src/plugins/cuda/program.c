@@ -57,6 +57,11 @@ static offload_status assemble(offload_cuda_program *program, const char *text, 
   return status;
 }
 
+static bool has_variable(const offload_cuda_program *program, const char *name) {
+  CUdeviceptr address;
+  return offload_cuda.cuModuleGetGlobal(&address, NULL, program->module, name) == CUDA_SUCCESS;
+}
+
 static offload_status load_code(offload_cuda_program *program, const void *bytes, size_t size,
                                 const char *name) {
   const char *text = offload_cuda_ptx_text(bytes, size);
@@ -71,9 +76,8 @@ static offload_status load_code(offload_cuda_program *program, const void *bytes
   CUresult result = offload_cuda.cuModuleLoadDataEx(&program->module, program->binary, LOG_OPTIONS,
                                                     log.options, log.values);
   OFFLOAD_TRY(check_with_log(result, "load the program", &log));
-  CUdeviceptr marker;
-  program->has_prologue = offload_cuda.cuModuleGetGlobal(&marker, NULL, program->module,
-                                                         OFFLOAD_CUDA_MARKER) == CUDA_SUCCESS;
+  program->has_prologue = has_variable(program, OFFLOAD_CUDA_MARKER);
+  program->waits = has_variable(program, OFFLOAD_CUDA_WAIT_MARKER);
   return OFFLOAD_OK;
 }
 

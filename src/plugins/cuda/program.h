@@ -9,6 +9,7 @@ typedef struct offload_cuda_program {
   char *binary; /* what was loaded, kept for save_program */
   size_t size;
   bool has_prologue; /* its kernels follow abi.h */
+  bool waits;
   struct offload_cuda_function *functions;
 } offload_cuda_program;
 

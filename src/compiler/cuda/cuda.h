@@ -1,0 +1,17 @@
+/* The steps from a spir64 module to PTX, whose kernels follow plugins/cuda/abi.h. */
+#ifndef OFFLOAD_COMPILER_CUDA_CUDA_H
+#define OFFLOAD_COMPILER_CUDA_CUDA_H
+
+#include "compiler/compiler.h"
+
+/* Gives each kernel an entry point, inlines everything into it, and answers its work-item
+ * queries. `waits` adds the wait that lets a kernel start before the previous one has ended. */
+offload_status offload_cc_add_cuda_entries(offload_cc_unit *unit, bool waits);
+
+/* Replaces the module with one in NVPTX's address spaces. */
+offload_status offload_cc_map_cuda_spaces(offload_cc_unit *unit);
+
+/* Links the functions of NVIDIA's maths library that the module calls. */
+offload_status offload_cc_link_libdevice(offload_cc_unit *unit);
+
+#endif

@@ -1,0 +1,301 @@
+/* Entry points, and the work-item functions. */
+#include <string.h>
+
+#include "compiler/cuda/cuda.h"
+#include "plugins/cuda/abi.h"
+
+typedef enum query {
+  GLOBAL_ID,
+  LOCAL_ID,
+  GROUP_ID,
+  GLOBAL_OFFSET,
+  GLOBAL_SIZE,
+  LOCAL_SIZE,
+  GROUP_COUNT,
+  DIMENSIONS,
+  QUERY_COUNT
+} query;
+
+static const char *const query_symbols[QUERY_COUNT] = {
+    "_Z13get_global_idj",   "_Z12get_local_idj",   "_Z12get_group_idj",   "_Z17get_global_offsetj",
+    "_Z15get_global_sizej", "_Z14get_local_sizej", "_Z14get_num_groupsj", "_Z12get_work_dimv"};
+
+typedef struct entry {
+  offload_cc_unit *unit;
+  const offload_signature *signature;
+  LLVMBuilderRef builder;
+  LLVMTypeRef i8, i32, i64;
+  LLVMValueRef kernel, function;
+  LLVMValueRef answers[QUERY_COUNT][3];
+} entry;
+
+static unsigned attribute_kind(const char *name) {
+  return LLVMGetEnumAttributeKindForName(name, strlen(name));
+}
+
+static void add_attribute(LLVMValueRef function, unsigned index, const char *name, uint64_t value) {
+  LLVMContextRef context = LLVMGetTypeContext(LLVMTypeOf(function));
+  LLVMAddAttributeAtIndex(function, index,
+                          LLVMCreateEnumAttribute(context, attribute_kind(name), value));
+}
+
+static bool has_attribute(LLVMValueRef function, unsigned index, const char *name) {
+  return LLVMGetEnumAttributeAtIndex(function, index, attribute_kind(name)) != NULL;
+}
+
+static LLVMValueRef call_intrinsic(LLVMModuleRef module, LLVMBuilderRef builder, const char *name,
+                                   LLVMTypeRef result) {
+  LLVMTypeRef type = LLVMFunctionType(result, NULL, 0, false);
+  LLVMValueRef function = LLVMGetNamedFunction(module, name);
+  if (!function) function = LLVMAddFunction(module, name, type);
+  return LLVMBuildCall2(builder, type, function, NULL, 0, "");
+}
+
+/* A parameter of `size` bytes, whatever they hold. */
+static void pass_bytes(const entry *self, unsigned index, unsigned size, unsigned alignment) {
+  LLVMAddAttributeAtIndex(self->function, index + 1,
+                          LLVMCreateTypeAttribute(self->unit->context, attribute_kind("byval"),
+                                                  LLVMArrayType(self->i8, size)));
+  add_attribute(self->function, index + 1, "align", alignment);
+}
+
+static void annotate(const entry *self, const char *key, unsigned value) {
+  LLVMContextRef context = self->unit->context;
+  LLVMMetadataRef fields[] = {LLVMValueAsMetadata(self->function),
+                              LLVMMDStringInContext2(context, key, strlen(key)),
+                              LLVMValueAsMetadata(LLVMConstInt(self->i32, value, false))};
+  LLVMAddNamedMetadataOperand(
+      self->unit->module, "nvvm.annotations",
+      LLVMMetadataAsValue(context, LLVMMDNodeInContext2(context, fields, OFFLOAD_LENGTH(fields))));
+}
+
+/* Values travel as bytes unless they are plain words: the back end has its own ideas about the
+ * size of small integers, and of vectors. */
+static bool travels_as_bytes(const entry *self, unsigned index) {
+  const offload_parameter *parameter = &self->signature->parameters[index];
+  return parameter->space == OFFLOAD_BY_VALUE &&
+         (parameter->type == OFFLOAD_OPAQUE || parameter->lanes > 1 || parameter->size < 4);
+}
+
+static void declare_entry(entry *self) {
+  const offload_signature *signature = self->signature;
+  LLVMContextRef context = self->unit->context;
+  unsigned count = signature->parameter_count;
+  LLVMTypeRef *types = offload_cc_allocate(count + 1, sizeof(LLVMTypeRef));
+  types[count] = LLVMPointerTypeInContext(context, 0);
+  for (unsigned i = 0; i < count; i++) {
+    types[i] = travels_as_bytes(self, i) ? types[count] : LLVMTypeOf(LLVMGetParam(self->kernel, i));
+    if (signature->parameters[i].space == OFFLOAD_LOCAL_POINTER) types[i] = self->i32;
+  }
+  self->function =
+      LLVMAddFunction(self->unit->module, signature->name,
+                      LLVMFunctionType(LLVMVoidTypeInContext(context), types, count + 1, false));
+  for (unsigned i = 0; i < count; i++) {
+    const offload_parameter *parameter = &signature->parameters[i];
+    if (travels_as_bytes(self, i))
+      pass_bytes(self, i, parameter->size, parameter->alignment);
+    else if (types[i] != self->i32 && has_attribute(self->kernel, i + 1, "noalias"))
+      add_attribute(self->function, i + 1, "noalias", 0);
+  }
+  pass_bytes(self, count, sizeof(offload_cuda_hidden), _Alignof(offload_cuda_hidden));
+  add_attribute(self->function, LLVMAttributeFunctionIndex, "convergent", 0);
+  add_attribute(self->function, LLVMAttributeFunctionIndex, "nounwind", 0);
+  annotate(self, "kernel", 1);
+  static const char *const bounds[] = {"maxntidx", "maxntidy", "maxntidz"};
+  for (int axis = 0; axis < 3 && signature->required_group[0]; axis++)
+    annotate(self, bounds[axis], signature->required_group[axis]);
+}
+
+/* Gives {runs, group x, group y, group z}. */
+static LLVMValueRef build_prologue(const entry *self, bool waits) {
+  const char *next = waits ? OFFLOAD_CUDA_PROLOGUE("?", OFFLOAD_CUDA_WAIT, "$0", "$1", "$2", "$3")
+                           : OFFLOAD_CUDA_PROLOGUE("?", "", "$0", "$1", "$2", "$3");
+  offload_buffer text = {0};
+  for (; *next; next++) {
+    if (*next == '?')
+      offload_buffer_print(&text, "%s_param_%u", self->signature->name,
+                           self->signature->parameter_count);
+    else
+      offload_buffer_add(&text, next, 1);
+  }
+  LLVMTypeRef words[] = {self->i32, self->i32, self->i32, self->i32};
+  LLVMTypeRef type = LLVMFunctionType(
+      LLVMStructTypeInContext(self->unit->context, words, OFFLOAD_LENGTH(words), false), NULL, 0,
+      false);
+  static char constraints[] = "=r,=r,=r,=r,~{memory}";
+  LLVMValueRef code =
+      LLVMGetInlineAsm(type, text.bytes, text.size, constraints, strlen(constraints), true, false,
+                       LLVMInlineAsmDialectATT, false);
+  return LLVMBuildCall2(self->builder, type, code, NULL, 0, "");
+}
+
+static LLVMValueRef load_hidden(const entry *self, LLVMTypeRef type, size_t offset) {
+  LLVMValueRef index = LLVMConstInt(self->i64, offset, false);
+  LLVMValueRef field = LLVMBuildInBoundsGEP2(self->builder, self->i8,
+                                             LLVMGetLastParam(self->function), &index, 1, "");
+  return LLVMBuildLoad2(self->builder, type, field, "");
+}
+
+static LLVMValueRef widen(const entry *self, LLVMValueRef word) {
+  return LLVMBuildZExt(self->builder, word, self->i64, "");
+}
+
+static void build_answers(entry *self, LLVMValueRef prologue, unsigned axis) {
+  static const char *const ids[] = {"llvm.nvvm.read.ptx.sreg.tid.x",
+                                    "llvm.nvvm.read.ptx.sreg.tid.y",
+                                    "llvm.nvvm.read.ptx.sreg.tid.z"};
+  static const char *const sizes[] = {"llvm.nvvm.read.ptx.sreg.ntid.x",
+                                      "llvm.nvvm.read.ptx.sreg.ntid.y",
+                                      "llvm.nvvm.read.ptx.sreg.ntid.z"};
+  LLVMBuilderRef builder = self->builder;
+  LLVMModuleRef module = self->unit->module;
+  uint32_t required = self->signature->required_group[axis];
+  LLVMValueRef size = required
+                          ? LLVMConstInt(self->i64, required, false)
+                          : widen(self, call_intrinsic(module, builder, sizes[axis], self->i32));
+  LLVMValueRef local = widen(self, call_intrinsic(module, builder, ids[axis], self->i32));
+  LLVMValueRef group = widen(self, LLVMBuildExtractValue(builder, prologue, axis + 1, ""));
+  self->answers[GLOBAL_ID][axis] =
+      LLVMBuildNUWAdd(builder, LLVMBuildNUWMul(builder, group, size, ""), local, "");
+  self->answers[LOCAL_ID][axis] = local;
+  self->answers[GROUP_ID][axis] = group;
+  self->answers[GLOBAL_OFFSET][axis] = LLVMConstNull(self->i64);
+  self->answers[GLOBAL_SIZE][axis] =
+      load_hidden(self, self->i64, offsetof(offload_cuda_hidden, global) + axis * sizeof(uint64_t));
+  self->answers[LOCAL_SIZE][axis] = size;
+  self->answers[GROUP_COUNT][axis] =
+      widen(self, load_hidden(self, self->i32,
+                              offsetof(offload_cuda_hidden, groups) + axis * sizeof(uint32_t)));
+  self->answers[DIMENSIONS][axis] =
+      load_hidden(self, self->i32, offsetof(offload_cuda_hidden, dimensions));
+}
+
+static LLVMValueRef dynamic_shared_memory(const entry *self, unsigned alignment) {
+  static const char name[] = "__offload_scratch";
+  LLVMValueRef memory = LLVMGetNamedGlobal(self->unit->module, name);
+  if (!memory) {
+    memory = LLVMAddGlobalInAddressSpace(self->unit->module, LLVMArrayType(self->i8, 0), name,
+                                         OFFLOAD_CC_LOCAL);
+    LLVMSetAlignment(memory, OFFLOAD_CUDA_LOCAL_ALIGNMENT);
+  }
+  if (alignment > LLVMGetAlignment(memory)) LLVMSetAlignment(memory, alignment);
+  return memory;
+}
+
+static LLVMValueRef build_argument(const entry *self, unsigned index) {
+  const offload_parameter *parameter = &self->signature->parameters[index];
+  LLVMValueRef given = LLVMGetParam(self->function, index);
+  if (parameter->space == OFFLOAD_LOCAL_POINTER) {
+    LLVMValueRef offset = widen(self, given);
+    return LLVMBuildGEP2(self->builder, self->i8, dynamic_shared_memory(self, parameter->alignment),
+                         &offset, 1, "");
+  }
+  if (!travels_as_bytes(self, index) || has_attribute(self->kernel, index + 1, "byval"))
+    return given;
+  LLVMValueRef value =
+      LLVMBuildLoad2(self->builder, LLVMTypeOf(LLVMGetParam(self->kernel, index)), given, "");
+  LLVMSetAlignment(value, parameter->alignment);
+  return value;
+}
+
+static void build_entry(entry *self, bool waits) {
+  LLVMContextRef context = self->unit->context;
+  LLVMBuilderRef builder = self->builder;
+  declare_entry(self);
+  LLVMBasicBlockRef start = LLVMAppendBasicBlockInContext(context, self->function, "");
+  LLVMBasicBlockRef body = LLVMAppendBasicBlockInContext(context, self->function, "");
+  LLVMBasicBlockRef end = LLVMAppendBasicBlockInContext(context, self->function, "");
+  LLVMPositionBuilderAtEnd(builder, start);
+  LLVMValueRef prologue = build_prologue(self, waits);
+  /* The branch also keeps loads of read-only memory from moving above the wait. */
+  LLVMBuildCondBr(builder,
+                  LLVMBuildIsNotNull(builder, LLVMBuildExtractValue(builder, prologue, 0, ""), ""),
+                  body, end);
+  LLVMPositionBuilderAtEnd(builder, body);
+  for (unsigned axis = 0; axis < 3; axis++) build_answers(self, prologue, axis);
+  unsigned count = self->signature->parameter_count;
+  LLVMValueRef *arguments = offload_cc_allocate(count, sizeof(LLVMValueRef));
+  for (unsigned i = 0; i < count; i++) arguments[i] = build_argument(self, i);
+  LLVMBuildCall2(builder, LLVMGlobalGetValueType(self->kernel), self->kernel, arguments, count, "");
+  LLVMBuildBr(builder, end);
+  LLVMPositionBuilderAtEnd(builder, end);
+  LLVMBuildRetVoid(builder);
+}
+
+static LLVMValueRef answer(const entry *self, query asked, LLVMValueRef call) {
+  if (asked == DIMENSIONS) return self->answers[asked][0];
+  LLVMPositionBuilderBefore(self->builder, call);
+  /* Past the third dimension, sizes are 1 and positions 0. */
+  LLVMValueRef value = LLVMConstInt(self->i64, asked >= GLOBAL_SIZE, false);
+  for (unsigned axis = 0; axis < 3; axis++) {
+    LLVMValueRef matches = LLVMBuildICmp(self->builder, LLVMIntEQ, LLVMGetOperand(call, 0),
+                                         LLVMConstInt(self->i32, axis, false), "");
+    value = LLVMBuildSelect(self->builder, matches, self->answers[asked][axis], value, "");
+  }
+  return value;
+}
+
+static offload_status answer_queries(const offload_cc_unit *unit, const entry *entries,
+                                     query asked) {
+  LLVMValueRef function = LLVMGetNamedFunction(unit->module, query_symbols[asked]);
+  const entry *end = entries + unit->interface.kernel_count;
+  while (function && LLVMGetFirstUse(function)) {
+    LLVMValueRef call = LLVMGetUser(LLVMGetFirstUse(function));
+    LLVMValueRef caller =
+        LLVMIsACallInst(call) ? LLVMGetBasicBlockParent(LLVMGetInstructionParent(call)) : NULL;
+    const entry *owner = entries;
+    while (owner < end && owner->function != caller) owner++;
+    if (owner == end)
+      return offload_fail(OFFLOAD_COMPILE_FAILED,
+                          "%s: a function that calls %s is recursive, which OpenCL C forbids",
+                          unit->name, offload_cc_plain_name(function));
+    LLVMReplaceAllUsesWith(call, answer(owner, asked, call));
+    LLVMInstructionEraseFromParent(call);
+  }
+  return OFFLOAD_OK;
+}
+
+static void define_barrier(const offload_cc_unit *unit, LLVMBuilderRef builder) {
+  LLVMValueRef barrier = LLVMGetNamedFunction(unit->module, "_Z7barrierj");
+  if (!barrier || !LLVMIsDeclaration(barrier)) return;
+  LLVMSetLinkage(barrier, LLVMInternalLinkage);
+  LLVMPositionBuilderAtEnd(builder, LLVMAppendBasicBlockInContext(unit->context, barrier, ""));
+  call_intrinsic(unit->module, builder, "llvm.nvvm.barrier0", LLVMVoidTypeInContext(unit->context));
+  LLVMBuildRetVoid(builder);
+}
+
+static void mark_for_inlining(LLVMValueRef function) {
+  static const char *const hindrances[] = {"noinline", "optnone"};
+  for (size_t i = 0; i < OFFLOAD_LENGTH(hindrances); i++)
+    LLVMRemoveEnumAttributeAtIndex(function, LLVMAttributeFunctionIndex,
+                                   attribute_kind(hindrances[i]));
+  add_attribute(function, LLVMAttributeFunctionIndex, "alwaysinline", 0);
+  LLVMSetLinkage(function, LLVMInternalLinkage);
+  /* This frees a kernel's name for its entry point. */
+  LLVMSetValueName2(function, "__offload_function", strlen("__offload_function"));
+}
+
+offload_status offload_cc_add_cuda_entries(offload_cc_unit *unit, bool waits) {
+  LLVMBuilderRef builder = LLVMCreateBuilderInContext(unit->context);
+  uint32_t count = unit->interface.kernel_count;
+  entry *entries = offload_cc_allocate(count, sizeof *entries);
+  for (uint32_t i = 0; i < count; i++)
+    entries[i] =
+        (entry){.unit = unit,
+                .signature = &unit->interface.kernels[i],
+                .builder = builder,
+                .i8 = LLVMInt8TypeInContext(unit->context),
+                .i32 = LLVMInt32TypeInContext(unit->context),
+                .i64 = LLVMInt64TypeInContext(unit->context),
+                .kernel = LLVMGetNamedFunction(unit->module, unit->interface.kernels[i].name)};
+  define_barrier(unit, builder);
+  for (LLVMValueRef function = LLVMGetFirstFunction(unit->module); function;
+       function = LLVMGetNextFunction(function))
+    if (!LLVMIsDeclaration(function)) mark_for_inlining(function);
+  for (uint32_t i = 0; i < count; i++) build_entry(&entries[i], waits);
+  /* Neither pass removes the answers, though nothing uses them yet. */
+  OFFLOAD_TRY(offload_cc_run_passes(unit, "always-inline,globaldce", NULL));
+  for (query asked = 0; asked < QUERY_COUNT; asked++)
+    OFFLOAD_TRY(answer_queries(unit, entries, asked));
+  return OFFLOAD_OK;
+}

@@ -1,0 +1,85 @@
+/* NVIDIA's maths library, which comes with the CUDA toolkit as bitcode. */
+#include <limits.h>
+#include <llvm-c/BitReader.h>
+#include <llvm-c/Linker.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "compiler/cuda/cuda.h"
+
+static const char PREFIX[] = "__nv_";
+
+static const char *first_needed(LLVMModuleRef module) {
+  for (LLVMValueRef function = LLVMGetFirstFunction(module); function;
+       function = LLVMGetNextFunction(function))
+    if (LLVMGetFirstUse(function) &&
+        strncmp(offload_cc_name(function), PREFIX, strlen(PREFIX)) == 0)
+      return offload_cc_name(function) + strlen(PREFIX);
+  return NULL;
+}
+
+static LLVMMemoryBufferRef read_library(void) {
+  const char *toolkits[] = {getenv("CUDA_HOME"), "/usr/local/cuda", "/usr/lib/cuda", "/opt/cuda",
+                            getenv("CONDA_PREFIX")};
+  for (size_t i = 0; i < OFFLOAD_LENGTH(toolkits); i++) {
+    if (!toolkits[i]) continue;
+    char path[PATH_MAX], *message;
+    snprintf(path, sizeof path, "%s/nvvm/libdevice/libdevice.10.bc", toolkits[i]);
+    LLVMMemoryBufferRef bytes;
+    if (!LLVMCreateMemoryBufferWithContentsOfFile(path, &bytes, &message)) return bytes;
+  }
+  return NULL;
+}
+
+static bool asks_for_precision(LLVMValueRef call) {
+  LLVMValueRef question = LLVMGetOperand(call, 0);
+  while (!LLVMIsAGlobalVariable(question) && LLVMIsAUser(question) && LLVMGetNumOperands(question))
+    question = LLVMGetOperand(question, 0);
+  LLVMValueRef text = LLVMIsAGlobalVariable(question) ? LLVMGetInitializer(question) : NULL;
+  size_t length;
+  return text && LLVMIsAConstantDataSequential(text) &&
+         strncmp(LLVMGetAsString(text, &length), "__CUDA_PREC_", strlen("__CUDA_PREC_")) == 0;
+}
+
+/* The library asks how exact division and square roots are to be, and LLVM would say "roughly". */
+static void choose_precision(const offload_cc_unit *unit) {
+  LLVMValueRef reflect = LLVMGetNamedFunction(unit->module, "__nvvm_reflect");
+  LLVMUseRef use = reflect ? LLVMGetFirstUse(reflect) : NULL;
+  while (use) {
+    LLVMValueRef call = LLVMGetUser(use);
+    use = LLVMGetNextUse(use);
+    if (!LLVMIsACallInst(call) || !asks_for_precision(call)) continue;
+    LLVMReplaceAllUsesWith(call, LLVMConstInt(LLVMTypeOf(call), !unit->fast_math, false));
+    LLVMInstructionEraseFromParent(call);
+  }
+}
+
+offload_status offload_cc_link_libdevice(offload_cc_unit *unit) {
+  const char *needed = first_needed(unit->module);
+  if (!needed) return OFFLOAD_OK;
+  LLVMMemoryBufferRef bytes = read_library();
+  if (!bytes)
+    return offload_fail(OFFLOAD_COMPILE_FAILED,
+                        "%s: '%s' needs the CUDA toolkit's nvvm/libdevice/libdevice.10.bc: install "
+                        "the toolkit, or set CUDA_HOME",
+                        unit->name, needed);
+  LLVMModuleRef library;
+  if (LLVMGetBitcodeModuleInContext2(unit->context, bytes, &library))
+    return offload_fail(OFFLOAD_FAILED, "cannot read libdevice.10.bc");
+  LLVMSetTarget(library, LLVMGetTarget(unit->module));
+  LLVMSetDataLayout(library, LLVMGetDataLayoutStr(unit->module));
+  /* The linker reads such functions only when they are called. */
+  for (LLVMValueRef function = LLVMGetFirstFunction(library); function;
+       function = LLVMGetNextFunction(function))
+    if (!LLVMIsDeclaration(function) && LLVMGetLinkage(function) == LLVMExternalLinkage)
+      LLVMSetLinkage(function, LLVMLinkOnceODRLinkage);
+  if (LLVMLinkModules2(unit->module, library))
+    return offload_fail(OFFLOAD_FAILED, "cannot link libdevice.10.bc");
+  for (LLVMValueRef function = LLVMGetFirstFunction(unit->module); function;
+       function = LLVMGetNextFunction(function))
+    if (LLVMGetLinkage(function) == LLVMLinkOnceODRLinkage)
+      LLVMSetLinkage(function, LLVMInternalLinkage);
+  choose_precision(unit);
+  return OFFLOAD_OK;
+}

@@ -179,9 +179,9 @@ static offload_status create_segment(offload_graph *graph, uint32_t begin, uint3
   offload_status status = describe(&low);
   void *handle = NULL;
   if (status == OFFLOAD_OK)
-    status = offload_device_check(device, device->plugin->create_graph(device->handle,
-                                                                       low.slots.items,
-                                                                       segment->slot_count, &handle));
+    status =
+        offload_device_check(device, device->plugin->create_graph(device->handle, low.slots.items,
+                                                                  segment->slot_count, &handle));
   free(low.slots.items);
   free(low.after.items);
   free(low.functions.items);

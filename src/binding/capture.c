@@ -1,0 +1,254 @@
+/* Turning calls into nodes: their operands, their host tasks, and the capture in progress. */
+#include <stdatomic.h>
+
+#include "binding/graphs.h"
+
+/* About what the core keeps for a node, which Lua's collector cannot see. */
+enum { NODE_BYTES = 1024 };
+
+/* ---- Operands ---- */
+
+static offload_handle *param_handle(lua_State *L, int index) {
+  offload_handle *handle = offload_lua_test(L, index, &offload_lua_param);
+  return handle ? handle : offload_lua_test(L, index, &offload_lua_sized_scratch);
+}
+
+void offload_lua_settle_operand(lua_State *L, int index) {
+  if (!param_handle(L, index)) offload_lua_resolve(L, index);
+}
+
+offload_status offload_lua_set_operand(lua_State *L, int index, offload_operation *operation,
+                                       uint32_t operand) {
+  const offload_handle *handle = param_handle(L, index);
+  if (handle && handle->object) {
+    offload_operation_bind(operation, operand, handle->object,
+                           handle->type == &offload_lua_sized_scratch);
+    return OFFLOAD_OK;
+  }
+  offload_value value;
+  offload_lua_to_value(L, index, &value);
+  return offload_operation_set(operation, operand, &value);
+}
+
+offload_status offload_lua_make_operation(lua_State *L, offload_operation_kind kind,
+                                          offload_kernel *kernel, const void *task, int first,
+                                          int count, offload_operation **operation) {
+  offload_operation *made = NULL;
+  OFFLOAD_TRY(offload_operation_create(offload_lua_find_state(L)->runtime, kind, kernel, task,
+                                       (uint32_t)count, &made));
+  offload_status status = OFFLOAD_OK;
+  for (int i = 0; i < count && status == OFFLOAD_OK; i++)
+    status = offload_lua_set_operand(L, first + i, made, (uint32_t)i);
+  if (status == OFFLOAD_OK) status = offload_operation_finish(made);
+  if (status == OFFLOAD_OK)
+    *operation = made;
+  else
+    offload_release(made);
+  return status;
+}
+
+/* ---- Host tasks ---- */
+
+const void *offload_lua_keep_task(lua_State *L, int holder, int function) {
+  function = lua_absindex(L, function);
+  /* A finalizer may have given it a table while this one was made. */
+  while (lua_getiuservalue(L, holder, 1) != LUA_TTABLE) {
+    lua_newtable(L);
+    if (lua_getiuservalue(L, holder, 1) != LUA_TTABLE) {
+      lua_pushvalue(L, -2);
+      lua_setiuservalue(L, holder, 1);
+    }
+    lua_pop(L, 3);
+  }
+  const void *key = lua_topointer(L, function);
+  lua_pushvalue(L, function);
+  lua_rawsetp(L, -2, key);
+  lua_pop(L, 1);
+  return key;
+}
+
+void offload_lua_keep_tasks(lua_State *L, int holder, int source) {
+  if (lua_getiuservalue(L, source, 1) == LUA_TTABLE)
+    for (lua_pushnil(L); lua_next(L, -2); lua_pop(L, 1)) offload_lua_keep_task(L, holder, -1);
+  lua_pop(L, 1);
+}
+
+static offload_status list_tasks(const offload_graph *graph, offload_table *tasks) {
+  for (size_t i = 0; i < graph->nodes.count; i++) {
+    offload_node *node = graph->nodes.items[i];
+    for (size_t j = 0; j < offload_node_alternatives(node); j++) {
+      const void *task = offload_node_work(node, j)->task;
+      if (task) OFFLOAD_TRY(offload_table_put(tasks, (uintptr_t)task, node));
+    }
+  }
+  return OFFLOAD_OK;
+}
+
+void offload_lua_prune_tasks(lua_State *L, int graph) {
+  const offload_graph *object = offload_lua_test(L, graph, &offload_lua_graph)->object;
+  offload_table tasks = {0};
+  /* A run may still need a task that was replaced. */
+  if (lua_getiuservalue(L, graph, 1) == LUA_TTABLE && object && !object->paused &&
+      list_tasks(object, &tasks) == OFFLOAD_OK) {
+    for (lua_pushnil(L); lua_next(L, -2); lua_pop(L, 1)) {
+      const void *key = lua_touserdata(L, -2);
+      if (offload_table_get(&tasks, (uintptr_t)key)) continue;
+      lua_pushnil(L);
+      lua_rawsetp(L, -4, key);
+    }
+  }
+  lua_pop(L, 1);
+  offload_table_free(&tasks);
+}
+
+/* ---- Adding nodes ---- */
+
+static offload_handle *push_node(lua_State *L, int graph) {
+  offload_handle *handle = offload_lua_new(L, &offload_lua_node);
+  lua_pushvalue(L, graph);
+  lua_setiuservalue(L, -2, 1);
+  offload_lua_report_bytes(L, handle->state, NODE_BYTES);
+  return handle;
+}
+
+static offload_node *add_made(lua_State *L, offload_graph *graph, offload_operation *operation,
+                              offload_handle *handle) {
+  offload_node *node = NULL;
+  offload_status status = offload_graph_add_operation(graph, operation, &node);
+  offload_release(operation);
+  offload_lua_try(L, status);
+  offload_lua_give(handle, offload_retain(node));
+  return node;
+}
+
+offload_node *offload_lua_add_operation(lua_State *L, int graph, offload_operation_kind kind,
+                                        int first, int count) {
+  for (int i = 0; i < count; i++) offload_lua_settle_operand(L, first + i);
+  offload_handle *handle = push_node(L, graph);
+  offload_graph *object = offload_lua_check(L, graph, &offload_lua_graph);
+  offload_kernel *kernel =
+      kind == OFFLOAD_LAUNCHES ? offload_lua_check(L, first - 1, &offload_lua_kernel) : NULL;
+  offload_operation *operation = NULL;
+  offload_lua_try(L, offload_lua_make_operation(L, kind, kernel, NULL, first, count, &operation));
+  return add_made(L, object, operation, handle);
+}
+
+void offload_lua_add_task(lua_State *L, int graph, int function) {
+  offload_handle *handle = push_node(L, graph);
+  const void *task = offload_lua_keep_task(L, graph, function);
+  offload_graph *object = offload_lua_check(L, graph, &offload_lua_graph);
+  offload_operation *operation = NULL;
+  offload_lua_try(L, offload_lua_make_operation(L, OFFLOAD_CALLS, NULL, task, 0, 0, &operation));
+  add_made(L, object, operation, handle);
+}
+
+void offload_lua_add_choice(lua_State *L, int graph, int choice) {
+  offload_handle *handle = push_node(L, graph);
+  offload_lua_keep_tasks(L, graph, choice);
+  offload_node *node = NULL;
+  offload_lua_try(L, offload_graph_add(offload_lua_check(L, graph, &offload_lua_graph),
+                                       offload_lua_check(L, choice, &offload_lua_choice), &node));
+  offload_lua_give(handle, offload_retain(node));
+}
+
+void offload_lua_add_graph(lua_State *L, int graph, int child, uint64_t times) {
+  offload_handle *handle = push_node(L, graph);
+  offload_lua_keep_tasks(L, graph, child);
+  offload_node *node = NULL;
+  offload_lua_try(L, offload_graph_add_graph(offload_lua_check(L, graph, &offload_lua_graph),
+                                             offload_lua_check(L, child, &offload_lua_graph), times,
+                                             &node));
+  offload_lua_give(handle, offload_retain(node));
+  offload_lua_report_bytes(L, handle->state, (uint64_t)node->size * NODE_BYTES);
+}
+
+/* ---- The capture in progress ---- */
+
+struct offload_lua_capturing {
+  lua_Integer identity;
+};
+
+/* Under its address the registry has the innermost capture's graph, else false: any
+ * coroutine that the body resumes must find it. */
+static const char graph_key;
+
+int offload_lua_push_capturing(lua_State *L) {
+  lua_rawgetp(L, LUA_REGISTRYINDEX, &graph_key);
+  return lua_gettop(L);
+}
+
+static void capture_launch(lua_State *L, int kernel) {
+  if (lua_gettop(L) == kernel) lua_pushnil(L);
+  int count = lua_gettop(L) - kernel;
+  offload_lua_add_operation(L, offload_lua_push_capturing(L), OFFLOAD_LAUNCHES, kernel + 1, count);
+  lua_remove(L, -2);
+}
+
+static void capture_pair(lua_State *L, offload_operation_kind kind, int first, int second) {
+  luaL_checkstack(L, LUA_MINSTACK, NULL);
+  int graph = offload_lua_push_capturing(L);
+  lua_pushvalue(L, first);
+  lua_pushvalue(L, second);
+  offload_lua_add_operation(L, graph, kind, graph + 1, 2);
+  lua_replace(L, graph);
+  lua_settop(L, graph);
+}
+
+static void capture_fill(lua_State *L, int array, int value) {
+  capture_pair(L, OFFLOAD_FILLS, array, value);
+}
+
+static void capture_copy(lua_State *L, int to, int from) {
+  capture_pair(L, OFFLOAD_COPIES, to, from);
+}
+
+offload_handle *offload_lua_hold_graph(lua_State *L, int graph) {
+  offload_handle *holder = offload_lua_new(L, &offload_lua_graph);
+  offload_lua_give(holder, offload_retain(offload_lua_check(L, graph, &offload_lua_graph)));
+  return holder;
+}
+
+bool offload_lua_capture_into(lua_State *L, int graph, int body, offload_scope scope) {
+  static const offload_lua_capture hooks = {capture_launch, capture_fill, capture_copy};
+  static atomic_llong captures;
+  const offload_handle *handle = offload_lua_test(L, graph, &offload_lua_graph);
+  offload_graph *object = handle->object;
+  offload_lua_state *state = handle->state;
+  struct offload_lua_capturing capturing = {++captures}, *outer = state->capturing;
+  offload_scope outer_scope = object->scope;
+  int outer_graph = offload_lua_push_capturing(L);
+  lua_pushvalue(L, graph);
+  lua_rawsetp(L, LUA_REGISTRYINDEX, &graph_key);
+  state->capture = &hooks;
+  state->capturing = &capturing;
+  object->scope = scope;
+  object->captures++;
+
+  /* With no continuation a yield is an error, so a capture never outlives this call. */
+  lua_pushvalue(L, body);
+  lua_pushvalue(L, graph);
+  bool captured = lua_pcall(L, 1, 0, 0) == LUA_OK;
+
+  object->captures--;
+  object->scope = outer_scope;
+  state->capturing = outer;
+  state->capture = outer ? &hooks : NULL;
+  lua_rotate(L, outer_graph, -1);
+  lua_rawsetp(L, LUA_REGISTRYINDEX, &graph_key);
+  return captured;
+}
+
+/* Nothing, or a number that no other capture or body has, and the graph. */
+static int get_capture(lua_State *L) {
+  const offload_lua_state *state = offload_lua_get_state(L);
+  if (!state->capturing) return 0;
+  lua_pushinteger(L, state->capturing->identity);
+  offload_lua_push_capturing(L);
+  return 2;
+}
+
+void offload_lua_open_capture(lua_State *L) {
+  lua_pushboolean(L, false);
+  lua_rawsetp(L, LUA_REGISTRYINDEX, &graph_key);
+  offload_lua_add_private(L, (const luaL_Reg[]){{"capturing", get_capture}, {0}});
+}

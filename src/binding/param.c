@@ -1,0 +1,185 @@
+/* Params. The user value of one is the array, scratch or string that it was given. */
+#include <stdio.h>
+
+#include "binding/graphs.h"
+
+static offload_param *param_at(lua_State *L, int index) {
+  return offload_lua_check(L, index, &offload_lua_param);
+}
+
+static offload_param *check_outside_capture(lua_State *L, int index, const char *action) {
+  offload_handle *handle = offload_lua_check_handle(L, index, &offload_lua_param);
+  offload_lua_check_not_capturing(L, handle->state, action);
+  return handle->object;
+}
+
+static void keep_value(lua_State *L, int param, int value) {
+  if (lua_istable(L, value))
+    lua_pushnil(L);
+  else
+    lua_pushvalue(L, value);
+  lua_setiuservalue(L, param, 1);
+}
+
+static int create_param(lua_State *L) {
+  lua_settop(L, 1);
+  offload_lua_resolve(L, 1);
+  offload_handle *handle = offload_lua_new(L, &offload_lua_param);
+  offload_value value;
+  offload_lua_to_value(L, 1, &value);
+  offload_param *param = NULL;
+  offload_lua_try(L, offload_param_create(&value, &param));
+  offload_lua_give(handle, param);
+  keep_value(L, 2, 1);
+  return 1;
+}
+
+static void push_numbers(lua_State *L, const offload_number *numbers, uint32_t count) {
+  lua_createtable(L, (int)count, 0);
+  for (uint32_t i = 0; i < count; i++) {
+    offload_lua_push_number(L, numbers[i]);
+    lua_rawseti(L, -2, i + 1);
+  }
+}
+
+/* The value of the param at 1, in a capture too. */
+static int push_value(lua_State *L) {
+  offload_value value;
+  offload_held_value(&param_at(L, 1)->value, &value);
+  if (value.kind == OFFLOAD_VALUE_LIST) {
+    push_numbers(L, value.list.items, value.list.count);
+    if (!value.list.group_count) return 1;
+    push_numbers(L, value.list.group, value.list.group_count);
+    lua_setfield(L, -2, "group");
+    return 1;
+  }
+  lua_getiuservalue(L, 1, 1);
+  const offload_handle *given = offload_lua_test(L, -1, &offload_lua_array);
+  if (!given || given->object) return 1;
+  /* The script has closed its handle, but the param still holds the array. */
+  offload_handle *handle = offload_lua_new(L, &offload_lua_array);
+  const offload_held *held = &param_at(L, 1)->value;
+  if (held->kind != OFFLOAD_VALUE_ARRAY) return push_value(L);
+  offload_lua_give(handle, offload_retain(held->array));
+  keep_value(L, 1, lua_gettop(L));
+  return 1;
+}
+
+static int get(lua_State *L) {
+  check_outside_capture(L, 1, "reading a param with get");
+  return push_value(L);
+}
+
+/* A graph that is garbage must not be what refuses a change. */
+static bool should_collect(lua_State *L, offload_status status, bool collected) {
+  if (status == OFFLOAD_OK) return false;
+  if (collected) offload_lua_raise(L);
+  lua_gc(L, LUA_GCCOLLECT);
+  return true;
+}
+
+static int set(lua_State *L) {
+  lua_settop(L, 2);
+  check_outside_capture(L, 1, "changing a param with set");
+  if (lua_type(L, 2) != LUA_TNUMBER) offload_lua_resolve(L, 2);
+  for (bool collected = false;; collected = true) {
+    offload_value value;
+    offload_lua_to_value(L, 2, &value);
+    if (!should_collect(L, offload_param_set(param_at(L, 1), &value), collected)) break;
+  }
+  keep_value(L, 1, 2);
+  lua_settop(L, 1);
+  return 1;
+}
+
+static int swap(lua_State *L) {
+  for (int i = 1; i <= 2; i++)
+    if (!offload_lua_test(L, i, &offload_lua_param))
+      offload_lua_error(L, "swap takes two params, got %s", offload_lua_kind_of(L, i));
+  check_outside_capture(L, 1, "swap");
+  bool collected = false;
+  while (should_collect(L, offload_param_swap(param_at(L, 1), param_at(L, 2)), collected))
+    collected = true;
+  lua_getiuservalue(L, 1, 1);
+  lua_getiuservalue(L, 2, 1);
+  lua_setiuservalue(L, 1, 1);
+  lua_setiuservalue(L, 2, 1);
+  return 0;
+}
+
+static int fill(lua_State *L) {
+  lua_settop(L, 2);
+  param_at(L, 1);
+  offload_lua_fill(L, 1, 2);
+  return 1;
+}
+
+static int copy(lua_State *L) {
+  lua_settop(L, 2);
+  param_at(L, 1);
+  offload_lua_copy(L, 1, 2);
+  return 1;
+}
+
+static void describe_param(void *object, char *text, size_t size) {
+  offload_value value;
+  offload_held_value(&((offload_param *)object)->value, &value);
+  snprintf(text, size, "param holding %s", offload_value_text(&value).text);
+}
+
+const offload_lua_type offload_lua_param = {
+    .name = "param",
+    .user_values = 1,
+    .methods = (const luaL_Reg[]){{"get", get}, {"set", set}, {"fill", fill}, {"copy", copy}, {0}},
+    .metamethods = (const luaL_Reg[]){{"__offload_value", push_value}, {0}},
+    .describe = describe_param,
+};
+
+/* ---- Scratch whose size is a param ---- */
+
+/* Its address is the registry's key for the offload.scratch that takes only numbers. */
+static const char plain_scratch_key;
+
+static int make_plain_scratch(lua_State *L) {
+  lua_rawgetp(L, LUA_REGISTRYINDEX, &plain_scratch_key);
+  lua_insert(L, -2);
+  lua_call(L, 1, 1);
+  return 1;
+}
+
+static int make_scratch(lua_State *L) {
+  lua_settop(L, 1);
+  if (!offload_lua_test(L, 1, &offload_lua_param)) return make_plain_scratch(L);
+  offload_handle *handle = offload_lua_new(L, &offload_lua_sized_scratch);
+  offload_lua_give(handle, offload_retain(param_at(L, 1)));
+  lua_pushvalue(L, 1);
+  lua_setiuservalue(L, 2, 1);
+  return 1;
+}
+
+static int push_present_scratch(lua_State *L) {
+  offload_lua_check(L, 1, &offload_lua_sized_scratch);
+  lua_getiuservalue(L, 1, 1);
+  offload_lua_resolve(L, -1);
+  return make_plain_scratch(L);
+}
+
+const offload_lua_type offload_lua_sized_scratch = {
+    .name = "scratch sized by a param",
+    .user_values = 1,
+    .metamethods = (const luaL_Reg[]){{"__offload_value", push_present_scratch}, {0}},
+};
+
+void offload_lua_open_param(lua_State *L) {
+  offload_lua_define_type(L, &offload_lua_param);
+  offload_lua_define_type(L, &offload_lua_sized_scratch);
+  offload_lua_push_core(L);
+  lua_getfield(L, -1, "api");
+  lua_getfield(L, -1, "scratch");
+  lua_rawsetp(L, LUA_REGISTRYINDEX, &plain_scratch_key);
+  lua_pop(L, 2);
+  offload_lua_add_public(
+      L,
+      (const luaL_Reg[]){{"param", create_param}, {"swap", swap}, {"scratch", make_scratch}, {0}});
+  offload_lua_add_private(L, (const luaL_Reg[]){{"param_value", push_value}, {0}});
+}

@@ -34,11 +34,12 @@ sanitize: sanitize-address sanitize-thread
 
 # The interpreter is not instrumented, so the runtime has to be loaded ahead of it. Leaks are
 # left to the suite's own count of live objects: drivers and LLVM keep memory until exit.
+# Intel's GPU driver is told to avoid RTLD_DEEPBIND, which the runtime refuses.
 sanitize-address:
 	@$(PACKAGES) run test
 	@$(MAKE) $(BUILD_OPTIONS) test-products BUILD=$(BUILD)/address \
 	  CFLAGS='-O1 -g -fno-omit-frame-pointer -fsanitize=address,undefined -fno-sanitize-recover=all'
-	OFFLOAD_BUILD=$(BUILD)/address OFFLOAD_SANITIZER=address \
+	OFFLOAD_BUILD=$(BUILD)/address OFFLOAD_SANITIZER=address NEOReadDebugKeys=1 DisableDeepBind=1 \
 	  OFFLOAD_PRELOAD="$$($(CC) -print-file-name=libasan.so) $$($(CC) -print-file-name=libstdc++.so)" \
 	  ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:protect_shadow_gap=0:use_sigaltstack=0 \
 	  UBSAN_OPTIONS=print_stacktrace=1 spec/support/run $(SPECS)
@@ -80,5 +81,7 @@ run-fuzzers: $(FUZZERS:%=$(BUILD)/fuzzers/%)
 	  mkdir -p $(BUILD)/corpus/$$name; \
 	  $(BUILD)/fuzzers/$$name -max_total_time=$(FUZZ_SECONDS) -timeout=10 -verbosity=0 \
 	    -print_final_stats=1 -artifact_prefix=$(BUILD)/$$name- $(BUILD)/corpus/$$name \
-	    $$(ls -d spec/c/fuzz/$$name/ 2>/dev/null) || exit 1; \
+	    $$(ls -d spec/c/fuzz/$$name/ 2>/dev/null) 2>$(BUILD)/$$name.log || \
+	    { tail -n 80 $(BUILD)/$$name.log; exit 1; }; \
+	  sed -n 's/^stat::number_of_executed_units: *\(.*\)/  \1 inputs, no fault/p' $(BUILD)/$$name.log; \
 	done

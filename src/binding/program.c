@@ -5,6 +5,7 @@
 #include "binding/program.h"
 #include "binding/program_options.h"
 #include "binding/values.h"
+#include "core/bound_global.h"
 #include "core/file.h"
 #include "core/program/bundle.h"
 
@@ -152,7 +153,7 @@ static int program_global(lua_State *L) {
   const char *name = offload_lua_check_text(L, 2, "a variable's name");
   offload_handle *handle = offload_lua_new(L, &offload_lua_array);
   offload_array *array = NULL;
-  offload_lua_try(L, offload_program_global(offload_lua_check_program(L, "global"), name, &array));
+  offload_lua_try(L, offload_global_storage(offload_lua_check_program(L, "global"), name, &array));
   offload_lua_give(handle, array);
   return 1;
 }

@@ -1,8 +1,5 @@
 #include "compiler/front_end.h"
 
-#pragma weak offload_cc_emit_host
-#pragma weak offload_cc_emit_cuda
-
 #include <llvm-c/BitReader.h>
 #include <llvm/Config/llvm-config.h>
 #include <stdio.h>

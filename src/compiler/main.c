@@ -7,7 +7,6 @@
 
 #include "compiler/front_end.h"
 
-#pragma weak offload_cc_emit_host
 #pragma weak offload_cc_emit_cuda
 #include "core/file.h"
 #include "core/program/protocol.h"
@@ -103,8 +102,8 @@ static offload_status emit(request *job, offload_buffer *image) {
   if (strcmp(target, "spirv") == 0) return offload_cc_emit_spirv(&job->unit, &job->input, image);
   if (offload_cc_emit_cuda && strncmp(target, "sm_", 3) == 0)
     return offload_cc_emit_cuda(&job->unit, image);
-  if (offload_cc_emit_host && (strncmp(target, "host", 4) == 0 ||
-                               strncmp(target, "x86-64", 6) == 0 || strcmp(target, "aarch64") == 0))
+  if ((strncmp(target, "host", 4) == 0 || strncmp(target, "x86-64", 6) == 0 ||
+       strcmp(target, "aarch64") == 0))
     return offload_cc_emit_host(&job->unit, image);
   return offload_fail(OFFLOAD_INVALID,
                       "unknown target '%s'; the targets are host, x86-64, x86-64-v2 to -v4, "

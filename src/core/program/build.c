@@ -300,9 +300,9 @@ static offload_status build_recipe(build *job, const char **how) {
 
 /* ---- Bundles ---- */
 
-/* Targets of a family share their first letters, and a later one runs an earlier one's code. */
+/* Targets of a family are alike up to a digit, and a later one runs an earlier one's code. */
 static bool may_run(const char *device_target, const char *image_target) {
-  size_t family = strspn(device_target, "abcdefghijklmnopqrstuvwxyz");
+  size_t family = strcspn(device_target, "0123456789");
   return family && strncmp(device_target, image_target, family) == 0 &&
          strverscmp(image_target, device_target) <= 0;
 }

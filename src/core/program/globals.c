@@ -81,17 +81,15 @@ static bool has_globals(const offload_device *device) {
   return offload_device_has(device, OFFLOAD_FEATURE_GLOBALS) && device->plugin->find_global;
 }
 
-/* The variable that one of OFFLOAD_POINTER_PREFIX stands for, else NULL. */
-static const char *pointee_name(const char *name) {
-  size_t length = sizeof OFFLOAD_POINTER_PREFIX - 1;
-  return strncmp(name, OFFLOAD_POINTER_PREFIX, length) == 0 ? name + length : NULL;
+static bool is_pointer(const char *name) {
+  return strncmp(name, OFFLOAD_POINTER_PREFIX, sizeof OFFLOAD_POINTER_PREFIX - 1) == 0;
 }
 
 static offload_status refuse_name(const offload_program *program, const char *name) {
   const offload_interface *interface = &program->code->interface;
   offload_buffer names = {0};
   for (uint32_t i = 0; i < interface->variable_count; i++)
-    if (!interface->variables[i].constant && !pointee_name(interface->variables[i].name))
+    if (!interface->variables[i].constant && !is_pointer(interface->variables[i].name))
       offload_buffer_print(&names, "%s%s", names.size ? ", " : "", interface->variables[i].name);
   offload_fail(OFFLOAD_NOT_FOUND, "%s has no global variable '%s'; it has %s",
                offload_program_name(program), name, names.size ? names.bytes : "none");
@@ -125,7 +123,7 @@ offload_status offload_program_global(offload_program *program, const char *name
 }
 
 static bool is_kept(const offload_variable *old, const offload_variable *fresh) {
-  return old && fresh && !old->constant && !fresh->constant && old->type == fresh->type &&
+  return fresh && !old->constant && !fresh->constant && old->type == fresh->type &&
          old->rank == fresh->rank &&
          memcmp(old->shape, fresh->shape, old->rank * sizeof *old->shape) == 0;
 }
@@ -157,10 +155,7 @@ offload_status offload_globals_copy(offload_program *program, offload_code *code
     if (code->lists_variables &&
         !is_kept(variable, offload_interface_variable(&code->interface, name)))
       continue;
-    const char *pointee = pointee_name(name);
-    if (pointee && !is_kept(offload_interface_variable(old, pointee),
-                            offload_interface_variable(&code->interface, pointee)))
-      continue;
+    if (is_pointer(name)) continue; /* a binding aims its own again */
     offload_memory memory;
     offload_status status = find_memory(code, name, &memory);
     if (status == OFFLOAD_NOT_FOUND) continue;

@@ -11,7 +11,7 @@
 #include "core/program/recipe.h"
 #include "core/program/text.h"
 
-enum { MAX_DEPTH = 64, MAX_INCLUSIONS = 4096 };
+enum { MAX_DEPTH = 64, MAX_INCLUSIONS = 4096, MAX_MACRO_INCLUSIONS = 64 };
 
 typedef struct file_identity {
   dev_t device;
@@ -22,16 +22,16 @@ typedef struct expansion {
   offload_recipe *recipe;
   offload_buffer text;
   OFFLOAD_LIST(file_identity) headers;
-  uint32_t inclusions;
+  uint32_t inclusions, macro_inclusions;
 } expansion;
 
 typedef struct open_file {
-  const struct open_file *includer;
+  struct open_file *includer;
   const char *path; /* NULL for text that came from no file */
-  const char *name;
+  const char *name, *text;
   size_t number; /* among the headers, from 1; 0 for the source */
-  uint32_t depth, line, directives;
-  bool guarded;        /* so including it from within itself adds nothing */
+  uint32_t depth, line;
+  bool guarded;        /* known so far: including it from within itself adds nothing */
   bool lines_shifted;  /* a #line of ours may stand in a branch that is skipped */
   const char *literal; /* the name in the file's own latest #line, with its quotes */
   int literal_length;
@@ -42,6 +42,82 @@ static offload_status expand(expansion *job, open_file *file, const char *text);
 static offload_status give_up(expansion *job) {
   job->recipe->needs_headers = true;
   return OFFLOAD_OK;
+}
+
+static bool take_word(const char **text, const char *word) {
+  size_t length = offload_identifier_length(*text);
+  if (length != strlen(word) || memcmp(*text, word, length) != 0) return false;
+  *text = offload_skip_blanks(*text + length);
+  return true;
+}
+
+/* What follows the # of the directive on this line, or NULL. */
+static const char *directive_in(const char *line) {
+  line = offload_skip_blanks(line);
+  return *line == '#' ? offload_skip_blanks(line + 1) : NULL;
+}
+
+static const char *next_line(const char *line) {
+  const char *end = offload_line_end(line);
+  return end ? end + (*end != 0) : "";
+}
+
+static bool same_identifier(const char *a, const char *b) {
+  size_t length = offload_identifier_length(a);
+  return length && length == offload_identifier_length(b) && memcmp(a, b, length) == 0;
+}
+
+/* The X of "#ifndef X" or "#if !defined(X)", or NULL. */
+static const char *tested_macro(const char *directive) {
+  if (take_word(&directive, "ifndef")) return directive;
+  if (!take_word(&directive, "if") || *directive != '!') return NULL;
+  directive = offload_skip_blanks(directive + 1);
+  if (!take_word(&directive, "defined")) return NULL;
+  return offload_skip_blanks(directive + (*directive == '('));
+}
+
+/* Whether all of the text stands under one test of a macro that it defines first. */
+static bool has_guard(const char *text) {
+  const char *macro = NULL;
+  for (size_t seen = 0, depth = 0; *text; text = next_line(text)) {
+    const char *first = offload_skip_blanks(text), *directive = directive_in(text);
+    if (!*first || *first == '\n' || strncmp(first, "//", 2) == 0) continue;
+    if (++seen == 1) {
+      macro = directive ? tested_macro(directive) : NULL;
+      if (!macro) return false;
+      depth = 1;
+    } else if (seen == 2) {
+      if (!directive || !take_word(&directive, "define") || !same_identifier(directive, macro))
+        return false;
+    } else if (!depth || (depth == 1 && directive && strncmp(directive, "el", 2) == 0)) {
+      return false;
+    } else if (directive) {
+      depth += strncmp(directive, "if", 2) == 0;
+      depth -= take_word(&directive, "endif");
+    }
+  }
+  return true;
+}
+
+/* The quoted name that a macro stands for, if it has had just one definition; else NULL. */
+static const char *sole_definition(const expansion *job, const char *macro) {
+  size_t length = offload_identifier_length(macro), count = 0;
+  const char *found = NULL;
+  for (size_t i = 0; i < job->recipe->defines.count; i++) {
+    const char *define = job->recipe->defines.items[i];
+    if (!same_identifier(define, macro)) continue;
+    found = define + length + (define[length] == '=');
+    count++;
+  }
+  for (const char *line = job->text.size ? job->text.bytes : ""; *line; line = next_line(line)) {
+    const char *directive = directive_in(line);
+    if (!directive || !take_word(&directive, "define") || !same_identifier(directive, macro))
+      continue;
+    found = directive + length;
+    count++;
+  }
+  found = count == 1 ? offload_skip_blanks(found) : NULL;
+  return found && *found == '"' ? found : NULL;
 }
 
 static void restore_line(expansion *job, const open_file *file) {
@@ -104,7 +180,9 @@ static offload_status add_header(expansion *job, open_file *header) {
 }
 
 static offload_status include(expansion *job, open_file *file, const char *quote, bool *replaced) {
-  if (*quote != '"' && *quote != '<') return give_up(job); /* a macro names the file */
+  if (*quote != '"' && *quote != '<')
+    quote = ++job->macro_inclusions <= MAX_MACRO_INCLUSIONS ? sole_definition(job, quote) : NULL;
+  if (!quote) return give_up(job);
   int length = (int)strcspn(quote + 1, *quote == '"' ? "\"\n" : ">\n");
   char path[PATH_MAX];
   struct stat about;
@@ -116,16 +194,12 @@ static offload_status include(expansion *job, open_file *file, const char *quote
       .includer = file, .path = path, .name = path, .depth = file->depth + 1, .line = 1};
   OFFLOAD_TRY(number_header(job, &about, &header.number));
   *replaced = file->lines_shifted = true;
-  for (const open_file *outer = file; outer; outer = outer->includer)
-    if (outer->number == header.number) return outer->guarded ? OFFLOAD_OK : give_up(job);
+  for (open_file *outer = file; outer; outer = outer->includer) {
+    if (outer->number != header.number) continue;
+    outer->guarded = outer->guarded || has_guard(outer->text);
+    return outer->guarded ? OFFLOAD_OK : give_up(job);
+  }
   return add_header(job, &header);
-}
-
-static bool take_word(const char **text, const char *word) {
-  size_t length = offload_identifier_length(*text);
-  if (length != strlen(word) || memcmp(*text, word, length) != 0) return false;
-  *text = offload_skip_blanks(*text + length);
-  return true;
 }
 
 static void follow_line_directive(open_file *file, const char *text) {
@@ -143,7 +217,7 @@ static void follow_line_directive(open_file *file, const char *text) {
 /* `file->line` is already that of the line after the directive, which ends at `end`. */
 static offload_status handle_directive(expansion *job, open_file *file, const char *start,
                                        const char *text, const char *end) {
-  bool first = file->directives++ == 0, replaced = false, restore = false;
+  bool replaced = false, restore = false;
   if (memmem(text, (size_t)(end - text), "__has_include", 13) || take_word(&text, "include_next"))
     return give_up(job);
   if (take_word(&text, "include")) {
@@ -152,8 +226,6 @@ static offload_status handle_directive(expansion *job, open_file *file, const ch
     replaced = take_word(&text, "once");
     file->guarded |= replaced;
     if (replaced) offload_buffer_print(&job->text, "#define __offload_once_%zu\n", file->number);
-  } else if (take_word(&text, "ifndef") || (take_word(&text, "if") && *text == '!')) {
-    file->guarded |= first;
   } else if (take_word(&text, "line")) {
     follow_line_directive(file, text);
   } else {
@@ -165,14 +237,15 @@ static offload_status handle_directive(expansion *job, open_file *file, const ch
 }
 
 static offload_status expand(expansion *job, open_file *file, const char *text) {
+  file->text = text;
   while (*text && !job->recipe->needs_headers) {
     const char *end = offload_line_end(text);
     if (!end || job->text.size > OFFLOAD_MAX_SOURCE_BYTES) return give_up(job);
     end += *end != 0;
     for (const char *next = text; next < end; next++) file->line += *next == '\n';
-    const char *first = offload_skip_blanks(text);
-    if (*first == '#')
-      OFFLOAD_TRY(handle_directive(job, file, text, offload_skip_blanks(first + 1), end));
+    const char *directive = directive_in(text);
+    if (directive)
+      OFFLOAD_TRY(handle_directive(job, file, text, directive, end));
     else
       offload_buffer_add(&job->text, text, (size_t)(end - text));
     text = end;

@@ -2,12 +2,14 @@
 
 #include <stdio.h>
 
+#include "core/bound_global.h"
 #include "core/launch.h"
 #include "core/program/compile.h"
 #include "core/program/globals.h"
 
 static void destroy_program(void *object) {
   offload_program *program = object;
+  offload_unbind_program(program);
   offload_release(program->code);
   free(program->kernels.items);
   free(program->globals.items);

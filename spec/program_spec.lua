@@ -144,7 +144,7 @@ describe("a program's text and options", function()
 
   it("keeps a name as text", function()
     local name = 'odd "name"\\ ??/\n#error'
-    assert.equal(#name + 1, value(dev:kernel(storing "sizeof(__FILE__)", { name = name })))
+    assert.equal(#name + 1, value(offload.device("host"):kernel(storing "sizeof(__FILE__)", { name = name })))
   end)
 
   it("may have no kernels, but dev:kernel needs one", function()
@@ -274,7 +274,7 @@ describe("offload-cc", function()
   end)
 
   with_opencl("leaves source that only the driver accepts to the driver", function()
-    local kernel = opencl:kernel(storing("5", "#ifdef __SPIR64__\n#error not this compiler\n#endif"))
+    local kernel = opencl:kernel(storing("5", "#ifdef __OFFLOAD_CC__\n#error not this compiler\n#endif"))
     assert.equal(5, value(kernel))
   end)
 end)

@@ -133,14 +133,14 @@ describe("Level Zero", function()
 
     it("selects roots and parts", function()
       local _, output = run [[
-        for _, selector in ipairs { "level_zero:*", "level_zero:1.*", "level_zero:*.1", "level_zero:0.0,1" } do
+        for _, selector in ipairs { "level_zero:*", "level_zero:1.*", "level_zero:*.*", "level_zero:0.0,1" } do
           for _, dev in ipairs(offload.devices(selector)) do
             io.write(dev.id:sub(#"level_zero:" + 1), "=", dev.name:match "%S+$", " ")
           end
           print()
         end
       ]]
-      assert.equal("0=0 1=1 \n1.0=1.0 1.1=1.1 \n0.1=0.1 1.1=1.1 \n0.0=0.0 1=1 \n", output)
+      assert.equal("0=0 1=1 \n1.0=1.0 1.1=1.1 \n0.0=0.0 0.1=0.1 1.0=1.0 1.1=1.1 \n0.0=0.0 1=1 \n", output)
     end)
 
     -- No step waits on the host, so only the events order the two devices.

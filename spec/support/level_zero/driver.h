@@ -231,7 +231,6 @@ typedef struct kernel {
   /* Copied from the signature, since a list may outlive the module. */
   uint32_t parameter_count, argument_bytes;
   dispatch next;
-  ze_kernel_indirect_access_flags_t indirect;
 } kernel;
 
 /* Appends offload-cc's reply for the SPIR-V to `reply`, or returns false with a log. */
@@ -250,8 +249,10 @@ ze_result_t offload_driver_set_argument(dispatch *changed, uint32_t index, size_
 void offload_driver_set_group(dispatch *changed, const uint32_t group[3]);
 /* It must be complete, and able to run on that device. */
 void offload_driver_check_dispatch(const dispatch *checked, const device *on);
-/* Outside the lock. */
+/* These run outside the lock. A kernel that prints runs between the two others. */
 void offload_driver_run_dispatch(const dispatch *run);
+void offload_driver_begin_printing(const module *printer);
+void offload_driver_end_printing(void);
 
 /* ---- Commands ---- */
 

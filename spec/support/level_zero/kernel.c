@@ -146,7 +146,10 @@ void offload_driver_run_dispatch(const dispatch *run) {
       aligned_alloc(OFFLOAD_HOST_ALIGNMENT,
                     offload_host_round_up(step->scratch_bytes + 1, OFFLOAD_HOST_ALIGNMENT));
   REQUIRE(scratch, "out of host memory");
+  bool prints = run->kernel->signature->uses & OFFLOAD_USES_PRINTF;
+  if (prints) offload_driver_begin_printing(run->kernel->module);
   offload_host_run_units(step, 0, step->units, scratch);
+  if (prints) offload_driver_end_printing();
   free(scratch);
   free(step);
 }
@@ -223,20 +226,12 @@ static ze_result_t set_offset(ze_kernel_handle_t handle, uint32_t x, uint32_t y,
   return ZE_RESULT_SUCCESS;
 }
 
-static ze_result_t set_indirect_access(ze_kernel_handle_t handle,
-                                       ze_kernel_indirect_access_flags_t flags) {
-  CALL_ALONE_ON(handle);
-  ((kernel *)offload_driver_get(handle, KERNEL))->indirect = flags;
-  return ZE_RESULT_SUCCESS;
-}
-
 TABLE(zeGetKernelProcAddrTable, ze_kernel_dditable_t) {
   pDdiTable->pfnCreate = create_kernel;
   pDdiTable->pfnDestroy = destroy_kernel;
   pDdiTable->pfnGetProperties = get_kernel_properties;
   pDdiTable->pfnSetArgumentValue = set_argument;
   pDdiTable->pfnSetGroupSize = set_group_size;
-  pDdiTable->pfnSetIndirectAccess = set_indirect_access;
   return ZE_RESULT_SUCCESS;
 }
 

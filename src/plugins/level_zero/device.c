@@ -108,8 +108,6 @@ static offload_status read_memory_access(offload_ze_device *device) {
   OFFLOAD_TRY(OFFLOAD_ZE(zeDeviceGetMemoryAccessProperties, device->handle, &access));
   if (access.sharedSingleDeviceAllocCapabilities & ZE_MEMORY_ACCESS_CAP_FLAG_RW)
     device->info.features |= OFFLOAD_FEATURE_SHARED_MEMORY;
-  if (access.hostAllocCapabilities & ZE_MEMORY_ACCESS_CAP_FLAG_CONCURRENT)
-    device->info.features |= OFFLOAD_FEATURE_HOST_CALLS;
   device->reaches_any_host_memory =
       access.sharedSystemAllocCapabilities & ZE_MEMORY_ACCESS_CAP_FLAG_RW;
   ze_device_external_memory_properties_t external = {

@@ -35,7 +35,7 @@
   X(zeModuleCreate) X(zeModuleDestroy) X(zeModuleGetNativeBinary) X(zeModuleGetGlobalPointer) \
   X(zeModuleBuildLogGetString) X(zeModuleBuildLogDestroy) \
   X(zeKernelCreate) X(zeKernelDestroy) X(zeKernelGetProperties) X(zeKernelSetArgumentValue) \
-  X(zeKernelSetGroupSize) X(zeKernelSetIndirectAccess)
+  X(zeKernelSetGroupSize)
 /* clang-format on */
 
 typedef struct offload_ze_table {

@@ -189,11 +189,6 @@ static offload_status describe_function(const offload_ze_device *device,
   if (!is_told_range && properties.numKernelArgs != signature->parameter_count)
     return offload_fail(OFFLOAD_INVALID, "kernel '%s' has %u parameters, but its signature has %u",
                         signature->name, properties.numKernelArgs, signature->parameter_count);
-  /* These kernels find their channel to the host through a variable, not an argument. */
-  if (signature->uses & (OFFLOAD_USES_PRINTF | OFFLOAD_USES_HOST_CALLS))
-    OFFLOAD_TRY(OFFLOAD_ZE(zeKernelSetIndirectAccess, function->kernel,
-                           ZE_KERNEL_INDIRECT_ACCESS_FLAG_HOST));
-
   uint32_t most = properties.maxNumSubgroups * properties.maxSubgroupSize;
   if (!most || most > device->info.max_group) most = device->info.max_group;
   uint32_t sees_pieces = OFFLOAD_USES_GROUPS | (is_told_range ? 0 : OFFLOAD_USES_GLOBAL_SIZE);

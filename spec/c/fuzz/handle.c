@@ -1,12 +1,7 @@
 /* The handle parser takes any bytes, even behind a right checksum, and what it accepts
  * is written back as it was. */
-#include <stdio.h>
-
-#define XXH_INLINE_ALL
-#include <xxhash.h>
-
-#include "core/buffer.h"
 #include "core/share/handle.h"
+#include "core/hash.h"
 
 static void parse(const char *text, size_t size) {
   offload_share_handle handle;
@@ -21,7 +16,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   parse((const char *)data, size);
   offload_buffer fields = {0}, text = {0};
   offload_buffer_add(&fields, data, size);
-  offload_buffer_add_u64(&fields, XXH64(data, size, 0));
+  offload_seal(&fields, 0);
   offload_buffer_print(&text, "offload1-");
   for (size_t i = 0; i < fields.size; i++)
     offload_buffer_print(&text, "%02x", (unsigned char)fields.bytes[i]);

@@ -3,13 +3,10 @@
 #include <stdio.h>
 #include <sys/random.h>
 
-#define XXH_INLINE_ALL
-#include <xxhash.h>
-
-#include "core/buffer.h"
+#include "core/hash.h"
 
 static const char family[] = "offload", prefix[] = "offload1-", digits[] = "0123456789abcdef";
-enum { PREFIX_LENGTH = sizeof prefix - 1, CHECKSUM_BYTES = 8 };
+enum { PREFIX_LENGTH = sizeof prefix - 1 };
 
 offload_status offload_make_token(offload_token *token) {
   return getentropy(token, sizeof *token) == 0 ? OFFLOAD_OK
@@ -47,7 +44,7 @@ offload_status offload_write_handle(const offload_share_handle *handle,
       offload_buffer_add_u64(&fields, (uint64_t)handle->axes[axis].stride);
     }
   }
-  offload_buffer_add_u64(&fields, XXH64(fields.bytes, fields.size, 0));
+  offload_seal(&fields, 0);
   offload_status status = offload_buffer_status(&fields);
   char *next = stpcpy(text, prefix);
   for (size_t i = 0; i < fields.size; i++) {
@@ -94,16 +91,14 @@ static bool read_fields(offload_reader *fields, offload_share_handle *handle) {
 static bool decode(const char *text, size_t size, offload_share_handle *handle) {
   char bytes[OFFLOAD_HANDLE_BYTES / 2];
   size_t count = size / 2;
-  if (size % 2 || count > sizeof bytes || count < CHECKSUM_BYTES) return false;
+  if (size % 2 || count > sizeof bytes) return false;
   for (size_t i = 0; i < count; i++) {
-    const char *high = memchr(digits, text[2 * i], 16), *low = memchr(digits, text[2 * i + 1], 16);
-    if (!high || !low) return false;
+    const char *high = strchr(digits, text[2 * i]), *low = strchr(digits, text[2 * i + 1]);
+    if (!high || !low || !*high || !*low) return false;
     bytes[i] = (char)((high - digits) << 4 | (low - digits));
   }
-  offload_reader fields = {.next = bytes, .left = count - CHECKSUM_BYTES};
-  offload_reader checksum = {.next = bytes + fields.left, .left = CHECKSUM_BYTES};
-  return offload_read_u64(&checksum) == XXH64(bytes, fields.left, 0) &&
-         read_fields(&fields, handle);
+  offload_reader fields;
+  return offload_unseal(bytes, count, &fields) && read_fields(&fields, handle);
 }
 
 static bool is_space(char c) { return c == ' ' || (c >= '\t' && c <= '\r'); }

@@ -1,7 +1,7 @@
 /* The string that names a shared array or event.
  *
  * It is "offload1-", where 1 is the version, and then in hexadecimal the fields
- * below and their XXH64. */
+ * below and their hash. */
 #ifndef OFFLOAD_CORE_SHARE_HANDLE_H
 #define OFFLOAD_CORE_SHARE_HANDLE_H
 

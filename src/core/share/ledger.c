@@ -62,7 +62,8 @@ static offload_status open_new(offload_ledger *ledger) {
       fcntl(ledger->descriptor, F_ADD_SEALS, SEALS) != 0 ||
       !take_lock(ledger->descriptor, EXPORTER_BYTE, F_WRLCK))
     return offload_fail_errno("cannot prepare shared memory");
-  OFFLOAD_TRY(map_page(ledger));
+  offload_status status = map_page(ledger);
+  if (!ledger->page) return status;
   ledger->page->version = LEDGER_VERSION;
   return offload_make_token(&ledger->page->token);
 }
@@ -77,8 +78,9 @@ offload_status offload_ledger_create(offload_ledger *ledger) {
 }
 
 static offload_status open_existing(offload_ledger *ledger, offload_token token) {
-  OFFLOAD_TRY(map_page(ledger));
+  offload_status status = map_page(ledger);
   offload_ledger_page *page = ledger->page;
+  if (!page) return status;
   if (page->version != LEDGER_VERSION)
     return offload_fail(OFFLOAD_UNSUPPORTED, "the exporter runs another version of offload");
   if (!offload_same_token(page->token, token) ||

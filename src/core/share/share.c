@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "core/notifier.h"
 #include "core/share/registry.h"
 #include "core/system.h"
 
@@ -46,7 +47,9 @@ static void dispose_of_exported_block(void *resource) {
 }
 
 static void dispose_of_exported_event(void *resource) {
-  offload_release(((offload_event *)resource)->link);
+  offload_event *event = resource;
+  offload_notifier_free(event->notifier);
+  offload_release(event->link);
   free(resource);
 }
 

@@ -1,7 +1,8 @@
 #include "plugins/opencl/program.h"
 
-#include <stdlib.h>
-#include <string.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <unistd.h>
 
 #include "plugins/opencl/log.h"
 #include "plugins/opencl/memory.h"
@@ -77,14 +78,16 @@ static const char *choose_standard(const offload_cl_device *device, const offloa
   return renamed ? "CL3.0" : standard;
 }
 
-/* No driver documents a way to escape a quote, or any blank but a space. */
-static offload_status add_folder(offload_buffer *options, const char *folder) {
-  if (strpbrk(folder, "\"\\\t\r\n\f\v"))
-    return offload_fail(OFFLOAD_UNSUPPORTED,
-                        "an OpenCL driver cannot search '%s' for a header that a macro names",
-                        folder);
-  const char *quote = strchr(folder, ' ') ? "\"" : "";
-  offload_buffer_print(options, " -I %s%s%s", quote, folder, quote);
+/* Drivers split options at blanks, and agree on no quoting. So a folder goes by the name
+ * of a descriptor, which also stays right for later builds if the working folder changes. */
+static offload_status add_folder(offload_cl_program *program, const char *folder) {
+  OFFLOAD_TRY(OFFLOAD_RESERVE(&program->folders, 1));
+  int descriptor = open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
+  if (descriptor < 0)
+    return errno == EMFILE ? offload_fail_errno("cannot search '%s' for headers", folder)
+                           : OFFLOAD_OK;
+  program->folders.items[program->folders.count++] = descriptor;
+  offload_buffer_print(&program->options, " -I /proc/self/fd/%d", descriptor);
   return OFFLOAD_OK;
 }
 
@@ -101,7 +104,7 @@ static offload_status write_options(offload_cl_program *program, const offload_i
   /* The core writes definitions into the text, and headers too where it can. */
   for (uint32_t i = 0; i < image->option_count; i++)
     if (strncmp(image->options[i], "-I", 2) == 0)
-      OFFLOAD_TRY(add_folder(options, image->options[i] + 2));
+      OFFLOAD_TRY(add_folder(program, image->options[i] + 2));
   return offload_buffer_status(options);
 }
 
@@ -217,6 +220,8 @@ offload_status offload_cl_save_program(void *device, void *program, offload_rece
   const offload_cl_program *self = program;
   if (((const offload_cl_device *)device)->habits.compiles_lazily)
     return offload_fail(OFFLOAD_UNSUPPORTED, "this OpenCL driver's own cache serves better");
+  if (self->folders.count)
+    return offload_fail(OFFLOAD_UNSUPPORTED, "a program that reads headers itself is not saved");
   offload_buffer saved = {0};
   offload_buffer_add_u32(&saved, SAVED_VERSION);
   offload_buffer_add_u32(&saved, (self->exact_range ? SAVED_EXACT_RANGE : 0) |
@@ -273,6 +278,8 @@ offload_status offload_cl_unload_program(void *device, void *program) {
     free(variable);
   }
   if (self->handle) offload_cl.ReleaseProgram(self->handle);
+  for (size_t i = 0; i < self->folders.count; i++) close(self->folders.items[i]);
+  free(self->folders.items);
   offload_buffer_free(&self->source);
   offload_buffer_free(&self->options);
   free(self);

@@ -3,6 +3,7 @@
 #define OFFLOAD_PLUGINS_OPENCL_PROGRAM_H
 
 #include "core/buffer.h"
+#include "core/list.h"
 #include "plugins/opencl/range.h"
 
 /* A cl_kernel, and the arguments that it holds from earlier launches. */
@@ -32,6 +33,7 @@ typedef struct offload_cl_program {
   offload_cl_device *device;
   cl_program handle;
   offload_buffer source, options; /* `source` is empty for SPIR-V */
+  OFFLOAD_LIST(int) folders;      /* descriptors that `options` name */
   uint32_t possible_uses;
   bool exact_range; /* see range.h */
   bool has_shifted; /* `handle` holds the shifted kernels too */

@@ -1,0 +1,72 @@
+/* A four-argument launch from plain C. Usage: opencl_launch DEVICE LAUNCHES ITEMS, where DEVICE
+ * counts over all platforms. "same" sets no argument again, and "changing" sets all four. */
+#define CL_TARGET_OPENCL_VERSION 120
+#include <CL/cl.h>
+
+#include "support/baseline.h"
+
+static cl_command_queue queue;
+static cl_kernel kernel;
+static cl_mem buffers[2];
+static long launches;
+static size_t items;
+
+static void check(cl_int code) {
+  if (code == CL_SUCCESS) return;
+  fprintf(stderr, "an OpenCL call failed with %d\n", code);
+  exit(1);
+}
+
+static cl_device_id find_device(cl_uint index) {
+  cl_platform_id platforms[32];
+  cl_device_id devices[256];
+  cl_uint platform_count = 0, total = 0;
+  check(clGetPlatformIDs(32, platforms, &platform_count));
+  for (cl_uint i = 0, count = 0; i < platform_count && i < 32 && total < 256; i++)
+    if (clGetDeviceIDs(platforms[i], CL_DEVICE_TYPE_ALL, 256 - total, devices + total, &count) == 0)
+      total += count;
+  if (index >= total || index >= 256) exit(1);
+  return devices[index];
+}
+
+static void set_arguments(long turn) {
+  cl_float a = (cl_float)(turn & 1);
+  cl_int n = (cl_int)items - (cl_int)(turn & 1);
+  check(clSetKernelArg(kernel, 0, sizeof a, &a));
+  check(clSetKernelArg(kernel, 1, sizeof(cl_mem), &buffers[turn & 1]));
+  check(clSetKernelArg(kernel, 2, sizeof(cl_mem), &buffers[~turn & 1]));
+  check(clSetKernelArg(kernel, 3, sizeof n, &n));
+}
+
+static void launch_all(void *changing) {
+  size_t group = 256;
+  for (long turn = 0; turn < launches; turn++) {
+    if (changing || turn == 0) set_arguments(turn);
+    check(clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &items, &group, 0, NULL, NULL));
+  }
+  check(clFinish(queue));
+}
+
+int main(int argc, char **argv) {
+  if (argc != 4) return 2;
+  cl_device_id device = find_device((cl_uint)strtoul(argv[1], NULL, 10));
+  launches = strtol(argv[2], NULL, 10);
+  items = strtoul(argv[3], NULL, 10);
+  const char *source = "kernel void axpy(float a, global const float *x, global float *y, int n) {"
+                       "  int i = get_global_id(0);"
+                       "  if (i < n) y[i] = a * x[i] + y[i];"
+                       "}";
+  cl_context context = clCreateContext(NULL, 1, &device, NULL, NULL, NULL);
+  queue = clCreateCommandQueue(context, device, 0, NULL);
+  cl_program program = clCreateProgramWithSource(context, 1, &source, NULL, NULL);
+  check(clBuildProgram(program, 1, &device, "", NULL, NULL));
+  kernel = clCreateKernel(program, "axpy", NULL);
+  for (int i = 0; i < 2; i++) {
+    buffers[i] = clCreateBuffer(context, CL_MEM_READ_WRITE, items * sizeof(float), NULL, NULL);
+    check(clEnqueueFillBuffer(queue, buffers[i], &(float){0}, sizeof(float), 0,
+                              items * sizeof(float), 0, NULL, NULL));
+  }
+  baseline_print("same", baseline_time(launch_all, NULL) / (double)launches);
+  baseline_print("changing", baseline_time(launch_all, &launches) / (double)launches);
+  return 0;
+}

@@ -1,0 +1,135 @@
+/* The OpenCL plugin with an application's own context, queue and cl_mem, on every device. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "core/system.h"
+#include "plugins/opencl/driver.h"
+#include "plugins/opencl/log.h"
+
+#define EXPECT(condition) expect(condition, #condition, __LINE__)
+#define SUCCEED(call) expect((call) == OFFLOAD_OK, #call, __LINE__)
+
+extern const offload_plugin offload_opencl_plugin;
+static const offload_plugin *const plugin = &offload_opencl_plugin;
+
+static void expect(bool holds, const char *text, int line) {
+  if (holds) return;
+  fprintf(stderr, "line %d: %s (%s)\n", line, text, offload_error_message());
+  exit(1);
+}
+
+static void translates_logs_that_ignore_line_directives(void) {
+  offload_buffer message = {0};
+  offload_cl_translate_log("<kernel>:4:7: error: one\n<kernel>:6:1: note: two\nrest",
+                           "prelude\n#line 1 \"heat.cl\"\nfirst\nsecond\n #line 9\nninth\n",
+                           &message);
+  EXPECT(strcmp(message.bytes, "heat.cl:2:7: error: one\nheat.cl:9:1: note: two\nrest") == 0);
+  offload_buffer_free(&message);
+}
+
+static const offload_parameter parameters[] = {
+    {.name = "from", .space = OFFLOAD_GLOBAL_POINTER},
+    {.name = "to", .space = OFFLOAD_GLOBAL_POINTER, .offset = sizeof(offload_span)}};
+static const offload_signature signature = {.name = "chain",
+                                            .parameters = parameters,
+                                            .parameter_count = 2,
+                                            .argument_bytes = 2 * sizeof(offload_span)};
+
+static void *load_chain(void *device, void **program) {
+  static const char source[] = "kernel void chain(global int *from, global int *to) {\n"
+                               "  for (int i = 0; i < 3; i++) to[i] = from[i] + 1;\n"
+                               "}";
+  offload_image image = {.bytes = source,
+                         .size = sizeof source - 1,
+                         .name = "chain",
+                         .signatures = &signature,
+                         .signature_count = 1};
+  void *function = NULL;
+  offload_function_info info;
+  SUCCEED(plugin->load_program(device, &image, program));
+  SUCCEED(plugin->find_function(device, *program, &signature, &function, &info));
+  return function;
+}
+
+/* Reads on another queue, so that nothing prods the launch into starting. */
+static void await_value(const offload_native *native, cl_mem buffer, int values[6]) {
+  cl_command_queue watcher =
+      offload_cl.CreateCommandQueue(native->context, native->device, 0, NULL);
+  uint64_t since = offload_nanoseconds();
+  while (values[4] != 23 && offload_nanoseconds() - since < UINT64_C(60000000000)) {
+    offload_back_off(since);
+    offload_cl.EnqueueReadBuffer(watcher, buffer, CL_TRUE, 0, 6 * sizeof(int), values, 0, NULL,
+                                 NULL);
+  }
+  EXPECT(values[4] == 23);
+  offload_cl.ReleaseCommandQueue(watcher);
+}
+
+static void launches_on_views_of_a_wrapped_buffer(void *device, void *queue,
+                                                  const offload_native *native) {
+  int values[6] = {7, 20, 0, 0, 0, 8};
+  cl_mem buffer =
+      offload_cl.CreateBuffer(native->context, CL_MEM_COPY_HOST_PTR, sizeof values, values, NULL);
+  offload_memory memory = {.origin = OFFLOAD_WRAPPED, .size = sizeof values + 1, .handle = buffer};
+  EXPECT(plugin->acquire_memory(device, &memory) == OFFLOAD_INVALID);
+  memory.size = sizeof values;
+  SUCCEED(plugin->acquire_memory(device, &memory));
+  void *program = NULL;
+  offload_span spans[] = {{&memory, 4, 12}, {&memory, 8, 12}};
+  offload_command command = {.kind = OFFLOAD_LAUNCH,
+                             .launch = {.function = load_chain(device, &program),
+                                        .signature = &signature,
+                                        .range = {{1, 1, 1}, {1, 1, 1}, 1},
+                                        .arguments = (const unsigned char *)spans}};
+  SUCCEED(plugin->submit(queue, &command));
+  await_value(native, buffer, values);
+  offload_cl.Finish(native->queue);
+  SUCCEED(plugin->unload_program(device, program));
+  SUCCEED(plugin->release_memory(device, &memory));
+  /* The buffer is still the application's. */
+  EXPECT(offload_cl.EnqueueReadBuffer(native->queue, buffer, CL_TRUE, 0, sizeof values, values, 0,
+                                      NULL, NULL) == CL_SUCCESS);
+  EXPECT(memcmp(values, (int[]){7, 20, 21, 22, 23, 8}, sizeof values) == 0);
+  offload_cl.ReleaseMemObject(buffer);
+}
+
+static void refuses_what_belongs_to_another_context(void *stranger, const offload_native *native) {
+  void *queue = NULL;
+  EXPECT(plugin->adopt_queue(stranger, native->queue, &queue) == OFFLOAD_INVALID);
+  offload_memory memory = {.origin = OFFLOAD_WRAPPED,
+                           .size = 4,
+                           .handle = offload_cl.CreateBuffer(native->context, 0, 4, NULL, NULL)};
+  EXPECT(plugin->acquire_memory(stranger, &memory) == OFFLOAD_INVALID);
+  offload_cl.ReleaseMemObject(memory.handle);
+}
+
+static void adopts(uint32_t index) {
+  void *own = NULL, *device = NULL, *queue = NULL;
+  offload_native native, shown;
+  SUCCEED(plugin->open_device(index, &own));
+  SUCCEED(plugin->get_native(own, NULL, &native));
+  cl_device_id id = native.device;
+  native.context = offload_cl.CreateContext(NULL, 1, &id, NULL, NULL, NULL);
+  native.queue = offload_cl.CreateCommandQueue(native.context, id, 0, NULL);
+  offload_device_info info;
+  SUCCEED(plugin->adopt_device(&native, &device, &info));
+  SUCCEED(plugin->adopt_queue(device, native.queue, &queue));
+  SUCCEED(plugin->get_native(device, queue, &shown));
+  EXPECT(memcmp(&shown, &native, sizeof native) == 0 && info.path[0] == index);
+  launches_on_views_of_a_wrapped_buffer(device, queue, &native);
+  refuses_what_belongs_to_another_context(own, &native);
+  SUCCEED(plugin->destroy_queue(device, queue));
+  SUCCEED(plugin->close_device(device));
+  SUCCEED(plugin->close_device(own));
+  EXPECT(offload_cl.ReleaseCommandQueue(native.queue) == CL_SUCCESS);
+  EXPECT(offload_cl.ReleaseContext(native.context) == CL_SUCCESS);
+}
+
+int main(void) {
+  translates_logs_that_ignore_line_directives();
+  uint32_t count = 0;
+  SUCCEED(plugin->start(&count));
+  for (uint32_t index = 0; index < count; index++) adopts(index);
+  return 0;
+}

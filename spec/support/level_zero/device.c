@@ -55,6 +55,7 @@ static ze_result_t init(ze_init_flags_t flags) {
 }
 
 static ze_result_t get_drivers(uint32_t *count, ze_driver_handle_t *drivers) {
+  if (!driver) return ZE_RESULT_ERROR_UNINITIALIZED; /* newer loaders try this first */
   CALL();
   if (offload_driver_listing(count, drivers, 1)) drivers[0] = (ze_driver_handle_t)driver;
   return ZE_RESULT_SUCCESS;

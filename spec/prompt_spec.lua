@@ -148,7 +148,7 @@ describe("the prompt", function()
     assert.equal("function", session:enter "type(offl\t.devices)")
     session:enter "local processor = offload.device 'host'"
     assert.equal("host", session:enter "proce\t.backe\t")
-    assert.equal("2", session:enter "#processor:zer\t(2)")
+    assert.equal("2", session:enter "#processor:aran\t(2)")
     session:enter "prog = processor:program 'kernel void diffuse(global int *a) {}'"
     assert.equal("diffuse", session:enter "prog.dif\t.name")
     session:type "processor:pro\t\t"

@@ -7,6 +7,7 @@ local offload = require "offload"
 
 local SOURCE <const> = [=[
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
+#define IN_GROUPS_OF(size) __attribute__((reqd_work_group_size(size, 1, 1)))
 
 /* No kernel reads a field that it writes, except in the one work-item that writes it. */
 typedef struct {
@@ -42,6 +43,7 @@ static int2 my_rows(int n, bool running) {
   return (int2)(first, running ? min(first + (int)share, n) : first);
 }
 
+IN_GROUPS_OF(GROUP)
 kernel void begin(int n, global State *state, global double2 *update_parts,
                   global const double *inverse_diagonal, global const double *r, global double *z,
                   global double *p, global double *q, global double *x) {
@@ -80,14 +82,24 @@ static bool test(double2 sums, double threshold, int pause, global int *running,
   return going;
 }
 
+IN_GROUPS_OF(GROUP)
 kernel void item_per_row(PRODUCT_PARAMETERS) {
   local double2 cells[GROUP];
   double2 sums = total(update_parts, state->update_parts, cells, GROUP);
   int2 rows = my_rows(n, test(sums, threshold, pause, running, state));
   double beta = sums.x / state->previous_rho, curvature = 0;
   for (int i = rows.x + get_local_id(0); i < rows.y; i += GROUP) {
-    double sum = 0;
-    for (int k = starts[i]; k < starts[i + 1]; k++) sum += values[k] * z[columns[k]];
+    /* Four sums at once, so that each addition need not wait for the one before. */
+    double sum = 0, sum1 = 0, sum2 = 0, sum3 = 0;
+    int k = starts[i], end = starts[i + 1];
+    for (; k + 4 <= end; k += 4) {
+      sum += values[k] * z[columns[k]];
+      sum1 += values[k + 1] * z[columns[k + 1]];
+      sum2 += values[k + 2] * z[columns[k + 2]];
+      sum3 += values[k + 3] * z[columns[k + 3]];
+    }
+    for (; k < end; k++) sum += values[k] * z[columns[k]];
+    sum = (sum + sum1) + (sum2 + sum3);
     p[i] = z[i] + beta * p[i];
     q[i] = sum + beta * q[i];
     curvature += p[i] * q[i];
@@ -96,6 +108,7 @@ kernel void item_per_row(PRODUCT_PARAMETERS) {
   if (get_local_id(0) == 0) product_parts[get_group_id(0)] = sums;
 }
 
+IN_GROUPS_OF(ROW_GROUP)
 kernel void group_per_row(PRODUCT_PARAMETERS) {
   local double2 cells[ROW_GROUP];
   double2 sums = total(update_parts, state->update_parts, cells, ROW_GROUP);
@@ -116,6 +129,7 @@ kernel void group_per_row(PRODUCT_PARAMETERS) {
 }
 
 /* Steps along p, and leaves the parts of r.z and r.r. */
+IN_GROUPS_OF(GROUP)
 kernel void update(int n, global const int *running, global State *state,
                    global const double2 *product_parts, global double2 *update_parts,
                    global const double *restrict inverse_diagonal, global const double *restrict p,
@@ -143,24 +157,23 @@ kernel void update(int n, global const int *running, global State *state,
 -- Places in the kernels' State.
 local ITERATIONS <const>, SQUARED_RESIDUAL <const>, STATE_FIELDS <const> = 1, 5, 6
 
--- Testing the loop's flag costs about as much as an iteration, so a trip holds several. Those
--- that come after convergence change nothing.
-local ITERATIONS_PER_TRIP <const> = 8
-
 ---How the rows are shared out. A GPU wants a work-item for every row; a CPU does best when each
 ---of a few work-items takes a long run of rows, with no barrier.
 ---@param device offload.Device
 ---@param matrix sparse.Matrix
----@return table range of `item_per_row` and the vector kernels
----@return table row_range of `group_per_row`
+---@return table vectors the range of `begin` and `update`
+---@return table by_item that of `item_per_row`
+---@return table by_group that of `group_per_row`
 local function plan(device, matrix)
-  local function range(groups, group) return { groups * group, group = group } end
-  if device.type == "gpu" then
-    return range(math.min((matrix.size + 255) // 256, 1024), 256), range(math.min(matrix.size, 2048), 32)
+  local function range(work, per_group, most, group)
+    return { math.min((work + per_group - 1) // per_group, most) * group, group = group }
   end
-  local groups = math.min(#matrix.values // 16384 + 1, 64)
-  return range(groups, 1), range(groups, 4)
+  local n, entries = matrix.size, #matrix.values
+  if device.type == "gpu" then return range(n, 256, 1024, 256), range(n, 256, 1024, 256), range(n, 1, 2048, 32) end
+  return range(n, 8192, 64, 1), range(entries, 49152, 64, 1), range(entries, 49152, 64, 4)
 end
+
+local function groups_in(range) return range[1] // range.group end
 
 ---@class sparse.Solver
 ---@field product offload.Choice the two sparse products
@@ -183,8 +196,8 @@ Solver.PRODUCTS = { "item per row", "group per row" }
 ---@param matrix sparse.Matrix
 ---@return sparse.Solver
 function Solver.new(device, matrix)
-  local n, range, row_range = matrix.size, plan(device, matrix)
-  local program = device:program(SOURCE, { defines = { GROUP = range.group, ROW_GROUP = row_range.group } })
+  local n, vectors, by_item, by_group = matrix.size, plan(device, matrix)
+  local program = device:program(SOURCE, { defines = { GROUP = vectors.group, ROW_GROUP = by_group.group } })
 
   local starts, columns = device:array(matrix.starts, "i32"), device:array(matrix.columns, "i32")
   local values, inverses = device:array(matrix.values, "f64"), {}
@@ -193,34 +206,37 @@ function Solver.new(device, matrix)
 
   local function doubles(count) return device:zeros(count, "f64") end
   local x, r, z, p, q = doubles(n), doubles(n), doubles(n), doubles(n), doubles(n)
-  local groups, row_groups = range[1] // range.group, row_range[1] // row_range.group
-  local update_parts, product_parts = doubles(2 * groups), doubles(2 * math.max(groups, row_groups))
+  local update_parts = doubles(2 * groups_in(vectors))
+  local product_parts = doubles(2 * math.max(groups_in(by_item), groups_in(by_group)))
   local state, running = doubles(STATE_FIELDS), device:zeros(1, "i32")
   local threshold, pause = offload.param(0.0), offload.param(1)
 
-  local function alternative(index, kernel, its_range)
+  local function alternative(index, kernel, range)
     return {
-      name = Solver.PRODUCTS[index], kernel, its_range,
+      name = Solver.PRODUCTS[index], kernel, range,
       n, threshold, pause, running, state, update_parts, product_parts, starts, columns, values, z, p, q,
     }
   end
   local product = offload.choice {
-    alternative(1, program.item_per_row, range),
-    alternative(2, program.group_per_row, row_range),
+    alternative(1, program.item_per_row, by_item),
+    alternative(2, program.group_per_row, by_group),
   }
+  -- Testing the loop's flag costs about an iteration, or several where the host has to read it. So
+  -- a trip holds many; those that come after convergence change nothing.
+  local iterations_per_trip = device:has "native_loops" and 8 or 32
   local graph = device:graph(function(g)
     running:fill(1)
     g:loop(running, function()
-      for _ = 1, ITERATIONS_PER_TRIP do
+      for _ = 1, iterations_per_trip do
         product()
-        program.update(range, n, running, state, product_parts, update_parts, inverse_diagonal, p, q, x, r, z)
+        program.update(vectors, n, running, state, product_parts, update_parts, inverse_diagonal, p, q, x, r, z)
       end
     end)
   end)
 
   local function load(b)
     r:write(b)
-    program.begin(range, n, state, update_parts, inverse_diagonal, r, z, p, q, x)
+    program.begin(vectors, n, state, update_parts, inverse_diagonal, r, z, p, q, x)
   end
   return setmetatable({
     product = product, graph = graph, threshold = threshold, pause = pause, state = state, x = x, load = load,

@@ -74,6 +74,10 @@ describe("a bundle", function()
     assert.same({ 11, 21, 31 }, scaled(host:program_file(bundle "spirv")))
   end)
 
+  it("refuses defines, which could have no effect", function()
+    raises(function() host:program_file(FIXTURE, { defines = { OFFSET = 5 } }) end, "compiled already", "defines")
+  end)
+
   it("is refused when cut, damaged, or of another version", function()
     local whole = harness.read(FIXTURE)
     for at = 13, #whole, 97 do

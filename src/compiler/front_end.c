@@ -63,9 +63,9 @@ offload_status offload_cc_run_clang(const offload_cc_unit *unit, const offload_c
    * gnu89 inlining gives a plain `inline` function a body that can be called. */
   ADD(&list, clang, "-cc1", "-triple", "spir64-unknown-unknown", "-emit-llvm-bc", "-O2",
       "-disable-llvm-passes", "-disable-free", "-fgnu89-inline", standard, features,
-      "-finclude-default-header", "-fdeclare-opencl-builtins", "-cl-kernel-arg-info",
-      "-cl-uniform-work-group-size", "-D__OPENCL_VERSION__=300", "-D__OFFLOAD_CC__",
-      "-ferror-limit", "20");
+      "-nostdsysteminc", "-finclude-default-header", "-fdeclare-opencl-builtins",
+      "-cl-kernel-arg-info", "-cl-uniform-work-group-size", "-D__OPENCL_VERSION__=300",
+      "-D__OFFLOAD_CC__", "-ferror-limit", "20");
   /* Only debug information tells int from uint in a variable, or a pointee's size.
    * llvm-spirv needs typed pointers before version 16. */
   if (!version)

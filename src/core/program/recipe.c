@@ -219,6 +219,9 @@ offload_status offload_recipe_create(const offload_plugin *plugin, const void *b
                    : fetch(made, options, previous, &contents);
   if (status == OFFLOAD_OK) status = set_bytes(made, plugin, &contents);
   offload_buffer_free(&contents);
+  if (status == OFFLOAD_OK && options->define_count && !offload_recipe_is_source(made))
+    status = offload_fail(OFFLOAD_INVALID, "%s is compiled already, so 'defines' cannot apply",
+                          made->name);
   if (status == OFFLOAD_OK)
     *recipe = made;
   else

@@ -1,0 +1,20 @@
+# Programs that spec/cuda_spec.lua and spec/cuda_code_spec.lua run.
+CUDA_HOME ?= /usr/local/cuda
+CUDA_SPECS := $(BUILD)/spec/c/cuda
+TEST_PRODUCTS += $(CUDA_SPECS)/context $(CUDA_SPECS)/helpers
+
+$(CUDA_SPECS)/context.o: CPPFLAGS += $(LUA_CFLAGS)
+$(CUDA_SPECS)/context: %: %.o $(BUILD)/liblua-offload.a
+	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LUA_LIBS) $(LIBS) -o $@
+
+$(CUDA_SPECS)/helpers: %: %.o \
+  $(addprefix $(BUILD)/src/,plugins/cuda/helpers.o plugins/cuda/driver.o core/error.o core/system.o)
+	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBS) -o $@
+
+ifneq ($(wildcard $(CUDA_HOME)/include/nvrtc.h),)
+TEST_PRODUCTS += $(CUDA_SPECS)/declarations
+$(CUDA_SPECS)/declarations: spec/c/cuda/declarations.lua $(addprefix src/plugins/cuda/,types.h calls.h)
+	@mkdir -p $(@D)
+	$(LUA) $< >$@.c
+	$(CC) -std=gnu11 -Isrc -isystem $(CUDA_HOME)/include $@.c -o $@
+endif

@@ -1,0 +1,81 @@
+-- What can be checked about CUDA with the toolkit alone, and no GPU.
+local cuda = require "spec.support.cuda"
+local harness = require "spec.support.harness"
+
+local function compile(source, options)
+  local path = harness.write(harness.folder() .. "/k.cl", source)
+  return harness.shell(("%s/bin/offload-cc %s %s"):format(harness.quote(harness.build), options, harness.quote(path)))
+end
+
+local function exists(path) return select(2, harness.shell("test -x " .. harness.quote(path))) == 0 end
+
+describe("the CUDA plugin's declarations", function()
+  local program = harness.build .. "/spec/c/cuda/declarations"
+  if not exists(program) then return pending "cuda.h is not installed" end
+  it("agree with cuda.h and nvrtc.h", function()
+    local output = harness.shell(harness.quote(program))
+    assert.is_true((tonumber(output:match "^(%d+) checked\n$") or 0) > 200, output)
+  end)
+end)
+
+describe("PTX", function()
+  if not cuda.has_ptxas then return pending "ptxas is not installed" end
+
+  it("of the plugin's own kernels assembles", function()
+    for _, architecture in ipairs { 75, 90 } do
+      local ptx = harness.shell(("%s/spec/c/cuda/helpers %d"):format(harness.quote(harness.build), architecture))
+      assert.equal(architecture == 90, ptx:find "griddepcontrol" ~= nil)
+      cuda.assemble(ptx, "sm_" .. architecture)
+    end
+  end)
+
+  if not exists(harness.build .. "/bin/offload-cc") then return pending "offload-cc is not built" end
+
+  local function assembles(source, target, options)
+    local ptx, status = compile(source, ("--target %s %s"):format(target, options or ""))
+    assert.equal(0, status, ptx)
+    cuda.assemble(ptx, target)
+    return ptx
+  end
+
+  it("from offload-cc assembles, for older and newer GPUs", function()
+    local source = harness.read "spec/bench/kernels.cl"
+    assert.is_nil(assembles(source, "sm_75"):find "griddepcontrol")
+    assembles(source, "sm_90", "--fast-math")
+    assembles(source, "sm_120")
+  end)
+
+  it("gives each kind of parameter its size", function()
+    local ptx = assembles([[
+      typedef struct { char c; double d; float4 v; } Mixed;
+      constant float table[] = { 1, 2, 3 };
+      kernel void k(global float *out, constant float *in, local long16 *wide, Mixed m, float3 v, char c, int n) {
+        wide[get_local_id(n)] = c;
+        barrier(CLK_LOCAL_MEM_FENCE);
+        out[get_global_id(0)] = (n ? in : table)[c] + wide[1].s3 + m.v.w + v.z + pow(m.d, 1.5);
+      }]], "sm_90")
+    local sizes = {}
+    for declaration in ptx:match "%.entry k(%b())":gmatch "%.param[^,)]+" do
+      sizes[#sizes + 1] = tonumber(declaration:match "%[(%d+)%]") or declaration:match "%.%a(%d+) " // 8
+    end
+    assert.same({ 8, 8, 4, 32, 16, 1, 4, 80 }, sizes)
+    assert.matches(".shared .align 128", ptx, 1, true)
+  end)
+
+  it("takes generic pointers, and leaves strings that look like LLVM's text alone", function()
+    local text = [[a addrspace(2) \" addrspacecast (]]
+    local ptx = assembles(([[
+      constant char text[] = "%s";
+      global int cell;
+      __attribute__((noinline)) int get(int *p) { return p == NULL ? get_work_dim() : *p; }
+      kernel void k(global int *out, local int *shared, int n) {
+        *out = get(n > 1 ? (int *)&n : n > 0 ? (int *)shared : (int *)&cell) + get(NULL) + text[n];
+      }]]):format(text), "sm_90", "--std CL2.0")
+    assert.matches(table.concat({ text:gsub("\\", ""):byte(1, -1) }, ", "), ptx, 1, true)
+  end)
+
+  it("is refused for a target or a name that it cannot have", function()
+    assert.matches("sm_50 and later", (compile("kernel void k() {}", "--target sm_35")))
+    assert.matches("'größe' may hold only ASCII", (compile("kernel void größe() {}", "--target sm_90")))
+  end)
+end)

@@ -14,6 +14,9 @@ extern "C" __global__ void subtract(float *y, const float *x, float a, int n) {
 
 #define GROUP 256
 
+extern "C" __device__ __cudart_builtin__ void cudaGraphSetConditional(unsigned long long handle,
+                                                                      unsigned value);
+
 struct State {
   double previous_rho, rho;
   int iterations, running;

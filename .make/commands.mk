@@ -62,6 +62,7 @@ c-specs: all $(C_SPECS)
 # Each spec/c/fuzz/NAME.c defines LLVMFuzzerTestOneInput; spec/c/fuzz/NAME/ may hold seeds.
 FUZZ_CC ?= clang-16
 FUZZ_SECONDS ?= 30
+FUZZ_OPTIONS ?=
 FUZZERS ?= $(basename $(notdir $(wildcard spec/c/fuzz/*.c)))
 
 .PHONY: fuzz run-fuzzers
@@ -79,7 +80,7 @@ run-fuzzers: $(FUZZERS:%=$(BUILD)/fuzzers/%)
 	@for name in $(FUZZERS); do \
 	  echo "Fuzzing $$name for $(FUZZ_SECONDS) s"; \
 	  mkdir -p $(BUILD)/corpus/$$name; \
-	  $(BUILD)/fuzzers/$$name -max_total_time=$(FUZZ_SECONDS) -timeout=10 -verbosity=0 \
+	  $(BUILD)/fuzzers/$$name -max_total_time=$(FUZZ_SECONDS) -timeout=10 -verbosity=0 $(FUZZ_OPTIONS) \
 	    -print_final_stats=1 -artifact_prefix=$(BUILD)/$$name- $(BUILD)/corpus/$$name \
 	    $$(ls -d spec/c/fuzz/$$name/ 2>/dev/null) 2>$(BUILD)/$$name.log || \
 	    { tail -n 80 $(BUILD)/$$name.log; exit 1; }; \

@@ -34,6 +34,7 @@ end
 harness.each_device("a bundle", function(dev)
   it("of the first version still runs", function()
     assert.same({ 11, 21, 31 }, scaled(dev:program_file(FIXTURE)))
+    assert.matches("11.0\t21.0\tread\n$", run_without_compiler(dev, FIXTURE))
   end)
 
   it("made for the default device runs with no compiler", function()

@@ -30,8 +30,9 @@ enum {
 typedef struct offload_cc_unit {
   LLVMContextRef context;
   LLVMModuleRef module;
-  const char *name;   /* of the source, for messages */
-  const char *target; /* "host", "x86-64-v3", "sm_90", "spirv", or "none" for signatures only */
+  const char *name; /* of the source, for messages */
+  const char
+      *target; /* "host", "host:x86-64-v3", "sm_90", "spirv", or "none" for signatures only */
   bool fast_math;
   offload_interface interface;
 } offload_cc_unit;

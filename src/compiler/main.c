@@ -7,7 +7,6 @@
 
 #include "compiler/front_end.h"
 
-#pragma weak offload_cc_emit_cuda
 #include "core/file.h"
 #include "core/program/protocol.h"
 
@@ -17,7 +16,8 @@ static const char usage[] =
     "usage: offload-cc [options] FILE\n"
     "Compiles OpenCL C, LLVM bitcode or SPIR-V for one target. FILE may be -.\n"
     "offload runs this itself; to precompile kernels, use 'offload compile'.\n"
-    "  --target T     host (the default), x86-64[-v2|-v3|-v4], aarch64, sm_NN, spirv, or none\n"
+    "  --target T     host (the default), host:x86-64[-v2|-v3|-v4], host:aarch64,\n"
+    "                 sm_NN, spirv, or none\n"
     "  -o FILE        where the image goes; the default is standard output\n"
     "  -DNAME[=TEXT]  define a macro\n"
     "  -IFOLDER       search a folder for headers\n"
@@ -100,14 +100,12 @@ static offload_status emit(request *job, offload_buffer *image) {
   const char *target = job->unit.target;
   if (strcmp(target, "none") == 0) return OFFLOAD_OK;
   if (strcmp(target, "spirv") == 0) return offload_cc_emit_spirv(&job->unit, &job->input, image);
-  if (offload_cc_emit_cuda && strncmp(target, "sm_", 3) == 0)
-    return offload_cc_emit_cuda(&job->unit, image);
+  if (strncmp(target, "sm_", 3) == 0) return offload_cc_emit_cuda(&job->unit, image);
   if ((strncmp(target, "host", 4) == 0 || strncmp(target, "x86-64", 6) == 0 ||
        strcmp(target, "aarch64") == 0))
     return offload_cc_emit_host(&job->unit, image);
   return offload_fail(OFFLOAD_INVALID,
-                      "unknown target '%s'; the targets are host, x86-64, x86-64-v2 to -v4, "
-                      "aarch64, sm_NN and spirv",
+                      "unknown target '%s'; the targets are host, host:CPU, sm_NN and spirv",
                       target);
 }
 

@@ -67,7 +67,11 @@ local SOURCE = [=[
     local long scratch[64] __attribute__((aligned(32)));
     MOVE(char, 2, 0) MOVE(uchar, 3, 1) MOVE(short, 4, 2) MOVE(ushort, 8, 3) MOVE(int, 16, 4) MOVE(uint, 3, 5)
     MOVE(long, 2, 6) MOVE(ulong, 16, 7) MOVE(float, 4, 8) MOVE(double, 3, 9)
-    MOVE_HALF(_half, , 10) MOVE_HALF(_half, 3, 11) MOVE_HALF(a_half, 3, 12) MOVE_HALF(a_half, 16, 13)
+    MOVE_HALF(_half, , 10) MOVE_HALF(_half, 3, 11) MOVE_HALF(a_half, 16, 13)
+    ushort padding = ((global ushort *)(out + 64 * 12))[15];
+    MOVE_HALF(a_half, 3, 12)
+    /* PoCL writes a fourth lane, which the specification does not. */
+    if (REFERENCE) ((global ushort *)(out + 64 * 12))[15] = padding;
 
     global float4 *results = (global float4 *)(out + 900);
     local float4 *nearby = (local float4 *)scratch;
@@ -124,7 +128,7 @@ end
 
 local program_on = setmetatable({}, {
   __index = function(programs, dev)
-    programs[dev] = dev:program(SOURCE)
+    programs[dev] = dev:program(SOURCE, { defines = { REFERENCE = dev == differential.pocl() and 1 or 0 } })
     return programs[dev]
   end,
 })
@@ -210,9 +214,11 @@ harness.each_device("built-ins", function(dev)
     local out = dev:array { 0.5, 7 }
     dev:kernel [=[
       float erfcf(float x) { return 2 * erfc(x); }
-      kernel void fmodf(global float *x) { x[0] = erfcf(x[0]); x[1] = fmod(x[1], 4); }
+      kernel void tgammaf(global float *x) { x[0] = erfcf(x[0]); x[1] = fmod(x[1], 4); }
     ]=](1, out)
     assert.near(0.9590002, out[1], 1e-6)
     assert.equal(3, out[2])
+    if dev.backend ~= "host" then return end
+    harness.raises(function() dev:program "kernel void fmodf(global float *x) { *x = fmod(*x, 4); }" end, "rename 'fmodf'")
   end)
 end)

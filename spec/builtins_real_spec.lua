@@ -34,7 +34,7 @@ local function signed_zero(x) return (x < 0 or 1 / x < 0) and -0.0 or 0.0 end
 -- Where PoCL 3.1 breaks the specification's rules for edge cases, these give the right value.
 local EXACT = {
   sinpi = function(x) return x % 1 == 0 and signed_zero(x) end,
-  cospi = function(x) return x % 1 == 0.5 and 0.0 end,
+  cospi = function(x) return math.abs(x) % 1 == 0.5 and 0.0 end,
   tanpi = function(x) return x % 1 == 0 and signed_zero(x % 2 == 0 and x or -x) end,
   atanpi = function(x) return x == 0 and x end,
   -- PoCL overflows one double too early.

@@ -44,11 +44,6 @@ local function check_cases(dev, cases, before, environment)
 end
 
 harness.each_device("printf", function(dev)
-  if dev.backend == "level_zero" then
-    pending "the driver prints, and the test driver does not"
-    return
-  end
-
   it("formats numbers, text and vectors", function()
     check_cases(dev, STANDARD)
   end)

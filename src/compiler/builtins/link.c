@@ -6,6 +6,7 @@
 
 #include "builtins.h"
 #include "core/channel_layout.h"
+#include "core/list.h"
 #include "core/prelude/embed.h"
 
 OFFLOAD_EMBED(offload_cc_declarations, "src/compiler/builtins/declarations.cl");
@@ -22,6 +23,10 @@ const char *offload_cc_builtin_prelude(const offload_cc_unit *unit) {
 
 static unsigned attribute_kind(const char *name) {
   return LLVMGetEnumAttributeKindForName(name, strlen(name));
+}
+
+static void rename_value(LLVMValueRef value, const char *name) {
+  LLVMSetValueName2(value, name, strlen(name));
 }
 
 /* Reads only the library's list of functions. The linker reads a body, and keeps
@@ -76,7 +81,7 @@ static void generate(offload_cc_builtin *builtin, LLVMValueRef function) {
     LLVMBuildRet(builtin->builder, result);
   LLVMSetLinkage(function, LLVMLinkOnceODRLinkage);
   /* The library's own calls of this name must still reach its accurate form. */
-  if (library_defines(builtin, symbol)) LLVMSetValueName2(function, "relaxed", strlen("relaxed"));
+  if (library_defines(builtin, symbol)) rename_value(function, "relaxed");
 }
 
 /* Replaces each __offload_scratch(words) with the address of one local variable. */
@@ -138,6 +143,45 @@ static bool may_be_builtin(const char *name) {
   return name[0] == '_' || strcmp(name, "printf") == 0 || strcmp(name, "offload_call") == 0;
 }
 
+static LLVMValueRef find_symbol(LLVMModuleRef module, const char *name) {
+  LLVMValueRef function = LLVMGetNamedFunction(module, name);
+  return function ? function : LLVMGetNamedGlobal(module, name);
+}
+
+/* The linker would bind the library's call of fmodf to a kernel of that name. So such a
+ * kernel or variable steps aside, and has its name back unless the call came in. */
+static offload_status link_library(const offload_cc_builtin *builtin) {
+  LLVMModuleRef module = builtin->unit->module;
+  typedef struct {
+    LLVMValueRef value;
+    char name[32];
+  } clash;
+  OFFLOAD_LIST(clash) clashes = {0};
+  for (LLVMValueRef function = LLVMGetFirstFunction(builtin->library); function;
+       function = LLVMGetNextFunction(function)) {
+    clash found = {0};
+    if (is_arithmetic(function)) found.value = find_symbol(module, offload_cc_name(function));
+    if (!found.value || LLVMIsDeclaration(found.value) ||
+        LLVMGetLinkage(found.value) == LLVMInternalLinkage)
+      continue;
+    snprintf(found.name, sizeof found.name, "%s", offload_cc_name(function));
+    rename_value(found.value, "set aside");
+    OFFLOAD_TRY(OFFLOAD_APPEND(&clashes, found));
+  }
+  offload_status status = OFFLOAD_OK;
+  if (LLVMLinkModules2(module, builtin->library))
+    status = offload_fail(OFFLOAD_FAILED, "the built-in library could not be linked");
+  for (size_t i = 0; i < clashes.count; i++) {
+    if (find_symbol(module, clashes.items[i].name))
+      status = offload_fail(OFFLOAD_COMPILE_FAILED,
+                            "%s: rename '%s', as a built-in that the program uses needs that name",
+                            builtin->unit->name, clashes.items[i].name);
+    rename_value(clashes.items[i].value, clashes.items[i].name);
+  }
+  free(clashes.items);
+  return status;
+}
+
 offload_status offload_cc_link_builtins(offload_cc_unit *unit) {
   OFFLOAD_TRY(offload_cc_refuse_undefined(unit, may_be_builtin));
   offload_cc_builtin builtin = {.unit = unit, .cuda = strncmp(unit->target, "host", 4) != 0};
@@ -149,9 +193,7 @@ offload_status offload_cc_link_builtins(offload_cc_unit *unit) {
   for (LLVMValueRef function = last; function; function = LLVMGetPreviousFunction(function))
     if (LLVMIsDeclaration(function) && LLVMGetFirstUse(function)) generate(&builtin, function);
   LLVMDisposeBuilder(builtin.builder);
-  if (LLVMLinkModules2(unit->module, builtin.library))
-    return offload_fail(OFFLOAD_COMPILE_FAILED, "%s: a name clashes with the built-in library",
-                        unit->name);
+  OFFLOAD_TRY(link_library(&builtin));
   define_scratch(&builtin);
   define_channel(unit->module);
   for (LLVMValueRef function = LLVMGetFirstFunction(unit->module); function;

@@ -42,7 +42,7 @@ static size_t read_identifier(parser *state) {
 
 static bool read_qualifiers(parser *state) {
   const char *start = state->next;
-  if (offload_cc_skip(&state->next, "U3AS")) read_number(state);
+  if (offload_cc_skip(&state->next, "U3AS") && *state->next) state->next++;
   state->next += strspn(state->next, "rVK");
   return state->next != start;
 }

@@ -1,4 +1,4 @@
-/* Exponentials, logarithms and their kin for the host. They have no branch, table or
+/* Exponentials, logarithms and their kin for the host. They have no table and make no
  * call, so a loop over work-items vectorises through them. Each polynomial is a
  * minimax fit on the interval named beside it. */
 

@@ -3,38 +3,51 @@
 
 HELPER float flip_sign(float x, uint if_odd) { return AS(float, AS(uint, x) ^ if_odd << 31); }
 
-/* sin(r) for |r| <= 0.57 pi. */
+/* sin(r) for |r| <= 0.57 pi. It never passes 1, which would make acos of it NaN. */
 HELPER float sin_near_zero(float r) {
   float z = r * r;
   float p =
       POLYNOMIAL(z, -0.16666667f, 0.008333345f, -0.00019841974f, 2.7559518e-06f, -2.4234595e-08f);
-  return r * mad(z, p, 1.0f);
+  return confine(mad(r * z, p, r), 1.0f);
 }
 
-/* sin(x + phase pi), for a phase of 0 or 0.5, and any x.
- *
- * Only x / pi modulo 2 matters. A large float is a multiple of a power of two, so the
+/* What is lost in rounding pi to float, and then in rounding that. */
+#define PI_LOW (-0x1.777a5cp-24f)
+#define PI_LOWEST (-0x1.ee59dap-49f)
+
+/* Each of these two gives r, and the low bits of k, such that size + phase pi = k pi + r.
+ * The phase is 0 or 0.5. This one is accurate below 2^20. */
+HELPER float reduce_small(float size, float phase, uint *k) {
+  float shifted = phase == 0 ? mad(size, M_1_PI_F, 0x1.8p23f) : mad(size, M_1_PI_F, phase) + 0x1.8p23f;
+  float turns = shifted - 0x1.8p23f - phase;
+  *k = AS(uint, shifted);
+  return fma(turns, -PI_LOWEST, fma(turns, -PI_LOW, fma(turns, -M_PI_F, size)));
+}
+
+/* Only size / pi modulo 2 matters. A large float is a multiple of a power of two, so the
  * leading bits of 1 / pi add only even numbers and can be left out. Four windows of 106
  * bits thus serve every float. */
-HELPER float sin_with_phase(float x, double phase) {
-  float size = fabs(x);
+HELPER float reduce_large(float size, double phase, uint *k) {
   double high = 0x1.45f306dc9c883p-2, low = -0x1.6b01ec5417056p-56;
   if (size >= 0x1p49f) high = 0x1.b9391054a7f0ap-27, low = -0x1.505c1596447e5p-82;
   if (size >= 0x1p75f) high = 0x1.529fc2757d1f5p-53, low = 0x1.a6ee06db14acdp-108;
   if (size >= 0x1p101f) high = 0x1.d5f47d4d37703p-79, low = 0x1.b6295993c4390p-133;
-  double wide = size;
-  double shifted = phase == 0 ? fma(wide, high, 0x1.8p52) : fma(wide, high, phase) + 0x1.8p52;
-  double back = phase == 0 ? 0x1.8p52 - shifted : 0x1.8p52 - shifted + phase;
-  double turns = fma(wide, low, fma(wide, high, back));
-  return flip_sign(sin_near_zero((float)(turns * M_PI)), (uint)AS(ulong, shifted));
+  double wide = size, shifted = fma(wide, high, phase) + 0x1.8p52;
+  *k = (uint)AS(ulong, shifted);
+  return (float)(fma(wide, low, fma(wide, high, 0x1.8p52 - shifted + phase)) * M_PI);
+}
+
+/* sin(|x| + phase pi). A vector of work-items skips the branch unless one of them takes it. */
+HELPER float sin_with_phase(float x, float phase) {
+  uint k;
+  float r = reduce_small(fabs(x), phase, &k);
+  if (__builtin_expect(fabs(x) >= 0x1p20f, 0)) r = reduce_large(fabs(x), phase, &k);
+  return flip_sign(sin_near_zero(r), k);
 }
 
 BUILTIN float sin(float x) { return flip_sign(sin_with_phase(x, 0), AS(uint, x) >> 31); }
-BUILTIN float cos(float x) { return sin_with_phase(x, 0.5); }
+BUILTIN float cos(float x) { return sin_with_phase(x, 0.5f); }
 BUILTIN float tan(float x) { return sin(x) / cos(x); }
-
-/* What is lost in rounding pi to float. */
-#define PI_LOW (-0x1.777a5cp-24f)
 
 /* The angle of (x, y), for x and y that are neither negative nor NaN. */
 HELPER float first_quadrant_angle(float y, float x) {

@@ -31,11 +31,11 @@ BUILTIN float native_divide(float x, float y) { return x / y; }
 BUILTIN float native_recip(float x) { return 1 / x; }
 BUILTIN float native_powr(float x, float y) { return exp2(y * log2(x)); }
 
-/* sin(x + phase pi). It loses accuracy as |x| passes 2^22, and stays within [-1, 1]. */
+/* sin(x + phase pi). It loses accuracy as |x| passes 2^20, but stays within [-1, 1]. */
 HELPER float quick_sin(float x, float phase) {
-  float shifted = mad(x, M_1_PI_F, phase) + 0x1.8p23f, turns = shifted - 0x1.8p23f - phase;
-  float r = fma(turns, -PI_LOW, fma(turns, -M_PI_F, x));
-  return flip_sign(sin_near_zero(confine(r, 1.79f)), AS(uint, shifted));
+  uint k;
+  float r = confine(reduce_small(x, phase, &k), 1.79f);
+  return flip_sign(sin_near_zero(r), k);
 }
 
 BUILTIN float native_sin(float x) { return quick_sin(x, 0); }

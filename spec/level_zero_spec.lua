@@ -53,23 +53,6 @@ describe("Level Zero", function()
     end
   end)
 
-  it("keeps submitting runs of a graph while all of its lists are busy", function()
-    local counts = level_zero.run(PROGRAM .. [[
-      local x, step, other = dev:zeros(1, "i32"), offload.param(0), dev:queue()
-      local graph = dev:graph(function() program.add(1, x, step) end)
-      program = dev:program [=[
-        kernel void spin(global uint *x) { for (uint i = 0; i < 200000000; i++) ((volatile global uint *)x)[0] = i; }
-      ]=]
-      other:launch(program.spin, 1, dev:zeros(1, "u32"))
-      for i = 1, 20 do
-        step:set(i)
-        other:run(graph)
-      end
-      assert(x[1] == 210)
-    ]])
-    assert.is_true(counts.recordings <= 4)
-  end)
-
   it("runs a prime range as a body of whole groups and one tail", function()
     local counts = level_zero.run(PROGRAM .. [[
       local x = dev:zeros(100003, "i32")

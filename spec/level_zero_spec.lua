@@ -63,6 +63,24 @@ describe("Level Zero", function()
     assert.equal(4, counts.launches)
   end)
 
+  it("splits the range of a kernel that asks only for its linear id", function()
+    local counts = level_zero.run [[
+      local dev = offload.device()
+      local x = dev:zeros(263 * 3, "i32")
+      dev:kernel "kernel void f(global int *x) { x[get_global_linear_id()] += get_global_linear_id(); }"({ 263, 3 }, x)
+      for i, value in ipairs(x:totable()) do assert(value == i - 1) end
+    ]]
+    assert.equal(2, counts.launches)
+  end)
+
+  it("tells its dimensions to a kernel that has no 64-bit type", function()
+    level_zero.run [[
+      local x = offload.device():zeros(1, "u32")
+      x.device:kernel "kernel void f(global uint *x) { *x = get_work_dim(); }"({ 1, 1, 1 }, x)
+      assert(x[1] == 3)
+    ]]
+  end)
+
   it("reaches the end of 5 GiB from a kernel that was built first", function()
     level_zero.run(PROGRAM .. [[
       local size = 5 << 30

@@ -20,6 +20,7 @@ tour.source = [=[
   kernel void survey(global int *x) {
     x[place()] += 1000 * get_global_size(2) + 100 * get_work_dim() + get_global_offset(0) + get_global_offset(1);
   }
+  kernel void number(global int *x) { x[get_global_linear_id()] -= get_global_linear_id(); }
   kernel void poke(global uchar *x, ulong at) { x[at] = 77; }
 ]=]
 
@@ -41,6 +42,9 @@ function tour.ranges(dev, program, expect)
     local x <close> = dev:zeros(size + 1, "i32")
     program.survey(range, x)
     expect(("i4"):pack(1000 * (range[3] or 1) + 100 * #range):rep(size) .. "\0\0\0\0", x:bytes())
+    x:fill(size)
+    program.number(range, x)
+    expect({ size, size - 300 % size, 1, size }, { x[1], x[300 % size + 1], x[size], x[size + 1] })
   end
 end
 

@@ -2,16 +2,20 @@
 
 /* From the SPIR-V specification. */
 enum { MAGIC = 0x07230203, HEADER_WORDS = 5, BOUND_WORD = 3, MOST_IDS = 1 << 22 };
-enum { MOST_FUNCTION_PARAMETERS = 255 };
+enum { MOST_FUNCTION_PARAMETERS = 255, LONGEST_INSTRUCTION = 0xffff };
 enum {
   OP_STRING = 7,
+  OP_ENTRY_POINT = 15,
+  OP_CAPABILITY = 17,
   OP_TYPE_INT = 21,
   OP_TYPE_VECTOR = 23,
+  OP_TYPE_POINTER = 32,
   OP_TYPE_FUNCTION = 33,
   OP_CONSTANT_NULL = 46,
   OP_FUNCTION = 54,
   OP_FUNCTION_PARAMETER = 55,
   OP_FUNCTION_CALL = 57,
+  OP_VARIABLE = 59,
   OP_LOAD = 61,
   OP_STORE = 62,
   OP_COPY_MEMORY = 63,
@@ -21,15 +25,18 @@ enum {
   OP_POINTER_ACCESS_CHAIN = 67,
   OP_IN_BOUNDS_POINTER_ACCESS_CHAIN = 70,
   OP_DECORATE = 71,
+  OP_EXTRACT = 81,
   OP_COPY_OBJECT = 83,
   OP_POINTER_TO_INTEGER = 117,
   OP_POINTER_TO_GENERIC = 121,
   OP_BITCAST = 124,
+  OP_ADD = 128,
+  OP_MULTIPLY = 132,
   OP_SELECT = 169,
   OP_PHI = 245,
   OP_LABEL = 248
 };
-enum { DECORATION_BUILT_IN = 11 };
+enum { CAPABILITY_INT64 = 11, DECORATION_BUILT_IN = 11, STORAGE_INPUT = 1, GLOBAL_ID = 28 };
 enum { WORK_DIMENSIONS = 30, GLOBAL_SIZE = 31, GLOBAL_OFFSET = 33, GLOBAL_LINEAR_ID = 34 };
 
 /* What is known of each id. */
@@ -46,6 +53,7 @@ typedef struct module {
   fact *facts;
   uint32_t bound, next_id;
   uint32_t uint_type, ulong_type, sizes_type, zero_sizes;
+  uint32_t linear_id, global_id; /* the variables, where the module has them */
   offload_ze_words *out;
 } module;
 
@@ -70,6 +78,8 @@ static void note_declaration(module *m, const uint32_t *at) {
     if (at[3] == WORK_DIMENSIONS || at[3] == GLOBAL_SIZE || at[3] == GLOBAL_OFFSET ||
         at[3] == GLOBAL_LINEAR_ID)
       fact_of(m, at[1])->built_in = (uint8_t)at[3];
+    if (at[3] == GLOBAL_LINEAR_ID) m->linear_id = at[1];
+    if (at[3] == GLOBAL_ID) m->global_id = at[1];
   } else if (is(at, OP_TYPE_INT, 4)) {
     if (at[2] == 32) m->uint_type = at[1];
     if (at[2] == 64) m->ulong_type = at[1];
@@ -85,10 +95,11 @@ static bool read_declarations(module *m) {
   EACH_INSTRUCTION(at, m, HEADER_WORDS) {
     size_t place = (size_t)(at - m->words);
     if (length(at) == 0 || length(at) > m->count - place) return false;
+    if (is(at, OP_ENTRY_POINT, LONGEST_INSTRUCTION)) return false;
     if (!m->functions && opcode(at) == OP_FUNCTION) m->functions = place;
     if (!m->functions) note_declaration(m, at);
   }
-  return m->functions && m->sizes_type;
+  return m->functions != 0;
 }
 
 /* How many operands, from the first, are ids, in an instruction that can take a pointer. */
@@ -128,7 +139,7 @@ static bool can_rewrite(const module *m, const uint32_t *at) {
   switch (loaded_built_in(m, at)) {
   case 0: return true;
   case WORK_DIMENSIONS: return at[1] == m->uint_type;
-  case GLOBAL_LINEAR_ID: return false;
+  case GLOBAL_LINEAR_ID: return at[1] == m->ulong_type;
   default: return at[1] == m->sizes_type;
   }
 }
@@ -177,10 +188,6 @@ static offload_status put(module *m, uint32_t code, const uint32_t *first, uint3
   put(m, code, (uint32_t[]){__VA_ARGS__}, sizeof((uint32_t[]){__VA_ARGS__}) / sizeof(uint32_t),    \
       NULL, 0)
 
-static offload_status put_copy(module *m, const uint32_t *at) {
-  return put(m, opcode(at), at + 1, length(at) - 1, NULL, 0);
-}
-
 /* A module may declare each function type only once. */
 static offload_status declare_longer_type(module *m, fact *type) {
   const uint32_t *shorter = m->words + type->definition;
@@ -200,26 +207,80 @@ static offload_status declare_longer_type(module *m, fact *type) {
   return OFFLOAD_OK;
 }
 
-static offload_status write_declarations(module *m) {
+static offload_status declare_if_missing(module *m, uint32_t *type, uint32_t code, uint32_t first,
+                                         uint32_t second) {
+  if (*type) return OFFLOAD_OK;
+  *type = m->next_id++;
+  return PUT(m, code, *type, first, second);
+}
+
+static offload_status declare_range_types(module *m) {
+  OFFLOAD_TRY(declare_if_missing(m, &m->uint_type, OP_TYPE_INT, 32, 0));
+  OFFLOAD_TRY(declare_if_missing(m, &m->ulong_type, OP_TYPE_INT, 64, 0));
+  return declare_if_missing(m, &m->sizes_type, OP_TYPE_VECTOR, m->ulong_type, 3);
+}
+
+/* An entry point lists the variables that it reads, after its name. */
+static bool lists_variable(const uint32_t *entry_point, uint32_t variable) {
+  uint32_t i = 3;
+  while (i < length(entry_point) && entry_point[i] >> 24) i++;
+  while (++i < length(entry_point))
+    if (entry_point[i] == variable) return true;
+  return false;
+}
+
+/* The linear id will be worked out from the global id, which the module may lack. */
+static offload_status copy_declarations(module *m) {
   static const char type_list[] = "kernel_arg_type";
+  bool adds_id = m->linear_id && !m->global_id, owes_decoration = adds_id;
+  if (adds_id) m->global_id = m->next_id++;
   OFFLOAD_TRY(OFFLOAD_RESERVE(m->out, m->count));
-  EACH_INSTRUCTION(at, m, HEADER_WORDS) {
+  memcpy(m->out->items, m->words, HEADER_WORDS * sizeof(uint32_t));
+  m->out->count = HEADER_WORDS;
+  if (!m->ulong_type) OFFLOAD_TRY(PUT(m, OP_CAPABILITY, CAPABILITY_INT64));
+  for (uint32_t *at = m->words + HEADER_WORDS; at < m->words + m->functions; at += length(at)) {
     /* A translator would take this string for a list of all of a kernel's parameters. */
     if (is(at, OP_STRING, 6) && memcmp(at + 2, type_list, strlen(type_list)) == 0)
       *(char *)(at + 2) = '_';
+    if (owes_decoration && opcode(at) == OP_DECORATE) {
+      OFFLOAD_TRY(PUT(m, OP_DECORATE, m->global_id, DECORATION_BUILT_IN, GLOBAL_ID));
+      owes_decoration = false;
+    }
+    bool owes_listing =
+        m->linear_id && opcode(at) == OP_ENTRY_POINT && !lists_variable(at, m->global_id);
+    OFFLOAD_TRY(put(m, opcode(at), at + 1, length(at) - 1, &m->global_id, owes_listing));
   }
-  memcpy(m->out->items, m->words, m->functions * sizeof(uint32_t));
-  m->out->count = m->functions;
-  if (!m->uint_type) {
-    m->uint_type = m->next_id++;
-    OFFLOAD_TRY(PUT(m, OP_TYPE_INT, m->uint_type, 32, 0));
-  }
+  OFFLOAD_TRY(declare_range_types(m));
+  if (!adds_id) return OFFLOAD_OK;
+  uint32_t pointer = m->next_id++;
+  OFFLOAD_TRY(PUT(m, OP_TYPE_POINTER, pointer, STORAGE_INPUT, m->sizes_type));
+  return PUT(m, OP_VARIABLE, pointer, m->global_id, STORAGE_INPUT);
+}
+
+static offload_status write_declarations(module *m) {
+  OFFLOAD_TRY(copy_declarations(m));
   m->zero_sizes = m->next_id++;
   OFFLOAD_TRY(PUT(m, OP_CONSTANT_NULL, m->sizes_type, m->zero_sizes));
   EACH_INSTRUCTION(at, m, m->functions) {
     if (opcode(at) != OP_FUNCTION || !fact_of(m, at[2])->needs_range) continue;
     fact *type = fact_of(m, at[4]);
     if (!type->longer) OFFLOAD_TRY(declare_longer_type(m, type));
+  }
+  return OFFLOAD_OK;
+}
+
+/* (z * height + y) * width + x */
+static offload_status write_linear_id(module *m, uint32_t result, uint32_t sizes) {
+  uint32_t type = m->ulong_type, ids = m->next_id++, sum = m->next_id++;
+  OFFLOAD_TRY(PUT(m, OP_LOAD, m->sizes_type, ids, m->global_id));
+  OFFLOAD_TRY(PUT(m, OP_EXTRACT, type, sum, ids, 2));
+  for (uint32_t axis = 2; axis-- > 0;) {
+    uint32_t size = m->next_id++, product = m->next_id++, id = m->next_id++;
+    OFFLOAD_TRY(PUT(m, OP_EXTRACT, type, size, sizes, axis));
+    OFFLOAD_TRY(PUT(m, OP_MULTIPLY, type, product, sum, size));
+    OFFLOAD_TRY(PUT(m, OP_EXTRACT, type, id, ids, axis));
+    sum = axis ? m->next_id++ : result;
+    OFFLOAD_TRY(PUT(m, OP_ADD, type, sum, product, id));
   }
   return OFFLOAD_OK;
 }
@@ -231,7 +292,8 @@ static offload_status write_statement(module *m, const uint32_t *at, const uint3
   case GLOBAL_SIZE: return PUT(m, OP_COPY_OBJECT, at[1], at[2], range[0]);
   case WORK_DIMENSIONS: return PUT(m, OP_COPY_OBJECT, at[1], at[2], range[1]);
   case GLOBAL_OFFSET: return PUT(m, OP_COPY_OBJECT, at[1], at[2], m->zero_sizes);
-  default: return put_copy(m, at);
+  case GLOBAL_LINEAR_ID: return write_linear_id(m, at[2], range[0]);
+  default: return put(m, opcode(at), at + 1, length(at) - 1, NULL, 0);
   }
 }
 

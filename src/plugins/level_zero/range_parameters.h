@@ -2,8 +2,9 @@
  *
  * What the driver tells a kernel is the size and offset of the piece that it runs in,
  * and a number of dimensions that it guesses from those. So each function that reads
- * one of these built-in variables, itself or through a call, gets two more parameters:
- * the range as a ulong3, and its dimensions as a uint. Its offset becomes zero. */
+ * such a built-in variable, itself or through a call, gets two more parameters:
+ * the range as a ulong3, and its dimensions as a uint. Its offset becomes zero, and its
+ * linear id is worked out from the range. */
 #ifndef OFFLOAD_LEVEL_ZERO_RANGE_PARAMETERS_H
 #define OFFLOAD_LEVEL_ZERO_RANGE_PARAMETERS_H
 

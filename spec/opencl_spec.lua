@@ -172,6 +172,20 @@ for _, dev in ipairs(devices) do
       end
     end)
 
+    it("exits with the script's status while the driver may still be compiling a launch", function()
+      local script = [[
+        local offload = require "offload"
+        local dev = offload.device(%q)
+        dev:kernel "kernel void k(global float *a) { a[get_global_id(0)] = %d; }"(4, dev:empty(4))
+        local began = offload.clock()
+        while offload.clock() - began < %g do end
+        os.exit(3)
+      ]]
+      for attempt, delay in ipairs { 0.001, 0.01 } do
+        assert.same({ "", 3 }, { harness.run(script:format(dev.id, os.time() * 2 + attempt, delay)) })
+      end
+    end)
+
     it("leaves the application's signal handlers as they were, but for PoCL's SIGFPE", function()
       local output, status = harness.run(([[
         local function handled()

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "core/system.h"
+#include "plugins/opencl/exit.h"
 
 /* An OpenCL event happens once, so each record makes a new marker. */
 typedef struct marked_event {
@@ -13,10 +14,23 @@ typedef struct marked_event {
 
 /* ---- Queues ---- */
 
+static void release_handle(cl_command_queue handle) {
+  offload_cl_forget_at_exit(handle);
+  offload_cl.ReleaseCommandQueue(handle);
+}
+
+/* Takes a reference to the handle, and releases it on failure. */
+static offload_status hold_handle(const offload_cl_device *device, cl_command_queue handle) {
+  offload_status status =
+      device->habits.compiles_lazily ? offload_cl_await_at_exit(handle) : OFFLOAD_OK;
+  if (status != OFFLOAD_OK) offload_cl.ReleaseCommandQueue(handle);
+  return status;
+}
+
 static offload_status wrap_queue(offload_cl_queue contents, void **queue) {
   offload_cl_queue *self = malloc(sizeof *self);
   if (!self) {
-    offload_cl.ReleaseCommandQueue(contents.handle);
+    release_handle(contents.handle);
     return offload_out_of_memory();
   }
   *self = contents;
@@ -29,7 +43,8 @@ static offload_status create_handle(const offload_cl_device *device,
                                     cl_command_queue *handle) {
   cl_int code = CL_SUCCESS;
   *handle = offload_cl.CreateCommandQueue(device->context, device->id, properties, &code);
-  return offload_cl_check(code, "create a queue");
+  OFFLOAD_TRY(offload_cl_check(code, "create a queue"));
+  return hold_handle(device, *handle);
 }
 
 offload_status offload_cl_create_queue(void *device, void **queue) {
@@ -54,6 +69,7 @@ offload_status offload_cl_adopt_queue(void *device, void *native_queue, void **q
   if (properties & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE)
     return offload_fail(OFFLOAD_INVALID, "an out-of-order queue cannot be adopted");
   OFFLOAD_TRY(offload_cl_check(offload_cl.RetainCommandQueue(native_queue), "adopt the queue"));
+  OFFLOAD_TRY(hold_handle(owner, native_queue));
   return wrap_queue((offload_cl_queue){.device = device,
                                        .handle = native_queue,
                                        .profiles = properties & CL_QUEUE_PROFILING_ENABLE,
@@ -64,7 +80,7 @@ offload_status offload_cl_adopt_queue(void *device, void *native_queue, void **q
 offload_status offload_cl_destroy_queue(void *device, void *queue) {
   (void)device;
   offload_cl_queue *self = queue;
-  offload_cl.ReleaseCommandQueue(self->handle);
+  release_handle(self->handle);
   free(self);
   return OFFLOAD_OK;
 }
@@ -94,7 +110,7 @@ static offload_status start_profiling(offload_cl_queue *queue) {
   cl_event marker = NULL;
   offload_status status = mark(queue, &marker);
   if (status == OFFLOAD_OK) status = follow(successor, marker);
-  offload_cl.ReleaseCommandQueue(status == OFFLOAD_OK ? queue->handle : successor);
+  release_handle(status == OFFLOAD_OK ? queue->handle : successor);
   if (status != OFFLOAD_OK) return status;
   queue->handle = successor;
   queue->profiles = true;

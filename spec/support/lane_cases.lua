@@ -100,6 +100,13 @@ local CASES = {
       return own(COUNT - 1 - i) + own(COUNT // 2)
     end,
   },
+  private_initialised = {
+    "int2 own[6] = {{1, 2}, {3, 4}}; short zeros[20] = {0}, copy[5] = {9, 8, 7, 6, 5}; own[i % 6] += i;"
+      .. " zeros[n % 20] = copy[i % 5]++; r = own[n % 4].y * 1000 + zeros[i % 20] + copy[n % 5];",
+    function(i)
+      return (4 + (i % 6 == 1 and i or 0)) * 1000 + (i % 20 == 17 and 9 - i % 5 or 0) + (i % 5 == 2 and 8 or 7)
+    end,
+  },
   private_structs = {
     "struct { short a; long b; } own[40] = {{0}}; own[i % 40].b = i; own[3].a = 9; own[n % 40] = own[i % 40];"
       .. " r = own[37].b + own[x[i] % 4].a;",

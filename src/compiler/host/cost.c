@@ -75,9 +75,20 @@ static double access_cost(const cost_survey *survey, LLVMValueRef access) {
   case OFFLOAD_CPU_ONE_PLACE: return 6 * offload_cpu_components(type);
   case OFFLOAD_CPU_ONE_SPAN:
     if (step == 1) return 3 * registers(survey, type);
+    /* Gaps need masks, which only AVX-512 has for elements of every size. */
+    if (!lowering->target->has_masks && (unsigned)abs(step) > offload_cpu_components(type) &&
+        (!lowering->target->loads_masked ||
+         LLVMABISizeOfType(lowering->layout, offload_cpu_component_type(type)) < 4))
+      return 4 * survey->lanes * offload_cpu_components(type);
     return (lowering->target->has_masks ? 4 : 8) * abs(step) * registers(survey, type);
   default: return (LLVMIsAStoreInst(access) ? 8 : 6) * survey->lanes * offload_cpu_components(type);
   }
+}
+
+/* Before AVX-512, vectors of 64-bit integers cannot be multiplied or converted. */
+static bool lacks_instruction(const cost_survey *survey, LLVMValueRef integer) {
+  return !survey->lowering->target->has_masks &&
+         LLVMGetIntTypeWidth(offload_cpu_component_type(LLVMTypeOf(integer))) > 32;
 }
 
 static double vector_cost(const cost_survey *survey, LLVMValueRef instruction) {
@@ -93,6 +104,13 @@ static double vector_cost(const cost_survey *survey, LLVMValueRef instruction) {
   case LLVMInsertElement:
   case LLVMShuffleVector: return 0;
   case LLVMBr: return 6;
+  case LLVMMul: return (lacks_instruction(survey, instruction) ? 16 : 2) * width;
+  case LLVMSIToFP:
+  case LLVMUIToFP:
+    return lacks_instruction(survey, LLVMGetOperand(instruction, 0)) ? 6 * survey->lanes * width
+                                                                     : 2 * width;
+  case LLVMFPToSI:
+  case LLVMFPToUI: return (lacks_instruction(survey, instruction) ? 3 * survey->lanes : 2) * width;
   case LLVMSDiv:
   case LLVMUDiv:
   case LLVMSRem:

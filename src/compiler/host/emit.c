@@ -36,11 +36,11 @@ static const char optimise[] =
     ",loop-mssa(licm),adce,simplifycfg)";
 
 static const offload_cpu_target targets[] = {
-    {"x86-64", "x86_64-unknown-linux-gnu", "x86-64", 4, false, 'b'},
-    {"x86-64-v2", "x86_64-unknown-linux-gnu", "x86-64-v2", 4, false, 'b'},
-    {"x86-64-v3", "x86_64-unknown-linux-gnu", "x86-64-v3", 8, false, 'd'},
-    {"x86-64-v4", "x86_64-unknown-linux-gnu", "x86-64-v4", 16, true, 'e'},
-    {"aarch64", "aarch64-unknown-linux-gnu", "generic", 4, false, 0}};
+    {"x86-64", "x86_64-unknown-linux-gnu", "x86-64", 4, false, false, 'b'},
+    {"x86-64-v2", "x86_64-unknown-linux-gnu", "x86-64-v2", 4, false, false, 'b'},
+    {"x86-64-v3", "x86_64-unknown-linux-gnu", "x86-64-v3", 8, true, false, 'd'},
+    {"x86-64-v4", "x86_64-unknown-linux-gnu", "x86-64-v4", 16, true, true, 'e'},
+    {"aarch64", "aarch64-unknown-linux-gnu", "generic", 4, false, false, 0}};
 
 static const offload_cpu_target *find_target(const char *name) {
   for (size_t i = 0; i < OFFLOAD_LENGTH(targets); i++)
@@ -60,6 +60,9 @@ static offload_status choose_target(offload_cpu_lowering *lowering, bool *native
     return OFFLOAD_INVALID;
   }
   lowering->target = target;
+  static char full_name[32];
+  snprintf(full_name, sizeof full_name, "host:%s", target->name);
+  lowering->unit->target = full_name;
   *native = own && strcmp(own->triple, target->triple) == 0;
   if (*native && target->maths_class) lowering->vector_maths = offload_cpu_vector_maths();
   return OFFLOAD_OK;
@@ -150,8 +153,7 @@ static offload_status make_entries(offload_cpu_lowering *lowering, offload_cpu_k
   }
   if (has_barriers) OFFLOAD_TRY(run_stage(lowering, simplify_phases, "host-phases"));
   for (uint32_t i = 0; i < count; i++) {
-    for (unsigned phase = 0; phase < kernels[i].phase_count; phase++)
-      offload_cpu_widen(lowering, &kernels[i], &kernels[i].phases[phase]);
+    offload_cpu_widen(lowering, &kernels[i]);
     offload_cpu_add_entry(lowering, &kernels[i]);
   }
   offload_cpu_relax_local_atomics(lowering);

@@ -1,16 +1,14 @@
 /* The function that the plugin calls: loops over groups, phases and work-items. */
 #include <stdlib.h>
 
-#include "compiler/host/lowering.h"
+#include "compiler/host/widen.h"
 
 /* The entry's parameters, as in offload_host_entry. */
 enum { ARGUMENTS, GRID, FIRST, LAST, LOCAL, STORAGE };
 
 enum {
-  FINISHED = 0, /* as the next phase; no barrier leads to the first */
-  /* A phase up to this size gets a second copy, for vectors with every lane active. */
-  COPIED_WITH_MASKS = 100,
-  COPIED_WITHOUT_MASKS = 3000,
+  FINISHED = 0,     /* as the next phase; no barrier leads to the first */
+  FEWEST_LANES = 4, /* in a row that is worth a vector */
   LOOP_COST = 8,
   BOUNDED_ARGUMENT_BYTES = 1024
 };
@@ -104,7 +102,9 @@ static void read_grid(entry_maker *maker) {
         load_grid(maker, offsetof(offload_host_grid, offset), axis);
   }
   values[OFFLOAD_CPU_DIMENSIONS] = load_grid(maker, offsetof(offload_host_grid, dimensions), 0);
-  values[OFFLOAD_CPU_CAPACITY] = load_grid(maker, offsetof(offload_host_grid, capacity), 0);
+  values[OFFLOAD_CPU_CAPACITY] = maker->kernel->phase_count > 1
+                                     ? load_grid(maker, offsetof(offload_host_grid, capacity), 0)
+                                     : number(maker, maker->kernel->phases[0].lanes);
   maker->one_lane = LLVMBuildIsNotNull(
       maker->builder, load_grid(maker, offsetof(offload_host_grid, one_lane), 0), "");
 }
@@ -121,6 +121,7 @@ static LLVMValueRef read_struct(const entry_maker *maker, LLVMTypeRef type, uint
 
 static void read_arguments(entry_maker *maker) {
   const offload_cpu_kernel *kernel = maker->kernel;
+  const offload_cpu_phase *first = &kernel->phases[0];
   for (uint32_t i = 0; i < kernel->signature->parameter_count; i++) {
     const offload_parameter *parameter = &kernel->signature->parameters[i];
     unsigned place = OFFLOAD_CPU_ARGUMENTS + i;
@@ -131,9 +132,9 @@ static void read_arguments(entry_maker *maker) {
           offload_cpu_offset(maker->builder, LLVMGetParam(maker->function, LOCAL),
                              load(maker, maker->lowering->size, ARGUMENTS, maker->argument_bytes));
     else
-      maker->values[place] =
-          load(maker, LLVMTypeOf(LLVMGetParam(kernel->phases[0].function, place)), ARGUMENTS,
-               maker->argument_bytes);
+      maker->values[place] = load(
+          maker, LLVMTypeOf(LLVMGetParam(first->masked ? first->masked : first->scalar, place)),
+          ARGUMENTS, maker->argument_bytes);
     maker->argument_bytes += offload_host_argument_bytes(parameter);
   }
 }
@@ -144,7 +145,7 @@ static void set_id(const entry_maker *maker, unsigned axis, LLVMValueRef id) {
 }
 
 /* Without barriers, each work-item is done with its storage before the next needs it. */
-static void call_phase(const entry_maker *maker, const offload_cpu_phase *phase, LLVMValueRef x,
+static void call_phase(const entry_maker *maker, LLVMValueRef function, LLVMValueRef x,
                        LLVMValueRef mask) {
   LLVMValueRef *values = maker->values, item = number(maker, 0);
   set_id(maker, 0, x);
@@ -156,44 +157,73 @@ static void call_phase(const entry_maker *maker, const offload_cpu_phase *phase,
       offload_cpu_offset(maker->builder, values[OFFLOAD_CPU_STORAGE],
                          multiply(maker, item, number(maker, maker->kernel->private_bytes)));
   values[maker->value_count] = mask;
-  offload_cpu_call(maker->builder, phase->function, values);
+  LLVMSetLinkage(function, LLVMPrivateLinkage);
+  offload_cpu_set_attribute(function, LLVMAttributeFunctionIndex, "alwaysinline", true);
+  offload_cpu_call(maker->builder, function, values);
 }
 
 static LLVMValueRef first_lanes(const entry_maker *maker, LLVMValueRef count, unsigned lanes) {
   const offload_cpu_lowering *lowering = maker->lowering;
   LLVMBuilderRef builder = maker->builder;
+  if (!lowering->target->has_masks) {
+    offload_cpu_widener vectors = {.lowering = lowering, .builder = builder, .lanes = lanes};
+    LLVMValueRef numbers = offload_cpu_ramp(&vectors, LLVMConstNull(lowering->word), 1);
+    LLVMValueRef limit = LLVMBuildTrunc(builder, count, lowering->word, "");
+    return LLVMBuildICmp(builder, LLVMIntSLT, numbers, offload_cpu_splat(&vectors, limit), "");
+  }
   LLVMValueRef bits =
       LLVMBuildNot(builder, LLVMBuildShl(builder, LLVMConstAllOnes(lowering->size), count, ""), "");
   bits = LLVMBuildTrunc(builder, bits, LLVMIntTypeInContext(lowering->unit->context, lanes), "");
   return LLVMBuildBitCast(builder, bits, LLVMVectorType(lowering->bit, lanes), "");
 }
 
-static void run_row(const entry_maker *maker, const offload_cpu_phase *phase) {
+static void run_items(const entry_maker *maker, const offload_cpu_phase *phase) {
+  counted_loop items =
+      begin_loop(maker, number(maker, 0), maker->values[OFFLOAD_CPU_LOCAL_SIZE], false);
+  call_phase(maker, phase->scalar, items.counter, NULL);
+  end_loop(maker, items, number(maker, 1));
+}
+
+static void run_vectors(const entry_maker *maker, const offload_cpu_phase *phase) {
   LLVMBuilderRef builder = maker->builder;
   LLVMValueRef width = maker->values[OFFLOAD_CPU_LOCAL_SIZE], start = number(maker, 0);
   LLVMValueRef lanes = number(maker, phase->lanes);
-  if (phase->lanes == 1) {
-    counted_loop items = begin_loop(maker, start, width, false);
-    call_phase(maker, phase, items.counter, NULL);
-    end_loop(maker, items, lanes);
-    return;
-  }
-  bool copied = phase->size <=
-                (maker->lowering->target->has_masks ? COPIED_WITH_MASKS : COPIED_WITHOUT_MASKS);
-  if (copied) {
+  if (phase->whole) {
     LLVMValueRef whole = LLVMBuildAnd(builder, width, number(maker, -(uint64_t)phase->lanes), "");
     whole = LLVMBuildSelect(builder, maker->one_lane, start, whole, "");
     counted_loop full = begin_loop(maker, start, whole, true);
-    call_phase(maker, phase, full.counter,
+    call_phase(maker, phase->whole, full.counter,
                LLVMConstAllOnes(LLVMVectorType(maker->lowering->bit, phase->lanes)));
     end_loop(maker, full, lanes);
     start = whole;
   }
-  LLVMValueRef step = LLVMBuildSelect(builder, maker->one_lane, number(maker, 1), lanes, "");
-  counted_loop rest = begin_loop(maker, start, width, copied);
+  unsigned narrow = LLVMGetVectorSize(LLVMTypeOf(LLVMGetLastParam(phase->masked)));
+  LLVMValueRef step =
+      LLVMBuildSelect(builder, maker->one_lane, number(maker, 1), number(maker, narrow), "");
+  counted_loop rest = begin_loop(maker, start, width, phase->whole != NULL);
   LLVMValueRef count = least(maker, step, LLVMBuildSub(builder, width, rest.counter, ""));
-  call_phase(maker, phase, rest.counter, first_lanes(maker, count, phase->lanes));
+  call_phase(maker, phase->masked, rest.counter, first_lanes(maker, count, narrow));
   end_loop(maker, rest, step);
+}
+
+static void run_row(const entry_maker *maker, const offload_cpu_phase *phase) {
+  if (!phase->masked || !phase->scalar) {
+    (phase->masked ? run_vectors : run_items)(maker, phase);
+    return;
+  }
+  LLVMBuilderRef builder = maker->builder;
+  LLVMBasicBlockRef few = offload_cpu_new_block(builder), many = offload_cpu_new_block(builder);
+  LLVMBasicBlockRef after = offload_cpu_new_block(builder);
+  LLVMBuildCondBr(builder,
+                  below(maker, maker->values[OFFLOAD_CPU_LOCAL_SIZE], number(maker, FEWEST_LANES)),
+                  few, many);
+  LLVMPositionBuilderAtEnd(builder, few);
+  run_items(maker, phase);
+  LLVMBuildBr(builder, after);
+  LLVMPositionBuilderAtEnd(builder, many);
+  run_vectors(maker, phase);
+  LLVMBuildBr(builder, after);
+  LLVMPositionBuilderAtEnd(builder, after);
 }
 
 static void run_phase(const entry_maker *maker, const offload_cpu_phase *phase) {
@@ -337,11 +367,6 @@ void offload_cpu_add_entry(offload_cpu_lowering *lowering, const offload_cpu_ker
   maker.values[OFFLOAD_CPU_LOCAL_MEMORY] = LLVMGetParam(maker.function, LOCAL);
   maker.values[OFFLOAD_CPU_STORAGE] = LLVMGetParam(maker.function, STORAGE);
   maker.values[OFFLOAD_CPU_STATE] = LLVMConstNull(lowering->pointer);
-  for (unsigned i = 0; i < kernel->phase_count; i++) {
-    LLVMValueRef phase = kernel->phases[i].function;
-    LLVMSetLinkage(phase, LLVMPrivateLinkage);
-    offload_cpu_set_attribute(phase, LLVMAttributeFunctionIndex, "alwaysinline", true);
-  }
   LLVMPositionBuilderAtEnd(
       maker.builder, LLVMAppendBasicBlockInContext(lowering->unit->context, maker.function, ""));
   read_grid(&maker);

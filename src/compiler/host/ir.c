@@ -108,6 +108,21 @@ LLVMTypeRef offload_cpu_component_type(LLVMTypeRef type) {
   return LLVMGetTypeKind(type) == LLVMVectorTypeKind ? LLVMGetElementType(type) : type;
 }
 
+static LLVMValueRef component_index(LLVMValueRef vector, unsigned index) {
+  return LLVMConstInt(LLVMInt32TypeInContext(LLVMGetTypeContext(LLVMTypeOf(vector))), index, false);
+}
+
+LLVMValueRef offload_cpu_component(LLVMBuilderRef builder, LLVMValueRef value, unsigned index) {
+  if (LLVMGetTypeKind(LLVMTypeOf(value)) != LLVMVectorTypeKind) return value;
+  return LLVMBuildExtractElement(builder, value, component_index(value, index), "");
+}
+
+LLVMValueRef offload_cpu_with_component(LLVMBuilderRef builder, LLVMValueRef value, unsigned index,
+                                        LLVMValueRef component) {
+  if (LLVMGetTypeKind(LLVMTypeOf(value)) != LLVMVectorTypeKind) return component;
+  return LLVMBuildInsertElement(builder, value, component, component_index(value, index), "");
+}
+
 LLVMValueRef offload_cpu_constant(LLVMTypeRef type, int64_t value) {
   LLVMTypeRef component = offload_cpu_component_type(type);
   unsigned bits = LLVMGetIntTypeWidth(component), count = offload_cpu_components(type);

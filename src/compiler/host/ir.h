@@ -36,6 +36,19 @@ static inline bool offload_cpu_calls(LLVMValueRef instruction, const char *prefi
   return strncmp(offload_cpu_callee(instruction), prefix, strlen(prefix)) == 0;
 }
 
+static inline bool offload_cpu_is_access(LLVMValueRef instruction) {
+  return LLVMIsALoadInst(instruction) || LLVMIsAStoreInst(instruction);
+}
+
+/* The type that a load or store moves. */
+static inline LLVMTypeRef offload_cpu_accessed_type(LLVMValueRef access) {
+  return LLVMTypeOf(LLVMIsALoadInst(access) ? access : LLVMGetOperand(access, 0));
+}
+
+static inline LLVMValueRef offload_cpu_accessed_address(LLVMValueRef access) {
+  return LLVMGetOperand(access, LLVMIsAStoreInst(access) != NULL);
+}
+
 /* Whether a call neither reads nor writes memory. */
 bool offload_cpu_is_pure_call(LLVMValueRef call);
 
@@ -48,6 +61,9 @@ void offload_cpu_set_attribute(LLVMValueRef function, unsigned index, const char
 /* An OpenCL vector has components, and anything else is its own single one. */
 unsigned offload_cpu_components(LLVMTypeRef type);
 LLVMTypeRef offload_cpu_component_type(LLVMTypeRef type);
+LLVMValueRef offload_cpu_component(LLVMBuilderRef builder, LLVMValueRef value, unsigned index);
+LLVMValueRef offload_cpu_with_component(LLVMBuilderRef builder, LLVMValueRef value, unsigned index,
+                                        LLVMValueRef component);
 
 /* An integer in every component of `type`. */
 LLVMValueRef offload_cpu_constant(LLVMTypeRef type, int64_t value);

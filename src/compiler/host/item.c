@@ -45,15 +45,6 @@ static bool mentions_local_variable(LLVMValueRef user) {
   return false;
 }
 
-static uint64_t slot_bytes(const offload_cpu_lowering *lowering, LLVMValueRef slot) {
-  LLVMValueRef count = LLVMGetOperand(slot, 0);
-  uint64_t bytes = LLVMABISizeOfType(lowering->layout, LLVMGetAllocatedType(slot));
-  if (!LLVMIsAConstantInt(count) || bytes > OFFLOAD_HOST_MAX_PRIVATE ||
-      LLVMConstIntGetZExtValue(count) > OFFLOAD_HOST_MAX_PRIVATE)
-    return (uint64_t)OFFLOAD_HOST_MAX_PRIVATE + 1;
-  return bytes * LLVMConstIntGetZExtValue(count);
-}
-
 /* Whether a function can stay out of line: it knows nothing of work-items, and needs
  * little stack. */
 static bool stands_alone(const offload_cpu_lowering *lowering, LLVMValueRef function,
@@ -62,7 +53,7 @@ static bool stands_alone(const offload_cpu_lowering *lowering, LLVMValueRef func
   if (LLVMIsDeclaration(function)) return !offload_cpu_is_primitive(offload_cc_name(function));
   LLVMValueRef *instructions = offload_cpu_instructions(function), *each = instructions;
   for (uint64_t stack = 0; *each; each++) {
-    if (LLVMIsAAllocaInst(*each)) stack += slot_bytes(lowering, *each);
+    if (LLVMIsAAllocaInst(*each)) stack += offload_cpu_slot_bytes(lowering, *each);
     if (stack > HELPER_STACK_BYTES || mentions_local_variable(*each)) break;
     if (LLVMIsACallInst(*each) && !stands_alone(lowering, LLVMGetCalledValue(*each), depth + 1))
       break;
@@ -243,43 +234,4 @@ offload_status offload_cpu_bind_item(offload_cpu_lowering *lowering, offload_cpu
   }
   free(instructions);
   return status;
-}
-
-static bool is_used(const offload_cpu_kernel *kernel, unsigned parameter) {
-  return LLVMGetFirstUse(LLVMGetParam(kernel->item, parameter)) != NULL;
-}
-
-static bool can_tell_groups(const offload_cpu_kernel *kernel) {
-  for (unsigned i = 0; i < OFFLOAD_CPU_GLOBAL_ID; i++)
-    if (is_used(kernel, i)) return true;
-  for (uint32_t i = 0; i < kernel->signature->parameter_count; i++)
-    if (kernel->signature->parameters[i].space == OFFLOAD_LOCAL_POINTER) return true;
-  return is_used(kernel, OFFLOAD_CPU_LOCAL_MEMORY) || kernel->signature->required_group[0];
-}
-
-offload_status offload_cpu_place_private(offload_cpu_lowering *lowering,
-                                         offload_cpu_kernel *kernel) {
-  LLVMValueRef *instructions = offload_cpu_instructions(kernel->item);
-  LLVMValueRef memory = LLVMGetParam(kernel->item, OFFLOAD_CPU_PRIVATE_MEMORY);
-  uint64_t bytes = 0, strictest = 1;
-  for (LLVMValueRef *each = instructions; *each; each++) {
-    if (!LLVMIsAAllocaInst(*each)) continue;
-    uint64_t alignment = LLVMGetAlignment(*each);
-    if (alignment > strictest) strictest = alignment;
-    bytes = offload_host_round_up(bytes, alignment);
-    LLVMPositionBuilderBefore(lowering->builder, *each);
-    LLVMReplaceAllUsesWith(
-        *each, offload_cpu_offset(lowering->builder, memory, offload_cpu_size(lowering, bytes)));
-    bytes += slot_bytes(lowering, *each);
-    LLVMInstructionEraseFromParent(*each);
-  }
-  free(instructions);
-  kernel->item_bytes = kernel->private_bytes = offload_host_round_up(bytes, strictest);
-  kernel->flat = !can_tell_groups(kernel);
-  if (kernel->private_bytes <= OFFLOAD_HOST_MAX_PRIVATE) return OFFLOAD_OK;
-  return offload_fail(OFFLOAD_COMPILE_FAILED,
-                      "%s: kernel '%s' needs more than the %d MiB of private memory that a "
-                      "work-item may have",
-                      lowering->unit->name, kernel->signature->name,
-                      OFFLOAD_HOST_MAX_PRIVATE >> 20);
 }

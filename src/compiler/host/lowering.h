@@ -18,8 +18,9 @@
 typedef struct offload_cpu_target {
   const char *name, *triple, *processor;
   unsigned lanes;
-  bool has_masks;   /* masked accesses cost no more than others, and it gathers and scatters */
-  char maths_class; /* its letter in the vector function ABI; 0 for none */
+  bool loads_masked; /* it can load under a mask at all */
+  bool has_masks;    /* masked accesses cost no more than others, and it gathers and scatters */
+  char maths_class;  /* its letter in the vector function ABI; 0 for none */
 } offload_cpu_target;
 
 typedef struct offload_cpu_lowering {
@@ -59,8 +60,10 @@ enum { OFFLOAD_CPU_NEXT_PHASE, OFFLOAD_CPU_CURRENT, OFFLOAD_CPU_COMING };
 
 /* What runs from the kernel's start, or from a barrier, to the next barrier or the end. */
 typedef struct offload_cpu_phase {
-  LLVMValueRef function; /* once widened, it takes a mask of lanes as its last parameter */
-  unsigned lanes;
+  /* Its versions; any but one may be NULL. The widened take a mask as their last parameter:
+   * `masked` any, and `whole`, which may be twice as wide, only a full one. */
+  LLVMValueRef scalar, masked, whole;
+  unsigned lanes; /* of the wider */
   unsigned size;  /* instructions */
   uint64_t cost;  /* of one call, where it has no loops */
   bool *leads_to; /* for each phase */
@@ -73,7 +76,8 @@ typedef struct offload_cpu_kernel {
   offload_cpu_phase *phases;
   unsigned phase_count;
   LLVMTypeRef state;
-  uint64_t local_bytes, private_bytes, item_bytes;
+  uint64_t local_bytes, item_bytes;
+  uint64_t private_bytes; /* the part of `item_bytes` that is not interleaved */
   bool flat, bounded;
 } offload_cpu_kernel;
 
@@ -92,14 +96,35 @@ void offload_cpu_wrap_kernels(offload_cpu_lowering *lowering, offload_cpu_kernel
 /* After inlining: replaces work-item queries and local variables with parameters. */
 offload_status offload_cpu_bind_item(offload_cpu_lowering *lowering, offload_cpu_kernel *kernel);
 
+/* ---- private.c ---- */
+
+/* Above OFFLOAD_HOST_MAX_PRIVATE for an alloca of unknown size. */
+uint64_t offload_cpu_slot_bytes(const offload_cpu_lowering *lowering, LLVMValueRef slot);
+
 /* After simplifying: moves the private arrays that are left off the stack. */
 offload_status offload_cpu_place_private(offload_cpu_lowering *lowering,
                                          offload_cpu_kernel *kernel);
+
+/* The work-item's element of an array in storage that has one for each. `place`, an i64,
+ * counts the bytes that a work-item has in the arrays before it. */
+LLVMValueRef offload_cpu_item_address(const offload_cpu_lowering *lowering, LLVMValueRef function,
+                                      LLVMTypeRef type, LLVMValueRef place);
 
 /* ---- arithmetic.c ---- */
 
 /* Makes integer division total, and fuses what fast maths lets it. */
 void offload_cpu_adapt_arithmetic(offload_cpu_lowering *lowering, LLVMValueRef function);
+
+/* ---- barriers.c ---- */
+
+/* Gives each barrier the end of a block, whose successor has no other way in, and returns
+ * what then differs between the work-items of a group. */
+offload_cpu_flow *offload_cpu_settle_barriers(const offload_cpu_lowering *lowering,
+                                              LLVMValueRef item);
+bool offload_cpu_ends_in_barrier(const offload_cpu_block *block);
+
+/* Whether some of a group might reach a barrier while the rest are elsewhere. */
+bool offload_cpu_barriers_diverge(const offload_cpu_flow *flow);
 
 /* ---- phases.c ---- */
 
@@ -108,9 +133,8 @@ void offload_cpu_split(offload_cpu_lowering *lowering, offload_cpu_kernel *kerne
 
 /* ---- widen.c ---- */
 
-/* Measures the phase, and widens it if that pays. */
-void offload_cpu_widen(offload_cpu_lowering *lowering, offload_cpu_kernel *kernel,
-                       offload_cpu_phase *phase);
+/* Measures the kernel's phases, and widens those for which that pays. */
+void offload_cpu_widen(offload_cpu_lowering *lowering, offload_cpu_kernel *kernel);
 
 /* ---- finish.c ---- */
 

@@ -38,22 +38,6 @@ typedef struct splitter {
   offload_cpu_map values, variables;
 } splitter;
 
-static bool is_barrier(LLVMValueRef instruction) {
-  return instruction && strcmp(offload_cpu_callee(instruction), OFFLOAD_CPU_BARRIER) == 0;
-}
-
-static void isolate_barriers(offload_cpu_lowering *lowering, LLVMValueRef function) {
-  LLVMValueRef *instructions = offload_cpu_instructions(function);
-  for (LLVMValueRef *each = instructions; *each; each++) {
-    if (!is_barrier(*each)) continue;
-    if (is_barrier(each[1]))
-      LLVMInstructionEraseFromParent(*each);
-    else
-      offload_cpu_cut_after(lowering->builder, *each);
-  }
-  free(instructions);
-}
-
 static void find_phases(splitter *split) {
   const offload_cpu_flow *flow = split->flow;
   unsigned count = 1;
@@ -62,12 +46,11 @@ static void find_phases(splitter *split) {
   split->starts[0] = flow->blocks[0];
   for (unsigned i = 0; i < flow->count; i++) {
     const offload_cpu_block *block = flow->blocks[i];
-    if (!is_barrier(LLVMGetPreviousInstruction(LLVMGetBasicBlockTerminator(block->handle))))
-      continue;
+    if (!offload_cpu_ends_in_barrier(block)) continue;
     split->phase_after[i] = count;
     split->starts[count++] = block->successors[0];
-    if (flow->irreducible || offload_cpu_first_waiting(flow, block)) split->tracks_ends = true;
   }
+  split->tracks_ends = offload_cpu_barriers_diverge(flow);
   split->kernel->phase_count = count;
   split->kernel->phases = offload_cc_allocate(count, sizeof(offload_cpu_phase));
 }
@@ -193,12 +176,8 @@ static LLVMValueRef shared_address(const splitter *split, unsigned half, uint64_
 }
 
 static LLVMValueRef item_address(const splitter *split, LLVMTypeRef type, uint64_t place) {
-  LLVMBuilderRef builder = split->lowering->builder;
-  LLVMValueRef start = LLVMBuildMul(builder, parameter(split, OFFLOAD_CPU_CAPACITY),
-                                    offload_cpu_size(split->lowering, place), "");
-  LLVMValueRef array = offload_cpu_offset(builder, parameter(split, OFFLOAD_CPU_STORAGE), start);
-  LLVMValueRef item = parameter(split, OFFLOAD_CPU_ITEM);
-  return LLVMBuildGEP2(builder, type, array, &item, 1, "");
+  return offload_cpu_item_address(split->lowering, split->function, type,
+                                  offload_cpu_size(split->lowering, place));
 }
 
 /* Capacity is a multiple of the lanes, which is all the alignment that arrays have. */
@@ -217,9 +196,7 @@ static void save(const splitter *split, const crossing_value *crossing, LLVMValu
   }
   LLVMTypeRef type = LLVMTypeOf(value), stored = stored_type(lowering, type);
   for (unsigned i = 0; i < offload_cpu_components(type); i++) {
-    LLVMValueRef part = value;
-    if (LLVMGetTypeKind(type) == LLVMVectorTypeKind)
-      part = LLVMBuildExtractElement(builder, value, offload_cpu_size(lowering, i), "");
+    LLVMValueRef part = offload_cpu_component(builder, value, i);
     if (LLVMTypeOf(part) != stored) part = LLVMBuildZExt(builder, part, stored, "");
     uint64_t place = crossing->place + i * LLVMABISizeOfType(lowering->layout, stored);
     limit_alignment(LLVMBuildStore(builder, part, item_address(split, stored, place)));
@@ -250,8 +227,7 @@ static LLVMValueRef restore(const splitter *split, const crossing_value *crossin
         limit_alignment(LLVMBuildLoad2(builder, stored, item_address(split, stored, place), ""));
     if (offload_cpu_component_type(type) != stored)
       part = LLVMBuildICmp(builder, LLVMIntNE, part, LLVMConstNull(stored), "");
-    if (LLVMGetTypeKind(type) != LLVMVectorTypeKind) return part;
-    value = LLVMBuildInsertElement(builder, value, part, offload_cpu_size(lowering, i), "");
+    value = offload_cpu_with_component(builder, value, i, part);
   }
   return value;
 }
@@ -307,7 +283,7 @@ static void copy_block(splitter *split, unsigned phase, const offload_cpu_block 
   for (each = first; each; each = LLVMGetNextInstruction(each)) {
     if (LLVMIsAPHINode(each)) {
       define(split, each, offload_cpu_get(&split->values, each));
-    } else if (is_barrier(each)) {
+    } else if (offload_cpu_calls(each, OFFLOAD_CPU_BARRIER)) {
       leave_for(split, phase, split->phase_after[block->index]);
       return;
     } else if (LLVMIsAReturnInst(each)) {
@@ -388,7 +364,7 @@ static void make_phase(splitter *split, unsigned phase) {
   split->function =
       LLVMAddFunction(unit->module, "offload.phase", LLVMGlobalGetValueType(kernel->item));
   split->copies = offload_cc_allocate(flow->count, sizeof(LLVMBasicBlockRef));
-  kernel->phases[phase].function = split->function;
+  kernel->phases[phase].scalar = split->function;
   kernel->phases[phase].leads_to = offload_cc_allocate(kernel->phase_count, sizeof(bool));
   for (unsigned i = 0; i < LLVMCountParams(kernel->item); i++)
     offload_cpu_put(&split->values, LLVMGetParam(kernel->item, i), parameter(split, i));
@@ -407,19 +383,29 @@ static void make_phase(splitter *split, unsigned phase) {
   free(split->copies);
 }
 
+static bool is_used(const offload_cpu_kernel *kernel, unsigned parameter) {
+  return LLVMGetFirstUse(LLVMGetParam(kernel->item, parameter)) != NULL;
+}
+
+static bool can_tell_groups(const offload_cpu_kernel *kernel) {
+  for (unsigned i = 0; i < OFFLOAD_CPU_GLOBAL_ID; i++)
+    if (is_used(kernel, i)) return true;
+  for (uint32_t i = 0; i < kernel->signature->parameter_count; i++)
+    if (kernel->signature->parameters[i].space == OFFLOAD_LOCAL_POINTER) return true;
+  return is_used(kernel, OFFLOAD_CPU_LOCAL_MEMORY) || kernel->signature->required_group[0];
+}
+
 void offload_cpu_split(offload_cpu_lowering *lowering, offload_cpu_kernel *kernel) {
-  isolate_barriers(lowering, kernel->item);
-  uint64_t varying = (uint64_t)7 << OFFLOAD_CPU_LOCAL_ID | (uint64_t)7 << OFFLOAD_CPU_GLOBAL_ID |
-                     (uint64_t)1 << OFFLOAD_CPU_PRIVATE_MEMORY;
-  splitter split = {
-      .lowering = lowering, .kernel = kernel, .flow = offload_cpu_analyse(kernel->item, varying)};
+  splitter split = {.lowering = lowering,
+                    .kernel = kernel,
+                    .flow = offload_cpu_settle_barriers(lowering, kernel->item)};
   kernel->bounded = !split.flow->has_loops;
   find_phases(&split);
   if (kernel->phase_count == 1) {
-    kernel->phases[0].function = kernel->item;
+    kernel->phases[0].scalar = kernel->item;
+    kernel->flat = !can_tell_groups(kernel);
     return;
   }
-  kernel->flat = false;
   find_crossings(&split);
   place_crossings(&split);
   for (unsigned phase = 0; phase < kernel->phase_count; phase++) make_phase(&split, phase);

@@ -7,8 +7,14 @@
 
 #include <stdlib.h>
 
-/* The most private memory that one vector of work-items should pull through the cache. */
-enum { VECTOR_PRIVATE_BYTES = 1 << 20 };
+enum {
+  /* The most private memory that one vector of work-items should pull through the cache. */
+  VECTOR_PRIVATE_BYTES = 1 << 20,
+  /* A larger kernel gets no second version for full vectors, to keep its build short. */
+  LARGEST_DOUBLED = 1000,
+  /* Groups are often this wide, so the version for the rest of a row is no wider. */
+  NARROW_GROUP = 8
+};
 
 typedef struct wide_block {
   LLVMBasicBlockRef guard, body;
@@ -73,11 +79,8 @@ LLVMValueRef offload_cpu_part(offload_cpu_widener *widener, LLVMValueRef value,
   const offload_cpu_wide *wide = offload_cpu_find(widener, value);
   bool is_vector = LLVMGetTypeKind(LLVMTypeOf(value)) == LLVMVectorTypeKind;
   if (!wide->scalar) return wide->parts[is_vector ? component : 0];
-  LLVMValueRef scalar = wide->scalar;
-  if (is_vector)
-    scalar = LLVMBuildExtractElement(widener->builder, scalar,
-                                     offload_cpu_size(widener->lowering, component), "");
-  return offload_cpu_splat(widener, scalar);
+  return offload_cpu_splat(widener,
+                           offload_cpu_component(widener->builder, wide->scalar, component));
 }
 
 LLVMValueRef offload_cpu_base(offload_cpu_widener *widener, LLVMValueRef value) {
@@ -335,27 +338,48 @@ static LLVMValueRef widen_function(const offload_cpu_lowering *lowering,
   return function;
 }
 
-void offload_cpu_widen(offload_cpu_lowering *lowering, offload_cpu_kernel *kernel,
-                       offload_cpu_phase *phase) {
+static offload_cpu_flow *survey_phase(const offload_cpu_lowering *lowering,
+                                      offload_cpu_kernel *kernel, offload_cpu_phase *phase) {
   static const unsigned stepping[] = {OFFLOAD_CPU_LOCAL_ID, OFFLOAD_CPU_GLOBAL_ID, OFFLOAD_CPU_ITEM,
                                       OFFLOAD_CPU_PRIVATE_MEMORY};
   uint64_t varying = 0;
   for (size_t i = 0; i < OFFLOAD_LENGTH(stepping); i++) varying |= (uint64_t)1 << stepping[i];
-  offload_cpu_flow *flow = offload_cpu_analyse(phase->function, varying);
+  offload_cpu_flow *flow = offload_cpu_analyse(phase->scalar, varying);
   for (size_t i = 0; i < OFFLOAD_LENGTH(stepping); i++) {
-    offload_cpu_shape *shape =
-        offload_cpu_shape_of(flow, LLVMGetParam(phase->function, stepping[i]));
+    offload_cpu_shape *shape = offload_cpu_shape_of(flow, LLVMGetParam(phase->scalar, stepping[i]));
     shape->strided = shape->exact = shape->settled = true;
     shape->stride = stepping[i] == OFFLOAD_CPU_PRIVATE_MEMORY ? (int64_t)kernel->private_bytes : 1;
   }
   phase->lanes = lowering->target->lanes;
-  if (flow->irreducible || kernel->private_bytes * phase->lanes > VECTOR_PRIVATE_BYTES ||
+  if (flow->irreducible || kernel->item_bytes * phase->lanes > VECTOR_PRIVATE_BYTES ||
       kernel->signature->required_group[0] == 1)
     phase->lanes = 1;
   else
     offload_cpu_find_strides(flow, lowering->layout, phase->lanes);
   offload_cpu_choose_lanes(lowering, flow, kernel, phase);
-  if (phase->lanes == 1) return;
-  phase->function = widen_function(lowering, flow, phase->lanes);
-  LLVMDeleteFunction(flow->function);
+  return flow;
+}
+
+void offload_cpu_widen(offload_cpu_lowering *lowering, offload_cpu_kernel *kernel) {
+  offload_cpu_flow **flows = offload_cc_allocate(kernel->phase_count, sizeof(offload_cpu_flow *));
+  uint64_t size = 0;
+  for (unsigned i = 0; i < kernel->phase_count; i++) {
+    flows[i] = survey_phase(lowering, kernel, &kernel->phases[i]);
+    size += kernel->phases[i].size;
+  }
+  for (unsigned i = 0; i < kernel->phase_count; i++) {
+    offload_cpu_phase *phase = &kernel->phases[i];
+    unsigned lanes = phase->lanes;
+    if (lanes == 1) continue;
+    if (size <= LARGEST_DOUBLED) {
+      phase->whole = widen_function(lowering, flows[i], lanes);
+      if (lanes > NARROW_GROUP) lanes = NARROW_GROUP;
+    }
+    phase->masked = widen_function(lowering, flows[i], lanes);
+    /* A few work-items with long loops are how some kernels are written for CPUs. */
+    if (flows[i]->has_loops && phase->whole && !kernel->signature->required_group[0]) continue;
+    LLVMDeleteFunction(phase->scalar);
+    phase->scalar = NULL;
+  }
+  free(flows);
 }

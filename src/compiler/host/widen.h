@@ -77,19 +77,6 @@ void offload_cpu_widen_by_lanes(offload_cpu_widener *widener, LLVMValueRef instr
 /* One work-item's value; `lane` is an integer. */
 LLVMValueRef offload_cpu_lane(offload_cpu_widener *widener, LLVMValueRef value, LLVMValueRef lane);
 
-static inline bool offload_cpu_is_access(LLVMValueRef instruction) {
-  return LLVMIsALoadInst(instruction) || LLVMIsAStoreInst(instruction);
-}
-
-/* The type that a load or store moves. */
-static inline LLVMTypeRef offload_cpu_accessed_type(LLVMValueRef access) {
-  return LLVMTypeOf(LLVMIsALoadInst(access) ? access : LLVMGetOperand(access, 0));
-}
-
-static inline LLVMValueRef offload_cpu_accessed_address(LLVMValueRef access) {
-  return LLVMGetOperand(access, LLVMIsAStoreInst(access) != NULL);
-}
-
 /* ---- Whether it pays (cost.c) ---- */
 
 /* Sets the phase's size, cost and lanes, and clears `bounded` in a kernel that is not. */

@@ -16,9 +16,7 @@ LLVMValueRef offload_cpu_lane(offload_cpu_widener *widener, LLVMValueRef value, 
   LLVMValueRef whole = LLVMGetUndef(type);
   for (unsigned i = 0; i < offload_cpu_components(type); i++) {
     LLVMValueRef part = LLVMBuildExtractElement(widener->builder, wide->parts[i], lane, "");
-    if (LLVMGetTypeKind(type) != LLVMVectorTypeKind) return part;
-    whole = LLVMBuildInsertElement(widener->builder, whole, part,
-                                   offload_cpu_size(widener->lowering, i), "");
+    whole = offload_cpu_with_component(widener->builder, whole, i, part);
   }
   return whole;
 }
@@ -37,13 +35,6 @@ static LLVMValueRef lowest_lane(const offload_cpu_widener *widener, LLVMValueRef
 static unsigned result_components(LLVMValueRef instruction) {
   LLVMTypeRef type = LLVMTypeOf(instruction);
   return LLVMGetTypeKind(type) == LLVMVoidTypeKind ? 0 : offload_cpu_components(type);
-}
-
-static LLVMValueRef component_of(const offload_cpu_widener *widener, LLVMValueRef value,
-                                 unsigned component) {
-  if (LLVMGetTypeKind(LLVMTypeOf(value)) != LLVMVectorTypeKind) return value;
-  return LLVMBuildExtractElement(widener->builder, value,
-                                 offload_cpu_size(widener->lowering, component), "");
 }
 
 /* Values from other blocks are fetched on first use, which must not be on just one path. */
@@ -72,8 +63,8 @@ void offload_cpu_widen_by_lanes(offload_cpu_widener *widener, LLVMValueRef instr
     LLVMSetOperand(copy, i, offload_cpu_lane(widener, LLVMGetOperand(instruction, i), lane));
   LLVMInsertIntoBuilder(builder, copy);
   for (unsigned i = 0; i < components; i++) {
-    result->parts[i] =
-        LLVMBuildInsertElement(builder, so_far[i], component_of(widener, copy, i), lane, "");
+    result->parts[i] = LLVMBuildInsertElement(
+        builder, so_far[i], offload_cpu_component(widener->builder, copy, i), lane, "");
     offload_cpu_add_incoming(so_far[i], LLVMConstNull(LLVMTypeOf(so_far[i])), before);
     offload_cpu_add_incoming(so_far[i], result->parts[i], loop);
   }
@@ -121,7 +112,7 @@ static void access_one_place(const wide_access *access, offload_cpu_wide *result
         offload_cpu_lane(widener, access->stored, lowest_lane(widener, active_lanes(widener))));
   LLVMInsertIntoBuilder(widener->builder, copy);
   for (unsigned i = 0; !access->stored && i < access->components; i++)
-    result->parts[i] = offload_cpu_splat(widener, component_of(widener, copy, i));
+    result->parts[i] = offload_cpu_splat(widener, offload_cpu_component(widener->builder, copy, i));
 }
 
 static LLVMValueRef shuffle(const offload_cpu_widener *widener, LLVMValueRef first,
@@ -203,16 +194,6 @@ static void access_scattered(const wide_access *access, offload_cpu_wide *result
   }
 }
 
-static void access_as(const wide_access *access, offload_cpu_access kind, int step,
-                      offload_cpu_wide *result) {
-  if (kind == OFFLOAD_CPU_ONE_PLACE)
-    access_one_place(access, result);
-  else if (kind == OFFLOAD_CPU_ONE_SPAN)
-    access_one_span(access, step, result);
-  else
-    access_scattered(access, result);
-}
-
 static void mark_likely(const offload_cpu_lowering *lowering, LLVMValueRef branch) {
   LLVMContextRef context = lowering->unit->context;
   static const char kind[] = "prof", name[] = "branch_weights";
@@ -223,34 +204,95 @@ static void mark_likely(const offload_cpu_lowering *lowering, LLVMValueRef branc
                   LLVMMetadataAsValue(context, LLVMMDNodeInContext2(context, weights, 3)));
 }
 
+/* Two ways to make one access, which meet again. */
+typedef struct access_fork {
+  LLVMBasicBlockRef paths[2], after;
+  offload_cpu_wide results[2];
+  LLVMValueRef branch;
+} access_fork;
+
+/* Leaves the builder on the path for a true condition. */
+static access_fork begin_fork(LLVMBuilderRef builder, LLVMValueRef condition) {
+  access_fork fork = {0};
+  for (unsigned i = 0; i < 2; i++) fork.paths[i] = offload_cpu_new_block(builder);
+  fork.after = offload_cpu_new_block(builder);
+  fork.branch = LLVMBuildCondBr(builder, condition, fork.paths[0], fork.paths[1]);
+  LLVMPositionBuilderAtEnd(builder, fork.paths[0]);
+  return fork;
+}
+
+static void end_path(LLVMBuilderRef builder, access_fork *fork, unsigned path) {
+  fork->paths[path] = LLVMGetInsertBlock(builder);
+  LLVMBuildBr(builder, fork->after);
+  LLVMPositionBuilderAtEnd(builder, path == 0 ? fork->paths[1] : fork->after);
+}
+
+static void end_fork(const wide_access *access, access_fork *fork, offload_cpu_wide *result) {
+  LLVMBuilderRef builder = access->widener->builder;
+  end_path(builder, fork, 1);
+  for (unsigned i = 0; !access->stored && i < access->components; i++) {
+    LLVMValueRef parts[] = {fork->results[0].parts[i], fork->results[1].parts[i]};
+    result->parts[i] = LLVMBuildPhi(builder, LLVMTypeOf(parts[0]), "");
+    LLVMAddIncoming(result->parts[i], parts, fork->paths, 2);
+  }
+}
+
+/* Where gathers would be spelt out lane by lane, a loop keeps a rare path small. */
+static void access_rarely(const wide_access *access, offload_cpu_wide *result) {
+  const offload_cpu_lowering *lowering = access->widener->lowering;
+  if (lowering->target->has_masks && access->components == 1 &&
+      LLVMABISizeOfType(lowering->layout, access->element) >= 4)
+    access_scattered(access, result);
+  else
+    offload_cpu_widen_by_lanes(access->widener, access->instruction, result);
+}
+
+/* Most masks are full, and a masked store can be slow to make, or to load from soon after. */
+static void access_span_unmasked_if_full(const wide_access *access, int step,
+                                         offload_cpu_wide *result) {
+  offload_cpu_widener *widener = access->widener;
+  const offload_cpu_target *target = widener->lowering->target;
+  bool can_mask =
+      target->has_masks ||
+      (target->loads_masked && LLVMABISizeOfType(widener->lowering->layout, access->element) >= 4);
+  if ((unsigned)abs(step) != access->components || (can_mask && !access->stored)) {
+    access_one_span(access, step, result);
+    return;
+  }
+  LLVMValueRef mask = widener->mask, bits = offload_cpu_mask_bits(widener, mask);
+  access_fork fork =
+      begin_fork(widener->builder, LLVMBuildICmp(widener->builder, LLVMIntEQ, bits,
+                                                 LLVMConstAllOnes(LLVMTypeOf(bits)), ""));
+  widener->mask = LLVMConstAllOnes(LLVMTypeOf(mask));
+  access_one_span(access, step, &fork.results[0]);
+  widener->mask = mask;
+  end_path(widener->builder, &fork, 0);
+  if (can_mask)
+    access_one_span(access, step, &fork.results[1]);
+  else
+    access_rarely(access, &fork.results[1]);
+  end_fork(access, &fork, result);
+}
+
+static void access_as(const wide_access *access, offload_cpu_access kind, int step,
+                      offload_cpu_wide *result) {
+  if (kind == OFFLOAD_CPU_ONE_PLACE)
+    access_one_place(access, result);
+  else if (kind == OFFLOAD_CPU_ONE_SPAN)
+    access_span_unmasked_if_full(access, step, result);
+  else
+    access_scattered(access, result);
+}
+
 static void access_if_stride_holds(const wide_access *access, offload_cpu_access kind, int step,
                                    offload_cpu_wide *result) {
   offload_cpu_widener *widener = access->widener;
-  const offload_cpu_lowering *lowering = widener->lowering;
-  LLVMBuilderRef builder = widener->builder;
-  LLVMBasicBlockRef paths[] = {offload_cpu_new_block(builder), offload_cpu_new_block(builder)};
-  LLVMBasicBlockRef after = offload_cpu_new_block(builder);
-  mark_likely(lowering, LLVMBuildCondBr(builder, offload_cpu_holds(widener, access->address),
-                                        paths[0], paths[1]));
-  offload_cpu_wide results[2] = {0};
-  bool gathers = lowering->target->has_masks && access->components == 1 &&
-                 LLVMABISizeOfType(lowering->layout, access->element) >= 4;
-  for (unsigned i = 0; i < 2; i++) {
-    LLVMPositionBuilderAtEnd(builder, paths[i]);
-    /* Where gathers would be spelt out lane by lane, a loop keeps the rare path small. */
-    if (i == 0 || gathers)
-      access_as(access, i == 0 ? kind : OFFLOAD_CPU_SCATTERED, step, &results[i]);
-    else
-      offload_cpu_widen_by_lanes(widener, access->instruction, &results[i]);
-    paths[i] = LLVMGetInsertBlock(builder);
-    LLVMBuildBr(builder, after);
-  }
-  LLVMPositionBuilderAtEnd(builder, after);
-  for (unsigned i = 0; !access->stored && i < access->components; i++) {
-    result->parts[i] = LLVMBuildPhi(builder, LLVMTypeOf(results[0].parts[i]), "");
-    LLVMAddIncoming(result->parts[i], (LLVMValueRef[]){results[0].parts[i], results[1].parts[i]},
-                    paths, 2);
-  }
+  access_fork fork = begin_fork(widener->builder, offload_cpu_holds(widener, access->address));
+  mark_likely(widener->lowering, fork.branch);
+  access_as(access, kind, step, &fork.results[0]);
+  end_path(widener->builder, &fork, 0);
+  access_rarely(access, &fork.results[1]);
+  end_fork(access, &fork, result);
 }
 
 void offload_cpu_widen_access(offload_cpu_widener *widener, LLVMValueRef instruction,

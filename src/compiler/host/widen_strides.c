@@ -84,7 +84,10 @@ void offload_cpu_widen_stride(offload_cpu_widener *widener, LLVMValueRef instruc
   case LLVMZExt: widen_extension(widener, instruction, result); break;
   case LLVMTrunc:
     result->base = operand_base(widener, instruction, 0);
-    if (shape->exact) result->base = extend(widener, result->base, type, true);
+    /* A local id is small already. */
+    if (shape->exact && LLVMGetOperand(instruction, 0) !=
+                            LLVMGetParam(widener->flow->function, OFFLOAD_CPU_LOCAL_ID))
+      result->base = extend(widener, result->base, type, true);
     break;
   case LLVMAddrSpaceCast:
     result->base = LLVMBuildAddrSpaceCast(builder, operand_base(widener, instruction, 0), type, "");

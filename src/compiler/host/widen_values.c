@@ -116,7 +116,7 @@ static LLVMValueRef call_vector_maths(offload_cpu_widener *widener, LLVMValueRef
     }
     halves[half] = offload_cpu_call(widener->builder, function, arguments);
   }
-  return halves[1] ? slice(widener, halves[0], halves[1], 0, widener->lanes) : halves[0];
+  return slice(widener, halves[0], halves[halves[1] != NULL], 0, widener->lanes);
 }
 
 static LLVMValueRef widen_call(offload_cpu_widener *widener, LLVMValueRef call,

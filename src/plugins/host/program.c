@@ -2,11 +2,11 @@
 
 #include <dlfcn.h>
 #include <errno.h>
-#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 enum { PREFERRED_GROUP = 256, MOST_STORAGE = 256 << 20 };
@@ -41,15 +41,16 @@ static offload_status write_all(int file, const char *bytes, size_t size) {
   return OFFLOAD_OK;
 }
 
-/* The loader hands back an object that it already has under the same path, and
- * descriptors are reused, so each load spells the path in its own way. A debugger
- * opens the path too, and would take "self" for itself. */
+/* The loader hands back an object that it already has under the same path, and descriptors
+ * are reused, so the path spells the file's inode in slashes and dots. A debugger opens the
+ * path too, and would take "self" for itself. */
 static void unique_path(int file, char path[static 256]) {
-  static _Atomic uint64_t loads;
+  struct stat identity = {0};
+  fstat(file, &identity);
   char process[24] = "";
   if (readlink("/proc/self", process, sizeof process - 1) <= 0) memcpy(process, "self", 5);
   int length = snprintf(path, 64, "/proc/%s/fd", process);
-  for (uint64_t number = atomic_fetch_add(&loads, 1); number; number >>= 1) {
+  for (uint64_t number = identity.st_ino; number; number >>= 1) {
     path[length++] = '/';
     if (number & 1) path[length++] = '.';
   }

@@ -41,8 +41,10 @@ static uint64_t pack_arguments(unsigned char *packed, const offload_launch *laun
   return local_bytes;
 }
 
-/* Wide pieces cost least, but every thread should get several. */
+/* Wide pieces cost least, but every thread should get several. A range too small to give
+ * each a vector may be of work-items that take long. */
 static uint64_t piece_width(const offload_host_kernel *kernel, float items, uint32_t threads) {
+  if (!kernel->cost && items <= (float)threads) return 1;
   uint64_t width = WIDEST_PIECE;
   while (width > kernel->lanes && (float)(width * threads * PIECES_PER_THREAD) > items) width /= 2;
   return width;
@@ -90,10 +92,11 @@ static void prepare_launch(offload_host_step *step, const offload_launch *launch
   }
   grid->dimensions = range->dimensions;
   grid->one_lane = could_straddle(grid);
-  grid->capacity = kernel->has_barriers
-                       ? offload_host_round_up(grid->group[0] * grid->group[1] * grid->group[2],
-                                               OFFLOAD_HOST_MAX_LANES)
-                       : kernel->lanes;
+  /* An odd number of vectors keeps a work-item's values in different cache sets. */
+  uint64_t members = grid->group[0] * grid->group[1] * grid->group[2];
+  grid->capacity = kernel->has_barriers ? offload_host_round_up(members, OFFLOAD_HOST_MAX_LANES) |
+                                              OFFLOAD_HOST_MAX_LANES
+                                        : kernel->lanes;
   step->launch.function = function;
   step->launch.items = items;
   step->launch.local_bytes = pack_arguments(step->arguments, launch, kernel->local_bytes);

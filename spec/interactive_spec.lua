@@ -43,6 +43,10 @@ describe("help", function()
     assert.matches("\n  offload.devices%(", help(offload))
   end)
 
+  it("spells out a function's options and types", function()
+    assert.matches('\nDtype: .*"f32".*\nArrayOptions:.*\n  %.ipc', help(dev.zeros))
+  end)
+
   it("gives a kernel's parameters", function()
     local kernel = dev:kernel "kernel void scale(global float *x, float by) { x[0] *= by; }"
     assert.matches("^scale%(range, x, by%)\n  x +global float ?%*, read_write\n  by +float$", help(kernel))

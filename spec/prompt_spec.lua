@@ -191,6 +191,7 @@ harness.each_device("the prompt", function(dev)
     session:enter "local a <close> = dev:arange(100, 'i32')"
     assert.equal(("i32[100] on %s\n  0  1  2  ...  97  98  99"):format(dev.id), session:enter "a")
     assert.matches("\n  0  1\n  2  3$", session:enter "a:slice(1, 4):reshape { 2, 2 }")
+    assert.matches("\n  7$", session:enter "dev:full({}, 7)")
     assert.matches("\27%[38;5;%d+;48;5;%d+m▀", session:enter "show(a:reshape { 10, 10 })")
     assert.matches(" on " .. dev.id, session:enter "time(function() a:fill(1) end)", 1, true)
     interrupt_a_wait(session)

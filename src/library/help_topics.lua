@@ -52,6 +52,8 @@ local function read(path)
     if remark then
       comment[#comment + 1] = remark
       class = remark:match "^@class%s+([%w_.]+)" or class
+      local alias, meaning = remark:match "^@alias%s+offload%.(%u%w*)%s+(.+)"
+      if alias then add(alias:lower(), nil, nil, { meaning }) end
     else
       local variable, value = line:match "^local ([%w_]+) = ([%w_.]*)"
       local owner = class and owner_of_class(class)

@@ -94,11 +94,12 @@ local function ends(count)
   return table.move({ 1, 2, 3, 4, 5, 6, 7, 8 }, 1, count, 1, {})
 end
 
----The corners of an array of one or two dimensions, in aligned columns.
+---The corners of an array of up to two dimensions, in aligned columns.
 ---@param array offload.Array
 ---@return string
 local function preview(array)
   local shape, rows, width = array.shape, {}, 0
+  if #shape == 0 then return "  " .. element(array:item(), array.dtype) end
   for line, row in ipairs(#shape == 1 and { true } or ends(shape[1])) do
     rows[line] = {}
     for place, column in ipairs(ends(shape[#shape])) do
@@ -119,7 +120,7 @@ end
 return function(value)
   if type(value) == "string" and utf8.len(value) and not value:find "[\0-\8\11-\31]" then return value end
   local text = format(value, 0, {})
-  local open_array = core.type_of(value) == "array" and pcall(function() return #value end)
+  local open_array = core.type_of(value) == "array" and pcall(function() return value.size end)
   if open_array and value.size > 0 and #value.shape <= 2 then return text .. "\n" .. preview(value) end
   return text
 end

@@ -102,7 +102,7 @@ local function add_details(lines, topic)
     rest = rest:gsub("offload%.(%u)", "%1"):gsub(" #", "")
     local name, meaning = rest:match "^(%S+)%s*(.*)"
     if tag == "return" then name, meaning = "returns", rest end
-    lines[#lines + 1] = row(tag == "field" and "." .. name or name, meaning)
+    lines[#lines + 1] = row(tag == "field" and name:find "^%a" and "." .. name or name, meaning)
   end
 end
 
@@ -110,6 +110,16 @@ local function describe_function(owner, name)
   local topic = topic_of(owner, name)
   local lines = { signature(owner, name), "  " .. wrap(topic.text, 2) }
   add_details(lines, topic)
+  -- Spells out the tables of options and the aliases that it mentions.
+  local explained = owners()
+  for kind in topic.details:gmatch "offload%.(%u%w*)" do
+    local definition = not explained[kind:lower()] and (topics[kind:lower()] or {})[""]
+    if definition then
+      explained[kind:lower()] = {}
+      lines[#lines + 1] = kind .. (definition.text == "" and ":" or ": " .. wrap(definition.text, #kind + 2))
+      add_details(lines, definition)
+    end
+  end
   return table.concat(lines, "\n")
 end
 

@@ -152,28 +152,29 @@ offload_status offload_ze_patch_graph(void *created, uint32_t index,
 
 /* ---- Runs ---- */
 
-/* Gives NULL when every recording stays busy. */
-static offload_status find_idle_recording(offload_ze_graph *graph, offload_ze_recording **found) {
+/* Finds an idle recording, or else the one that will be idle first. */
+static offload_status choose_recording(offload_ze_graph *graph, offload_ze_recording **chosen,
+                                       bool *idle) {
   offload_ze_recording *oldest = graph->recordings;
-  bool idle = false;
   for (int i = 0; i < OFFLOAD_ZE_RECORDINGS; i++) {
-    *found = &graph->recordings[i];
-    OFFLOAD_TRY(offload_ze_wait_for_recording(*found, 0, &idle));
-    if (idle) return OFFLOAD_OK;
-    if ((*found)->run < oldest->run) oldest = *found;
+    *chosen = &graph->recordings[i];
+    OFFLOAD_TRY(offload_ze_wait_for_recording(*chosen, 0, idle));
+    if (*idle) return OFFLOAD_OK;
+    if ((*chosen)->run < oldest->run) oldest = *chosen;
   }
+  *chosen = oldest;
   if (!oldest->overdue)
-    OFFLOAD_TRY(offload_ze_wait_for_recording(oldest, PATIENCE_NANOSECONDS, &idle));
-  oldest->overdue = !idle;
-  *found = idle ? oldest : NULL;
+    OFFLOAD_TRY(offload_ze_wait_for_recording(oldest, PATIENCE_NANOSECONDS, idle));
+  oldest->overdue = !*idle;
   return OFFLOAD_OK;
 }
 
 offload_status offload_ze_run_graph(void *runner, void *created) {
   offload_ze_graph *graph = created;
   offload_ze_recording *recording;
-  OFFLOAD_TRY(find_idle_recording(graph, &recording));
-  if (recording) {
+  bool idle;
+  OFFLOAD_TRY(choose_recording(graph, &recording, &idle));
+  if (idle) {
     OFFLOAD_TRY(offload_ze_refresh_recording(graph, recording));
     recording->run = ++graph->runs;
     recording->overdue = false;

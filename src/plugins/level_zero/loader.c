@@ -156,7 +156,7 @@ static offload_status list_drivers(ze_driver_handle_t handles[MOST_DRIVERS], uin
 offload_status offload_ze_start_drivers(offload_ze_driver **drivers, uint32_t *count) {
   static offload_ze_driver started[MOST_DRIVERS];
   static offload_signals signals;
-  ze_driver_handle_t handles[MOST_DRIVERS];
+  ze_driver_handle_t handles[MOST_DRIVERS] = {0};
   offload_save_signals(&signals);
   offload_status status = open_loader();
   if (!status) status = list_drivers(handles, count);

@@ -63,7 +63,8 @@ describe("the cache", function()
 
   it("survives processes that race on it, and leaves only the entry", function()
     local path = harness.write(os.tmpname(), script("host", 5))
-    local output = shell(("for i in 1 2 3 4 5 6 7 8; do OFFLOAD_CACHE_DIR=%s lua5.4 %s & done; wait"):format(folder, path))
+    local race = "for i in 1 2 3 4 5 6 7 8; do OFFLOAD_CACHE_DIR=%s lua5.4 %s & done; wait"
+    local output = shell(race:format(folder, path))
     assert.equal(("5 "):rep(8), output)
     assert.equal(1, #entries(folder))
   end)

@@ -96,7 +96,8 @@ describe("headers", function()
   it("have errors reported at their own lines, and leave those of the source right", function()
     local message = raises(function()
       built {
-        ["k.cl"] = '#include "a.h"\n\nconstant int y = later;\n#line 50 "other"\n#include "b.h"\nconstant int z = last;',
+        ["k.cl"] = '#include "a.h"\n\nconstant int y = later;\n'
+          .. '#line 50 "other"\n#include "b.h"\nconstant int z = last;',
         ["a.h"] = "\nconstant int x = inner;",
         ["b.h"] = "\n\n",
       }

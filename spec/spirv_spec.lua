@@ -58,13 +58,15 @@ describe("emitted SPIR-V", function()
   local validator, ocloc = programs.find_tool "spirv-val", programs.find_tool "ocloc"
 
   needing_tool(validator, "spirv-val")("is valid for OpenCL", function()
-    assert.same({ "", 0 }, { harness.shell(validator .. " --target-env opencl2.2 " .. harness.write(os.tmpname(), emitted)) })
+    local path = harness.write(os.tmpname(), emitted)
+    assert.same({ "", 0 }, { harness.shell(validator .. " --target-env opencl2.2 " .. path) })
   end)
 
   needing_tool(ocloc, "ocloc")("is accepted by Intel's GPU compiler", function()
     local folder = harness.folder()
     harness.write(folder .. "/k.spv", emitted)
-    local output, status = harness.shell(("cd %s && ocloc compile -spirv_input -file k.spv -device tgllp"):format(quote(folder)))
+    local command = "cd %s && ocloc compile -spirv_input -file k.spv -device tgllp"
+    local output, status = harness.shell(command:format(quote(folder)))
     assert.equal(0, status, output)
   end)
 
@@ -135,7 +137,8 @@ harness.each_device("LLVM bitcode", function(dev)
   local clang = programs.find_tool("clang-15", "clang-16", "clang-14", "clang")
   local function bitcode(options)
     local path = os.tmpname()
-    local output, status = harness.shell(("%s -c -emit-llvm -fgnu89-inline -w %s %s -o %s"):format(clang, options, LANGUAGE, path))
+    local command = "%s -c -emit-llvm -fgnu89-inline -w %s %s -o %s"
+    local output, status = harness.shell(command:format(clang, options, LANGUAGE, path))
     assert.equal(0, status, output)
     return path
   end

@@ -6,7 +6,7 @@ local programs = {}
 programs.fixtures = "spec/fixtures/programs/"
 programs.compiler = harness.build .. "/bin/offload-cc"
 
--- The first line of the first of these commands that the shell finds, or nil.
+-- The path of the first of these commands that the shell finds, or nil.
 function programs.find_tool(...)
   local output = harness.shell("for name in " .. table.concat({ ... }, " ") .. "; do command -v $name; done")
   return output:match "[^\n]+"

@@ -4,6 +4,7 @@
 
 #include "core/cache.h"
 #include "core/channel.h"
+#include "core/launch.h"
 #include "core/prelude/prelude.h"
 #include "core/program/bundle.h"
 #include "core/program/compile.h"
@@ -55,6 +56,16 @@ static offload_status add_listed_kernel(void *interface, const offload_signature
   return offload_interface_add_kernel(interface, signature);
 }
 
+static offload_status check_argument_sizes(const offload_interface *interface) {
+  for (uint32_t i = 0; i < interface->kernel_count; i++)
+    if (interface->kernels[i].argument_bytes > OFFLOAD_MAX_ARGUMENT_BYTES)
+      return offload_fail(OFFLOAD_UNSUPPORTED,
+                          "kernel '%s' takes %u bytes of arguments; the limit is %d",
+                          interface->kernels[i].name, interface->kernels[i].argument_bytes,
+                          OFFLOAD_MAX_ARGUMENT_BYTES);
+  return OFFLOAD_OK;
+}
+
 static offload_status make_driver_options(const offload_recipe *recipe, offload_strings *options) {
   if (recipe->standard)
     OFFLOAD_TRY(
@@ -67,6 +78,7 @@ static offload_status load(build *job) {
   offload_device *device = job->device;
   offload_artifact *artifact = &job->artifact;
   offload_code *code = job->code;
+  OFFLOAD_TRY(check_argument_sizes(&artifact->interface));
   offload_strings options = {0}, variables = {0};
   offload_status status = offload_buffer_status(&artifact->image);
   if (status == OFFLOAD_OK && artifact->format <= OFFLOAD_CUDA_C)
@@ -104,6 +116,7 @@ static offload_status load(build *job) {
     status = offload_fail(OFFLOAD_UNSUPPORTED,
                           "%s does not tell its kernels' types; give them in 'signatures'",
                           job->recipe->name);
+  if (status == OFFLOAD_OK) status = check_argument_sizes(&code->interface);
   if (status != OFFLOAD_OK) unload(code);
   return status;
 }

@@ -3,7 +3,6 @@
 #include <stdio.h>
 
 #include "core/bound_global.h"
-#include "core/launch.h"
 #include "core/program/compile.h"
 #include "core/program/globals.h"
 
@@ -78,10 +77,6 @@ static offload_status find_function(offload_code *code, const offload_signature 
                           "signatures = { %s = \"float *x, int n\" }",
                           code->recipe->name, signature->name, signature->parameter_count,
                           signature->name);
-  if (signature->argument_bytes > OFFLOAD_MAX_ARGUMENT_BYTES)
-    return offload_fail(OFFLOAD_UNSUPPORTED,
-                        "kernel '%s' takes %u bytes of arguments; the limit is %d", signature->name,
-                        signature->argument_bytes, OFFLOAD_MAX_ARGUMENT_BYTES);
   offload_device *device = code->resource.device;
   OFFLOAD_TRY(offload_device_ready(device));
   OFFLOAD_TRY(offload_device_check(

@@ -48,6 +48,7 @@ struct offload_runtime {
   uint64_t block_changes;
   struct offload_loan *loans; /* see foreign.h */
   bool left_to_loans;
+  void *graph_registry; /* what the runtime's graphs share */
   offload_observer *observers;
   struct offload_channel *channels;               /* of programs that print; see channel.h */
   struct offload_reload_watcher *reload_watchers; /* see program.h */

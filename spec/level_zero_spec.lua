@@ -197,7 +197,7 @@ describe("Intel's Level Zero driver, with no hardware,", function()
   end
 
   if level_zero.absence or not run("print(offload.device().name)"):find "^Intel" then
-    return pending "it is not installed (intel-opencl-icd on Debian), or has no such mode"
+    return pending "it is not installed (intel-opencl-icd on Debian), or does not start in that mode"
   end
 
   it("accepts every call of the tour, from SPIR-V and then from its own binary", function()

@@ -127,7 +127,8 @@ describe("CUDA", function()
   end
 
   it("leaves the application's current context as it was", function()
-    local output, status = harness.shell(harness.quote(harness.build .. "/spec/c/cuda/context"))
+    local output, status = harness.shell(("OFFLOAD_CC=%s %s"):format(
+      harness.quote(harness.build .. "/bin/offload-cc"), harness.quote(harness.build .. "/spec/c/cuda/context")))
     assert.equal(0, status, output)
   end)
 

@@ -67,6 +67,15 @@ static offload_status settle_names(const offload_cc_unit *unit) {
   return OFFLOAD_OK;
 }
 
+/* Lets the assembler join neighbouring loads without knowing where the array lies. */
+static void align_local_variables(const offload_cc_unit *unit) {
+  for (LLVMValueRef variable = LLVMGetFirstGlobal(unit->module); variable;
+       variable = LLVMGetNextGlobal(variable))
+    if (LLVMGetPointerAddressSpace(LLVMTypeOf(variable)) == OFFLOAD_CC_LOCAL &&
+        LLVMGetAlignment(variable) && LLVMGetAlignment(variable) < OFFLOAD_CUDA_LOCAL_ALIGNMENT)
+      LLVMSetAlignment(variable, OFFLOAD_CUDA_LOCAL_ALIGNMENT);
+}
+
 static void add_marker(const offload_cc_unit *unit, const char *name) {
   LLVMTypeRef byte = LLVMInt8TypeInContext(unit->context);
   LLVMSetInitializer(LLVMAddGlobalInAddressSpace(unit->module, byte, name, OFFLOAD_CC_GLOBAL),
@@ -92,6 +101,7 @@ offload_status offload_cc_emit_cuda(offload_cc_unit *unit, offload_buffer *image
   OFFLOAD_TRY(offload_cc_link_builtins(unit));
   offload_cc_retarget(unit->module, machine);
   OFFLOAD_TRY(settle_names(unit));
+  align_local_variables(unit);
   bool waits = architecture->number >= OFFLOAD_CUDA_EARLY_START_ARCHITECTURE;
   OFFLOAD_TRY(offload_cc_add_cuda_entries(unit, waits));
   add_marker(unit, OFFLOAD_CUDA_MARKER);

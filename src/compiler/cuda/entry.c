@@ -140,7 +140,7 @@ static LLVMValueRef widen(const entry *self, LLVMValueRef word) {
   return LLVMBuildZExt(self->builder, word, self->i64, "");
 }
 
-static void build_answers(entry *self, LLVMValueRef prologue, unsigned axis) {
+static void build_answers(entry *self, LLVMValueRef group_id, unsigned axis) {
   static const char *const ids[] = {"llvm.nvvm.read.ptx.sreg.tid.x",
                                     "llvm.nvvm.read.ptx.sreg.tid.y",
                                     "llvm.nvvm.read.ptx.sreg.tid.z"};
@@ -154,7 +154,7 @@ static void build_answers(entry *self, LLVMValueRef prologue, unsigned axis) {
                           ? LLVMConstInt(self->i64, required, false)
                           : widen(self, call_intrinsic(module, builder, sizes[axis], self->i32));
   LLVMValueRef local = widen(self, call_intrinsic(module, builder, ids[axis], self->i32));
-  LLVMValueRef group = widen(self, LLVMBuildExtractValue(builder, prologue, axis + 1, ""));
+  LLVMValueRef group = widen(self, group_id);
   self->answers[GLOBAL_ID][axis] =
       LLVMBuildNUWAdd(builder, LLVMBuildNUWMul(builder, group, size, ""), local, "");
   self->answers[LOCAL_ID][axis] = local;
@@ -198,21 +198,57 @@ static LLVMValueRef build_argument(const entry *self, unsigned index) {
   return value;
 }
 
-static void build_entry(entry *self, bool waits) {
+static void mark_likely(const entry *self, LLVMValueRef branch) {
+  static const char kind[] = "prof", key[] = "branch_weights";
+  LLVMContextRef context = self->unit->context;
+  LLVMMetadataRef fields[] = {LLVMMDStringInContext2(context, key, strlen(key)),
+                              LLVMValueAsMetadata(LLVMConstInt(self->i32, 2000, false)),
+                              LLVMValueAsMetadata(LLVMConstInt(self->i32, 1, false))};
+  LLVMSetMetadata(
+      branch, LLVMGetMDKindIDInContext(context, kind, strlen(kind)),
+      LLVMMetadataAsValue(context, LLVMMDNodeInContext2(context, fields, OFFLOAD_LENGTH(fields))));
+}
+
+/* Leaves the builder where the kernel's work begins, with the answers built. An ordinary launch
+ * pays for one branch not taken. The branches also keep loads of read-only memory from moving
+ * above the wait. */
+static void build_start(entry *self, bool waits, LLVMBasicBlockRef end) {
+  static const char *const groups[] = {"llvm.nvvm.read.ptx.sreg.ctaid.x",
+                                       "llvm.nvvm.read.ptx.sreg.ctaid.y",
+                                       "llvm.nvvm.read.ptx.sreg.ctaid.z"};
   LLVMContextRef context = self->unit->context;
   LLVMBuilderRef builder = self->builder;
-  declare_entry(self);
-  LLVMBasicBlockRef start = LLVMAppendBasicBlockInContext(context, self->function, "");
-  LLVMBasicBlockRef body = LLVMAppendBasicBlockInContext(context, self->function, "");
-  LLVMBasicBlockRef end = LLVMAppendBasicBlockInContext(context, self->function, "");
-  LLVMPositionBuilderAtEnd(builder, start);
+  LLVMBasicBlockRef ways[] = {LLVMInsertBasicBlockInContext(context, end, ""),
+                              LLVMInsertBasicBlockInContext(context, end, "")};
+  LLVMBasicBlockRef body = LLVMInsertBasicBlockInContext(context, end, "");
+  LLVMValueRef ids[3][2];
+  LLVMPositionBuilderAtEnd(builder, ways[0]);
+  for (unsigned axis = 0; axis < 3; axis++)
+    ids[axis][0] = call_intrinsic(self->unit->module, builder, groups[axis], self->i32);
+  LLVMValueRef mode = load_hidden(self, self->i32, offsetof(offload_cuda_hidden, mode));
+  mark_likely(self, LLVMBuildCondBr(builder, LLVMBuildIsNull(builder, mode, ""), body, ways[1]));
+
+  LLVMPositionBuilderAtEnd(builder, ways[1]);
   LLVMValueRef prologue = build_prologue(self, waits);
-  /* The branch also keeps loads of read-only memory from moving above the wait. */
-  LLVMBuildCondBr(builder,
-                  LLVMBuildIsNotNull(builder, LLVMBuildExtractValue(builder, prologue, 0, ""), ""),
-                  body, end);
+  for (unsigned axis = 0; axis < 3; axis++)
+    ids[axis][1] = LLVMBuildExtractValue(builder, prologue, axis + 1, "");
+  LLVMValueRef runs = LLVMBuildExtractValue(builder, prologue, 0, "");
+  LLVMBuildCondBr(builder, LLVMBuildIsNotNull(builder, runs, ""), body, end);
+
   LLVMPositionBuilderAtEnd(builder, body);
-  for (unsigned axis = 0; axis < 3; axis++) build_answers(self, prologue, axis);
+  LLVMValueRef merged[3];
+  for (unsigned axis = 0; axis < 3; axis++) {
+    merged[axis] = LLVMBuildPhi(builder, self->i32, "");
+    LLVMAddIncoming(merged[axis], ids[axis], ways, OFFLOAD_LENGTH(ways));
+  }
+  for (unsigned axis = 0; axis < 3; axis++) build_answers(self, merged[axis], axis);
+}
+
+static void build_entry(entry *self, bool waits) {
+  LLVMBuilderRef builder = self->builder;
+  declare_entry(self);
+  LLVMBasicBlockRef end = LLVMAppendBasicBlockInContext(self->unit->context, self->function, "");
+  build_start(self, waits, end);
   unsigned count = self->signature->parameter_count;
   LLVMValueRef *arguments = offload_cc_allocate(count, sizeof(LLVMValueRef));
   for (unsigned i = 0; i < count; i++) arguments[i] = build_argument(self, i);

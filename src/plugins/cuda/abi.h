@@ -34,7 +34,11 @@ enum {
   OFFLOAD_CUDA_GATED_EARLY = 8,
   /* With GATED: `gate` is the previous copy's. Makes the loop's test, sets the next gate, and runs
    * only if that is open. Nothing may write the flag meanwhile. */
-  OFFLOAD_CUDA_TESTS = 16
+  OFFLOAD_CUDA_TESTS = 16,
+  /* May have started before the previous kernel ended, and waits for that. */
+  OFFLOAD_CUDA_WAITS = 32,
+  /* Lets the next kernel start. This costs a nanosecond a group, so large grids do without. */
+  OFFLOAD_CUDA_SIGNALS = 64
 };
 
 typedef struct offload_cuda_hidden {
@@ -55,7 +59,9 @@ _Static_assert(offsetof(offload_cuda_hidden, groups) == 24 &&
 /* The PTX pieces take string literals: `hidden` names the parameter, and the rest registers. */
 
 // clang-format off
-#define OFFLOAD_CUDA_WAIT "griddepcontrol.wait;\n griddepcontrol.launch_dependents;\n"
+#define OFFLOAD_CUDA_WAIT \
+  "and.b32 word, mode, 32; setp.ne.u32 is, word, 0; @is griddepcontrol.wait;\n" \
+  "and.b32 word, mode, 64; setp.ne.u32 is, word, 0; @is griddepcontrol.launch_dependents;\n"
 
 /* Turns the previous copy's gate, in `state`, into the next one's. */
 #define OFFLOAD_CUDA_TEST(hidden, state) \
@@ -83,23 +89,20 @@ _Static_assert(offsetof(offload_cuda_hidden, groups) == 24 &&
 
 /* Waits for earlier kernels if `wait` is OFFLOAD_CUDA_WAIT, sets `runs` to whether this work-item
  * runs, and x, y and z to its group. The wait comes before any way out, so that the end of one
- * kernel implies the end of all before it. An ordinary launch pays for one uniform branch. */
+ * kernel implies the end of all before it. With a mode of 0 it may be skipped. */
 #define OFFLOAD_CUDA_PROLOGUE(hidden, wait, runs, x, y, z) \
   "{ .reg .b32 mode, word, other; .reg .b64 gate, state, item, bound; .reg .pred go, is;\n" \
   "mov.u32 " x ", %ctaid.x;\n" \
   "mov.u32 " y ", %ctaid.y;\n" \
   "mov.u32 " z ", %ctaid.z;\n" \
   "ld.param.u32 mode, [" hidden "+72];\n" \
-  "setp.eq.u32 go, mode, 0;\n" \
-  "@!go bra.uni special;\n" \
-  wait \
-  "bra.uni decided;\n" \
-  "special:\n" \
   "ld.param.u64 gate, [" hidden "+40];\n" \
   "mov.u64 state, 1;\n" \
   "and.b32 word, mode, 8; setp.ne.u32 is, word, 0;\n" \
   "@is ld.global.u64 state, [gate];\n" \
   wait \
+  "and.b32 word, mode, 31; setp.eq.u32 go, word, 0;\n" \
+  "@go bra.uni decided;\n" \
   "and.b32 word, mode, 4; setp.ne.u32 is, word, 0;\n" \
   "@is ld.global.u64 state, [gate];\n" \
   "and.b32 word, mode, 16; setp.eq.u32 is, word, 0;\n" \

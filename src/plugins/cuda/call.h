@@ -15,6 +15,10 @@ typedef struct offload_cuda_call {
   uint64_t words[OFFLOAD_CUDA_MAX_PARAMETERS];
 } offload_cuda_call;
 
+static inline uint64_t offload_cuda_group_count(const offload_cuda_call *call) {
+  return (uint64_t)call->kernel.gridDimX * call->kernel.gridDimY * call->kernel.gridDimZ;
+}
+
 /* For a launch, a copy, a fill or nothing. */
 offload_status offload_cuda_prepare(offload_cuda_call *call, const offload_cuda_device *device,
                                     const offload_command *command);

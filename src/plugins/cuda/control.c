@@ -46,7 +46,7 @@ void offload_cuda_prepare_decision(offload_cuda_call *call, const offload_cuda_d
 void offload_cuda_set_gate(offload_cuda_call *call, const offload_cuda_control *loop, uint32_t copy,
                            uint32_t gate_mode) {
   offload_cuda_hidden *hidden = &call->hidden;
-  hidden->mode &= OFFLOAD_CUDA_PADDED | OFFLOAD_CUDA_FOLDED;
+  hidden->mode &= ~(uint32_t)(OFFLOAD_CUDA_GATED | OFFLOAD_CUDA_GATED_EARLY | OFFLOAD_CUDA_TESTS);
   if (copy == 0) return;
   hidden->mode |= gate_mode;
   hidden->gate = gate(loop, gate_mode & OFFLOAD_CUDA_TESTS ? copy - 1 : copy);

@@ -11,8 +11,17 @@ offload_status offload_cuda_refusal(offload_status status) {
              : OFFLOAD_UNSUPPORTED;
 }
 
+void offload_cuda_set_chaining(offload_cuda_call *call, const offload_cuda_graph *graph) {
+  if (!graph->programmatic_edges) return;
+  call->hidden.mode |= OFFLOAD_CUDA_WAITS;
+  if (offload_cuda_group_count(call) <=
+      (getenv("XSIG") ? (uint64_t)atoi(getenv("XSIG")) : graph->device->processors))
+    call->hidden.mode |= OFFLOAD_CUDA_SIGNALS;
+}
+
 static offload_status set_node(const offload_cuda_graph *graph, CUgraphNode node,
-                               const offload_cuda_call *call) {
+                               offload_cuda_call *call) {
+  offload_cuda_set_chaining(call, graph);
   return offload_cuda_refusal(
       CUDA_CALL("change a graph node",
                 cuGraphExecKernelNodeSetParams(graph->executable, node, &call->kernel)));

@@ -54,6 +54,7 @@ typedef struct offload_cuda_graph {
   CUgraphExec executable;
   CUdeviceptr gates; /* of all loops */
   offload_cuda_control *stale;
+  bool programmatic_edges;
   uint32_t count;
   offload_cuda_node nodes[];
 } offload_cuda_graph;
@@ -68,6 +69,9 @@ offload_status offload_cuda_destroy_graph(void *device, void *handle);
 /* ---- Shared by building and patching ---- */
 
 bool offload_cuda_chains(const offload_command *command);
+
+/* Makes `call` fit for any place in a chain of programmatic edges, if the graph has them. */
+void offload_cuda_set_chaining(offload_cuda_call *call, const offload_cuda_graph *graph);
 
 /* Takes the flag, limit and trips from `command`. */
 offload_status offload_cuda_set_test(offload_cuda_control *control, const offload_command *command);

@@ -18,7 +18,7 @@ typedef struct builder {
   const offload_graph_node *nodes;
   uint32_t next; /* the first node not yet built */
   CUdeviceptr free_gates;
-  bool programmatic_edges, repeats;
+  bool repeats;
   bool *has_successor;
   CUgraphNode *after; /* of the node being added; one longer than the graph */
   size_t after_count;
@@ -60,12 +60,13 @@ static void come_after(builder *build, CUgraphNode kernel) {
 }
 
 static bool can_start_early(const builder *build) {
-  return build->programmatic_edges && build->after_count == 1 && build->after_kernel;
+  return build->graph->programmatic_edges && build->after_count == 1 && build->after_kernel;
 }
 
 /* Adds `call` after `build->after`, and leaves the new node there. */
-static offload_status add_kernel(builder *build, CUgraph graph, const offload_cuda_call *call,
+static offload_status add_kernel(builder *build, CUgraph graph, offload_cuda_call *call,
                                  bool chains, CUgraphNode *added) {
+  offload_cuda_set_chaining(call, build->graph);
   bool early = chains && can_start_early(build);
   CUDA_TRY("add a graph node", cuGraphAddKernelNode(added, graph, build->after,
                                                     early ? 0 : build->after_count, &call->kernel));
@@ -103,8 +104,7 @@ static uint32_t count_copies(builder *build, uint32_t first, uint32_t end) {
     if (is_control(node) || !always_chains(node) || (i > first && !follows_previous(build, i)) ||
         offload_cuda_prepare(&build->call, device, &node->command) != OFFLOAD_OK)
       return 1;
-    const CUDA_KERNEL_NODE_PARAMS *kernel = &build->call.kernel;
-    if ((uint64_t)kernel->gridDimX * kernel->gridDimY * kernel->gridDimZ >
+    if (offload_cuda_group_count(&build->call) >
         (uint64_t)device->processors * REPEATED_GROUPS_PER_PROCESSOR)
       return 1;
   }
@@ -266,12 +266,11 @@ offload_status offload_cuda_create_graph(void *device, const offload_graph_node 
   if (!graph) return offload_out_of_memory();
   graph->device = device;
   graph->count = count;
+  graph->programmatic_edges =
+      graph->device->architecture >= OFFLOAD_CUDA_EARLY_START_ARCHITECTURE &&
+      offload_cuda.cuGraphAddDependencies && switched_on("OFFLOAD_CUDA_PROGRAMMATIC_EDGES");
   builder build = {.graph = graph,
                    .nodes = nodes,
-                   .programmatic_edges =
-                       graph->device->architecture >= OFFLOAD_CUDA_EARLY_START_ARCHITECTURE &&
-                       offload_cuda.cuGraphAddDependencies &&
-                       switched_on("OFFLOAD_CUDA_PROGRAMMATIC_EDGES"),
                    .repeats = switched_on("OFFLOAD_CUDA_REPEAT_BODIES"),
                    .has_successor = calloc((size_t)count + 1, sizeof(bool)),
                    .after = calloc((size_t)count + 1, sizeof(CUgraphNode))};

@@ -40,7 +40,9 @@ static offload_status keep_binary(offload_cuda_program *program, const void *byt
   return OFFLOAD_OK;
 }
 
-/* Goes through the driver's linker, since that hands the cubin back. */
+/* Goes through the driver's linker, since that hands the cubin back. Linked code lacks the wide
+ * loads of shared arrays that are not declared aligned, as offload-cc's are, so other PTX is
+ * loaded as it is, and left to the driver's own cache. */
 static offload_status assemble(offload_cuda_program *program, const char *text, const char *name) {
   compiler_log log;
   open_log(&log);
@@ -65,8 +67,10 @@ static bool has_variable(const offload_cuda_program *program, const char *name) 
 static offload_status load_code(offload_cuda_program *program, const void *bytes, size_t size,
                                 const char *name) {
   const char *text = offload_cuda_ptx_text(bytes, size);
-  if (text) {
+  if (text && strstr(text, OFFLOAD_CUDA_MARKER)) {
     OFFLOAD_TRY(assemble(program, text, name));
+  } else if (text) {
+    OFFLOAD_TRY(keep_binary(program, text, strlen(text) + 1));
   } else {
     OFFLOAD_TRY(offload_cuda_check_binary(bytes, size));
     OFFLOAD_TRY(keep_binary(program, bytes, size));

@@ -62,6 +62,13 @@ static bool suits_copy_engine(const offload_copy *copy) {
   return !copy->to.memory->host || !copy->from.memory->host;
 }
 
+static CUresult launch(const offload_cuda_queue *queue, const CUDA_KERNEL_NODE_PARAMS *kernel) {
+  return offload_cuda.cuLaunchKernel(kernel->func, kernel->gridDimX, kernel->gridDimY,
+                                     kernel->gridDimZ, kernel->blockDimX, kernel->blockDimY,
+                                     kernel->blockDimZ, kernel->sharedMemBytes, queue->stream,
+                                     kernel->kernelParams, NULL);
+}
+
 offload_status offload_cuda_submit(void *handle, const offload_command *command) {
   const offload_cuda_queue *queue = handle;
   if (command->kind == OFFLOAD_COPY && suits_copy_engine(&command->copy))
@@ -69,12 +76,13 @@ offload_status offload_cuda_submit(void *handle, const offload_command *command)
                     offload_cuda_address(command->copy.from), command->copy.to.size);
   offload_cuda_call call;
   OFFLOAD_TRY(offload_cuda_prepare(&call, queue->device, command));
-  const CUDA_KERNEL_NODE_PARAMS *kernel = &call.kernel;
+  /* Recent drivers take the context from the stream, which saves a push and a pop. */
+  CUcontext current = NULL;
+  offload_cuda.cuCtxGetCurrent(&current);
+  bool direct = current == queue->device->context || (!current && !queue->adopted);
+  if (direct && launch(queue, &call.kernel) == CUDA_SUCCESS) return OFFLOAD_OK;
   CUDA_ENTER(queue->device->context);
-  return CUDA_CALL("launch", cuLaunchKernel(kernel->func, kernel->gridDimX, kernel->gridDimY,
-                                            kernel->gridDimZ, kernel->blockDimX, kernel->blockDimY,
-                                            kernel->blockDimZ, kernel->sharedMemBytes,
-                                            queue->stream, kernel->kernelParams, NULL));
+  return offload_cuda_check(launch(queue, &call.kernel), "launch");
 }
 
 offload_status offload_cuda_upload(void *handle, offload_span to, const void *from) {

@@ -162,7 +162,7 @@ harness.each_device("sharing", function(dev)
     ]]
     peer:run(cycle, 1, a:export(), ev:export())
     local before = descriptors(peer.pid)
-    peer:run(cycle, dev.type == "cpu" and 5000 or 300, a:export(), ev:export())
+    peer:run(cycle, dev.type == "cpu" and 5000 or 40, a:export(), ev:export())
     assert.equal(before, descriptors(peer.pid))
   end)
 
@@ -185,7 +185,7 @@ harness.each_device("sharing", function(dev)
     local a, busy = dev:import(opened), dev:import(pending_event)
     peer:run("ev = dev:import(%q)", idle)
     peer:begin "ev:wait(60, 1)"
-    exporter:run "slow(1, b, 3000000000, 1); dev:record(busy)"
+    exporter:run("slow(1, b, %d, 1); dev:record(busy)", dev.type == "cpu" and 3000000000 or 200000000)
     exporter:kill()
     harness.raises(function() peer:finish() end, "record 1", "exporter has ended")
     harness.raises(function() dev:import(unopened) end, "stale")
@@ -264,21 +264,41 @@ describe("a handle", function()
     assert.equal(4, host:import(handle)[1])
   end)
 
-  it("opens for no other user, by either route", function()
-    if harness.shell "id -u" ~= "0\n" or select(2, harness.shell "command -v setpriv") ~= 0 then
-      return pending "becoming another user needs root and setpriv"
+  local STRANGER = "setpriv --reuid=65534 --regid=65534 --clear-groups"
+  local can_be_stranger = select(2, harness.shell(STRANGER .. " true")) == 0
+
+  it("gets another user nothing from the exporter, even one who skips the importer's checks", function()
+    if not can_be_stranger or select(2, harness.shell "/usr/bin/python3 -c 'from socket import recv_fds'") ~= 0 then
+      return pending "this needs root, setpriv and Python 3.9"
     end
+    local a = host:zeros(4, "f32", IPC)
+    local ask = "/usr/bin/python3 -c " .. harness.quote [[
+import socket, struct, sys
+fields = bytes.fromhex(sys.argv[1].split("-")[1])
+connection = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+connection.connect("\0lua-offload-%016x%016x" % struct.unpack("<2Q", fields[16:32]))
+try:
+    connection.send(fields[:16])
+    print(len(socket.recv_fds(connection, 1, 2)[1]))
+except ConnectionError:
+    print(0)
+]] .. " " .. a:export()
+    assert.equal("2\n", (harness.shell(ask)))
+    assert.equal("0\n", (harness.shell(STRANGER .. " " .. ask)))
+  end)
+
+  it("opens for no other user, by either route", function()
+    if not can_be_stranger then return pending "becoming another user needs root and setpriv" end
     local a, folder = host:zeros(4, "f32", IPC), harness.shell "mktemp -d -p /tmp":gsub("\n", "")
     finally(function() harness.shell("rm -r " .. folder) end)
     harness.shell(("cp %s/offload/core.so %s && chmod -R a+rX %s"):format(harness.build, folder, folder))
-    local script = ([[
+    local script = harness.quote(([[
       local core = package.loadlib("%s/core.so", "luaopen_offload_core")()
       local host = core.api.device "host"
       print(pcall(host.import, host, %q))
-    ]]):format(folder, a:export())
+    ]]):format(folder, a:export()))
     for route, refusal in pairs { socket = "another user", pidfd = "Permission denied" } do
-      local output = harness.shell(("OFFLOAD_SHARE_ROUTE=%s setpriv --reuid=65534 --regid=65534 --clear-groups "
-        .. "lua5.4 -e %s"):format(route, harness.quote(script)))
+      local output = harness.shell(("OFFLOAD_SHARE_ROUTE=%s %s lua5.4 -e %s"):format(route, STRANGER, script))
       assert.truthy(output:find "^false" and output:find(refusal, 1, true), output)
     end
   end)

@@ -6,7 +6,7 @@ local kernels = require "spec.support.graph_kernels"
 local raises = harness.raises
 
 harness.each_device("a reload", function(dev)
-  local function source(parameters, body) return ("kernel void step(%s) { %s }"):format(parameters, body) end
+  local function source(parameters, body) return ("kernel void move(%s) { %s }"):format(parameters, body) end
   local PARAMETERS = "global int *to, global int *from, int amount"
   local READS = source(PARAMETERS, "to[0] = from[0] + amount;")
   local WRITES = source(PARAMETERS, "to[0] = from[0]; from[0] += amount;")
@@ -15,9 +15,9 @@ harness.each_device("a reload", function(dev)
 
   it("reaches graphs, inactive alternatives and loops, and works the edges out again", function()
     local program, a, b, shared = dev:program(READS), cell(0), cell(0), cell(1)
-    local choice = offload.choice { function() end, { program.step, 1, a, shared, 1000 } }
-    local pair = dev:graph(function() program.step(1, a, shared, 10); program.step(1, b, shared, 10) end)
-    local loop = dev:graph(function(g) g:loop(cell(1), function() program.step(1, a, shared, 100) end, 2) end)
+    local choice = offload.choice { function() end, { program.move, 1, a, shared, 1000 } }
+    local pair = dev:graph(function() program.move(1, a, shared, 10); program.move(1, b, shared, 10) end)
+    local loop = dev:graph(function(g) g:loop(cell(1), function() program.move(1, a, shared, 100) end, 2) end)
     loop:run()
     pair:run()
     assert.equal(0, pair:stats().edges)
@@ -32,8 +32,8 @@ harness.each_device("a reload", function(dev)
 
   it("is refused whole when a node or a choice no longer fits", function()
     local program, a, b = dev:program(READS), cell(0), cell(1)
-    local graph = dev:graph(function() program.step(1, a, b, 10) end)
-    local choice = offload.choice { { program.step, 1, a, b, 1000 } }
+    local graph = dev:graph(function() program.move(1, a, b, 10) end)
+    local choice = offload.choice { { program.move, 1, a, b, 1000 } }
     graph:run()
     for _, case in ipairs {
       { "kernel void other(void) {}", "missing" },
@@ -41,7 +41,7 @@ harness.each_device("a reload", function(dev)
       { source("global float *to, global int *from, int amount", ""), "argument 1" },
       { source("global int *to, global int *from, char amount", ""), "1000" },
     } do
-      raises(function() program:reload(case[1]) end, "'step'", case[2])
+      raises(function() program:reload(case[1]) end, "'move'", case[2])
     end
     local task = dev:graph(function(g) g:add(function() program:reload(WRITES) end) end)
     raises(function() task:run() end, "host task")

@@ -1,0 +1,100 @@
+-- A patch costs the same in a graph of any size, and building one is nearly linear.
+local offload = require "offload"
+local report = require "spec.bench.support.report"
+
+local SOURCE = [=[
+  kernel void add(global int *x, int amount) { x[get_global_id(0)] += amount; }
+  kernel void put(global int *x, int value) { x[get_global_id(0)] = value; }
+]=]
+
+-- Every node has its own view of one array, and each hundredth waits for the 99 before it.
+local function add_nodes(graph, program, count)
+  local array = graph.device:zeros(count, "i32")
+  for i = 1, count do
+    graph:add(program.add, 1, array:slice(i % 100 == 0 and math.max(i - 100, 1) or i, i), 1)
+  end
+end
+
+local CHANGES = {
+  { "set a number", function(handles, i) handles.amount:set(i) end },
+  { "swap two arrays", function(handles) offload.swap(handles.u, handles.v) end },
+  { "select a kernel", function(handles, i) handles.choice:select(i % 2 + 1) end },
+}
+
+local function patchable(dev, program, count)
+  local u, v = offload.param(dev:zeros(1, "i32")), offload.param(dev:zeros(1, "i32"))
+  local handles = { graph = dev:graph(), u = u, v = v, amount = offload.param(0) }
+  handles.choice = offload.choice { { program.add, 1, u, handles.amount }, { program.put, 1, u, handles.amount } }
+  add_nodes(handles.graph, program, count - 2)
+  handles.graph:add(handles.choice)
+  handles.graph:add(program.add, 1, u, 1)
+  handles.graph:run()
+  dev:sync()
+  return handles
+end
+
+-- Running no times hands the change to the driver.
+local function patch_seconds(handles, change)
+  local graph, repeats = handles.graph, 1000
+  local seconds = report.time(function()
+    for i = 1, repeats do
+      change(handles, i)
+      graph:run(0)
+    end
+  end, { per = repeats })
+  assert(graph:stats().builds == 1 and graph:stats().patches >= repeats)
+  return seconds
+end
+
+local function resident_bytes()
+  local status <close> = assert(io.open "/proc/self/status")
+  return 1024 * tonumber(status:read "a":match "VmHWM:%s*(%d+)")
+end
+
+-- Each size is built in a process of its own, which has no freed memory to reuse.
+if arg[1] then
+  local dev, count = offload.device(arg[1]), math.tointeger(arg[2])
+  local program = dev:program(SOURCE)
+  patchable(dev, program, 100)
+  local graph, bytes, start = dev:graph(), resident_bytes(), offload.clock()
+  add_nodes(graph, program, count)
+  graph:run(0)
+  print("seconds " .. offload.clock() - start)
+  print("mebibytes " .. (resident_bytes() - bytes) / 2 ^ 20)
+  return
+end
+
+local function build_figures(dev, count, rounds)
+  local best
+  for _ = 1, rounds do
+    local figures = report.command { arg[-1], arg[0], dev.id, count }
+    assert(figures.seconds, "building failed")
+    if not best or figures.seconds < best.seconds then best = figures end
+  end
+  return best
+end
+
+report.section "Graphs of many nodes"
+for _, selector in ipairs { "host", "cuda" } do
+  local dev = report.device(selector, "graphs on " .. selector)
+  if dev then
+    local program = dev:program(SOURCE)
+    local small, large = patchable(dev, program, 100), patchable(dev, program, 10000)
+    for _, change in ipairs(CHANGES) do
+      report.row {
+        name = ("%s among 10,000 nodes on %s"):format(change[1], dev.id), ours = patch_seconds(large, change[2]),
+        against = "100 nodes", baseline = patch_seconds(small, change[2]), at_most = 1.2,
+      }
+    end
+    local rounds = dev.type == "cpu" and 3 or 1
+    local few, many = build_figures(dev, 10000, rounds), build_figures(dev, 100000, rounds)
+    report.row {
+      name = "build 100,000 nodes on " .. dev.id, ours = many.seconds,
+      against = "10,000 nodes", baseline = few.seconds, at_most = 15,
+    }
+    report.row {
+      name = "memory for 100,000 nodes on " .. dev.id, ours = many.mebibytes, unit = "MiB",
+      against = "10,000 nodes", baseline = few.mebibytes, at_most = 15,
+    }
+  end
+end

@@ -128,7 +128,8 @@ harness.each_device("a choice", function(dev)
   it("[ndrange, ndrange_3D] changes range, group and dimension count with the kernel", function()
     local x = zeros(16)
     local graph, choice = graph_of {
-      { k.put, 8, x, 1 }, { k.group_size, { 4, group = 2 }, x }, { k.put, { 2, 2, 4 }, x, 3 }, { k.put, { 2, 4 }, x, 4 },
+      { k.put, 8, x, 1 }, { k.group_size, { 4, group = 2 }, x },
+      { k.put, { 2, 2, 4 }, x, 3 }, { k.put, { 2, 4 }, x, 4 },
     }
     for index, values in ipairs { runs(8, 1, 8, 0), runs(4, 2, 12, 0), runs(16, 3), runs(8, 4, 8, 0) } do
       choice:select(index)
@@ -263,7 +264,8 @@ harness.each_device("a param", function(dev)
     local graph = dev:graph(function() k.put(range, x, 1) end)
     expect(graph, x, runs(8, 1))
     for _, case in ipairs {
-      { 1, 1 }, { { 8, group = 8 }, 8 }, { { 1, group = 1 }, 1 }, { 0, 0 }, { { 2, 4 }, 8 }, { { 4, 4, 0 }, 0 }, { 8, 8 },
+      { 1, 1 }, { { 8, group = 8 }, 8 }, { { 1, group = 1 }, 1 }, { 0, 0 },
+      { { 2, 4 }, 8 }, { { 4, 4, 0 }, 0 }, { 8, 8 },
     } do
       range:set(case[1])
       expect(graph, x, runs(case[2], 1, 8 - case[2], 0))

@@ -101,7 +101,8 @@ harness.each_device("choice:tune", function(dev)
         local choice = offload.choice { { late, 1, x, y, %d }, { late, 1, x, y, 1 } }
         local launches = dev:counters().launches
         local _, seconds = choice:tune()
-        io.write(choice.active, seconds and " timed " or " recalled ", dev:counters().launches > launches and "+" or "-")
+        local launched = dev:counters().launches > launches
+        io.write(choice.active, seconds and " timed " or " recalled ", launched and "+" or "-")
       end
     ]]):format(dev.id, SLOW)
     local cache = { OFFLOAD_CACHE_DIR = harness.folder() }

@@ -99,6 +99,7 @@ static offload_status cover(offload_graph *graph, uint64_t *hazards, size_t give
     if (offload_nodes_meet(&to, &from))
       hazards[count++] = (uint64_t)to->position << 32 | from->position;
   }
+  if (count == 0) return OFFLOAD_OK;
   count = offload_sort_words(hazards, count);
   search back = {.nodes = graph->nodes.items};
   offload_status status = OFFLOAD_OK;

@@ -1,7 +1,7 @@
 /* Splitting a graph into the segments that its plugin can run, and patching them. */
 #include "core/graph/native.h"
 
-static const offload_command nothing = {OFFLOAD_NOTHING};
+static const offload_command nothing = {.kind = OFFLOAD_NOTHING};
 
 static const offload_plan *plan_of(const offload_node *node) {
   return &offload_choice_active(node->choice)->work->plan;

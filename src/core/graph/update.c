@@ -6,9 +6,13 @@
 
 /* The nodes from position `begin` on, which have the numbers from `begin` on, by number. */
 static offload_node **list_by_number(const offload_graph *graph, uint32_t begin) {
-  offload_node **nodes = calloc(graph->nodes.count - begin + 1, sizeof *nodes);
-  for (size_t i = begin; nodes && i < graph->nodes.count; i++)
-    nodes[graph->nodes.items[i]->number - begin] = graph->nodes.items[i];
+  size_t count = graph->nodes.count - begin;
+  offload_node **nodes = calloc(count + 1, sizeof *nodes);
+  if (!nodes || !count) return nodes;
+  memcpy(nodes, graph->nodes.items + begin, count * sizeof *nodes);
+  for (size_t i = begin; i < graph->nodes.count; i++)
+    if (graph->nodes.items[i]->number != i)
+      nodes[graph->nodes.items[i]->number - begin] = graph->nodes.items[i];
   return nodes;
 }
 

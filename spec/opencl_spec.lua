@@ -8,8 +8,9 @@ local SOURCE = [=[
   typedef unsigned long wide;
   typedef struct { int count; float scale; } settings;
 
-  kernel void step_on(global const int *from, global int *to, constant int *step) {
-    for (int i = 0; i < 4; i++) to[i] = from[i] + *step;
+  // Named like a built-in, which PoCL renames.
+  kernel void step(global const int *from, global int *to, constant int *by) {
+    for (int i = 0; i < 4; i++) to[i] = from[i] + *by;
   }
   kernel void reverse(global int *values, local int *spare, settings s) {
     local int own[4];
@@ -56,7 +57,7 @@ for _, dev in ipairs(devices) do
     it("keep the aliasing of overlapping views, in each kind of memory", function()
       for _, kind in ipairs(kinds) do
         local a = dev:array({ 9, 100, 0, 0, 0, 0, 7, 3 }, "i32", { kind = kind })
-        program().step_on(1, a:slice(2, 5), a:slice(3, 6), a:slice(8, 8))
+        program().step(1, a:slice(2, 5), a:slice(3, 6), a:slice(8, 8))
         assert.same({ 9, 100, 103, 106, 109, 112, 7, 3 }, a:totable(), kind)
       end
     end)
@@ -155,7 +156,7 @@ for _, dev in ipairs(devices) do
         dev:trim()
       end)
       local mapped <close> = dev:map(host:slice(2, 7), "alloc")
-      dev:program(SOURCE).step_on(1, mapped:slice(1, 4), mapped:slice(2, 5), mapped:slice(6, 6))
+      dev:program(SOURCE).step(1, mapped:slice(1, 4), mapped:slice(2, 5), mapped:slice(6, 6))
       mapped:slice(6, 6):fill(1)
       assert.same({ 9, 100, 103, 106, 109, 112, 1 }, host:totable())
     end)

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <unistd.h>
 
 #include "plugins/opencl/log.h"
@@ -304,6 +305,10 @@ offload_status offload_cl_create_kernel(cl_program program, const char *name,
   if (!held) return offload_out_of_memory();
   cl_int code = CL_SUCCESS;
   cl_kernel handle = offload_cl.CreateKernel(program, name, &code);
+  char renamed[64];
+  if (code == CL_INVALID_KERNEL_NAME &&
+      snprintf(renamed, sizeof renamed, OFFLOAD_CL_RENAMED "%s", name) < (int)sizeof renamed)
+    handle = offload_cl.CreateKernel(program, renamed, &code);
   if (code != CL_SUCCESS) {
     free(held);
     offload_status status = offload_cl_fail(code, "create it");

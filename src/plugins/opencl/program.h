@@ -6,6 +6,9 @@
 #include "core/list.h"
 #include "plugins/opencl/range.h"
 
+/* PoCL renames its built-ins by macro, and with them any kernel of the same name, such as step. */
+#define OFFLOAD_CL_RENAMED "_cl_"
+
 /* A cl_kernel, and the arguments that it holds from earlier launches. */
 typedef struct offload_cl_kernel {
   cl_kernel handle;

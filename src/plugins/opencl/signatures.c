@@ -143,6 +143,9 @@ static offload_status read_kernel(const offload_cl_program *program, cl_kernel k
 static offload_status list_kernel(const offload_cl_program *program, listed_kernel *listed) {
   cl_int code = CL_SUCCESS;
   cl_kernel kernel = offload_cl.CreateKernel(program->handle, listed->signature.name, &code);
+  size_t prefix = strlen(OFFLOAD_CL_RENAMED);
+  if (strncmp(listed->signature.name, OFFLOAD_CL_RENAMED, prefix) == 0)
+    listed->signature.name += prefix;
   offload_status status = offload_cl_check(code, "create it");
   if (status == OFFLOAD_OK) {
     status = read_kernel(program, kernel, listed);

@@ -2,6 +2,7 @@
 local core = require "offload.core"
 
 core.locate_layer()
+require "offload.compute"
 require "offload.interactive"
 
 ---@type offload

@@ -217,10 +217,15 @@ static void describe_array(void *object, char *text, size_t size) {
   snprintf(text, size, "%s on %s", offload_array_text(array).text, array->device->id);
 }
 
+static void closing(lua_State *L) {
+ offload_lua_detach_closing(L);
+ offload_lua_unmap_closing(L);
+}
+
 const offload_lua_type offload_lua_array = {
     .name = "array",
     .closable = true,
-    .user_values = 1, /* its claim on a mapping */
+    .user_values = 2, /* its claim on a mapping, and what the Lua layer attaches */
     .methods = (const luaL_Reg[]){{"slice", slice},
                                   {"transpose", transpose},
                                   {"reshape", reshape},
@@ -231,7 +236,7 @@ const offload_lua_type offload_lua_array = {
     .field = array_field,
     .index = get_item,
     .describe = describe_array,
-    .closing = offload_lua_unmap_closing,
+    .closing = closing,
 };
 
 void offload_lua_open_array(lua_State *L) { offload_lua_define_type(L, &offload_lua_array); }

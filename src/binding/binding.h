@@ -37,7 +37,7 @@ typedef struct offload_lua_state {
   uint32_t forbidden;
   lua_State *main_thread;
   lua_State *launcher; /* the thread that is submitting work, for profiles */
-  uint64_t watched;    /* the sum of all blocks' `watchers` */
+  uint64_t watched;    /* non-zero once any block has had `watchers` */
   uint64_t unreported; /* bytes of arrays that Lua's collector has not heard of */
   uint64_t used_after_collection;
   uint64_t memory_ceiling; /* the application's limit, which scripts cannot raise */

@@ -33,9 +33,7 @@ static int record_event(lua_State *L) {
   lua_settop(L, 2);
   offload_device *device = offload_lua_check_queue(L, 1)->device;
   if (lua_isnil(L, 2)) push_event(L, device, OFFLOAD_EVENT_TIMED);
-  /* Whoever waits for it may write shared memory that an expression still has to read. */
-  if (check_event(L, -1, "record")->flags & OFFLOAD_EVENT_EXPORTABLE)
-    offload_lua_before_write(L, offload_lua_get_state(L), NULL);
+  
   offload_lua_try(
       L, offload_event_record(check_event(L, -1, "record"), offload_lua_check_queue(L, 1)));
   return 1;

@@ -4,22 +4,16 @@
 
 #include "binding/values.h"
 
-/* Turns params and expressions into their values, and warns the watchers of what the kernel writes.
- */
-static void settle_arguments(lua_State *L, offload_lua_state *state, int kernel_index) {
-  int top = lua_gettop(L), first = kernel_index + 2;
-  for (int i = kernel_index + 1; i <= top; i++) offload_lua_resolve(L, i);
-  for (int i = first; i <= top && state->watched; i++) {
-    const offload_kernel *kernel = offload_lua_check(L, kernel_index, &offload_lua_kernel);
-    const offload_signature *signature = kernel->signature;
-    const offload_handle *handle = offload_lua_test(L, i, &offload_lua_array);
-    if (handle && handle->object && (uint32_t)(i - first) < signature->parameter_count &&
-        signature->parameters[i - first].access & OFFLOAD_WRITE)
-      offload_lua_before_write(L, state, ((offload_array *)handle->object)->block);
+/* Tells pending expressions of the arrays that the kernel writes. */
+static void announce_writes(lua_State *L, offload_lua_state *state, int kernel_index) {
+  for (int i = 0; state->watched && kernel_index + 2 + i <= lua_gettop(L); i++) {
+    const offload_signature *signature = ((offload_kernel *)offload_lua_check(L, kernel_index, &offload_lua_kernel))->signature;
+    if ((uint32_t)i < signature->parameter_count && signature->parameters[i].access & OFFLOAD_WRITE)
+      offload_lua_before_writing(L, state, kernel_index + 2 + i);
   }
 }
 
-/* Unless `settled`, gives up and returns false at a value that may stand for another. */
+/* Unless `settled`, gives up and returns false at a value that may stand for another, or at a write that is watched. */
 static bool try_launch(lua_State *L, offload_lua_state *state, int kernel_index, bool settled) {
   offload_kernel *kernel = offload_lua_check(L, kernel_index, &offload_lua_kernel);
   offload_queue *queue = kernel_index > 1 ? offload_lua_check_queue(L, 1) : kernel->device->queue;
@@ -38,6 +32,7 @@ static bool try_launch(lua_State *L, offload_lua_state *state, int kernel_index,
   for (uint32_t i = 0; i < count; i++) {
     offload_lua_to_value(L, kernel_index + 2 + (int)i, &value);
     if (!settled && value.kind == OFFLOAD_VALUE_OTHER) return false;
+    if (!settled && value.kind == OFFLOAD_VALUE_ARRAY && value.array->block->watchers && kernel->signature->parameters[i].access & OFFLOAD_WRITE) return false;
     offload_lua_try(L, offload_set_argument(kernel, i, &value, arguments));
   }
   offload_command command;
@@ -50,11 +45,15 @@ static bool try_launch(lua_State *L, offload_lua_state *state, int kernel_index,
 static int launch(lua_State *L, int kernel_index) {
   offload_lua_state *state = offload_lua_check_handle(L, kernel_index, &offload_lua_kernel)->state;
   if (state->capture) {
+    for (int i = kernel_index + 1; i <= lua_gettop(L); i++)
+      if (lua_istable(L, i)) offload_lua_resolve(L, i); /* expressions; params stay */
+    announce_writes(L, state, kernel_index);
     state->capture->launch(L, kernel_index);
     return 1;
   }
-  if (!state->watched && try_launch(L, state, kernel_index, false)) return 0;
-  settle_arguments(L, state, kernel_index);
+  if (try_launch(L, state, kernel_index, false)) return 0;
+  for (int i = kernel_index + 1; i <= lua_gettop(L); i++) offload_lua_resolve(L, i);
+  announce_writes(L, state, kernel_index);
   try_launch(L, state, kernel_index, true);
   return 0;
 }

@@ -19,11 +19,16 @@ static uint32_t read_flags(lua_State *L, int index, const char *const *allowed) 
          (offload_lua_flag_option(L, index, "close") ? OFFLOAD_MAP_CLOSE : 0);
 }
 
-/* Either side of a mapping may be written through the other, so expressions are told of all. */
-static void prepare(lua_State *L, const char *action) {
+/* Either side of a mapping may be written through the other, so expressions over the host's array, at `host`, and over any copy are told. */
+static void prepare(lua_State *L, const char *action, offload_device *device, int host) {
   offload_lua_state *state = offload_lua_get_state(L);
   offload_lua_check_not_capturing(L, state, action);
-  offload_lua_before_write(L, state, NULL);
+  offload_lua_before_writing(L, state, host);
+  for (const offload_mapping *mapping = device->mappings; state->watched && mapping;) {
+    bool watched = mapping->copy && mapping->copy->watchers;
+    if (watched) offload_lua_before_write(L, state, mapping->copy);
+    mapping = watched ? device->mappings : mapping->next; /* Lua may have changed the table */
+  }
 }
 
 static offload_array *host_array(lua_State *L) {
@@ -40,7 +45,7 @@ static int map(lua_State *L) {
   offload_handle *handle = offload_lua_new(L, &offload_lua_array),
                  *claim_handle = offload_lua_new(L, &claim_type);
   lua_setiuservalue(L, 5, 1);
-  prepare(L, "map");
+  prepare(L, "map", device, 2);
   if (device->zero_copy == OFFLOAD_COPYING)
     offload_lua_report_bytes(L, handle->state, host_array(L)->extent);
   offload_array *mapped;
@@ -61,7 +66,8 @@ void offload_lua_unmap_closing(lua_State *L) {
   lua_getiuservalue(L, 1, 1);
   offload_handle *handle = offload_lua_test(L, -1, &claim_type);
   if (!handle || !handle->object) return;
-  prepare(L, "closing a mapped array");
+  offload_lua_check_not_capturing(L, handle->state, "closing a mapped array");
+  offload_lua_before_write(L, handle->state, offload_claimed_array(handle->object)->block);
   if (handle->object) offload_lua_try(L, offload_unmap_claim(handle->object));
   offload_lua_close(handle);
 }
@@ -73,7 +79,7 @@ static int unmap(lua_State *L) {
       position > OFFLOAD_MAP_RELEASE ? OFFLOAD_MAP_DELETE : (offload_map_kind)position;
   uint32_t flags = read_flags(L, 4, (const char *const[]){"always", "present", NULL});
   offload_lua_resolve(L, 2);
-  prepare(L, "unmap");
+  prepare(L, "unmap", device, 2);
   offload_lua_try(L, offload_unmap(device, host_array(L), kind, flags));
   return 0;
 }
@@ -84,7 +90,7 @@ static int update(lua_State *L) {
       offload_lua_check_choice(L, 3, "the direction", (const char *const[]){"to", "from", NULL});
   uint32_t flags = read_flags(L, 4, (const char *const[]){"present", NULL});
   offload_lua_resolve(L, 2);
-  prepare(L, "update");
+  prepare(L, "update", device, 2);
   offload_lua_try(L, offload_map_update(device, host_array(L),
                                         from ? OFFLOAD_MAP_FROM : OFFLOAD_MAP_TO, flags));
   return 0;
@@ -185,7 +191,7 @@ static int set_map_options(lua_State *L) {
 static int bind(lua_State *L) {
   const char *name = offload_lua_check_text(L, 2, "a variable's name");
   offload_lua_resolve(L, 3);
-  prepare(L, "bind");
+  prepare(L, "bind", ((offload_program *)offload_lua_check(L, 1, &offload_lua_program))->device, 3);
   offload_program *program = offload_lua_check(L, 1, &offload_lua_program);
   offload_lua_try(L,
                   offload_bind_global(program, name, offload_lua_check(L, 3, &offload_lua_array)));

@@ -37,6 +37,9 @@ void offload_lua_resolve(lua_State *L, int index);
  * the Lua layer's `core.before_write(key)`, with the block as a light userdata, or nil. */
 void offload_lua_before_write(lua_State *L, offload_lua_state *state, offload_block *block);
 
+/* The same for the array at `index`, or the one that a param there holds; it leaves params in place. */
+void offload_lua_before_writing(lua_State *L, offload_lua_state *state, int index);
+
 /* Resolves the value, and for OFFLOAD_WRITE tells its watchers. */
 offload_array *offload_lua_check_array(lua_State *L, int index, offload_access access);
 
@@ -58,7 +61,9 @@ void offload_lua_write_bytes(lua_State *L, int array, const void *bytes);
 int offload_lua_begin_writing(lua_State *L, int array);
 void offload_lua_end_writing(lua_State *L, int array, int written);
 
-/* Unmaps the array at 1, if dev:map returned it. */
+/* For the array at 1, as it is closed: computes the expressions over it, and unmaps it if
+ * dev:map returned it. */
+void offload_lua_detach_closing(lua_State *L);
 void offload_lua_unmap_closing(lua_State *L);
 
 /* Converts what is at `index` without resolving it; what suits nothing, a closed array

@@ -290,6 +290,8 @@ offload_status offload_unmap(offload_device *device, const offload_array *host,
   return leave(mapping, claim ? claim : mapping->claims, host, kind, flags);
 }
 
+const offload_array *offload_claimed_array(const offload_map_claim *claim) { return claim->host; }
+
 offload_status offload_unmap_claim(offload_map_claim *claim) {
   return claim->mapping ? leave(claim->mapping, claim, claim->host, claim->kind, claim->flags)
                         : OFFLOAD_OK;

@@ -49,6 +49,7 @@ offload_status offload_map(offload_device *device, offload_array *host, offload_
                            uint32_t flags, offload_array **mapped, offload_map_claim **claim);
 offload_status offload_unmap(offload_device *device, const offload_array *host,
                              offload_map_kind kind, uint32_t flags);
+const offload_array *offload_claimed_array(const offload_map_claim *claim);
 /* Unmaps with the kind that made the claim, if it still counts. */
 offload_status offload_unmap_claim(offload_map_claim *claim);
 offload_status offload_map_update(offload_device *device, const offload_array *host,

@@ -90,6 +90,7 @@ static void destroy(void *object) {
     offload_retire(block);
     return;
   }
+  block->watchers = 0;
   /* It keeps its stamps, so its next user is ordered after its last. */
   struct offload_pool *pool = device->pool;
   uint64_t class_size;

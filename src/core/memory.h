@@ -16,7 +16,7 @@ struct offload_block {
   bool external;
   bool revocable;
   bool revoked;                    /* the application took it back; no new work may touch it */
-  uint32_t watchers;               /* pending expressions that must be told before it is written */
+  uint32_t watchers;               /* non-zero while pending expressions must be told of its next write */
   struct offload_pin_record *pins; /* see pin.h */
   void *export_record;             /* the sharing code's, valid while `owner` is */
 };

@@ -1,0 +1,214 @@
+--- parfor and reduction: kernels made round a user's few lines of OpenCL C.
+local core = require "offload.core"
+local check_options = require "offload.compute.options"
+local programs = require "offload.compute.programs"
+local reducer = require "offload.compute.reducer"
+local reductions = require "offload.compute.reductions"
+local types = require "offload.compute.types"
+
+local custom = {}
+
+local PROGRAM_OPTIONS = "preamble name defines include std fast_math"
+
+--- The user's text on lines of its own, numbered from 1 under its name.
+---@param name string
+---@param text any
+---@return string
+local function section(name, text)
+  if type(text) ~= "string" then core.fail(("%s must be a string of OpenCL C, got a %s"):format(name, type(text))) end
+  return ('\n#line 1 "%s"\n%s\n\n'):format(name, (text:gsub("^\239\187\191", "")))
+end
+
+local GENERATED = '#line 1 "generated"\n'
+
+local SPACES = { global = true, constant = true, ["local"] = true }
+
+--- Makes every pointer global that names no address space.
+---@param text any
+---@return string declarations on the same lines
+---@return string[] names
+local function read_parameters(text)
+  section("params", text)
+  local plain = text:gsub("/%*.-%*/", function(comment) return (comment:gsub("[^\n]", " ")) end):gsub("//[^\n]*", "")
+  local declarations, names = {}, {}
+  for declaration in (plain:find "%S" and plain .. "," or ""):gmatch "([^,]*)," do
+    local name = declaration:gsub("%b[]", ""):match "([%a_][%w_]*)%s*$"
+    if not name then core.fail(("params: expected a declaration such as 'float *x', got '%s'"):format(declaration)) end
+    local spaced = not declaration:find "[*[]"
+    for word in declaration:gmatch "[%w_]+" do spaced = spaced or SPACES[word:gsub("^__", "")] end
+    declarations[#declarations + 1] = spaced and declaration or declaration:gsub("^%s*", "%0global ")
+    names[#names + 1] = name
+  end
+  return table.concat(declarations, ","), names
+end
+
+--- Declares the indices and sizes, but for names that the user has taken.
+---@param names string[]
+---@param values table<string, string>
+---@return string
+local function declare_indices(names, values)
+  local taken, text = {}, ""
+  for _, name in ipairs(names) do taken[name] = true end
+  if taken.i then core.fail "params: 'i' is the index, so no parameter can have that name" end
+  for _, name in ipairs { "i", "ix", "iy", "iz", "nx", "ny", "nz" } do
+    if not taken[name] then
+      text = ("%s  __attribute__((unused)) const long %s = %s;\n"):format(text, name, values[name])
+    end
+  end
+  return text
+end
+
+---@param device offload.Device
+---@param source string
+---@param options table
+---@return offload.Program
+local function build(device, source, options)
+  if getmetatable(device) ~= "offload.device" then core.fail "expected a device (methods are called with ':')" end
+  return device:program(programs.F64 .. section("preamble", options.preamble or "") .. GENERATED .. source, {
+    name = "generated", defines = options.defines, include = options.include, std = options.std,
+    fast_math = options.fast_math,
+  })
+end
+
+---@param options table
+---@param default string
+---@return string
+local function kernel_name(options, default)
+  local name = options.name or default
+  if type(name) ~= "string" or not name:find "^[A-Za-z_][A-Za-z0-9_]*$" then
+    core.fail(("a kernel's name must be an identifier, got '%s'"):format(name))
+  end
+  return name
+end
+
+local WORK_ITEM = {
+  i = "(get_global_id(2) * get_global_size(1) + get_global_id(1)) * get_global_size(0) + get_global_id(0)",
+  ix = "get_global_id(0)", iy = "get_global_id(1)", iz = "get_global_id(2)",
+  nx = "get_global_size(0)", ny = "get_global_size(1)", nz = "get_global_size(2)",
+}
+
+---@param device offload.Device
+---@param params string
+---@param body string
+---@param options? table
+---@return offload.Kernel
+function custom.parfor(device, params, body, options)
+  options = check_options(options, PROGRAM_OPTIONS)
+  local name, declarations, names = kernel_name(options, "parfor"), read_parameters(params)
+  local program <close> = build(device, table.concat {
+    "kernel void ", name, "(", section("params", declarations), GENERATED, ") {\n", declare_indices(names, WORK_ITEM),
+    "  {", section("body", body):sub(1, -2), "; }\n}\n",
+  }, options)
+  return program:kernel(name)
+end
+
+local POSITION = {
+  i = "offload_i", nx = "offload_nx", ny = "offload_ny", nz = "offload_nz",
+  ix = "offload_i % offload_nx", iy = "offload_i / offload_nx % offload_ny", iz = "offload_i / offload_nx / offload_ny",
+}
+
+--- Source for a start value, exact and free of the locale.
+---@param init any
+---@return string
+local function start_text(init)
+  if type(init) == "string" then return init end
+  if type(init) == "boolean" then return init and "1" or "0" end
+  if math.type(init) == "integer" then return ("as_long(0x%xul)"):format(init) end
+  if type(init) ~= "number" then core.fail "a reduction needs init: the number, or OpenCL C, that changes no result" end
+  local single, double = string.unpack("=I4i8", string.pack("=fd", init, init))
+  return ("#ifdef cl_khr_fp64\nas_double(0x%xul)\n#else\nas_float(0x%xu)\n#endif"):format(double, single)
+end
+
+--- A reduction that was made from OpenCL C. Call it with a range and its arguments to get a number.
+---@class offload.Reduction
+---@field package kernels offload.ReductionKernels
+---@field package type offload.Type
+---@field package names string[]
+---@overload fun(range: any, ...: any): any
+local Reduction = {}
+
+---@param range any
+---@return integer[] sizes along three dimensions
+local function read_range(range)
+  local sizes = core.check_shape(getmetatable(range) == "offload.param" and core.param_value(range) or range)
+  if #sizes < 1 or #sizes > 3 then core.fail "a reduction's range is n, or { nx, ny, nz }" end
+  return { sizes[1], sizes[2] or 1, sizes[3] or 1 }
+end
+
+---@param reduction offload.Reduction
+---@param out any
+---@param range any
+---@param ... any
+---@return any
+local function run(reduction, out, range, ...)
+  local arguments, names, kernels = table.pack(...), reduction.names, reduction.kernels
+  if arguments.n ~= #names then
+    core.fail(("this reduction takes a range and %d arguments (%s), got %d"):format(
+      #names, table.concat(names, ", "), arguments.n))
+  end
+  for i, name in ipairs(names) do
+    if arguments[i] == nil then core.fail(("this reduction's argument %d (%s) is nil"):format(i, name)) end
+  end
+  local sizes = read_range(range)
+  local changing = core.capturing() and getmetatable(range) == "offload.param" and range or nil
+  if changing and sizes[2] * sizes[3] ~= 1 then core.fail "a param for a reduction's range must hold one number" end
+  table.move({ changing or sizes[1], sizes[2], sizes[3] }, 1, 3, #names + 1, arguments)
+  return reductions.deliver("a reduction", kernels.first.device, out, nil, reduction.type, function(into, of)
+    if of ~= reduction.type then
+      core.fail(("this reduction stores into %s, got %s"):format(reduction.type.name, of.name))
+    end
+    return reducer.run(kernels, arguments, into, 1, sizes[1] * sizes[2] * sizes[3], 1, changing)
+  end)
+end
+
+--- Stores the result in a one-element array, with no wait.
+---@param out any
+---@param range any
+---@param ... any
+---@return any
+function Reduction:into(out, range, ...)
+  if getmetatable(self) ~= "offload.reduction" or out == nil then core.fail "expected r:into(out, range, ...)" end
+  return run(self, out, range, ...)
+end
+
+local reduction_metatable = {
+  __name = "offload.reduction",
+  __metatable = "offload.reduction",
+  __index = Reduction,
+  __call = function(self, ...) return run(self, nil, ...) end,
+  __tostring = function(self)
+    return ("reduction of (%s) to %s on %s"):format(table.concat(self.names, ", "), self.type.name, self.kernels.first.device.id)
+  end,
+}
+
+---@param device offload.Device
+---@param options table
+---@return offload.Reduction
+function custom.reduction(device, options)
+  options = check_options(options, "params map reduce init dtype " .. PROGRAM_OPTIONS)
+  local name, of = kernel_name(options, "reduction"), types.check(options.dtype or "f32")
+  local declarations, names = read_parameters(options.params or "")
+  local parameters = section("params", #names > 0 and declarations .. "," or "") .. GENERATED
+    .. "long offload_nx, long offload_ny, long offload_nz"
+  local passed = table.concat(names, ", ") .. (#names > 0 and ", " or "") .. "offload_nx, offload_ny, offload_nz"
+  local source = table.concat {
+    "typedef ", of.value, " offload_total;\n",
+    "static inline offload_total offload_start(void) { return (", section("init", start_text(options.init)), GENERATED,
+    "); }\nstatic inline offload_total offload_combine(offload_total a, offload_total b) { return (",
+    section("reduce", options.reduce), GENERATED,
+    "); }\nstatic inline offload_total offload_map(", parameters, ", long offload_i) {\n",
+    declare_indices(names, POSITION), "  return (", section("map", options.map), GENERATED, ");\n}\n",
+    "#define offload_lift(x, k) (x)\n",
+    "#define FETCH(offload_x, offload_i) offload_x = offload_map(", passed, ", offload_i);\n",
+  }
+  if getmetatable(device) == "offload.device" then
+    source = source .. reducer.source(device, true, {
+      name = name, parameters = parameters, element = of.value, result = "total", out = of,
+    })
+  end
+  local program <close> = build(device, source, options)
+  local kernels = { first = program:kernel(name), second = program:kernel(name .. "_parts"), by_groups = true }
+  return setmetatable({ kernels = kernels, type = of, names = names }, reduction_metatable)
+end
+
+return custom

@@ -1,0 +1,85 @@
+--- The one kernel that computes a whole expression into an array.
+local access = require "offload.compute.access"
+local programs = require "offload.compute.programs"
+local types = require "offload.compute.types"
+
+local cached, tuning, unpack = programs.cached, programs.tuning, table.unpack
+
+local elementwise = {}
+
+-- From this size a GPU's work-item takes four elements, with vector loads.
+local WIDE_SIZE = 1 << 16
+
+local DENSE = [[
+kernel void elementwise($parameters, global $stored *out) {
+  long i = get_global_id(0);
+  $T x;
+  FETCH(x, i)
+  $store
+}
+]]
+
+-- Alignment is tested here, since a param may come to hold any view.
+local WIDE = [[
+kernel void elementwise_wide($parameters, global $stored *out, long size) {
+  long quad = get_global_id(0);
+  if (quad < size / 4 && ALIGNED && (size_t)out % $bytes == 0) {
+    $T4 x;
+    FETCH4(x, quad)
+    $store4
+    return;
+  }
+  for (long i = 4 * quad; i < min(4 * quad + 4, size); i++) {
+    $T x;
+    FETCH(x, i)
+    $store
+  }
+}
+]]
+
+local STRIDED = [[
+kernel void elementwise($parameters$out) {
+  long at0 = get_global_id(0), row = get_global_id(1), i = row * size0 + at0;
+  $locate
+  $store
+}
+]]
+
+---@param device offload.Device
+---@param form offload.Form
+---@param key string
+---@return { plain: offload.Kernel, wide: offload.Kernel? }
+local function build(device, form, key)
+  local source, of = access.source(form, key, tuning[device].gpu), form.type
+  local values = {
+    parameters = source.parameters, stored = of.stored, T = of.value, T4 = of.value .. "4", bytes = 4 * of.size,
+    store = types.store(of, "out", source.target or "i", source.locate and source.value or "x"),
+    store4 = types.store(of, "out", "quad", "x", 4),
+    locate = source.locate, out = source.target and "" or (", global %s *out"):format(of.stored),
+  }
+  local template = source.locate and STRIDED or source.wide and DENSE .. WIDE or DENSE
+  local program <close> = programs.build(device, source.definitions .. programs.fill(template, values))
+  return { plain = program.elementwise, wide = source.wide and program.elementwise_wide or nil }
+end
+
+--- Computes the form over its operands into an array of its type and of this shape.
+---@param device offload.Device
+---@param form offload.Form
+---@param operands any[]
+---@param shape offload.SharedShape
+---@param out any a contiguous array or a param, unless there is `target`
+---@param target? offload.Leaf a strided array
+---@return any node in a capture
+function elementwise.run(device, form, operands, shape, out, target)
+  local size = shape.size
+  if size == 0 then return nil end
+  local key, arguments, inner = access.bind(operands, shape, target)
+  local kernels = cached(form, device, key, build, form, key)
+  if not target then arguments[#arguments + 1] = out end
+  if inner then return kernels.plain({ inner, size // inner }, unpack(arguments)) end
+  if size < WIDE_SIZE or not kernels.wide then return kernels.plain(size, unpack(arguments)) end
+  arguments[#arguments + 1] = size
+  return kernels.wide((size + 3) // 4, unpack(arguments))
+end
+
+return elementwise

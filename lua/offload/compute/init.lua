@@ -1,0 +1,164 @@
+--- Gives arrays, expressions and params their operators and computing methods.
+local core = require "offload.core"
+local custom = require "offload.compute.custom"
+local expression = require "offload.compute.expression"
+local operators = require "offload.compute.operators"
+local pending = require "offload.compute.pending"
+local reductions = require "offload.compute.reductions"
+local scan = require "offload.compute.scan"
+
+local apply, evaluate = expression.apply, pending.evaluate
+local Expression, Formula = expression.metatable --[[@as table]], expression.formula_metatable --[[@as table]]
+local api, array_methods = core.api --[[@as table]], core.methods.array
+
+-- ---- Operators ----
+
+--- Outside a capture a param is just its value, so two numbers give a number.
+---@param value any
+---@return any
+local function present(value)
+  return getmetatable(value) == "offload.param" and not core.capturing() and core.param_value(value) or value
+end
+
+local LUA_OPERATORS = {
+  __add = { "+", function(a, b) return a + b end }, __sub = { "-", function(a, b) return a - b end },
+  __mul = { "*", function(a, b) return a * b end }, __div = { "/", function(a, b) return a / b end },
+  __idiv = { "//", function(a, b) return a // b end }, __mod = { "%", function(a, b) return a % b end },
+  __pow = { "^", function(a, b) return a ^ b end }, __unm = { "negation", function(a) return -a end },
+  __band = { "&", function(a, b) return a & b end }, __bor = { "|", function(a, b) return a | b end },
+  __bxor = { "~", function(a, b) return a ~ b end }, __bnot = { "complement", function(a) return ~a end },
+  __shl = { "<<", function(a, b) return a << b end }, __shr = { ">>", function(a, b) return a >> b end },
+}
+
+for event, entry in pairs(LUA_OPERATORS) do
+  local operator, on_numbers = operators.all[entry[1]], entry[2]
+  local function on_arrays(a, b) return apply(operator, a, operator.arity == 2 and b or nil) end
+  if operator.arity == 2 then on_arrays = function(a, b) return apply(operator, a, b) end end
+  core.metatables.array[event], Expression[event], Formula[event] = on_arrays, on_arrays, on_arrays
+  core.metatables.param[event] = function(a, b)
+    a, b = present(a), present(b)
+    if math.type(a) and math.type(b) then return on_numbers(a, b) end
+    return on_arrays(a, b)
+  end
+end
+
+local function refuse_order()
+  core.fail "`<` and its kin give one Lua boolean, not a mask; compare arrays with :lt, :le, :gt and :ge"
+end
+
+for _, metatable in ipairs { core.metatables.array, core.metatables.param, Expression } do
+  metatable.__lt, metatable.__le = refuse_order, refuse_order
+end
+
+---@param name string
+---@return function
+local function function_of(name)
+  local operator = operators.all[name]
+  return function(...)
+    if select("#", ...) ~= operator.arity then
+      core.fail(("%s takes %d operands, got %d"):format(name, operator.arity, select("#", ...)))
+    end
+    local result = apply(operator, ...)
+    if getmetatable(result) == "offload.formula" and not core.capturing() then
+      core.fail(("%s needs an array among its operands; for numbers there is Lua's math"):format(name))
+    end
+    return result
+  end
+end
+
+api.where, api.math = function_of "where", {}
+for _, name in ipairs(operators.functions) do api.math[name] = function_of(name) end
+
+function api.math.clamp(x, low, high) return api.math.min(api.math.max(x, low), high) end
+
+-- ---- Methods ----
+
+--- These take an expression as it is, and fuse it into their own kernel.
+local methods = {
+  astype = expression.convert, assign = expression.assign,
+  cumsum = scan.cumsum, select = scan.select, sort = require "offload.compute.sort",
+}
+
+for name in ("eq ne lt le gt ge"):gmatch "%w+" do methods[name] = function_of(name) end
+
+for name in ("sum mean min max argmin argmax any all"):gmatch "%w+" do
+  methods[name] = function(x, options) return reductions.reduce(name, x, options) end
+end
+
+function methods.dot(x, y, options)
+  local a, b = expression.take(x, "dot")._shape, expression.take(y, "dot")._shape
+  if a ~= b then core.fail(("dot takes two arrays of one shape, got %s and %s"):format(a.text, b.text)) end
+  return reductions.reduce("dot", x * y, options)
+end
+
+for name, method in pairs(methods) do array_methods[name], core.methods.param[name] = method, method end
+
+function methods.eval(x)
+  if getmetatable(x) == "offload.expression" then return evaluate(x) end
+  return expression.target(x, "eval").array
+end
+array_methods.eval = methods.eval
+
+core.methods.device.parfor, core.methods.device.reduction = custom.parfor, custom.reduction
+core.methods.device.random = require "offload.compute.random"
+
+-- ---- An expression as an array ----
+
+function methods.close(x)
+  if getmetatable(x) ~= "offload.expression" then return array_methods.close(x) end
+  pending.roots[x] = nil
+  -- A closed array in its place gives every later use the usual error.
+  x._value, x._operands = x._value or x._device:empty(0), false
+  x._value:close()
+end
+
+--- What is known before it is computed.
+---@type table<string, fun(x: offload.Term): any>
+local FIELDS = {
+  shape = function(x) return table.move(x._shape.sizes, 1, #x._shape.sizes, 1, {}) end,
+  dtype = function(x) return x._form.type.name end,
+  size = function(x) return x._shape.size end,
+  nbytes = function(x) return x._shape.size * x._form.type.size end,
+  device = function(x) return x._device end,
+}
+
+local COMPUTED_FIELDS = { range = true, kind = true, contiguous = true }
+
+function Expression.__index(x, key)
+  local method = methods[key]
+  if method then return method end
+  if FIELDS[key] and not x._value then return FIELDS[key](x) end
+  if type(key) ~= "string" or FIELDS[key] or COMPUTED_FIELDS[key] then return evaluate(x)[key] end
+  method = array_methods[key]
+  if not method then return nil end
+  methods[key] = function(self, ...) return method(evaluate(self), ...) end
+  return methods[key]
+end
+
+function Expression.__newindex(x, key, value) evaluate(x)[key] = value end
+
+function Expression.__len(x) return not x._value and x._shape.sizes[1] or #evaluate(x) end
+
+function Expression.__pairs(x) return pairs(evaluate(x)) end
+
+function Expression.__tostring(x)
+  if not core.capturing() then return tostring(evaluate(x)) end
+  return ("%s%s on %s"):format(x._form.type.name, x._shape.text, x._device.id)
+end
+
+Expression.__close, Expression.__offload_value = methods.close, evaluate
+
+function Formula.__offload_value()
+  core.fail "arithmetic on captured params needs an array to work on; pass the param itself, or compute in the kernel"
+end
+
+function Formula.__tostring() return "formula of params" end
+
+--- A param shows the shape of the array that it holds.
+local index_param = core.metatables.param.__index
+function core.metatables.param.__index(param, key)
+  local found = index_param(param, key)
+  if found ~= nil or not (FIELDS[key] or key == "range") then return found end
+  local held = core.param_value(param)
+  return getmetatable(held) == "offload.array" and held[key] or nil
+end

@@ -1,0 +1,126 @@
+--- Every elementwise operation: the types it works in, and its source.
+---
+--- In source, `$1` to `$3` are the operands, `$T` is the type they were converted to, `$U` the
+--- unsigned type that wraps for it, and `$W` its width. `kinds` gives the source for booleans
+--- (b), signed (i) and unsigned (u) integers, and floats (f); a kind that is absent is refused.
+
+---@class offload.Operator
+---@field name string
+---@field arity integer
+---@field kinds table<string, string>
+---@field lifts? "float"|"quotient"|"integer" what becomes of types that have no source
+---@field test? boolean the result is a mask
+---@field mixed? string for a negative i64 `$1` against a u64 `$2`: the constant result
+---@field fractional? boolean of numbers alone it gives a float, as in Lua
+
+---@type table<string, offload.Operator>
+local operators = {}
+
+---@param name string
+---@param arity integer
+---@param sources table<string, string> by a string of kinds
+---@param traits? table
+local function define(name, arity, sources, traits)
+  local operator = traits or {}
+  operator.name, operator.arity, operator.kinds = name, arity, {}
+  for kinds, source in pairs(sources) do
+    for kind in kinds:gmatch "." do operator.kinds[kind] = source end
+  end
+  operators[name] = operator
+end
+
+define("+", 2, { b = "$1 | $2", iu = "($U)$1 + ($U)$2", f = "$1 + $2" })
+define("-", 2, { iu = "($U)$1 - ($U)$2", f = "$1 - $2" })
+define("*", 2, { b = "$1 & $2", iu = "($U)$1 * ($U)$2", f = "$1 * $2" })
+define("/", 2, { f = "$1 / $2" }, { lifts = "quotient", fractional = true })
+define("negation", 1, { iu = "-($U)$1", f = "-$1" })
+
+-- An integer divided by 0 gives 0, and the least one divided by -1 wraps.
+define("//", 2, {
+  i = "$2 == 0 ? 0 : $2 == -1 ? -($U)$1 : ($U)($1 / $2 - ($1 % $2 != 0 && ($1 < 0) != ($2 < 0)))",
+  u = "$2 == 0 ? 0 : $1 / $2",
+  f = "floor_quotient_$T($1, $2)",
+}, { lifts = "integer" })
+define("%", 2, {
+  i = "$2 == 0 || $2 == -1 ? 0 : $1 % $2 + ($1 % $2 != 0 && ($1 < 0) != ($2 < 0) ? $2 : 0)",
+  u = "$2 == 0 ? 0 : $1 % $2",
+  f = "floor_remainder_$T($1, $2)",
+}, { lifts = "integer" })
+define("^", 2, {
+  i = "$2 >= 0 ? power_$U($1, $2) : $1 == 1 || $1 == -1 ? power_$U($1, $2 & 1) : 0",
+  u = "power_$U($1, $2)",
+  f = "$2 == 2 ? $1 * $1 : pow($1, $2)",
+}, { lifts = "integer", fractional = true })
+
+define("&", 2, { biu = "$1 & $2" })
+define("|", 2, { biu = "$1 | $2" })
+define("~", 2, { biu = "$1 ^ $2" })
+define("complement", 1, { b = "!$1", iu = "~$1" })
+define("<<", 2, { iu = "(ulong)$2 < $W ? ($U)$1 << $2 : 0" }, { lifts = "integer" })
+define(">>", 2, {
+  i = "$1 >> ((ulong)$2 < $W ? $2 : $W - 1)",
+  u = "$2 < $W ? $1 >> $2 : 0",
+}, { lifts = "integer" })
+
+for name, symbol in pairs { eq = "==", ne = "!=", lt = "<", le = "<=", gt = ">", ge = ">=" } do
+  define(name, 2, { biuf = "$1 " .. symbol .. " $2" }, { test = true, mixed = "0 " .. symbol .. " 1" })
+end
+
+define("where", 3, { biuf = "$1 ? $2 : $3" })
+
+-- The rest are offload.math.
+local functions = {}
+
+---@param name string
+---@param arity integer
+---@param sources table<string, string>
+---@param traits? table
+local function define_function(name, arity, sources, traits)
+  define(name, arity, sources, traits)
+  functions[#functions + 1] = name
+end
+
+for name in ([[sqrt rsqrt cbrt exp exp2 expm1 log log2 log10 log1p sin cos tan asin acos atan sinh cosh tanh
+  asinh acosh atanh erf]]):gmatch "%w+" do
+  define_function(name, 1, { f = name .. "($1)" }, { lifts = "float", fractional = true })
+end
+for _, name in ipairs { "atan2", "hypot", "copysign" } do
+  define_function(name, 2, { f = name .. "($1, $2)" }, { lifts = "float", fractional = true })
+end
+for name, builtin in pairs { floor = "floor", ceil = "ceil", trunc = "trunc", round = "rint" } do
+  define_function(name, 1, { biu = "$1", f = builtin .. "($1)" })
+end
+define_function("abs", 1, { bu = "$1", i = "$1 < 0 ? -($U)$1 : ($U)$1", f = "fabs($1)" })
+define_function("sign", 1, { iu = "($1 > 0) - ($1 < 0)", f = "$1 > 0 ? 1 : $1 < 0 ? -1 : $1 == 0 ? 0 : $1" })
+define_function("min", 2, { biu = "$1 < $2 ? $1 : $2", f = "$1 < $2 || $1 != $1 ? $1 : $2" })
+define_function("max", 2, { biu = "$1 > $2 ? $1 : $2", f = "$1 > $2 || $1 != $1 ? $1 : $2" })
+define_function("isnan", 1, { biu = "0", f = "$1 != $1" }, { test = true })
+define_function("isinf", 1, { biu = "0", f = "isinf($1) != 0" }, { test = true })
+define_function("isfinite", 1, { biu = "1", f = "isfinite($1) != 0" }, { test = true })
+
+--- Functions that the sources call, by the start of their names. `$T` is the rest of the name.
+local helpers = {
+  floor_remainder_ = [[
+static inline $T floor_remainder_$T($T a, $T b) {
+  $T r = fmod(a, b);
+  return r == 0 ? copysign(($T)0, b) : (r < 0) != (b < 0) ? r + b : r;
+}
+]],
+  floor_quotient_ = [[
+static inline $T floor_quotient_$T($T a, $T b) {
+  if (b == 0) return a / b;
+  $T r = fmod(a, b), q = (a - r) / b;
+  if (r != 0 && (r < 0) != (b < 0)) q -= 1;
+  return q == 0 ? copysign(($T)0, a / b) : floor(q) + (q - floor(q) > 0.5f ? 1 : 0);
+}
+]],
+  power_ = [[
+static inline $T power_$T($T base, $T exponent) {
+  $T result = 1;
+  for (; exponent; exponent >>= 1, base *= base) result *= exponent & 1 ? base : 1;
+  return result;
+}
+]],
+}
+
+return { all = operators, functions = functions, helpers = helpers }

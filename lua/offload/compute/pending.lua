@@ -1,0 +1,145 @@
+--- Expressions that are not computed yet, and the arrays that they wait to read.
+---
+--- An expression must give the value that it had when written. So the memory under each of its
+--- leaves is watched, and before a write there it is computed. One that was used inside another
+--- is not: it is marked as changed, so that a temporary never costs an array.
+local core = require "offload.core"
+local elementwise = require "offload.compute.elementwise"
+local forms = require "offload.compute.forms"
+local shapes = require "offload.compute.shapes"
+local types = require "offload.compute.types"
+
+---@class offload.Term what an operation can take: a leaf, or an expression not yet computed
+---@field _form offload.Form
+---@field _shape offload.SharedShape
+---@field _device offload.Device
+---@field _operands any[]|false leaves, and numbers or params, in the form's order
+---@field _scope? table|false
+---@field _value? offload.Array|false once computed
+
+---@class offload.Leaf: offload.Term
+---@field array offload.Array
+---@field argument any the array, or in a capture the param that holds it
+---@field dense boolean
+---@field guard { changed: boolean }
+---@field unwatched? "aliased"|"external" others may write its memory unseen
+
+local pending = {}
+
+--- Expressions that nothing has used, each with its place in the order of writing.
+---@type table<offload.Term, integer>
+local roots = setmetatable({}, { __mode = "k" })
+pending.roots = roots
+
+local guards = setmetatable({}, { __mode = "v" })
+
+---@param array offload.Array
+---@return offload.Leaf
+local function create_leaf(array)
+  local key, dtype, sizes, device, dense, unwatched = core.watch(array)
+  local guard = guards[key] or { changed = false }
+  guards[key] = guard
+  local leaf = {
+    _form = forms.array[types.all[dtype]], _shape = shapes.of(sizes), _device = device, _operands = false,
+    array = array, argument = array, dense = dense, guard = guard, unwatched = unwatched,
+  }
+  leaf._operands = { leaf }
+  return leaf
+end
+
+---@param array offload.Array
+---@return offload.Leaf
+function pending.leaf(array)
+  local leaf = core.attachment(array)
+  if leaf and not leaf.guard.changed then return leaf end
+  leaf = create_leaf(array)
+  core.attach(array, leaf)
+  return leaf
+end
+
+--- A leaf that follows a param from run to run.
+---@param param any
+---@param array offload.Array its value now
+---@return offload.Leaf
+function pending.param_leaf(param, array)
+  local leaf = create_leaf(array)
+  leaf.argument = param
+  return leaf
+end
+
+-- A stretch of one capture in which every write is known. False outside a capture.
+local scope = { capture = 0 }
+
+---@return table|false
+function pending.scope()
+  local capture = core.capturing()
+  if not capture then return false end
+  if scope.capture ~= capture then scope = { capture = capture } end
+  return scope
+end
+
+--- Takes a term for use inside other work. Raises if it can no longer give its value.
+---@param term offload.Term
+---@param now table|false the present scope
+function pending.use(term, now)
+  local operands = term._operands --[[@as any[] ]]
+  if roots[term] then
+    roots[term] = nil
+    if term._scope == now then return end
+  end
+  local changed = term._scope ~= nil and term._scope ~= now
+  for i = 1, #operands do
+    changed = changed or type(operands[i]) == "table" and operands[i].guard.changed
+  end
+  if changed then
+    core.fail("this expression was used inside another, and its inputs may have changed since; "
+      .. "call :eval() on it where it is written to keep its value")
+  end
+end
+
+--- Computes an expression into a new array, which it stands for from then on.
+---@param term offload.Term
+---@return offload.Array
+function pending.evaluate(term)
+  local value = term._value
+  if value then return value end
+  pending.use(term, pending.scope())
+  local device, form, shape = term._device, term._form, term._shape
+  value = device:empty(shape.sizes, form.type.name)
+  elementwise.run(device, form, term._operands --[[@as any[] ]], shape, value)
+  term._value, term._operands = value, false
+  return value
+end
+
+---@param term offload.Term
+---@param guard table
+---@return boolean
+local function reads(term, guard)
+  for _, operand in ipairs(term._operands --[[@as any[] ]]) do
+    if type(operand) == "table" and operand.guard == guard then return true end
+  end
+  return false
+end
+
+local function in_order(a, b) return roots[a] < roots[b] end
+
+--- Called before watched memory is written, or with nil where anything may be.
+---@param key? lightuserdata
+function core.before_write(key)
+  local guard, now = key and guards[key], pending.scope()
+  if key and not guard then return end
+  local due = {}
+  for term in pairs(roots) do
+    -- In a capture, params that differ now may come to hold the same array.
+    if term._scope == now and (now or not guard or reads(term, guard)) then due[#due + 1] = term end
+  end
+  table.sort(due, in_order)
+  for _, term in ipairs(due) do pending.evaluate(term) end
+  if guard then
+    guard.changed, guards[key] = true, nil
+  elseif now then
+    scope = { capture = now.capture }
+  end
+end
+
+return pending

@@ -1,0 +1,76 @@
+--- Filling in templates of OpenCL C, and building them.
+local programs = {}
+
+--- Replaces each `$name`. What is put in is not searched again.
+---@param template string
+---@param values table<string, string|integer>
+---@return string
+function programs.fill(template, values)
+  return (template:gsub("%$([%w_]+)", function(name) return tostring(assert(values[name], name)) end))
+end
+
+local F64 = [[
+#ifdef cl_khr_fp64
+#pragma OPENCL EXTENSION cl_khr_fp64 : enable
+#endif
+]]
+programs.F64 = F64
+
+local ROUNDING = [[
+static inline float $name($type x) {
+  ushort bits;
+  vstore_half(x, 0, (private half *)&bits);
+  return vload_half(0, (private half *)&bits);
+}
+]]
+
+--- Builds generated source, with the helpers that it calls.
+---@param device offload.Device
+---@param source string
+---@return offload.Program
+function programs.build(device, source)
+  for _, helper in ipairs { { name = "round_to_half", type = "float" }, { name = "double_to_half", type = "double" } } do
+    if source:find(helper.name, 1, true) then source = programs.fill(ROUNDING, helper) .. source end
+  end
+  -- A fused multiply-add would make a result depend on how much was fused.
+  return device:program(F64 .. "#pragma OPENCL FP_CONTRACT OFF\n" .. source, { name = "generated kernel" })
+end
+
+---@class offload.Tuning
+---@field gpu boolean
+---@field group integer work-items that cooperate; a power of two
+
+---@type table<offload.Device, offload.Tuning>
+programs.tuning = setmetatable({}, {
+  __index = function(known, device)
+    local gpu = device.type ~= "cpu"
+    local group = gpu and 256 or 64
+    while group > device:info().max_group do group = group // 2 end
+    known[device] = { gpu = gpu, group = group }
+    return known[device]
+  end,
+})
+
+--- Finds what `make(device, ...)` gave for this device and key, kept in `owner.built`.
+---@generic T
+---@param owner { built: table }
+---@param device offload.Device
+---@param key any
+---@param make fun(device: offload.Device, ...: any): T
+---@param ... any
+---@return T
+function programs.cached(owner, device, key, make, ...)
+  local built = owner.built[device]
+  if not built then
+    built = {}
+    owner.built[device] = built
+  end
+  local found = built[key]
+  if not found then
+    found = make(device, ...)
+    built[key] = found
+  end
+  return found
+end
+
+return programs

@@ -1,0 +1,171 @@
+--- The kernels of every reduction, and their launches.
+---
+--- The input is `outer` blocks of `length` rows of `inner` elements, and the rows are combined. The
+--- first pass cuts them into parts, and a second combines the parts. How they are cut depends only on
+--- the sizes, so a float result has the same bits on every run.
+local core = require "offload.core"
+local programs = require "offload.compute.programs"
+local types = require "offload.compute.types"
+
+local reducer = {}
+
+-- `@` starts each name of ours, which a user's parameters then cannot hide.
+local COMMON = [[
+static inline void @emit(@total total, global $stored *out, global void *parts, long part, long at, long length) {
+  if (parts) ((global @total *)parts)[part] = total;
+  else $store
+}
+#define @PART(x, i) x = ((global const @total *)@from)[i];
+#define @KEEP(x, k) (x)
+]]
+
+-- A group for each part of each block, when `inner` is 1.
+local BY_GROUPS = [[
+kernel void $name($parameters, global $stored *@out, global void *@parts, long @length, long @inner, long @count) {
+  local @total @room[$L];
+  long @lane = get_local_id(0), @block = get_global_id(1), @base = @block * @length;
+  long @share = (@length / get_num_groups(0) / (16 * $L) + 1) * (16 * $L);
+  if (@length % (get_num_groups(0) * 16 * $L) == 0) @share = @length / get_num_groups(0);
+  long @k = get_group_id(0) * @share, @end = min(@k + @share, @length);
+  @total @sum = @start();
+  $T @x;
+$wide
+  for (; @k + $L <= @end; @k += $L) {
+    $fetch(@x, @base + @k + @lane)
+    @sum = @combine(@sum, $lift(@x, @k + @lane));
+  }
+  if (@k + @lane < @end) {
+    $fetch(@x, @base + @k + @lane)
+    @sum = @combine(@sum, $lift(@x, @k + @lane));
+  }
+  @room[@lane] = @sum;
+  for (int @half = $L / 2; @half > 0; @half /= 2) {
+    barrier(CLK_LOCAL_MEM_FENCE);
+    if (@lane < @half) @room[@lane] = @combine(@room[@lane], @room[@lane + @half]);
+  }
+  if (@lane == 0) @emit(@room[0], @out, @parts, @block * get_num_groups(0) + get_group_id(0), @block, @count);
+}
+]]
+
+-- Sixteen elements of each work-item are on their way at once.
+local WIDE = [[
+  for (; ALIGNED && @base % 4 == 0 && @k + 16 * $L <= @end; @k += 16 * $L) {
+    $T4 @four[4];
+#pragma unroll
+    for (int @u = 0; @u < 4; @u++) FETCH4(@four[@u], (@base + @k) / 4 + @u * $L + @lane)
+#pragma unroll
+    for (int @u = 0; @u < 4; @u++) {
+      long @at = @k + 4 * (@u * $L + @lane);
+      @sum = @combine(@sum, @combine(@combine(@lift(@four[@u].s0, @at), @lift(@four[@u].s1, @at + 1)),
+                                     @combine(@lift(@four[@u].s2, @at + 2), @lift(@four[@u].s3, @at + 3))));
+    }
+  }
+]]
+
+-- A work-item for each part of each result.
+local BY_ITEMS = [[
+kernel void $name($parameters, global $stored *@out, global void *@parts, long @length, long @inner, long @count,
+                  long @pieces) {
+  long @j = get_global_id(0), @block = get_global_id(1), @piece = get_global_id(2);
+  long @share = (@length + @pieces - 1) / @pieces;
+  @total @sum = @start();
+  for (long @step = 0; @step < @share; @step++) {
+    long @k = @piece * @share + @step;
+    if (@k >= @length) break;
+    $T @x;
+    $fetch(@x, (@block * @length + @k) * @inner + @j)
+    @sum = @combine(@sum, $lift(@x, @k));
+  }
+  @emit(@sum, @out, @parts, (@block * @pieces + @piece) * @inner + @j, @block * @inner + @j, @count);
+}
+]]
+
+---@class offload.ReductionSource
+---@field name string of the kernel
+---@field parameters string
+---@field element string the type that FETCH(x, i) gives
+---@field wide? boolean whether ALIGNED and FETCH4 exist
+---@field result string of `total` and `length`, as a value of `out`
+---@field out offload.Type
+
+--- Source of both passes. It follows definitions of FETCH, the type `offload_total` of at most
+--- 16 bytes, `offload_start()`, `offload_lift(x, k)` and `offload_combine(a, b)`.
+---@param device offload.Device
+---@param by_groups boolean
+---@param source offload.ReductionSource
+---@return string
+function reducer.source(device, by_groups, source)
+  local values = {
+    L = programs.tuning[device].group, stored = source.out.stored, T4 = source.element .. "4",
+    store = types.store(source.out, "out", "at", source.result),
+  }
+  ---@param template string
+  ---@return string
+  local function fill(template) return programs.fill(template:gsub("@", "offload_"), values) end
+  local pass = by_groups and BY_GROUPS or BY_ITEMS
+  values.name, values.parameters, values.T = source.name, source.parameters, source.element
+  values.fetch, values.lift, values.wide = "FETCH", "offload_lift", source.wide and fill(WIDE) or ""
+  local first = fill(COMMON .. pass)
+  values.name, values.parameters, values.T = source.name .. "_parts", "global const void *offload_from", "offload_total"
+  values.fetch, values.lift, values.wide = "offload_PART", "offload_KEEP", ""
+  return first .. fill(pass)
+end
+
+--- Short rows, and rows of several elements, are better taken a work-item each.
+---@param outer integer
+---@param length integer
+---@param inner integer
+---@return boolean
+function reducer.by_groups(outer, length, inner) return inner == 1 and (outer == 1 or length > 128) end
+
+---@param device offload.Device
+---@param by_groups boolean
+---@param results integer
+---@param length integer
+---@return integer
+local function count_parts(device, by_groups, results, length)
+  local tuning = programs.tuning[device]
+  if by_groups then
+    return math.max(1, math.min((tuning.gpu and 4096 or 256) // results, length // (tuning.gpu and 4096 or 16384)))
+  end
+  -- No run is longer than 4,096, which bounds the error of a sum.
+  local busy = math.min((tuning.gpu and 65536 or 64) // results, length // 64)
+  return math.max(1, busy, (length + 4095) // 4096)
+end
+
+---@class offload.ReductionKernels
+---@field first offload.Kernel
+---@field second offload.Kernel
+---@field by_groups boolean
+
+--- Launches a reduction into `out`, a contiguous array or a param.
+---@param kernels offload.ReductionKernels
+---@param arguments any[] those of the source's parameters; it is appended to
+---@param out any
+---@param outer integer
+---@param length integer
+---@param inner integer
+---@param changing? any a param that gives the length on each run
+---@return any node in a capture
+function reducer.run(kernels, arguments, out, outer, length, inner, changing)
+  local device, by_groups, null = kernels.first.device, kernels.by_groups, core.api.null
+  if outer * inner == 0 then return nil end
+  local group, count = programs.tuning[device].group, count_parts(device, by_groups, outer * inner, length)
+  ---@param kernel offload.Kernel
+  ---@param given any[]
+  ---@param pieces integer
+  ---@param ... any
+  ---@return any
+  local function launch(kernel, given, pieces, ...)
+    table.move({ ... }, 1, 5, #given + 1, given)
+    if by_groups then return kernel({ group * pieces, outer, group = { group, 1 } }, table.unpack(given)) end
+    given[#given + 1] = pieces
+    return kernel({ inner, outer, pieces }, table.unpack(given))
+  end
+  if count == 1 then return launch(kernels.first, arguments, 1, out, null, changing or length, inner, length) end
+  local parts <close> = device:empty(2 * outer * count * inner, "u64")
+  launch(kernels.first, arguments, count, null, parts, changing or length, inner, length)
+  return launch(kernels.second, { parts }, 1, out, null, count, inner, length)
+end
+
+return reducer

@@ -1,0 +1,68 @@
+--- Shapes as shared objects, so that equal ones are the same one, and broadcasting.
+local core = require "offload.core"
+
+---@class offload.SharedShape
+---@field sizes integer[] never changed
+---@field size integer
+---@field text string "[2, 3]"
+
+local shapes = {}
+
+---@type table<string, offload.SharedShape>
+local known = setmetatable({}, { __mode = "v" })
+
+---@param sizes integer[] given up by the caller
+---@return offload.SharedShape
+function shapes.of(sizes)
+  local text = "[" .. table.concat(sizes, ", ") .. "]"
+  local shape = known[text]
+  if shape then return shape end
+  local size, estimate = 1, 1.0
+  for _, length in ipairs(sizes) do size, estimate = size * length, estimate * length end
+  if estimate >= 2 ^ 60 then core.fail(("the shape %s is too large"):format(text)) end
+  shape = { sizes = sizes, size = size, text = text }
+  known[text] = shape
+  return shape
+end
+
+shapes.SCALAR = shapes.of {}
+
+---@param a offload.SharedShape
+---@param b offload.SharedShape
+---@return offload.SharedShape
+function shapes.broadcast(a, b)
+  local long, short = a.sizes, b.sizes
+  if #long < #short then long, short = short, long end
+  local sizes, shift = table.move(long, 1, #long, 1, {}), #long - #short
+  for i, length in ipairs(short) do
+    if sizes[shift + i] == 1 then
+      sizes[shift + i] = length
+    elseif length ~= 1 and length ~= sizes[shift + i] then
+      core.fail(("the shapes %s and %s cannot be broadcast together"):format(a.text, b.text))
+    end
+  end
+  return shapes.of(sizes)
+end
+
+--- Sees a shape as `outer` blocks of `length` rows of `inner` elements, the rows along `axis`.
+---@param shape offload.SharedShape
+---@param axis any
+---@return integer outer
+---@return integer length
+---@return integer inner
+---@return integer[] rest the shape without that axis
+function shapes.split(shape, axis)
+  local position = math.type(axis) and math.tointeger(axis)
+  if not position or not shape.sizes[position] then
+    local hint = position and position < 1 and ": axes start at 1 in Lua" or ""
+    core.fail(("an array of shape %s has no axis %s%s"):format(shape.text, axis, hint))
+  end
+  local outer, inner, rest = 1, 1, {}
+  for i, length in ipairs(shape.sizes) do
+    if i < position then outer = outer * length elseif i > position then inner = inner * length end
+    if i ~= position then rest[#rest + 1] = length end
+  end
+  return outer, shape.sizes[position], inner, rest
+end
+
+return shapes

@@ -1,0 +1,199 @@
+--- Sorting along the last axis: a merge sort of tiles, which needs nothing of a vendor's.
+local core = require "offload.core"
+local expression = require "offload.compute.expression"
+local forms = require "offload.compute.forms"
+local programs = require "offload.compute.programs"
+
+-- Elements are sorted as unsigned keys of the same order, with every NaN last.
+local SOURCE = [[
+typedef $bits key;
+#define L $L
+#define V $V
+#define TILE (L * V)
+#define SIGN ((key)((key)1 << (8 * sizeof(key) - 1)))
+static inline key encode(key x) { return $encode; }
+static inline key decode(key x) { return $decode; }
+
+// Of the first `count` elements of two merged runs, how many come from `a`.
+#define SPLIT(name, space, index) \
+  static inline index name(space const key *a, index a_size, space const key *b, index b_size, index count) { \
+    index low = count > b_size ? count - b_size : 0, high = min(count, a_size); \
+    while (low < high) { \
+      index middle = (low + high) >> 1; \
+      if (a[middle] <= b[count - 1 - middle]) low = middle + 1; else high = middle; \
+    } \
+    return low; \
+  }
+SPLIT(split_local, local, int)
+SPLIT(split_global, global, long)
+
+// The V elements from position `skip` on, of the two runs that lie between `start` and `end`.
+static inline void merge(local const key *tile, int start, int middle, int end, int skip, key *keys) {
+  int a = start + split_local(tile + start, middle - start, tile + middle, end - middle, skip);
+  int b = middle + skip - (a - start);
+  key x = tile[a], y = tile[b];
+#pragma unroll
+  for (int v = 0; v < V; v++) {
+    bool first = b >= end || (a < middle && x <= y);
+    keys[v] = first ? x : y;
+    a += first;
+    b += !first;
+    key next = tile[min(first ? a : b, TILE)];
+    x = first ? next : x;
+    y = first ? y : next;
+  }
+}
+
+static inline void publish(local key *tile, const key *keys) {
+  barrier(CLK_LOCAL_MEM_FENCE);
+#pragma unroll
+  for (int v = 0; v < V; v++) tile[get_local_id(0) * V + v] = keys[v];
+  barrier(CLK_LOCAL_MEM_FENCE);
+}
+
+static inline void write_tile(global key *to, local const key *tile, int count, int last) {
+#pragma unroll
+  for (int v = 0; v < V; v++) {
+    int j = v * L + get_local_id(0);
+    if (j < count) to[j] = last ? decode(tile[j]) : tile[j];
+  }
+}
+
+kernel void sort_tiles(global void *to, global const void *from, long length, int last) {
+  local key tile[TILE + 1];
+  int lane = get_local_id(0), count = min((long)TILE, length - (long)get_group_id(0) * TILE);
+  long base = get_global_id(1) * length + get_group_id(0) * TILE;
+  key keys[V];
+#pragma unroll
+  for (int v = 0; v < V; v++)
+    keys[v] = v * L + lane < count ? encode(((global const key *)from)[base + v * L + lane]) : (key)-1;
+#pragma unroll
+  for (int round = 0; round < V; round++) {
+#pragma unroll
+    for (int v = round & 1; v + 1 < V; v += 2) {
+      key low = min(keys[v], keys[v + 1]);
+      keys[v + 1] = max(keys[v], keys[v + 1]);
+      keys[v] = low;
+    }
+  }
+  publish(tile, keys);
+  for (int width = 1; width < L; width *= 2) {
+    int start = (lane & ~(2 * width - 1)) * V;
+    merge(tile, start, start + width * V, start + 2 * width * V, lane * V - start, keys);
+    publish(tile, keys);
+  }
+  write_tile((global key *)to + base, tile, count, last);
+}
+
+#define FIND_RUNS(index) \
+  long start = (index) / (2 * run) * (2 * run) * TILE, skip = (index) * TILE - start; \
+  long a_size = min(run * TILE, length - start), b_size = min(run * TILE, length - start - a_size); \
+  global const key *a = (global const key *)from + get_global_id(1) * length + start, *b = a + a_size;
+
+// Runs are `run` tiles long.
+kernel void sort_splits(global long *splits, global const void *from, long length, long run, long tiles) {
+  long index = get_global_id(0);
+  FIND_RUNS(index)
+  splits[get_global_id(1) * tiles + index] = split_global(a, a_size, b, b_size, skip);
+}
+
+kernel void sort_merge(global void *to, global const void *from, global const long *splits, long length, long run,
+                       int last) {
+  local key tile[TILE + 1];
+  long index = get_group_id(0);
+  FIND_RUNS(index)
+  splits += get_global_id(1) * get_num_groups(0) + index;
+  int lane = get_local_id(0), count = min((long)TILE, a_size + b_size - skip);
+  int middle = (skip + count == a_size + b_size ? a_size : splits[1]) - splits[0];
+  a += splits[0];
+  b += skip - splits[0] - middle;
+  key keys[V];
+#pragma unroll
+  for (int v = 0; v < V; v++) {
+    int j = v * L + lane;
+    keys[v] = j < count ? (j < middle ? a : b)[j] : 0;
+  }
+#pragma unroll
+  for (int v = 0; v < V; v++) tile[v * L + lane] = keys[v];
+  barrier(CLK_LOCAL_MEM_FENCE);
+  merge(tile, 0, middle, count, min(lane * V, count), keys);
+  publish(tile, keys);
+  write_tile((global key *)to + get_global_id(1) * length + index * TILE, tile, count, last);
+}
+
+kernel void sort_short(global void *rows, long length) {
+  global key *row = (global key *)rows + get_global_id(0) * length;
+  for (long i = 1; i < length; i++) {
+    key x = row[i];
+    long j = i;
+    for (; j > 0 && encode(row[j - 1]) > encode(x); j--) row[j] = row[j - 1];
+    row[j] = x;
+  }
+}
+]]
+
+local INFINITY_BITS = { f16 = "0x7c00", f32 = "0x7f800000", f64 = "0x7ff0000000000000" }
+
+-- A row this short is sorted by one work-item.
+local SHORT = 48
+
+---@param device offload.Device
+---@param of offload.Type
+---@return { program: offload.Program, group: integer, tile: integer }
+local function build(device, of)
+  -- An odd V keeps neighbouring work-items on different banks of local memory.
+  local group, run = programs.tuning[device].group, of.size == 8 and 11 or 15
+  local encode = of.kind == "i" and "x ^ SIGN" or "x"
+  local decode = encode
+  if of.kind == "f" then
+    encode = ("(x & SIGN) && (key)(x & ~SIGN) <= %s ? ~x : x | SIGN"):format(INFINITY_BITS[of.name])
+    decode = "x & SIGN ? x ^ SIGN : ~x"
+  end
+  local source = programs.fill(SOURCE, { bits = of.bits, L = group, V = run, encode = encode, decode = decode })
+  return { program = programs.build(device, source), group = group, tile = group * run }
+end
+
+---@param device offload.Device
+---@param data any a contiguous array or a param
+---@param of offload.Type
+---@param rows integer
+---@param length integer
+---@return any node in a capture
+local function sort_rows(device, data, of, rows, length)
+  local built = programs.cached(forms.array[of], device, "sort", build, of)
+  local program, tiles = built.program, (length + built.tile - 1) // built.tile
+  if length <= SHORT then return program.sort_short(rows, data, length) end
+  local range = { tiles * built.group, rows, group = { built.group, 1 } }
+  if tiles == 1 then return program.sort_tiles(range, data, data, length, 1) end
+  local other <close> = device:empty(rows * length, of.name)
+  local splits <close> = device:empty(rows * tiles, "i64")
+  local passes = 1
+  while 1 << passes < tiles do passes = passes + 1 end
+  -- The passes go to and fro, and the last must end in the array.
+  local from, to = data, other
+  if passes % 2 == 1 then from, to = other, data end
+  local node = program.sort_tiles(range, from, data, length, 0)
+  for pass = 1, passes do
+    program.sort_splits({ tiles, rows }, splits, from, length, 1 << pass - 1, tiles)
+    node = program.sort_merge(range, to, from, splits, length, 1 << pass - 1, pass == passes and 1 or 0)
+    from, to = to, from
+  end
+  return node
+end
+
+---@param value any
+---@return any result the array, or in a capture the last node
+return function(value)
+  local target = expression.target(value, "sort")
+  local sizes, size, node = target._shape.sizes, target._shape.size, nil
+  local length = sizes[#sizes] or 1
+  if size == 0 or length == 1 then return value end
+  if target.dense then
+    node = sort_rows(target._device, target.argument, target._form.type, size // length, length)
+  else
+    local copy <close> = target.array:clone()
+    sort_rows(target._device, copy, target._form.type, size // length, length)
+    node = target.argument:copy(copy)
+  end
+  return core.capturing() and node or value
+end

@@ -218,8 +218,8 @@ static void describe_array(void *object, char *text, size_t size) {
 }
 
 static void closing(lua_State *L) {
- offload_lua_detach_closing(L);
- offload_lua_unmap_closing(L);
+  offload_lua_detach_closing(L);
+  offload_lua_unmap_closing(L);
 }
 
 const offload_lua_type offload_lua_array = {

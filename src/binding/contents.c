@@ -19,7 +19,7 @@ void offload_lua_fill(lua_State *L, int array, int value) {
   offload_lua_state *state = offload_lua_get_state(L);
   if (state->capture) {
     offload_lua_before_writing(L, state, array);
- state->capture->fill(L, array, value);
+    state->capture->fill(L, array, value);
     return;
   }
   offload_lua_resolve(L, value);
@@ -39,8 +39,8 @@ void offload_lua_copy(lua_State *L, int to, int from) {
   offload_lua_state *state = offload_lua_get_state(L);
   if (state->capture) {
     if (lua_istable(L, from)) offload_lua_resolve(L, from); /* an expression; a param stays */
- offload_lua_before_writing(L, state, to);
- state->capture->copy(L, to, from);
+    offload_lua_before_writing(L, state, to);
+    state->capture->copy(L, to, from);
     return;
   }
   offload_lua_check_array(L, from, OFFLOAD_READ);

@@ -33,7 +33,7 @@ static int record_event(lua_State *L) {
   lua_settop(L, 2);
   offload_device *device = offload_lua_check_queue(L, 1)->device;
   if (lua_isnil(L, 2)) push_event(L, device, OFFLOAD_EVENT_TIMED);
-  
+
   offload_lua_try(
       L, offload_event_record(check_event(L, -1, "record"), offload_lua_check_queue(L, 1)));
   return 1;

@@ -7,13 +7,15 @@
 /* Tells pending expressions of the arrays that the kernel writes. */
 static void announce_writes(lua_State *L, offload_lua_state *state, int kernel_index) {
   for (int i = 0; state->watched && kernel_index + 2 + i <= lua_gettop(L); i++) {
-    const offload_signature *signature = ((offload_kernel *)offload_lua_check(L, kernel_index, &offload_lua_kernel))->signature;
+    const offload_signature *signature =
+        ((offload_kernel *)offload_lua_check(L, kernel_index, &offload_lua_kernel))->signature;
     if ((uint32_t)i < signature->parameter_count && signature->parameters[i].access & OFFLOAD_WRITE)
       offload_lua_before_writing(L, state, kernel_index + 2 + i);
   }
 }
 
-/* Unless `settled`, gives up and returns false at a value that may stand for another, or at a write that is watched. */
+/* Unless `settled`, gives up and returns false at a value that may stand for another, or at a write
+ * that is watched. */
 static bool try_launch(lua_State *L, offload_lua_state *state, int kernel_index, bool settled) {
   offload_kernel *kernel = offload_lua_check(L, kernel_index, &offload_lua_kernel);
   offload_queue *queue = kernel_index > 1 ? offload_lua_check_queue(L, 1) : kernel->device->queue;
@@ -32,7 +34,9 @@ static bool try_launch(lua_State *L, offload_lua_state *state, int kernel_index,
   for (uint32_t i = 0; i < count; i++) {
     offload_lua_to_value(L, kernel_index + 2 + (int)i, &value);
     if (!settled && value.kind == OFFLOAD_VALUE_OTHER) return false;
-    if (!settled && value.kind == OFFLOAD_VALUE_ARRAY && value.array->block->watchers && kernel->signature->parameters[i].access & OFFLOAD_WRITE) return false;
+    if (!settled && value.kind == OFFLOAD_VALUE_ARRAY && value.array->block->watchers &&
+        kernel->signature->parameters[i].access & OFFLOAD_WRITE)
+      return false;
     offload_lua_try(L, offload_set_argument(kernel, i, &value, arguments));
   }
   offload_command command;

@@ -4,7 +4,9 @@
 
 enum { ATTACHMENT = 2 }; /* an array's second user value */
 
-static offload_array *array_at(lua_State *L, int index) { return offload_lua_check(L, index, &offload_lua_array); }
+static offload_array *array_at(lua_State *L, int index) {
+  return offload_lua_check(L, index, &offload_lua_array);
+}
 
 /* Has core.before_write called before the next write to the array's memory. Returns the key for
  * that, the dtype, shape and device, whether it is contiguous, and why writes may go unseen. */
@@ -18,9 +20,12 @@ static int watch(lua_State *L) {
   offload_block *block = array_at(L, 1)->block;
   block->watchers = 1;
   offload_lua_get_state(L)->watched = 1;
-  if (block->external) lua_pushliteral(L, "external");
-  else if (block->pins || block->uses != &block->resource.uses) lua_pushliteral(L, "aliased");
-  else lua_pushnil(L);
+  if (block->external)
+    lua_pushliteral(L, "external");
+  else if (block->pins || block->uses != &block->resource.uses)
+    lua_pushliteral(L, "aliased");
+  else
+    lua_pushnil(L);
   return 6;
 }
 
@@ -39,7 +44,8 @@ static int attach(lua_State *L) {
 
 void offload_lua_detach_closing(lua_State *L) {
   /* Expressions hold this handle, so they must read it now. */
-  if (lua_getiuservalue(L, 1, ATTACHMENT) != LUA_TNIL) offload_lua_before_write(L, offload_lua_get_state(L), array_at(L, 1)->block);
+  if (lua_getiuservalue(L, 1, ATTACHMENT) != LUA_TNIL)
+    offload_lua_before_write(L, offload_lua_get_state(L), array_at(L, 1)->block);
   lua_pop(L, 1);
 }
 
@@ -55,7 +61,8 @@ static int push_view(lua_State *L, uint32_t rank, const offload_axis *axes) {
   offload_handle *handle = offload_lua_new(L, &offload_lua_array);
   const offload_array *array = array_at(L, 1);
   offload_array *view;
-  offload_lua_try(L, offload_array_strided(array->block, array->offset, array->type, rank, axes, &view));
+  offload_lua_try(
+      L, offload_array_strided(array->block, array->offset, array->type, rank, axes, &view));
   offload_lua_give(handle, view);
   return 1;
 }
@@ -66,20 +73,24 @@ static int strided_view(lua_State *L) {
   offload_lua_check_shape(L, 3, &strides);
   luaL_argcheck(L, strides.rank == shape.rank, 3, "one stride for each size");
   offload_axis axes[OFFLOAD_MAX_RANK] = {0};
-  for (uint32_t i = 0; i < shape.rank; i++) axes[i] = (offload_axis){shape.sizes[i], strides.sizes[i]};
+  for (uint32_t i = 0; i < shape.rank; i++)
+    axes[i] = (offload_axis){shape.sizes[i], strides.sizes[i]};
   return push_view(L, shape.rank, axes);
 }
 
 /* Everything from the first element to the last, as one dimension. */
 static int get_span(lua_State *L) {
   const offload_array *array = array_at(L, 1);
-  return push_view(L, 1, &(offload_axis){(int64_t)(array->extent / offload_type_size(array->type)), 1});
+  return push_view(L, 1,
+                   &(offload_axis){(int64_t)(array->extent / offload_type_size(array->type)), 1});
 }
 
 /* Whether two arrays share memory other than element for element. */
 static int overlaps_unevenly(lua_State *L) {
   const offload_array *a = array_at(L, 1), *b = array_at(L, 2);
-  bool same = a->block == b->block && a->offset == b->offset && a->rank == b->rank && offload_type_size(a->type) == offload_type_size(b->type) && memcmp(a->axes, b->axes, a->rank * sizeof *a->axes) == 0;
+  bool same = a->block == b->block && a->offset == b->offset && a->rank == b->rank &&
+              offload_type_size(a->type) == offload_type_size(b->type) &&
+              memcmp(a->axes, b->axes, a->rank * sizeof *a->axes) == 0;
   lua_pushboolean(L, !same && offload_arrays_overlap(a, b));
   return 1;
 }
@@ -100,6 +111,15 @@ static int zero_now(lua_State *L) {
 }
 
 void offload_lua_open_layout(lua_State *L) {
-  static const luaL_Reg functions[] = {{"watch", watch}, {"attachment", get_attachment}, {"attach", attach}, {"strides", get_strides}, {"strided_view", strided_view}, {"span", get_span}, {"overlaps_unevenly", overlaps_unevenly}, {"check_shape", check_shape}, {"zero_now", zero_now}, {0}};
+  static const luaL_Reg functions[] = {{"watch", watch},
+                                       {"attachment", get_attachment},
+                                       {"attach", attach},
+                                       {"strides", get_strides},
+                                       {"strided_view", strided_view},
+                                       {"span", get_span},
+                                       {"overlaps_unevenly", overlaps_unevenly},
+                                       {"check_shape", check_shape},
+                                       {"zero_now", zero_now},
+                                       {0}};
   offload_lua_add_private(L, functions);
 }

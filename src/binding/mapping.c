@@ -19,7 +19,8 @@ static uint32_t read_flags(lua_State *L, int index, const char *const *allowed) 
          (offload_lua_flag_option(L, index, "close") ? OFFLOAD_MAP_CLOSE : 0);
 }
 
-/* Either side of a mapping may be written through the other, so expressions over the host's array, at `host`, and over any copy are told. */
+/* Either side of a mapping may be written through the other, so expressions over the host's array,
+ * at `host`, and over any copy are told. */
 static void prepare(lua_State *L, const char *action, offload_device *device, int host) {
   offload_lua_state *state = offload_lua_get_state(L);
   offload_lua_check_not_capturing(L, state, action);

@@ -163,8 +163,10 @@ void offload_lua_before_write(lua_State *L, offload_lua_state *state, offload_bl
   luaL_checkstack(L, 4, NULL);
   offload_lua_push_core(L);
   lua_getfield(L, -1, "before_write");
-  if (block) lua_pushlightuserdata(L, block);
-  else lua_pushnil(L);
+  if (block)
+    lua_pushlightuserdata(L, block);
+  else
+    lua_pushnil(L);
   offload_retain(block);
   bool told = lua_pcall(L, 1, 0, 0) == LUA_OK;
   if (block && told) block->watchers = 0;
@@ -178,7 +180,8 @@ void offload_lua_before_writing(lua_State *L, offload_lua_state *state, int inde
   lua_pushvalue(L, index);
   offload_lua_resolve(L, -1);
   const offload_handle *handle = offload_lua_test(L, -1, &offload_lua_array);
-  if (handle && handle->object) offload_lua_before_write(L, state, ((offload_array *)handle->object)->block);
+  if (handle && handle->object)
+    offload_lua_before_write(L, state, ((offload_array *)handle->object)->block);
   lua_pop(L, 1);
 }
 

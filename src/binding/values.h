@@ -37,7 +37,8 @@ void offload_lua_resolve(lua_State *L, int index);
  * the Lua layer's `core.before_write(key)`, with the block as a light userdata, or nil. */
 void offload_lua_before_write(lua_State *L, offload_lua_state *state, offload_block *block);
 
-/* The same for the array at `index`, or the one that a param there holds; it leaves params in place. */
+/* The same for the array at `index`, or the one that a param there holds; it leaves params in
+ * place. */
 void offload_lua_before_writing(lua_State *L, offload_lua_state *state, int index);
 
 /* Resolves the value, and for OFFLOAD_WRITE tells its watchers. */

@@ -15,8 +15,8 @@ struct offload_block {
   /* Something outside this runtime may use it: it is exportable, imported or wrapped. */
   bool external;
   bool revocable;
-  bool revoked;                    /* the application took it back; no new work may touch it */
-  uint32_t watchers;               /* non-zero while pending expressions must be told of its next write */
+  bool revoked;      /* the application took it back; no new work may touch it */
+  uint32_t watchers; /* non-zero while pending expressions must be told of its next write */
   struct offload_pin_record *pins; /* see pin.h */
   void *export_record;             /* the sharing code's, valid while `owner` is */
 };

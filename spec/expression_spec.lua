@@ -1,0 +1,158 @@
+local offload = require "offload"
+local harness = require "spec.support.harness"
+local raises = harness.raises
+
+harness.each_device("an expression", function(dev)
+  local function launches(work)
+    local before = dev:counters().launches
+    work()
+    return dev:counters().launches - before
+  end
+
+  it("is one launch with no temporary array, at any size and offset", function()
+    for _, n in ipairs { 5, 70003 } do
+      local x, y, z = dev:arange(n + 1), dev:full(n + 1, 3), dev:zeros(n + 1)
+      for first = 1, 2 do
+        local a, b, c = x:slice(first, n + first - 1), y:slice(1, n), z:slice(1, n)
+        harness.live()
+        local used = dev:memory().used
+        local e = 2 * a + b * b - 1
+        assert.same({ { n }, "f32", n, dev }, { e.shape, e.dtype, #e, e.device })
+        assert.equal(1, launches(function() c:assign(e) end))
+        assert.equal(used, dev:memory().used)
+        assert.same({ 2 * first + 6, 2 * (n + first) + 4, 0 }, { z[1], z[n], z[n + 1] })
+      end
+    end
+  end)
+
+  it("acts as an array", function()
+    local e = dev:arange(4) * 2
+    assert.same({ 6, { 2, 4 } }, { e[4], e:slice(2, 3):totable() })
+    e[1] = 9
+    assert.same({ 18, 4, 8, 12 }, (e * 2):totable())
+    local copy = dev:zeros(4):copy(dev:arange(4) * 2)
+    dev:parfor("const float *x, float *y", "y[i] += x[i];")(4, copy * 2, copy)
+    assert.same({ 0, 6, 12, 18 }, dev:array(copy):totable())
+    e:close()
+    raises(function() return e[1] end, "closed")
+    raises(function() return e * 2 end, "closed")
+  end)
+
+  it("has the value that it had when written", function()
+    local bump = dev:parfor("float *x", "x[i] += 100;")
+    for name, change in pairs {
+      fill = function(x) x:fill(9) end, element = function(x) x[2] = 9 end, close = function(x) x:close() end,
+      view = function(x) x:reshape { 1, 2 }[1]:write { 9, 9 } end, copy = function(x) x:copy(dev:zeros(2)) end,
+      launch = function(x) bump(2, x) end, assign = function(x) x:assign(x * 2) end,
+      graph = function(_, graph) graph:run() end,
+    } do
+      local x = dev:array { 1, 2 }
+      local graph = dev:graph(function() bump(2, x) end)
+      local e = x * 2
+      change(x, graph)
+      assert.same({ 2, 4 }, e:totable(), name)
+    end
+  end)
+
+  it("raises, naming eval, if it was used inside another and its inputs changed", function()
+    local x = dev:array { 1, 2 }
+    local inner, kept = x * 2, (x * 2):eval()
+    local outer = inner * 2
+    x:fill(0)
+    assert.same({ { 4, 8 }, { 2, 4 } }, { outer:totable(), kept:totable() })
+    raises(function() return inner[1] end, "eval")
+    raises(function() return inner + 1 end, "eval")
+  end)
+
+  it("is stored rightly into a target that it overlaps, or that is strided", function()
+    local x = dev:arange(5)
+    x:slice(2, 5):assign(x:slice(1, 4) * 2)
+    assert.same({ 0, 0, 2, 4, 6 }, x:totable())
+    local m = dev:arange(4):reshape { 2, 2 }
+    m:assign(m:transpose() * 2)
+    assert.same({ { 0, 4 }, { 2, 6 } }, m:totable())
+    m:slice(1, 1, 2):assign(dev:array({ 7.9 }, "f32"):astype "i8")
+    assert.same({ { 7, 4 }, { 7, 6 } }, m:totable())
+  end)
+
+  it("reads exported memory at once", function()
+    if not dev:has "ipc" then return pending "this device shares no memory" end
+    local x, e = dev:full(2, 1, "f32", { ipc = true }), nil
+    assert.equal(1, launches(function() e = x * 2 end))
+    assert.equal(2, e[1])
+  end)
+
+  it("stays bounded in a long chain, and compiles nothing for a new number", function()
+    local x = dev:zeros(3, "i32")
+    local count = launches(function()
+      for i = 1, 3000 do x = x + i end
+      assert.equal(3000 * 3001 // 2, x[3])
+    end)
+    assert.is_true(count <= 3000 // 10, count)
+    local output = harness.run([[
+      local x = require("offload").device():arange(2)
+      for i = 1, 9 do
+        assert((x * i)[2] == i)
+        io.stderr:write(i == 1 and "first\n" or "")
+      end
+    ]], { OFFLOAD_DEVICE = dev.id, OFFLOAD_INFO = "compiles" })
+    assert.matches("offload: .*first\n$", output)
+  end)
+
+  it("compares integers exactly, whatever their types", function()
+    local big, signed = dev:array({ -1, 1 << 53, 5 }, "u64"), dev:array({ -1, (1 << 53) + 1, 5 }, "i64")
+    assert.same({ 3, 0, 2 }, (big:gt(signed):astype "u8" + big:ge(signed) * 2 + signed:astype "u8":gt(300)):totable())
+  end)
+
+  it("refuses what NumPy refuses, and names the remedy", function()
+    local x = dev:zeros { 2, 3 }
+    raises(function() return x < 1 end, ":lt")
+    raises(function() return offload.where(x == x, 1, x) end, ":lt")
+    raises(function() return x:gt(0) & true end, ":lt")
+    raises(function() return x:select(true) end, ":lt")
+    raises(function() return x + dev:zeros(2) end, "[2, 3] and [2]")
+    raises(function() return x & x end, "'&' is not defined for f32")
+    raises(function() return x + {} end, "got a table")
+    raises(function() return dev:zeros(1, "u8") + 300 end, "300 is out of range for u8")
+    raises(function() return dev:zeros(3):assign(x) end, "[2, 3] to [3]")
+    raises(function() return offload.math.sqrt(2) end, "needs an array")
+    raises(function() return x:sum { axis = 0 } end, "axes start at 1")
+    local line = debug.getinfo(1, "l").currentline
+    raises(function() return x:astype "float" end, "expression_spec.lua:" .. line + 1, "unknown dtype")
+    for _, other in ipairs(harness.devices()) do
+      if other ~= dev then raises(function() return x + other:zeros(3) end, dev.id, other.id) end
+    end
+  end)
+
+  it("is captured with params, and computed on each run", function()
+    local u, v, rate = offload.param(dev:full(3, 8)), offload.param(dev:zeros(3)), offload.param(1)
+    local total, doubled = dev:zeros(1), nil
+    local graph = dev:graph(function()
+      doubled = u * 2
+      v:assign(u * (rate / 2))
+      u:fill(0)
+      v:sum { out = total }
+    end)
+    graph:run()
+    assert.same({ 12, 16 }, { total[1], doubled[1] })
+    offload.swap(u, v)
+    rate:set(0.5)
+    graph:run()
+    assert.same({ 3, 8, 1 }, { total[1], doubled[1], graph:stats().builds })
+    raises(function() u:set(dev:zeros(2)) end, "shape [3]")
+    raises(function() dev:graph(function() u:sum() end) end, "captured")
+    assert.same({ 1, 1 }, { rate * 2, (v * 1)[1] })
+  end)
+
+  it("keeps its value across captures and loops", function()
+    local x, flag, out = dev:full(3, 1), dev:full(1, true), dev:zeros(3)
+    local before = x * 2
+    local graph = dev:graph(function(g)
+      local at_start = x * 2
+      g:loop(flag, function() x:assign(x * 2) end, 3)
+      out:assign(at_start + before)
+    end)
+    graph:run(2)
+    assert.same({ 64, 18 }, { x[1], out[1] })
+  end)
+end)

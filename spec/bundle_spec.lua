@@ -58,6 +58,7 @@ describe("a bundle", function()
   local on_x86 = host:info().target:find "x86"
 
   it("gives the host an image of its own architecture, at a level that it has", function()
+    if not programs.find_tool("ld.lld-16", "ld.lld") then return pending "no ld.lld, to link for another processor" end
     local own, foreign = "host:x86-64,host:x86-64-v4", "host:aarch64"
     if not on_x86 then own, foreign = foreign, own end
     assert.matches("11.0\t21.0\tread\n", run_without_compiler(host, bundle(foreign .. "," .. own)))

@@ -166,9 +166,9 @@ harness.each_device("built-ins", function(dev)
   if dev.backend ~= "host" and dev.backend ~= "cuda" then return end
 
   it("include OpenCL C 2.0's atomics and linear ids", function()
-    local out = dev:zeros(8, "i32")
+    local out, reals = dev:zeros(8, "i32"), dev:zeros(3)
     dev:kernel([=[
-      kernel void count(global atomic_int *out) {
+      kernel void count(global atomic_int *out, global atomic_float *reals) {
         local atomic_uint arrivals;
         if (get_local_linear_id() == 0) atomic_init(&arrivals, 0);
         work_group_barrier(CLK_LOCAL_MEM_FENCE);
@@ -182,8 +182,12 @@ harness.each_device("built-ins", function(dev)
         if (!atomic_flag_test_and_set((global atomic_flag *)out + 4)) atomic_fetch_sub(out + 5, 1);
         atomic_work_item_fence(CLK_GLOBAL_MEM_FENCE, memory_order_seq_cst, memory_scope_device);
         atomic_fetch_add(out + 6, atomic_exchange(out + 7, 3));
+        atomic_fetch_sub(reals, 0.5f);
+        atomic_fetch_max(reals + 1, get_global_id(0) + 0.5f);
+        atomic_fetch_min(reals + 2, 0.5f - get_global_id(1));
       }
-    ]=], { std = "CL2.0" })({ 8, 6, group = { 4, 3 } }, out)
+    ]=], { std = "CL2.0" })({ 8, 6, group = { 4, 3 } }, out, reals)
+    assert.same({ -24, 7.5, -4.5 }, reals:totable())
     assert.same({ 47, -11, 12, 96, 1, -1, 141, 3 }, out:totable())
   end)
 

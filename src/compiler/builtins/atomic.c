@@ -20,6 +20,14 @@ static const struct {
     {"xchg", LLVMAtomicRMWBinOpXchg, LLVMAtomicRMWBinOpXchg, false},
 };
 
+static const struct {
+  const char *name;
+  LLVMAtomicRMWBinOp operation;
+} REAL_UPDATES[] = {{"add", LLVMAtomicRMWBinOpFAdd},
+                    {"sub", LLVMAtomicRMWBinOpFSub},
+                    {"min", LLVMAtomicRMWBinOpFMin},
+                    {"max", LLVMAtomicRMWBinOpFMax}};
+
 /* NVPTX has only relaxed atomics, so there the order comes from fences around them. */
 static LLVMAtomicOrdering ordering(const offload_cc_builtin *builtin) {
   return builtin->cuda ? LLVMAtomicOrderingMonotonic : LLVMAtomicOrderingSequentiallyConsistent;
@@ -66,8 +74,10 @@ static LLVMValueRef generate_update(const offload_cc_builtin *builtin, const cha
   if (offload_cc_is_real(type)) {
     if (count != 2 || type == OFFLOAD_F16) return NULL;
     if (strcmp(name, "xchg") == 0) return exchange(builtin, builtin->arguments[1]);
-    if (strcmp(name, "add") != 0) return NULL;
-    return update(builtin, LLVMAtomicRMWBinOpFAdd, builtin->arguments[1]);
+    for (size_t i = 0; i < OFFLOAD_LENGTH(REAL_UPDATES); i++)
+      if (strcmp(name, REAL_UPDATES[i].name) == 0)
+        return update(builtin, REAL_UPDATES[i].operation, builtin->arguments[1]);
+    return NULL;
   }
   if (count == 3 && strcmp(name, "cmpxchg") == 0)
     return LLVMBuildExtractValue(builtin->builder, compare_exchange(builtin, builtin->arguments[1]),

@@ -206,9 +206,11 @@ harness.each_device("built-ins", function(dev)
 
   it("that are missing are compile errors, as are the C library's functions", function()
     harness.raises(function()
-      dev:program "__attribute__((overloadable)) float cosine(float); kernel void f(global float *x) { *x = cosine(*x); }"
+      dev:program "__attribute__((overloadable)) int cosine(int); kernel void f(global int *x) { *x = cosine(*x); }"
     end, "cosine")
-    harness.raises(function() dev:program "float erfcf(float); kernel void f(global float *x) { *x = erfcf(*x); }" end, "erfcf")
+    harness.raises(function()
+      dev:program "float erfcf(float); kernel void f(global float *x) { *x = erfcf(*x); }"
+    end, "erfcf")
     harness.raises(function()
       dev:program("kernel void f(global int *x) { int *p = x; *x = to_local(p) == 0; }", { std = "CL2.0" })
     end, "to_local")
@@ -223,6 +225,8 @@ harness.each_device("built-ins", function(dev)
     assert.near(0.9590002, out[1], 1e-6)
     assert.equal(3, out[2])
     if dev.backend ~= "host" then return end
-    harness.raises(function() dev:program "kernel void fmodf(global float *x) { *x = fmod(*x, 4); }" end, "rename 'fmodf'")
+    harness.raises(function()
+      dev:program "kernel void fmodf(global float *x) { *x = fmod(*x, 4); }"
+    end, "rename 'fmodf'")
   end)
 end)

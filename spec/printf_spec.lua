@@ -2,8 +2,8 @@
 local harness = require "spec.support.harness"
 
 local function output_of(dev, script, environment)
-  local output, status =
-    harness.run(("local offload = require 'offload'; local dev = offload.device %q\n"):format(dev.id) .. script, environment)
+  local opening = ("local dev = require('offload').device %q\n"):format(dev.id)
+  local output, status = harness.run(opening .. script, environment)
   assert.equal(0, status, output:sub(-400))
   return output
 end
@@ -13,7 +13,8 @@ local STANDARD = {
   { [["plain"]], "plain" },
   { [["%d %i %u %o %x %X", -5, 6, 4000000000u, 8, 255, 255]], "-5 6 4000000000 10 ff FF" },
   { [["%ld %lu", -5000000000l, 18446744073709551615ul]], "-5000000000 18446744073709551615" },
-  { [["[%5d] [%-5d] [%05d] [%+d] [%.3d] [%#x]", 42, 42, 42, 42, 7, 255]], "[   42] [42   ] [00042] [+42] [007] [0xff]" },
+  { [["[%5d] [%-5d] [%05d] [%+d] [%.3d] [%#x]", 42, 42, 42, 42, 7, 255]],
+    "[   42] [42   ] [00042] [+42] [007] [0xff]" },
   { [["%f %.2f %8.3f %e", 1.5f, 2.125f + one, -0.25f, 1024.0f]], "1.500000 3.12   -0.250 1.024000e+03" },
   { [["%s, [%6s] [%-6s] [%.2s] %c 100%%", "text", "ab", "ab", "abcdef", 'z']], "text, [    ab] [ab    ] [ab] z 100%" },
   { [["%v4hld", (int4)(1, -2, 3, 4)]], "1,-2,3,4" },

@@ -55,6 +55,12 @@ function Program:global(name) end
 ---@return offload.Program
 function Program:reload(text, opts) end
 
+---Answers the kernels' `offload_call(id, x)` with `fn(x)`; nil stops. Such a kernel's launch blocks.
+---@param id integer
+---@param fn? fun(x: integer): integer|boolean|nil
+---@return offload.Program
+function Program:serve(id, fn) end
+
 ---Lets go of the program; its kernels, globals and graphs keep the code for as long as they live.
 function Program:close() end
 

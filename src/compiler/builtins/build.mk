@@ -1,5 +1,7 @@
 # The built-in library is compiled to bitcode for each target, and embedded in offload-cc.
 LIBRARY_FOLDER := $(BUILD)/src/compiler/builtins
+LIBRARY_CFLAGS := -DOFFLOAD_LIBRARY_FOLDER=\"$(LIBRARY_FOLDER)\"
+LINT_CFLAGS += $(LIBRARY_CFLAGS)
 LIBRARY_SOURCES := $(wildcard src/compiler/builtins/library/*.cl) src/core/prelude/collectives.cl \
   src/core/channel_layout.h
 
@@ -17,6 +19,6 @@ $(LIBRARY_FOLDER)/host.bc $(LIBRARY_FOLDER)/cuda.bc: $(LIBRARY_SOURCES)
 
 # ccache cannot see what the assembler includes.
 $(LIBRARY_FOLDER)/link.o: export CCACHE_DISABLE := 1
-$(LIBRARY_FOLDER)/link.o: CPPFLAGS += -DOFFLOAD_LIBRARY_FOLDER='"$(LIBRARY_FOLDER)"'
+$(LIBRARY_FOLDER)/link.o: CPPFLAGS += $(LIBRARY_CFLAGS)
 $(LIBRARY_FOLDER)/link.o: $(LIBRARY_FOLDER)/host.bc $(LIBRARY_FOLDER)/cuda.bc \
   src/compiler/builtins/declarations.cl

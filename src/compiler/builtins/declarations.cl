@@ -27,8 +27,10 @@ __OFFLOAD_COLLECTIVES(float)
 int __OFFLOAD_OVERLOAD work_group_all(int);
 int __OFFLOAD_OVERLOAD work_group_any(int);
 
+#ifdef cl_khr_fp64
 #if __OPENCL_C_VERSION__ < 120
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
 #endif
 __OFFLOAD_ATOMIC(double)
 __OFFLOAD_COLLECTIVES(double)
+#endif

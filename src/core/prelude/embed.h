@@ -6,6 +6,6 @@
 #define OFFLOAD_EMBED(name, path)                                                                  \
   __asm__(".pushsection .rodata\n.balign 16\n" #name ":\n.incbin \"" path "\"\n" #name             \
           "_end:\n.byte 0\n.popsection");                                                          \
-  extern const char __attribute__((visibility("hidden"))) name[], name##_end[]
+  extern const char __attribute__((visibility("hidden"))) (name)[], name##_end[]
 
 #endif

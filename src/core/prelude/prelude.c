@@ -238,10 +238,11 @@ static offload_status rewrite(outline *source, const offload_buffer *text, offlo
   if (collectives) add_collectives(source, result);
   if (borrows(source, "offload_atomic_add"))
     offload_buffer_print(result, "%s", offload_prelude_atomics);
+  /* An undeclared name is the one error that every driver reports, and only where it is compiled.
+   */
   if (borrows(source, "offload_call"))
     offload_buffer_print(result,
-                         "long offload_call(int, long) __attribute__((__unavailable__("
-                         "\"only kernels on host and CUDA devices can call the host\")));\n");
+                         "#define offload_call(id, x) offload_call_needs_a_host_or_CUDA_device\n");
   offload_buffer_print(result, "#line 1\n");
   rewriter writer = {result, text->bytes};
   if (collectives) {

@@ -1,7 +1,8 @@
 /* Turning kernels into loops for a CPU.
  *
  *   item.c    inlines each kernel into a function of one work-item's ids
- *   phases.c  cuts that function at its barriers
+ *   private.c moves its private arrays off the stack
+ *   phases.c  cuts it at its barriers
  *   widen.c   makes a phase run a vector of work-items, where cost.c says that pays
  *   entry.c   puts loops over groups and work-items round the phases
  *   emit.c    drives these, then optimises and links */

@@ -4,7 +4,6 @@
 
 #include <limits.h>
 #include <linux/futex.h>
-#include <sched.h>
 #include <stdatomic.h>
 #include <sys/syscall.h>
 #include <time.h>
@@ -33,8 +32,11 @@ typedef struct offload_host_spin {
   unsigned turns;
 } offload_host_spin;
 
-/* One turn of a polling loop; false once it has lasted about `nanoseconds`. It yields
- * now and then, since the thread that it waits for may need this processor. */
+/* The part of offload_host_keep_spinning that reads the clock. */
+bool offload_host_check_spin(offload_host_spin *spin, uint64_t nanoseconds);
+
+/* One turn of a polling loop; false once it has lasted about `nanoseconds`, or sooner
+ * where other threads want the processor. The caller should then sleep. */
 static inline bool offload_host_keep_spinning(offload_host_spin *spin, uint64_t nanoseconds) {
   if (++spin->turns % 32 != 0) {
 #if defined(__x86_64__)
@@ -44,11 +46,7 @@ static inline bool offload_host_keep_spinning(offload_host_spin *spin, uint64_t 
 #endif
     return true;
   }
-  uint64_t now = offload_nanoseconds();
-  if (!spin->since) spin->since = now;
-  if (now - spin->since >= nanoseconds) return false;
-  sched_yield();
-  return true;
+  return offload_host_check_spin(spin, nanoseconds);
 }
 
 #endif

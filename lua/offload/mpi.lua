@@ -154,7 +154,7 @@ function mpi.all_reduce(value, operation)
     check(("expected 'sum', 'product', 'min' or 'max', got %s"):format(tostring(operation)), "all_reduce")
   end
   if type(value) == "number" then
-    local single <close> = offload.device "host":array({ value }, "f64")
+    local single <close> = offload.device "host":full(1, value --[[@as number]], "f64")
     return mpi.all_reduce(single, operation)[1]
   end
   local buffer <close> = Buffer.open(value, "both")

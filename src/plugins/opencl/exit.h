@@ -1,7 +1,8 @@
 /* Letting work settle before the process exits.
  *
- * A driver that compiles lazily does it on its own threads, with an LLVM whose static
- * objects exit() destroys. So an exit soon after a first launch would crash. */
+ * Drivers for processors work on threads of their own, with static objects that exit()
+ * destroys. PoCL then crashes if it is compiling a first launch, and Intel's runtime
+ * waits for ever for work that its threads no longer take. */
 #ifndef OFFLOAD_PLUGINS_OPENCL_EXIT_H
 #define OFFLOAD_PLUGINS_OPENCL_EXIT_H
 

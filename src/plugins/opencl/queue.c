@@ -21,8 +21,8 @@ static void release_handle(cl_command_queue handle) {
 
 /* Takes a reference to the handle, and releases it on failure. */
 static offload_status hold_handle(const offload_cl_device *device, cl_command_queue handle) {
-  offload_status status =
-      device->habits.compiles_lazily ? offload_cl_await_at_exit(handle) : OFFLOAD_OK;
+  bool works_in_process = device->info.type == OFFLOAD_CPU || device->habits.compiles_lazily;
+  offload_status status = works_in_process ? offload_cl_await_at_exit(handle) : OFFLOAD_OK;
   if (status != OFFLOAD_OK) offload_cl.ReleaseCommandQueue(handle);
   return status;
 }

@@ -143,6 +143,7 @@ void offload_lua_add_task(lua_State *L, int graph, int function) {
 }
 
 void offload_lua_add_choice(lua_State *L, int graph, int choice) {
+  offload_lua_settle_expressions(L);
   offload_handle *handle = push_node(L, graph);
   offload_lua_keep_tasks(L, graph, choice);
   offload_node *node = NULL;
@@ -152,6 +153,7 @@ void offload_lua_add_choice(lua_State *L, int graph, int choice) {
 }
 
 void offload_lua_add_graph(lua_State *L, int graph, int child, uint64_t times) {
+  offload_lua_settle_expressions(L);
   offload_handle *handle = push_node(L, graph);
   offload_lua_keep_tasks(L, graph, child);
   offload_node *node = NULL;
@@ -208,6 +210,12 @@ offload_handle *offload_lua_hold_graph(lua_State *L, int graph) {
   return holder;
 }
 
+static int run_body(lua_State *L) {
+  lua_call(L, 1, 0);
+  offload_lua_settle_expressions(L);
+  return 0;
+}
+
 bool offload_lua_capture_into(lua_State *L, int graph, int body, offload_scope scope) {
   static const offload_lua_capture hooks = {capture_launch, capture_fill, capture_copy};
   static atomic_llong captures;
@@ -225,9 +233,10 @@ bool offload_lua_capture_into(lua_State *L, int graph, int body, offload_scope s
   object->captures++;
 
   /* With no continuation a yield is an error, so a capture never outlives this call. */
+  lua_pushcfunction(L, run_body);
   lua_pushvalue(L, body);
   lua_pushvalue(L, graph);
-  bool captured = lua_pcall(L, 1, 0, 0) == LUA_OK;
+  bool captured = lua_pcall(L, 2, 0, 0) == LUA_OK;
 
   object->captures--;
   object->scope = outer_scope;

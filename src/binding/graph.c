@@ -29,6 +29,7 @@ static int capture(lua_State *L) {
   lua_settop(L, 2);
   graph_at(L, 1);
   check_function(L, 2, "what a graph captures");
+  offload_lua_settle_expressions(L);
   offload_handle *holder = offload_lua_hold_graph(L, 1);
   offload_graph *graph = holder->object;
   offload_lua_try(L, offload_graph_check_editable(graph));
@@ -56,6 +57,7 @@ static int create_graph(lua_State *L) {
 
 static int add(lua_State *L) {
   graph_at(L, 1);
+  offload_lua_settle_expressions(L);
   if (offload_lua_test(L, 2, &offload_lua_kernel)) {
     if (lua_gettop(L) == 2) lua_pushnil(L);
     offload_lua_add_operation(L, 1, OFFLOAD_LAUNCHES, 3, lua_gettop(L) - 2);
@@ -94,6 +96,7 @@ static int add_loop(lua_State *L) {
   lua_settop(L, 4);
   graph_at(L, 1);
   check_function(L, 3, "a loop's body");
+  offload_lua_settle_expressions(L);
   offload_lua_settle_operand(L, 2);
   offload_lua_new(L, &offload_lua_graph);
   lua_pushvalue(L, 2);
@@ -116,6 +119,7 @@ static int add_branch(lua_State *L) {
   graph_at(L, 1);
   check_function(L, 3, "a branch's first arm");
   if (!lua_isnil(L, 4)) check_function(L, 4, "a branch's second arm");
+  offload_lua_settle_expressions(L);
   offload_lua_new(L, &offload_lua_graph);
   lua_pushvalue(L, 2);
   return add_control(L, OFFLOAD_BRANCHES, 6, 3, lua_isnil(L, 4) ? 0 : 4);
@@ -126,6 +130,7 @@ static int update(lua_State *L) {
   offload_lua_check_not_capturing(L, offload_lua_check_handle(L, 1, &offload_lua_graph)->state,
                                   "update");
   check_function(L, 2, "what a graph captures");
+  offload_lua_settle_expressions(L);
   offload_handle *holder = offload_lua_hold_graph(L, 1);
   offload_lua_try(L, offload_graph_begin_update(holder->object));
   bool captured = offload_lua_capture_into(L, 1, 2, (offload_scope){0});

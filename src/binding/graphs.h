@@ -50,6 +50,12 @@ void offload_lua_add_graph(lua_State *L, int graph, int child, uint64_t times);
 
 /* ---- Capturing ---- */
 
+/* Computes every pending expression, before a scope or a node that may write anything, and
+ * at the end of a scope. It may run any Lua code, and in a capture add nodes. */
+static inline void offload_lua_settle_expressions(lua_State *L) {
+  offload_lua_before_write(L, offload_lua_get_state(L), NULL);
+}
+
 /* Pushes the graph of the innermost capture, and returns its index. */
 int offload_lua_push_capturing(lua_State *L);
 

@@ -11,6 +11,15 @@ static const offload_command *command_at(const offload_plan *plan, uint32_t inde
   return index < plan->count ? &plan->commands[index] : &nothing;
 }
 
+/* A plugin must not be shown memory that it has released. */
+static offload_status check_blocks(const offload_node *node) {
+  for (size_t i = 0; i < node->touches.count; i++) {
+    const offload_block *block = node->touches.items[i].block;
+    if (block && block->revoked) return offload_block_refuse_revoked();
+  }
+  return OFFLOAD_OK;
+}
+
 static void dispose_of_segment(void *resource) {
   offload_segment *segment = resource;
   offload_device *device = segment->resource.device;
@@ -148,6 +157,7 @@ static offload_status describe(lowering *low) {
   if (!low->followed) return offload_out_of_memory();
   for (uint32_t at = segment->begin; at < segment->end; at++) {
     const offload_node *node = low->nodes[at];
+    OFFLOAD_TRY(check_blocks(node));
     edges += node->after.count;
     alternatives += offload_node_alternatives(node);
     slots += node->choice && offload_choice_active(node->choice)->kernel ? 1 : 2;
@@ -254,6 +264,7 @@ static offload_status patch(const offload_node *node) {
   offload_device *device = segment->resource.device;
   const offload_plan *plan = plan_of(node);
   if (plan->count > node->width) return OFFLOAD_UNSUPPORTED;
+  OFFLOAD_TRY(check_blocks(node));
   for (uint32_t i = 0; i < node->width; i++) {
     OFFLOAD_TRY(offload_device_check(
         device, device->plugin->patch_graph(segment->handle, node->slot + i, command_at(plan, i))));

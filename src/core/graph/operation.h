@@ -133,6 +133,7 @@ typedef struct offload_operand {
 /* All of a runtime's operations, for a reload to visit. */
 typedef struct offload_registry {
   offload_object object;
+  offload_runtime *runtime;
   offload_reload_watcher watcher;
   offload_link *operations;
   offload_operation *staged; /* between a reload's check and its commit */

@@ -29,27 +29,31 @@ static offload_status check(offload_reload_watcher *watcher, offload_program *pr
   return OFFLOAD_OK;
 }
 
-/* The registry is its runtime's only watcher, so this follows each check that passes. */
+/* The registry is its runtime's last watcher, so this follows each check that passes. */
 static void commit(offload_reload_watcher *watcher, offload_program *program) {
   (void)program;
   offload_change_commit(&OFFLOAD_CONTAINER(watcher, offload_registry, watcher)->staged, true);
 }
 
 static void destroy_registry(void *object) {
-  *((offload_registry *)object)->watcher.previous = NULL;
-  free(object);
+  offload_registry *registry = object;
+  *registry->watcher.previous = NULL;
+  registry->runtime->graph_registry = NULL;
+  free(registry);
 }
 
 offload_status offload_registry_get(offload_runtime *runtime, offload_registry **registry) {
-  if (runtime->reload_watchers) {
-    *registry =
-        offload_retain(OFFLOAD_CONTAINER(runtime->reload_watchers, offload_registry, watcher));
+  if (runtime->graph_registry) {
+    *registry = offload_retain(runtime->graph_registry);
     return OFFLOAD_OK;
   }
   offload_registry *made = offload_new(sizeof *made, destroy_registry);
   if (!made) return OFFLOAD_NO_MEMORY;
-  made->watcher = (offload_reload_watcher){check, commit, NULL, &runtime->reload_watchers};
-  runtime->reload_watchers = &made->watcher;
-  *registry = made;
+  offload_reload_watcher **end = &runtime->reload_watchers;
+  while (*end) end = &(*end)->next;
+  made->runtime = runtime;
+  made->watcher = (offload_reload_watcher){check, commit, NULL, end};
+  *end = &made->watcher;
+  *registry = runtime->graph_registry = made;
   return OFFLOAD_OK;
 }

@@ -4,15 +4,18 @@
 
 #include "core/graph/graph.h"
 
-/* The nodes from position `begin` on, which have the numbers from `begin` on, by number. */
+static int compare_numbers(const void *first, const void *second) {
+  const offload_node *a = *(offload_node *const *)first, *b = *(offload_node *const *)second;
+  return (a->number > b->number) - (a->number < b->number);
+}
+
+/* The nodes from position `begin` on, in the order of their creation. */
 static offload_node **list_by_number(const offload_graph *graph, uint32_t begin) {
   size_t count = graph->nodes.count - begin;
   offload_node **nodes = calloc(count + 1, sizeof *nodes);
-  if (!nodes || !count) return nodes;
-  memcpy(nodes, graph->nodes.items + begin, count * sizeof *nodes);
-  for (size_t i = begin; i < graph->nodes.count; i++)
-    if (graph->nodes.items[i]->number != i)
-      nodes[graph->nodes.items[i]->number - begin] = graph->nodes.items[i];
+  if (!nodes) return NULL;
+  if (count) memcpy(nodes, graph->nodes.items + begin, count * sizeof *nodes);
+  qsort(nodes, count, sizeof *nodes, compare_numbers);
   return nodes;
 }
 

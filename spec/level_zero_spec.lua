@@ -92,6 +92,31 @@ describe("Level Zero", function()
     ]])
   end)
 
+  describe("works in a host array itself", function()
+    local MAP = [[
+      local h = offload.device "host":zeros(%d, "i32")
+      local mapped = dev:map(h, "to")
+      mapped:fill(0x0102)
+      program.add(#h, mapped, 1)
+      dev:sync()
+      print(dev:zero_copy(), h[#h])
+    ]]
+    local REQUIRE = "offload.requires { unified_shared_memory = true }; "
+
+    it("on an integrated device that reaches all of the host's memory", function()
+      assert.equal("auto\t259\n", select(2, level_zero.run(PROGRAM .. MAP:format(5), { ZE_TEST_INTEGRATED = 1 })))
+    end)
+
+    it("where that is required, and the driver can pin its pages", function()
+      assert.equal("usm\t259\n", select(2, level_zero.run(REQUIRE .. PROGRAM .. MAP:format(1 << 20))))
+    end)
+
+    it("or says that the driver cannot", function()
+      local source = REQUIRE .. "print(pcall(function() " .. PROGRAM .. MAP:format(5) .. "end))"
+      assert.matches("cannot pin", select(2, level_zero.run(source, { ZE_TEST_MINOR_VERSION = 3 })))
+    end)
+  end)
+
   it("loads a saved native binary the second time", function()
     local settings = { OFFLOAD_CACHE_DIR = harness.folder() }
     local first, second = take_tour('{ "ranges" }', settings), take_tour('{ "ranges" }', settings)

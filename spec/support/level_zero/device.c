@@ -183,7 +183,8 @@ static ze_result_t get_properties(ze_device_handle_t handle, ze_device_propertie
       .pNext = properties->pNext,
       .type = ZE_DEVICE_TYPE_GPU,
       .vendorId = INTEL, /* whose layout of IPC handles it follows */
-      .flags = is_part ? ZE_DEVICE_PROPERTY_FLAG_SUBDEVICE : 0,
+      .flags = (is_part ? ZE_DEVICE_PROPERTY_FLAG_SUBDEVICE : 0) |
+               (offload_driver_settings()->integrated ? ZE_DEVICE_PROPERTY_FLAG_INTEGRATED : 0),
       .subdeviceId = is_part ? asked->index : 0,
       .maxMemAllocSize = USUAL_ALLOCATION,
       .numThreadsPerEU = 1,
@@ -263,7 +264,8 @@ static ze_result_t get_memory_access(ze_device_handle_t handle,
                                      ZE_MEMORY_ACCESS_CAP_FLAG_CONCURRENT;
   ANSWER(properties, ZE_STRUCTURE_TYPE_DEVICE_MEMORY_ACCESS_PROPERTIES,
          .hostAllocCapabilities = all, .deviceAllocCapabilities = all,
-         .sharedSingleDeviceAllocCapabilities = all);
+         .sharedSingleDeviceAllocCapabilities = all,
+         .sharedSystemAllocCapabilities = offload_driver_settings()->integrated ? all : 0);
   return ZE_RESULT_SUCCESS;
 }
 

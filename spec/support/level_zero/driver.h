@@ -104,7 +104,7 @@ void offload_driver_set_entry(void *table, size_t index, uint32_t version, uint3
 
 typedef struct driver_settings {
   uint32_t devices, sub_devices, minor_version, mutability;
-  bool peers;
+  bool peers, integrated;
   const char *fatal_kernel;
 } driver_settings;
 

@@ -22,6 +22,7 @@ function level_zero.environment(settings)
     ZE_TEST_DEVICES = "",
     ZE_TEST_SUB_DEVICES = "",
     ZE_TEST_PEERS = "",
+    ZE_TEST_INTEGRATED = "",
     ZE_TEST_MINOR_VERSION = "",
     ZE_TEST_MUTABLE = "",
     OFFLOAD_DEVICE = "level_zero",

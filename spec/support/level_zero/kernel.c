@@ -47,10 +47,15 @@ void offload_driver_end_dispatch(dispatch *ended) {
 
 static allocation *read_pointer(const kernel *of, const void *value, offload_span *span) {
   void *address = NULL;
-  if (value) memcpy(&address, value, sizeof address);
   *span = (offload_span){0};
-  if (!address) return NULL;
+  if (!value) return NULL;
+  memcpy(&address, value, sizeof address);
   allocation *found = offload_driver_allocation_at(address);
+  if (!found && address && offload_driver_settings()->integrated) {
+    static offload_memory all_of_host;
+    *span = (offload_span){&all_of_host, (uintptr_t)address, 1};
+    return NULL;
+  }
   REQUIRE(found, "kernel '%s' is given %p, which is in no allocation", of->signature->name,
           address);
   offload_driver_require_access(found, address, 0, of->module->device, of->base.context);

@@ -161,7 +161,8 @@ static ze_result_t append_fill(ze_command_list_handle_t handle, void *to, const 
   command *fill = begin(home, FILL, signal, wait_count, waits);
   fill->size = size;
   fill->to = resolve(home, to, size, &fill->operands[0]);
-  REQUIRE(fill->operands[0], "the range is in no allocation");
+  REQUIRE(fill->operands[0] || offload_driver_settings()->integrated,
+          "the range is in no allocation");
   fill->pattern_size = pattern_size;
   memcpy(fill->pattern, pattern, pattern_size);
   return finish(home, fill, NULL);

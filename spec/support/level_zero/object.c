@@ -156,6 +156,7 @@ static void read_settings(void) {
                                .minor_version = read_setting("ZE_TEST_MINOR_VERSION", 14),
                                .mutability = read_setting("ZE_TEST_MUTABLE", 2),
                                .peers = read_setting("ZE_TEST_PEERS", 1),
+                               .integrated = read_setting("ZE_TEST_INTEGRATED", 0),
                                .fatal_kernel = getenv("ZE_TEST_FATAL_KERNEL")};
   if (settings.minor_version < 10 && settings.mutability > 1) settings.mutability = 1;
   if (settings.minor_version < 9) settings.mutability = 0;

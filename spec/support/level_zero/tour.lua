@@ -5,6 +5,7 @@ local offload = require "offload"
 local tour = {}
 
 tour.source = [=[
+  typedef struct { char a; int b; } pair;
   global int calls = 40;
   kernel void count(void) { calls++; }
   kernel void add(global int *x, int step) { x[get_global_id(0)] += step; }
@@ -21,6 +22,7 @@ tour.source = [=[
     x[place()] += 1000 * get_global_size(2) + 100 * get_work_dim() + get_global_offset(0) + get_global_offset(1);
   }
   kernel void number(global int *x) { x[get_global_linear_id()] -= get_global_linear_id(); }
+  kernel void sum(global int *x, global const int *maybe, pair p, int3 v) { *x = (maybe ? *maybe : 0) + p.b + v.z; }
   kernel void poke(global uchar *x, ulong at) { x[at] = 77; }
 ]=]
 
@@ -33,7 +35,14 @@ function tour.memory(dev, program, expect)
     expect({ 0x01020305, 1, 5, 0x01020305, 6 }, x:clone():totable())
   end
   program.count(1)
-  expect(41, program:global("calls")[1])
+  local calls, x = program:global "calls", dev:zeros(32, "i32")
+  expect(41, calls[1])
+  calls:fill(7)
+  program.add(1, calls, 1)
+  for maybe, value in pairs { [offload.null] = 320, [calls] = 328 } do
+    program.sum(1, x, maybe, ("i4i4"):pack(1, 20), { 1, 2, 300 })
+    expect(value, x[1])
+  end
 end
 
 function tour.ranges(dev, program, expect)

@@ -91,6 +91,8 @@ offload_status offload_ze_read_argument(const offload_launch *launch, uint32_t i
     void *address = offload_ze_address(span);
     memcpy(argument->storage, &address, sizeof address);
     argument->size = sizeof address;
+    /* Intel's driver refuses any address that is in no allocation: zero, or one past an end. */
+    if (!span.memory || span.offset == span.memory->size) argument->value = NULL;
   }
   return OFFLOAD_OK;
 }

@@ -35,6 +35,7 @@ static offload_status read_identity(offload_ze_device *device) {
   double resolution = (double)properties.timerResolution;
   device->tick_seconds = counts_ticks && resolution > 0 ? 1 / resolution : resolution * 1e-9;
   device->tick_bits = properties.timestampValidBits;
+  device->integrated = properties.flags & ZE_DEVICE_PROPERTY_FLAG_INTEGRATED;
   device->by_intel = properties.vendorId == INTEL;
 
   snprintf(info->name, sizeof info->name, "%.*s", (int)sizeof info->name - 1, properties.name);
@@ -50,8 +51,6 @@ static offload_status read_identity(offload_ze_device *device) {
                                                        : OFFLOAD_ACCELERATOR;
   info->compute_units =
       properties.numSlices * properties.numSubslicesPerSlice * properties.numEUsPerSubslice;
-  if (properties.flags & ZE_DEVICE_PROPERTY_FLAG_INTEGRATED)
-    info->features |= OFFLOAD_FEATURE_SUITS_ZERO_COPY;
   if (driver->ipc & ZE_IPC_PROPERTY_FLAG_MEMORY) info->features |= OFFLOAD_FEATURE_IPC_MEMORY;
   if (driver->ipc & ZE_IPC_PROPERTY_FLAG_EVENT_POOL) info->features |= OFFLOAD_FEATURE_IPC_EVENTS;
   return OFFLOAD_OK;
@@ -110,6 +109,9 @@ static offload_status read_memory_access(offload_ze_device *device) {
     device->info.features |= OFFLOAD_FEATURE_SHARED_MEMORY;
   device->reaches_any_host_memory =
       access.sharedSystemAllocCapabilities & ZE_MEMORY_ACCESS_CAP_FLAG_RW;
+  /* Pinning by pages is not enough: a mapping may start anywhere. */
+  if (device->integrated && device->reaches_any_host_memory)
+    device->info.features |= OFFLOAD_FEATURE_SUITS_ZERO_COPY;
   ze_device_external_memory_properties_t external = {
       .stype = ZE_STRUCTURE_TYPE_DEVICE_EXTERNAL_MEMORY_PROPERTIES};
   device->exports_descriptors =

@@ -18,7 +18,7 @@ typedef struct offload_ze_device {
   size_t longest_pattern;
   double tick_seconds;
   uint32_t tick_bits;
-  bool by_intel, reaches_any_host_memory, exports_descriptors;
+  bool by_intel, integrated, reaches_any_host_memory, exports_descriptors;
 } offload_ze_device;
 
 /* Entries of the plugin's table. */

@@ -3,7 +3,7 @@
 local offload = require "offload"
 local report = require "spec.bench.support.report"
 
-local LAUNCHES, ITEMS = 5000, 2048
+local LAUNCHES, ITEMS, TURNS = 5000, 2048, 5
 local ROUND, PRIME = 1 << 22, (1 << 22) - 3
 
 local SOURCE = [=[
@@ -21,8 +21,7 @@ local SIZED = [=[
 
 local function compare_launches(dev, axpy)
   local x, y = dev:zeros(ITEMS), dev:zeros(ITEMS)
-  local plain = report.c("opencl_launch", { dev.id:match "%d+", LAUNCHES, ITEMS })
-  local ours = {
+  local works = {
     same = function()
       for _ = 1, LAUNCHES do axpy(ITEMS, 0, x, y, ITEMS) end
       dev:sync()
@@ -35,10 +34,18 @@ local function compare_launches(dev, axpy)
       dev:sync()
     end,
   }
+  -- The cost of a launch drifts from second to second, so the two sides take turns.
+  local ours, plain = { same = {}, changing = {} }, { same = {}, changing = {} }
+  for turn = 1, TURNS do
+    local figures = report.c("opencl_launch", { dev.id:match "%d+", LAUNCHES, ITEMS })
+    for name, work in pairs(works) do
+      ours[name][turn], plain[name][turn] = report.time(work, { per = LAUNCHES }), figures[name]
+    end
+  end
   for _, name in ipairs { "same", "changing" } do
     report.row { name = ("a launch, four %s arguments"):format(name == "same" and "unchanged" or name),
-      ours = report.time(ours[name], { per = LAUNCHES }), against = "plain C", baseline = plain[name],
-      at_most = dev.type == "gpu" and 1.1 or nil }
+      ours = report.median(ours[name]), against = "plain C", at_most = dev.type == "gpu" and 1.1 or nil,
+      baseline = #plain[name] == TURNS and report.median(plain[name]) or nil }
   end
 end
 
@@ -60,7 +67,10 @@ local function compare_ranges(dev, axpy)
     ours = time(axpy, ROUND, 1, x:slice(2, ROUND), y:slice(2, ROUND), ROUND - 1) }
 end
 
-local devices = offload.devices "opencl"
+local devices = {}
+for _, dev in ipairs(offload.devices(os.getenv "OFFLOAD_DEVICE" or "opencl")) do
+  if dev.backend == "opencl" then devices[#devices + 1] = dev end
+end
 if #devices == 0 then report.absent("OpenCL launches", "no OpenCL device") end
 for _, dev in ipairs(devices) do
   report.section(("OpenCL launches on %s (%s)"):format(dev.id, dev.name))

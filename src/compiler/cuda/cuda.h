@@ -14,4 +14,7 @@ offload_status offload_cc_map_cuda_spaces(offload_cc_unit *unit);
 /* Links the functions of NVIDIA's maths library that the module calls. */
 offload_status offload_cc_link_libdevice(offload_cc_unit *unit);
 
+/* Works round a fault of the back end. To be called after the optimiser, which makes rotations. */
+void offload_cc_mask_rotations(const offload_cc_unit *unit);
+
 #endif

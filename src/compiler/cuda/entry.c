@@ -198,19 +198,8 @@ static LLVMValueRef build_argument(const entry *self, unsigned index) {
   return value;
 }
 
-static void mark_likely(const entry *self, LLVMValueRef branch) {
-  static const char kind[] = "prof", key[] = "branch_weights";
-  LLVMContextRef context = self->unit->context;
-  LLVMMetadataRef fields[] = {LLVMMDStringInContext2(context, key, strlen(key)),
-                              LLVMValueAsMetadata(LLVMConstInt(self->i32, 2000, false)),
-                              LLVMValueAsMetadata(LLVMConstInt(self->i32, 1, false))};
-  LLVMSetMetadata(
-      branch, LLVMGetMDKindIDInContext(context, kind, strlen(kind)),
-      LLVMMetadataAsValue(context, LLVMMDNodeInContext2(context, fields, OFFLOAD_LENGTH(fields))));
-}
-
 /* Leaves the builder where the kernel's work begins, with the answers built. An ordinary launch
- * pays for one branch not taken. The branches also keep loads of read-only memory from moving
+ * pays for one uniform branch. The branches also keep loads of read-only memory from moving
  * above the wait. */
 static void build_start(entry *self, bool waits, LLVMBasicBlockRef end) {
   static const char *const groups[] = {"llvm.nvvm.read.ptx.sreg.ctaid.x",
@@ -225,8 +214,10 @@ static void build_start(entry *self, bool waits, LLVMBasicBlockRef end) {
   LLVMPositionBuilderAtEnd(builder, ways[0]);
   for (unsigned axis = 0; axis < 3; axis++)
     ids[axis][0] = call_intrinsic(self->unit->module, builder, groups[axis], self->i32);
-  LLVMValueRef mode = load_hidden(self, self->i32, offsetof(offload_cuda_hidden, mode));
-  mark_likely(self, LLVMBuildCondBr(builder, LLVMBuildIsNull(builder, mode, ""), body, ways[1]));
+  LLVMValueRef plain =
+      LLVMBuildICmp(builder, LLVMIntULT, ids[0][0],
+                    load_hidden(self, self->i32, offsetof(offload_cuda_hidden, plain_groups)), "");
+  LLVMBuildCondBr(builder, plain, body, ways[1]);
 
   LLVMPositionBuilderAtEnd(builder, ways[1]);
   LLVMValueRef prologue = build_prologue(self, waits);

@@ -55,6 +55,19 @@ static void choose_precision(const offload_cc_unit *unit) {
   }
 }
 
+/* The library means these to round ties to even, but LLVM turns them into round(). */
+static void round_to_even(const offload_cc_unit *unit) {
+  static const char *const names[] = {"llvm.nvvm.round.f", "llvm.nvvm.round.d"};
+  static const char replacement[] = "llvm.rint";
+  for (size_t i = 0; i < OFFLOAD_LENGTH(names); i++) {
+    LLVMValueRef function = LLVMGetNamedFunction(unit->module, names[i]);
+    if (!function) continue;
+    LLVMTypeRef type = LLVMGetReturnType(LLVMGlobalGetValueType(function));
+    unsigned id = LLVMLookupIntrinsicID(replacement, strlen(replacement));
+    LLVMReplaceAllUsesWith(function, LLVMGetIntrinsicDeclaration(unit->module, id, &type, 1));
+  }
+}
+
 offload_status offload_cc_link_libdevice(offload_cc_unit *unit) {
   const char *needed = first_needed(unit->module);
   if (!needed) return OFFLOAD_OK;
@@ -81,5 +94,6 @@ offload_status offload_cc_link_libdevice(offload_cc_unit *unit) {
     if (LLVMGetLinkage(function) == LLVMLinkOnceODRLinkage)
       LLVMSetLinkage(function, LLVMInternalLinkage);
   choose_precision(unit);
+  round_to_even(unit);
   return OFFLOAD_OK;
 }

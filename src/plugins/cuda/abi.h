@@ -49,6 +49,7 @@ typedef struct offload_cuda_hidden {
   uint64_t flag, mask; /* the aligned word that holds a loop's flag, and the flag's bits in it */
   uint64_t limit;      /* twice the most trips */
   uint32_t mode;
+  uint32_t plain_groups; /* so many of the first groups along x may skip the prologue */
 } offload_cuda_hidden;
 
 _Static_assert(offsetof(offload_cuda_hidden, groups) == 24 &&
@@ -89,7 +90,7 @@ _Static_assert(offsetof(offload_cuda_hidden, groups) == 24 &&
 
 /* Waits for earlier kernels if `wait` is OFFLOAD_CUDA_WAIT, sets `runs` to whether this work-item
  * runs, and x, y and z to its group. The wait comes before any way out, so that the end of one
- * kernel implies the end of all before it. With a mode of 0 it may be skipped. */
+ * kernel implies the end of all before it. */
 #define OFFLOAD_CUDA_PROLOGUE(hidden, wait, runs, x, y, z) \
   "{ .reg .b32 mode, word, other; .reg .b64 gate, state, item, bound; .reg .pred go, is;\n" \
   "mov.u32 " x ", %ctaid.x;\n" \

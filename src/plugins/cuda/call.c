@@ -11,14 +11,15 @@ enum { MAX_GRID_ROWS = 65535, MOVE_GROUP = 256, MAX_MOVE_GROUPS = 1 << 22 };
 static offload_status set_grid(offload_cuda_call *call, const offload_cuda_function *function,
                                const offload_range *range) {
   offload_cuda_hidden *hidden = &call->hidden;
-  *hidden = (offload_cuda_hidden){.dimensions = range->dimensions};
+  *hidden = (offload_cuda_hidden){.dimensions = range->dimensions, .plain_groups = UINT32_MAX};
   for (int axis = 0; axis < 3; axis++) {
     uint64_t items = range->global[axis], groups = items;
     if (range->group[axis] > 1) {
       groups = items / range->group[axis];
       if (items % range->group[axis]) {
-        groups++;
         hidden->mode = OFFLOAD_CUDA_PADDED;
+        hidden->plain_groups = axis == 0 ? (uint32_t)groups : 0;
+        groups++;
       }
     }
     hidden->global[axis] = items;
@@ -47,7 +48,7 @@ static offload_status set_grid(offload_cuda_call *call, const offload_cuda_funct
                         "a range with over %d groups in its second or third dimension may have "
                         "at most %d groups in all",
                         MAX_GRID_ROWS, INT32_MAX);
-  hidden->mode |= OFFLOAD_CUDA_FOLDED;
+  offload_cuda_add_mode(call, OFFLOAD_CUDA_FOLDED);
   call->kernel.gridDimX = total;
   call->kernel.gridDimY = call->kernel.gridDimZ = 1;
   return OFFLOAD_OK;

@@ -19,6 +19,12 @@ static inline uint64_t offload_cuda_group_count(const offload_cuda_call *call) {
   return (uint64_t)call->kernel.gridDimX * call->kernel.gridDimY * call->kernel.gridDimZ;
 }
 
+/* For modes that concern every group. */
+static inline void offload_cuda_add_mode(offload_cuda_call *call, uint32_t mode) {
+  call->hidden.mode |= mode;
+  call->hidden.plain_groups = 0;
+}
+
 /* For a launch, a copy, a fill or nothing. */
 offload_status offload_cuda_prepare(offload_cuda_call *call, const offload_cuda_device *device,
                                     const offload_command *command);

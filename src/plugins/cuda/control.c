@@ -48,7 +48,7 @@ void offload_cuda_set_gate(offload_cuda_call *call, const offload_cuda_control *
   offload_cuda_hidden *hidden = &call->hidden;
   hidden->mode &= ~(uint32_t)(OFFLOAD_CUDA_GATED | OFFLOAD_CUDA_GATED_EARLY | OFFLOAD_CUDA_TESTS);
   if (copy == 0) return;
-  hidden->mode |= gate_mode;
+  offload_cuda_add_mode(call, gate_mode);
   hidden->gate = gate(loop, gate_mode & OFFLOAD_CUDA_TESTS ? copy - 1 : copy);
   pass_test(hidden, loop);
 }

@@ -11,17 +11,17 @@ offload_status offload_cuda_refusal(offload_status status) {
              : OFFLOAD_UNSUPPORTED;
 }
 
-void offload_cuda_set_chaining(offload_cuda_call *call, const offload_cuda_graph *graph) {
+void offload_cuda_set_chaining(offload_cuda_call *call, const offload_cuda_graph *graph,
+                               bool waits) {
   if (!graph->programmatic_edges) return;
-  call->hidden.mode |= OFFLOAD_CUDA_WAITS;
-  if (offload_cuda_group_count(call) <=
-      (getenv("XSIG") ? (uint64_t)atoi(getenv("XSIG")) : graph->device->processors))
-    call->hidden.mode |= OFFLOAD_CUDA_SIGNALS;
+  if (waits) offload_cuda_add_mode(call, OFFLOAD_CUDA_WAITS);
+  if (offload_cuda_group_count(call) <= graph->device->processors)
+    offload_cuda_add_mode(call, OFFLOAD_CUDA_SIGNALS);
 }
 
 static offload_status set_node(const offload_cuda_graph *graph, CUgraphNode node,
-                               offload_cuda_call *call) {
-  offload_cuda_set_chaining(call, graph);
+                               offload_cuda_call *call, bool waits) {
+  offload_cuda_set_chaining(call, graph, waits);
   return offload_cuda_refusal(
       CUDA_CALL("change a graph node",
                 cuGraphExecKernelNodeSetParams(graph->executable, node, &call->kernel)));
@@ -33,10 +33,10 @@ static offload_status patch_control(offload_cuda_graph *graph, offload_cuda_cont
   if (control->head) OFFLOAD_TRY(offload_cuda_check_head(control));
   offload_cuda_call call;
   offload_cuda_prepare_decision(&call, graph->device, control, false);
-  OFFLOAD_TRY(set_node(graph, control->before, &call));
+  OFFLOAD_TRY(set_node(graph, control->before, &call, true));
   if (control->kind == OFFLOAD_BRANCH) return OFFLOAD_OK;
   offload_cuda_prepare_decision(&call, graph->device, control, true);
-  OFFLOAD_TRY(set_node(graph, control->last, &call));
+  OFFLOAD_TRY(set_node(graph, control->last, &call, true));
   /* The head's kernel may be gone, with its own patch still to come, so it waits for the run. */
   if (!control->stale) {
     control->stale = true;
@@ -51,7 +51,7 @@ static offload_status refresh_tests(const offload_cuda_graph *graph, offload_cud
   offload_cuda_prepare_helper(&nothing, graph->device, OFFLOAD_CUDA_NOTHING, NULL, 0);
   for (uint32_t copy = 1; copy < loop->copies; copy++) {
     offload_cuda_set_gate(call, loop, copy, OFFLOAD_CUDA_GATED | OFFLOAD_CUDA_TESTS);
-    OFFLOAD_TRY(set_node(graph, loop->tests[copy], call));
+    OFFLOAD_TRY(set_node(graph, loop->tests[copy], call, true));
   }
   return OFFLOAD_OK;
 }
@@ -69,10 +69,10 @@ offload_status offload_cuda_patch_graph(void *handle, uint32_t index,
     OFFLOAD_TRY(offload_cuda_set_head(node->loop, graph->device, command));
   offload_cuda_call call;
   OFFLOAD_TRY(offload_cuda_prepare(&call, graph->device, command));
-  OFFLOAD_TRY(set_node(graph, node->node, &call));
+  OFFLOAD_TRY(set_node(graph, node->node, &call, node->must_chain));
   for (uint32_t copy = 1; node->loop && copy < node->loop->copies; copy++) {
     offload_cuda_set_gate(&call, node->loop, copy, node->gate_mode);
-    OFFLOAD_TRY(set_node(graph, node->repeats[copy], &call));
+    OFFLOAD_TRY(set_node(graph, node->repeats[copy], &call, true));
   }
   return OFFLOAD_OK;
 }

@@ -45,7 +45,7 @@ typedef struct offload_cuda_node {
   offload_cuda_control *loop;    /* the loop that repeats this node, or NULL */
   CUgraphNode *repeats;          /* its other copies, from index 1 */
   uint32_t gate_mode;            /* for those */
-  bool must_chain;
+  bool must_chain;               /* it is gated, or at the end of a programmatic edge */
 } offload_cuda_node;
 
 typedef struct offload_cuda_graph {
@@ -68,10 +68,12 @@ offload_status offload_cuda_destroy_graph(void *device, void *handle);
 
 /* ---- Shared by building and patching ---- */
 
+/* Whether the command's kernel can be gated, and can start early. */
 bool offload_cuda_chains(const offload_command *command);
 
-/* Makes `call` fit for any place in a chain of programmatic edges, if the graph has them. */
-void offload_cuda_set_chaining(offload_cuda_call *call, const offload_cuda_graph *graph);
+/* Fits `call` into a graph that has programmatic edges; `waits` if one may lead to it. */
+void offload_cuda_set_chaining(offload_cuda_call *call, const offload_cuda_graph *graph,
+                               bool waits);
 
 /* Takes the flag, limit and trips from `command`. */
 offload_status offload_cuda_set_test(offload_cuda_control *control, const offload_command *command);

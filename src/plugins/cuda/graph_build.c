@@ -9,7 +9,8 @@ enum {
   /* A repeated body grows to about this many nodes. The copies left when the loop ends are still
    * launched, to do nothing, so there should be few, with small grids. */
   REPEATED_NODES = 32,
-  REPEATED_GROUPS_PER_PROCESSOR = 32,
+  /* A larger kernel has nothing to gain that would pay for its prologue. */
+  SMALL_GROUPS_PER_PROCESSOR = 32,
   LOOP_GATE_BYTES = OFFLOAD_CUDA_MAX_COPIES * OFFLOAD_CUDA_GATE_STRIDE
 };
 
@@ -59,17 +60,23 @@ static void come_after(builder *build, CUgraphNode kernel) {
   build->after_kernel = true;
 }
 
-static bool can_start_early(const builder *build) {
-  return build->graph->programmatic_edges && build->after_count == 1 && build->after_kernel;
+static bool is_small(const builder *build) {
+  return offload_cuda_group_count(&build->call) <=
+         (uint64_t)build->graph->device->processors * SMALL_GROUPS_PER_PROCESSOR;
 }
 
-/* Adds `call` after `build->after`, and leaves the new node there. */
-static offload_status add_kernel(builder *build, CUgraph graph, offload_cuda_call *call,
-                                 bool chains, CUgraphNode *added) {
-  offload_cuda_set_chaining(call, build->graph);
+static bool can_start_early(const builder *build) {
+  return build->graph->programmatic_edges && build->after_count == 1 && build->after_kernel &&
+         is_small(build);
+}
+
+/* Adds `build->call` after `build->after`, and leaves the new node there. */
+static offload_status add_kernel(builder *build, CUgraph graph, bool chains, CUgraphNode *added) {
   bool early = chains && can_start_early(build);
-  CUDA_TRY("add a graph node", cuGraphAddKernelNode(added, graph, build->after,
-                                                    early ? 0 : build->after_count, &call->kernel));
+  offload_cuda_set_chaining(&build->call, build->graph, early);
+  CUDA_TRY("add a graph node",
+           cuGraphAddKernelNode(added, graph, build->after, early ? 0 : build->after_count,
+                                &build->call.kernel));
   static const CUgraphEdgeData edge = {.from_port = CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC,
                                        .type = CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC};
   if (early)
@@ -82,16 +89,16 @@ static offload_status add_nothing(builder *build, CUgraph graph) {
   CUgraphNode added;
   build->after_count = 0;
   offload_cuda_prepare_helper(&build->call, build->graph->device, OFFLOAD_CUDA_NOTHING, NULL, 0);
-  return add_kernel(build, graph, &build->call, true, &added);
+  return add_kernel(build, graph, true, &added);
 }
 
 static offload_status add_command(builder *build, CUgraph graph, uint32_t index) {
   offload_cuda_node *node = &build->graph->nodes[index];
   bool chains = always_chains(&build->nodes[index]);
-  node->must_chain = chains && can_start_early(build);
   OFFLOAD_TRY(
       offload_cuda_prepare(&build->call, build->graph->device, &build->nodes[index].command));
-  return add_kernel(build, graph, &build->call, chains, &node->node);
+  node->must_chain = chains && can_start_early(build);
+  return add_kernel(build, graph, chains, &node->node);
 }
 
 /* How many copies suit a loop whose body is the nodes from `first` to before `end`. */
@@ -102,15 +109,14 @@ static uint32_t count_copies(builder *build, uint32_t first, uint32_t end) {
   for (uint32_t i = first; i < end; i++) {
     const offload_graph_node *node = &build->nodes[i];
     if (is_control(node) || !always_chains(node) || (i > first && !follows_previous(build, i)) ||
-        offload_cuda_prepare(&build->call, device, &node->command) != OFFLOAD_OK)
-      return 1;
-    if (offload_cuda_group_count(&build->call) >
-        (uint64_t)device->processors * REPEATED_GROUPS_PER_PROCESSOR)
+        offload_cuda_prepare(&build->call, device, &node->command) != OFFLOAD_OK ||
+        !is_small(build))
       return 1;
   }
   uint64_t copies = REPEATED_NODES / (end - first);
-  if (getenv("XCOPIES")) copies = (uint64_t)atoi(getenv("XCOPIES"));
   if (copies > OFFLOAD_CUDA_MAX_COPIES) copies = OFFLOAD_CUDA_MAX_COPIES;
+  /* A body this long already spreads the cost of a trip. */
+  if (copies < 3) return 1;
   if (copies > test->max_trips) copies = test->max_trips;
   return copies ? (uint32_t)copies : 1;
 }
@@ -133,8 +139,7 @@ static offload_status repeat_body(builder *build, CUgraph body, offload_cuda_con
   for (uint32_t i = first; i < end; i++) {
     offload_cuda_node *node = &build->graph->nodes[i];
     uint32_t after_test = i - first + !loop->head;
-    node->gate_mode =
-        after_test == 1 || getenv("XLATE") ? OFFLOAD_CUDA_GATED : OFFLOAD_CUDA_GATED_EARLY;
+    node->gate_mode = after_test == 1 ? OFFLOAD_CUDA_GATED : OFFLOAD_CUDA_GATED_EARLY;
     if (after_test == 0) node->gate_mode = tests;
     node->loop = loop;
     node->must_chain = true;
@@ -145,13 +150,13 @@ static offload_status repeat_body(builder *build, CUgraph body, offload_cuda_con
     if (!loop->head) {
       offload_cuda_prepare_helper(&build->call, device, OFFLOAD_CUDA_NOTHING, NULL, 0);
       offload_cuda_set_gate(&build->call, loop, copy, tests);
-      OFFLOAD_TRY(add_kernel(build, body, &build->call, true, &loop->tests[copy]));
+      OFFLOAD_TRY(add_kernel(build, body, true, &loop->tests[copy]));
     }
     for (uint32_t i = first; i < end; i++) {
       offload_cuda_node *node = &build->graph->nodes[i];
       OFFLOAD_TRY(offload_cuda_prepare(&build->call, device, &build->nodes[i].command));
       offload_cuda_set_gate(&build->call, loop, copy, node->gate_mode);
-      OFFLOAD_TRY(add_kernel(build, body, &build->call, true, &node->repeats[copy]));
+      OFFLOAD_TRY(add_kernel(build, body, true, &node->repeats[copy]));
     }
     if (loop->head) loop->tests[copy] = build->graph->nodes[first].repeats[copy];
   }
@@ -173,7 +178,7 @@ static offload_status add_loop_body(builder *build, CUgraph body, uint32_t index
   loop->copies = count_copies(build, index + 1, build->next);
   if (loop->copies > 1) OFFLOAD_TRY(repeat_body(build, body, loop, index + 1, build->next));
   offload_cuda_prepare_decision(&build->call, build->graph->device, loop, true);
-  return add_kernel(build, body, &build->call, true, &loop->last);
+  return add_kernel(build, body, true, &loop->last);
 }
 
 static bool has_false_arm(const builder *build, uint32_t index) {
@@ -200,7 +205,7 @@ static offload_status add_control(builder *build, CUgraph graph, uint32_t index)
   CUDA_TRY("add a conditional node",
            cuGraphConditionalHandleCreate(&control->condition, graph, device->context, 0, 0));
   offload_cuda_prepare_decision(&build->call, device, control, false);
-  OFFLOAD_TRY(add_kernel(build, graph, &build->call, true, &control->before));
+  OFFLOAD_TRY(add_kernel(build, graph, true, &control->before));
 
   CUgraphNodeParams parameters;
   memset(&parameters, 0, sizeof parameters);

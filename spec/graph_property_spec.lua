@@ -2,6 +2,7 @@
 -- OFFLOAD_SPEC_SEEDS sets how many graphs each device gets.
 local offload = require "offload"
 local harness = require "spec.support.harness"
+local kernels = require "spec.support.graph_kernels"
 
 local SEEDS = tonumber(os.getenv "OFFLOAD_SPEC_SEEDS") or 40
 local ARRAYS, LENGTH, VIEW = 3, 48, 8
@@ -220,17 +221,13 @@ local function conflict(first, second)
 end
 
 local function check_edges(world, graph, top)
-  local before = setmetatable({}, { __index = function(all, key) all[key] = {}; return all[key] end })
-  for from, to in graph:dot():gmatch "n(%d+) %-> n(%d+) %[label" do
-    before[to][from] = true
-    for earlier in pairs(before[from]) do before[to][earlier] = true end
-  end
+  local follows = kernels.paths(graph)
   local function check(steps)
     local numbers, touches = {}, {}
     for i, step in ipairs(steps) do
-      numbers[i], touches[i] = tostring(world.nodes[step]):match "%d+", add_touches({}, step)
+      numbers[i], touches[i] = tonumber(tostring(world.nodes[step]):match "%d+"), add_touches({}, step)
       for j = 1, i - 1 do
-        if not before[numbers[i]][numbers[j]] and conflict(touches[i], touches[j]) then
+        if not follows[numbers[i]][numbers[j]] and conflict(touches[i], touches[j]) then
           error(("no path from node %s to node %s in\n%s"):format(numbers[j], numbers[i], graph:dot()))
         end
       end

@@ -290,6 +290,33 @@ harness.each_device("a graph's edges", function(dev)
     assert.same(runs(8, 0, 8, 2), h:totable())
   end)
 
+  it("cover every hazard among crowds of readers and of slices", function()
+    math.randomseed(1)
+    for _, shares in ipairs {
+      { write = 0.01, whole = 0.9 }, { write = 0.9, whole = 0.005 }, { write = 0.3, whole = 0.02 },
+    } do
+      local x, out, touches = zeros(5000), zeros(500), {}
+      local graph = dev:graph(function()
+        for i = 1, #out do
+          local whole, first = math.random() < shares.whole, math.random(#x - 20)
+          local touch = whole and { 1, #x } or { first, first + math.random(0, 20) }
+          local view = x:slice(touch[1], touch[2])
+          touches[i], touch.writes = touch, not whole and math.random() < shares.write
+          if touch.writes then k.put(1, view, i) else k.next(1, out:slice(i, i), view, 0) end
+        end
+      end)
+      local follows = kernels.paths(graph)
+      for j, b in ipairs(touches) do
+        for i = 1, j - 1 do
+          local a = touches[i]
+          if (a.writes or b.writes) and a[1] <= b[2] and b[1] <= a[2] and not follows[j][i] then
+            error(("no path from node %d to node %d"):format(i, j))
+          end
+        end
+      end
+    end
+  end)
+
   it("stay few where many slices meet many readers of the whole", function()
     local n = 400
     local x, out = zeros(n), zeros(n)
@@ -473,6 +500,21 @@ harness.each_device("a run", function(dev)
     a:fill(0)
     first:launch(k.next, 8, c, b, 1)
     assert.same(runs(8, 7), c:totable())
+  end)
+
+  it("first computes the expressions over what it writes, also those of its host tasks", function()
+    local x, inner = dev:full(8, 1, "i32"), nil
+    local choice = offload.choice { { k.put, 8, x, 9 } }
+    local graph = dev:graph(function(g)
+      k.add(8, x, 1)
+      g:add(function() inner = x + 10 end)
+      k.add(8, x, 1)
+    end)
+    local outer = x + 10
+    graph:run()
+    local last = x + 10
+    choice()
+    assert.same({ 11, 12, 13, 9 }, { outer[1], inner[1], last[1], x[1] })
   end)
 
   it("makes no Lua garbage, nor do changes", function()

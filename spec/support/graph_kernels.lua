@@ -56,4 +56,16 @@ function kernels.edges(graph)
   return edges
 end
 
+-- A table in which [to][from] is true when a path of edges leads from one node's number to the other's.
+function kernels.paths(graph)
+  local follows = {}
+  for number = 1, graph:stats().nodes do follows[number] = {} end
+  for from, to in graph:dot():gmatch "n(%d+) %-> n(%d+) %[label" do
+    local earlier, later = tonumber(from), follows[tonumber(to)]
+    later[earlier] = true
+    for number in pairs(follows[earlier]) do later[number] = true end
+  end
+  return follows
+end
+
 return kernels

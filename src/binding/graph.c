@@ -189,14 +189,19 @@ static int run_graph(lua_State *L, int index) {
     offload_lua_add_graph(L, offload_lua_push_capturing(L), index, times);
     return 1;
   }
-  offload_graph *graph = handle->object;
+  /* A host task may end the process by closing the state, which releases only what handles hold. */
   offload_handle *holder = NULL, *queue_holder = NULL;
-  if (graph->task_nodes || state->watched) {
+  if (((offload_graph *)handle->object)->task_nodes) {
     queue_holder = offload_lua_new(L, &offload_lua_queue);
     holder = offload_lua_hold_graph(L, index);
   }
+  offload_graph *graph = handle->object;
   offload_queue *queue = index > 1 ? offload_lua_check_queue(L, 1) : graph->device->queue;
-  if (queue_holder) offload_lua_give(queue_holder, offload_retain(queue));
+  offload_retain(queue);
+  if (holder)
+    offload_lua_give(queue_holder, queue);
+  else
+    offload_retain(graph);
   lua_getiuservalue(L, index, 1);
   running run = {L, state, lua_gettop(L), false};
   state->launcher = L;
@@ -205,6 +210,9 @@ static int run_graph(lua_State *L, int index) {
   if (holder) {
     offload_lua_close(holder);
     offload_lua_close(queue_holder);
+  } else {
+    offload_release(graph);
+    offload_release(queue);
   }
   if (run.raised) return lua_error(L);
   offload_lua_try(L, status);

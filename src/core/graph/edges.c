@@ -159,7 +159,13 @@ offload_status offload_graph_analyse(offload_graph *graph) {
     return offload_fail(OFFLOAD_INVALID, "the graph is in the middle of an update");
   bool afresh = graph->covered.nodes != graph->nodes.count ||
                 graph->covered.explicit_edges != graph->explicit_edges;
-  if (graph->paused || (!afresh && !graph->moved)) return OFFLOAD_OK;
+  if (graph->paused) return OFFLOAD_OK;
+  if (graph->block_changes != graph->device->runtime->block_changes) {
+    graph->block_changes = graph->device->runtime->block_changes;
+    for (size_t i = 0; i < graph->nodes.count; i++)
+      offload_node_changed(graph->nodes.items[i], true, false);
+  }
+  if (!afresh && !graph->moved) return OFFLOAD_OK;
   if (afresh) offload_graph_forget(graph);
   uint64_t edges = graph->edges;
   offload_hazards hazards = {0};

@@ -86,6 +86,7 @@ struct offload_graph {
   offload_node **originals;
 
   offload_graph_mark covered; /* by the footprint and the edges */
+  uint64_t block_changes;     /* the runtime's count, when the footprint last caught up */
   offload_node *changed;
   bool moved; /* one of those has */
   offload_footprint footprint;
@@ -169,7 +170,7 @@ typedef struct offload_run_hooks {
   offload_status (*call_task)(void *context, const void *task);
   /* For each block with watchers that the run may write: at its start, and after each task. */
   offload_status (*before_write)(void *context, offload_block *block);
-  const uint64_t *watched; /* non-zero while any block has watchers */
+  const uint64_t *watched; /* zero only if no block has watchers */
   void *context;
 } offload_run_hooks;
 

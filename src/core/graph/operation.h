@@ -86,7 +86,7 @@ typedef struct offload_region {
   bool writes;
 } offload_region;
 
-/* Not to be kept across a reload, which may give a block other `uses`. */
+/* A reload, or anything that the runtime's `block_changes` counts, may change it. */
 offload_region offload_footstep_region(const offload_footstep *footstep);
 
 static inline bool offload_regions_conflict(offload_region a, offload_region b) {

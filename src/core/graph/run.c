@@ -81,8 +81,9 @@ static offload_status use_touches(offload_queue *queue, const offload_node *node
   for (size_t i = 0; i < node->touches.count; i++) {
     const offload_touch *touch = &node->touches.items[i];
     if (is_revoked(touch->block)) return offload_block_refuse_revoked();
-    OFFLOAD_TRY(offload_queue_use(queue, touch->territory->uses,
-                                  touch->writes ? OFFLOAD_WRITE : OFFLOAD_READ));
+    /* A host task may have given the block other uses. */
+    offload_uses *uses = touch->block ? touch->block->uses : touch->territory->uses;
+    OFFLOAD_TRY(offload_queue_use(queue, uses, touch->writes ? OFFLOAD_WRITE : OFFLOAD_READ));
   }
   return OFFLOAD_OK;
 }

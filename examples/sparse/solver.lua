@@ -9,7 +9,8 @@ local SOURCE <const> = [=[
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
 #define IN_GROUPS_OF(size) __attribute__((reqd_work_group_size(size, 1, 1)))
 
-/* No kernel reads a field that it writes, except in the one work-item that writes it. */
+/* No kernel reads a field that it writes, except in the one work-item that writes it. These kernels
+ * are so short that latency rules: they read the state before any barrier, and unroll nothing. */
 typedef struct {
   double iterations, previous_rho, update_parts; /* written by `begin` and `update` */
   double rho, squared_residual, product_parts;   /* written by the products */
@@ -30,10 +31,13 @@ static double2 group_sum(double2 value, local double2 *cells, int width) {
   return value;
 }
 
+/* `parts` has room for at least `width`, so that the first load need not wait for `count`. */
 static double2 total(global const double2 *parts, int count, local double2 *cells, int width) {
-  double2 sum = 0;
-  for (int i = get_local_id(0); i < count; i += width) sum += parts[i];
-  return group_sum(sum, cells, width);
+  int me = get_local_id(0);
+  double2 first = parts[me], sum = 0;
+#pragma nounroll
+  for (int i = me + width; i < count; i += width) sum += parts[i];
+  return group_sum(sum + select((double2)0, first, (long2)-(me < count)), cells, width);
 }
 
 /* This group's rows, from .x up to .y; none once the solve has stopped. */
@@ -50,6 +54,7 @@ kernel void begin(int n, global State *state, global double2 *update_parts,
   local double2 cells[GROUP];
   int2 rows = my_rows(n, true);
   double2 sums = 0;
+#pragma nounroll
   for (int i = rows.x + get_local_id(0); i < rows.y; i += GROUP) {
     z[i] = r[i] * inverse_diagonal[i];
     p[i] = q[i] = x[i] = 0;
@@ -71,8 +76,8 @@ kernel void begin(int n, global State *state, global double2 *update_parts,
   global double *restrict p, global double *restrict q
 
 /* The convergence test, which every work-item makes alike. A NaN stops the solve too. */
-static bool test(double2 sums, double threshold, int pause, global int *running, global State *state) {
-  bool going = sums.y > threshold && state->iterations < pause;
+static bool test(double2 sums, double threshold, bool paused, global int *running, global State *state) {
+  bool going = sums.y > threshold && !paused;
   if (get_global_id(0) == 0) {
     *running = going;
     state->rho = sums.x;
@@ -85,19 +90,24 @@ static bool test(double2 sums, double threshold, int pause, global int *running,
 IN_GROUPS_OF(GROUP)
 kernel void item_per_row(PRODUCT_PARAMETERS) {
   local double2 cells[GROUP];
+  double previous_rho = state->previous_rho;
+  bool paused = state->iterations >= pause;
   double2 sums = total(update_parts, state->update_parts, cells, GROUP);
-  int2 rows = my_rows(n, test(sums, threshold, pause, running, state));
-  double beta = sums.x / state->previous_rho, curvature = 0;
+  int2 rows = my_rows(n, test(sums, threshold, paused, running, state));
+  double beta = sums.x / previous_rho, curvature = 0;
+#pragma nounroll
   for (int i = rows.x + get_local_id(0); i < rows.y; i += GROUP) {
     /* Four sums at once, so that each addition need not wait for the one before. */
     double sum = 0, sum1 = 0, sum2 = 0, sum3 = 0;
     int k = starts[i], end = starts[i + 1];
+#pragma nounroll
     for (; k + 4 <= end; k += 4) {
       sum += values[k] * z[columns[k]];
       sum1 += values[k + 1] * z[columns[k + 1]];
       sum2 += values[k + 2] * z[columns[k + 2]];
       sum3 += values[k + 3] * z[columns[k + 3]];
     }
+#pragma nounroll
     for (; k < end; k++) sum += values[k] * z[columns[k]];
     sum = (sum + sum1) + (sum2 + sum3);
     p[i] = z[i] + beta * p[i];
@@ -111,9 +121,11 @@ kernel void item_per_row(PRODUCT_PARAMETERS) {
 IN_GROUPS_OF(ROW_GROUP)
 kernel void group_per_row(PRODUCT_PARAMETERS) {
   local double2 cells[ROW_GROUP];
+  double previous_rho = state->previous_rho;
+  bool paused = state->iterations >= pause;
   double2 sums = total(update_parts, state->update_parts, cells, ROW_GROUP);
-  int2 rows = my_rows(n, test(sums, threshold, pause, running, state));
-  double beta = sums.x / state->previous_rho, curvature = 0;
+  int2 rows = my_rows(n, test(sums, threshold, paused, running, state));
+  double beta = sums.x / previous_rho, curvature = 0;
   for (int i = rows.x; i < rows.y; i++) {
     double sum = 0;
     for (int k = starts[i] + get_local_id(0); k < starts[i + 1]; k += ROW_GROUP)
@@ -136,9 +148,12 @@ kernel void update(int n, global const int *running, global State *state,
                    global const double *restrict q, global double *restrict x,
                    global double *restrict r, global double *restrict z) {
   local double2 cells[GROUP];
-  double alpha = state->rho / total(product_parts, state->product_parts, cells, GROUP).x;
-  int2 rows = my_rows(n, *running);
+  bool going = *running;
+  double rho = state->rho;
+  double alpha = rho / total(product_parts, state->product_parts, cells, GROUP).x;
+  int2 rows = my_rows(n, going);
   double2 sums = 0;
+#pragma nounroll
   for (int i = rows.x + get_local_id(0); i < rows.y; i += GROUP) {
     x[i] += alpha * p[i];
     r[i] -= alpha * q[i];
@@ -146,9 +161,9 @@ kernel void update(int n, global const int *running, global State *state,
     sums += r[i] * (double2)(z[i], r[i]);
   }
   sums = group_sum(sums, cells, GROUP);
-  if (*running && get_local_id(0) == 0) update_parts[get_group_id(0)] = sums;
-  if (*running && get_global_id(0) == 0) {
-    state->previous_rho = state->rho;
+  if (going && get_local_id(0) == 0) update_parts[get_group_id(0)] = sums;
+  if (going && get_global_id(0) == 0) {
+    state->previous_rho = rho;
     state->iterations++;
   }
 }
@@ -206,8 +221,8 @@ function Solver.new(device, matrix)
 
   local function doubles(count) return device:zeros(count, "f64") end
   local x, r, z, p, q = doubles(n), doubles(n), doubles(n), doubles(n), doubles(n)
-  local update_parts = doubles(2 * groups_in(vectors))
-  local product_parts = doubles(2 * math.max(groups_in(by_item), groups_in(by_group)))
+  local room = math.max(groups_in(vectors), groups_in(by_item), groups_in(by_group), vectors.group, by_group.group)
+  local update_parts, product_parts = doubles(2 * room), doubles(2 * room)
   local state, running = doubles(STATE_FIELDS), device:zeros(1, "i32")
   local threshold, pause = offload.param(0.0), offload.param(1)
 

@@ -67,7 +67,9 @@ describe("CUDA", function()
     end)
 
     it("refuses a signature that the code contradicts", function()
-      local function load(signature) return dev:program(SCALE, { lang = "cuda", signatures = { scale = signature } }).scale end
+      local function load(signature)
+        return dev:program(SCALE, { lang = "cuda", signatures = { scale = signature } }).scale
+      end
       harness.raises(function() load "float *x, double a" end, "scale", "8", "4")
       harness.raises(function() load "float *x" end, "scale", "1", "2")
     end)
@@ -109,7 +111,9 @@ describe("CUDA", function()
         if (atomic_inc(seen + i) != 0) atomic_inc(wrong);
         atomic_inc(wrong + 1);
       }]]
-    for _, range in ipairs { { 3, 70001, 2, group = { 1, 1, 1 } }, { 4, 3, 140002, group = { 2, 1, 2 } }, { 1, 17000023, 1 } } do
+    for _, range in ipairs {
+      { 3, 70001, 2, group = { 1, 1, 1 } }, { 4, 3, 140002, group = { 2, 1, 2 } }, { 1, 17000023, 1 },
+    } do
       local items = range[1] * range[2] * range[3]
       local counts = dev:zeros(2, "i32")
       mark(range, counts, dev:zeros(items, "i32"))

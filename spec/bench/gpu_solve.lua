@@ -14,11 +14,12 @@ local b, solver = matrix.row_sums(poisson), Solver.new(dev, poisson)
 solver:start(b, TOLERANCE)
 solver.product:tune()
 
-local samples, iterations, residual = {}, nil, nil
+local samples, iterations = {}, nil
 for round = 1, 9 do
   solver:start(b, TOLERANCE)
   dev:sync()
   local start = offload.clock()
+  local residual
   iterations, residual = solver:advance(100000)
   samples[round] = (offload.clock() - start) / iterations
   assert(residual <= TOLERANCE)

@@ -46,14 +46,30 @@ end
 
 agree("a chain", dev:graph(rounds(100, there_and_back)), rounds(100, there_and_back), 0)
 
--- The flag is written by the last node, by the first, by the only one, and beside another chain.
+-- Reading the flag first makes the body one chain, which is what gets repeated.
+local function finish(flag)
+  stir(1, a, flag:view "u32", 0)
+  count_down(1, flag)
+end
+
+local function counted(flag)
+  return function()
+    there_and_back()
+    finish(flag)
+  end
+end
+
 for name, body in pairs {
-  last = function() there_and_back(); count_down({ 4096, group = 64 }, b:view "i32"); count_down(1, left) end,
-  chained = function() there_and_back(); count_down(1, a:view "i32"); stir(1, a, left:view "u32", 0); count_down(1, left) end,
-  first = function() count_down(N, left); stir(1, a, left:view "u32", 0); there_and_back() end,
-  only = function() count_down(N, left) end,
-  moves = function() b:slice(2, N):copy(a:slice(1, N - 1)); mix(N, a, b, 3); a:slice(4, 9):fill(7)
-    stir(1, a, left:view "u32", 1); count_down(1, left) end,
+  ["flag written last"] = counted(left),
+  ["flag written first"] = function() count_down(N, left); stir(1, a, left:view "u32", 0); there_and_back() end,
+  ["one node"] = function() count_down(N, left) end,
+  ["two chains"] = function() there_and_back(); count_down(1, left) end,
+  ["copy and fill"] = function()
+    b:slice(2, N):copy(a:slice(1, N - 1))
+    mix(N, a, b, 3)
+    a:slice(4, 9):fill(7)
+    finish(left)
+  end,
 } do
   for _, most in ipairs { 1000, 19, 1 } do
     local loop
@@ -70,8 +86,7 @@ local salt, range = offload.param(0), offload.param(N)
 local choice = offload.choice { { mix, range, b, a, salt }, { stir, range, b, a, salt } }
 local function tail()
   mix(N, a, b, 5)
-  stir(1, a, left:view "u32", 0)
-  count_down(1, left)
+  finish(left)
 end
 local patched = dev:graph(function(g)
   left:fill(11)
@@ -94,11 +109,24 @@ end, 0), "patches in flight")
 assert(dev.backend ~= "cuda" or patched:stats().builds == 1, "patches rebuilt the graph")
 
 -- Another flag and limit for a repeated body.
-local function counted(flag) return function() there_and_back(); stir(1, a, flag:view "u32", 0); count_down(1, flag) end end
 local updated = dev:graph(function(g) g:loop(left, counted(left), 50) end)
 agree("before the update", updated, rounds(30, counted(left)), 30)
 updated:update(function(g) g:loop(other, counted(other), 21) end)
 agree("after the update", updated, rounds(21, counted(other)), 30)
+
+-- The first node of a repeated body comes to write the flag.
+local target = offload.param(other)
+local function aimed(first)
+  return function()
+    count_down(N, first)
+    stir(1, a, other:view "u32", 0)
+    counted(left)()
+  end
+end
+local retargeted = dev:graph(function(g) g:loop(left, aimed(target)) end)
+agree("before aiming at the flag", retargeted, rounds(20, aimed(other)), 20)
+target:set(left)
+agree("after aiming at the flag", retargeted, rounds(10, aimed(left)), 20)
 
 -- A loop and a branch inside a loop.
 local odd = dev:zeros(1, "i32")
@@ -120,6 +148,10 @@ agree("nesting", nested, function()
   end
 end, 5)
 
+local function padded(filler, offset, middle)
+  return filler:rep(offset) .. middle .. filler:rep(128 - offset - #middle)
+end
+
 -- Copies and fills at every alignment.
 local bytes, source = dev:empty(128, "u8"), dev:arange(128, "u8")
 local text = source:bytes()
@@ -130,7 +162,7 @@ for skew = 0, 16 do
     bytes:fill(255)
     copy:update(function() bytes:slice(first + 1, first + count):copy(source:slice(skew + 1, skew + count)) end)
     copy:run()
-    assert(bytes:bytes() == ("\255"):rep(first) .. text:sub(skew + 1, skew + count) .. ("\255"):rep(128 - first - count))
+    assert(bytes:bytes() == padded("\255", first, text:sub(skew + 1, skew + count)))
   end
 end
 for dtype, format in pairs { u8 = "I1", u16 = "I2", u32 = "I4", i64 = "i8" } do
@@ -139,7 +171,7 @@ for dtype, format in pairs { u8 = "I1", u16 = "I2", u32 = "I4", i64 = "i8" } do
   for first = 0, 3 do
     bytes:fill(0)
     dev:graph(function() bytes:view(dtype):slice(first + 1, first + 11):fill(value) end):run()
-    assert(bytes:bytes() == ("\0"):rep(first * width) .. format:pack(value):rep(11) .. ("\0"):rep(128 - (first + 11) * width))
+    assert(bytes:bytes() == padded("\0", first * width, format:pack(value):rep(11)))
   end
 end
 
@@ -155,8 +187,7 @@ if dev.backend == "cuda" then
     g:loop(left, function()
       mix(N, b, a, 1)
       node = mix(N, a, b, 2)
-      stir(1, a, left:view "u32", 0)
-      count_down(1, left)
+      finish(left)
     end)
   end)
   agree("before CUDA C", graph, rounds(20, counted(left)), 20)

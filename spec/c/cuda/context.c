@@ -61,7 +61,7 @@ int main(void) {
   CUresult (*start)(unsigned) = symbol("cuInit");
   CUresult (*create)(CUcontext *, unsigned, CUdevice) = symbol("cuCtxCreate_v2");
   CUresult (*retain)(CUcontext *, CUdevice) = symbol("cuDevicePrimaryCtxRetain");
-  CUcontext own, primary;
+  CUcontext own = NULL, primary = NULL;
   CHECK(start(0) == CUDA_SUCCESS && create(&own, 0, 0) == CUDA_SUCCESS);
   work_under(own);
   work_under(NULL);

@@ -77,11 +77,13 @@ static offload_status list_names(CUmodule module, kernel_names *names) {
 static offload_status look_up(CUmodule module, const char *name, CUfunction *function) {
   CUresult result = offload_cuda.cuModuleGetFunction(function, module, name);
   if (result == CUDA_ERROR_NOT_FOUND) {
-    kernel_names names __attribute__((cleanup(free_names))) = {0};
-    OFFLOAD_TRY(list_names(module, &names));
+    kernel_names names = {0};
+    offload_status status = list_names(module, &names);
     for (unsigned i = 0; i < names.count; i++)
       if (names.items[i].plain && strcmp(names.items[i].plain, name) == 0)
         result = offload_cuda.cuModuleGetFunction(function, module, names.items[i].symbol);
+    free_names(&names);
+    OFFLOAD_TRY(status);
   }
   if (result == CUDA_ERROR_NOT_FOUND)
     return offload_fail(OFFLOAD_NOT_FOUND, "the program has no kernel '%s'", name);
@@ -198,9 +200,10 @@ offload_status offload_cuda_list_kernels(void *handle, void *program_handle,
   const offload_cuda_device *device = handle;
   const offload_cuda_program *program = program_handle;
   CUDA_ENTER(device->context);
-  kernel_names names __attribute__((cleanup(free_names))) = {0};
-  OFFLOAD_TRY(list_names(program->module, &names));
-  for (unsigned i = 0; i < names.count; i++)
-    OFFLOAD_TRY(list_kernel(program, &names.items[i], receive, context));
-  return OFFLOAD_OK;
+  kernel_names names = {0};
+  offload_status status = list_names(program->module, &names);
+  for (unsigned i = 0; status == OFFLOAD_OK && i < names.count; i++)
+    status = list_kernel(program, &names.items[i], receive, context);
+  free_names(&names);
+  return status;
 }

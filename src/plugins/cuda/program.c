@@ -53,8 +53,8 @@ static offload_status assemble(offload_cuda_program *program, const char *text, 
   CUresult result = offload_cuda.cuLinkAddData(linker, CU_JIT_INPUT_PTX, (void *)text,
                                                strlen(text) + 1, name, 0, NULL, NULL);
   if (result == CUDA_SUCCESS) result = offload_cuda.cuLinkComplete(linker, &cubin, &size);
-  offload_status status = check_with_log(result, "compile PTX", &log);
-  if (status == OFFLOAD_OK) status = keep_binary(program, cubin, size);
+  offload_status status = result == CUDA_SUCCESS ? keep_binary(program, cubin, size)
+                                                 : check_with_log(result, "compile PTX", &log);
   offload_cuda.cuLinkDestroy(linker);
   return status;
 }

@@ -76,13 +76,7 @@ static offload_status build(nvrtcProgram program, const offload_image *image, co
   int count = 0;
   options[count++] = target;
   if (image->fast_math) options[count++] = "--use_fast_math";
-  for (uint32_t i = 0; i < image->option_count; i++) {
-    const char *option = image->options[i];
-    if (strncmp(option, "-cl-std=c++", strlen("-cl-std=c++")) == 0)
-      options[count++] = option + strlen("-cl");
-    else if (strncmp(option, "-cl-", strlen("-cl-")) != 0)
-      options[count++] = option;
-  }
+  for (uint32_t i = 0; i < image->option_count; i++) options[count++] = image->options[i];
   options[count++] = include_option;
   nvrtcResult result = nvrtc.nvrtcCompileProgram(program, count, options);
   free(options);

@@ -290,10 +290,11 @@ harness.each_device("a graph's edges", function(dev)
     assert.same(runs(8, 0, 8, 2), h:totable())
   end)
 
-  it("cover every hazard among crowds of readers and of slices", function()
+  it("cover every hazard among crowds of readers and of slices, which may move", function()
     math.randomseed(1)
     for _, shares in ipairs {
       { write = 0.01, whole = 0.9 }, { write = 0.9, whole = 0.005 }, { write = 0.3, whole = 0.02 },
+      { write = 0.5, whole = 0, moves = 300 },
     } do
       local x, out, touches = zeros(5000), zeros(500), {}
       local graph = dev:graph(function()
@@ -302,9 +303,16 @@ harness.each_device("a graph's edges", function(dev)
           local touch = whole and { 1, #x } or { first, first + math.random(0, 20) }
           local view = x:slice(touch[1], touch[2])
           touches[i], touch.writes = touch, not whole and math.random() < shares.write
-          if touch.writes then k.put(1, view, i) else k.next(1, out:slice(i, i), view, 0) end
+          touch.node = touch.writes and k.put(1, view, i) or k.next(1, out:slice(i, i), view, 0)
         end
       end)
+      for _ = 1, shares.moves or 0 do
+        graph:stats()
+        local touch = touches[math.random(#touches)]
+        touch[1] = math.random(#x - 20)
+        touch[2] = touch[1] + math.random(0, 20)
+        touch.node:update { args = { [touch.writes and "to" or "from"] = x:slice(touch[1], touch[2]) } }
+      end
       local follows = kernels.paths(graph)
       for j, b in ipairs(touches) do
         for i = 1, j - 1 do

@@ -7,9 +7,12 @@ local SOURCE = [=[
   kernel void put(global int *x, int value) { x[get_global_id(0)] = value; }
 ]=]
 
+local REPEATS, ROUNDS = 200, 41
+-- A sliding view never comes to the same place twice.
+local VIEWS = REPEATS * ROUNDS
+
 -- Every node has its own view of one array, and each hundredth waits for the 99 before it.
-local function add_nodes(graph, program, count)
-  local array = graph.device:zeros(count, "i32")
+local function add_nodes(graph, program, count, array)
   for i = 1, count do
     graph:add(program.add, 1, array:slice(i % 100 == 0 and math.max(i - 100, 1) or i, i), 1)
   end
@@ -18,6 +21,7 @@ end
 local CHANGES = {
   { "set a number", function(handles, i) handles.amount:set(i) end },
   { "swap two arrays", function(handles) offload.swap(handles.u, handles.v) end },
+  { "slide a view", function(handles) handles.window:set(table.remove(handles.views)) end },
   { "select a kernel", function(handles, i) handles.choice:select(i % 2 + 1) end },
 }
 
@@ -25,7 +29,12 @@ local function patchable(dev, program, count)
   local u, v = offload.param(dev:zeros(1, "i32")), offload.param(dev:zeros(1, "i32"))
   local handles = { graph = dev:graph(), u = u, v = v, amount = offload.param(0) }
   handles.choice = offload.choice { { program.add, 1, u, handles.amount }, { program.put, 1, u, handles.amount } }
-  add_nodes(handles.graph, program, count - 2)
+  local array = dev:zeros(count + VIEWS, "i32")
+  add_nodes(handles.graph, program, count - 3, array)
+  handles.views = {}
+  for i = 1, VIEWS do handles.views[i] = array:slice(count + i, count + i) end
+  handles.window = offload.param(array:slice(count, count))
+  handles.graph:add(program.add, 1, handles.window, 1)
   handles.graph:add(handles.choice)
   handles.graph:add(program.add, 1, u, 1)
   handles.graph:run()
@@ -33,17 +42,22 @@ local function patchable(dev, program, count)
   return handles
 end
 
--- Running no times hands the change to the driver.
-local function patch_seconds(handles, change)
-  local graph, repeats = handles.graph, 1000
-  local seconds = report.time(function()
-    for i = 1, repeats do
-      change(handles, i)
-      graph:run(0)
+-- Running no times hands the change to the driver. The graphs take turns, to share any busy spell.
+local function patch_seconds(change, ...)
+  local samples = { {}, {} }
+  for round = 1, ROUNDS do
+    for which, handles in ipairs { ... } do
+      local graph = handles.graph
+      local patches, start = graph:stats().patches, offload.clock()
+      for i = 1, REPEATS do
+        change(handles, i)
+        graph:run(0)
+      end
+      samples[which][round] = (offload.clock() - start) / REPEATS
+      assert(graph:stats().builds == 1 and graph:stats().patches >= patches + REPEATS)
     end
-  end, { per = repeats })
-  assert(graph:stats().builds == 1 and graph:stats().patches >= repeats)
-  return seconds
+  end
+  return report.median(samples[1]), report.median(samples[2])
 end
 
 local function resident_bytes()
@@ -55,9 +69,10 @@ end
 if arg[1] then
   local dev, count = offload.device(arg[1]), math.tointeger(arg[2])
   local program = dev:program(SOURCE)
-  patchable(dev, program, 100)
+  dev:graph(function() program.add(1, dev:zeros(1, "i32"), 1) end):run()
+  dev:sync()
   local graph, bytes, start = dev:graph(), resident_bytes(), offload.clock()
-  add_nodes(graph, program, count)
+  add_nodes(graph, program, count, dev:zeros(count, "i32"))
   graph:run(0)
   print("seconds " .. offload.clock() - start)
   print("mebibytes " .. (resident_bytes() - bytes) / 2 ^ 20)
@@ -81,9 +96,10 @@ for _, selector in ipairs { "host", "cuda" } do
     local program = dev:program(SOURCE)
     local small, large = patchable(dev, program, 100), patchable(dev, program, 10000)
     for _, change in ipairs(CHANGES) do
+      local in_small, in_large = patch_seconds(change[2], small, large)
       report.row {
-        name = ("%s among 10,000 nodes on %s"):format(change[1], dev.id), ours = patch_seconds(large, change[2]),
-        against = "100 nodes", baseline = patch_seconds(small, change[2]), at_most = 1.2,
+        name = ("%s among 10,000 nodes on %s"):format(change[1], dev.id), ours = in_large,
+        against = "100 nodes", baseline = in_small, at_most = 1.2,
       }
     end
     local rounds = dev.type == "cpu" and 3 or 1

@@ -16,6 +16,8 @@ typedef struct offload_touch {
   uint64_t begin, end;
   uint32_t position;
   bool writes;
+  struct offload_touch *children[2]; /* in a tree of its territory's */
+  uint64_t furthest;                 /* the highest end there, from this touch down */
 } offload_touch;
 
 /* All the touches that share one `uses`. */
@@ -27,6 +29,10 @@ typedef struct offload_territory {
   /* The sum of the touches' hashes. It leaves out which memory this is, so a buffer
    * that takes another's place gets a pattern that is already known. */
   uint64_t pattern;
+  uint64_t settled; /* the pattern before it was disturbed */
+  size_t arrivals;  /* touches placed since then; they stand first in their lists */
+  bool indexed;
+  offload_touch *trees[2]; /* if so, its readers and its writers */
   size_t index;
   bool disturbed;
   struct offload_territory *next_disturbed;
@@ -47,7 +53,7 @@ static inline offload_status offload_add_hazard(offload_hazards *hazards, uint32
   return OFFLOAD_APPEND(hazards, (uint64_t)to << 32 | from);
 }
 
-/* Replaces the node's touches by those of all its alternatives. */
+/* Replaces the node's touches by those of all its alternatives, at most once before settling. */
 offload_status offload_footprint_place(offload_footprint *footprint, offload_node *node);
 
 /* Adds the hazards of each new pattern, which the caller must cover. With NULL, looks for none. */
@@ -58,6 +64,13 @@ void offload_footprint_free(offload_footprint *footprint);
 
 /* Adds hazards from which the order of every two conflicting touches follows. */
 offload_status offload_find_hazards(const offload_territory *territory, offload_hazards *hazards);
+
+/* While its territory is indexed, a touch is put in as it is placed, and taken out as it leaves. */
+void offload_index_touch(offload_touch *touch);
+void offload_unindex_touch(offload_touch *touch);
+
+/* Adds a hazard for each touch of an indexed territory that conflicts with this one. */
+offload_status offload_find_overlaps(const offload_touch *touch, offload_hazards *hazards);
 
 /* Sorts upwards, drops repeats, and returns how many are left. */
 size_t offload_sort_words(uint64_t *words, size_t count);

@@ -1,6 +1,4 @@
 /* Computing the bases of strided values, and testing the strides that are only likely. */
-#include <stdlib.h>
-
 #include "compiler/host/widen.h"
 
 static LLVMValueRef operand_base(offload_cpu_widener *widener, LLVMValueRef value, unsigned index) {
@@ -47,19 +45,6 @@ static void widen_extension(offload_cpu_widener *widener, LLVMValueRef cast,
   result->holds = LLVMBuildAnd(builder, result->holds, fits, "");
 }
 
-static LLVMValueRef address_base(offload_cpu_widener *widener, LLVMValueRef address) {
-  unsigned count = LLVMGetNumOperands(address);
-  LLVMValueRef *operands = offload_cc_allocate(count, sizeof(LLVMValueRef));
-  for (unsigned i = 0; i < count; i++) {
-    const offload_cpu_wide *wide = offload_cpu_find(widener, LLVMGetOperand(address, i));
-    operands[i] = wide->scalar ? wide->scalar : wide->base;
-  }
-  LLVMValueRef base = LLVMBuildGEP2(widener->builder, LLVMGetGEPSourceElementType(address),
-                                    operands[0], operands + 1, count - 1, "");
-  free(operands);
-  return base;
-}
-
 /* The first lane may be inactive, so nothing here may assume that it does not overflow. */
 void offload_cpu_widen_stride(offload_cpu_widener *widener, LLVMValueRef instruction,
                               offload_cpu_wide *result) {
@@ -79,7 +64,9 @@ void offload_cpu_widen_stride(offload_cpu_widener *widener, LLVMValueRef instruc
   LLVMOpcode opcode = LLVMGetInstructionOpcode(instruction);
   LLVMTypeRef type = LLVMTypeOf(instruction);
   switch (opcode) {
-  case LLVMGetElementPtr: result->base = address_base(widener, instruction); break;
+  case LLVMGetElementPtr:
+    result->base = offload_cpu_widen_address(widener, instruction, true);
+    break;
   case LLVMSExt:
   case LLVMZExt: widen_extension(widener, instruction, result); break;
   case LLVMTrunc:

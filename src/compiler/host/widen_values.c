@@ -174,12 +174,13 @@ static LLVMValueRef widen_division(offload_cpu_widener *widener, LLVMValueRef di
   return LLVMBuildSub(builder, dividend, LLVMBuildMul(builder, quotient, divisor, ""), "");
 }
 
-static LLVMValueRef widen_address(offload_cpu_widener *widener, LLVMValueRef address) {
+LLVMValueRef offload_cpu_widen_address(offload_cpu_widener *widener, LLVMValueRef address,
+                                       bool base) {
   unsigned count = LLVMGetNumOperands(address);
   LLVMValueRef *operands = offload_cc_allocate(count, sizeof(LLVMValueRef));
   for (unsigned i = 0; i < count; i++) {
     const offload_cpu_wide *wide = offload_cpu_find(widener, LLVMGetOperand(address, i));
-    operands[i] = wide->scalar ? wide->scalar : wide->parts[0];
+    operands[i] = wide->scalar ? wide->scalar : base ? wide->base : wide->parts[0];
   }
   LLVMValueRef lanes = LLVMBuildGEP2(widener->builder, LLVMGetGEPSourceElementType(address),
                                      operands[0], operands + 1, count - 1, "");
@@ -248,7 +249,7 @@ static LLVMValueRef widen_component(offload_cpu_widener *widener, LLVMValueRef v
   LLVMOpcode opcode = LLVMGetInstructionOpcode(value);
   switch (opcode) {
   case LLVMCall: return widen_call(widener, value, component);
-  case LLVMGetElementPtr: return widen_address(widener, value);
+  case LLVMGetElementPtr: return offload_cpu_widen_address(widener, value, false);
   case LLVMBitCast: return widen_reinterpretation(widener, value, component);
   case LLVMExtractElement: return widen_extraction(widener, value);
   case LLVMShuffleVector: return widen_shuffle(widener, value, component);

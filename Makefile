@@ -43,7 +43,10 @@ LINT_ABSENT :=
 .SECONDEXPANSION:
 PARTS := $(wildcard src/*/build.mk src/*/*/build.mk spec/*/build.mk spec/*/*/build.mk \
   examples/*/build.mk)
+# These goals start make again once the tools that the parts look for are installed.
+ifneq ($(filter-out deps run test fuzz sanitize%,$(or $(MAKECMDGOALS),all)),)
 include $(PARTS)
+endif
 
 .PHONY: all test-products bench-products clean FORCE
 all: $(PRODUCTS)

@@ -118,7 +118,7 @@ harness.each_device("an expression", function(dev)
     raises(function() return offload.math.sqrt(2) end, "needs an array")
     raises(function() return x:sum { axis = 0 } end, "axes start at 1")
     local line = debug.getinfo(1, "l").currentline
-    raises(function() return x:astype "float" end, "expression_spec.lua:" .. line + 1, "unknown dtype")
+    raises(function() x:astype "float" end, "expression_spec.lua:" .. line + 1, "unknown dtype")
     for _, other in ipairs(harness.devices()) do
       if other ~= dev then raises(function() return x + other:zeros(3) end, dev.id, other.id) end
     end

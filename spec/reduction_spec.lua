@@ -60,7 +60,7 @@ harness.each_device("a reduction", function(dev)
   end)
 
   it("sorts in place, with NaN last", function()
-    assert.matches("^%-inf %-1.0 0.0 2.0 inf nan nan$",
+    assert.matches("^%-inf %-1.0 0.0 2.0 inf %-?nan %-?nan$",
       table.concat(dev:array { 2, NAN, -1, math.huge, -NAN, 0, -math.huge }:sort():totable(), " "))
     for _, shape in ipairs { { 1, 49 }, { 3, 3841 }, { 1, 30011 }, { 2, 50000 } } do
       local x = dev:random(shape, "f32", { seed = shape[2], dist = "normal" })

@@ -24,7 +24,7 @@ static inline offload_total offload_lift($total x, long k) {
   offload_total lifted = { k, x };
   return lifted;
 }
-#define offload_start() offload_lift($start, LONG_MAX)
+#define offload_start() offload_lift(($total)($start), LONG_MAX)
 static inline offload_total offload_combine(offload_total a, offload_total b) {
   bool a_nan = a.value != a.value, b_nan = b.value != b.value;
   bool tie = a.value == b.value || (a_nan && b_nan), first = tie ? a.at < b.at : a_nan || a.value $beats b.value;
@@ -38,8 +38,8 @@ static inline offload_total offload_combine(offload_total a, offload_total b) {
 ---@return string
 local function worst(of, beats)
   if of.kind == "f" then return beats == "<" and "INFINITY" or "-INFINITY" end
-  if of.kind == "i" then return of.value:upper() .. (beats == "<" and "_MAX" or "_MIN") end
-  return beats == "<" and of.value:upper() .. "_MAX" or "0"
+  if of.kind == "i" then return ("0x%xul"):format(beats == "<" and of.greatest or of.least) end
+  return beats == "<" and "~0ul" or "0"
 end
 
 ---@class offload.ReductionKind

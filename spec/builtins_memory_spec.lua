@@ -109,13 +109,16 @@ local SOURCE = [=[
     for (size_t i = 0; i < get_num_groups(0); i++) out[1] += out[2 + i];
   }
 
+  #define PLACE(axis) \
+    vstore8((long8)(get_work_dim(), get_global_id(axis), get_global_size(axis), get_global_offset(axis), \
+                    get_local_id(axis), get_local_size(axis), get_group_id(axis), get_num_groups(axis)), \
+            3 * item + axis, out);
+
   kernel void places(global const long *in, global long *out) {
     size_t item = get_global_id(0) + get_global_size(0) * (get_global_id(1) + get_global_size(1) * get_global_id(2));
-    for (uint axis = 0; axis < 3; axis++) {
-      long8 answers = (long8)(get_work_dim(), get_global_id(axis), get_global_size(axis), get_global_offset(axis),
-                              get_local_id(axis), get_local_size(axis), get_group_id(axis), get_num_groups(axis));
-      vstore8(answers, 3 * item + axis, out);
-    }
+    /* Zero, but only we see it as a variable: PoCL 7 cannot take such an axis. */
+    uint first = REFERENCE ? 0 : in[0] == 0;
+    PLACE(first) PLACE(first + 1) PLACE(first + 2)
   }
 ]=]
 

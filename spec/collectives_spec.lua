@@ -116,6 +116,18 @@ harness.each_device("collectives", function(dev)
     end
   end)
 
+  if dev.backend == "opencl" then
+    it("do not compile in a helper that a macro defines", function()
+      harness.raises(function()
+        dev:program [[
+          #define HELPER(name) int name(int x) { return work_group_reduce_add(x); }
+          HELPER(total)
+          kernel void f(global int *x) { *x = total(*x); }
+        ]]
+      end, "__offload_scratch")
+    end)
+  end
+
   it("add floats atomically, in global and local memory", function()
     local n = 8192
     local sum, old, groups = dev:zeros(1), dev:empty(n), dev:empty(n // 64)

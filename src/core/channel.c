@@ -13,6 +13,9 @@
  * for an interrupt after this many calls. */
 enum { PIECE_BYTES = 1 << 16, CALLS_BETWEEN_CHECKS = 256 };
 
+/* How long a user who interrupts waits for the kernel to notice. */
+static const uint64_t INTERRUPTED_NANOSECONDS = 200000000;
+
 typedef struct member {
   offload_code *code;
   offload_memory variable;
@@ -24,6 +27,7 @@ typedef struct offload_channel {
   offload_memory memory;
   offload_channel_memory *shared;
   member *members;
+  offload_uses callers; /* the launches that may still call */
   offload_word words_read, calls_answered, records_dropped;
   struct offload_channel *next;
 } offload_channel;
@@ -76,9 +80,14 @@ static void start_afresh(offload_channel *channel) {
   memset(shared->records, 0, used * sizeof *shared->records);
   shared->reserved_words = shared->lost_records = 0;
   channel->words_read = channel->records_dropped = 0;
-  if (!shared->cancelled) return;
+}
+
+static void reopen_ports(offload_channel *channel) {
+  offload_channel_memory *shared = channel->shared;
+  if (!shared->cancelled || !offload_uses_idle(&channel->callers, OFFLOAD_WRITE)) return;
   memset(shared->ports, 0, sizeof shared->ports);
-  shared->calls = shared->cancelled = channel->calls_answered = 0;
+  shared->cancelled = channel->calls_answered = 0;
+  __atomic_store_n(&shared->calls, 0, __ATOMIC_RELEASE);
 }
 
 static bool is_idle(const offload_channel *channel) {
@@ -89,7 +98,8 @@ static bool is_idle(const offload_channel *channel) {
 
 static void drain(offload_channel *channel) {
   if (channel->device->hardware->condition == OFFLOAD_INHERITED) return;
-  if (!load(&channel->shared->reserved_words) && !channel->shared->cancelled) return;
+  reopen_ports(channel);
+  if (!load(&channel->shared->reserved_words)) return;
   if (is_idle(channel))
     start_afresh(channel);
   else
@@ -236,11 +246,13 @@ offload_status offload_channel_serve(offload_queue *queue, offload_kernel *kerne
     return offload_fail(OFFLOAD_UNSUPPORTED, "kernels on %s cannot call the host",
                         queue->device->id);
   offload_stamp launch = {queue, queue->submitted};
-  offload_status status = answer_all(channel, kernel->program, launch);
-  if (status != OFFLOAD_OK) cancel(channel);
-  if (status != OFFLOAD_OK && status != OFFLOAD_INTERRUPTED) {
+  offload_status status = offload_queue_use(queue, &channel->callers, OFFLOAD_READ);
+  if (status == OFFLOAD_OK) status = answer_all(channel, kernel->program, launch);
+  if (status != OFFLOAD_OK) {
+    cancel(channel);
     bool done;
-    OFFLOAD_TRY(offload_stamp_wait(launch, OFFLOAD_FOREVER, &done));
+    uint64_t patience = status == OFFLOAD_INTERRUPTED ? INTERRUPTED_NANOSECONDS : OFFLOAD_FOREVER;
+    OFFLOAD_TRY(offload_stamp_wait(launch, patience, &done));
   }
   offload_work_ended(queue->device->runtime);
   return status;

@@ -31,11 +31,12 @@ enum { OFFLOAD_ITEM_INTEGER, OFFLOAD_ITEM_REAL, OFFLOAD_ITEM_TEXT };
 enum { OFFLOAD_RECORD_WORDS = 1 << 20 };
 
 typedef struct offload_channel_memory {
-  /* A GPU's atomics are not atomic for the host, which so leaves this cache line
-   * alone while kernels run. */
-  offload_word calls, reserved_words, lost_records, unused[13];
+  /* A GPU's atomics are not atomic for the host, which so writes to one of these two
+   * cache lines only while no kernel uses it. */
+  offload_word reserved_words, lost_records, after_printing[14];
+  offload_word calls, after_calls[15];
   /* Set when no more calls will be answered. A work-item that calls must then end. */
-  offload_word cancelled, padding[15];
+  offload_word cancelled, after_cancelled[15];
   offload_port ports[OFFLOAD_PORTS];
   offload_word records[OFFLOAD_RECORD_WORDS];
 } offload_channel_memory;

@@ -1,10 +1,25 @@
 --- offload: OpenCL C kernels and graphs on any CPU or GPU.
 local core = require "offload.core"
 
-core.locate_layer()
-require "offload.compute"
-require "offload.interactive"
-
 ---@type offload
 local offload = core.api
+
+-- The C module outlives `package.loaded`, and must get its Lua layer only once.
+if core.methods.device.load then return offload end
+
+core.locate_layer()
+require "offload.compute"
+require "offload.files"
+require "offload.interactive"
+
+local describe = core.metatables.array.__tostring
+
+--- An array that cannot be read now, in a capture or on a lost device, shows only what it is.
+---@param array offload.Array
+---@return string
+function core.metatables.array.__tostring(array)
+  local readable, elements = pcall(require("offload.printing").elements, array)
+  return readable and describe(array) .. "\n" .. elements or describe(array)
+end
+
 return offload

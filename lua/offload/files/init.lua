@@ -1,0 +1,89 @@
+--- dev:load and offload.save, which go by a path's extension. The formats load on first use.
+local core = require "offload.core"
+local check_options = require "offload.compute.options"
+
+local SAVE_OPTIONS = { npy = "", npz = "compress", png = "colormap min max scale flip" }
+
+---@param verb string
+---@param path any
+---@return string format
+---@return string prefix of its errors
+---@return fun(problem: string) refuse
+local function read_path(verb, path)
+  if type(path) ~= "string" then core.fail(("a path must be a string, got a %s"):format(type(path))) end
+  local format = (path:match "%.(%w+)$" or ""):gsub("[A-Z]", function(letter) return string.char(letter:byte() + 32) end)
+  local prefix = ("cannot %s '%s': "):format(verb, path)
+  local function refuse(problem) core.fail(prefix .. problem) end
+  if not SAVE_OPTIONS[format] then refuse "the name must end in .npy, .npz or .png" end
+  return format, prefix, refuse
+end
+
+---@param device offload.Device
+---@param path string
+---@param options? table
+---@return any
+function core.methods.device.load(device, path, options)
+  if getmetatable(device) ~= "offload.device" then core.fail "expected a device (methods are called with ':')" end
+  local format, prefix, refuse = read_path("load", path)
+  options = check_options(options, format == "npz" and "kind ipc only" or "kind ipc")
+  local placement = { kind = options.kind, ipc = options.ipc }
+  local opened, size = core.open_source(path, prefix)
+  local source <close> = opened
+  if format == "npy" then return require("offload.files.npy").read(device, source, refuse, placement) end
+  if format == "png" then return require("offload.files.png").read(device, source, size, refuse, placement) end
+  local only = options.only and {}
+  for _, name in ipairs(type(options.only) == "table" and options.only or { options.only }) do only[name] = true end
+  return require("offload.files.npz").read(device, source, size, refuse, placement, only)
+end
+
+---@param value any
+---@param refuse fun(problem: string)
+---@return offload.Array
+local function check_array(value, refuse)
+  local kind = getmetatable(value)
+  if kind == "offload.param" then return check_array(value:get(), refuse) end
+  if kind ~= "offload.array" and kind ~= "offload.expression" then refuse("expected an array, got a " .. type(value)) end
+  return value:eval()
+end
+
+--- A list's arrays get the names that NumPy gives to unnamed ones.
+---@param value any
+---@param options table
+---@param refuse fun(problem: string)
+---@return fun(sink: any)
+local function prepare_archive(value, options, refuse)
+  if type(value) ~= "table" or getmetatable(value) == "offload.expression" then refuse "expected a table of arrays by name" end
+  local names, arrays = {}, {}
+  for key, array in pairs(value) do
+    local name = math.type(key) == "integer" and "arr_" .. key - 1 or key
+    if type(name) ~= "string" or #name > 1000 or name:find "\0" or arrays[name] then
+      refuse(("'%s' cannot name an array"):format(tostring(key):sub(1, 80)))
+    end
+    names[#names + 1] = name
+    arrays[name] = check_array(array, function(problem) refuse(("array '%s': %s"):format(name, problem)) end)
+  end
+  table.sort(names)
+  return function(sink) require("offload.files.npz").write(sink, names, arrays, options.compress and true or false) end
+end
+
+local api = core.api --[[@as table]]
+
+---@param path string
+---@param value any
+---@param options? table
+function api.save(path, value, options)
+  local format, prefix, refuse = read_path("save", path)
+  options = check_options(options, SAVE_OPTIONS[format])
+  local write
+  if format == "npz" then
+    write = prepare_archive(value, options, refuse)
+  elseif format == "png" then
+    write = require("offload.files.png").prepare(check_array(value, refuse), options, refuse)
+  else
+    local array = check_array(value, refuse)
+    write = function(sink) require("offload.files.npy").write(sink, array) end
+  end
+  local sink <close> = core.open_sink(path, prefix)
+  write(sink)
+  core.commit_sink(sink)
+end

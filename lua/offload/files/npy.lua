@@ -1,0 +1,127 @@
+--- NumPy's format for one array. Its header is a Python literal, which is parsed and never run.
+local core = require "offload.core"
+local types = require "offload.compute.types"
+
+local npy = {}
+
+local MAGIC = "\x93NUMPY"
+local MOST_HEADER_BYTES, MOST_DEPTH = 1 << 20, 8
+
+local REFUSED = {
+  c = "complex numbers", U = "text", S = "text", a = "text", O = "Python objects", V = "structured records",
+  M = "dates", m = "time spans",
+}
+
+--- Reads the literals that a header can hold. A tuple or a list is a table with `tuple` set or not.
+---@param text string
+---@param refuse fun(problem: string)
+---@return any
+local function parse(text, refuse)
+  local at = 1
+  ---@param pattern string
+  ---@return string?
+  local function take(pattern)
+    local found, after = text:match("^%s*(" .. pattern .. ")()", at)
+    at = after or at
+    return found
+  end
+  local function fault() refuse(("its header is malformed at character %d"):format(at)) end
+  local CLOSERS = { ["("] = "%)", ["["] = "%]", ["{"] = "}" }
+  ---@param depth integer
+  ---@return any
+  local function value(depth)
+    if depth > MOST_DEPTH then fault() end
+    local quoted = take "[ub]?'[^']*'" or take '[ub]?"[^"]*"'
+    if quoted then return quoted:match "^%a?.(.*).$" end
+    local digits = take "%-?%d+L?" -- Python 2 wrote long integers so
+    if digits then return math.tointeger(tonumber((digits:gsub("L", "")))) or math.maxinteger end
+    if take "True" then return true end
+    if take "False" then return false end
+    local opener = take "[[({]"
+    if not opener then return fault() end
+    local items = { tuple = opener == "(" or nil }
+    while not take(CLOSERS[opener]) do
+      local item = value(depth + 1)
+      if opener ~= "{" then
+        items[#items + 1] = item
+      elseif take ":" then
+        items[item] = value(depth + 1)
+      else
+        fault()
+      end
+      if not take "," and not text:find("^%s*" .. CLOSERS[opener], at) then fault() end
+    end
+    return items
+  end
+  local header = value(0)
+  if not text:find("^[%s\0]*$", at) then fault() end
+  return header
+end
+
+---@param descr any
+---@param refuse fun(problem: string)
+---@return offload.Type
+---@return boolean swapped
+local function read_type(descr, refuse)
+  if type(descr) ~= "string" then refuse "it holds structured records, and no dtype is like that" end
+  local order, kind, size = descr:match "^([<>=|]?)(.?)(%d?%d?)"
+  local found = descr == order .. kind .. size
+    and (kind == "b" and size == "1" and "bool" or kind == "?" and "bool" or kind .. (tonumber(size) or 0) * 8)
+  if not types.all[found] then
+    refuse(("it holds %s ('%s'), and no dtype is like that"):format(REFUSED[kind] or "elements", descr:sub(1, 40)))
+  end
+  return types.all[found], order == ">"
+end
+
+--- Reads an array from where the source stands.
+---@param device offload.Device
+---@param source any
+---@param refuse fun(problem: string)
+---@param options offload.ArrayOptions
+---@return offload.Array
+function npy.read(device, source, refuse, options)
+  if core.source_left(source) == 0 then refuse "it is empty" end
+  if core.source_left(source) < 8 or core.read_source(source, #MAGIC) ~= MAGIC then refuse "it is not a .npy file" end
+  local major, minor = core.read_source(source, 2):byte(1, 2)
+  if major < 1 or major > 3 then refuse(("it has version %d.%d of the format, not 1 to 3"):format(major, minor)) end
+  local width = major == 1 and 2 or 4
+  local length = string.unpack("<I" .. width, core.read_source(source, width))
+  if length > MOST_HEADER_BYTES then refuse(("its header is above the limit of %d bytes"):format(MOST_HEADER_BYTES)) end
+  local header = parse(core.read_source(source, length), refuse)
+  for _, key in ipairs { "descr", "fortran_order", "shape" } do
+    if type(header) ~= "table" or header[key] == nil then refuse(("its header lacks the key '%s'"):format(key)) end
+  end
+  local of, swapped = read_type(header.descr, refuse)
+  local shape, bytes = {}, of.size + 0.0
+  if type(header.fortran_order) ~= "boolean" then refuse "its fortran_order is neither True nor False" end
+  if type(header.shape) ~= "table" or not header.shape.tuple then refuse "its shape is not a tuple" end
+  if #header.shape > 32 then refuse "its shape has more than 32 dimensions" end
+  for axis, size in ipairs(header.shape) do
+    if not math.type(size) or size < 0 then refuse "its shape holds something other than sizes" end
+    shape[header.fortran_order and #header.shape + 1 - axis or axis], bytes = size, size == 0 and 0 or bytes * size
+  end
+  if bytes > core.source_left(source) then
+    refuse(("it is truncated: the shape (%s) needs %.0f bytes, and it has %d"):format(
+      table.concat(header.shape, ", "), bytes, core.source_left(source)))
+  end
+  local transposed = header.fortran_order and #shape > 1
+  local array = device:empty(shape, of.name, not transposed and options or nil)
+  core.read_array(source, array, swapped)
+  if not transposed then return array end
+  local stored <close> = array
+  local view <close> = stored:transpose()
+  return view:clone(options)
+end
+
+---@param sink any
+---@param array offload.Array
+function npy.write(sink, array)
+  local of, shape = types.all[array.dtype], array.shape
+  local header = ("{'descr': '%s%s%d', 'fortran_order': False, 'shape': (%s%s), }"):format(
+    of.size == 1 and "|" or "<", of.kind, of.size, table.concat(shape, ", "), #shape == 1 and "," or "")
+  header = header .. (" "):rep(-(#header + 11) % 64) .. "\n" -- the data starts on a multiple of 64
+  core.write_sink(sink, MAGIC .. string.pack("<BBs2", 1, 0, header))
+  core.write_sink(sink, array)
+end
+
+return npy

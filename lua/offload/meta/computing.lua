@@ -1,0 +1,254 @@
+---@meta
+-- Generated kernels, and files. The functions are in lua/offload/compute and lua/offload/files.
+
+---@class offload.KernelOptions
+---@field preamble? string OpenCL C that comes first, such as helper functions
+---@field name? string of the kernel
+---@field defines? table
+---@field include? string|string[]
+---@field std? string
+---@field fast_math? boolean
+
+---@class offload.ReductionOptions: offload.KernelOptions
+---@field params? string the declarations of its arguments
+---@field map string the value for index `i`
+---@field reduce string combines `a` and `b`; associative and commutative
+---@field init number|string|boolean the value that changes no result
+---@field dtype? offload.Dtype
+
+---@alias offload.Along { axis: integer?, out: any? }
+
+---@class offload
+---@field math offload.Math elementwise functions of arrays
+local offload = {}
+
+---Takes each element from `yes` where the mask is true, else from `no`.
+---@param mask any
+---@param yes any
+---@param no any
+---@return offload.Array
+function offload.where(mask, yes, no) end
+
+---Writes an array as .npy or .png, or a table of arrays as .npz; the old file survives a failure.
+---@param path string
+---@param value any
+---@param opts? { compress: boolean?, colormap: string?, min: number?, max: number?, scale: integer?, flip: boolean? }
+function offload.save(path, value, opts) end
+
+---@class offload.Device
+local Device = {}
+
+---Makes a kernel from its parameters and a body in OpenCL C, in which `i` is the index.
+---@param params string
+---@param body string
+---@param opts? offload.KernelOptions
+---@return offload.Kernel
+function Device:parfor(params, body, opts) end
+
+---Makes a reduction from pieces of OpenCL C.
+---@param opts offload.ReductionOptions
+---@return offload.Reduction
+function Device:reduction(opts) end
+
+---Makes an array of random floats, uniform in [0, 1) or normal.
+---@param shape offload.Shape
+---@param dtype? offload.Dtype
+---@param opts? { seed: integer?, dist: "uniform"|"normal"|nil, out: any? }
+---@return offload.Array
+function Device:random(shape, dtype, opts) end
+
+---Reads a .npy or .png file as an array, or a .npz file as a table of arrays.
+---@param path string
+---@param opts? { kind: string?, ipc: boolean?, only: string[]? }
+---@return any
+function Device:load(path, opts) end
+
+---What arrays, expressions and params that hold arrays can compute.
+---@class offload.Computing
+---@operator add(any): offload.Array
+---@operator sub(any): offload.Array
+---@operator mul(any): offload.Array
+---@operator div(any): offload.Array
+---@operator idiv(any): offload.Array
+---@operator mod(any): offload.Array
+---@operator pow(any): offload.Array
+---@operator band(any): offload.Array
+---@operator bor(any): offload.Array
+---@operator bxor(any): offload.Array
+---@operator shl(any): offload.Array
+---@operator shr(any): offload.Array
+---@operator unm: offload.Array
+---@operator bnot: offload.Array
+local Computing = {}
+
+---Gives the mask of the elements that are equal to `other`.
+---@param other any
+---@return offload.Array
+function Computing:eq(other) end
+
+---Gives the mask of the elements that are other than `other`.
+---@param other any
+---@return offload.Array
+function Computing:ne(other) end
+
+---Gives the mask of the elements that are less than `other`.
+---@param other any
+---@return offload.Array
+function Computing:lt(other) end
+
+---Gives the mask of the elements that are at most `other`.
+---@param other any
+---@return offload.Array
+function Computing:le(other) end
+
+---Gives the mask of the elements that are greater than `other`.
+---@param other any
+---@return offload.Array
+function Computing:gt(other) end
+
+---Gives the mask of the elements that are at least `other`.
+---@param other any
+---@return offload.Array
+function Computing:ge(other) end
+
+---Converts the elements to another type.
+---@param dtype offload.Dtype
+---@return offload.Array
+function Computing:astype(dtype) end
+
+---Stores a value in place, broadcast to this shape and converted to this type.
+---@param value any
+---@return any
+function Computing:assign(value) end
+
+---Computes an expression now, and returns the array.
+---@return offload.Array
+function Computing:eval() end
+
+---Adds up the elements, overall or along an axis.
+---@param opts? offload.Along
+---@return any
+function Computing:sum(opts) end
+
+---Averages the elements, overall or along an axis.
+---@param opts? offload.Along
+---@return any
+function Computing:mean(opts) end
+
+---Finds the least element, overall or along an axis.
+---@param opts? offload.Along
+---@return any
+function Computing:min(opts) end
+
+---Finds the greatest element, overall or along an axis.
+---@param opts? offload.Along
+---@return any
+function Computing:max(opts) end
+
+---Finds the index of the first least element, overall or along an axis.
+---@param opts? offload.Along
+---@return any
+function Computing:argmin(opts) end
+
+---Finds the index of the first greatest element, overall or along an axis.
+---@param opts? offload.Along
+---@return any
+function Computing:argmax(opts) end
+
+---Tells whether any element is not zero, overall or along an axis.
+---@param opts? offload.Along
+---@return any
+function Computing:any(opts) end
+
+---Tells whether no element is zero, overall or along an axis.
+---@param opts? offload.Along
+---@return any
+function Computing:all(opts) end
+
+---Adds up the products with an array of the same shape.
+---@param other any
+---@param opts? { out: any? }
+---@return any
+function Computing:dot(other, opts) end
+
+---Gives the running sums, of all elements in order or along an axis.
+---@param opts? offload.Along
+---@return offload.Array
+function Computing:cumsum(opts) end
+
+---Gives the elements where a mask is true, in order.
+---@param mask any
+---@return offload.Array
+function Computing:select(mask) end
+
+---Sorts in place along the last axis, with NaN last.
+---@return offload.Array
+function Computing:sort() end
+
+---@class offload.Array: offload.Computing
+
+---@class offload.Param: offload.Computing
+
+---@class offload.Math
+---@field sqrt fun(x: any): offload.Array the square root of each element
+---@field rsqrt fun(x: any): offload.Array the reciprocal square root of each element
+---@field cbrt fun(x: any): offload.Array the cube root of each element
+---@field exp fun(x: any): offload.Array the exponential of each element
+---@field exp2 fun(x: any): offload.Array the power of two of each element
+---@field expm1 fun(x: any): offload.Array the exponential less 1 of each element
+---@field log fun(x: any): offload.Array the natural logarithm of each element
+---@field log2 fun(x: any): offload.Array the binary logarithm of each element
+---@field log10 fun(x: any): offload.Array the decimal logarithm of each element
+---@field log1p fun(x: any): offload.Array the logarithm of 1 more of each element
+---@field sin fun(x: any): offload.Array the sine of each element
+---@field cos fun(x: any): offload.Array the cosine of each element
+---@field tan fun(x: any): offload.Array the tangent of each element
+---@field asin fun(x: any): offload.Array the inverse sine of each element
+---@field acos fun(x: any): offload.Array the inverse cosine of each element
+---@field atan fun(x: any): offload.Array the inverse tangent of each element
+---@field sinh fun(x: any): offload.Array the hyperbolic sine of each element
+---@field cosh fun(x: any): offload.Array the hyperbolic cosine of each element
+---@field tanh fun(x: any): offload.Array the hyperbolic tangent of each element
+---@field asinh fun(x: any): offload.Array the inverse hyperbolic sine of each element
+---@field acosh fun(x: any): offload.Array the inverse hyperbolic cosine of each element
+---@field atanh fun(x: any): offload.Array the inverse hyperbolic tangent of each element
+---@field erf fun(x: any): offload.Array the error function of each element
+---@field floor fun(x: any): offload.Array the floor of each element
+---@field ceil fun(x: any): offload.Array the ceiling of each element
+---@field trunc fun(x: any): offload.Array the whole part of each element
+---@field round fun(x: any): offload.Array the nearest integer, ties to even, of each element
+---@field abs fun(x: any): offload.Array the magnitude of each element
+---@field sign fun(x: any): offload.Array the sign of each element
+---@field isnan fun(x: any): offload.Array the mask of NaN elements
+---@field isinf fun(x: any): offload.Array the mask of infinite elements
+---@field isfinite fun(x: any): offload.Array the mask of finite elements
+---@field atan2 fun(a: any, b: any): offload.Array the angle of (b, a)
+---@field hypot fun(a: any, b: any): offload.Array the length of (a, b)
+---@field copysign fun(a: any, b: any): offload.Array a with the sign of b
+---@field min fun(a: any, b: any): offload.Array the lesser, or NaN
+---@field max fun(a: any, b: any): offload.Array the greater, or NaN
+---@field clamp fun(x: any, low: any, high: any): offload.Array each element held between two bounds
+
+---@class offload.core
+---@field watch fun(array: offload.Array): lightuserdata, string, integer[], offload.Device, boolean, string?
+---@field attachment fun(array: offload.Array): any
+---@field attach fun(array: offload.Array, value: any)
+---@field strides fun(array: offload.Array): integer[]
+---@field strided_view fun(array: offload.Array, sizes: integer[], strides: integer[]): offload.Array
+---@field span fun(array: offload.Array): offload.Array
+---@field overlaps_unevenly fun(a: offload.Array, b: offload.Array): boolean
+---@field check_shape fun(shape: any): integer[]
+---@field zero_now fun(array: offload.Array)
+---@field open_source fun(path: string, prefix: string): any, integer
+---@field seek_source fun(source: any, offset: integer, ...: any)
+---@field source_left fun(source: any): integer
+---@field read_source fun(source: any, size: integer): string
+---@field read_array fun(source: any, array: offload.Array, swapped: boolean)
+---@field read_png fun(source: any, bytes: string): string, integer, integer, integer, integer
+---@field open_sink fun(path: string, prefix: string): any
+---@field write_sink fun(sink: any, data: string|offload.Array)
+---@field write_png fun(sink: any, pixels: string, height: integer, width: integer, channels: integer, depth: integer)
+---@field begin_entry fun(sink: any, deflated: boolean)
+---@field end_entry fun(sink: any): integer, integer, integer
+---@field patch_sink fun(sink: any, offset: integer, bytes: string)
+---@field commit_sink fun(sink: any)

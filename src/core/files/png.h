@@ -1,0 +1,24 @@
+/* PNG images in memory, through libpng, which is loaded on first use. */
+#ifndef OFFLOAD_CORE_FILES_PNG_H
+#define OFFLOAD_CORE_FILES_PNG_H
+
+#include "core/buffer.h"
+
+/* Rows follow each other with no padding, and samples are in the host's byte order. */
+typedef struct offload_picture {
+  uint32_t width, height;
+  uint32_t channels; /* grey, grey and alpha, RGB or RGBA */
+  uint32_t depth;    /* bytes in a sample: 1 or 2 */
+} offload_picture;
+
+static inline size_t offload_picture_row_bytes(const offload_picture *picture) {
+  return (size_t)picture->width * picture->channels * picture->depth;
+}
+
+/* With NULL `pixels` it only describes. Palettes, transparency and small depths are
+ * expanded; no gamma or colour profile is applied. */
+offload_status offload_png_decode(const void *bytes, size_t size, offload_picture *picture, void *pixels);
+
+offload_status offload_png_encode(const offload_picture *picture, const void *pixels, offload_buffer *bytes);
+
+#endif

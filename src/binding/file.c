@@ -11,8 +11,10 @@ static int close_stream(lua_State *L) {
 }
 
 static const luaL_Reg closing[] = {{"__close", close_stream}, {0}};
-static const offload_lua_type source_type = {.name = "source", .user_values = 1, .metamethods = closing};
-static const offload_lua_type sink_type = {.name = "sink", .user_values = 1, .metamethods = closing};
+static const offload_lua_type source_type = {
+    .name = "source", .user_values = 1, .metamethods = closing};
+static const offload_lua_type sink_type = {
+    .name = "sink", .user_values = 1, .metamethods = closing};
 
 static void check(lua_State *L, int handle, offload_status status) {
   if (status == OFFLOAD_OK) return;
@@ -47,8 +49,11 @@ static int open_source(lua_State *L) {
 
 /* (source, offset [, stored size, size, crc, deflated]) */
 static int seek_source(lua_State *L) {
-  offload_entry entry = {(uint64_t)lua_tointeger(L, 3), (uint64_t)lua_tointeger(L, 4), (uint32_t)lua_tointeger(L, 5), lua_toboolean(L, 6)};
-  check(L, 1, offload_source_seek(source_at(L), (uint64_t)luaL_checkinteger(L, 2), lua_isnone(L, 3) ? NULL : &entry));
+  offload_entry entry = {(uint64_t)lua_tointeger(L, 3), (uint64_t)lua_tointeger(L, 4),
+                         (uint32_t)lua_tointeger(L, 5), lua_toboolean(L, 6)};
+  check(L, 1,
+        offload_source_seek(source_at(L), (uint64_t)luaL_checkinteger(L, 2),
+                            lua_isnone(L, 3) ? NULL : &entry));
   return 0;
 }
 
@@ -113,8 +118,13 @@ static int write_sink(lua_State *L) {
 static int write_png(lua_State *L) {
   size_t size;
   const char *pixels = luaL_checklstring(L, 2, &size);
-  offload_picture picture = {.height = (uint32_t)lua_tointeger(L, 3), .width = (uint32_t)lua_tointeger(L, 4), .channels = (uint32_t)lua_tointeger(L, 5), .depth = (uint32_t)lua_tointeger(L, 6)};
-  luaL_argcheck(L, picture.channels - 1 < 4 && size == offload_picture_row_bytes(&picture) * picture.height, 2, "the pixels do not fit the shape");
+  offload_picture picture = {.height = (uint32_t)lua_tointeger(L, 3),
+                             .width = (uint32_t)lua_tointeger(L, 4),
+                             .channels = (uint32_t)lua_tointeger(L, 5),
+                             .depth = (uint32_t)lua_tointeger(L, 6)};
+  luaL_argcheck(
+      L, picture.channels - 1 < 4 && size == offload_picture_row_bytes(&picture) * picture.height,
+      2, "the pixels do not fit the shape");
   offload_sink *sink = sink_at(L);
   offload_buffer bytes = {0};
   offload_status status = offload_png_encode(&picture, pixels, &bytes);
@@ -153,7 +163,13 @@ static int commit_sink(lua_State *L) {
 }
 
 void offload_lua_open_file(lua_State *L) {
-  static const luaL_Reg functions[] = {{"open_source", open_source}, {"seek_source", seek_source}, {"source_left", source_left}, {"read_source", read_source}, {"read_array", read_array}, {"read_png", read_png}, {"open_sink", open_sink}, {"write_sink", write_sink}, {"write_png", write_png}, {"begin_entry", begin_entry}, {"end_entry", end_entry}, {"patch_sink", patch_sink}, {"commit_sink", commit_sink}, {0}};
+  static const luaL_Reg functions[] = {{"open_source", open_source}, {"seek_source", seek_source},
+                                       {"source_left", source_left}, {"read_source", read_source},
+                                       {"read_array", read_array},   {"read_png", read_png},
+                                       {"open_sink", open_sink},     {"write_sink", write_sink},
+                                       {"write_png", write_png},     {"begin_entry", begin_entry},
+                                       {"end_entry", end_entry},     {"patch_sink", patch_sink},
+                                       {"commit_sink", commit_sink}, {0}};
   offload_lua_define_type(L, &source_type);
   offload_lua_define_type(L, &sink_type);
   offload_lua_add_private(L, functions);

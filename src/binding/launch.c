@@ -14,10 +14,46 @@ static void announce_writes(lua_State *L, offload_lua_state *state, int kernel_i
   }
 }
 
+/* Converts the usual arguments with few calls to Lua. False leaves it to the general way, which
+ * also finds what is wrong. */
+static inline bool set_usual_argument(lua_State *L, int index, const offload_kernel *kernel,
+                                      const offload_parameter *parameter,
+                                      unsigned char *arguments) {
+  void *to = arguments + parameter->offset;
+  if (parameter->space == OFFLOAD_GLOBAL_POINTER) {
+    const offload_handle *handle = offload_lua_test(L, index, &offload_lua_array);
+    const offload_array *array = handle ? handle->object : NULL;
+    if (!array || !offload_plainly_suits(array, kernel, parameter) ||
+        (array->block->watchers && parameter->access & OFFLOAD_WRITE))
+      return false;
+    *(offload_span *)to = offload_array_span(array);
+    return true;
+  }
+  if (parameter->space != OFFLOAD_BY_VALUE || parameter->lanes != 1) return false;
+  if (parameter->type == OFFLOAD_F32 || parameter->type == OFFLOAD_F64) {
+    if (lua_type(L, index) != LUA_TNUMBER) return false;
+    double number = lua_tonumber(L, index);
+    if (parameter->type == OFFLOAD_F64)
+      *(double *)to = number;
+    else
+      *(float *)to = (float)number;
+    return number < 0x1p53 && number > -0x1p53; /* else an integer was rounded twice */
+  }
+  if (parameter->type < OFFLOAD_I32 || parameter->type > OFFLOAD_U64 || !lua_isinteger(L, index))
+    return false;
+  lua_Integer integer = lua_tointeger(L, index);
+  if (parameter->size == 8)
+    *(int64_t *)to = integer;
+  else
+    *(int32_t *)to = (int32_t)integer;
+  return integer >= 0 && integer <= INT32_MAX;
+}
+
 /* Unless `settled`, gives up and returns false at a value that may stand for another, or at a write
  * that is watched. */
-static bool try_launch(lua_State *L, offload_lua_state *state, int kernel_index, bool settled) {
-  offload_kernel *kernel = offload_lua_check(L, kernel_index, &offload_lua_kernel);
+static bool try_launch(lua_State *L, const offload_handle *handle, int kernel_index, bool settled) {
+  offload_kernel *kernel = handle->object;
+  const offload_signature *signature = kernel->signature;
   offload_queue *queue = kernel_index > 1 ? offload_lua_check_queue(L, 1) : kernel->device->queue;
   if (queue->device != kernel->device)
     offload_lua_error(L, "kernel '%s' is on device %s, but the queue is on %s",
@@ -28,26 +64,31 @@ static bool try_launch(lua_State *L, offload_lua_state *state, int kernel_index,
   offload_range range;
   offload_lua_try(L, offload_set_range(kernel, &value, &range));
   uint32_t count = (uint32_t)(lua_gettop(L) - kernel_index - 1);
-  offload_lua_try(L, offload_check_argument_count(kernel, count));
+  if (count != signature->parameter_count)
+    offload_lua_try(L, offload_check_argument_count(kernel, count));
   _Alignas(16) unsigned char arguments[OFFLOAD_MAX_ARGUMENT_BYTES];
-  memset(arguments, 0, kernel->signature->argument_bytes);
+  memset(arguments, 0, signature->argument_bytes);
   for (uint32_t i = 0; i < count; i++) {
+    if (set_usual_argument(L, kernel_index + 2 + (int)i, kernel, &signature->parameters[i],
+                           arguments))
+      continue;
     offload_lua_to_value(L, kernel_index + 2 + (int)i, &value);
     if (!settled && value.kind == OFFLOAD_VALUE_OTHER) return false;
     if (!settled && value.kind == OFFLOAD_VALUE_ARRAY && value.array->block->watchers &&
-        kernel->signature->parameters[i].access & OFFLOAD_WRITE)
+        signature->parameters[i].access & OFFLOAD_WRITE)
       return false;
     offload_lua_try(L, offload_set_argument(kernel, i, &value, arguments));
   }
   offload_command command;
   offload_lua_try(L, offload_make_launch(kernel, &range, arguments, &command));
-  state->launcher = L;
+  handle->state->launcher = L;
   offload_lua_try(L, offload_submit(queue, &command, kernel));
   return true;
 }
 
 static int launch(lua_State *L, int kernel_index) {
-  offload_lua_state *state = offload_lua_check_handle(L, kernel_index, &offload_lua_kernel)->state;
+  const offload_handle *handle = offload_lua_check_handle(L, kernel_index, &offload_lua_kernel);
+  offload_lua_state *state = handle->state;
   if (state->capture) {
     for (int i = kernel_index + 1; i <= lua_gettop(L); i++)
       if (lua_istable(L, i)) offload_lua_resolve(L, i); /* expressions; params stay */
@@ -55,10 +96,10 @@ static int launch(lua_State *L, int kernel_index) {
     state->capture->launch(L, kernel_index);
     return 1;
   }
-  if (try_launch(L, state, kernel_index, false)) return 0;
+  if (try_launch(L, handle, kernel_index, false)) return 0;
   for (int i = kernel_index + 1; i <= lua_gettop(L); i++) offload_lua_resolve(L, i);
   announce_writes(L, state, kernel_index);
-  try_launch(L, state, kernel_index, true);
+  try_launch(L, offload_lua_check_handle(L, kernel_index, &offload_lua_kernel), kernel_index, true);
   return 0;
 }
 

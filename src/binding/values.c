@@ -2,13 +2,16 @@
 #include "binding/values.h"
 
 bool offload_lua_to_number(lua_State *L, int index, offload_number *number) {
+  if (lua_isinteger(L, index)) {
+    *number = (offload_number){OFFLOAD_INTEGER, .integer = lua_tointeger(L, index)};
+    return true;
+  }
   int type = lua_type(L, index);
   if (type == LUA_TBOOLEAN)
     *number = (offload_number){OFFLOAD_TRUTH, .integer = lua_toboolean(L, index)};
   else if (type != LUA_TNUMBER)
     return false;
-  else if (lua_isinteger(L, index))
-    *number = (offload_number){OFFLOAD_INTEGER, .integer = lua_tointeger(L, index)};
+
   else
     *number = (offload_number){OFFLOAD_REAL, .real = lua_tonumber(L, index)};
   return true;
@@ -65,7 +68,8 @@ static uint32_t read_item(lua_State *L, offload_number *items, lua_Integer most)
 
 /* The group is on top of the stack. Returns its length, or 0 if it is no group. */
 static uint32_t read_group(lua_State *L, offload_number *group) {
-  if (!lua_istable(L, -1)) return offload_lua_to_number(L, -1, group);
+  if (offload_lua_to_number(L, -1, group)) return 1;
+  if (!lua_istable(L, -1)) return 0;
   int table = lua_gettop(L);
   uint32_t count = 0, last = 0;
   for (lua_pushnil(L); lua_next(L, table); lua_pop(L, 1), count++) {
@@ -135,7 +139,7 @@ void offload_lua_to_value(lua_State *L, int index, offload_value *value) {
     return;
   case LUA_TTABLE:
     value->kind = OFFLOAD_VALUE_LIST;
-    description = read_list(L, lua_absindex(L, index), value);
+    description = read_list(L, index > 0 ? index : lua_absindex(L, index), value);
     if (!description) return;
     break;
   case LUA_TLIGHTUSERDATA:

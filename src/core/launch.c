@@ -106,8 +106,7 @@ static offload_status set_pointer(const offload_kernel *kernel, const offload_pa
     return offload_fail(OFFLOAD_INVALID, "this view %s is strided; pass its clone",
                         offload_array_text(array).text);
   if (array->block->revoked) return offload_block_refuse_revoked();
-  if (parameter->alignment > 1 &&
-      (array->block->memory.address + array->offset) & (parameter->alignment - 1))
+  if (!offload_is_aligned(array, parameter))
     return offload_fail(OFFLOAD_INVALID,
                         "this view %s is misaligned: it starts at byte %" PRIu64
                         ", and the type needs a multiple of %u; pass its clone",

@@ -49,6 +49,19 @@ offload_status offload_check_argument_count(const offload_kernel *kernel, size_t
 offload_status offload_set_argument(const offload_kernel *kernel, uint32_t index,
                                     const offload_value *value, unsigned char *arguments);
 
+static inline bool offload_is_aligned(const offload_array *array,
+                                      const offload_parameter *parameter) {
+  return parameter->alignment < 2 ||
+         !((array->block->memory.address + array->offset) & (parameter->alignment - 1));
+}
+
+/* True only for an array that offload_set_argument would take for a pointer parameter. */
+static inline bool offload_plainly_suits(const offload_array *array, const offload_kernel *kernel,
+                                         const offload_parameter *parameter) {
+  return array->type == parameter->type && array->device == kernel->device && array->contiguous &&
+         !array->block->revoked && offload_is_aligned(array, parameter);
+}
+
 /* Checks a range against the kernel and its device, and picks the group if it has none. */
 offload_status offload_set_range(offload_kernel *kernel, const offload_value *value,
                                  offload_range *range);

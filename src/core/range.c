@@ -120,8 +120,34 @@ static offload_status set_range(offload_kernel *kernel, const offload_value *val
   return check_group_count(kernel, range);
 }
 
+/* Takes the most usual ranges, those of one dimension, where they are plainly right. */
+static bool set_usual_range(const offload_kernel *kernel, const offload_value *value,
+                            offload_range *range) {
+  bool listed = value->kind == OFFLOAD_VALUE_LIST;
+  const offload_number *size = listed ? value->list.items : &value->number,
+                       *group = value->list.group;
+  if ((listed ? value->list.count != 1 : value->kind != OFFLOAD_VALUE_NUMBER) ||
+      size->kind != OFFLOAD_INTEGER || size->integer < 1)
+    return false;
+  uint64_t global = (uint64_t)size->integer, items = kernel->searched.group[0];
+  const offload_device_info *info = kernel->device->info;
+  if (kernel->signature->required_group[0] || (info->max_groups[0] && global > info->max_groups[0]))
+    return false;
+  if (listed && value->list.group_count) {
+    items = (uint64_t)group->integer;
+    if (value->list.group_count != 1 || group->kind != OFFLOAD_INTEGER ||
+        items - 1 >= group_limit(kernel) || items > info->max_group_sizes[0] || global % items)
+      return false;
+  } else if (kernel->searched.global[0] != global || kernel->searched.dimensions != 1) {
+    return false;
+  }
+  *range = (offload_range){{global, 1, 1}, {(uint32_t)items, 1, 1}, 1};
+  return true;
+}
+
 offload_status offload_set_range(offload_kernel *kernel, const offload_value *value,
                                  offload_range *range) {
+  if (set_usual_range(kernel, value, range)) return OFFLOAD_OK;
   offload_range checked;
   offload_status status = set_range(kernel, value, &checked);
   if (status != OFFLOAD_OK)

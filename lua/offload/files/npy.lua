@@ -49,7 +49,10 @@ local function parse(text, refuse)
       else
         fault()
       end
-      if not take "," and not text:find("^%s*" .. CLOSERS[opener], at) then fault() end
+      if not take "," then
+        if not text:find("^%s*" .. CLOSERS[opener], at) then fault() end
+        items.tuple = #items > 1 and items.tuple or nil -- (6) is only a number
+      end
     end
     return items
   end

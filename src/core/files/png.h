@@ -17,8 +17,10 @@ static inline size_t offload_picture_row_bytes(const offload_picture *picture) {
 
 /* With NULL `pixels` it only describes. Palettes, transparency and small depths are
  * expanded; no gamma or colour profile is applied. */
-offload_status offload_png_decode(const void *bytes, size_t size, offload_picture *picture, void *pixels);
+offload_status offload_png_decode(const void *bytes, size_t size, offload_picture *picture,
+                                  void *pixels);
 
-offload_status offload_png_encode(const offload_picture *picture, const void *pixels, offload_buffer *bytes);
+offload_status offload_png_encode(const offload_picture *picture, const void *pixels,
+                                  offload_buffer *bytes);
 
 #endif

@@ -35,8 +35,10 @@ offload_status offload_sink_open(const char *path, offload_sink **sink) {
   offload_sink *made = offload_new(sizeof *made, destroy);
   if (!made) return OFFLOAD_NO_MEMORY;
   offload_status status = offload_file_create(&made->file, path, OFFLOAD_FILE_DURABLE);
-  if (status == OFFLOAD_OK) *sink = made;
-  else offload_release(made);
+  if (status == OFFLOAD_OK)
+    *sink = made;
+  else
+    offload_release(made);
   return status;
 }
 
@@ -45,7 +47,8 @@ static offload_status write_stored(offload_sink *sink, const void *bytes, size_t
   return offload_file_write(&sink->file, bytes, size);
 }
 
-static offload_status write_deflated(offload_sink *sink, const unsigned char *bytes, size_t size, int flush) {
+static offload_status write_deflated(offload_sink *sink, const unsigned char *bytes, size_t size,
+                                     int flush) {
   z_stream *stream = &sink->stream;
   stream->next_in = bytes;
   do {
@@ -65,12 +68,14 @@ offload_status offload_sink_write(offload_sink *sink, const void *bytes, size_t 
   if (!sink->in_entry || !size) return write_stored(sink, bytes, size);
   sink->entry.size += size;
   sink->entry.crc = (uint32_t)sink->zlib.crc32_z(sink->entry.crc, bytes, size);
-  return sink->entry.deflated ? write_deflated(sink, bytes, size, Z_NO_FLUSH) : write_stored(sink, bytes, size);
+  return sink->entry.deflated ? write_deflated(sink, bytes, size, Z_NO_FLUSH)
+                              : write_stored(sink, bytes, size);
 }
 
 static offload_status write_dense(offload_sink *sink, const offload_array *array, void *buffer) {
   for (uint64_t done = 0; done < array->extent; done += PIECE) {
-    offload_span span = {&array->block->memory, array->offset + done, array->extent - done < PIECE ? array->extent - done : PIECE};
+    offload_span span = {&array->block->memory, array->offset + done,
+                         array->extent - done < PIECE ? array->extent - done : PIECE};
     OFFLOAD_TRY(offload_runtime_check_interrupt(array->device->runtime));
     OFFLOAD_TRY(offload_download(buffer, span));
     OFFLOAD_TRY(offload_sink_write(sink, buffer, span.size));
@@ -89,7 +94,9 @@ static offload_status write_view(offload_sink *sink, const offload_array *array,
   int64_t rows = array->axes[0].size, step = PIECE / ((int64_t)bytes / rows);
   for (int64_t first = 0; first < rows; first += step ? step : 1) {
     offload_array *part = NULL;
-    OFFLOAD_TRY(step ? offload_array_slice(array, 0, first, rows - first < step ? rows - first : step, &part) : offload_array_row(array, first, &part));
+    OFFLOAD_TRY(step ? offload_array_slice(array, 0, first,
+                                           rows - first < step ? rows - first : step, &part)
+                     : offload_array_row(array, first, &part));
     offload_status status = write_view(sink, part, buffer);
     offload_release(part);
     OFFLOAD_TRY(status);
@@ -109,7 +116,9 @@ offload_status offload_sink_begin_entry(offload_sink *sink, bool deflated) {
   leave_entry(sink);
   OFFLOAD_TRY(offload_load_zlib(&sink->zlib));
   sink->stream = (z_stream){0};
-  if (deflated && sink->zlib.deflateInit2_(&sink->stream, Z_DEFAULT_COMPRESSION, Z_DEFLATED, -MAX_WBITS, 8, Z_DEFAULT_STRATEGY, ZLIB_VERSION, sizeof sink->stream) != Z_OK)
+  if (deflated &&
+      sink->zlib.deflateInit2_(&sink->stream, Z_DEFAULT_COMPRESSION, Z_DEFLATED, -MAX_WBITS, 8,
+                               Z_DEFAULT_STRATEGY, ZLIB_VERSION, sizeof sink->stream) != Z_OK)
     return offload_out_of_memory();
   sink->entry = (offload_entry){.deflated = deflated};
   sink->in_entry = true;
@@ -123,7 +132,8 @@ offload_status offload_sink_end_entry(offload_sink *sink, offload_entry *entry) 
   return OFFLOAD_OK;
 }
 
-offload_status offload_sink_patch(offload_sink *sink, uint64_t offset, const void *bytes, size_t size) {
+offload_status offload_sink_patch(offload_sink *sink, uint64_t offset, const void *bytes,
+                                  size_t size) {
   if (pwrite(sink->file.descriptor, bytes, size, (off_t)offset) == (ssize_t)size) return OFFLOAD_OK;
   return offload_fail_errno("cannot write '%s'", sink->file.path);
 }

@@ -40,20 +40,27 @@ offload_status offload_source_open(const char *path, uint64_t *size, offload_sou
   made->descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
   struct stat about;
   offload_status status = OFFLOAD_OK;
-  if (made->descriptor < 0 || fstat(made->descriptor, &about) != 0) status = offload_fail_errno("cannot open it");
-  else if (!S_ISREG(about.st_mode)) status = offload_fail(OFFLOAD_INVALID, "it is not a regular file");
-  else *size = made->left = made->end = made->file_size = (uint64_t)about.st_size;
-  if (status == OFFLOAD_OK) *source = made;
-  else offload_release(made);
+  if (made->descriptor < 0 || fstat(made->descriptor, &about) != 0)
+    status = offload_fail_errno("cannot open it");
+  else if (!S_ISREG(about.st_mode))
+    status = offload_fail(OFFLOAD_INVALID, "it is not a regular file");
+  else
+    *size = made->left = made->end = made->file_size = (uint64_t)about.st_size;
+  if (status == OFFLOAD_OK)
+    *source = made;
+  else
+    offload_release(made);
   return status;
 }
 
 static offload_status truncated(void) { return offload_fail(OFFLOAD_INVALID, "it is truncated"); }
 
-offload_status offload_source_seek(offload_source *source, uint64_t offset, const offload_entry *entry) {
+offload_status offload_source_seek(offload_source *source, uint64_t offset,
+                                   const offload_entry *entry) {
   end_entry(source);
   source->left = 0;
-  if (offset > source->file_size || (entry && entry->stored_size > source->file_size - offset)) return truncated();
+  if (offset > source->file_size || (entry && entry->stored_size > source->file_size - offset))
+    return truncated();
   source->offset = offset;
   source->end = entry ? offset + entry->stored_size : source->file_size;
   if (!entry) {
@@ -65,7 +72,9 @@ offload_status offload_source_seek(offload_source *source, uint64_t offset, cons
     return offload_fail(OFFLOAD_INVALID, "it is damaged: an entry's sizes disagree");
   OFFLOAD_TRY(offload_load_zlib(&source->zlib));
   source->stream = (z_stream){0};
-  if (entry->deflated && source->zlib.inflateInit2_(&source->stream, -MAX_WBITS, ZLIB_VERSION, sizeof source->stream) != Z_OK) return offload_out_of_memory();
+  if (entry->deflated && source->zlib.inflateInit2_(&source->stream, -MAX_WBITS, ZLIB_VERSION,
+                                                    sizeof source->stream) != Z_OK)
+    return offload_out_of_memory();
   source->inflating = entry->deflated;
   source->checked = true;
   source->crc = 0;
@@ -94,7 +103,8 @@ static offload_status read_deflated(offload_source *source, unsigned char *bytes
   for (unsigned char *end = bytes + size; stream->next_out < end;) {
     stream->avail_out = end - stream->next_out < PIECE ? (uInt)(end - stream->next_out) : PIECE;
     if (stream->avail_in == 0) {
-      stream->avail_in = source->end - source->offset < INPUT ? (uInt)(source->end - source->offset) : INPUT;
+      stream->avail_in =
+          source->end - source->offset < INPUT ? (uInt)(source->end - source->offset) : INPUT;
       stream->next_in = source->input;
       OFFLOAD_TRY(read_stored(source, source->input, stream->avail_in));
     }
@@ -108,11 +118,13 @@ static offload_status read_deflated(offload_source *source, unsigned char *bytes
 
 offload_status offload_source_read(offload_source *source, void *bytes, size_t size) {
   if (size > source->left) return truncated();
-  OFFLOAD_TRY(source->inflating ? read_deflated(source, bytes, size) : read_stored(source, bytes, size));
+  OFFLOAD_TRY(source->inflating ? read_deflated(source, bytes, size)
+                                : read_stored(source, bytes, size));
   source->left -= size;
   if (!source->checked || !size) return OFFLOAD_OK;
   source->crc = (uint32_t)source->zlib.crc32_z(source->crc, bytes, size);
-  if (source->left == 0 && source->crc != source->expected_crc) return offload_fail(OFFLOAD_INVALID, "it is damaged: its checksum is wrong");
+  if (source->left == 0 && source->crc != source->expected_crc)
+    return offload_fail(OFFLOAD_INVALID, "it is damaged: its checksum is wrong");
   return OFFLOAD_OK;
 }
 
@@ -126,15 +138,18 @@ static void swap_bytes(unsigned char *bytes, size_t size, size_t width) {
   }
 }
 
-offload_status offload_source_read_array(offload_source *source, const offload_array *array, bool swap) {
+offload_status offload_source_read_array(offload_source *source, const offload_array *array,
+                                         bool swap) {
   offload_memory *memory = &array->block->memory;
-  if (!array->contiguous) return offload_fail(OFFLOAD_INVALID, "a file is read only into a contiguous array");
+  if (!array->contiguous)
+    return offload_fail(OFFLOAD_INVALID, "a file is read only into a contiguous array");
   if (memory->host) OFFLOAD_TRY(offload_block_wait(array->block, OFFLOAD_WRITE));
   unsigned char *buffer = memory->host ? NULL : malloc(PIECE);
   if (!memory->host && !buffer) return offload_out_of_memory();
   offload_status status = OFFLOAD_OK;
   for (uint64_t done = 0; done < array->extent && status == OFFLOAD_OK; done += PIECE) {
-    offload_span span = {memory, array->offset + done, array->extent - done < PIECE ? array->extent - done : PIECE};
+    offload_span span = {memory, array->offset + done,
+                         array->extent - done < PIECE ? array->extent - done : PIECE};
     unsigned char *bytes = buffer ? buffer : (unsigned char *)memory->host + span.offset;
     status = offload_runtime_check_interrupt(array->device->runtime);
     if (status == OFFLOAD_OK) status = offload_source_read(source, bytes, span.size);

@@ -7,7 +7,8 @@
 
 #include "core/error.h"
 
-#define OFFLOAD_ZLIB_CALLS(X) X(crc32_z) X(inflateInit2_) X(inflate) X(inflateEnd) X(deflateInit2_) X(deflate) X(deflateEnd)
+#define OFFLOAD_ZLIB_CALLS(X)                                                                      \
+  X(crc32_z) X(inflateInit2_) X(inflate) X(inflateEnd) X(deflateInit2_) X(deflate) X(deflateEnd)
 #define OFFLOAD_ZLIB_MEMBER(name) __typeof__(name) *name; /* NOLINT(bugprone-macro-parentheses) */
 
 typedef struct offload_zlib {

@@ -122,14 +122,14 @@ describe("CUDA", function()
   end)
 
   it("rotates 64 bits by any count, also when written with shifts", function()
-    local x = dev:array({ 3, 3, 3, 3 }, "i64")
+    local x = dev:array({ 3, 3, 3, 3 }, "u64")
     dev:kernel [[
       kernel void turn(global ulong *x, ulong n) {
         x[0] = x[0] << (n & 63) | x[0] >> (-n & 63);
         x[1] = x[1] >> (n & 63) | x[1] << (-n & 63);
         vstore2(rotate(vload2(1, x), (ulong2)(n, n - 1)), 1, x);
       }]](1, x, 65)
-    assert.same({ 6, math.mininteger + 1, 6, 3 }, x:totable())
+    assert.same({ 6, math.mininteger + 1, 6, 3 }, x:view "i64":totable())
   end)
 
   for _, switches in ipairs { { 1, 1 }, { 1, 0 }, { 0, 1 }, { 0, 0 } } do

@@ -81,6 +81,24 @@ for name, body in pairs {
   end
 end
 
+-- A graph of several parts, with a loop across where the first would end, and a patch in the last.
+local last_salt = offload.param(0)
+local long = dev:graph(function(g)
+  rounds(511, there_and_back)()
+  g:loop(left, counted(left))
+  rounds(600, there_and_back)()
+  mix(N, b, a, last_salt)
+end)
+for value = 1, 2 do
+  last_salt:set(value)
+  agree("a long graph", long, function()
+    rounds(511, there_and_back)()
+    rounds(9, counted(left))()
+    rounds(600, there_and_back)()
+    mix(N, b, a, value)
+  end, 9)
+end
+
 -- Patches inside a repeated body, with runs in flight.
 local salt, range = offload.param(0), offload.param(N)
 local choice = offload.choice { { mix, range, b, a, salt }, { stir, range, b, a, salt } }

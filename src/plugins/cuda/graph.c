@@ -19,12 +19,12 @@ void offload_cuda_set_chaining(offload_cuda_call *call, const offload_cuda_graph
     offload_cuda_add_mode(call, OFFLOAD_CUDA_SIGNALS);
 }
 
-static offload_status set_node(const offload_cuda_graph *graph, CUgraphNode node,
-                               offload_cuda_call *call, bool waits) {
+static offload_status set_node(const offload_cuda_graph *graph, const offload_cuda_part *part,
+                               CUgraphNode node, offload_cuda_call *call, bool waits) {
   offload_cuda_set_chaining(call, graph, waits);
   return offload_cuda_refusal(
       CUDA_CALL("change a graph node",
-                cuGraphExecKernelNodeSetParams(graph->executable, node, &call->kernel)));
+                cuGraphExecKernelNodeSetParams(part->executable, node, &call->kernel)));
 }
 
 static offload_status patch_control(offload_cuda_graph *graph, offload_cuda_control *control,
@@ -33,10 +33,10 @@ static offload_status patch_control(offload_cuda_graph *graph, offload_cuda_cont
   if (control->head) OFFLOAD_TRY(offload_cuda_check_head(control));
   offload_cuda_call call;
   offload_cuda_prepare_decision(&call, graph->device, control, false);
-  OFFLOAD_TRY(set_node(graph, control->before, &call, true));
+  OFFLOAD_TRY(set_node(graph, control->part, control->before, &call, true));
   if (control->kind == OFFLOAD_BRANCH) return OFFLOAD_OK;
   offload_cuda_prepare_decision(&call, graph->device, control, true);
-  OFFLOAD_TRY(set_node(graph, control->last, &call, true));
+  OFFLOAD_TRY(set_node(graph, control->part, control->last, &call, true));
   /* The head's kernel may be gone, with its own patch still to come, so it waits for the run. */
   if (!control->stale) {
     control->stale = true;
@@ -51,7 +51,7 @@ static offload_status refresh_tests(const offload_cuda_graph *graph, offload_cud
   offload_cuda_prepare_helper(&nothing, graph->device, OFFLOAD_CUDA_NOTHING, NULL, 0);
   for (uint32_t copy = 1; copy < loop->copies; copy++) {
     offload_cuda_set_gate(call, loop, copy, OFFLOAD_CUDA_GATED | OFFLOAD_CUDA_TESTS);
-    OFFLOAD_TRY(set_node(graph, loop->tests[copy], call, true));
+    OFFLOAD_TRY(set_node(graph, loop->part, loop->tests[copy], call, true));
   }
   return OFFLOAD_OK;
 }
@@ -69,10 +69,10 @@ offload_status offload_cuda_patch_graph(void *handle, uint32_t index,
     OFFLOAD_TRY(offload_cuda_set_head(node->loop, graph->device, command));
   offload_cuda_call call;
   OFFLOAD_TRY(offload_cuda_prepare(&call, graph->device, command));
-  OFFLOAD_TRY(set_node(graph, node->node, &call, node->must_chain));
+  OFFLOAD_TRY(set_node(graph, node->part, node->node, &call, node->must_chain));
   for (uint32_t copy = 1; node->loop && copy < node->loop->copies; copy++) {
     offload_cuda_set_gate(&call, node->loop, copy, node->gate_mode);
-    OFFLOAD_TRY(set_node(graph, node->repeats[copy], &call, true));
+    OFFLOAD_TRY(set_node(graph, node->part, node->repeats[copy], &call, true));
   }
   return OFFLOAD_OK;
 }
@@ -84,24 +84,32 @@ offload_status offload_cuda_run_graph(void *queue, void *handle) {
     OFFLOAD_TRY(refresh_tests(graph, graph->stale));
     graph->stale->stale = false;
   }
-  return CUDA_CALL("run the graph",
-                   cuGraphLaunch(graph->executable, ((offload_cuda_queue *)queue)->stream));
+  CUstream stream = ((offload_cuda_queue *)queue)->stream;
+  for (uint32_t i = 0; i < graph->part_count; i++)
+    CUDA_TRY("run the graph", cuGraphLaunch(graph->parts[i].executable, stream));
+  return OFFLOAD_OK;
+}
+
+static offload_status release_driver_objects(const offload_cuda_graph *graph) {
+  CUDA_ENTER(graph->device->context);
+  for (uint32_t i = 0; i < graph->part_count; i++) {
+    if (graph->parts[i].executable) offload_cuda.cuGraphExecDestroy(graph->parts[i].executable);
+    offload_cuda.cuGraphDestroy(graph->parts[i].source);
+  }
+  if (graph->gates) offload_cuda.cuMemFree(graph->gates);
+  return OFFLOAD_OK;
 }
 
 offload_status offload_cuda_destroy_graph(void *device, void *handle) {
+  (void)device;
   offload_cuda_graph *graph = handle;
-  CUgraphExec executable = graph->executable;
-  CUgraph source = graph->source;
-  CUdeviceptr gates = graph->gates;
+  offload_status status = release_driver_objects(graph);
   for (uint32_t i = 0; i < graph->count; i++) {
     if (graph->nodes[i].control) free(graph->nodes[i].control->head);
     free(graph->nodes[i].control);
     free(graph->nodes[i].repeats);
   }
+  free(graph->parts);
   free(graph);
-  CUDA_ENTER(((offload_cuda_device *)device)->context);
-  if (executable) offload_cuda.cuGraphExecDestroy(executable);
-  if (source) offload_cuda.cuGraphDestroy(source);
-  if (gates) offload_cuda.cuMemFree(gates);
-  return OFFLOAD_OK;
+  return status;
 }

@@ -6,6 +6,7 @@
 #include "plugins/cuda/graph.h"
 
 enum {
+  PART_NODES = 1024, /* a part ends at the first outermost node after so many */
   /* A repeated body grows to about this many nodes. The copies left when the loop ends are still
    * launched, to do nothing, so there should be few, with small grids. */
   REPEATED_NODES = 32,
@@ -18,6 +19,8 @@ typedef struct builder {
   offload_cuda_graph *graph;
   const offload_graph_node *nodes;
   uint32_t next; /* the first node not yet built */
+  uint32_t part_start;
+  offload_cuda_part *part;
   CUdeviceptr free_gates;
   bool repeats;
   bool *has_successor;
@@ -196,6 +199,7 @@ static offload_status add_control(builder *build, CUgraph graph, uint32_t index)
   offload_cuda_node *node = &build->graph->nodes[index];
   offload_cuda_control *control = node->control = calloc(1, sizeof *control);
   if (!control) return offload_out_of_memory();
+  control->part = build->part;
   OFFLOAD_TRY(offload_cuda_set_test(control, &build->nodes[index].command));
   bool loop = control->kind == OFFLOAD_LOOP;
   if (loop) {
@@ -233,7 +237,7 @@ static void collect_edges(builder *build, uint32_t index, uint32_t chain_start) 
   for (uint32_t i = 0; i < node->after_count; i++) {
     uint32_t earlier = node->after[i];
     build->has_successor[earlier] = true;
-    if (earlier < chain_start || earlier == index - 1)
+    if (earlier >= build->part_start && (earlier < chain_start || earlier == index - 1))
       build->after[build->after_count++] = build->graph->nodes[earlier].node;
   }
   build->after_kernel = chain_start < index && !is_control(&build->nodes[index - 1]);
@@ -241,9 +245,11 @@ static void collect_edges(builder *build, uint32_t index, uint32_t chain_start) 
 
 // NOLINTNEXTLINE(misc-no-recursion)
 static offload_status add_sequence(builder *build, CUgraph graph, uint32_t parent, bool false_arm) {
-  uint32_t chain_start = 0;
+  uint32_t chain_start = build->next;
   while (next_is_in(build, build->next, parent, false_arm)) {
+    if (parent == OFFLOAD_NO_NODE && build->next - build->part_start >= PART_NODES) break;
     uint32_t index = build->next++;
+    build->graph->nodes[index].part = build->part;
     if (!follows_previous(build, index)) chain_start = index;
     collect_edges(build, index, chain_start);
     OFFLOAD_TRY(
@@ -259,10 +265,16 @@ static offload_status build_graph(builder *build) {
   for (uint32_t i = 0; i < graph->count; i++) loops += build->nodes[i].command.kind == OFFLOAD_LOOP;
   if (loops) CUDA_TRY("allocate device memory", cuMemAlloc(&graph->gates, loops * LOOP_GATE_BYTES));
   build->free_gates = graph->gates;
-  CUDA_TRY("create a graph", cuGraphCreate(&graph->source, 0));
-  OFFLOAD_TRY(add_sequence(build, graph->source, OFFLOAD_NO_NODE, false));
-  return CUDA_CALL("instantiate the graph",
-                   cuGraphInstantiateWithFlags(&graph->executable, graph->source, 0));
+  while (build->next < graph->count) {
+    offload_cuda_part *part = build->part = &graph->parts[graph->part_count];
+    CUDA_TRY("create a graph", cuGraphCreate(&part->source, 0));
+    graph->part_count++;
+    build->part_start = build->next;
+    OFFLOAD_TRY(add_sequence(build, part->source, OFFLOAD_NO_NODE, false));
+    CUDA_TRY("instantiate the graph",
+             cuGraphInstantiateWithFlags(&part->executable, part->source, 0));
+  }
+  return OFFLOAD_OK;
 }
 
 offload_status offload_cuda_create_graph(void *device, const offload_graph_node *nodes,
@@ -271,6 +283,7 @@ offload_status offload_cuda_create_graph(void *device, const offload_graph_node 
   if (!graph) return offload_out_of_memory();
   graph->device = device;
   graph->count = count;
+  graph->parts = calloc(count / PART_NODES + 1, sizeof *graph->parts);
   graph->programmatic_edges =
       graph->device->architecture >= OFFLOAD_CUDA_EARLY_START_ARCHITECTURE &&
       offload_cuda.cuGraphAddDependencies && switched_on("OFFLOAD_CUDA_PROGRAMMATIC_EDGES");
@@ -279,7 +292,7 @@ offload_status offload_cuda_create_graph(void *device, const offload_graph_node 
                    .repeats = switched_on("OFFLOAD_CUDA_REPEAT_BODIES"),
                    .has_successor = calloc((size_t)count + 1, sizeof(bool)),
                    .after = calloc((size_t)count + 1, sizeof(CUgraphNode))};
-  offload_status status = build.has_successor && build.after
+  offload_status status = graph->parts && build.has_successor && build.after
                               ? offload_cuda_refusal(build_graph(&build))
                               : offload_out_of_memory();
   free(build.has_successor);

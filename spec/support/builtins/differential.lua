@@ -21,7 +21,9 @@ local differential = {}
 
 differential.full = os.getenv "OFFLOAD_TEST_FULL" ~= nil
 
-local COUNT, CASES_IN_KERNEL, CASES_IN_PROGRAM, SHOWN = types.COUNT, 48, 480, 3
+-- A kernel of many wide vectors takes long to compile.
+local CASES_IN_KERNEL = differential.full and 6 or 48
+local COUNT, CASES_IN_PROGRAM, SHOWN = types.COUNT, 480, 3
 local SLOT = 8 * COUNT
 local ALL_WIDTHS = { 1, 2, 3, 4, 8, 16 }
 

@@ -4,7 +4,10 @@ local offload = require "offload"
 
 local dev = offload.devices("host")[1]
 
-local function count_files(folder) return select(2, harness.shell("ls " .. folder):gsub("\n", "")) end
+-- Pipes are left out: those of the command that counts are being closed as it runs.
+local function count_descriptors(process)
+  return tonumber((harness.shell(("find %s/fd -lname '/*' 2>/dev/null | wc -l"):format(process))))
+end
 
 local function succeeds(source, environment)
   local output, status = harness.run(source, environment)
@@ -165,7 +168,7 @@ describe("loading host code", function()
     local function held()
       harness.live()
       dev:sync()
-      return { count_files(process .. "/fd"), select(2, harness.read(process .. "/maps"):gsub("offload%-kernels", "")) }
+      return { count_descriptors(process), select(2, harness.read(process .. "/maps"):gsub("offload%-kernels", "")) }
     end
     local out, before = dev:zeros(1, "i32"), held()
     for _ = 1, 200 do

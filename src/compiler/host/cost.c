@@ -11,9 +11,10 @@ enum {
   CALL_COST = 40,
   ATOMIC_COST = 40,
   DIVISION_COST = 12,
+  LANE_LOOP_BULK = 16,
   /* Beyond these sizes a vector version takes too long to compile, and spills could need
    * more stack than the application's threads have. */
-  LARGEST_WIDENED = 20000,
+  LARGEST_WIDENED = 10000,
   LARGEST_BOUNDED = 2000
 };
 
@@ -120,6 +121,24 @@ static double vector_cost(const cost_survey *survey, LLVMValueRef instruction) {
   }
 }
 
+/* Roughly the instructions that widening makes of one. */
+static unsigned bulk(const cost_survey *survey, LLVMValueRef instruction) {
+  const offload_cpu_lowering *lowering = survey->lowering;
+  if (!offload_cpu_varies(survey->flow, instruction)) return 1;
+  if (!offload_cpu_has_vector_form(lowering, instruction)) return LANE_LOOP_BULK;
+  if (!offload_cpu_is_access(instruction)) {
+    bool moves = LLVMIsAInsertElementInst(instruction) || LLVMIsAShuffleVectorInst(instruction);
+    return moves ? 1 : offload_cpu_components(LLVMTypeOf(instruction));
+  }
+  LLVMTypeRef type = offload_cpu_accessed_type(instruction);
+  int step = 0;
+  bool spelt_out =
+      offload_cpu_access_of(lowering, survey->flow, instruction, &step) == OFFLOAD_CPU_SCATTERED &&
+      (!lowering->target->has_masks ||
+       LLVMABISizeOfType(lowering->layout, offload_cpu_component_type(type)) < 4);
+  return offload_cpu_components(type) * (spelt_out ? 3 * survey->lanes : 1);
+}
+
 static bool is_inside(const offload_cpu_block *block, const offload_cpu_block *loop) {
   const offload_cpu_block *around = block->loop;
   while (around && around != loop) around = around->outer;
@@ -152,6 +171,7 @@ void offload_cpu_choose_lanes(const offload_cpu_lowering *lowering, const offloa
   const cost_survey survey = {lowering, flow, phase->lanes};
   bool possible = phase->lanes > 1;
   double scalar = 1, vector = 1;
+  unsigned instructions = 0, widened = 0;
   for (unsigned i = 0; i < flow->count; i++) {
     const offload_cpu_block *block = flow->blocks[i];
     double weight = 1;
@@ -159,16 +179,18 @@ void offload_cpu_choose_lanes(const offload_cpu_lowering *lowering, const offloa
     double waste = possible && block->loop && drains(flow, block->loop) ? 2 : 1;
     OFFLOAD_EACH_INSTRUCTION (instruction, block->handle) {
       bool varies = offload_cpu_varies(flow, instruction);
-      phase->size += varies ? offload_cpu_components(LLVMTypeOf(instruction)) : 1;
       if (!is_bounded(instruction)) kernel->bounded = false;
       if (varies && !can_widen(block, instruction)) possible = false;
+      instructions++;
+      if (possible) widened += bulk(&survey, instruction);
       scalar += weight * scalar_cost(instruction);
       if (possible) vector += weight * waste * vector_cost(&survey, instruction);
     }
   }
-  if (phase->size > LARGEST_BOUNDED) kernel->bounded = false;
   const char *forced = getenv("OFFLOAD_CC_WIDEN");
   bool pays = forced ? strcmp(forced, "always") == 0 : vector < 0.8 * scalar * phase->lanes;
-  if (!possible || !pays || phase->size > LARGEST_WIDENED) phase->lanes = 1;
+  if (!possible || !pays || widened > LARGEST_WIDENED) phase->lanes = 1;
+  phase->size = phase->lanes > 1 ? widened : instructions;
+  if (phase->size > LARGEST_BOUNDED) kernel->bounded = false;
   phase->cost = (uint64_t)(phase->lanes > 1 ? vector : scalar);
 }

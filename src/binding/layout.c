@@ -2,7 +2,7 @@
 #include "binding/values.h"
 #include "core/transfer.h"
 
-enum { ATTACHMENT = 2 }; /* an array's second user value */
+enum { IS_OPERAND = 2 }; /* an array's second user value: true once an expression has held it */
 
 static offload_array *array_at(lua_State *L, int index) {
   return offload_lua_check(L, index, &offload_lua_array);
@@ -18,6 +18,8 @@ static int watch(lua_State *L) {
   offload_lua_push_device(L, array_at(L, 1)->device);
   lua_pushboolean(L, array_at(L, 1)->contiguous);
   offload_block *block = array_at(L, 1)->block;
+  lua_pushboolean(L, true);
+  lua_setiuservalue(L, 1, IS_OPERAND);
   block->watchers = 1;
   offload_lua_get_state(L)->watched = 1;
   if (block->external)
@@ -29,22 +31,9 @@ static int watch(lua_State *L) {
   return 6;
 }
 
-static int get_attachment(lua_State *L) {
-  array_at(L, 1);
-  lua_getiuservalue(L, 1, ATTACHMENT);
-  return 1;
-}
-
-static int attach(lua_State *L) {
-  array_at(L, 1);
-  lua_settop(L, 2);
-  lua_setiuservalue(L, 1, ATTACHMENT);
-  return 0;
-}
-
 void offload_lua_detach_closing(lua_State *L) {
   /* Expressions hold this handle, so they must read it now. */
-  if (lua_getiuservalue(L, 1, ATTACHMENT) != LUA_TNIL)
+  if (lua_getiuservalue(L, 1, IS_OPERAND) != LUA_TNIL)
     offload_lua_before_write(L, offload_lua_get_state(L), array_at(L, 1)->block);
   lua_pop(L, 1);
 }
@@ -112,8 +101,7 @@ static int zero_now(lua_State *L) {
 
 void offload_lua_open_layout(lua_State *L) {
   static const luaL_Reg functions[] = {{"watch", watch},
-                                       {"attachment", get_attachment},
-                                       {"attach", attach},
+
                                        {"strides", get_strides},
                                        {"strided_view", strided_view},
                                        {"span", get_span},

@@ -3,7 +3,7 @@ local access = require "offload.compute.access"
 local programs = require "offload.compute.programs"
 local types = require "offload.compute.types"
 
-local cached, tuning, unpack = programs.cached, programs.tuning, table.unpack
+local cached, tuning, math_type, unpack = programs.cached, programs.tuning, math.type, table.unpack
 
 local elementwise = {}
 
@@ -80,6 +80,29 @@ function elementwise.run(device, form, operands, shape, out, target)
   if size < WIDE_SIZE or not kernels.wide then return kernels.plain(size, unpack(arguments)) end
   arguments[#arguments + 1] = size
   return kernels.wide((size + 3) // 4, unpack(arguments))
+end
+
+local PLAIN_KEYS = setmetatable({}, { __index = function(keys, count)
+  keys[count] = ("."):rep(count)
+  return keys[count]
+end })
+
+--- The same, and quicker, where the operands are distinct and laid out like the result.
+---@param device offload.Device
+---@param form offload.Form
+---@param operands any[]
+---@param shape offload.SharedShape
+---@param out offload.Array
+function elementwise.run_plain(device, form, operands, shape, out)
+  local size, count = shape.size, #operands
+  if size == 0 or size >= WIDE_SIZE then return elementwise.run(device, form, operands, shape, out) end
+  local key, arguments = PLAIN_KEYS[count], { out, out, out, out }
+  for i = 1, count do
+    local operand = operands[i]
+    arguments[i] = math_type(operand) and operand or operand.argument
+  end
+  arguments[count + 1] = out
+  cached(form, device, key, build, form, key).plain(size, unpack(arguments, 1, count + 1))
 end
 
 return elementwise

@@ -96,8 +96,6 @@ local function create_formula(operator, parts)
   return setmetatable({ operator = operator, parts = parts, float = float, count = count }, Formula)
 end
 
-local written = 0
-
 ---@param form offload.Form
 ---@param shape offload.SharedShape
 ---@param device offload.Device
@@ -107,10 +105,11 @@ local written = 0
 ---@return offload.Array
 local function create(form, shape, device, operands, scope, unwatched)
   local made = setmetatable({
-    _form = form, _shape = shape, _device = device, _operands = operands, _scope = scope, _value = false,
+    _form = form, _shape = shape, _device = device, _operands = operands,
+    _scope = scope, _value = false, _plain = false,
   }, Expression)
-  written = written + 1
-  roots[made] = written
+  pending.order.last = pending.order.last + 1
+  roots[made] = pending.order.last
   if unwatched and not scope then
     pending.evaluate(made)
     if unwatched == "external" then device:sync() end

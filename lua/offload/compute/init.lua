@@ -6,6 +6,7 @@ local operators = require "offload.compute.operators"
 local pending = require "offload.compute.pending"
 local reductions = require "offload.compute.reductions"
 local scan = require "offload.compute.scan"
+local shortcut = require "offload.compute.shortcut"
 
 local apply, evaluate = expression.apply, pending.evaluate
 local Expression, Formula = expression.metatable --[[@as table]], expression.formula_metatable --[[@as table]]
@@ -32,8 +33,7 @@ local LUA_OPERATORS = {
 
 for event, entry in pairs(LUA_OPERATORS) do
   local operator, on_numbers = operators.all[entry[1]], entry[2]
-  local function on_arrays(a, b) return apply(operator, a, operator.arity == 2 and b or nil) end
-  if operator.arity == 2 then on_arrays = function(a, b) return apply(operator, a, b) end end
+  local on_arrays = operator.arity == 2 and shortcut(operator) or function(a) return apply(operator, a) end
   core.metatables.array[event], Expression[event], Formula[event] = on_arrays, on_arrays, on_arrays
   core.metatables.param[event] = function(a, b)
     a, b = present(a), present(b)

@@ -16,6 +16,7 @@ local types = require "offload.compute.types"
 ---@field _operands any[]|false leaves, and numbers or params, in the form's order
 ---@field _scope? table|false
 ---@field _value? offload.Array|false once computed
+---@field _plain boolean its arrays are distinct, watched, and laid out like it, on a device with f64
 
 ---@class offload.Leaf: offload.Term
 ---@field array offload.Array
@@ -24,12 +25,18 @@ local types = require "offload.compute.types"
 ---@field guard { changed: boolean }
 ---@field unwatched? "aliased"|"external" others may write its memory unseen
 
+local empty = core.methods.device.empty
+
 local pending = {}
 
 --- Expressions that nothing has used, each with its place in the order of writing.
 ---@type table<offload.Term, integer>
 local roots = setmetatable({}, { __mode = "k" })
-pending.roots = roots
+pending.roots, pending.order = roots, { last = 0 }
+
+---@type table<any, offload.Leaf>
+local leaves = setmetatable({}, { __mode = "k" })
+pending.leaves = leaves
 
 local guards = setmetatable({}, { __mode = "v" })
 
@@ -42,6 +49,7 @@ local function create_leaf(array)
   local leaf = {
     _form = forms.array[types.all[dtype]], _shape = shapes.of(sizes), _device = device, _operands = false,
     array = array, argument = array, dense = dense, guard = guard, unwatched = unwatched,
+    _plain = dense and not unwatched and types.widest_float(device).size == 8,
   }
   leaf._operands = { leaf }
   return leaf
@@ -50,10 +58,10 @@ end
 ---@param array offload.Array
 ---@return offload.Leaf
 function pending.leaf(array)
-  local leaf = core.attachment(array)
+  local leaf = leaves[array]
   if leaf and not leaf.guard.changed then return leaf end
   leaf = create_leaf(array)
-  core.attach(array, leaf)
+  leaves[array] = leaf
   return leaf
 end
 
@@ -103,10 +111,12 @@ end
 function pending.evaluate(term)
   local value = term._value
   if value then return value end
-  pending.use(term, pending.scope())
+  local plain = term._plain and roots[term] and not core.capturing()
+  if plain then roots[term] = nil else pending.use(term, pending.scope()) end
   local device, form, shape = term._device, term._form, term._shape
-  value = device:empty(shape.sizes, form.type.name)
-  elementwise.run(device, form, term._operands --[[@as any[] ]], shape, value)
+  value = empty(device, shape.sizes[2] and shape.sizes or shape.sizes[1] or shape.sizes, form.type.name)
+  local run = plain and elementwise.run_plain or elementwise.run
+  run(device, form, term._operands --[[@as any[] ]], shape, value)
   term._value, term._operands = value, false
   return value
 end

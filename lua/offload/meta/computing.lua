@@ -231,8 +231,6 @@ function Computing:sort() end
 
 ---@class offload.core
 ---@field watch fun(array: offload.Array): lightuserdata, string, integer[], offload.Device, boolean, string?
----@field attachment fun(array: offload.Array): any
----@field attach fun(array: offload.Array, value: any)
 ---@field strides fun(array: offload.Array): integer[]
 ---@field strided_view fun(array: offload.Array, sizes: integer[], strides: integer[]): offload.Array
 ---@field span fun(array: offload.Array): offload.Array

@@ -107,14 +107,23 @@ describe("Level Zero", function()
       assert.equal("auto\t259\n", select(2, level_zero.run(PROGRAM .. MAP:format(5), { ZE_TEST_INTEGRATED = 1 })))
     end)
 
-    it("where that is required, and the driver can pin its pages", function()
-      assert.equal("usm\t259\n", select(2, level_zero.run(REQUIRE .. PROGRAM .. MAP:format(1 << 20))))
-    end)
-
-    it("or says that the driver cannot", function()
+    it("but refuses to promise that where the driver pins only whole pages", function()
       local source = REQUIRE .. "print(pcall(function() " .. PROGRAM .. MAP:format(5) .. "end))"
-      assert.matches("cannot pin", select(2, level_zero.run(source, { ZE_TEST_MINOR_VERSION = 3 })))
+      assert.matches("unified_shared_memory is required.*cannot pin", select(2, level_zero.run(source)))
     end)
+  end)
+
+  it("pins a large host array that is locked, and copies from it", function()
+    local function pinned(settings)
+      local counts = level_zero.run([[
+        local dev, h = offload.device(), offload.device "host":full(1 << 20, 3, "i32")
+        dev:lock(h)
+        assert(h:to(dev)[1 << 20] == 3)
+        dev:unlock(h)
+      ]], settings)
+      return counts.pinnings
+    end
+    assert.same({ 1, 0 }, { pinned {}, pinned { ZE_TEST_MINOR_VERSION = 13 } })
   end)
 
   it("loads a saved native binary the second time", function()

@@ -3,7 +3,6 @@
 #include <stdio.h>
 
 #include "core/drivers.h"
-
 #include "core/pin.h"
 #include "core/staging.h"
 #include "core/strided.h"
@@ -67,7 +66,8 @@ offload_status offload_device_prepare(offload_device *device) {
   default: break;
   }
   if (device->queue) return OFFLOAD_OK;
-  OFFLOAD_TRY(offload_hardware_open(device->hardware));
+  offload_status status = offload_hardware_open(device->hardware);
+  if (status != OFFLOAD_OK) return offload_device_failed(device, status);
   device->handle = device->hardware->handle;
   return offload_queue_create(device, NULL, &device->queue);
 }
@@ -102,7 +102,6 @@ offload_status offload_device_sync(offload_device *device) {
 }
 
 void offload_device_empty(offload_device *device) {
-
   offload_locks_release(device);
   offload_strided_release(device);
   offload_staging_release(device);

@@ -24,8 +24,8 @@ static void enter_child(void) {
 }
 
 static void list_backends(void) {
-  for (size_t i = 0; i < 4; i++)
-    if (offload_backends[i].plugin) drivers[driver_count++].backend = offload_backends[i];
+  for (const offload_backend *backend = offload_backends; backend->plugin; backend++)
+    drivers[driver_count++].backend = *backend;
   pthread_atfork(NULL, NULL, enter_child);
 }
 

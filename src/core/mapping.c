@@ -33,10 +33,12 @@ offload_status offload_require(offload_runtime *runtime, offload_requirement req
 
 static offload_status check_reaches_host(offload_device *device) {
   if (offload_device_has(device, OFFLOAD_FEATURE_SUITS_ZERO_COPY)) return OFFLOAD_OK;
-  const size_t page = 1 << 16;
-  offload_memory probe = {.kind = OFFLOAD_HOST_MEMORY, .origin = OFFLOAD_PINNED, .size = page};
-  void *bytes = probe.host = aligned_alloc(page, page);
+  /* Like a small host array, the probe does not start on a page. */
+  const size_t page = 1 << 16, alignment = 128;
+  offload_memory probe = {.kind = OFFLOAD_HOST_MEMORY, .origin = OFFLOAD_PINNED, .size = page / 2};
+  char *bytes = aligned_alloc(page, page);
   if (!bytes) return offload_out_of_memory();
+  probe.host = bytes + alignment;
   offload_status status = device->plugin->acquire_memory(device->handle, &probe);
   if (status == OFFLOAD_OK) device->plugin->release_memory(device->handle, &probe);
   free(bytes);

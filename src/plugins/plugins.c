@@ -2,10 +2,6 @@
 
 extern const offload_plugin offload_cuda_plugin, offload_level_zero_plugin, offload_opencl_plugin,
     offload_host_plugin;
-#pragma weak offload_cuda_plugin
-#pragma weak offload_level_zero_plugin
-#pragma weak offload_opencl_plugin
-#pragma weak offload_host_plugin
 
 const offload_backend offload_backends[] = {
     {.plugin = &offload_cuda_plugin, .gpus = true, .dlpack_device = 2},

@@ -114,6 +114,7 @@ void offload_driver_start(void);
 typedef enum counter {
   LAUNCHES,
   PEER_COPIES,
+  PINNINGS,
   BUILDS,
   NATIVE_LOADS,
   IN_ORDER_LISTS,

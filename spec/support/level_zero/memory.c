@@ -166,6 +166,7 @@ static ze_result_t allocate_host(ze_context_handle_t context,
   if (offload_driver_allocation_at(given->pages) ||
       count_up_to(start) != count_up_to(start + given->size - 1))
     return ZE_RESULT_ERROR_INVALID_ARGUMENT;
+  offload_driver_counts[PINNINGS]++;
   *address = address_of(add(offload_driver_get(context, CONTEXT), ZE_MEMORY_TYPE_HOST, MAPPED, NULL,
                             given->pages, given->size));
   return ZE_RESULT_SUCCESS;

@@ -1,0 +1,45 @@
+-- A process that dies as it writes a file leaves the old file, or all of the new one.
+local faulty = require "spec.support.faults.init"
+local harness = require "spec.support.harness"
+
+local KILLED = 128 + 9
+
+-- Kills a process at each write, and at each step of publishing a file, that `action` makes.
+-- Calls `prepare` before each try and `inspect` after it. The last try is the one that lives.
+local function kill_at_each_step(folder, action, prepare, inspect)
+  local script = ([[
+    local folder, dev = %q, offload.device "host"
+    local _, returned, message = faults.call("killed", tonumber((...)), function() %s end)
+    assert(returned, message)
+  ]]):format(folder, action)
+  for chance = 1, 200 do
+    local output, status = faulty.run_source(script, chance, prepare())
+    assert(status == 0 or status == KILLED, output)
+    inspect(status == 0)
+    if status == 0 then return assert.is_true(chance > 4, "too few steps were seen") end
+  end
+  error "the action never ended"
+end
+
+describe("a process that is killed", function()
+  it("as it writes a cache entry leaves none, or a whole one", function()
+    local folder = harness.folder()
+    local cache, seen = folder .. "/cache", {}
+    local BUILD = 'dev:kernel "kernel void f(global int *x) { *x = 7; }"'
+    kill_at_each_step(folder, BUILD, function()
+      return ("rm -rf %s; OFFLOAD_CACHE_DIR=%s"):format(cache, cache)
+    end, function(lived)
+      local entries = harness.shell(("find %s -type f ! -name '.*' 2>/dev/null"):format(cache))
+      seen[entries ~= ""] = true
+      assert.is_true(entries ~= "" or not lived)
+      -- With an entry, any compiling would show in the log.
+      local output = harness.run([[
+        local dev = require "offload".device "host"
+        local x = dev:zeros(1, "i32")
+      ]] .. BUILD .. "(1, x); print(x[1])", { OFFLOAD_CACHE_DIR = cache, OFFLOAD_INFO = "compiles" })
+      assert.matches("7\n$", output)
+      assert.equal(entries ~= "", output:find "cache" ~= nil, output)
+    end)
+    assert.same({ [true] = true, [false] = true }, seen)
+  end)
+end)

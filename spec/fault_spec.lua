@@ -56,7 +56,10 @@ describe("a kernel that fails after its launch has returned", function()
   local function output_of(script)
     local output, status = faulty.run_source([[
       local dev = offload.device "faulty"
-      local program = dev:program "kernel void doomed(global int *x) {} kernel void fine(global int *x) { ++*x; }"
+      local program = dev:program [=[
+        kernel void doomed(global int *x) { *x = 100; }
+        kernel void fine(global int *x) { ++*x; }
+      ]=]
       local x, queue = dev:zeros(1, "i32"), dev:queue()
       local function try(fn) print(select(2, pcall(fn))) end
       dev:sync()

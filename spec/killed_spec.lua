@@ -1,6 +1,7 @@
 -- A process that dies as it writes a file leaves the old file, or all of the new one.
 local faulty = require "spec.support.faults.init"
 local harness = require "spec.support.harness"
+local offload = require "offload"
 
 local KILLED = 128 + 9
 
@@ -30,16 +31,36 @@ describe("a process that is killed", function()
       return ("rm -rf %s; OFFLOAD_CACHE_DIR=%s"):format(cache, cache)
     end, function(lived)
       local entries = harness.shell(("find %s -type f ! -name '.*' 2>/dev/null"):format(cache))
-      seen[entries ~= ""] = true
-      assert.is_true(entries ~= "" or not lived)
+      local has_entry = entries ~= ""
+      seen[has_entry] = true
+      assert.is_true(has_entry or not lived)
       -- With an entry, any compiling would show in the log.
       local output = harness.run([[
         local dev = require "offload".device "host"
         local x = dev:zeros(1, "i32")
       ]] .. BUILD .. "(1, x); print(x[1])", { OFFLOAD_CACHE_DIR = cache, OFFLOAD_INFO = "compiles" })
       assert.matches("7\n$", output)
-      assert.equal(entries ~= "", output:find "cache" ~= nil, output)
+      assert.equal(has_entry, output:find "cache" ~= nil, output)
     end)
     assert.same({ [true] = true, [false] = true }, seen)
   end)
+
+  for extension, value in pairs { npy = "new", npz = "{ a = new, b = new }", png = "new" } do
+    it("as it saves a ." .. extension .. " leaves the old file, or the new one", function()
+      local host, folder = offload.device "host", harness.folder()
+      local path, seen = folder .. "/saved." .. extension, {}
+      local old = host:full({ 2, 2 }, 1, "u8")
+      local action = ('local new = dev:full({ 300, 300 }, 2, "u8"); offload.save(%q, %s)'):format(path, value)
+      kill_at_each_step(folder, action, function()
+        offload.save(path, extension == "npz" and { a = old } or old)
+      end, function(lived)
+        local loaded = host:load(path)
+        local bytes = (extension == "npz" and loaded.a or loaded):bytes()
+        local is_new = bytes == ("\2"):rep(300 * 300)
+        seen[is_new] = true
+        assert.is_true(is_new or bytes == old:bytes() and not lived)
+      end)
+      assert.same({ [true] = true, [false] = true }, seen)
+    end)
+  end
 end)

@@ -13,6 +13,7 @@ static const uint64_t IDLE_BYTES = 256 << 20;
 
 struct offload_pool {
   offload_memory_use use;
+  bool bypassed; /* blocks have their exact size and are not kept, so that checkers see overruns */
   offload_resource *cached[CLASSES][KINDS]; /* the last one freed comes first */
 };
 
@@ -85,7 +86,8 @@ static void destroy(void *object) {
     device->pool->use.used -= block->charged;
     device->runtime->memory_used -= block->charged;
   }
-  if (block->memory.origin != OFFLOAD_ALLOCATED || block->external || block->owner) {
+  if (block->memory.origin != OFFLOAD_ALLOCATED || block->external || block->owner ||
+      device->pool->bypassed) {
     block->resource.uses = *block->uses;
     offload_retire(block);
     return;
@@ -143,7 +145,7 @@ static offload_status acquire_fresh(offload_device *device, offload_memory reque
   struct offload_pool *pool = device->pool;
   class_of(size, &request.size);
   if (size > CLASSED) request.size = (size + GRAIN - 1) / GRAIN * GRAIN;
-  if (request.size > device->info->max_allocation) request.size = size;
+  if (request.size > device->info->max_allocation || pool->bypassed) request.size = size ? size : 1;
   shrink(pool, pool->use.used > IDLE_BYTES ? pool->use.used : IDLE_BYTES);
   offload_runtime_sweep(device->runtime);
   /* Retired blocks that wait for their work must not pile up. */
@@ -203,12 +205,19 @@ static offload_status erase(offload_block *block) {
   return offload_uses_wait(block->uses, OFFLOAD_WRITE);
 }
 
+static offload_status open_pool(offload_device *device) {
+  device->pool = calloc(1, sizeof *device->pool);
+  if (!device->pool) return offload_out_of_memory();
+  const char *setting = getenv("OFFLOAD_POOL");
+  device->pool->bypassed = setting && strcmp(setting, "0") == 0;
+  return OFFLOAD_OK;
+}
+
 offload_status offload_block_allocate(offload_device *device, offload_memory_kind kind,
                                       uint64_t size, bool exportable, offload_block **block) {
   OFFLOAD_TRY(offload_device_ready(device));
-  if (!device->pool) device->pool = calloc(1, sizeof *device->pool);
+  if (!device->pool) OFFLOAD_TRY(open_pool(device));
   struct offload_pool *pool = device->pool;
-  if (!pool) return offload_out_of_memory();
   offload_status status = check_request(device, kind, size, exportable);
   if (status == OFFLOAD_NO_MEMORY) {
     /* Retired graphs and aliases, on any device, may still hold arrays. */

@@ -73,15 +73,24 @@ void offload_queue_note(offload_queue *queue, const char *name) {
   queue->recent[queue->latest].count = queue->submitted;
 }
 
-offload_status offload_queue_blame(offload_queue *queue, offload_status status) {
-  char names[OFFLOAD_RECENT_KERNELS * 64] = "", quoted[64];
+static void name_unfinished(const offload_queue *queue, char *names, size_t size) {
   for (uint32_t age = OFFLOAD_RECENT_KERNELS; age-- > 0;) {
     uint32_t i = (queue->latest + OFFLOAD_RECENT_KERNELS - age) % OFFLOAD_RECENT_KERNELS;
+    char quoted[64];
     snprintf(quoted, sizeof quoted, "'%s'", queue->recent[i].name);
-    if (queue->recent[i].count <= queue->completed || strstr(names, quoted)) continue;
+    if (queue->recent[i].count <= queue->completed || strstr(names, quoted) ||
+        strstr(offload_error_message(), quoted))
+      continue;
     size_t length = strlen(names);
-    snprintf(names + length, sizeof names - length, "%s%s", length ? ", " : "", quoted);
+    snprintf(names + length, size - length, "%s%s", length ? ", " : "", quoted);
   }
+}
+
+offload_status offload_queue_blame(offload_queue *queue, offload_status status) {
+  char names[2 * OFFLOAD_RECENT_KERNELS * 64] = "";
+  /* Work also fails when the work that it waited for does. */
+  if (queue->followed.queue) name_unfinished(queue->followed.queue, names, sizeof names);
+  name_unfinished(queue, names, sizeof names);
   return names[0] ? offload_fail(status, "%s (while running %s)", offload_error_message(), names)
                   : status;
 }

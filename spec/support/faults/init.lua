@@ -5,7 +5,7 @@ local faulty = {}
 
 -- Runs a script over the back end; returns as harness.shell does. `prefix` is shell text.
 function faulty.run(backend, path, arguments, prefix)
-  local command = "%s OFFLOAD_CC=%s/bin/offload-cc timeout 300 %s/spec/c/faults/lua %s %s %s"
+  local command = "%s OFFLOAD_CC=%s/bin/offload-cc timeout 300 %s/spec/c/faults/lua %s %s %s; exit $?"
   return harness.shell(command:format(prefix or "", harness.build, harness.build, backend, path, arguments or ""))
 end
 

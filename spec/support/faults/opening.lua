@@ -11,9 +11,11 @@ end
 -- Most of the allocations are the parser's, so the gaps grow.
 local SELF = package.searchpath("spec.support.faults.opening", package.path)
 local count, next_chance = 0, 1
+require "offload".device "host"
+local _, blocks_before = faults.live()
 while faults.in_state(SELF, next_chance) do
   count, next_chance = count + 1, next_chance + 1 + next_chance // 64
   local _, blocks = faults.live()
-  assert(blocks == 0, ("%d blocks leaked before chance %d"):format(blocks, next_chance))
+  assert(blocks == blocks_before, "blocks leaked before chance " .. next_chance)
 end
 print(count)

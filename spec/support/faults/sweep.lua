@@ -3,6 +3,9 @@
 local kind, folder = ...
 local TRIAL = package.searchpath("spec.support.faults.trial", package.path)
 
+-- Drivers keep their lists of devices for good.
+require "offload".device "host"
+
 local names = { select(3, ...) }
 if #names == 0 then
   for name in pairs(require "spec.support.faults.workload") do names[#names + 1] = name end

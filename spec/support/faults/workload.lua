@@ -114,6 +114,14 @@ function steps.expressions(_, dev)
   expect(8, x:sum())
 end
 
+function steps.files(offload, dev, folder)
+  local a = dev:array({ { 1, 2 }, { 3, 4 } }, "u8")
+  offload.save(folder .. "/a.npy", a)
+  offload.save(folder .. "/a.npz", { a = dev:load(folder .. "/a.npy") })
+  offload.save(folder .. "/a.png", dev:load(folder .. "/a.npz").a)
+  expect("\1\2\3\4", dev:load(folder .. "/a.png"):bytes())
+end
+
 function steps.serving(_, dev)
   local program = dev:program 'kernel void ask(global long *x) { *x = offload_call(1, *x); printf(""); }'
   local x = dev:array({ 20 }, "i64")

@@ -35,10 +35,8 @@ describe("a process that is killed", function()
       seen[has_entry] = true
       assert.is_true(has_entry or not lived)
       -- With an entry, any compiling would show in the log.
-      local output = harness.run([[
-        local dev = require "offload".device "host"
-        local x = dev:zeros(1, "i32")
-      ]] .. BUILD .. "(1, x); print(x[1])", { OFFLOAD_CACHE_DIR = cache, OFFLOAD_INFO = "compiles" })
+      local script = 'local dev = offload.device "host"; local x = dev:zeros(1, "i32"); %s(1, x); print(x[1])'
+      local output = faulty.run_source(script:format(BUILD), "", "OFFLOAD_INFO=compiles OFFLOAD_CACHE_DIR=" .. cache)
       assert.matches("7\n$", output)
       assert.equal(has_entry, output:find "cache" ~= nil, output)
     end)

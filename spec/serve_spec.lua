@@ -25,7 +25,8 @@ harness.each_device("prog:serve", function(dev)
   if not dev:has "host_calls" then
     it("is refused", function()
       harness.raises(function() dev:program(SOURCE) end, "offload_call", "host")
-      harness.raises(function() dev:program("kernel void f(void) {}"):serve(1, print) end, "cannot call the host")
+      local program = dev:program "kernel void f(global int *x) { *x = 1; }"
+      harness.raises(function() program:serve(1, print) end, "cannot call the host")
     end)
     return
   end

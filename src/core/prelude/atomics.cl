@@ -1,9 +1,10 @@
 /* offload_atomic_add for drivers that compile the source themselves. */
-#define __OFFLOAD_ATOMIC(T) static inline T __attribute__((__overloadable__, __unused__)) offload_atomic_add
+#define __OFFLOAD_ATOMIC(T)                                                                        \
+  static inline T __attribute__((__overloadable__, __unused__)) offload_atomic_add
 
 /* Bits are compared, not values, so a NaN cannot keep the loop going. */
 #define __OFFLOAD_ADD_BY_EXCHANGE(space, T, U, exchange)                                           \
-  __OFFLOAD_ATOMIC(T)(volatile space T *__target, T __value) {                                     \
+  __OFFLOAD_ATOMIC(T)(volatile space T * __target, T __value) {                                    \
     volatile space U *__bits = (volatile space U *)__target;                                       \
     U __expected, __found = *__bits;                                                               \
     do {                                                                                           \
@@ -19,7 +20,10 @@ __OFFLOAD_ADD_BY_EXCHANGE(__local, float, uint, atomic_cmpxchg)
 #ifdef cl_nv_pragma_unroll
 __OFFLOAD_ATOMIC(float)(volatile __global float *__target, float __value) {
   float __old;
-  asm volatile("atom.global.add.f32 %0, [%1], %2;" : "=f"(__old) : "l"(__target), "f"(__value) : "memory");
+  asm volatile("atom.global.add.f32 %0, [%1], %2;"
+               : "=f"(__old)
+               : "l"(__target), "f"(__value)
+               : "memory");
   return __old;
 }
 #else

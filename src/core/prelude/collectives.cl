@@ -10,7 +10,8 @@
 
 /* 256 values, the total before each of their runs, and the total so far. */
 #define __OFFLOAD_SCRATCH_WORDS 273
-#define __OFFLOAD_INLINE static inline __attribute__((__overloadable__, __always_inline__, __unused__))
+#define __OFFLOAD_INLINE                                                                           \
+  static inline __attribute__((__overloadable__, __always_inline__, __unused__))
 
 __OFFLOAD_INLINE uint __offload_item(size_t __x, size_t __y, size_t __z) {
   return (uint)(__x + get_local_size(0) * (__y + get_local_size(1) * __z));
@@ -68,10 +69,12 @@ __OFFLOAD_INLINE uint __offload_item_count(void) {
   __OFFLOAD_INLINE T __offload_work_group_reduce##suffix(__local ulong *__scratch, T __x) {        \
     return __offload_fold##suffix(__scratch, __x, -1);                                             \
   }                                                                                                \
-  __OFFLOAD_INLINE T __offload_work_group_scan_inclusive##suffix(__local ulong *__scratch, T __x) { \
+  __OFFLOAD_INLINE T __offload_work_group_scan_inclusive##suffix(__local ulong *__scratch,         \
+                                                                 T __x) {                          \
     return __offload_fold##suffix(__scratch, __x, 0);                                              \
   }                                                                                                \
-  __OFFLOAD_INLINE T __offload_work_group_scan_exclusive##suffix(__local ulong *__scratch, T __x) { \
+  __OFFLOAD_INLINE T __offload_work_group_scan_exclusive##suffix(__local ulong *__scratch,         \
+                                                                 T __x) {                          \
     return __offload_fold##suffix(__scratch, __x, 1);                                              \
   }
 

@@ -34,8 +34,8 @@ BUILTIN real cospi(real x) {
 BUILTIN real tanpi(real x) { return sinpi(x) / cospi(x); }
 
 BUILTIN real powr(real x, real y) {
-  bool undefined = x < 0 || isunordered(x, y) || (y == 0 && (x == 0 || isinf(x))) ||
-                   (x == 1 && isinf(y));
+  bool undefined =
+      x < 0 || isunordered(x, y) || (y == 0 && (x == 0 || isinf(x))) || (x == 1 && isinf(y));
   real result = pow(fabs(x), y);
   return undefined ? R(NAN) : result;
 }

@@ -85,7 +85,8 @@ BUILTIN real frexp(real x, int *exponent) {
   signed_bits shift;
   bits normal = AS(bits, normalise(x, &shift)), field = AS(bits, R(INFINITY));
   bool ordinary = isfinite(x) && x != 0;
-  *exponent = ordinary ? (int)((signed_bits)((normal & field) >> FRACTION_BITS) - shift) - BIAS + 1 : 0;
+  *exponent =
+      ordinary ? (int)((signed_bits)((normal & field) >> FRACTION_BITS) - shift) - BIAS + 1 : 0;
   return ordinary ? AS(real, (normal & ~field) | AS(bits, R(0.5))) : x;
 }
 
@@ -95,9 +96,7 @@ BUILTIN int ilogb(real x) {
   return x == 0 ? FP_ILOGB0 : isnan(x) ? FP_ILOGBNAN : isinf(x) ? INT_MAX : exponent - 1;
 }
 
-BUILTIN real logb(real x) {
-  return x == 0 ? -R(INFINITY) : isfinite(x) ? (real)ilogb(x) : fabs(x);
-}
+BUILTIN real logb(real x) { return x == 0 ? -R(INFINITY) : isfinite(x) ? (real)ilogb(x) : fabs(x); }
 
 /* Scales in two steps, of which only the second can round. */
 BUILTIN real ldexp(real x, int count) {

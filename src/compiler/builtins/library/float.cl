@@ -18,7 +18,8 @@ HELPER float sin_near_zero(float r) {
 /* Each of these two gives r, and the low bits of k, such that size + phase pi = k pi + r.
  * The phase is 0 or 0.5. This one is accurate below 2^20. */
 HELPER float reduce_small(float size, float phase, uint *k) {
-  float shifted = phase == 0 ? mad(size, M_1_PI_F, 0x1.8p23f) : mad(size, M_1_PI_F, phase) + 0x1.8p23f;
+  float shifted =
+      phase == 0 ? mad(size, M_1_PI_F, 0x1.8p23f) : mad(size, M_1_PI_F, phase) + 0x1.8p23f;
   float turns = shifted - 0x1.8p23f - phase;
   *k = AS(uint, shifted);
   return fma(turns, -PI_LOWEST, fma(turns, -PI_LOW, fma(turns, -M_PI_F, size)));

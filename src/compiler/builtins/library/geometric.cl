@@ -14,7 +14,7 @@ BUILTIN real normalize(real p) { return p == 0 || isnan(p) ? p : copysign(R(1), 
 
 /* Scaling a vector by 2^result keeps the sum of its squares in range. */
 HELPER signed_bits safe_scale(real square) {
-  return square == R(INFINITY)                     ? BY_TYPE(-66, -514)
+  return square == R(INFINITY)                   ? BY_TYPE(-66, -514)
          : square < BY_TYPE(0x1p-100f, 0x1p-960) ? BY_TYPE(100, 600)
                                                  : 0;
 }

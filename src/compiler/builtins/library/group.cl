@@ -53,20 +53,23 @@ BUILTIN size_t get_global_linear_id(void) {
 
 /* A GPU's work-items share a copy; on the host one item's plain loop is faster. */
 #ifdef CUDA
-#define EACH_WORD(i, count) for (size_t i = __offload_item(); i < (count); i += __offload_item_count())
+#define EACH_WORD(i, count)                                                                        \
+  for (size_t i = __offload_item(); i < (count); i += __offload_item_count())
 #else
-#define EACH_WORD(i, count) if (__offload_item() == 0) for (size_t i = 0; i < (count); i++)
+#define EACH_WORD(i, count)                                                                        \
+  if (__offload_item() == 0)                                                                       \
+    for (size_t i = 0; i < (count); i++)
 #endif
 
 /* Copies `count` elements of `words` words, which lie `stride` elements apart in global memory. */
 #define COPIES(T, size)                                                                            \
   void __offload_copy_in_##size(local T *to, const global T *from, size_t count, size_t stride,    \
                                 size_t words) {                                                    \
-    EACH_WORD(i, count * words) to[i] = from[i + i / words * words * (stride - 1)];                \
+    EACH_WORD(i, count * words) to[i] = from[i + i / words * words * (stride - 1)];                 \
   }                                                                                                \
   void __offload_copy_out_##size(global T *to, const local T *from, size_t count, size_t stride,   \
                                  size_t words) {                                                   \
-    EACH_WORD(i, count * words) to[i + i / words * words * (stride - 1)] = from[i];                \
+    EACH_WORD(i, count * words) to[i + i / words * words * (stride - 1)] = from[i];                 \
   }
 
 COPIES(uchar, 1)

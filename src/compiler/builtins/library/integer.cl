@@ -14,12 +14,18 @@
   }                                                                                                \
   BUILTIN T sub_sat(T x, T y) {                                                                    \
     T difference;                                                                                  \
-    return !__builtin_sub_overflow(x, y, &difference) ? difference : y > 0 ? (T)LOWEST : (T)HIGHEST; \
+    return !__builtin_sub_overflow(x, y, &difference) ? difference                                 \
+           : y > 0                                    ? (T)LOWEST                                  \
+                                                      : (T)HIGHEST;                                                                   \
   }                                                                                                \
   BUILTIN T rotate(T x, T count) { return (T)__builtin_rotateleft##BITS((U)x, (U)count); }         \
-  BUILTIN T popcount(T x) { return (T)(BITS == 64 ? __builtin_popcountl((U)x) : __builtin_popcount((uint)(U)x)); } \
+  BUILTIN T popcount(T x) {                                                                        \
+    return (T)(BITS == 64 ? __builtin_popcountl((U)x) : __builtin_popcount((uint)(U)x));           \
+  }                                                                                                \
   BUILTIN T clz(T x) {                                                                             \
-    return (T)(x == 0 ? BITS : BITS == 64 ? __builtin_clzl((U)x) : __builtin_clz((uint)(U)x) - (32 - BITS)); \
+    return (T)(x == 0       ? BITS                                                                 \
+               : BITS == 64 ? __builtin_clzl((U)x)                                                 \
+                            : __builtin_clz((uint)(U)x) - (32 - BITS));                            \
   }                                                                                                \
   BUILTIN T ctz(T x) {                                                                             \
     return (T)(x == 0 ? BITS : BITS == 64 ? __builtin_ctzl((U)x) : __builtin_ctz((uint)(U)x));     \

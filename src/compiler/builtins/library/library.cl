@@ -27,5 +27,7 @@ BUILTIN void barrier(cl_mem_fence_flags);
 
 #include "half.cl"
 #include "native.cl"
+
 #include "group.cl"
+
 #include "channel.cl"

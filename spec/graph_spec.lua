@@ -545,18 +545,30 @@ harness.each_device("a run", function(dev)
     assert.equal(0, made)
   end)
 
-  it("can be interrupted", function()
-    local output, status = harness.run(([[
+  it("is logged with the names of its kernels", function()
+    local output = harness.run(([[
       local dev = require "offload".device(%q)
-      local x = dev:zeros(1, "i32")
-      local pid = io.open "/proc/self/stat":read "n"
-      local graph = dev:graph(function() x:fill(1) end)
-      graph:run()
-      io.popen(("sleep 0.2; kill -INT %%d"):format(pid))
-      print(pcall(graph.run, graph, math.maxinteger))
-      print(x[1])
-    ]]):format(dev.id))
-    assert.matches("interrupted", output)
-    assert.is_true(status <= 1)
+      local k, x = dev:program(require "spec.support.graph_kernels".source), dev:empty(8, "i32")
+      dev:graph(function() k.put(8, x, 1); k.add(8, x, 1); k.put(8, x, 1) end):run()
+    ]]):format(dev.id), { OFFLOAD_INFO = "launches" })
+    assert.matches(dev:has "native_graphs" and "run graph of put, add %(3 nodes%)" or "'put'.*'add'.*'put'", output)
+  end)
+
+  it("can be interrupted, in a loop that cannot end too", function()
+    for _, body in ipairs { "x:fill(1)", "g:loop(dev:full(1, 1), function() x:fill(1) end)" } do
+      local output, status = harness.run(([[
+        local dev = require "offload".device(%q)
+        local x, pid = dev:zeros(1, "i32"), io.open "/proc/self/stat":read "n"
+        local graph = dev:graph(function(g) %s end)
+        graph:run(0)
+        print(pcall(function()
+          local sender <close> = io.popen(("sleep 0.2; kill -INT %%d"):format(pid))
+          graph:run(math.maxinteger)
+        end))
+        print(x:fill(2)[1])
+      ]]):format(dev.id, body))
+      assert.matches("interrupted.*\n2\n$", output)
+      assert.equal(0, status)
+    end
   end)
 end)

@@ -119,7 +119,7 @@ end)
 harness.each_device("g:dot", function(dev)
   local k, zeros = kernels.on(dev)
 
-  it("shows kernels, the arrays behind edges and the active alternative, as text", function()
+  local function describe_sample()
     local x, y, flag = zeros(), zeros(16), zeros(1)
     local choice = offload.choice { { k.next, 8, y, x, 1 }, { name = 'a "b"\\N&lt;\n', k.seven, 8, y } }
     local graph = dev:graph(function(g)
@@ -129,7 +129,11 @@ harness.each_device("g:dot", function(dev)
       zeros():fill(1):after(first)
     end)
     choice:select(2)
-    local text = graph:dot()
+    return graph:dot()
+  end
+
+  it("shows kernels, the arrays behind edges and the active alternative", function()
+    local text = describe_sample()
     for _, part in ipairs {
       'n1 [label="put"]', [[n2 [label="choice\nnext\na \"b\"\\N&amp;lt; : seven (active)"]],
       'n1 -> n2 [label="from: i32[8]"]', 'n2 -> n3 [label="i32[16]"]', 'n1 -> n7 [label="after"]',
@@ -137,8 +141,11 @@ harness.each_device("g:dot", function(dev)
     } do
       assert(text:find(part, 1, true), part .. " is not in\n" .. text)
     end
-    if select(2, harness.shell "command -v dot") ~= 0 then return end
-    local path = harness.write(harness.folder() .. "/graph.dot", text)
+  end)
+
+  it("is drawn by Graphviz, with names as they were given", function()
+    if select(2, harness.shell "command -v dot") ~= 0 then return pending "Graphviz is not installed" end
+    local path = harness.write(harness.folder() .. "/graph.dot", describe_sample())
     local drawing, status = harness.shell("dot -Tsvg " .. harness.quote(path))
     assert.equal(0, status, drawing)
     assert.truthy(drawing:find("a &quot;b&quot;\\N&amp;lt;", 1, true))

@@ -57,9 +57,8 @@ static void add_node(offload_buffer *text, const offload_node *node) {
   if (node->choice && !node->choice->plain) add_alternatives(text, node->choice);
   if (node->times != 1) offload_buffer_print(text, "\\n%" PRIu64 " times", node->times);
   offload_buffer_print(text, "\"%s];\n", control ? ", shape=diamond" : "");
-  offload_node **nodes = node->graph->nodes.items;
-  uint32_t begin = node->position + 1, middle = begin, end = node->position + node->size;
-  while (middle < end && !nodes[middle]->scope.false_arm) middle += nodes[middle]->size;
+  uint32_t begin = node->position + 1, middle = offload_node_second_arm(node),
+           end = node->position + node->size;
   add_frame(text, node, begin, middle, node->kind == OFFLOAD_BRANCH_NODE ? "yes" : "body");
   add_frame(text, node, middle, end, "no");
 }
@@ -92,14 +91,8 @@ static bool is_named(const label *edge, offload_region region) {
 
 static bool conflicts(label *edge, const offload_node *from, offload_region region) {
   for (uint32_t at = from->position; at < from->position + from->size && !is_full(edge); at++) {
-    const offload_node *inner = edge->graph->nodes.items[at];
     edge->comparisons++;
-    for (size_t i = 0; i < offload_node_alternatives(inner); i++) {
-      const offload_work *work = offload_node_work(inner, i);
-      for (uint32_t j = 0; j < work->footstep_count; j++)
-        if (offload_regions_conflict(region, offload_footstep_region(&work->footsteps[j])))
-          return true;
-    }
+    if (offload_node_conflicts(edge->graph->nodes.items[at], region)) return true;
   }
   return false;
 }

@@ -231,6 +231,25 @@ void offload_graph_roll_back(offload_graph *graph, offload_graph_mark mark) {
   graph->explicit_edges = mark.explicit_edges;
 }
 
+/* ---- Looking at nodes ---- */
+
+bool offload_node_conflicts(const offload_node *node, offload_region region) {
+  for (size_t i = 0; i < offload_node_alternatives(node); i++) {
+    const offload_work *work = offload_node_work(node, i);
+    for (uint32_t j = 0; j < work->footstep_count; j++)
+      if (offload_regions_conflict(region, offload_footstep_region(&work->footsteps[j])))
+        return true;
+  }
+  return false;
+}
+
+uint32_t offload_node_second_arm(const offload_node *node) {
+  offload_node **nodes = node->graph->nodes.items;
+  uint32_t at = node->position + 1;
+  while (at < node->position + node->size && !nodes[at]->scope.false_arm) at += nodes[at]->size;
+  return at;
+}
+
 const char *offload_node_name(const offload_node *node) {
   if (!node->choice) return "sub-graph";
   return node->choice->plain ? offload_choice_name(node->choice, 0) : "choice";

@@ -155,6 +155,12 @@ static inline offload_work *offload_node_work(const offload_node *node, size_t a
   return node->choice->alternatives.items[alternative].operation->work;
 }
 
+/* Whether any alternative of the node itself, not what is inside it, conflicts with the region. */
+bool offload_node_conflicts(const offload_node *node, offload_region region);
+
+/* Where a branch's second arm begins: the end of the node, if it has none. */
+uint32_t offload_node_second_arm(const offload_node *node);
+
 /* Replaces both by the nodes around them that share a scope. False if there are no such two. */
 bool offload_nodes_meet(offload_node **first, offload_node **second);
 

@@ -1,6 +1,8 @@
 /* Splitting a graph into the segments that its plugin can run, and patching them. */
 #include "core/graph/native.h"
 
+#include <stdio.h>
+
 static const offload_command nothing = {.kind = OFFLOAD_NOTHING};
 
 static const offload_plan *plan_of(const offload_node *node) {
@@ -37,6 +39,19 @@ void offload_native_drop(offload_graph *graph) {
     graph->nodes.items[i]->segment = NULL;
   while (graph->segments.count) offload_release(graph->segments.items[--graph->segments.count]);
   graph->built = false;
+}
+
+static void mention(offload_segment *segment, const offload_node *node) {
+  const char *name = node->choice ? offload_operation_name(offload_choice_active(node->choice))
+                                  : offload_node_name(node);
+  char *title = segment->title;
+  size_t used = strlen(title), length = strlen(name), room = sizeof segment->title;
+  if (used == room - 1) return;
+  for (const char *at = strchr(title, ' '); at; at = strchr(at + 1, ' '))
+    if (strncmp(at + 1, name, length) == 0 && (at[1 + length] == ',' || !at[1 + length])) return;
+  if (used + (size_t)snprintf(title + used, room - used, "%s %s", used ? "," : "graph of", name) >=
+      room)
+    memcpy(title + room - 4, "...", 4);
 }
 
 /* ---- Describing a segment to the plugin ---- */
@@ -158,6 +173,7 @@ static offload_status describe(lowering *low) {
   for (uint32_t at = segment->begin; at < segment->end; at++) {
     const offload_node *node = low->nodes[at];
     OFFLOAD_TRY(check_blocks(node));
+    mention(segment, node);
     edges += node->after.count;
     alternatives += offload_node_alternatives(node);
     slots += node->choice && offload_choice_active(node->choice)->kernel ? 1 : 2;
@@ -208,6 +224,17 @@ static offload_status create_segment(offload_graph *graph, uint32_t begin, uint3
 
 /* ---- Splitting ---- */
 
+/* Such a loop makes no trip or never ends, and only the core's loops can be interrupted. */
+static bool is_endless(const offload_node *loop) {
+  if (offload_choice_active(loop->choice)->operands[1].param ||
+      plan_of(loop)->commands[0].control.max_trips != UINT64_MAX)
+    return false;
+  offload_region flag = offload_footstep_region(&offload_node_work(loop, 0)->footsteps[0]);
+  for (uint32_t at = loop->position + 1; at < loop->position + loop->size; at++)
+    if (offload_node_conflicts(loop->graph->nodes.items[at], flag)) return false;
+  return true;
+}
+
 /* Whether the core must run the node itself, because of it or of something inside it. */
 static bool needs_core(const offload_graph *graph, const offload_node *node, bool with_control) {
   for (uint32_t at = node->position; at < node->position + node->size; at++) {
@@ -215,6 +242,7 @@ static bool needs_core(const offload_graph *graph, const offload_node *node, boo
     bool control = inner->kind == OFFLOAD_LOOP_NODE || inner->kind == OFFLOAD_BRANCH_NODE;
     if (offload_node_has_task(inner) || inner->times != 1 || (control && !with_control))
       return true;
+    if (inner->kind == OFFLOAD_LOOP_NODE && is_endless(inner)) return true;
   }
   return false;
 }
@@ -265,6 +293,7 @@ static offload_status patch(const offload_node *node) {
   const offload_plan *plan = plan_of(node);
   if (plan->count > node->width) return OFFLOAD_UNSUPPORTED;
   OFFLOAD_TRY(check_blocks(node));
+  mention(segment, node);
   for (uint32_t i = 0; i < node->width; i++) {
     OFFLOAD_TRY(offload_device_check(
         device, device->plugin->patch_graph(segment->handle, node->slot + i, command_at(plan, i))));

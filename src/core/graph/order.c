@@ -24,15 +24,6 @@ typedef struct followers {
   offload_table hashes; /* of those regions, so that each is listed once */
 } followers;
 
-static bool conflicts(const followers *found, const offload_work *work) {
-  for (size_t i = found->regions.count; i-- > 0;)
-    for (uint32_t j = 0; j < work->footstep_count; j++)
-      if (offload_regions_conflict(found->regions.items[i],
-                                   offload_footstep_region(&work->footsteps[j])))
-        return true;
-  return false;
-}
-
 static bool must_follow(const followers *found, const offload_node *node) {
   if (found->has_task) return true;
   for (size_t i = 0; i < node->explicit_edges.count; i++)
@@ -40,8 +31,8 @@ static bool must_follow(const followers *found, const offload_node *node) {
   for (uint32_t at = node->position; at < node->position + node->size; at++) {
     const offload_node *inner = found->graph->nodes.items[at];
     if (offload_node_has_task(inner)) return true;
-    for (size_t i = 0; i < offload_node_alternatives(inner); i++)
-      if (conflicts(found, offload_node_work(inner, i))) return true;
+    for (size_t i = found->regions.count; i-- > 0;)
+      if (offload_node_conflicts(inner, found->regions.items[i])) return true;
   }
   return false;
 }

@@ -94,8 +94,8 @@ static offload_status run_segment(const run *now, offload_segment *segment) {
   offload_device *device = queue->device;
   uint32_t count = segment->end - segment->begin;
   if (device->runtime->log_topics)
-    offload_log(device->runtime, OFFLOAD_LOG_LAUNCHES, "%s queue %u: run a graph of %u node%s",
-                device->id, queue->number, count, count == 1 ? "" : "s");
+    offload_log(device->runtime, OFFLOAD_LOG_LAUNCHES, "%s queue %u: run %s (%u node%s)",
+                device->id, queue->number, segment->title, count, count == 1 ? "" : "s");
   OFFLOAD_TRY(offload_queue_begin(queue));
   if (count == graph->nodes.count)
     OFFLOAD_TRY(use_footprint(queue, &graph->footprint));
@@ -103,7 +103,7 @@ static offload_status run_segment(const run *now, offload_segment *segment) {
     for (uint32_t at = segment->begin; at < segment->end; at++)
       OFFLOAD_TRY(use_touches(queue, graph->nodes.items[at]));
   OFFLOAD_TRY(offload_queue_use(queue, &segment->resource.uses, OFFLOAD_WRITE));
-  offload_queue_note(queue, "a graph");
+  offload_queue_note(queue, segment->title);
   return offload_device_check(device, device->plugin->run_graph(queue->handle, segment->handle));
 }
 
@@ -144,9 +144,8 @@ static offload_status run_loop(const run *now, const offload_node *node,
 
 static offload_status run_branch(const run *now, const offload_node *node,
                                  const offload_control *control) {
-  offload_node **nodes = now->graph->nodes.items;
-  uint32_t begin = node->position + 1, middle = begin, end = node->position + node->size;
-  while (middle < end && !nodes[middle]->scope.false_arm) middle += nodes[middle]->size;
+  uint32_t begin = node->position + 1, middle = offload_node_second_arm(node),
+           end = node->position + node->size;
   bool set = false;
   OFFLOAD_TRY(test_flag(control, &set));
   return set ? run_nodes(now, begin, middle) : run_nodes(now, middle, end);

@@ -88,6 +88,19 @@ for _, dev in ipairs(devices) do
       end
     end)
 
+    it("take each kind of memory, and null, after each other", function()
+      local out = dev:zeros(4)
+      for _, first in ipairs(kinds) do
+        for value, second in ipairs(kinds) do
+          program().convert(1, out, 0, { 0, 0 }, 0, dev:zeros(1, "i32", { kind = first }))
+          program().convert(1, out, 0, { 0, 0 }, 0, dev:full(1, value, "i32", { kind = second }))
+          assert.equal(value, out[4], second .. " after " .. first)
+        end
+        program().convert(1, out, 0, { 0, 0 }, 0, offload.null)
+        assert.equal(-1, out[4])
+      end
+    end)
+
     it("copy and fill at odd offsets between all kinds of memory", function()
       for _, from in ipairs(kinds) do
         for _, to in ipairs(kinds) do
@@ -121,6 +134,13 @@ for _, dev in ipairs(devices) do
 
   describe("OpenCL on " .. dev.id, function()
     harness.check_leaks()
+
+    it("runs a kernel with no parameters", function()
+      local before = dev:counters().launches
+      dev:kernel "kernel void nothing(void) {}"(1)
+      dev:sync()
+      assert.equal(before + 1, dev:counters().launches)
+    end)
 
     it("times work on a queue that began without profiling", function()
       local a, queue = dev:zeros(1031, "i32"), dev:queue()
@@ -212,7 +232,7 @@ describe("OpenCL's other routes", function()
   local function rerun(prefix)
     local output, status = harness.shell(("timeout 300 env OFFLOAD_DEVICE=%s %s lua5.4 spec/support/busted.lua "
       .. "--no-auto-insulate -o TAP --tags portable spec/opencl_spec.lua"):format(devices[1].id, prefix))
-    assert(status == 0 and output:find "\nok 7 ", output)
+    assert(status == 0 and output:find "\nok 8 ", output)
     return output
   end
 

@@ -145,6 +145,7 @@ static void describe(cl_device_id id, offload_cl_device *device) {
       (offload_cl_habits){.starts_unflushed = nvidia || (pocl && device->info.type == OFFLOAD_CPU),
                           .compiles_lazily = pocl,
                           .understates_group = nvidia,
+                          .remembers_pointers = nvidia,
                           .finds_locals_by_name = platform_is(device->platform, "Oclgrind"),
                           .refuses_version_2 = pocl && variables && device->version >= 3};
   device->divides_exactly =

@@ -7,8 +7,10 @@
 
 /* What a kernel holds for a global or constant pointer. */
 typedef struct held_span {
-  uint64_t serial, offset;
+  uint64_t serial, offset, is_pointer;
 } held_span;
+
+_Static_assert(sizeof(held_span) <= sizeof(offload_span), "it is kept in a span's place");
 
 static offload_span read_span(const offload_launch *launch, const offload_parameter *parameter) {
   offload_span span;
@@ -22,6 +24,19 @@ static bool starts_inside_buffer(const offload_launch *launch) {
     if (!offload_cl_takes_span(&signature->parameters[i])) continue;
     offload_span span = read_span(launch, &signature->parameters[i]);
     if (span.offset && span.memory && span.memory->handle) return true;
+  }
+  return false;
+}
+
+static bool replaces_pointer(const offload_cl_kernel *kernel, const offload_launch *launch) {
+  const offload_signature *signature = launch->signature;
+  for (uint32_t i = 0; i < signature->parameter_count; i++) {
+    const offload_parameter *parameter = &signature->parameters[i];
+    if (!offload_cl_takes_span(parameter)) continue;
+    held_span held;
+    memcpy(&held, kernel->held + parameter->offset, sizeof held);
+    const offload_memory *memory = read_span(launch, parameter).memory;
+    if (held.is_pointer && (!memory || memory->handle)) return true;
   }
   return false;
 }
@@ -40,14 +55,17 @@ static cl_int set_span(offload_cl_kernel *kernel, const offload_parameter *param
                        cl_uint offset_index, offload_span span) {
   const offload_memory *memory = span.memory;
   held_span now = {0};
-  if (memory) now = (held_span){((const offload_cl_memory *)memory->state)->serial, span.offset};
+  if (memory)
+    now = (held_span){((const offload_cl_memory *)memory->state)->serial, span.offset,
+                      !memory->handle};
   if (!changes(kernel, parameter, &now, sizeof now)) return CL_SUCCESS;
   if (offset_index) {
     cl_int code =
         offload_cl.SetKernelArg(kernel->handle, offset_index, sizeof now.offset, &now.offset);
     if (code != CL_SUCCESS) return code;
   }
-  if (memory && !memory->handle)
+  kernel->held_pointers |= now.is_pointer;
+  if (now.is_pointer)
     return offload_cl.SetKernelArgSVMPointer(
         kernel->handle, index, offload_cl_pointer(memory, offset_index ? 0 : span.offset));
   cl_mem buffer = memory ? memory->handle : NULL;
@@ -99,6 +117,9 @@ static offload_status launch_kernel(const offload_cl_queue *queue, const offload
   bool shifted = starts_inside_buffer(launch);
   offload_cl_kernel *kernel = shifted ? &function->shifted : &function->plain;
   if (!kernel->handle) OFFLOAD_TRY(offload_cl_make_shifted(function));
+  if (queue->device->habits.remembers_pointers && kernel->held_pointers &&
+      replaces_pointer(kernel, launch))
+    OFFLOAD_TRY(offload_cl_renew_kernel(kernel));
   OFFLOAD_TRY(set_arguments(kernel, launch, shifted));
   offload_cl_plan *plan = &function->plan;
   if (memcmp(&plan->range, &launch->range, sizeof plan->range) != 0)

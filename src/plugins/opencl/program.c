@@ -96,7 +96,9 @@ static offload_status write_options(offload_cl_program *program, const offload_i
                                     const char *standard) {
   offload_buffer *options = &program->options;
   /* Some compilers count their warnings on standard error. */
-  offload_buffer_print(options, "-w -cl-kernel-arg-info");
+  offload_buffer_print(options, "-w");
+  /* Only when needed: with it, NVIDIA's compiler fails on a kernel that has no parameters. */
+  if (!image->signature_count) offload_buffer_print(options, " -cl-kernel-arg-info");
   if (standard) offload_buffer_print(options, " -cl-std=%s", standard);
   if (image->fast_math)
     offload_buffer_print(options, " -cl-fast-relaxed-math");
@@ -315,6 +317,25 @@ offload_status offload_cl_create_kernel(cl_program program, const char *name,
     return offload_fail(status, "kernel '%s': %s", signature->name, offload_error_message());
   }
   *kernel = (offload_cl_kernel){.handle = handle, .held = held};
+  return OFFLOAD_OK;
+}
+
+offload_status offload_cl_renew_kernel(offload_cl_kernel *kernel) {
+  cl_program program = NULL;
+  size_t size = 0;
+  cl_int code = offload_cl.GetKernelInfo(kernel->handle, CL_KERNEL_PROGRAM, sizeof(cl_program),
+                                         &program, NULL);
+  if (code == CL_SUCCESS)
+    code = offload_cl.GetKernelInfo(kernel->handle, CL_KERNEL_FUNCTION_NAME, 0, NULL, &size);
+  char *name = calloc(1, size + 1);
+  if (!name) return offload_out_of_memory();
+  if (code == CL_SUCCESS)
+    code = offload_cl.GetKernelInfo(kernel->handle, CL_KERNEL_FUNCTION_NAME, size, name, NULL);
+  cl_kernel fresh = code == CL_SUCCESS ? offload_cl.CreateKernel(program, name, &code) : NULL;
+  free(name);
+  OFFLOAD_TRY(offload_cl_check(code, "create a kernel again"));
+  offload_cl.ReleaseKernel(kernel->handle);
+  *kernel = (offload_cl_kernel){.handle = fresh, .held = kernel->held};
   return OFFLOAD_OK;
 }
 

@@ -12,9 +12,10 @@
 /* A cl_kernel, and the arguments that it holds from earlier launches. */
 typedef struct offload_cl_kernel {
   cl_kernel handle;
-  /* Laid out like a launch's arguments, with a serial and an offset in a span's place. */
+  /* Laid out like a launch's arguments, with what identifies a span in the span's place. */
   unsigned char *held;
   bool holds_arguments;
+  bool held_pointers; /* it has been given SVM at some time */
 } offload_cl_kernel;
 
 typedef struct offload_cl_function {
@@ -61,6 +62,9 @@ bool offload_cl_has_variables(const offload_cl_program *program);
 offload_status offload_cl_create_kernel(cl_program program, const char *name,
                                         const offload_signature *signature,
                                         offload_cl_kernel *kernel);
+
+/* Replaces the cl_kernel by one that has never had arguments. */
+offload_status offload_cl_renew_kernel(offload_cl_kernel *kernel);
 
 /* Runs `kernel void NAME(global ulong *answers)` once, and waits. */
 offload_status offload_cl_ask_kernel(const offload_cl_device *device, cl_program program,

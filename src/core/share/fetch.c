@@ -1,6 +1,7 @@
 #include "core/share/fetch.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -9,7 +10,7 @@
 #include "core/share/socket.h"
 #include "core/system.h"
 
-enum { PATIENCE_SECONDS = 10 };
+enum { PATIENCE_SECONDS = 10, PATH_BYTES = 64 };
 
 /* ---- Taking: needs the right to trace the exporter, but nothing of the exporter ---- */
 
@@ -36,14 +37,27 @@ static offload_status take_both(int process, const offload_export_address *addre
   return status;
 }
 
+/* Numbers are reused, and merely closing a copy of another file would drop our locks on it. */
+static offload_status find_ledger(const offload_export_address *address, char path[PATH_BYTES]) {
+  struct stat file;
+  snprintf(path, PATH_BYTES, "/proc/%u/fd/%u", address->process, address->descriptor);
+  if (stat(path, &file) != 0) return refuse_taking();
+  bool same = file.st_ino == address->inode && S_ISREG(file.st_mode);
+  return same ? OFFLOAD_OK : offload_refuse_stale_handle();
+}
+
+/* Where the ledger is all there is to get, it opens by name, and no thread has to wake. */
+static bool open_by_name(const offload_export_address *address, offload_ledger *ledger) {
+  char path[PATH_BYTES];
+  if (address->has_native || find_ledger(address, path) != OFFLOAD_OK) return false;
+  int descriptor = open(path, O_RDWR | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+  return descriptor >= 0 && offload_ledger_join(descriptor, address->token, ledger) == OFFLOAD_OK;
+}
+
 static offload_status take(const offload_export_address *address, offload_ledger *ledger,
                            int *native) {
-  /* Numbers are reused, and merely closing a copy of another file would drop our locks on it. */
-  char path[64];
-  struct stat file;
-  snprintf(path, sizeof path, "/proc/%u/fd/%u", address->process, address->descriptor);
-  if (stat(path, &file) != 0) return refuse_taking();
-  if (file.st_ino != address->inode || !S_ISREG(file.st_mode)) return offload_refuse_stale_handle();
+  char path[PATH_BYTES];
+  OFFLOAD_TRY(find_ledger(address, path));
   int process = (int)syscall(SYS_pidfd_open, (pid_t)address->process, 0);
   if (process < 0) return refuse_taking();
   offload_status status = take_both(process, address, ledger, native);
@@ -73,6 +87,8 @@ offload_status offload_fetch_export(offload_runtime *runtime, const offload_expo
                                     offload_ledger *ledger, int *native) {
   if (route_is("pidfd")) return take(address, ledger, native);
   bool may_take = !route_is("socket");
+  *native = -1;
+  if (may_take && open_by_name(address, ledger)) return OFFLOAD_OK;
   uint64_t began = offload_nanoseconds();
   do {
     offload_answer answer;

@@ -6,6 +6,7 @@
 #include "core/hash.h"
 
 static const char family[] = "offload", prefix[] = "offload1-", digits[] = "0123456789abcdef";
+enum { IS_EVENT = 1 << 0, HAS_NATIVE = 1 << 1 };
 enum { PREFIX_LENGTH = sizeof prefix - 1 };
 
 offload_status offload_make_token(offload_token *token) {
@@ -34,7 +35,8 @@ offload_status offload_write_handle(const offload_share_handle *handle,
   offload_buffer_add_u32(&fields, handle->address.descriptor);
   offload_buffer_add_u64(&fields, handle->address.inode);
   offload_buffer_add_string(&fields, handle->backend);
-  offload_buffer_add_u32(&fields, handle->is_event);
+  offload_buffer_add_u32(&fields, (handle->is_event ? IS_EVENT : 0) |
+                                      (handle->address.has_native ? HAS_NATIVE : 0));
   if (!handle->is_event) {
     offload_buffer_add_u32(&fields, handle->type);
     offload_buffer_add_u64(&fields, handle->offset);
@@ -79,13 +81,14 @@ static bool read_fields(offload_reader *fields, offload_share_handle *handle) {
   handle->address.inode = offload_read_u64(fields);
   size_t length = 0;
   const char *backend = offload_read_block(fields, &length);
-  uint32_t is_event = offload_read_u32(fields);
+  uint32_t flags = offload_read_u32(fields);
   if (fields->failed || length >= sizeof handle->backend || memchr(backend, 0, length) ||
-      is_event > 1)
+      flags & ~(uint32_t)(IS_EVENT | HAS_NATIVE))
     return false;
   memcpy(handle->backend, backend, length);
-  handle->is_event = is_event;
-  return (is_event || read_layout(fields, handle)) && !fields->failed && fields->left == 0;
+  handle->is_event = flags & IS_EVENT;
+  handle->address.has_native = flags & HAS_NATIVE;
+  return (handle->is_event || read_layout(fields, handle)) && !fields->failed && fields->left == 0;
 }
 
 static bool decode(const char *text, size_t size, offload_share_handle *handle) {

@@ -26,6 +26,7 @@ typedef struct offload_export_address {
   offload_token server; /* names the exporter's socket */
   uint32_t process, descriptor;
   uint64_t inode;
+  bool has_native; /* the plugin's handle has a descriptor */
 } offload_export_address;
 
 typedef struct offload_share_handle {

@@ -196,6 +196,7 @@ static offload_status open_export(offload_device *device, offload_memory *memory
   share->address.process = (uint32_t)getpid();
   share->address.descriptor = (uint32_t)share->ledger.descriptor;
   share->address.inode = share->ledger.inode;
+  share->address.has_native = share->native.descriptor >= 0;
   share->hardware = device->hardware;
   share->event = event;
   if (memory) share->memory = *memory;

@@ -1,0 +1,124 @@
+-- `offload replay`: runs a recording again, and compares the results.
+local offload = require "offload"
+
+local DIFFERS, MISUSED = 1, 2
+
+local HELP = [=[
+Usage: offload replay FILE [OPTIONS]
+
+Runs each recorded launch from its recorded memory, and compares what it leaves.
+The exit status is 1 if anything differs.
+
+Options:
+  -d, --device SELECTOR    the default is the recorded device, if this machine has it
+  -k, --kernel NAME        only the launches of this kernel
+  -g, --group X[,Y[,Z]]    another group size, for launches of as many dimensions
+  -s, --source FILE        take the kernels that this file defines from it
+  -r, --repeat N           time N more runs of each launch
+  -t, --tolerance ERROR    the relative error allowed in floats; 0 asks for the same bits
+  -h, --help               show this text]=]
+
+---@param text string
+---@return integer[]?
+local function to_group(text)
+  local sizes = {}
+  for size in (text .. ","):gmatch "([^,x]*)[,x]" do
+    if not size:find "^%d+$" then return nil end
+    sizes[#sizes + 1] = tonumber(size)
+  end
+  return #sizes <= 3 and sizes or nil
+end
+
+---@param text string
+---@return number?
+local function to_amount(text)
+  local number = tonumber(text)
+  return number and number >= 0 and number or nil
+end
+
+---Each one's key in offload.replay's options, and what reads its value.
+local OPTIONS = {
+  { "-d", "--device", key = "device", read = tostring },
+  { "-k", "--kernel", key = "kernel", read = tostring },
+  { "-g", "--group", key = "group", read = to_group },
+  { "-s", "--source", key = "source", read = tostring },
+  { "-r", "--repeat", key = "times", read = function(text) return math.tointeger(to_amount(text)) end },
+  { "-t", "--tolerance", key = "tolerance", read = to_amount },
+}
+
+---@param name string
+---@param value string?
+---@param options table
+---@return string? problem
+local function set_option(name, value, options)
+  for _, option in ipairs(OPTIONS) do
+    if name == option[1] or name == option[2] then
+      if not value then return name .. " needs a value" end
+      options[option.key] = option.read(value)
+      return not options[option.key] and ("%s cannot be '%s'"):format(name, value) or nil
+    end
+  end
+  return ("unknown option '%s'"):format(name)
+end
+
+---@param words string[]
+---@param options table
+---@return string[] files
+---@return string? problem "help" when that was asked for
+local function parse(words, options)
+  local files, rest = {}, table.move(words, 1, #words, 1, {})
+  while rest[1] do
+    local word = table.remove(rest, 1)
+    if word == "--" then return table.move(rest, 1, #rest, #files + 1, files) end
+    if word == "-h" or word == "--help" then return files, "help" end
+    if word:find "^%-." then
+      local name, value = word:match "^(%-%-[^=]+)=(.*)$"
+      local problem = set_option(name or word, value or table.remove(rest, 1), options)
+      if problem then return files, problem end
+    else
+      files[#files + 1] = word
+    end
+  end
+  return files
+end
+
+---With every digit, since the two may differ in the last.
+---@param number number
+---@return string
+local function digits(number)
+  return (math.type(number) == "float" and "%.17g" or "%d"):format(number)
+end
+
+---@param report offload.ReplayReport
+local function print_report(report)
+  for i, timing in ipairs(report.timings) do
+    if i == 1 then print(("%-24s %9s %13s %13s"):format("kernel", "launches", "total ms", "mean us")) end
+    print(("%-24s %9d %13.3f %13.3f")
+      :format(timing.kernel, timing.launches, timing.seconds * 1e3, timing.seconds * 1e6 / timing.launches))
+  end
+  local first = report.difference
+  if first then
+    print(("launch %d of '%s', %s, element %d: recorded %s, got %s")
+      :format(first.launch, first.kernel, first.place, first.index, digits(first.expected), digits(first.got)))
+  end
+  local verdict = first and ("%d differ"):format(report.differing)
+    or report.max_error == 0 and "all match exactly" or "all match within the tolerance"
+  print(("%d launch%s%s: %s%s"):format(report.launches, report.launches == 1 and "" or "es",
+    report.device and " on " .. report.device or "", verdict,
+    report.max_error > 0 and ("; the largest relative error is %.3g"):format(report.max_error) or ""))
+end
+
+---@param arguments string[]
+---@return integer? status
+---@return string? message
+return function(arguments)
+  local options = {}
+  local files, problem = parse(arguments, options)
+  if problem == "help" then return print(HELP) end
+  if problem or #files ~= 1 then
+    return MISUSED, (problem or "expected one recording") .. "\nTry 'offload replay --help'."
+  end
+  local report = offload.replay(files[1], options)
+  print_report(report)
+  return report.ok and 0 or DIFFERS
+end

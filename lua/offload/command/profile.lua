@@ -1,0 +1,11 @@
+-- `offload --profile FILE`: runs the script inside offload.profile.
+local offload = require "offload"
+
+---@param run fun()
+---@param path string
+return function(run, path)
+  -- Only closing the Lua state ends the profile, so a script's own exit must do that.
+  local exit = os.exit
+  rawset(os, "exit", function(status) exit(status, true) end)
+  offload.profile(path, run)
+end

@@ -93,7 +93,7 @@ harness.each_device("an array", function(dev)
     end
     assert.equal(30, sum)
     raises(function() return a[0] end, "index 0 is out of range", "start at 1")
-    raises(function() for _ in ipairs(a) do sum = 0 end end, "pairs")
+    raises(function() for _, row in ipairs(a) do row:fill(0) end end, "pairs")
     raises(function() return a[1.5] end, "must be an integer")
     raises(function() a[1][1] = nil end, "must be a number")
     raises(function() a.size = 1 end, "cannot be set")

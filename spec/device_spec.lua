@@ -52,7 +52,8 @@ describe("the selector", function()
 
   it("says why nothing matched", function()
     assert.same({}, ids "host:7")
-    raises(function() offload.device "host:7;cuda:99" end, "no device matches", "host: it has only host:0 (cpu)", "cuda: ")
+    raises(function() offload.device "host:7;cuda:99" end, "no device matches", "host: it has only host:0 (cpu)",
+      "cuda: ")
   end)
 
   it("follows OFFLOAD_DEVICE and ONEAPI_DEVICE_SELECTOR", function()

@@ -43,7 +43,8 @@ harness.each_device("files", function(dev)
         assert.equal(kind == "b" and "bool" or kind .. tonumber(size) * 8, array.dtype)
         assert.equal(shape:gsub(",$", ""), table.concat(array.shape, ", "))
         local expected, values = {}, array:reshape(array.size):totable()
-        for word in listed:gmatch "[^, ]+" do expected[#expected + 1] = words[word] == nil and tonumber(word) or words[word] end
+        for word in listed:gmatch "[^, ]+" do expected[#expected + 1] = words[word] == nil and tonumber(word)
+          or words[word] end
         for i, value in ipairs(values) do values[i] = value ~= value and "nan" or value end
         assert.same(expected, values, name)
       end
@@ -55,7 +56,8 @@ harness.each_device("files", function(dev)
   it("that we save are read by NumPy, and the reverse", function()
     if not harness.python "numpy" then return pending "NumPy is not installed" end
     local m = dev:array(SAMPLE, "i16")
-    local arrays = { scalar = dev:full({}, 2.5, "f64"), empty = dev:empty { 0, 3 }, row = m[2], ["v iew\u{e9}"] = m:transpose(), dev:array { true } }
+    local arrays = { scalar = dev:full({}, 2.5, "f64"), empty = dev:empty { 0, 3 }, row = m[2],
+      ["v iew\u{e9}"] = m:transpose(), dev:array { true } }
     offload.save(folder .. "/plain.npz", arrays)
     offload.save(folder .. "/small.NPZ", arrays, { compress = true })
     offload.save(folder .. "/view.npy", m:slice(2, 3, 2))
@@ -84,7 +86,8 @@ np.lib.format.write_array(open("three.npy", "wb"), np.arange(3, dtype=">f2"), ve
   end)
 
   it("keep a picture's pixels", function()
-    for _, case in ipairs { { { 4, 6 }, "u8" }, { { 2, 4, 3 }, "u8" }, { { 3, 2, 4 }, "u16" }, { { 3, 4, 2 }, "u8" } } do
+    for _, case in ipairs { { { 4, 6 }, "u8" }, { { 2, 4, 3 }, "u8" }, { { 3, 2, 4 }, "u16" },
+      { { 3, 4, 2 }, "u8" } } do
       local picture = dev:arange(24, case[2]):reshape(case[1])
       offload.save(folder .. "/picture.png", picture)
       local loaded = dev:load(folder .. "/picture.png")
@@ -99,7 +102,8 @@ describe("files", function()
   it("colour a field, and scale floats from 0 to 1", function()
     local path = folder .. "/field.png"
     offload.save(path, host:array { { -1, 3 }, { 0 / 0, math.huge } })
-    assert.same({ { { 68, 1, 84 }, { 253, 231, 37 } }, { { 128, 128, 128 }, { 253, 231, 37 } } }, host:load(path):totable())
+    assert.same({ { { 68, 1, 84 }, { 253, 231, 37 } }, { { 128, 128, 128 }, { 253, 231, 37 } } },
+      host:load(path):totable())
     offload.save(path, host:array { { 0 }, { 5 } }, { colormap = "gray", max = 10, scale = 2, flip = true })
     assert.equal(("\128"):rep(12) .. ("\0"):rep(12), host:load(path):bytes())
     offload.save(path, host:array { { { 0.5, 2, -1 } } })
@@ -175,9 +179,11 @@ describe("printing", function()
     if not harness.python "numpy" then return pending "NumPy is not installed" end
     python [[
 rng = np.random.default_rng(5)
-cases = [np.arange(40), np.arange(24, dtype="f4").reshape(2, 3, 4) / 8, np.arange(5000, dtype="i2").reshape(50, 100) - 9,
+cases = [np.arange(40), np.arange(24, dtype="f4").reshape(2, 3, 4) / 8,
+  np.arange(5000, dtype="i2").reshape(50, 100) - 9,
     rng.normal(size=23), rng.random((3, 9), "f4"), rng.random(2000).astype("f2"), np.array([1e-9, 2.5, -3e20]),
-    np.array([np.nan, -np.inf, 1.5], "f4"), np.array([2**64 - 1, 3], "u8"), np.zeros((0, 2)), np.arange(4000.).reshape(10, 20, 20)]
+    np.array([np.nan, -np.inf, 1.5], "f4"), np.array([2**64 - 1, 3], "u8"), np.zeros((0, 2)),
+      np.arange(4000.).reshape(10, 20, 20)]
 for i, x in enumerate(cases):
     np.save(f"print{i}.npy", x)
     open(f"print{i}.txt", "w").write(str(x))

@@ -186,7 +186,9 @@ harness.each_device("mapping", function(dev)
   end
 
   it("binds a global to a host array", function()
-    if not (dev:has "globals" and dev:info().target) then return pending "offload-cc does not compile for this device" end
+    if not (dev:has "globals" and dev:info().target) then
+      return pending "offload-cc does not compile for this device"
+    end
     local program, h = dev:program(TABLE, { std = "CL2.0", defines = { STEP = 1 } }), host:array({ 10, 20, 30 }, "i32")
     raises(function() program:bind("table", host:zeros(3)) end, "i32[3]", "f32[3]")
     program:bind("table", h)
@@ -241,7 +243,8 @@ describe("mapping", function()
       dev:kernel(%q)(4, d, 1)
     ]]):format(ADD)
     local output = harness.run(script, { OFFLOAD_INFO = "1", OFFLOAD_ZERO_COPY = "0" })
-    for _, text in ipairs { "since OFFLOAD_ZERO_COPY is 0", "map i32[4], count 1", "upload 16 bytes", "launch 'add' over 4" } do
+    for _, text in ipairs { "since OFFLOAD_ZERO_COPY is 0", "map i32[4], count 1", "upload 16 bytes",
+      "launch 'add' over 4" } do
       assert.matches(text, output, 1, true)
     end
     output = harness.run(script, { OFFLOAD_INFO = "mappings" })

@@ -42,7 +42,8 @@ local function random_leaf(case)
   local hex = bytes:gsub(".", function(byte) return ("%02x"):format(byte:byte()) end)
   return {
     ("dev:array(%q, %q):reshape { %s }%s"):format(bytes, dtype, sizes, flipped and ":transpose()" or ""),
-    ("np.frombuffer(bytes.fromhex('%s'), '%s').reshape(%s)%s"):format(hex, NUMPY_TYPES[dtype], sizes, flipped and ".T" or ""),
+    ("np.frombuffer(bytes.fromhex('%s'), '%s').reshape(%s)%s"):format(hex, NUMPY_TYPES[dtype], sizes, flipped and ".T"
+      or ""),
   }
 end
 
@@ -65,7 +66,8 @@ local EXACT = {
   { "($1):astype 'bool'", "$1.astype(bool)" },
 }
 local LAST = {
-  { "$1" }, { "$1" }, { "$1 / 3" }, { "$1 ^ 2", "np.power($1, 2)" }, { "m.sqrt($1)", "np.sqrt($1)" }, { "m.tanh($1)", "np.tanh($1)" },
+  { "$1" }, { "$1" }, { "$1 / 3" }, { "$1 ^ 2", "np.power($1, 2)" }, { "m.sqrt($1)", "np.sqrt($1)" },
+    { "m.tanh($1)", "np.tanh($1)" },
   { "($1):sum { axis = 1 }", "wide($1, np.sum, axis=0)" }, { "($1):mean { axis = 1 }", "wide($1, np.mean, axis=0)" },
   { "($1):min { axis = 1 }", "$1.min(axis=0)" }, { "($1):argmax { axis = 1 }", "$1.argmax(axis=0) + 1" },
   { "($1):cumsum()", "wide($1, np.cumsum)" }, { "($1):clone():sort()", "np.sort($1)" },
@@ -74,7 +76,8 @@ local LAST = {
 local function random_tree(case, depth)
   if depth == 0 then return random_leaf(case) end
   local operation = pick(EXACT)
-  return form(operation[1], operation[2], random_tree(case, depth - 1), random_tree(case, math.random(0, depth - 1)), random_leaf(case))
+  return form(operation[1], operation[2], random_tree(case, depth - 1), random_tree(case, math.random(0, depth - 1)),
+    random_leaf(case))
 end
 
 -- Our float sums are added up in f64. NumPy's in the narrow type are less exact.
@@ -118,7 +121,8 @@ local function compare(result, expected, source)
   local theirs = offload.device "host":array(bytes, result.dtype):totable()
   for i, value in ipairs(result:clone():reshape(result.size):totable()) do
     local other, tolerance = theirs[i], TOLERANCE[result.dtype]
-    local close = tolerance and (value ~= value and other ~= other or math.abs(value - other) <= tolerance * math.abs(other))
+    local close = tolerance
+      and (value ~= value and other ~= other or math.abs(value - other) <= tolerance * math.abs(other))
     assert(value == other or close, ("element %d is %s, not %s, in %s"):format(i, value, other, source))
   end
 end

@@ -14,7 +14,8 @@ harness.each_device("a reduction", function(dev)
         assert.is_true(x:min() ~= x:min() and x:max() ~= x:max())
         assert.equal(at, x:argmax())
       end
-      assert.same({ -math.huge, 1, 1 }, { dev:full(n, -math.huge):max(), dev:full(n, -math.huge):argmax(), dev:full(n, NAN):argmax() })
+      assert.same({ -math.huge, 1, 1 }, { dev:full(n, -math.huge):max(), dev:full(n, -math.huge):argmax(),
+        dev:full(n, NAN):argmax() })
     end
   end)
 
@@ -79,7 +80,8 @@ harness.each_device("random", function(dev)
     local expected = {}
     for i, word in ipairs { 0x6627e8d5, 0xe169c58d, 0xbc57ac4c } do expected[i] = (word >> 8) / 2 ^ 24 end
     assert.same(expected, dev:random(3, "f32", { seed = 0 }):totable())
-    assert.equal(offload.device "host":random(1001, "f32", { seed = 9 }):bytes(), dev:random(1001, "f32", { seed = 9 }):bytes())
+    assert.equal(offload.device "host":random(1001, "f32", { seed = 9 }):bytes(),
+      dev:random(1001, "f32", { seed = 9 }):bytes())
     assert.not_equal(dev:random(4):bytes(), dev:random(4):bytes())
     raises(function() dev:random(1, "i32") end, "not i32")
     raises(function() dev:random(1, "f32", { dist = "gauss" }) end, "unknown dist")
@@ -109,7 +111,8 @@ end)
 
 harness.each_device("parfor and reduction", function(dev)
   it("run a body over a 3-D range, with a preamble", function()
-    local kernel = dev:parfor("int scale, /* a, b */ int *out, __constant int *base", "out[i] = place(ix, iy, iz) * scale + *base + nx // done",
+    local kernel = dev:parfor("int scale, /* a, b */ int *out, __constant int *base",
+      "out[i] = place(ix, iy, iz) * scale + *base + nx // done",
       { preamble = "int place(int x, int y, int z) { return x + 10 * y + 100 * z; }", name = "places" })
     local out = dev:zeros({ 2, 2, 3 }, "i32")
     kernel(out.range, 2, out, dev:full(1, -3, "i32"))
@@ -119,10 +122,12 @@ harness.each_device("parfor and reduction", function(dev)
 
   it("reduce with the user's own names, to a number or into an array", function()
     local largest = dev:reduction {
-      params = "const int *x, int a, int length", map = "abs(x[i] - a) * length + iy", reduce = "max(a, b)", init = 0, dtype = "i32",
+      params = "const int *x, int a, int length", map = "abs(x[i] - a) * length + iy", reduce = "max(a, b)", init = 0,
+        dtype = "i32",
     }
     local x, out, n = dev:arange(100000, "i32"), dev:zeros(1, "i32"), offload.param(100000)
-    assert.same({ 199978, 20, 0, 21 }, { largest(100000, x, 10, 2), largest(5, x, 10, 2), largest(0, x, 10, 2), largest({ 3, 4 }, x, 2, 2) })
+    assert.same({ 199978, 20, 0, 21 }, { largest(100000, x, 10, 2), largest(5, x, 10, 2), largest(0, x, 10, 2),
+      largest({ 3, 4 }, x, 2, 2) })
     local graph = dev:graph(function() largest:into(out, n, x, 0, 1) end)
     n:set(777)
     graph:run()
@@ -134,7 +139,8 @@ harness.each_device("parfor and reduction", function(dev)
   it("point a compile error into the user's text", function()
     raises(function() dev:parfor("float *x", "x[i] = 1;\nx[i] = oops;") end, "body:2:", "oops")
     raises(function() dev:parfor("flot *x", "") end, "params:1:")
-    raises(function() dev:reduction { params = "float *x", map = "x[i]", reduce = "\na + c", init = 0.5 } end, "reduce:2:")
+    raises(function() dev:reduction { params = "float *x", map = "x[i]", reduce = "\na + c", init = 0.5 } end,
+      "reduce:2:")
     raises(function() dev:reduction { params = "float *x", map = "x[i]", reduce = "a + b" } end, "needs init")
     raises(function() dev:parfor("float *x", "", { name = "a() {} kernel void b" }) end, "identifier")
   end)

@@ -92,7 +92,8 @@ local function float_style(all, dtype)
     if special(value) then return special(value) --[[@as string]] end
     local whole, fraction, exponent = digits(value, dtype, style, style == "e" and places or nil)
     if style == "f" then return whole .. "." .. fraction .. (" "):rep(places - #fraction) end
-    return ("%s.%se%s%s%s"):format(whole, fraction, exponent:sub(1, 1), ("0"):rep(exponent_digits + 1 - #exponent), exponent:sub(2))
+    return ("%s.%se%s%s%s"):format(whole, fraction, exponent:sub(1, 1), ("0"):rep(exponent_digits + 1 - #exponent),
+      exponent:sub(2))
   end
 end
 

@@ -27,6 +27,7 @@ end
 os.remove(path)
 os.remove(base)
 report.row {
-  name = "load 1 GiB", ours = report.median(ours), against = "NumPy", baseline = theirs[1] and report.median(theirs), at_most = 1.2,
+  name = "load 1 GiB", ours = report.median(ours), against = "NumPy", baseline = theirs[1] and report.median(theirs),
+    at_most = 1.2,
 }
 report.row { name = "peak memory", ours = peak, unit = "GiB", against = "the array", baseline = 1, at_most = 1.1 }

@@ -24,7 +24,8 @@ local function against_copy(name, seconds, arrays)
 end
 
 local function against_torch(name, seconds, peer, target)
-  report.row { name = name, ours = seconds, against = peer, baseline = torch[target.figure], at_least = target.at_least }
+  report.row { name = name, ours = seconds, against = peer, baseline = torch[target.figure],
+    at_least = target.at_least }
 end
 
 local fused = time(10, function() z:assign(2 * x + y * y - 1) end)

@@ -96,8 +96,8 @@ static void state_between_threads(void) {
   static const char *const steps[] = {
       BUILD_ADD "a = dev:zeros(1 << 20, 'i32')",
       "add(#a, a, 3)",
-      "assert(a[#a] == 3); a = nil; collectgarbage(); dev:trim()\n"
-      "assert(dev:memory().used == 0 and dev:memory().cached == 0)",
+      ("assert(a[#a] == 3); a = nil; collectgarbage(); dev:trim()\n"
+       "assert(dev:memory().used == 0 and dev:memory().cached == 0)"),
   };
   lua_State *L = open_state();
   for (size_t i = 0; i < 3; i++) {

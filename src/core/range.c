@@ -71,7 +71,7 @@ static void choose_group(offload_kernel *kernel, offload_range *range) {
     else
       range->group[i] = best_divisor(size, preferred, most < limit ? most : limit);
     room = room > range->group[i] ? room / range->group[i] : 1;
-    most /= range->group[i];
+    most = most > range->group[i] ? most / range->group[i] : 1;
     if (room > most) room = most;
   }
   kernel->searched = *range;

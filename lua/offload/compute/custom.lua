@@ -177,7 +177,8 @@ local reduction_metatable = {
   __index = Reduction,
   __call = function(self, ...) return run(self, nil, ...) end,
   __tostring = function(self)
-    return ("reduction of (%s) to %s on %s"):format(table.concat(self.names, ", "), self.type.name, self.kernels.first.device.id)
+    return ("reduction of (%s) to %s on %s"):format(table.concat(self.names, ", "), self.type.name,
+      self.kernels.first.device.id)
   end,
 }
 

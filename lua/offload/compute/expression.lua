@@ -162,7 +162,8 @@ local function common_type(operator, terms, numbers, first, device)
     if not terms[i] and type(number) ~= "boolean" then
       common = types.with_number(common, is_float(number), device)
       -- An integer that the type cannot hold still compares rightly.
-      if operator.test and common.least and math_type(number) and (number < common.least or number > common.greatest) then
+      if operator.test and common.least and math_type(number)
+        and (number < common.least or number > common.greatest) then
         common = types.all.i64
       end
     end
@@ -198,7 +199,8 @@ function expression.apply(operator, a, b, c)
   end
   if not (device and shape) then return create_formula(operator, numbers) end
   if size > MOST_OPERANDS or steps > MOST_STEPS then keep_small(terms, numbers, arity) end
-  local working = forms.working_type(operator, common_type(operator, terms, numbers, selects and 2 or 1, device), device)
+  local working = forms.working_type(operator, common_type(operator, terms, numbers, selects and 2 or 1, device),
+    device)
   local operands, unwatched = {}, nil
   for i = 1, arity do
     local term = terms[i]
@@ -246,7 +248,8 @@ function expression.convert(value, dtype)
   local to, term = types.check(dtype), expression.take(value, "astype")
   if term._form.steps > MOST_STEPS then term = leaf_of(pending.evaluate(term)) end
   local own = term._operands --[[@as any[] ]]
-  return create(forms.convert(term._form, to), term._shape, term._device, own, pending.scope(), rawget(term, "unwatched"))
+  return create(forms.convert(term._form, to), term._shape, term._device, own, pending.scope(),
+    rawget(term, "unwatched"))
 end
 
 --- Whether writing `target` element by element could change what is still to be read.

@@ -145,10 +145,10 @@ function core.before_write(key)
   end
   table.sort(due, in_order)
   for _, term in ipairs(due) do pending.evaluate(term) end
-  if guard then
+  if key and guard then
     guard.changed, guards[key] = true, nil
   elseif now then
-    scope = { capture = now.capture }
+    scope = { capture = scope.capture }
   end
 end
 

@@ -29,7 +29,8 @@ static inline float $name($type x) {
 ---@param source string
 ---@return offload.Program
 function programs.build(device, source)
-  for _, helper in ipairs { { name = "round_to_half", type = "float" }, { name = "double_to_half", type = "double" } } do
+  for _, helper in ipairs { { name = "round_to_half", type = "float" },
+    { name = "double_to_half", type = "double" } } do
     if source:find(helper.name, 1, true) then source = programs.fill(ROUNDING, helper) .. source end
   end
   -- A fused multiply-add would make a result depend on how much was fused.

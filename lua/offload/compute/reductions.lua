@@ -67,7 +67,9 @@ end
 
 function KINDS.mean(of, device)
   local total = types.widest_float(device)
-  return { type = of.kind == "f" and of or total, total = total, start = "0", combine = "a + b", result = "total / length" }
+  return {
+    type = of.kind == "f" and of or total, total = total, start = "0", combine = "a + b", result = "total / length",
+  }
 end
 
 for name, beats in pairs { min = "<", max = ">" } do
@@ -101,7 +103,8 @@ local function build(device, name, kind, form, key, by_groups, out)
   local definitions = programs.fill(kind.beats and POSITION or PLAIN, {
     total = kind.total.value, start = kind.start, lift = kind.lift or "x", combine = kind.combine, beats = kind.beats,
   })
-  local program <close> = programs.build(device, source.definitions .. definitions .. reducer.source(device, by_groups, {
+  local program <close> = programs.build(device, source.definitions .. definitions
+    .. reducer.source(device, by_groups, {
     name = "reduce_" .. name, parameters = source.parameters, element = form.type.value, wide = source.wide,
     result = types.convert(result, kind.type, out), out = out,
   }))
@@ -121,7 +124,8 @@ function reductions.deliver(action, device, out, sizes, of, run, operands)
   local capturing = core.capturing()
   if out == nil then
     if capturing and not sizes then
-      core.fail(("reading the result of %s is not allowed while a graph is captured; store it in an array"):format(action))
+      core.fail(("reading the result of %s is not allowed while a graph is captured; store it in an array"):format(
+        action))
     end
     local result = device:empty(sizes or 1, of.name)
     run(result, of)
@@ -133,12 +137,14 @@ function reductions.deliver(action, device, out, sizes, of, run, operands)
   local shape, own = target._shape, target._form.type
   if target._device ~= device or (sizes and shape ~= shapes.of(sizes)) or (not sizes and shape.size ~= 1) then
     core.fail(("%s stores into an array of %s on %s, got %s%s on %s"):format(action,
-      sizes and "the shape " .. shapes.of(sizes).text or "one element", device.id, own.name, shape.text, target._device.id))
+      sizes and "the shape " .. shapes.of(sizes).text or "one element", device.id, own.name, shape.text,
+        target._device.id))
   end
-  local direct, node = target.dense, nil
+  local direct = target.dense
   for _, operand in ipairs(sizes and operands or {}) do
     if type(operand) == "table" and operand.guard == target.guard then direct = false end
   end
+  local node
   if direct then
     node = run(target.argument, own)
   else

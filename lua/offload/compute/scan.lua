@@ -140,7 +140,9 @@ function scan.cumsum(value, options)
   if options.axis ~= nil then outer, length, inner = shapes.split(shape, options.axis) end
   local sizes = options.axis and shape.sizes or { shape.size }
   return reductions.deliver("cumsum", device, options.out, sizes, result, function(into, of)
-    if of ~= result then core.fail(("cumsum of %s stores into %s, got %s"):format(form.type.name, result.name, of.name)) end
+    if of ~= result then
+      core.fail(("cumsum of %s stores into %s, got %s"):format(form.type.name, result.name, of.name))
+    end
     if outer * inner == 1 then return scan_whole(term, into) end
     local key, arguments = access.bind(operands, shape)
     local built = programs.cached(form, device, "scan along " .. key, build, form, key, ALONG)
@@ -176,7 +178,9 @@ end
 ---@return offload.Array
 function scan.select(value, mask)
   if type(mask) == "boolean" then core.fail(expression.BOOLEAN_MASK) end
-  if core.capturing() then core.fail "select is not allowed while a graph is captured: it reads the size of its result" end
+  if core.capturing() then
+    core.fail "select is not allowed while a graph is captured: it reads the size of its result"
+  end
   local term, kept = expression.take(value, "select"), expression.take(mask, "select")
   local device, form, shape = term._device, term._form, term._shape
   if kept._form.type.kind ~= "b" or kept._shape ~= shape or kept._device ~= device then

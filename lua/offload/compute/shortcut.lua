@@ -49,6 +49,7 @@ return function(operator)
     local left, right = plain_term(a), plain_term(b)
     local term, operands = left or right, nil
     if not term or capturing() then return apply(operator, a, b) end
+    ---@type any, any
     local left_form, right_form = left and left._form, right and right._form
     local own = term._operands --[[@as any[] ]]
     if left and right then
@@ -79,8 +80,8 @@ return function(operator)
     -- A number beside integers must be checked each time, and a long expression may have been cut.
     if made._operands and #made._operands == #operands and (left and right or made._form.type.kind == "f")
       and made._form.steps > (left and left._form.steps or 0) + (right and right._form.steps or 0) then
-      known[left_form] = forms or setmetatable({}, WEAK)
-      known[left_form][right_form], made._plain = made._form, true
+      forms = forms or setmetatable({}, WEAK)
+      known[left_form], forms[right_form], made._plain = forms, made._form, true
     end
     return made
   end

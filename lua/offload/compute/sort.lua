@@ -185,9 +185,10 @@ end
 ---@return any result the array, or in a capture the last node
 return function(value)
   local target = expression.target(value, "sort")
-  local sizes, size, node = target._shape.sizes, target._shape.size, nil
+  local sizes, size = target._shape.sizes, target._shape.size
   local length = sizes[#sizes] or 1
   if size == 0 or length == 1 then return value end
+  local node
   if target.dense then
     node = sort_rows(target._device, target.argument, target._form.type, size // length, length)
   else

@@ -11,7 +11,8 @@ local SAVE_OPTIONS = { npy = "", npz = "compress", png = "colormap min max scale
 ---@return fun(problem: string) refuse
 local function read_path(verb, path)
   if type(path) ~= "string" then core.fail(("a path must be a string, got a %s"):format(type(path))) end
-  local format = (path:match "%.(%w+)$" or ""):gsub("[A-Z]", function(letter) return string.char(letter:byte() + 32) end)
+  local format = (path:match "%.(%w+)$" or ""):gsub("[A-Z]",
+    function(letter) return string.char(letter:byte() + 32) end)
   local prefix = ("cannot %s '%s': "):format(verb, path)
   local function refuse(problem) core.fail(prefix .. problem) end
   if not SAVE_OPTIONS[format] then refuse "the name must end in .npy, .npz or .png" end
@@ -42,7 +43,9 @@ end
 local function check_array(value, refuse)
   local kind = getmetatable(value)
   if kind == "offload.param" then return check_array(value:get(), refuse) end
-  if kind ~= "offload.array" and kind ~= "offload.expression" then refuse("expected an array, got a " .. type(value)) end
+  if kind ~= "offload.array" and kind ~= "offload.expression" then
+    refuse("expected an array, got a " .. type(value))
+  end
   return value:eval()
 end
 
@@ -52,7 +55,9 @@ end
 ---@param refuse fun(problem: string)
 ---@return fun(sink: any)
 local function prepare_archive(value, options, refuse)
-  if type(value) ~= "table" or getmetatable(value) == "offload.expression" then refuse "expected a table of arrays by name" end
+  if type(value) ~= "table" or getmetatable(value) == "offload.expression" then
+    refuse "expected a table of arrays by name"
+  end
   local names, arrays = {}, {}
   for key, array in pairs(value) do
     local name = math.type(key) == "integer" and "arr_" .. key - 1 or key

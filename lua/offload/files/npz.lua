@@ -32,7 +32,9 @@ local function read_directory(source, size, refuse)
     if record:sub(1, 4) ~= END64 then refuse "its directory is damaged" end
     length, offset = string.unpack("<i8i8", record, 41)
   end
-  if length > MOST_DIRECTORY_BYTES then refuse(("its directory is above the limit of %d bytes"):format(MOST_DIRECTORY_BYTES)) end
+  if length > MOST_DIRECTORY_BYTES then
+    refuse(("its directory is above the limit of %d bytes"):format(MOST_DIRECTORY_BYTES))
+  end
   return read_at(source, offset, length)
 end
 

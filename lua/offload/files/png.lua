@@ -118,17 +118,21 @@ function png.prepare(array, options, refuse)
       dtype, table.concat(shape, ", ")))
   end
   if math.type(scale) ~= "integer" or scale < 1 or scale > 64 then refuse "scale must be an integer from 1 to 64" end
-  if math.max(height, width) * scale > MOST_SIDE then refuse(("a side is above the limit of %d pixels"):format(MOST_SIDE)) end
+  if math.max(height, width) * scale > MOST_SIDE then
+    refuse(("a side is above the limit of %d pixels"):format(MOST_SIDE))
+  end
   for _, key in ipairs { "min", "max" } do
     if options[key] ~= nil and not math.type(options[key]) then refuse(key .. " must be a number") end
   end
-  local pixels, depth = nil, 1
+  local depth = 1
+  local pixels
   if (dtype == "u8" or dtype == "u16") and not (options.colormap or options.min or options.max) then
     pixels, depth = array:bytes(), dtype == "u16" and 2 or 1
   elseif channels == 1 and (dtype ~= "bool" or options.colormap) then
     local rows = read_rows(array)
     local least, greatest = extremes(rows)
-    pixels = shade(rows, palette(options.colormap or "viridis", refuse), options.min or least, options.max or greatest, NAN_COLOUR)
+    pixels = shade(rows, palette(options.colormap or "viridis", refuse), options.min or least, options.max or greatest,
+      NAN_COLOUR)
     channels = 3
   else
     if options.colormap then refuse "a colormap is for one channel only" end

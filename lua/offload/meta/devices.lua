@@ -103,7 +103,7 @@ function Device:memory() end
 function Device:trim() end
 
 ---Counts launches, and transfers between the host and the device.
----@return { launches: integer, uploads: integer, downloads: integer, uploaded_bytes: integer, downloaded_bytes: integer }
+---@return table<"launches"|"uploads"|"downloads"|"uploaded_bytes"|"downloaded_bytes", integer>
 function Device:counters() end
 
 ---Makes another in-order queue.

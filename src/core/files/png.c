@@ -6,12 +6,14 @@
 
 #include "core/system.h"
 
-#define CALLS(X)                                                                                   \
-  X(create_read_struct)                                                                            \
-  X(create_write_struct) X(create_info_struct) X(destroy_read_struct) X(destroy_write_struct)      \
-      X(set_read_fn) X(set_write_fn) X(read_info) X(read_update_info) X(read_row) X(set_expand)    \
-          X(set_swap) X(set_interlace_handling) X(get_image_width) X(get_image_height)             \
-              X(get_channels) X(get_bit_depth) X(set_IHDR) X(write_info) X(write_row) X(write_end)
+// clang-format off
+#define CALLS(X) \
+  X(create_read_struct) X(create_write_struct) X(create_info_struct) X(destroy_read_struct) \
+  X(destroy_write_struct) X(set_read_fn) X(set_write_fn) X(read_info) X(read_update_info) \
+  X(read_row) X(set_expand) X(set_swap) X(set_interlace_handling) X(get_image_width) \
+  X(get_image_height) X(get_channels) X(get_bit_depth) X(set_IHDR) X(write_info) X(write_row) \
+  X(write_end)
+// clang-format on
 #define MEMBER(name) __typeof__(png_##name) *name; /* NOLINT(bugprone-macro-parentheses) */
 #define SYMBOL(name) {"png_" #name, offsetof(codec, name), false},
 

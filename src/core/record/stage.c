@@ -71,7 +71,8 @@ static offload_status set_argument(offload_stage *stage, uint32_t index) {
     offload_span span = stage->regions[argument->region].span;
     span.offset += argument->offset;
     span.size = argument->size;
-    if (parameter->alignment > 1 && (span.memory->address + span.offset) % parameter->alignment)
+    uint64_t address = span.memory ? span.memory->address + span.offset : 0;
+    if (parameter->alignment > 1 && address % parameter->alignment)
       return offload_fail(OFFLOAD_INVALID, "argument %u is misaligned for %s", index + 1,
                           parameter->type_name);
     memcpy(to, &span, sizeof span);

@@ -65,7 +65,7 @@ static cl_int set_span(offload_cl_kernel *kernel, const offload_parameter *param
     if (code != CL_SUCCESS) return code;
   }
   kernel->held_pointers |= now.is_pointer;
-  if (now.is_pointer)
+  if (memory && now.is_pointer)
     return offload_cl.SetKernelArgSVMPointer(
         kernel->handle, index, offload_cl_pointer(memory, offset_index ? 0 : span.offset));
   cl_mem buffer = memory ? memory->handle : NULL;

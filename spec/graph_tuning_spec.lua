@@ -36,10 +36,10 @@ harness.each_device("a reload", function(dev)
     local choice = offload.choice { { program.move, 1, a, b, 1000 } }
     graph:run()
     for _, case in ipairs {
-      { "kernel void other(void) {}", "missing" },
-      { source("global int *from, global int *to, int amount", ""), "reordered" },
-      { source("global float *to, global int *from, int amount", ""), "argument 1" },
-      { source("global int *to, global int *from, char amount", ""), "1000" },
+      { "kernel void other(global int *x) { *x = 1; }", "missing" },
+      { source("global int *from, global int *to, int amount", "*to = amount;"), "reordered" },
+      { source("global float *to, global int *from, int amount", "*to = amount;"), "argument 1" },
+      { source("global int *to, global int *from, char amount", "*to = amount;"), "1000" },
     } do
       raises(function() program:reload(case[1]) end, "'move'", case[2])
     end

@@ -2,7 +2,15 @@
 --
 -- One graph makes a step from the current fields to the next. Swapping its params then turns the
 -- output into the input: the graph is patched, not captured again, and nothing is copied.
+--
+-- Usage: cavity.lua [PICTURE.png]
 local offload = require "offload"
+
+local picture_path = arg[1] or "cavity.png"
+if arg[2] or not picture_path:lower():find "%.png$" then
+  io.stderr:write "Usage: cavity.lua [PICTURE.png]\n"
+  os.exit(picture_path == "--help" and 0 or 2, true)
+end
 
 local N <const> = 65
 local REYNOLDS <const> = 100
@@ -44,6 +52,27 @@ local program = device:program([=[
     float carried = (u * (right - left) + v * (above - below)) / (2 * H);
     float spread = (left + right + above + below - 4 * omega[i]) / (H * H);
     next[i] = omega[i] + dt * (viscosity * spread - carried);
+  }
+
+  /* psi anywhere in the unit square, from the four points around. */
+  static float psi_at(global const float *psi, float x, float y) {
+    float2 place = clamp((float2)(x, y), 0.0f, 0.99999f) * (N - 1), part = place - floor(place);
+    int i = (int)place.y * N + (int)place.x;
+    return mix(mix(psi[i], psi[i + 1], part.x), mix(psi[i + N], psi[i + N + 1], part.x), part.y);
+  }
+
+  /* Bands that narrow towards zero, so that the weak eddies in the corners show. */
+  static int band(float psi) { return floor(40 * copysign(sqrt(fabs(psi)), psi)); }
+
+  /* The root of the speed, crossed by a bright streamline wherever the band changes. */
+  kernel void paint(global const float *psi, global float *picture) {
+    float pixel = 1.0f / get_global_size(0);
+    float x = (get_global_id(0) + 0.5f) * pixel, y = (get_global_id(1) + 0.5f) * pixel;
+    float u = psi_at(psi, x, y - H / 2) - psi_at(psi, x, y + H / 2);
+    float v = psi_at(psi, x - H / 2, y) - psi_at(psi, x + H / 2, y);
+    int here = band(psi_at(psi, x, y));
+    bool line = here != band(psi_at(psi, x + pixel, y)) || here != band(psi_at(psi, x, y + pixel));
+    picture[get_global_id(1) * get_global_size(0) + get_global_id(0)] = sqrt(hypot(u, v) / H) + (line ? 0.3f : 0);
   }
 ]=], { defines = { N = N } })
 
@@ -87,6 +116,11 @@ end
 
 print "\nthe stream function:"
 offload.show(psi:get(), { height = 16 })
+
+local picture = device:empty { 384, 384 }
+program.paint(picture.range, psi, picture)
+offload.save(picture_path, picture, { min = 0, max = 1 })
+print("wrote " .. picture_path)
 
 print "\n     y         u  reference"
 local max_error = 0.0

@@ -19,7 +19,12 @@ description = {
 
 supported_platforms = { "linux" }
 dependencies = { "lua >= 5.4, < 5.5" }
-external_dependencies = { XXHASH = { header = "xxhash.h" } }
+external_dependencies = {
+  OPENCL = { header = "CL/cl.h" },
+  PNG = { header = "png.h" },
+  XXHASH = { header = "xxhash.h" },
+  ZLIB = { header = "zlib.h" },
+}
 
 build = {
   type = "make",

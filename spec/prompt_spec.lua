@@ -1,66 +1,11 @@
 local harness = require "spec.support.harness"
-local offload = require "offload"
-local pseudo_terminal = require "pseudo_terminal"
+local terminal = require "spec.support.terminal.session"
 
-local PATIENCE <const> = 60
 local COMMAND <const> = harness.quote(harness.build .. "/bin/offload")
 local UP <const>, LEFT <const>, CONTROL_C <const>, CONTROL_D <const> = "\27[A", "\27[D", "\3", "\4"
 
-local Session = {}
-Session.__index = Session
-
-function Session:__close() self.terminal:close() end
-
-local function start(command, history)
-  local line = ("TERM=xterm NO_COLOR= EDITRC=/dev/null INPUTRC=/dev/null OFFLOAD_HISTORY=%s exec %s")
-    :format(harness.quote(history or ""), command or COMMAND)
-  return setmetatable({ terminal = assert(pseudo_terminal(line)), unread = "" }, Session)
-end
-
--- Reads up to a pattern, and returns what came before it.
-function Session:expect(pattern)
-  local deadline = offload.clock() + PATIENCE
-  while true do
-    local first, last = self.unread:find(pattern)
-    if first then
-      local before = self.unread:sub(1, first - 1)
-      self.unread = self.unread:sub(last + 1)
-      return before
-    end
-    local more = offload.clock() < deadline and self.terminal:read(1)
-    assert(more, ("expected %q, got %q"):format(pattern, self.unread))
-    self.unread = (self.unread .. more):gsub("\r", ""):gsub("\27%[%?2004[hl]", "")
-  end
-end
-
--- Waits until the editor reads keys, and returns what was printed before its prompt.
-function Session:ready()
-  local output = self:expect "%f[>]>>? $"
-  local deadline = offload.clock() + PATIENCE
-  while not self.terminal:is_raw() do
-    assert(offload.clock() < deadline, "no editor took over the terminal")
-    self.unread = self.unread .. assert(self.terminal:read(0.005))
-  end
-  return output
-end
-
-function Session:type(keys) assert(self.terminal:type(keys)) end
-
--- Types a line, and returns the answer.
-function Session:enter(keys)
-  self:type(keys .. "\r")
-  self:expect "\n"
-  return (self:ready():gsub("\n$", ""))
-end
-
-function Session:status()
-  local deadline = offload.clock() + PATIENCE
-  while self.terminal:read(1) do assert(offload.clock() < deadline, "the command did not end") end
-  return self.terminal:wait()
-end
-
-local function open(...)
-  local session = start(...)
+local function open(command, history)
+  local session = terminal.start(command or COMMAND, history)
   session:ready()
   return session
 end
@@ -177,7 +122,7 @@ describe("the prompt", function()
   end)
 
   it("ends a script with 130 on Ctrl-C", function()
-    local session <close> = start(COMMAND .. [[ -e 'print "started" while true do end']])
+    local session <close> = terminal.start(COMMAND .. [[ -e 'print "started" while true do end']])
     session:expect "started\n"
     session:type(CONTROL_C)
     assert.equal(130, session:status())
@@ -189,9 +134,10 @@ harness.each_device("the prompt", function(dev)
     local session <close> = open(COMMAND .. " --device " .. dev.id)
     session:enter "local dev = offload.device()"
     session:enter "local a <close> = dev:arange(100, 'i32')"
-    assert.equal(("i32[100] on %s\n  0  1  2  ...  97  98  99"):format(dev.id), session:enter "a")
-    assert.matches("\n  0  1\n  2  3$", session:enter "a:slice(1, 4):reshape { 2, 2 }")
-    assert.matches("\n  7$", session:enter "dev:full({}, 7)")
+    assert.matches("^i32%[100%] on " .. dev.id .. "\n.*0.* 99", session:enter "a")
+    assert.matches("198", session:enter "2 * a")
+    assert.equal("100", session:enter "_.siz\t")
+    assert.matches("from 0 to 198", session:enter "show(2 * a)")
     assert.matches("\27%[38;5;%d+;48;5;%d+m▀", session:enter "show(a:reshape { 10, 10 })")
     assert.matches(" on " .. dev.id, session:enter "time(function() a:fill(1) end)", 1, true)
     interrupt_a_wait(session)

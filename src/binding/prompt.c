@@ -19,10 +19,13 @@ static int help_topics(lua_State *L) {
   return 1;
 }
 
-/* "array", "device" and so on; nil for a value that is not a handle. */
+/* "array", "device" and so on, or nil. An expression, which is a table, acts as an array. */
 static int type_of(lua_State *L) {
+  lua_settop(L, 1);
   const offload_handle *handle = offload_lua_any_handle(L, 1);
-  lua_pushstring(L, handle ? handle->type->name : NULL);
+  bool expression = !handle && luaL_getmetafield(L, 1, "__name") == LUA_TSTRING &&
+                    strcmp(lua_tostring(L, -1), "offload.expression") == 0;
+  lua_pushstring(L, handle ? handle->type->name : expression ? "array" : NULL);
   return 1;
 }
 

@@ -7,7 +7,7 @@ local topics = {}
 ---@param class string
 ---@return string?
 local function owner_of_class(class)
-  if class == "offload" or class == "offload.math" then return class end
+  if class == "offload" or class == "offload.Math" then return class:lower() end
   local name = class:match "^offload%.(%u%w*)$"
   return name and name:lower()
 end
@@ -30,6 +30,8 @@ local function split(comment)
     local tag, rest = line:match "^@(%a+)%s*(.*)"
     if not tag and #details == 0 then
       text[#text + 1] = line:match "^%s*(.*)"
+    elseif tag == "class" and rest:find "^[%w_.]+: offload%." then
+      details[#details + 1] = "parent " .. rest:match ": offload%.(%w+)":lower()
     elseif tag == "param" or tag == "return" or tag == "field" and not rest:find "^p%a+ _" then
       details[#details + 1] = tag .. " " .. rest
     end

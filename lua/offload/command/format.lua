@@ -1,6 +1,5 @@
--- Writes a result at the prompt: tables and arrays with their contents.
+-- Writes a result at the prompt: tables with their contents, the rest as `tostring` has it.
 local chunk = require "offload.command.chunk"
-local core = require "offload.core"
 
 local WIDTH <const>, DEEPEST <const>, MOST_ITEMS <const>, LONGEST_STRING <const> = 96, 3, 60, 200
 
@@ -47,7 +46,10 @@ end
 ---@return string
 local function format(value, depth, open)
   if type(value) == "string" then return quoted(value) end
-  if type(value) ~= "table" or rawget(debug.getmetatable(value) or {}, "__tostring") then return tostring(value) end
+  if type(value) ~= "table" or rawget(debug.getmetatable(value) or {}, "__tostring") then
+    -- Inside a table, an array's first line is enough.
+    return depth > 0 and tostring(value):match "[^\n]*" or tostring(value)
+  end
   if next(value) == nil then return "{}" end
   if open[value] or depth == DEEPEST then return open[value] and "<cycle>" or "{...}" end
 
@@ -72,55 +74,10 @@ local function format(value, depth, open)
   return lay_out(items, ("  "):rep(depth), #keys == 0)
 end
 
----@param bits integer
----@return string
-local function unsigned(bits)
-  local tens = (bits >> 1) // 5
-  return (tens > 0 and tens or "") .. bits - tens * 10
-end
-
----@param value number|boolean
----@param dtype string
----@return string
-local function element(value, dtype)
-  if math.type(value) ~= "float" then return dtype == "u64" and unsigned(value --[[@as integer]]) or tostring(value) end
-  return value ~= value and "nan" or (dtype == "f64" and "%.10g" or "%.6g"):format(value)
-end
-
----The indices to show of `count`, with false standing for those left out.
----@return (integer|false)[]
-local function ends(count)
-  if count > 8 then return { 1, 2, 3, false, count - 2, count - 1, count } end
-  return table.move({ 1, 2, 3, 4, 5, 6, 7, 8 }, 1, count, 1, {})
-end
-
----The corners of an array of up to two dimensions, in aligned columns.
----@param array offload.Array
----@return string
-local function preview(array)
-  local shape, rows, width = array.shape, {}, 0
-  if #shape == 0 then return "  " .. element(array:item(), array.dtype) end
-  for line, row in ipairs(#shape == 1 and { true } or ends(shape[1])) do
-    rows[line] = {}
-    for place, column in ipairs(ends(shape[#shape])) do
-      local text = row and column and element((row == true and array or array[row])[column], array.dtype) or "..."
-      rows[line][place], width = text, math.max(width, #text)
-    end
-  end
-  for line, row in ipairs(rows) do
-    for place, text in ipairs(row) do row[place] = (" "):rep(2 + (#rows > 1 and width - #text or 0)) .. text end
-    rows[line] = table.concat(row)
-  end
-  return table.concat(rows, "\n")
-end
-
 ---Text stays as it is, so that `g:dot()` can be read; bytes are escaped.
 ---@param value any
 ---@return string
 return function(value)
   if type(value) == "string" and utf8.len(value) and not value:find "[\0-\8\11-\31]" then return value end
-  local text = format(value, 0, {})
-  local open_array = core.type_of(value) == "array" and pcall(function() return value.size end)
-  if open_array and value.size > 0 and #value.shape <= 2 then return text .. "\n" .. preview(value) end
-  return text
+  return format(value, 0, {})
 end

@@ -6,7 +6,7 @@ local core = require "offload.core"
 ---@field name string? nil for the type itself
 ---@field parameters string?
 ---@field text string
----@field details string lines of "param NAME TYPE ...", "return TYPE ..." and "field NAME TYPE ..."
+---@field details string lines of "param NAME TYPE ...", "return TYPE ...", "field NAME TYPE ..." and "parent OWNER"
 
 local WIDTH <const> = 100
 local RECEIVERS = { device = "dev", array = "a", queue = "q", event = "ev", program = "prog", graph = "g" }
@@ -36,7 +36,7 @@ for _, topic in ipairs(core.help_topics()) do
   if earlier and not topic.name then -- a class declared in several files
     earlier.text = earlier.text ~= "" and earlier.text or topic.text
     earlier.details = earlier.details .. "\n" .. topic.details
-  elseif not earlier then
+  elseif not earlier or earlier.text == "" then
     topics[topic.owner][topic.name or ""] = topic
   end
 end
@@ -81,8 +81,10 @@ end
 
 ---@return offload.help.Topic
 local function topic_of(owner, name)
-  local topic = (topics[owner] or {})[name]
-  if topic then return topic end
+  local own = topics[owner] or {}
+  if own[name] then return own[name] end
+  local parent = own[""] and own[""].details:match "%f[%a]parent (%l+)%f[\n\0]"
+  if parent then return topic_of(parent, name) end
   local text = name == "close" and "Releases it now. Closing twice is harmless." or ""
   return { owner = owner, parameters = name == "close" and "" or "...", text = text, details = "" }
 end
@@ -102,7 +104,11 @@ local function add_details(lines, topic)
     rest = rest:gsub("offload%.(%u)", "%1"):gsub(" #", "")
     local name, meaning = rest:match "^(%S+)%s*(.*)"
     if tag == "return" then name, meaning = "returns", rest end
-    lines[#lines + 1] = row(tag == "field" and name:find "^%a" and "." .. name or name, meaning)
+    if tag == "parent" then
+      add_details(lines, topic_of(name, ""))
+    else
+      lines[#lines + 1] = row(tag == "field" and name:find "^%a" and "." .. name or name, meaning)
+    end
   end
 end
 
@@ -187,7 +193,7 @@ return function(subject)
   end
   local kind = core.type_of(subject)
   if kind == "kernel" then return describe_kernel(subject) end
-  if core.methods[kind] then return describe_owner(kind, tostring(subject)) end
+  if core.methods[kind] then return describe_owner(kind, tostring(subject):match "[^\n]*") end
   return gather(function(_, _, value) return rawequal(value, subject) end, describe_function, "\n\n")
     or ("This %s is not one of offload's. Try help()."):format(type(subject))
 end

@@ -9,7 +9,7 @@ local TYPES = {
   { "float", "f32", -math.huge, math.huge },
   { "double", "f64", -math.huge, math.huge },
 }
-local FULL = os.getenv "OFFLOAD_TEST_FULL"
+local FULL = os.getenv "OFFLOAD_SPEC_FULL"
 
 -- Each type has its own operation, but for a full run: drivers are slow to compile barriers.
 local function operations_of(index)

@@ -19,7 +19,7 @@ local types = require "spec.support.builtins.types"
 
 local differential = {}
 
-differential.full = os.getenv "OFFLOAD_TEST_FULL" ~= nil
+differential.full = os.getenv "OFFLOAD_SPEC_FULL" ~= nil
 
 -- A kernel of many wide vectors takes long to compile.
 local CASES_IN_KERNEL = differential.full and 6 or 48

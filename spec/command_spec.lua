@@ -49,7 +49,7 @@ describe("the command", function()
   end)
 
   it("hands a command its own arguments", function()
-    for _, name in ipairs { "info", "compile" } do
+    for _, name in ipairs { "info", "compile", "replay" } do
       local output, status = run(name .. " --help")
       assert.equal(0, status, output)
       assert.matches("offload " .. name, output)

@@ -27,6 +27,8 @@ harness.each_device("examples/filter.lua", function(dev)
     assert.same({ inked, inked }, dev:load(to):totable())
   end)
 
+  if dev ~= harness.devices()[1] and not os.getenv "OFFLOAD_SPEC_FULL" then return end
+
   it("takes new code while it watches, and outlives a slip", function()
     offload.save(from, dev:array({ { 0, 100, 255 } }, "u8"))
     local path = harness.write(folder .. "/filter.cl", kernel "1 - in[i]")

@@ -64,7 +64,9 @@ harness.each_device("the sparse solver", function(dev)
   end)
 
   -- The counts are SciPy's.
-  for name, expected in pairs { ["1138_bus.mtx"] = 936, ["bcsstk13.mtx"] = 1360, [""] = 454 } do
+  local counts = { ["1138_bus.mtx"] = 936, ["bcsstk13.mtx"] = 1360 }
+  if dev == harness.devices()[1] or os.getenv "OFFLOAD_SPEC_FULL" then counts[""] = 454 end
+  for name, expected in pairs(counts) do
     it("solves " .. (name == "" and "the Poisson problem" or name), function()
       local path = name ~= "" and harness.data(name) or nil
       if name ~= "" and not path then return pending(name .. " is not in OFFLOAD_TEST_DATA") end

@@ -27,7 +27,7 @@ local OPTIONS = {
     names = { "--profile" },
     value = "FILE",
     summary = "write a timeline of the script's work, as Chrome trace JSON",
-    wrap = function(run, path) require("offload").profile(path, run) end,
+    wrap = function(run, path) return require "offload.command.profile"(run, path) end,
   },
   {
     names = { "--check" },

@@ -2,16 +2,17 @@ local harness = require "spec.support.harness"
 local random_kernels = require "spec.support.random_kernels"
 
 -- Every device is held to the same model, so those that pass agree with PoCL and each other.
--- PoCL takes seconds to build one kernel, and gets only the first few. OFFLOAD_SEEDS=FIRST-LAST
--- tries others.
-local SEEDS = { 8, 12, 10, 1, 2, 3, 5, 6, 11, 13, 14, 16, 18, 20 }
-local SEEDS_FOR_POCL = 3
+-- PoCL takes seconds to build one kernel, and gets only the first few. OFFLOAD_SPEC_FULL=1 runs
+-- more, and OFFLOAD_SEEDS=FIRST-LAST others.
+local SEEDS = { 8, 12, 10, 3, 5, 13, 14, 16, 1, 2, 6, 11, 18, 20 }
+local FULL = os.getenv "OFFLOAD_SPEC_FULL" == "1"
+local FEW, MANY = FULL and 3 or 2, FULL and #SEEDS or 8
 
 local function seeds_for(dev)
   local first, last = (os.getenv "OFFLOAD_SEEDS" or ""):match "^(%d+)%-(%d+)$"
   if not first then
     local slow = dev.backend == "opencl" and dev.type == "cpu" or dev.backend == "level_zero"
-    return table.move(SEEDS, 1, slow and SEEDS_FOR_POCL or #SEEDS, 1, {})
+    return table.move(SEEDS, 1, slow and FEW or MANY, 1, {})
   end
   local seeds = {}
   for seed = tonumber(first), tonumber(last) do seeds[#seeds + 1] = seed end

@@ -22,7 +22,7 @@ describe("vector code", function()
     succeeds([[
       local dev = require "offload".device "host"
       require "spec.support.lane_cases".check(dev)
-      require "spec.support.random_kernels".check(dev, { 5, 12, 13 })
+      require "spec.support.random_kernels".check(dev, os.getenv "OFFLOAD_SPEC_FULL" == "1" and { 5, 12, 13 } or { 13 })
     ]], { OFFLOAD_HOST_CPU = cpu, OFFLOAD_CC_WIDEN = widen, OFFLOAD_CACHE_DIR = harness.folder() })
   end
 

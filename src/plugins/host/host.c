@@ -46,7 +46,7 @@ static offload_status describe_device(uint32_t index, offload_device_info *info)
                   OFFLOAD_FEATURE_GLOBALS | OFFLOAD_FEATURE_HOST_CALLS |
                   OFFLOAD_FEATURE_NATIVE_GRAPHS | OFFLOAD_FEATURE_GRAPH_CONTROL |
                   OFFLOAD_FEATURE_SUITS_ZERO_COPY | OFFLOAD_FEATURE_ATOMICS_64,
-      .formats = 1 << OFFLOAD_COMPILED,
+      .formats = 1 << OFFLOAD_COMPILED | 1 << OFFLOAD_BINARY,
       .path = {index},
       .depth = 1,
       .compute_units = offload_thread_count(),
@@ -79,6 +79,7 @@ const offload_plugin offload_host_plugin = {
     .open_device = open_device,
     .acquire_memory = offload_host_acquire_memory,
     .release_memory = offload_host_release_memory,
+    .recognise = offload_host_recognise,
     .load_program = offload_host_load_program,
     .unload_program = offload_host_unload_program,
     .find_function = offload_host_find_function,

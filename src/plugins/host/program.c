@@ -16,11 +16,15 @@ typedef struct loaded_program {
   offload_host_function *functions;
 } loaded_program;
 
+bool offload_host_recognise(const void *bytes, size_t size) {
+  const offload_host_header *header = NULL;
+  return size >= sizeof *header && memcmp(bytes, OFFLOAD_HOST_MAGIC, sizeof header->magic) == 0;
+}
+
 static offload_status check_header(const offload_image *image) {
   offload_host_header header = {0};
   if (image->size >= sizeof header) memcpy(&header, image->bytes, sizeof header);
-  if (image->format != OFFLOAD_COMPILED ||
-      memcmp(header.magic, OFFLOAD_HOST_MAGIC, sizeof header.magic) != 0)
+  if (!offload_host_recognise(image->bytes, image->size))
     return offload_fail(OFFLOAD_INVALID, "the code was not compiled for the host device");
   if (header.version != OFFLOAD_HOST_IMAGE_VERSION)
     return offload_fail(OFFLOAD_UNSUPPORTED, "the host code has format version %u, not %d",

@@ -14,6 +14,7 @@ typedef struct offload_host_function {
   struct offload_host_function *next;
 } offload_host_function;
 
+bool offload_host_recognise(const void *bytes, size_t size);
 offload_status offload_host_load_program(void *device, const offload_image *image, void **program);
 offload_status offload_host_unload_program(void *device, void *program);
 offload_status offload_host_find_function(void *device, void *program,

@@ -5,7 +5,7 @@ local core = require "offload.core"
 local offload = core.api
 
 -- The C module outlives `package.loaded`, and must get its Lua layer only once.
-if core.methods.device.load then return offload end
+if core.has_layer then return offload end
 
 core.locate_layer()
 require "offload.compute"
@@ -22,4 +22,5 @@ function core.metatables.array.__tostring(array)
   return readable and describe(array) .. "\n" .. elements or describe(array)
 end
 
+core.has_layer = true
 return offload

@@ -174,6 +174,7 @@ function Event:close() end
 ---The C module, which only the Lua layer uses.
 ---@class offload.core
 ---@field api offload
+---@field has_layer boolean? the Lua layer has been added to it
 ---@field methods table<string, table<string, any>> by type name
 ---@field metatables table<string, table<string, any>>
 local core = {}

@@ -124,6 +124,79 @@ harness.each_device("an expression", function(dev)
     end
   end)
 
+  it("ties a param to its layout for just as long as some node relies on it", function()
+    local p, q = offload.param(dev:zeros(8)), offload.param(dev:zeros(2))
+    local child = dev:graph(function() p:assign(p + 1) end)
+    local parent = dev:graph(function() child:run() end)
+    child:close()
+    raises(function() offload.swap(q, p) end, "contiguous f32[8]; got")
+    raises(function() p:set(dev:zeros(8, "i32")) end, "contiguous f32[8]; got")
+    parent:close()
+    local graph = dev:graph(function() p:assign(p + 1) end)
+    graph:update(function() q:assign(q + 1) end):run()
+    p:set(dev:zeros { 2, 2 }:transpose())
+    assert.same({ 1, 2 }, { q[2], #q })
+    raises(function() dev:graph(function() p:assign(p + 1) end) end, "contiguous")
+  end)
+
+  it("refuses a param that would make its target overlap an input", function()
+    local x = dev:arange(4)
+    local p, q = offload.param(x:slice(1, 3)), offload.param(dev:zeros(3))
+    local graph = dev:graph(function() q:assign(p + 1) end)
+    raises(function() q:set(x:slice(2, 4)) end, "overlap")
+    q:set(x:slice(1, 3))
+    graph:run()
+    assert.same({ 1, 2, 3, 3 }, x:totable())
+  end)
+
+  it("is computed in a graph before a write that may come to alias its input", function()
+    local x, z = dev:full(2, 1), dev:zeros(2)
+    local p, q = offload.param(x), offload.param(dev:zeros(2))
+    local graph = dev:graph(function()
+      local before = p + 1
+      q:fill(7)
+      z:copy(before)
+    end)
+    q:set(x)
+    graph:run()
+    assert.same({ 2, 7 }, { z[1], x[1] })
+  end)
+
+  it("does arithmetic among params as Lua does, captured or not", function()
+    local p, x = offload.param(100), dev:array({ 1, 2 }, "i8")
+    local function step() x:assign(x * (offload.math.abs(p) * 2 // 100)) end
+    step()
+    dev:graph(step):run()
+    assert.same({ 4, 8 }, x:totable())
+  end)
+
+  it("never gives a changed value through a conversion to its own type", function()
+    local x = dev:full(2, 1)
+    local same = x:astype "f32"
+    dev:zeros(2):assign(same)
+    x:fill(9)
+    raises(function() return same + 1 end, "eval")
+  end)
+
+  it("keeps its value when there is no room to compute it", function()
+    local x = dev:zeros(1000)
+    local e = x + 1
+    harness.live()
+    offload.limit { memory = 1 }
+    local filled = pcall(x.fill, x, 3)
+    offload.limit { memory = false }
+    x:fill(3)
+    assert.same({ false, 1 }, { filled, e[1] })
+  end)
+
+  it("is assigned past leading axes of size 1", function()
+    assert.same({ 1, 2 }, dev:zeros(2):assign(dev:array { { 0, 1 } } + 1):totable())
+  end)
+
+  it("multiplies halves without overflow in dot", function()
+    assert.equal(0, dev:array({ 300, 300 }, "f16"):dot(dev:array({ 300, -300 }, "f16")))
+  end)
+
   it("is captured with params, and computed on each run", function()
     local u, v, rate = offload.param(dev:full(3, 8)), offload.param(dev:zeros(3)), offload.param(1)
     local total, doubled = dev:zeros(1), nil
@@ -139,7 +212,7 @@ harness.each_device("an expression", function(dev)
     rate:set(0.5)
     graph:run()
     assert.same({ 3, 8, 1 }, { total[1], doubled[1], graph:stats().builds })
-    raises(function() u:set(dev:zeros(2)) end, "shape [3]")
+    raises(function() u:set(dev:zeros(2)) end, "contiguous f32[3]")
     raises(function() dev:graph(function() u:sum() end) end, "captured")
     assert.same({ 1, 1 }, { rate * 2, (v * 1)[1] })
   end)

@@ -136,6 +136,15 @@ harness.each_device("parfor and reduction", function(dev)
     raises(function() largest(5, out:view "f32", 1, 1) end, "argument 1 (global const int *x)")
   end)
 
+  it("converts a reduction's start and elements to its type by value", function()
+    local function reduce(dtype, init, how)
+      return dev:reduction { params = "float x", map = "x", reduce = how, init = init, dtype = dtype }
+    end
+    assert.equal(7, reduce("i32", math.huge, "min(a, b)")(3, 7))
+    assert.is_true(reduce("bool", false, "a | b")(3, 0.5))
+    raises(function() reduce("i32", math.maxinteger, "min(a, b)") end, "i32 cannot hold")
+  end)
+
   it("point a compile error into the user's text", function()
     raises(function() dev:parfor("float *x", "x[i] = 1;\nx[i] = oops;") end, "body:2:", "oops")
     raises(function() dev:parfor("flot *x", "") end, "params:1:")

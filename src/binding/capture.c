@@ -21,8 +21,11 @@ offload_status offload_lua_set_operand(lua_State *L, int index, offload_operatio
                                        uint32_t operand) {
   const offload_handle *handle = param_handle(L, index);
   if (handle && handle->object) {
-    offload_operation_bind(operation, operand, handle->object,
-                           handle->type == &offload_lua_sized_scratch);
+    bool tied = lua_getiuservalue(L, index, OFFLOAD_LUA_TIES_LAYOUT) == LUA_TBOOLEAN;
+    lua_pop(L, 1);
+    offload_param_use use = tied ? OFFLOAD_AS_LAYOUT : OFFLOAD_AS_VALUE;
+    if (handle->type == &offload_lua_sized_scratch) use = OFFLOAD_AS_SCRATCH;
+    offload_operation_bind(operation, operand, handle->object, use);
     return OFFLOAD_OK;
   }
   offload_value value;
@@ -179,7 +182,19 @@ int offload_lua_push_capturing(lua_State *L) {
   return lua_gettop(L);
 }
 
+/* What a node writes is not known for good when it is captured, as params may come to hold
+ * other arrays, so the expressions that were written before it are computed before it. */
+static void announce_node(lua_State *L) {
+  if (!offload_lua_get_state(L)->watched) return;
+  luaL_checkstack(L, LUA_MINSTACK, NULL);
+  offload_lua_push_core(L);
+  lua_getfield(L, -1, "before_node");
+  lua_call(L, 0, 0);
+  lua_pop(L, 1);
+}
+
 static void capture_launch(lua_State *L, int kernel) {
+  announce_node(L);
   if (lua_gettop(L) == kernel) lua_pushnil(L);
   int count = lua_gettop(L) - kernel;
   offload_lua_add_operation(L, offload_lua_push_capturing(L), OFFLOAD_LAUNCHES, kernel + 1, count);
@@ -188,6 +203,7 @@ static void capture_launch(lua_State *L, int kernel) {
 
 static void capture_pair(lua_State *L, offload_operation_kind kind, int first, int second) {
   luaL_checkstack(L, LUA_MINSTACK, NULL);
+  announce_node(L);
   int graph = offload_lua_push_capturing(L);
   lua_pushvalue(L, first);
   lua_pushvalue(L, second);

@@ -10,6 +10,8 @@
 extern const offload_lua_type offload_lua_graph, offload_lua_node, offload_lua_choice,
     offload_lua_param;
 
+enum { OFFLOAD_LUA_TIES_LAYOUT = 2 }; /* a user value of a param */
+
 /* What offload.scratch makes of a param. Its object is the param, its user value the handle. */
 extern const offload_lua_type offload_lua_sized_scratch;
 

@@ -1,6 +1,6 @@
 /* What the Lua layer's generated kernels need to know of arrays. None of it is public. */
 #include "binding/values.h"
-#include "core/transfer.h"
+#include "core/graph/operation.h"
 
 enum { IS_OPERAND = 2 }; /* an array's second user value: true once an expression has held it */
 
@@ -74,13 +74,8 @@ static int get_span(lua_State *L) {
                    &(offload_axis){(int64_t)(array->extent / offload_type_size(array->type)), 1});
 }
 
-/* Whether two arrays share memory other than element for element. */
 static int overlaps_unevenly(lua_State *L) {
-  const offload_array *a = array_at(L, 1), *b = array_at(L, 2);
-  bool same = a->block == b->block && a->offset == b->offset && a->rank == b->rank &&
-              offload_type_size(a->type) == offload_type_size(b->type) &&
-              memcmp(a->axes, b->axes, a->rank * sizeof *a->axes) == 0;
-  lua_pushboolean(L, !same && offload_arrays_overlap(a, b));
+  lua_pushboolean(L, offload_arrays_overlap_unevenly(array_at(L, 1), array_at(L, 2)));
   return 1;
 }
 

@@ -1,4 +1,5 @@
-/* Params. The user value of one is the array, scratch or string that it was given. */
+/* Params. The user value of one is the array, scratch or string that it was given.
+ * The second is true in a handle through which nodes rely on the layout of the array. */
 #include <stdio.h>
 
 #include "binding/graphs.h"
@@ -121,6 +122,19 @@ static int copy(lua_State *L) {
   return 1;
 }
 
+/* Another handle of the param, for use until the capture ends. */
+static int tie_layout(lua_State *L) {
+  lua_settop(L, 1);
+  push_value(L);
+  offload_handle *handle = offload_lua_new(L, &offload_lua_param);
+  offload_lua_give(handle, offload_retain(param_at(L, 1)));
+  lua_insert(L, -2);
+  lua_setiuservalue(L, -2, 1);
+  lua_pushboolean(L, true);
+  lua_setiuservalue(L, -2, OFFLOAD_LUA_TIES_LAYOUT);
+  return 1;
+}
+
 static void describe_param(void *object, char *text, size_t size) {
   offload_value value;
   offload_held_value(&((offload_param *)object)->value, &value);
@@ -129,7 +143,7 @@ static void describe_param(void *object, char *text, size_t size) {
 
 const offload_lua_type offload_lua_param = {
     .name = "param",
-    .user_values = 1,
+    .user_values = 2,
     .methods = (const luaL_Reg[]){{"get", get}, {"set", set}, {"fill", fill}, {"copy", copy}, {0}},
     .metamethods = (const luaL_Reg[]){{"__offload_value", push_value}, {0}},
     .describe = describe_param,
@@ -181,5 +195,6 @@ void offload_lua_open_param(lua_State *L) {
   offload_lua_add_public(
       L,
       (const luaL_Reg[]){{"param", create_param}, {"swap", swap}, {"scratch", make_scratch}, {0}});
-  offload_lua_add_private(L, (const luaL_Reg[]){{"param_value", push_value}, {0}});
+  offload_lua_add_private(
+      L, (const luaL_Reg[]){{"param_value", push_value}, {"tie_layout", tie_layout}, {0}});
 }

@@ -107,10 +107,26 @@ local POSITION = {
   ix = "offload_i % offload_nx", iy = "offload_i / offload_nx % offload_ny", iz = "offload_i / offload_nx / offload_ny",
 }
 
+--- A start value in an integer type, where an infinity stands for the end of its range.
+---@param init number
+---@param of offload.Type
+---@return integer?
+local function whole_start(init, of)
+  if init == math.huge then return of.name == "u64" and -1 or of.greatest end
+  if init == -math.huge then return of.kind == "u" and 0 or of.least end
+  local whole = math.tointeger(init)
+  if not whole or whole < of.least or whole > of.greatest then
+    return core.fail(("init: %s cannot hold %s; math.huge stands for its greatest value"):format(of.name, init))
+  end
+  return whole
+end
+
 --- Source for a start value, exact and free of the locale.
 ---@param init any
+---@param of offload.Type
 ---@return string
-local function start_text(init)
+local function start_text(init, of)
+  if of.least and type(init) == "number" then init = whole_start(init, of) end
   if type(init) == "string" then return init end
   if type(init) == "boolean" then return init and "1" or "0" end
   if math.type(init) == "integer" then return ("as_long(0x%xul)"):format(init) end
@@ -192,13 +208,14 @@ function custom.reduction(device, options)
   local parameters = section("params", #names > 0 and declarations .. "," or "") .. GENERATED
     .. "long offload_nx, long offload_ny, long offload_nz"
   local passed = table.concat(names, ", ") .. (#names > 0 and ", " or "") .. "offload_nx, offload_ny, offload_nz"
+  local give = of.kind == "b" and "return !!(" or "return ("
   local source = table.concat {
     "typedef ", of.value, " offload_total;\n",
-    "static inline offload_total offload_start(void) { return (", section("init", start_text(options.init)), GENERATED,
-    "); }\nstatic inline offload_total offload_combine(offload_total a, offload_total b) { return (",
+    "static inline offload_total offload_start(void) { ", give, section("init", start_text(options.init, of)),
+    GENERATED, "); }\nstatic inline offload_total offload_combine(offload_total a, offload_total b) { ", give,
     section("reduce", options.reduce), GENERATED,
     "); }\nstatic inline offload_total offload_map(", parameters, ", long offload_i) {\n",
-    declare_indices(names, POSITION), "  return (", section("map", options.map), GENERATED, ");\n}\n",
+    declare_indices(names, POSITION), give, section("map", options.map), GENERATED, ");\n}\n",
     "#define offload_lift(x, k) (x)\n",
     "#define FETCH(offload_x, offload_i) offload_x = offload_map(", passed, ", offload_i);\n",
   }

@@ -1,4 +1,5 @@
 --- The one kernel that computes a whole expression into an array.
+local core = require "offload.core"
 local access = require "offload.compute.access"
 local programs = require "offload.compute.programs"
 local types = require "offload.compute.types"
@@ -72,11 +73,11 @@ end
 ---@return any node in a capture
 function elementwise.run(device, form, operands, shape, out, target)
   local size = shape.size
-  if size == 0 then return nil end
+  if size == 0 and not core.capturing() then return nil end -- a graph's shape does not depend on sizes
   local key, arguments, inner = access.bind(operands, shape, target)
   local kernels = cached(form, device, key, build, form, key)
   if not target then arguments[#arguments + 1] = out end
-  if inner then return kernels.plain({ inner, size // inner }, unpack(arguments)) end
+  if inner then return kernels.plain({ inner, size // math.max(inner, 1) }, unpack(arguments)) end
   if size < WIDE_SIZE or not kernels.wide then return kernels.plain(size, unpack(arguments)) end
   arguments[#arguments + 1] = size
   return kernels.wide((size + 3) // 4, unpack(arguments))

@@ -2,7 +2,6 @@
 local core = require "offload.core"
 local elementwise = require "offload.compute.elementwise"
 local forms = require "offload.compute.forms"
-local params = require "offload.compute.params"
 local pending = require "offload.compute.pending"
 local shapes = require "offload.compute.shapes"
 local types = require "offload.compute.types"
@@ -45,13 +44,13 @@ local function classify(value, scope)
   if kind == "offload.expression" then return value._value and leaf_of(value._value) or value end
   if kind == "offload.formula" or math_type(value) or type(value) == "boolean" then return nil, value end
   if kind ~= "offload.param" then
-    core.fail(("an operand must be an array, a number or a param, got a %s"):format(kind_of(value)))
+    core.fail(("an operand must be an array, a number or a param, got a %s%s"):format(kind_of(value),
+      kind_of(value) == "table" and "; make an array of it with dev:array" or ""))
   end
   local held = core.param_value(value)
   local term = classify(held, scope)
   if not scope then return term, held end
   if not term then return nil, value end
-  params.require_shape(value, term._shape)
   return pending.param_leaf(value, held)
 end
 
@@ -70,7 +69,10 @@ end
 ---@return offload.Form
 local function number_form(number, of, device, operands)
   if type(number) == "table" then
-    local working, parts = forms.working_type(number.operator, of, device), {}
+    -- As among Lua's numbers, the steps on the way have the widest types.
+    local float = (number.float or of.kind == "f") and number.operator.kinds.f
+    local working = forms.working_type(number.operator, float and types.widest_float(device) or types.all.i64, device)
+    local parts = {}
     for i, part in ipairs(number.parts) do parts[i] = number_form(part, working, device, operands) end
     return forms.apply(number.operator, working, table.unpack(parts))
   end
@@ -215,7 +217,7 @@ function expression.apply(operator, a, b, c)
   end
   local form = forms.apply(operator, working, numbers[1], numbers[2], numbers[3])
   for i = 1, arity do
-    if terms[i] and not terms[i]._form.role then use(terms[i], scope) end
+    if terms[i] and not rawget(terms[i], "array") then use(terms[i], scope) end
   end
   return create(form, shape, device, operands, scope, unwatched)
 end
@@ -276,7 +278,7 @@ function expression.assign(destination, value)
     if term._device ~= device then
       core.fail(("cannot assign from %s to %s; use copy or :to"):format(term._device.id, device.id))
     end
-    if term._shape ~= shape and shapes.broadcast(term._shape, shape) ~= shape then
+    if term._shape ~= shape and not shapes.fits(term._shape, shape) then
       core.fail(("cannot assign the shape %s to %s"):format(term._shape.text, shape.text))
     end
     use(term, scope)

@@ -7,6 +7,7 @@ local pending = require "offload.compute.pending"
 local reductions = require "offload.compute.reductions"
 local scan = require "offload.compute.scan"
 local shortcut = require "offload.compute.shortcut"
+local types = require "offload.compute.types"
 
 local apply, evaluate = expression.apply, pending.evaluate
 local Expression, Formula = expression.metatable --[[@as table]], expression.formula_metatable --[[@as table]]
@@ -50,6 +51,15 @@ for _, metatable in ipairs { core.metatables.array, core.metatables.param, Expre
   metatable.__lt, metatable.__le = refuse_order, refuse_order
 end
 
+---@param ... any
+---@return boolean
+local function all_numbers(...)
+  for _, value in ipairs { ... } do
+    if type(value) == "userdata" or type(value) == "table" then return false end
+  end
+  return true
+end
+
 ---@param name string
 ---@return function
 local function function_of(name)
@@ -59,7 +69,7 @@ local function function_of(name)
       core.fail(("%s takes %d operands, got %d"):format(name, operator.arity, select("#", ...)))
     end
     local result = apply(operator, ...)
-    if getmetatable(result) == "offload.formula" and not core.capturing() then
+    if getmetatable(result) == "offload.formula" and not core.capturing() and all_numbers(...) then
       core.fail(("%s needs an array among its operands; for numbers there is Lua's math"):format(name))
     end
     return result
@@ -86,9 +96,11 @@ for name in ("sum mean min max argmin argmax any all"):gmatch "%w+" do
 end
 
 function methods.dot(x, y, options)
-  local a, b = expression.take(x, "dot")._shape, expression.take(y, "dot")._shape
+  local left, right = expression.take(x, "dot"), expression.take(y, "dot")
+  local a, b, of = left._shape, right._shape, types.promote(left._form.type, right._form.type, left._device)
   if a ~= b then core.fail(("dot takes two arrays of one shape, got %s and %s"):format(a.text, b.text)) end
-  return reductions.reduce("dot", x * y, options)
+  -- A product of halves may overflow where the sum does not.
+  return reductions.reduce("dot", (of.name == "f16" and x:astype "f32" or x) * y, options, of)
 end
 
 for name, method in pairs(methods) do array_methods[name], core.methods.param[name] = method, method end
@@ -149,16 +161,19 @@ end
 Expression.__close, Expression.__offload_value = methods.close, evaluate
 
 function Formula.__offload_value()
-  core.fail "arithmetic on captured params needs an array to work on; pass the param itself, or compute in the kernel"
+  core.fail "arithmetic on params needs an array to work on; use assign, or pass the param itself"
 end
 
 function Formula.__tostring() return "formula of params" end
 
---- A param shows the shape of the array that it holds.
+--- A param shows the shape of the array that it holds, and outside a capture its elements.
 local index_param = core.metatables.param.__index
 function core.metatables.param.__index(param, key)
+  if math.type(key) then return param:get()[key] end
   local found = index_param(param, key)
   if found ~= nil or not (FIELDS[key] or key == "range") then return found end
   local held = core.param_value(param)
   return getmetatable(held) == "offload.array" and held[key] or nil
 end
+
+function core.metatables.param.__len(param) return #core.param_value(param) end

@@ -11,6 +11,7 @@ return function(options, keys)
     core.fail(("options must be a table with any of %s, got a %s"):format(keys:gsub(" ", ", "), type(options)))
   end
   for key in pairs(options) do
+    if keys == "" then core.fail(("unknown option '%s'; this takes none"):format(key)) end
     if type(key) ~= "string" or key:find " " or not (" " .. keys .. " "):find(" " .. key .. " ", 1, true) then
       core.fail(("unknown option '%s'; expected any of %s"):format(key, (keys:gsub(" ", ", "))))
     end

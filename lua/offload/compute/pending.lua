@@ -40,12 +40,16 @@ pending.leaves = leaves
 
 local guards = setmetatable({}, { __mode = "v" })
 
+-- The guards of memory that a node may write under another name.
+local unseen = setmetatable({}, { __mode = "k" })
+
 ---@param array offload.Array
 ---@return offload.Leaf
 local function create_leaf(array)
   local key, dtype, sizes, device, dense, unwatched = core.watch(array)
-  local guard = guards[key] or { changed = false }
-  guards[key] = guard
+  local guard = guards[key]
+  if not guard or guard.changed then guard = { changed = false } end
+  guards[key], unseen[guard] = guard, unwatched == "aliased" or nil
   local leaf = {
     _form = forms.array[types.all[dtype]], _shape = shapes.of(sizes), _device = device, _operands = false,
     array = array, argument = array, dense = dense, guard = guard, unwatched = unwatched,
@@ -71,7 +75,10 @@ end
 ---@return offload.Leaf
 function pending.param_leaf(param, array)
   local leaf = create_leaf(array)
-  leaf.argument = param
+  if not leaf.dense then
+    core.fail "a param in a captured expression must hold a contiguous array; make one with clone"
+  end
+  leaf.argument = core.tie_layout(param)
   return leaf
 end
 
@@ -105,19 +112,29 @@ function pending.use(term, now)
   end
 end
 
+-- Open while an expression is computed in a capture: that writes only a new array.
+local evaluation = setmetatable({ open = false }, { __close = function(self) self.open = false end })
+
 --- Computes an expression into a new array, which it stands for from then on.
 ---@param term offload.Term
 ---@return offload.Array
 function pending.evaluate(term)
   local value = term._value
   if value then return value end
+  local device, form, shape, operands = term._device, term._form, term._shape, term._operands --[[@as any[] ]]
+  -- It stays a root until it has its value, so a failure here loses nothing.
   local plain = term._plain and roots[term] and not core.capturing()
-  if plain then roots[term] = nil else pending.use(term, pending.scope()) end
-  local device, form, shape = term._device, term._form, term._shape
+  local now = not plain and pending.scope()
+  if not (plain or roots[term] and term._scope == now) then pending.use(term, now) end
   value = empty(device, shape.sizes[2] and shape.sizes or shape.sizes[1] or shape.sizes, form.type.name)
-  local run = plain and elementwise.run_plain or elementwise.run
-  run(device, form, term._operands --[[@as any[] ]], shape, value)
-  term._value, term._operands = value, false
+  if plain then
+    elementwise.run_plain(device, form, operands, shape, value)
+  else
+    local _ <close> = evaluation
+    evaluation.open = true
+    elementwise.run(device, form, operands, shape, value)
+  end
+  term._value, term._operands, roots[term] = value, false, nil
   return value
 end
 
@@ -133,18 +150,32 @@ end
 
 local function in_order(a, b) return roots[a] < roots[b] end
 
+--- Computes the roots of a scope that read the guarded memory, or with no guard all of them.
+---@param now table|false
+---@param guard? table
+local function settle(now, guard)
+  if not next(roots) then return end
+  local due = {}
+  for term in pairs(roots) do
+    if term._scope == now and (not guard or reads(term, guard)) then due[#due + 1] = term end
+  end
+  table.sort(due, in_order)
+  for _, term in ipairs(due) do pending.evaluate(term) end
+end
+
+--- Called before a launch, copy or fill is captured.
+function core.before_node()
+  if evaluation.open then return end
+  settle(pending.scope())
+  for guard in pairs(unseen) do guard.changed, unseen[guard] = true, nil end
+end
+
 --- Called before watched memory is written, or with nil where anything may be.
 ---@param key? lightuserdata
 function core.before_write(key)
   local guard, now = key and guards[key], pending.scope()
   if key and not guard then return end
-  local due = {}
-  for term in pairs(roots) do
-    -- In a capture, params that differ now may come to hold the same array.
-    if term._scope == now and (now or not guard or reads(term, guard)) then due[#due + 1] = term end
-  end
-  table.sort(due, in_order)
-  for _, term in ipairs(due) do pending.evaluate(term) end
+  settle(now, guard)
   if key and guard then
     guard.changed, guards[key] = true, nil
   elseif now then

@@ -59,11 +59,7 @@ function KINDS.sum(of, device)
   return { type = types.sum_of(of), total = types.accumulator(of, device), start = "0", combine = "a + b" }
 end
 
-function KINDS.dot(of, device)
-  local kind = KINDS.sum(of, device)
-  kind.type = of
-  return kind
-end
+KINDS.dot = KINDS.sum
 
 function KINDS.mean(of, device)
   local total = types.widest_float(device)
@@ -158,18 +154,20 @@ end
 ---@param name string
 ---@param value any
 ---@param options any
+---@param result? offload.Type in place of the usual one
 ---@return any
-function reductions.reduce(name, value, options)
+function reductions.reduce(name, value, options, result)
   options = check_options(options, name == "dot" and "out" or "axis out")
   local term = expression.take(value, name)
   local device, form, shape, operands = term._device, term._form, term._shape, term._operands --[[@as any[] ]]
   local kind, outer, length, inner, sizes = KINDS[name](form.type, device), 1, shape.size, 1, nil
+  kind.type = result or kind.type
   if options.axis ~= nil then outer, length, inner, sizes = shapes.split(shape, options.axis) end
   if length == 0 and kind.needs_elements then core.fail(("%s of an empty array has no value"):format(name)) end
   return reductions.deliver(name, device, options.out, sizes, kind.type, function(into, of)
     local key, arguments = access.bind(operands, shape)
     local by_groups = reducer.by_groups(outer, length, inner)
-    local variant = ("%s %s %s %s"):format(name, key, by_groups, of.name)
+    local variant = ("%s %s %s %s %s"):format(name, key, by_groups, kind.type.name, of.name)
     local kernels = programs.cached(form, device, variant, build, name, kind, form, key, by_groups, of)
     return reducer.run(kernels, arguments, into, outer, length, inner)
   end, operands)

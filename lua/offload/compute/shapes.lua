@@ -44,6 +44,18 @@ function shapes.broadcast(a, b)
   return shapes.of(sizes)
 end
 
+--- Whether `shape` broadcasts to `target`, once any extra leading axes of size 1 are dropped.
+---@param shape offload.SharedShape
+---@param target offload.SharedShape
+---@return boolean
+function shapes.fits(shape, target)
+  local shift = #target.sizes - #shape.sizes
+  for i, length in ipairs(shape.sizes) do
+    if length ~= 1 and length ~= target.sizes[shift + i] then return false end
+  end
+  return true
+end
+
 --- Sees a shape as `outer` blocks of `length` rows of `inner` elements, the rows along `axis`.
 ---@param shape offload.SharedShape
 ---@param axis any

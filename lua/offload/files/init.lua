@@ -10,7 +10,9 @@ local SAVE_OPTIONS = { npy = "", npz = "compress", png = "colormap min max scale
 ---@return string prefix of its errors
 ---@return fun(problem: string) refuse
 local function read_path(verb, path)
-  if type(path) ~= "string" then core.fail(("a path must be a string, got a %s"):format(type(path))) end
+  if type(path) ~= "string" then
+    core.fail(("%s takes a path first, and a path must be a string, got a %s"):format(verb, type(path)))
+  end
   local format = (path:match "%.(%w+)$" or ""):gsub("[A-Z]",
     function(letter) return string.char(letter:byte() + 32) end)
   local prefix = ("cannot %s '%s': "):format(verb, path)

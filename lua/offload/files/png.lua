@@ -117,7 +117,8 @@ function png.prepare(array, options, refuse)
     refuse(("a picture has the shape { height, width } or { height, width, 1 to 4 channels }, got %s[%s]"):format(
       dtype, table.concat(shape, ", ")))
   end
-  if math.type(scale) ~= "integer" or scale < 1 or scale > 64 then refuse "scale must be an integer from 1 to 64" end
+  scale = math.type(scale) and math.tointeger(scale) or 0
+  if scale < 1 or scale > 64 then refuse "scale must be an integer from 1 to 64" end
   if math.max(height, width) * scale > MOST_SIDE then
     refuse(("a side is above the limit of %d pixels"):format(MOST_SIDE))
   end

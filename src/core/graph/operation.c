@@ -49,11 +49,11 @@ offload_status offload_operation_set(offload_operation *operation, uint32_t inde
 }
 
 void offload_operation_bind(offload_operation *operation, uint32_t index, offload_param *param,
-                            bool sizes_scratch) {
+                            offload_param_use use) {
   offload_operand *operand = &operation->operands[index];
   operand->param = offload_retain(param);
   operand->operation = operation;
-  operand->sizes_scratch = sizes_scratch;
+  operand->use = use;
   offload_link_insert(&param->operands, &operand->link);
 }
 
@@ -61,7 +61,7 @@ offload_status offload_operation_inherit(offload_operation *operation, uint32_t 
                                          const offload_operation *other) {
   const offload_operand *operand = &other->operands[index];
   if (operand->param) {
-    offload_operation_bind(operation, index, operand->param, operand->sizes_scratch);
+    offload_operation_bind(operation, index, operand->param, operand->use);
     return OFFLOAD_OK;
   }
   offload_value value;
@@ -95,7 +95,7 @@ offload_status offload_operation_value(const offload_operation *operation, uint3
                                        offload_value *value) {
   const offload_operand *operand = &operation->operands[index];
   offload_held_value(operand->param ? &operand->param->value : &operand->constant, value);
-  if (!operand->param || !operand->sizes_scratch) return OFFLOAD_OK;
+  if (!operand->param || operand->use != OFFLOAD_AS_SCRATCH) return OFFLOAD_OK;
   int64_t bytes = 0;
   if (value->kind != OFFLOAD_VALUE_NUMBER || value->number.kind == OFFLOAD_TRUTH ||
       !offload_exact_integer(value->number, &bytes) || bytes < 1)

@@ -66,6 +66,9 @@ offload_status offload_param_create(const offload_value *value, offload_param **
 offload_status offload_param_set(offload_param *param, const offload_value *value);
 offload_status offload_param_swap(offload_param *first, offload_param *second);
 
+/* Whether two arrays share memory other than element for element. */
+bool offload_arrays_overlap_unevenly(const offload_array *a, const offload_array *b);
+
 /* ---- Work ---- */
 
 #define OFFLOAD_NO_OPERAND UINT32_MAX
@@ -118,6 +121,12 @@ typedef enum offload_operation_kind {
   OFFLOAD_BRANCHES  /* flag */
 } offload_operation_kind;
 
+typedef enum offload_param_use {
+  OFFLOAD_AS_VALUE,
+  OFFLOAD_AS_SCRATCH, /* its number stands for scratch of that many bytes */
+  OFFLOAD_AS_LAYOUT   /* the rest of the operation was worked out from its array's type and shape */
+} offload_param_use;
+
 typedef struct offload_operand {
   offload_param *param; /* NULL for a constant */
   union {
@@ -125,7 +134,7 @@ typedef struct offload_operand {
     struct {
       offload_link link;
       offload_operation *operation;
-      bool sizes_scratch; /* the param's number stands for scratch of that many bytes */
+      offload_param_use use;
     };
   };
 } offload_operand;
@@ -164,7 +173,7 @@ offload_status offload_operation_create(offload_runtime *runtime, offload_operat
 offload_status offload_operation_set(offload_operation *operation, uint32_t index,
                                      const offload_value *value);
 void offload_operation_bind(offload_operation *operation, uint32_t index, offload_param *param,
-                            bool sizes_scratch);
+                            offload_param_use use);
 /* Takes the operand that `other` has at that index. */
 offload_status offload_operation_inherit(offload_operation *operation, uint32_t index,
                                          const offload_operation *other);

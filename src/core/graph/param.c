@@ -68,10 +68,58 @@ offload_status offload_param_create(const offload_value *value, offload_param **
   return status;
 }
 
-static offload_status stage_uses(offload_operation **change, const offload_param *param) {
-  for (offload_link *link = param->operands; link; link = link->next)
-    OFFLOAD_TRY(
-        offload_change_stage(change, OFFLOAD_CONTAINER(link, offload_operand, link)->operation));
+bool offload_arrays_overlap_unevenly(const offload_array *a, const offload_array *b) {
+  if (!offload_arrays_overlap(a, b)) return false;
+  bool same = a->block == b->block && a->offset == b->offset && a->rank == b->rank &&
+              offload_type_size(a->type) == offload_type_size(b->type) &&
+              memcmp(a->axes, b->axes, a->rank * sizeof *a->axes) == 0;
+  return !same;
+}
+
+static offload_status check_layout(const offload_array *old, const offload_held *held) {
+  const offload_array *array = held->kind == OFFLOAD_VALUE_ARRAY ? held->array : NULL;
+  bool same = array && array->contiguous && array->type == old->type && array->rank == old->rank;
+  for (uint32_t i = 0; same && i < old->rank; i++) same = array->axes[i].size == old->axes[i].size;
+  if (same) return OFFLOAD_OK;
+  offload_value value;
+  offload_held_value(held, &value);
+  return offload_fail(OFFLOAD_INVALID,
+                      "this param is an operand of a captured expression, so it must keep its type "
+                      "and shape, a contiguous %s; got %s%s",
+                      offload_array_text(old).text, offload_value_text(&value).text,
+                      array && !array->contiguous ? ", which is strided" : "");
+}
+
+/* A generated kernel may write what it reads only element for element. Any other overlap
+ * goes through a temporary array, which is decided when the kernel is captured. */
+static offload_status check_overlaps(const offload_operand *operand) {
+  const offload_operation *operation = operand->operation;
+  const offload_work *work = operation->staged;
+  const offload_array *array = operand->param->value.array;
+  const offload_parameter *parameters = operation->kernel->signature->parameters;
+  bool writes = parameters[operand - operation->operands - 1].access & OFFLOAD_WRITE;
+  for (uint32_t i = 0; i < work->footstep_count; i++) {
+    const offload_footstep *footstep = &work->footsteps[i];
+    if (!footstep->is_block || !(writes || footstep->writes)) continue;
+    offload_value other;
+    OFFLOAD_TRY(offload_operation_value(operation, footstep->operand, &other));
+    if (offload_arrays_overlap_unevenly(array, other.array))
+      return offload_fail(OFFLOAD_INVALID,
+                          "this param is an operand of a captured expression, whose target would "
+                          "then overlap an input; capture it again with these arrays");
+  }
+  return OFFLOAD_OK;
+}
+
+static offload_status stage_uses(offload_operation **change, const offload_param *param,
+                                 const offload_held *old) {
+  for (offload_link *link = param->operands; link; link = link->next) {
+    const offload_operand *operand = OFFLOAD_CONTAINER(link, offload_operand, link);
+    bool laid_out = operand->use == OFFLOAD_AS_LAYOUT && old->kind == OFFLOAD_VALUE_ARRAY;
+    if (laid_out) OFFLOAD_TRY(check_layout(old->array, &param->value));
+    OFFLOAD_TRY(offload_change_stage(change, operand->operation));
+    if (laid_out && operand->operation->kernel) OFFLOAD_TRY(check_overlaps(operand));
+  }
   return OFFLOAD_OK;
 }
 
@@ -84,8 +132,8 @@ static void exchange(offload_param *first, offload_param *second) {
 offload_status offload_param_swap(offload_param *first, offload_param *second) {
   offload_operation *change = NULL;
   exchange(first, second);
-  offload_status status = stage_uses(&change, first);
-  if (status == OFFLOAD_OK) status = stage_uses(&change, second);
+  offload_status status = stage_uses(&change, first, &second->value);
+  if (status == OFFLOAD_OK) status = stage_uses(&change, second, &first->value);
   if (status == OFFLOAD_OK) {
     offload_change_commit(&change, false);
   } else {

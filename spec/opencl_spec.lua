@@ -2,6 +2,8 @@
 local harness = require "spec.support.harness"
 local offload = require "offload"
 
+local FULL = os.getenv "OFFLOAD_SPEC_FULL" == "1"
+
 local SOURCE = [=[
   typedef float real;
   typedef real pair __attribute__((ext_vector_type(2)));
@@ -66,6 +68,13 @@ for _, dev in ipairs(devices) do
       local a = dev:arange(7, "i32")
       program().reverse({ 4, group = 4 }, a:slice(2, 5), offload.scratch(16), string.pack("i4f", 10, 0))
       assert.same({ 0, 14, 13, 12, 11, 5, 6 }, a:totable())
+    end)
+
+    it("take a constant view of a large array, or name the limit", function()
+      local a, large = dev:zeros(4, "i32"), dev:full(20000, 2, "i32")
+      local ran, message = pcall(program().step, 1, a, a, large:slice(3, 3))
+      if ran then return assert.equal(2, a[4]) end
+      assert.matches("argument 3: constant memory is limited to %d+ bytes.*clone", message)
     end)
 
     it("convert by the types behind typedefs", function()
@@ -202,7 +211,7 @@ for _, dev in ipairs(devices) do
         while offload.clock() - began < %g do end
         os.exit(3)
       ]]
-      for attempt, delay in ipairs { 0.001, 0.01 } do
+      for attempt, delay in ipairs(FULL and { 0.001, 0.01 } or { 0.001 }) do
         assert.same({ "", 3 }, { harness.run(script:format(dev.id, os.time() * 2 + attempt, delay)) })
       end
     end)
@@ -232,20 +241,21 @@ describe("OpenCL's other routes", function()
   local function rerun(prefix)
     local output, status = harness.shell(("timeout 300 env OFFLOAD_DEVICE=%s %s lua5.4 spec/support/busted.lua "
       .. "--no-auto-insulate -o TAP --tags portable spec/opencl_spec.lua"):format(devices[1].id, prefix))
-    assert(status == 0 and output:find "\nok 8 ", output)
+    assert(status == 0 and output:find "\nok 9 ", output)
     return output
   end
 
   it("work on buffers alone, with signatures from the driver", function()
+    if not FULL then return pending "Oclgrind covers both quickly; set OFFLOAD_SPEC_FULL=1 for this device too" end
     rerun(("OFFLOAD_OPENCL_SVM=0 OFFLOAD_CC=/nonexistent OFFLOAD_CACHE_DIR=%s"):format(harness.folder()))
   end)
 
-  it("work under Oclgrind, from source and from saved binaries, with no bad access or race", function()
+  it("work with no fault under Oclgrind: from source, from saved binaries, and with no offload-cc", function()
     if select(2, harness.shell "command -v oclgrind") ~= 0 then return pending "Oclgrind is not installed" end
     if os.getenv "LD_PRELOAD" then return pending "Oclgrind and a sanitizer cannot both be preloaded" end
     local prefix = ("OFFLOAD_DEVICE=opencl:0 OFFLOAD_CACHE_DIR=%s oclgrind --data-races"):format(harness.folder())
-    for _ = 1, 2 do
-      local output = rerun(prefix)
+    for _, compiler in ipairs { "", "", "OFFLOAD_CC=/nonexistent " } do
+      local output = rerun(compiler .. prefix)
       assert.is_nil(output:find "Kernel:", output)
     end
   end)

@@ -70,7 +70,8 @@ static int expose(lua_State *L) {
   offload_handle *keeper = offload_lua_new(L, &offload_lua_array);
   offload_array *array = offload_lua_check_array(L, 1, access);
   char *bytes = array->block->memory.host;
-  if (!bytes || !array->contiguous) return 0;
+  /* Shared memory may migrate on a fault, which a system call or a network card cannot raise. */
+  if (!bytes || !array->contiguous || array->block->memory.kind == OFFLOAD_SHARED_MEMORY) return 0;
   offload_lua_try(L, offload_block_wait(array->block, access));
   offload_lua_give(keeper, offload_retain(array));
   lua_pushlightuserdata(L, bytes + array->offset);

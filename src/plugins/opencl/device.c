@@ -84,6 +84,21 @@ static bool is_pocl(cl_platform_id platform) {
   return platform_is(platform, "Portable Computing Language");
 }
 
+/* Such a driver's table lacks functions that the loader would call all the same. */
+static bool is_too_old(cl_platform_id platform) {
+  char version[256] = "";
+  offload_cl.GetPlatformInfo(platform, CL_PLATFORM_VERSION, sizeof version - 1, version, NULL);
+  return strncmp(version, "OpenCL 1.0", 10) == 0 || strncmp(version, "OpenCL 1.1", 10) == 0;
+}
+
+static bool lists_version_2(cl_device_id id) {
+  cl_name_version versions[16] = {0};
+  offload_cl.GetDeviceInfo(id, CL_DEVICE_OPENCL_C_ALL_VERSIONS, sizeof versions, versions, NULL);
+  for (size_t i = 0; i < OFFLOAD_LENGTH(versions); i++)
+    if (CL_VERSION_MAJOR(versions[i].version) == 2) return true;
+  return false;
+}
+
 /* ---- Describing ---- */
 
 static void describe_identity(offload_cl_device *device) {
@@ -115,6 +130,7 @@ static void describe_limits(offload_cl_device *device) {
   info->memory = device_number(device->id, CL_DEVICE_GLOBAL_MEM_SIZE);
   info->max_allocation = device_number(device->id, CL_DEVICE_MAX_MEM_ALLOC_SIZE);
   info->local_memory = device_number(device->id, CL_DEVICE_LOCAL_MEM_SIZE);
+  device->max_constant_bytes = device_number(device->id, CL_DEVICE_MAX_CONSTANT_BUFFER_SIZE);
   info->max_argument_bytes = device_number(device->id, CL_DEVICE_MAX_PARAMETER_SIZE);
 }
 
@@ -129,9 +145,13 @@ static void describe_memory(offload_cl_device *device) {
   device->device_memory_is_svm =
       device->svm && (demanded || device->svm & CL_DEVICE_SVM_FINE_GRAIN_BUFFER ||
                       device->info.formats & 1U << OFFLOAD_SPIRV);
-  device->uses_host_memory = device->info.type == OFFLOAD_CPU &&
-                             (device_number(device->id, CL_DEVICE_HOST_UNIFIED_MEMORY) ||
-                              platform_is(device->platform, "Oclgrind"));
+  bool simulated = platform_is(device->platform, "Oclgrind");
+  device->uses_host_memory =
+      device->info.type == OFFLOAD_CPU &&
+      (simulated || device_number(device->id, CL_DEVICE_HOST_UNIFIED_MEMORY));
+  /* Other drivers would silently work on an aligned copy. */
+  uint32_t bytes = (uint32_t)device_number(device->id, CL_DEVICE_MEM_BASE_ADDR_ALIGN) / 8;
+  device->host_alignment = simulated || is_pocl(device->platform) || !bytes ? 1 : bytes;
 }
 
 static void describe(cl_device_id id, offload_cl_device *device) {
@@ -141,13 +161,14 @@ static void describe(cl_device_id id, offload_cl_device *device) {
   describe_limits(device);
   bool pocl = is_pocl(device->platform), nvidia = platform_is(device->platform, "NVIDIA");
   bool variables = device->version >= 2 && device_number(id, CL_DEVICE_MAX_GLOBAL_VARIABLE_SIZE);
-  device->habits =
-      (offload_cl_habits){.starts_unflushed = nvidia || (pocl && device->info.type == OFFLOAD_CPU),
-                          .compiles_lazily = pocl,
-                          .understates_group = nvidia,
-                          .remembers_pointers = nvidia,
-                          .finds_locals_by_name = platform_is(device->platform, "Oclgrind"),
-                          .refuses_version_2 = pocl && variables && device->version >= 3};
+  device->habits = (offload_cl_habits){
+      .starts_unflushed = nvidia || (pocl && device->info.type == OFFLOAD_CPU),
+      .compiles_lazily = pocl,
+      .understates_group = nvidia,
+      .remembers_pointers = nvidia,
+      .finds_locals_by_name = platform_is(device->platform, "Oclgrind"),
+      .refuses_version_2 = variables && device->version >= 3 && (pocl || !lists_version_2(id))};
+  device->has_variables = variables;
   device->divides_exactly =
       device_number(id, CL_DEVICE_SINGLE_FP_CONFIG) & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT;
 
@@ -189,13 +210,15 @@ static offload_status list_devices(void) {
   OFFLOAD_TRY(offload_cl_check(code, "list its platforms"));
   for (cl_uint i = 0; i < platform_count && i < MAX_PLATFORMS; i++) {
     cl_uint count = 0, room = MAX_DEVICES - listed_count;
+    if (is_too_old(platforms[i])) continue;
     if (is_pocl(platforms[i])) driver_signal = SIGFPE;
     /* One broken driver must not hide the others. */
     if (offload_cl.GetDeviceIDs(platforms[i], CL_DEVICE_TYPE_ALL, room, listed + listed_count,
                                 &count) == CL_SUCCESS)
       listed_count += count < room ? count : room;
   }
-  if (listed_count == 0) return offload_fail(OFFLOAD_NOT_FOUND, "no OpenCL driver has a device");
+  if (listed_count == 0)
+    return offload_fail(OFFLOAD_NOT_FOUND, "no driver of OpenCL 1.2 or later has a device");
   return OFFLOAD_OK;
 }
 

@@ -26,8 +26,11 @@ typedef struct offload_cl_device {
   int version; /* OpenCL's major version */
   cl_device_svm_capabilities svm;
   bool device_memory_is_svm;
-  bool uses_host_memory; /* kernels work in place on CL_MEM_USE_HOST_PTR memory */
+  bool uses_host_memory;   /* kernels work in place on CL_MEM_USE_HOST_PTR memory */
+  uint32_t host_alignment; /* that such memory needs, in bytes */
+  uint64_t max_constant_bytes;
   bool divides_exactly;
+  bool has_variables; /* of program scope, whether or not the host can reach them */
   cl_context context;
   cl_command_queue service; /* for the plugin's own short, blocking work */
   pthread_mutex_t lock;     /* guards what memory creates on first use */

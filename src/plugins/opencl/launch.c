@@ -1,4 +1,5 @@
 /* Launching kernels. A launch like the last one costs one call into the driver. */
+#include <inttypes.h>
 #include <string.h>
 
 #include "plugins/opencl/memory.h"
@@ -107,6 +108,18 @@ static offload_status set_arguments(offload_cl_kernel *kernel, const offload_lau
 
 static offload_status refuse_launch(const offload_launch *launch, const offload_cl_piece *piece,
                                     cl_int code) {
+  const offload_signature *signature = launch->signature;
+  uint64_t limit = ((offload_cl_function *)launch->function)->program->device->max_constant_bytes;
+  for (uint32_t i = 0; code == CL_OUT_OF_RESOURCES && i < signature->parameter_count; i++) {
+    if (signature->parameters[i].space != OFFLOAD_CONSTANT_POINTER) continue;
+    const offload_memory *memory = read_span(launch, &signature->parameters[i]).memory;
+    if (memory && memory->size > limit)
+      return offload_fail(OFFLOAD_UNSUPPORTED,
+                          "kernel '%s', argument %u: constant memory is limited to %" PRIu64
+                          " bytes, and a view counts as its whole array; pass a clone of the "
+                          "view, or declare the pointer global",
+                          signature->name, i + 1, limit);
+  }
   offload_status status = offload_cl_fail(code, "launch it");
   return offload_fail(status, "kernel '%s', in groups of %zu: %s", launch->signature->name,
                       piece->group[0] * piece->group[1] * piece->group[2], offload_error_message());

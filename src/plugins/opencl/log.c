@@ -44,8 +44,9 @@ static position locate(const char *text, unsigned long physical_line) {
 void offload_cl_translate_log(const char *log, const char *text, offload_buffer *message) {
   for (const char *line = log; *line && message->size < OFFLOAD_MESSAGE_BYTES;) {
     const char *end = next_line(line);
-    /* NVIDIA's compiler ignores #line, and counts lines of the whole text under this name. */
+    /* NVIDIA's compiler and Oclgrind's ignore #line, and count all lines under these names. */
     const char *number = after(line, "<kernel>:");
+    if (!number && !strstr(text, "\"input.cl\"")) number = after(line, "input.cl:");
     if (number && *number >= '1' && *number <= '9') {
       char *rest = NULL;
       position at = locate(text, strtoul(number, &rest, 10));

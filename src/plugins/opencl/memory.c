@@ -76,6 +76,9 @@ static offload_status pin(const offload_cl_device *device, offload_memory *memor
     memory->address = (uintptr_t)memory->host;
     return OFFLOAD_OK;
   }
+  if (device->uses_host_memory && (uintptr_t)memory->host % device->host_alignment)
+    return offload_fail(OFFLOAD_UNSUPPORTED, "%s works in place only on memory aligned to %u bytes",
+                        device->info.name, device->host_alignment);
   if (device->uses_host_memory)
     return become_buffer(device, memory, CL_MEM_USE_HOST_PTR, memory->host);
   return offload_fail(OFFLOAD_UNSUPPORTED, "kernels on %s cannot reach the host's own memory",

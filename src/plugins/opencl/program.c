@@ -244,6 +244,7 @@ offload_status offload_cl_load_program(void *device, const offload_image *image,
   offload_cl_program *self = calloc(1, sizeof *self);
   if (!self) return offload_out_of_memory();
   self->device = device;
+  self->described = image->signature_count > 0;
   offload_status status;
   if (!(self->device->info.formats & 1U << image->format))
     status = offload_fail(OFFLOAD_UNSUPPORTED, "%s cannot load this kind of program",
@@ -291,7 +292,7 @@ offload_status offload_cl_unload_program(void *device, void *program) {
 
 bool offload_cl_has_variables(const offload_cl_program *program) {
   size_t size = 0;
-  return program->device->info.features & OFFLOAD_FEATURE_GLOBALS &&
+  return program->device->has_variables && !program->described &&
          offload_cl.GetProgramBuildInfo(program->handle, program->device->id,
                                         CL_PROGRAM_BUILD_GLOBAL_VARIABLE_TOTAL_SIZE, sizeof size,
                                         &size, NULL) == CL_SUCCESS &&

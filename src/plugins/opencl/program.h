@@ -39,6 +39,7 @@ typedef struct offload_cl_program {
   offload_buffer source, options; /* `source` is empty for SPIR-V */
   OFFLOAD_LIST(int) folders;      /* descriptors that `options` name */
   uint32_t possible_uses;
+  bool described;   /* it came with signatures, which tell of any variables */
   bool exact_range; /* see range.h */
   bool has_shifted; /* `handle` holds the shifted kernels too */
   offload_cl_function *functions;
@@ -57,6 +58,7 @@ offload_status offload_cl_find_function(void *device, void *program,
 offload_status offload_cl_build_extended(const offload_cl_program *program,
                                          const offload_buffer *extension, cl_program *built);
 
+/* Asks the driver, for a program that is not `described`. */
 bool offload_cl_has_variables(const offload_cl_program *program);
 
 offload_status offload_cl_create_kernel(cl_program program, const char *name,

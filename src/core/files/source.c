@@ -143,9 +143,11 @@ offload_status offload_source_read_array(offload_source *source, const offload_a
   offload_memory *memory = &array->block->memory;
   if (!array->contiguous)
     return offload_fail(OFFLOAD_INVALID, "a file is read only into a contiguous array");
-  if (memory->host) OFFLOAD_TRY(offload_block_wait(array->block, OFFLOAD_WRITE));
-  unsigned char *buffer = memory->host ? NULL : malloc(PIECE);
-  if (!memory->host && !buffer) return offload_out_of_memory();
+  /* A driver may bring shared memory back on a page fault, which a system call does not raise. */
+  bool direct = memory->host && memory->kind != OFFLOAD_SHARED_MEMORY;
+  if (direct) OFFLOAD_TRY(offload_block_wait(array->block, OFFLOAD_WRITE));
+  unsigned char *buffer = direct ? NULL : malloc(PIECE);
+  if (!direct && !buffer) return offload_out_of_memory();
   offload_status status = OFFLOAD_OK;
   for (uint64_t done = 0; done < array->extent && status == OFFLOAD_OK; done += PIECE) {
     offload_span span = {memory, array->offset + done,

@@ -136,6 +136,13 @@ harness.each_device("parfor and reduction", function(dev)
     raises(function() largest(5, out:view "f32", 1, 1) end, "argument 1 (global const int *x)")
   end)
 
+  it("sorts along any axis, and refuses other options", function()
+    local x = dev:array { { 3, 1, 2 }, { 0, 5, 1 } }
+    assert.same({ { 0, 1, 1 }, { 3, 5, 2 } }, x:sort { axis = 1 }:totable())
+    raises(function() x:sort { descending = true } end, "unknown option")
+    raises(function() x:sort { axis = 3 } end, "no axis 3")
+  end)
+
   it("converts a reduction's start and elements to its type by value", function()
     local function reduce(dtype, init, how)
       return dev:reduction { params = "float x", map = "x", reduce = how, init = init, dtype = dtype }

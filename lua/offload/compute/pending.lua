@@ -107,8 +107,8 @@ function pending.use(term, now)
     changed = changed or type(operands[i]) == "table" and operands[i].guard.changed
   end
   if changed then
-    core.fail("this expression was used inside another, and its inputs may have changed since; "
-      .. "call :eval() on it where it is written to keep its value")
+    core.fail("this expression was used inside another (or in assign or a reduction), "
+      .. "and its inputs may have changed since; call :eval() on it where it is written to keep its value")
   end
 end
 

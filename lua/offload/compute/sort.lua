@@ -1,8 +1,10 @@
---- Sorting along the last axis: a merge sort of tiles, which needs nothing of a vendor's.
+--- Sorting along an axis: a merge sort of tiles, which needs nothing of a vendor's.
 local core = require "offload.core"
+local check_options = require "offload.compute.options"
 local expression = require "offload.compute.expression"
 local forms = require "offload.compute.forms"
 local programs = require "offload.compute.programs"
+local shapes = require "offload.compute.shapes"
 
 -- Elements are sorted as unsigned keys of the same order, with every NaN last.
 local SOURCE = [[
@@ -182,19 +184,29 @@ local function sort_rows(device, data, of, rows, length)
 end
 
 ---@param value any
+---@param options any
 ---@return any result the array, or in a capture the last node
-return function(value)
+return function(value, options)
+  options = check_options(options, "axis")
   local target = expression.target(value, "sort")
-  local sizes, size = target._shape.sizes, target._shape.size
-  local length = sizes[#sizes] or 1
-  if size == 0 or length == 1 then return value end
-  local node
-  if target.dense then
-    node = sort_rows(target._device, target.argument, target._form.type, size // length, length)
-  else
-    local copy <close> = target.array:clone()
-    sort_rows(target._device, copy, target._form.type, size // length, length)
-    node = target.argument:copy(copy)
+  local device, shape, of = target._device, target._shape, target._form.type
+  local outer, length, inner = 1, 1, 1
+  if options.axis ~= nil or shape.sizes[1] then
+    outer, length, inner = shapes.split(shape, options.axis == nil and #shape.sizes or options.axis)
   end
+  if shape.size == 0 or length == 1 then return value end
+  local dense <close> = not (target.dense and inner == 1) and device:empty(shape.sizes, of.name) or nil
+  if dense then dense:copy(target.argument) end
+  local node
+  if dense and inner > 1 then
+    local blocks <close> = dense:reshape { outer, length, inner }
+    local turned <close> = blocks:transpose { 1, 3, 2 }
+    local rows <close> = turned:clone()
+    sort_rows(device, rows, of, outer * inner, length)
+    turned:copy(rows)
+  else
+    node = sort_rows(device, dense or target.argument, of, outer, length)
+  end
+  if dense then node = target.argument:copy(dense) end
   return core.capturing() and node or value
 end

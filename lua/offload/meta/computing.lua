@@ -181,9 +181,10 @@ function Computing:cumsum(opts) end
 ---@return offload.Array
 function Computing:select(mask) end
 
----Sorts in place along the last axis, with NaN last.
+---Sorts in place along an axis, by default the last, with NaN last.
+---@param opts? { axis: integer? }
 ---@return offload.Array
-function Computing:sort() end
+function Computing:sort(opts) end
 
 ---@class offload.Array: offload.Computing
 

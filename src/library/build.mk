@@ -20,7 +20,7 @@ $(BUILD)/generated/help_topics.h: src/library/help_topics.lua $(LUA_FILES) $(BUI
 
 $(BUILD)/src/library/%.o: CPPFLAGS += $(LUA_CFLAGS)
 
-# One object, so that an application gets the parts that are reached only by weak references.
+# One object, so that a program exports the whole interface to the C modules that it loads.
 $(BUILD)/liblua-offload.a: $$(LIBRARY_OBJECTS) $(BUILD)/objects
 	$(LD) -r $(LIBRARY_OBJECTS) -o $(BUILD)/lua-offload.o
 	rm -f $@

@@ -12,10 +12,13 @@ local function sweep(backend, kind, steps)
   end
 end
 
+-- Each chance costs a Lua state, and these steps have hundreds of mallocs.
+local MANY_MALLOCS = os.getenv "OFFLOAD_SPEC_FULL" and {} or { control = true, graphs = true, recordings = true }
+
 local function steps_but(left_out)
   local names = {}
   for name in pairs(workload) do
-    if name ~= left_out then names[#names + 1] = name end
+    if not (left_out or {})[name] then names[#names + 1] = name end
   end
   table.sort(names)
   return names
@@ -25,11 +28,11 @@ describe("a workload that touches every type survives, at each chance in turn,",
   for _, case in ipairs {
     { "lua_memory", "a failed allocation of Lua's" },
     { "all_lua_memory", "the end of Lua's memory" },
-    { "c_memory", "a failed malloc" },
+    { "c_memory", "a failed malloc", MANY_MALLOCS },
     { "call_fails", "a failed call of the plugin" },
     { "call_lacks_memory", "a call of the plugin that lacks memory" },
     -- The faulty plugin lets all work end before it loses a device, which a kernel's call would block.
-    { "device_lost", "the loss of its device, while other devices go on", "serving" },
+    { "device_lost", "the loss of its device, while other devices go on", { serving = true } },
   } do
     it(case[2], function() sweep("host", case[1], steps_but(case[3])) end)
   end
@@ -37,7 +40,7 @@ describe("a workload that touches every type survives, at each chance in turn,",
   it("a failed malloc in the Level Zero back end", function()
     for _, dev in ipairs(harness.devices()) do
       if dev.name == "Level Zero test device 0" then
-        return sweep("level_zero", "c_memory", { "graphs", "queues", "sharing" })
+        return sweep("level_zero", "c_memory", MANY_MALLOCS.graphs and { "queues", "sharing" } or steps_but { serving = true })
       end
     end
     pending "the Level Zero test driver is absent"
@@ -48,7 +51,7 @@ describe("opening the module", function()
   it("can be tried again after Lua ran out of memory", function()
     local output, status = faulty.run("host", "spec/support/faults/opening.lua")
     assert.equal(0, status, output)
-    assert.is_true(tonumber(output) > 200)
+    assert.is_true(tonumber(output) > 100)
   end)
 end)
 

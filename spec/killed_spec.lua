@@ -61,4 +61,24 @@ describe("a process that is killed", function()
       assert.same({ [true] = true, [false] = true }, seen)
     end)
   end
+
+  it("as it writes a recording leaves the old one, or the new one", function()
+    local host, folder = offload.device "host", harness.folder()
+    local path, seen = folder .. "/saved.record", {}
+    local SOURCE = "kernel void f(global int *x) { ++x[get_global_id(0)]; }"
+    local kernel = host:kernel(SOURCE)
+    local action = [[
+      local kernel, x = dev:kernel(%q), dev:zeros(1000, "i32")
+      offload.record(%q, function() kernel(1000, x); kernel(1000, x) end)
+    ]]
+    kill_at_each_step(folder, action:format(SOURCE, path), function()
+      offload.record(path, function() kernel(1, host:zeros(1, "i32")) end)
+    end, function(lived)
+      local report = offload.replay(path, { device = host })
+      local launches = type(report.launches) == "table" and #report.launches or report.launches
+      seen[launches] = true
+      assert.is_true(report.ok and (launches == 2 or not lived))
+    end)
+    assert.same({ true, true }, seen)
+  end)
 end)

@@ -90,13 +90,14 @@ make.name = constant { "plain", "mixed", "table", "f64", "host" }
 make.direction = constant { "to", "from", "tofrom", "alloc", "release", "delete" }
 make.path = constant { "a.npy", "a.npz", "a.png", "a.record", "a.json" }
 make.axis = constant { {}, {}, { axis = 1 } }
+make.limits = constant { { memory = 16 }, { memory = 1 << 20 } }
 make.device = function() return chance(80) and dev or host end
 make.array = function() return make.device():full(make.shape(), random(0, 1), make.dtype(), make.storage()) end
 make.host_array = function() return pools.host_array and chance(70) and pools.host_array[1] or host:zeros(3, "i32") end
 make.expression = function() return any "array" + 1 end
 make.operand = function() return any(pick { "array", "array", "expression", "integer", "param" }) end
 make.queue = function() return dev:queue() end
-make.event = function() return dev:event { ipc = dev:has "ipc" and chance(40) } end
+make.event = function() return chance(50) and dev:record() or dev:event { ipc = dev:has "ipc" and chance(70) } end
 make.program = function() return dev:program(SOURCE) end
 make.kernel = function() return any "program".plain end
 make.value = function() return any(pick { "array", "integer" }) end
@@ -134,6 +135,7 @@ local TAKES = {
   unlock = "host_array", import = "handle", save = "path array", load = "path", program_file = "path",
   ["offload.record"] = "path function", profile = "path function", replay = "path", time = "function",
   sum = "axis", mean = "axis", ["array:min"] = "axis", ["array:max"] = "axis", argmin = "axis", argmax = "axis",
+  limit = "limits", show = "operand",
   where = "operand operand operand", clamp = "operand operand operand", __index = "key", __newindex = "key integer",
 }
 for name in ([[close sync export ready await descriptor info memory trim counters queue mappings zero_copy totable
@@ -156,7 +158,8 @@ local function list_calls()
   local calls = surface()
   for owner, metatable in pairs(core.metatables) do
     for name, value in pairs(metatable) do
-      if type(value) == "function" and name ~= "__gc" and name ~= "__offload_value" then
+      local is_public = make[owner:match "%S+"]
+      if is_public and type(value) == "function" and name ~= "__gc" and name ~= "__offload_value" then
         calls[#calls + 1] = { owner = owner, name = name, title = owner .. ":" .. name, value = value }
       end
     end
@@ -264,6 +267,7 @@ for _ = 1, steps do
 end
 
 -- Whatever went before, the module still works.
+offload.limit { memory = false }
 assert(not core.capturing(), "a capture was left open")
 assert(dev:full(3, 7, "i32"):totable()[3] == 7)
 local count = 0

@@ -5,14 +5,13 @@
 
 #include "core/system.h"
 
-#define PARTS(X)                                                                                   \
-  X(device)                                                                                        \
-  X(queue)                                                                                         \
-  X(event)                                                                                         \
-  X(array) X(create) X(contents) X(launch) X(program) X(kernel) X(serve) X(graph) X(node) X(param) \
-      X(choice) X(cache) X(share) X(mapping) X(file) X(prompt) X(layout) X(record) X(profile)      \
-          X(npy) X(png) X(embed)
-#define DECLARE(part) __attribute__((weak)) void offload_lua_open_##part(lua_State *L);
+/* clang-format off */
+#define PARTS(X) \
+  X(device) X(queue) X(event) X(array) X(create) X(contents) X(launch) X(program) X(kernel) \
+  X(serve) X(graph) X(node) X(param) X(choice) X(share) X(mapping) X(file) X(prompt) X(layout) \
+  X(record) X(profile) X(embed)
+/* clang-format on */
+#define DECLARE(part) void offload_lua_open_##part(lua_State *L);
 #define NAME(part) offload_lua_open_##part,
 PARTS(DECLARE)
 static void (*const parts[])(lua_State *L) = {PARTS(NAME)};
@@ -151,6 +150,8 @@ static int set_limit(lua_State *L) {
 int luaopen_offload_core(lua_State *L) {
   luaL_checkversion(L);
   if (lua_rawgetp(L, LUA_REGISTRYINDEX, &opened_key) == LUA_TTABLE) return 1;
+  /* The C library makes room for the message at its first use, and aborts if it cannot. */
+  offload_error_message();
   open_state(L);
   lua_newtable(L);
   lua_rawsetp(L, LUA_REGISTRYINDEX, &core_key);
@@ -158,8 +159,7 @@ int luaopen_offload_core(lua_State *L) {
       L, (const luaL_Reg[]){
              {"locate_layer", locate_layer}, {"fail", fail}, {"live", count_live}, {0}});
   offload_lua_add_public(L, (const luaL_Reg[]){{"clock", read_clock}, {"limit", set_limit}, {0}});
-  for (size_t i = 0; i < OFFLOAD_LENGTH(parts); i++)
-    if (parts[i]) parts[i](L);
+  for (size_t i = 0; i < OFFLOAD_LENGTH(parts); i++) parts[i](L);
   offload_lua_push_core(L);
   lua_pushvalue(L, -1);
   lua_rawsetp(L, LUA_REGISTRYINDEX, &opened_key);

@@ -14,7 +14,7 @@ local count, next_chance = 0, 1
 require "offload".device "host"
 local _, blocks_before = faults.live()
 while faults.in_state(SELF, next_chance) do
-  count, next_chance = count + 1, next_chance + 1 + next_chance // 64
+  count, next_chance = count + 1, next_chance + 1 + next_chance // (os.getenv "OFFLOAD_SPEC_FULL" and 256 or 24)
   local _, blocks = faults.live()
   assert(blocks == blocks_before, "blocks leaked before chance " .. next_chance)
 end

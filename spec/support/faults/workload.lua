@@ -122,6 +122,14 @@ function steps.files(offload, dev, folder)
   expect("\1\2\3\4", dev:load(folder .. "/a.png"):bytes())
 end
 
+function steps.recordings(offload, dev, folder)
+  local add, x = dev:program(SOURCE).add, dev:zeros(2, "i32")
+  offload.profile(folder .. "/a.json", function()
+    offload.record(folder .. "/a.record", function() add(2, x, 3) end)
+  end)
+  expect(true, offload.replay(folder .. "/a.record", { device = dev }).ok)
+end
+
 function steps.serving(_, dev)
   local program = dev:program 'kernel void ask(global long *x) { *x = offload_call(1, *x); printf(""); }'
   local x = dev:array({ 20 }, "i64")

@@ -1,0 +1,49 @@
+-- Past a limit the refusal names it, and takes little memory and little time.
+local harness = require "spec.support.harness"
+
+local RUNNER = [[
+  local cases = assert(loadfile "spec/support/past_limits.lua")(...)
+  for name, case in pairs(cases) do
+    local ok, message = pcall(case[2])
+    if ok or not message:find(case[1], 1, true) then print(name .. ": " .. tostring(message):sub(1, 300)) end
+    collectgarbage()
+  end
+]]
+
+-- The caps are the whole child's. Its time is CPU time, so a busy machine does not count.
+local function run_capped(source)
+  local folder = harness.folder()
+  local caps = os.getenv "OFFLOAD_SANITIZER" and "" or "ulimit -v 1048576; ulimit -t 30;" -- shadows take terabytes
+  local command = "%s OFFLOAD_THREADS=2 lua5.4 %s %s; status=$?; rm -r %s; exit $status"
+  return harness.shell(command:format(caps, harness.write(folder .. "/main.lua", source), folder, folder))
+end
+
+describe("under a cap of 1 GiB", function()
+  it("input past each limit is refused", function()
+    assert.same({ "", 0 }, { run_capped(RUNNER) })
+  end)
+
+  it("a chain of expressions has no limit", function()
+    assert.same({ "20000.0\n", 0 }, { run_capped [[
+      local x = require "offload".device "host":zeros(1)
+      for _ = 1, 20000 do x = x + 1 end
+      print(x[1])
+    ]] })
+  end)
+
+  it("a graph that outgrows memory is an error, even as the process's first", function()
+    if os.getenv "OFFLOAD_SANITIZER" or not os.getenv "OFFLOAD_SPEC_FULL" then
+      return pending "it fills a gigabyte: set OFFLOAD_SPEC_FULL=1, with no sanitizer"
+    end
+    local output, status = run_capped [[
+      local dev = require "offload".device "host"
+      local nothing = dev:kernel "kernel void f(void) {}"
+      local graph = dev:graph(function() nothing(1) end)
+      print(pcall(function()
+        for _ = 1, 25 do graph = dev:graph(function() graph:run(); graph:run() end) end
+      end))
+    ]]
+    assert.matches("^false\t.*memory", output)
+    assert.equal(0, status)
+  end)
+end)

@@ -40,7 +40,8 @@ describe("a workload that touches every type survives, at each chance in turn,",
   it("a failed malloc in the Level Zero back end", function()
     for _, dev in ipairs(harness.devices()) do
       if dev.name == "Level Zero test device 0" then
-        return sweep("level_zero", "c_memory", MANY_MALLOCS.graphs and { "queues", "sharing" } or steps_but { serving = true })
+        local steps = MANY_MALLOCS.graphs and { "queues", "sharing" } or steps_but { serving = true }
+        return sweep("level_zero", "c_memory", steps)
       end
     end
     pending "the Level Zero test driver is absent"

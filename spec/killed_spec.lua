@@ -10,7 +10,7 @@ local KILLED = 128 + 9
 local function kill_at_each_step(folder, action, prepare, inspect)
   local script = ([[
     local folder, dev = %q, offload.device "host"
-    local _, returned, message = faults.call("killed", tonumber((...)), function() %s end)
+    local _, returned, message = require "faults".call("killed", tonumber((...)), function() %s end)
     assert(returned, message)
   ]]):format(folder, action)
   for chance = 1, 200 do

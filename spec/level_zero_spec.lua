@@ -81,6 +81,12 @@ describe("Level Zero", function()
     ]]
   end)
 
+  it("asks for correctly rounded division, but not under fast_math", function()
+    local source = 'offload.device():program("kernel void f(global float *x) { *x /= 3; }", { fast_math = %s })'
+    assert.equal(1, level_zero.run(source:format(false)).exact_modules)
+    assert.equal(0, level_zero.run(source:format(true)).exact_modules)
+  end)
+
   it("reaches the end of 5 GiB from a kernel that was built first", function()
     level_zero.run(PROGRAM .. [[
       local size = 5 << 30
@@ -200,6 +206,13 @@ describe("Level Zero", function()
 
     it("copies peer to peer", function()
       assert.equal(20, run(ping_pong("0", "1")).peer_copies)
+    end)
+
+    it("copies a shared array through the host, even to a peer", function()
+      assert.equal(0, run([[
+        local shared = offload.device "level_zero:0":full(1000, 4, "i32", { kind = "shared" })
+        assert(shared:to(offload.device "level_zero:1")[1000] == 4)
+      ]]).peer_copies)
     end)
 
     it("copies through the host between devices that are no peers", function()

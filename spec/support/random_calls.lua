@@ -61,7 +61,9 @@ local JUNK = {
   setmetatable({}, { __index = function() error "from a metamethod" end, __len = function() return 1 << 40 end }),
 }
 -- Honoured as a range, a count or a time-out, these would take for ever, as they should.
-local HUGE = { 1 << 31, 1 << 62, math.maxinteger, math.mininteger, 1e308, math.huge, { 1 << 40, 1 << 40 }, { 0, 1 << 50 } }
+local HUGE = {
+  1 << 31, 1 << 62, math.maxinteger, math.mininteger, 1e308, math.huge, { 1 << 40, 1 << 40 }, { 0, 1 << 50 },
+}
 
 local function junk(may_be_huge)
   if may_be_huge and chance(25) then return pick(HUGE) end
@@ -102,7 +104,9 @@ make.program = function() return dev:program(SOURCE) end
 make.kernel = function() return any "program".plain end
 make.value = function() return any(pick { "array", "integer" }) end
 make.param = function() return offload.param(make.value()) end
-make.ints = function() return chance(30) and any "param" or chance(50) and any "array" or keep(dev:zeros(4, "i32")) end
+make.ints = function()
+  return chance(30) and any "param" or chance(50) and any "array" or keep(dev:zeros(4, "i32"))
+end
 make.count = function() return any(pick { "integer", "integer", "param" }) end
 make.flag = function() return keep(dev:full(1, random(0, 1), "i32")) end
 make.alternatives = function()
@@ -111,7 +115,9 @@ end
 make.choice = function() return offload.choice(make.alternatives()) end
 make.graph = function() return dev:graph(make["function"]()) end
 make.node = function() return any "graph":add(any "kernel", any "range", any "ints", any "count") end
-make.changes = function() return pick { { range = any "range" }, { args = { any "ints", 1 } }, { kernel = any "kernel" } } end
+make.changes = function()
+  return pick { { range = any "range" }, { args = { any "ints", 1 } }, { kernel = any "kernel" } }
+end
 make.scratch = function() return offload.scratch(8) end
 make.handle = function() return any(pick { "array", "event" }):export() end
 make.key = constant { 1, 2, 0, "shape", "range", "device", "params", "count", "trips", "active", "plain", "names" }
@@ -186,7 +192,8 @@ end
 -- Keeps out the valid requests that never end.
 local function tame(call, arguments)
   local function below(index, most)
-    if type(arguments[index]) ~= "number" or not (arguments[index] <= most) then arguments[index] = most end
+    local is_small = type(arguments[index]) == "number" and arguments[index] <= most
+    if not is_small then arguments[index] = most end
     arguments.n = math.max(arguments.n, index)
   end
   if call.title == "graph:loop" then

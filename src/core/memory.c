@@ -234,7 +234,8 @@ offload_status offload_block_allocate(offload_device *device, offload_memory_kin
   } else {
     offload_memory request = {.kind = kind,
                               .origin = exportable ? OFFLOAD_EXPORTABLE : OFFLOAD_ALLOCATED};
-    OFFLOAD_TRY(acquire_fresh(device, request, size, &made));
+    status = acquire_fresh(device, request, size, &made);
+    if (!made) return status;
   }
   made->charged = size;
   device->runtime->memory_used += size;

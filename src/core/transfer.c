@@ -186,7 +186,9 @@ static offload_status copy_between_devices(const offload_array *to, const offloa
   if (to->contiguous && from->contiguous) {
     if (offload_is_pinned(to->device, from->block)) return offload_upload_pinned(target, source);
     if (offload_is_pinned(from->device, to->block)) return offload_download_pinned(target, source);
-    if (offload_device_reaches(to->device, from->device))
+    /* Shared memory migrates only between the host and its own device. */
+    if (from->block->memory.kind != OFFLOAD_SHARED_MEMORY &&
+        offload_device_reaches(to->device, from->device))
       return offload_submit(to->device->queue,
                             &(offload_command){OFFLOAD_COPY, .copy = {target, source}}, NULL);
   }

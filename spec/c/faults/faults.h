@@ -32,9 +32,9 @@ static inline bool fault_strikes(fault_kind kind) {
 extern _Thread_local bool offload_fault_counts_blocks;
 size_t offload_fault_blocks(void);
 
-/* The plugin "faulty": many devices, each of them the first device of `inner`. A launch of
+/* The plugin "faulty": many devices, each of them the first device of `wrapped`. A launch of
  * a kernel called `doomed` is accepted, and reported by the wait that sees its end. */
-offload_status offload_fault_register(const offload_plugin *inner);
+offload_status offload_fault_register(const offload_plugin *wrapped);
 /* The objects that it has made, and that have not been released. */
 int64_t offload_fault_objects(void);
 /* Forgets a lost device, and returns the name of a call that came after the loss and

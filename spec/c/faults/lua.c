@@ -1,6 +1,6 @@
 /* lua BACKEND SCRIPT [ARGUMENT...]
  *
- * Runs a script that has the table `faults`, with the plugin "faulty" over the back end.
+ * Runs a script that has the module `faults`, with the plugin "faulty" over the back end.
  *   faults.call(kind, n, fn, ...)  pcall, with a fault at the nth chance. Returns whether the
  *                                  fault struck, then whether fn returned, then its error.
  *   faults.in_state(file, ...)     runs a file in a new Lua state that has `faults` too, closes
@@ -65,10 +65,11 @@ static lua_State *new_state(void) {
   luaL_getsubtable(L, LUA_REGISTRYINDEX, LUA_PRELOAD_TABLE);
   lua_pushcfunction(L, luaopen_offload);
   lua_setfield(L, -2, "offload");
+  luaL_getsubtable(L, LUA_REGISTRYINDEX, LUA_LOADED_TABLE);
   luaL_newlib(
       L, ((const luaL_Reg[]){
              {"call", call}, {"in_state", in_state}, {"live", live}, {"recover", recover}, {0}}));
-  lua_setglobal(L, "faults");
+  lua_setfield(L, -2, "faults");
   lua_settop(L, 0);
   return L;
 }

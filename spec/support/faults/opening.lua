@@ -1,4 +1,5 @@
 -- Opens the module with one of Lua's allocations failing, each time in a new state.
+local faults = require "faults"
 local chance = ...
 if chance then
   local struck, returned, message = faults.call("lua_memory", tonumber(chance), require, "offload")

@@ -1,5 +1,6 @@
 -- Runs each step of the workload with one kind of fault at each chance in turn, and prints how
 -- many struck. Arguments: the kind, a scratch folder, and the steps if not all.
+local faults = require "faults"
 local kind, folder = ...
 local TRIAL = package.searchpath("spec.support.faults.trial", package.path)
 

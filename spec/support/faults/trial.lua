@@ -1,5 +1,6 @@
 -- In a Lua state of its own: runs a step with a fault at each chance from `first` to `last`.
 -- Returns the chance at which none struck, because the step had ended, or nothing.
+local faults = require "faults"
 local kind, name, id, folder, first, last = ...
 local offload = require "offload"
 local core = require "offload.core"

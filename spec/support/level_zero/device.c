@@ -228,7 +228,8 @@ static ze_result_t get_module_properties(ze_device_handle_t handle,
          .spirvVersionSupported = ZE_MAKE_VERSION(1, 4),
          .flags = ZE_DEVICE_MODULE_FLAG_FP16 | ZE_DEVICE_MODULE_FLAG_FP64 |
                   ZE_DEVICE_MODULE_FLAG_INT64_ATOMICS,
-         .maxArgumentsSize = 2048, .printfBufferSize = 1 << 20);
+         .fp32flags = ZE_DEVICE_FP_FLAG_ROUNDED_DIVIDE_SQRT, .maxArgumentsSize = 2048,
+         .printfBufferSize = 1 << 20);
   return ZE_RESULT_SUCCESS;
 }
 

@@ -117,6 +117,7 @@ typedef enum counter {
   PINNINGS,
   BUILDS,
   NATIVE_LOADS,
+  EXACT_MODULES,
   IN_ORDER_LISTS,
   RECORDINGS,
   LIST_RUNS,

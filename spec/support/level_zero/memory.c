@@ -44,6 +44,9 @@ void offload_driver_require_access(const allocation *reached, const void *addres
   REQUIRE(reached->base.context == context, "the memory is of another context");
   REQUIRE(!reached->owner || offload_driver_can_reach(from, reached->owner),
           "the memory is of a device that is no peer");
+  REQUIRE(reached->type != ZE_MEMORY_TYPE_SHARED || reached->owner == from ||
+              reached->owner == from->root,
+          "the memory is shared with another device");
 }
 
 /* Address space with no rights, a page longer than `size` so that an overrun faults. */

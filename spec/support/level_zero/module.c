@@ -17,10 +17,11 @@ typedef struct build_log {
   offload_buffer text;
 } build_log;
 
-/* Gives bit `i` for `known[i]`. The second is Intel's own; the others are specified. */
+/* Gives bit `i` for `known[i]`. The second and third are Intel's own; the others are specified. */
 static uint64_t read_flags(const char *flags) {
   static const char *const known[] = {"-ze-opt-greater-than-4GB-buffer-required",
                                       "-ze-take-global-address",
+                                      "-ze-fp32-correctly-rounded-divide-sqrt",
                                       "-ze-opt-disable",
                                       "-ze-opt-large-register-file",
                                       "-ze-opt-has-buffer-offset-arg",
@@ -69,6 +70,7 @@ static ze_result_t load(module *loaded, offload_buffer *log) {
   if (header.elf.e_version != BINARY_VERSION ||
       header.hash != offload_driver_hash(reader.next, reader.left))
     return ZE_RESULT_ERROR_INVALID_NATIVE_BINARY;
+  offload_driver_counts[EXACT_MODULES] += (header.flags & 4) != 0;
   loaded->long_reach = header.flags & 1;
   loaded->shows_variables = header.flags & 2;
   offload_read_u64(&reader); /* the reply's version and status */

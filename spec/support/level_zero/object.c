@@ -177,7 +177,7 @@ void offload_driver_start(void) {
 
 __attribute__((destructor)) static void write_report(void) {
   static const char *const names[COUNTERS] = {
-      "launches",       "peer_copies", "pinnings",  "builds",  "native_loads",
+      "launches",       "peer_copies", "pinnings",  "builds",  "native_loads",  "exact_modules",
       "in_order_lists", "recordings",  "list_runs", "changes", "kernel_changes"};
   const char *path = getenv("ZE_TEST_REPORT");
   FILE *file = path && started && !forked ? fopen(path, "we") : NULL;

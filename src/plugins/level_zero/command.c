@@ -85,8 +85,8 @@ offload_status offload_ze_read_argument(const offload_launch *launch, uint32_t i
     const offload_ze_function *function = launch->function;
     if (span.size > OFFLOAD_ZE_SHORT_REACH && !function->program->long_reach)
       return offload_fail(OFFLOAD_UNSUPPORTED,
-                          "kernel '%s', argument %u: a native binary may reach only 4 GiB of an "
-                          "array; load the program as SPIR-V or source",
+                          "kernel '%s', argument %u: its code is not known to reach more than "
+                          "4 GiB of an array",
                           signature->name, index + 1);
     void *address = offload_ze_address(span);
     memcpy(argument->storage, &address, sizeof address);

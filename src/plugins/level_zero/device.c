@@ -74,6 +74,7 @@ static offload_status read_kernel_limits(offload_ze_device *device) {
   info->max_groups[0] = compute.maxGroupCountX;
   info->max_groups[1] = compute.maxGroupCountY;
   info->max_groups[2] = compute.maxGroupCountZ;
+  device->rounds_division = module.fp32flags & ZE_DEVICE_FP_FLAG_ROUNDED_DIVIDE_SQRT;
   info->local_memory = compute.maxSharedLocalMemory;
   if (module.maxArgumentsSize > OFFLOAD_ZE_RANGE_BYTES)
     info->max_argument_bytes = module.maxArgumentsSize - OFFLOAD_ZE_RANGE_BYTES;
@@ -177,6 +178,8 @@ static offload_status add_children(const offload_ze_device *parent, uint32_t *po
     memcpy(child.info.path, parent->info.path, sizeof child.info.path);
     child.info.path[depth] = (*position)++;
     child.info.depth = depth + 1;
+    memcpy(child.lineage, parent->lineage, sizeof child.lineage);
+    child.lineage[depth] = child.handle;
     OFFLOAD_TRY(OFFLOAD_APPEND(&devices, child));
     OFFLOAD_TRY(add_children(&child, &(uint32_t){0}));
   }

@@ -10,7 +10,8 @@
 typedef struct offload_ze_device {
   offload_ze_driver *driver;
   ze_device_handle_t handle;
-  offload_ze_context *context; /* NULL until it is opened */
+  ze_device_handle_t lineage[3]; /* the devices along `info.path`, ending with this one */
+  offload_ze_context *context;   /* NULL until it is opened */
   offload_device_info info;
   uint32_t ordinal;          /* of the group of queues that run kernels */
   uint32_t mutable_parts;    /* OFFLOAD_ZE_MUTABLE_*: none, DISPATCH, or that and KERNEL */
@@ -18,7 +19,7 @@ typedef struct offload_ze_device {
   size_t longest_pattern;
   double tick_seconds;
   uint32_t tick_bits;
-  bool by_intel, integrated, reaches_any_host_memory, exports_descriptors;
+  bool by_intel, rounds_division, integrated, reaches_any_host_memory, exports_descriptors;
 } offload_ze_device;
 
 /* Entries of the plugin's table. */

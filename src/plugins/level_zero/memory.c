@@ -55,10 +55,11 @@ static offload_status allocate(const offload_ze_device *device, offload_memory *
   return OFFLOAD_OK;
 }
 
-static ze_memory_type_t type_at(const offload_ze_device *device, const void *address) {
+static ze_memory_type_t type_at(const offload_ze_device *device, const void *address,
+                                ze_device_handle_t *owner) {
   ze_memory_allocation_properties_t properties = {
       .stype = ZE_STRUCTURE_TYPE_MEMORY_ALLOCATION_PROPERTIES};
-  if (offload_ze.zeMemGetAllocProperties(device->context->handle, address, &properties, NULL))
+  if (offload_ze.zeMemGetAllocProperties(device->context->handle, address, &properties, owner))
     return ZE_MEMORY_TYPE_UNKNOWN;
   return properties.type;
 }
@@ -74,9 +75,24 @@ static offload_status check_extent(const offload_ze_device *device, offload_memo
                       left, memory->size);
 }
 
+/* A device's shared memory is open to its parts, and its device memory to its peers too. */
+static bool may_use(const offload_ze_device *device, ze_memory_type_t type,
+                    ze_device_handle_t owner) {
+  if (!owner || type == ZE_MEMORY_TYPE_HOST) return true;
+  for (uint32_t i = 0; i < device->info.depth; i++)
+    if (device->lineage[i] == owner) return true;
+  ze_bool_t reaches = false;
+  return type == ZE_MEMORY_TYPE_DEVICE &&
+         !offload_ze.zeDeviceCanAccessPeer(device->handle, owner, &reaches) && reaches;
+}
+
 static offload_status wrap(const offload_ze_device *device, offload_memory *memory) {
+  ze_device_handle_t owner = NULL;
   ze_memory_type_t type =
-      memory->address ? type_at(device, start_of(memory)) : ZE_MEMORY_TYPE_UNKNOWN;
+      memory->address ? type_at(device, start_of(memory), &owner) : ZE_MEMORY_TYPE_UNKNOWN;
+  if (!may_use(device, type, owner))
+    return offload_fail(OFFLOAD_INVALID, "the memory is of a device that %s cannot reach",
+                        device->info.name);
   if (type != ZE_MEMORY_TYPE_UNKNOWN)
     OFFLOAD_TRY(check_extent(device, memory));
   else if (!memory->address || !device->reaches_any_host_memory)
@@ -92,7 +108,7 @@ static offload_status pin(const offload_ze_device *device, offload_memory *memor
   if (device->reaches_any_host_memory) return OFFLOAD_OK;
   uint64_t page = (uint64_t)sysconf(_SC_PAGESIZE);
   if (!device->driver->maps_host || memory->address % page ||
-      type_at(device, memory->host) != ZE_MEMORY_TYPE_UNKNOWN)
+      type_at(device, memory->host, NULL) != ZE_MEMORY_TYPE_UNKNOWN)
     return offload_fail(OFFLOAD_UNSUPPORTED, "the driver of %s cannot pin this host memory",
                         device->info.name);
   offload_ze_map_host pages = {.stype = OFFLOAD_ZE_MAP_HOST,

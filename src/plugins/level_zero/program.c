@@ -7,7 +7,7 @@
 
 #include "plugins/level_zero/range_parameters.h"
 
-enum { USUAL_GROUP = 256, SAVED_VERSION = 1 };
+enum { USUAL_GROUP = 256, SAVED_VERSION = 2 };
 
 /* Comes before the native binary in a saved program. */
 typedef struct saved_header {
@@ -59,15 +59,17 @@ static offload_status load_spirv(const offload_ze_device *device, const offload_
                                  offload_ze_program *program) {
   offload_ze_words rewritten = {0};
   offload_status status = offload_ze_add_range_parameters(image->bytes, image->size, &rewritten);
-  /* An array beyond the short reach may be allocated at any time after the build. And
-   * Intel's compiler hides a module's variables unless it is asked not to. */
-  char flags[96];
-  snprintf(flags, sizeof flags, "%s %s",
-           device->info.max_allocation > OFFLOAD_ZE_SHORT_REACH
-               ? "-ze-opt-greater-than-4GB-buffer-required"
-               : "",
-           device->by_intel ? "-ze-take-global-address" : "");
-  program->long_reach = program->from_spirv = true;
+  /* An array beyond the short reach may come at any time after the build. */
+  program->long_reach =
+      device->info.max_allocation > OFFLOAD_ZE_SHORT_REACH || device->reaches_any_host_memory;
+  program->from_spirv = true;
+  /* Intel's compiler hides variables, and approximates division, unless it is asked not to. */
+  bool exact = device->by_intel && device->rounds_division && !image->fast_math;
+  char flags[160];
+  snprintf(flags, sizeof flags, "%s %s %s",
+           program->long_reach ? "-ze-opt-greater-than-4GB-buffer-required" : "",
+           device->by_intel ? "-ze-take-global-address" : "",
+           exact ? "-ze-fp32-correctly-rounded-divide-sqrt" : "");
   if (!status)
     status = create_module(
         device, ZE_MODULE_FORMAT_IL_SPIRV, rewritten.count ? rewritten.items : image->bytes,

@@ -109,7 +109,10 @@ static offload_status run_in_queue(const offload_ze_graph *graph, offload_ze_rec
   ze_result_t result = ((offload_ze_append_lists_call *)entry->call)(
       offload_ze_handle_for(entry, ZEL_HANDLE_COMMAND_LIST, queue->list), 1, &list, NULL, 0, NULL);
   OFFLOAD_TRY(offload_ze_check(result, "zeCommandListImmediateAppendCommandListsExp"));
-  return offload_ze_signal_mark(queue, recording->ended);
+  offload_status status = offload_ze_signal_mark(queue, recording->ended);
+  /* Nothing would tell when the list has ended, so it can never be destroyed. */
+  if (status) recording->list = NULL;
+  return status;
 }
 
 /* Each signal is submitted before its wait, since the two queues may share an engine. */

@@ -231,17 +231,17 @@ describe("Intel's Level Zero driver, with no hardware,", function()
     NEOReadDebugKeys = 1,
     SetCommandStreamReceiver = 1,
     ProductFamilyOverride = "tgllp",
+    AUBDumpCaptureFileName = "/dev/null", -- else it writes gigabytes of what it would have sent to the GPU
     OFFLOAD_DEVICE = "level_zero",
   }
 
-  -- The driver writes what it would have sent to the GPU into the current folder.
   local function run(source)
     local folder, words = harness.folder(), {}
     for name, value in pairs(environment) do
       words[#words + 1] = name .. "=" .. value
     end
     harness.write(folder .. "/main.lua", 'local offload = require "offload"; ' .. source)
-    local command = "cd %s && trap 'rm -f *.aub' EXIT && OFFLOAD_CACHE_DIR=$PWD %s timeout 120 lua5.4 main.lua"
+    local command = "cd %s && OFFLOAD_CACHE_DIR=$PWD %s timeout 120 lua5.4 main.lua"
     return harness.shell(command:format(harness.quote(folder), table.concat(words, " ")))
   end
 

@@ -130,7 +130,8 @@ local TAKES = {
   array = "data dtype storage", empty = "shape dtype storage", zeros = "shape dtype storage", arange = "integer dtype",
   full = "shape integer dtype", random = "shape", slice = "integer integer", reshape = "shape", view = "dtype",
   astype = "dtype", fill = "integer", write = "data", to = "device", clone = "storage", copy = "array",
-  launch = "kernel " .. LAUNCH, add = "kernel " .. LAUNCH, ["kernel:__call"] = LAUNCH, record = "event", since = "event",
+  launch = "kernel " .. LAUNCH, add = "kernel " .. LAUNCH, ["kernel:__call"] = LAUNCH,
+  record = "event", since = "event",
   wait = "event integer", ["event:wait"] = "integer integer", event = "storage", run = "graph integer",
   ["graph:run"] = "integer", graph = "function", capture = "function", ["graph:update"] = "function",
   loop = "flag function integer", branch = "flag function function", after = "node", ["node:update"] = "changes",
@@ -235,6 +236,10 @@ end
 local successes, reported = {}, {}
 
 local function judge(call, arguments, message)
+  -- Scripts cannot get at a metamethod, so only Lua calls one, and never without its object.
+  local binary = not call.name:find "index$"
+  local owned = kind_of(arguments[1]) == call.owner or binary and kind_of(arguments[2]) == call.owner
+  if call.name:find "^__" and not owned then return end
   local text = tostring(message)
   if text:find "from a metamethod" or text:find "from a callback" or text:find "attempt to yield" then return end
   local unclear = type(message) ~= "string" or text:find "^[^\n]*offload/[%w/_]+%.lua:%d+:" or text:find "attempt to"

@@ -38,8 +38,10 @@ for event, entry in pairs(LUA_OPERATORS) do
   core.metatables.array[event], Expression[event], Formula[event] = on_arrays, on_arrays, on_arrays
   core.metatables.param[event] = function(a, b)
     a, b = present(a), present(b)
-    if math.type(a) and math.type(b) then return on_numbers(a, b) end
-    return on_arrays(a, b)
+    if not (math.type(a) and math.type(b)) then return on_arrays(a, b) end
+    local computed, result = pcall(on_numbers, a, b)
+    if not computed then core.fail(("cannot apply %s to the numbers %s and %s"):format(entry[1], a, b)) end
+    return result
   end
 end
 
@@ -169,11 +171,21 @@ function Formula.__tostring() return "formula of params" end
 --- A param shows the shape of the array that it holds, and outside a capture its elements.
 local index_param = core.metatables.param.__index
 function core.metatables.param.__index(param, key)
-  if math.type(key) then return param:get()[key] end
+  if math.type(key) then
+    local held = param:get()
+    if type(held) == "number" or type(held) == "boolean" then core.fail "this param holds nothing to index" end
+    return held[key]
+  end
   local found = index_param(param, key)
   if found ~= nil or not (FIELDS[key] or key == "range") then return found end
   local held = core.param_value(param)
   return getmetatable(held) == "offload.array" and held[key] or nil
 end
 
-function core.metatables.param.__len(param) return #core.param_value(param) end
+function core.metatables.param.__len(param)
+  local held = core.param_value(param)
+  if getmetatable(held) ~= "offload.array" and type(held) ~= "table" and type(held) ~= "string" then
+    core.fail "this param holds nothing that has a length"
+  end
+  return #held
+end

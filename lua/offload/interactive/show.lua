@@ -189,6 +189,7 @@ end
 ---@param given? offload.show.Options
 ---@return string picture
 return function(array, given)
+  if core.type_of(array) == "param" then array = core.param_value(array) end
   local known, shape = pcall(function() return array.shape end)
   if not known and core.type_of(array) == "array" then core.fail "the array is closed" end
   if not known or type(shape) ~= "table" then

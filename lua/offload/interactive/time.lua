@@ -22,7 +22,9 @@ end
 ---@param ... any
 ---@return any ...
 return function(fn, ...)
-  if type(fn) ~= "function" and type(fn) ~= "table" and type(fn) ~= "userdata" then
+  local metatable = core.metatables[core.type_of(fn)] or getmetatable(fn)
+  local hidden = type(metatable) == "string" and metatable ~= "offload.expression"
+  if type(fn) ~= "function" and not hidden and not (type(metatable) == "table" and metatable.__call) then
     core.fail(("time needs something to call, got %s; write time(function() ... end)"):format(type(fn)))
   end
   local idle = core.settle_devices()

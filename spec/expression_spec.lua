@@ -189,6 +189,13 @@ harness.each_device("an expression", function(dev)
     assert.same({ false, 1 }, { filled, e[1] })
   end)
 
+  it("is assigned to a strided array of many dimensions", function()
+    local shape = { 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2 }
+    local x, y = dev:zeros(shape), dev:arange(4096):reshape(shape)
+    x:transpose():assign(y + y + y + y + y + y + y)
+    assert.equal(7 * 2048, x:reshape(4096)[2])
+  end)
+
   it("is assigned past leading axes of size 1", function()
     assert.same({ 1, 2 }, dev:zeros(2):assign(dev:array { { 0, 1 } } + 1):totable())
   end)

@@ -136,6 +136,10 @@ harness.each_device("parfor and reduction", function(dev)
     raises(function() largest(5, out:view "f32", 1, 1) end, "argument 1 (global const int *x)")
   end)
 
+  it("rounds a sum only to the type that it is stored in", function()
+    assert.equal(120000, dev:full(2, 60000, "f16"):sum { out = dev:zeros(1) }[1])
+  end)
+
   it("sorts along any axis, and refuses other options", function()
     local x = dev:array { { 3, 1, 2 }, { 0, 5, 1 } }
     assert.same({ { 0, 1, 1 }, { 3, 5, 2 } }, x:sort { axis = 1 }:totable())

@@ -93,7 +93,7 @@ end
 ---@param operands any[] leaves, and numbers or params
 ---@param shape offload.SharedShape
 ---@param target? offload.Leaf only one that is strided
----@return string key
+---@return string key empty when the target leaves no room for the strides
 ---@return any[] arguments
 ---@return integer? inner the innermost size, when strided
 function access.bind(operands, shape, target)
@@ -116,6 +116,7 @@ function access.bind(operands, shape, target)
   if dense then return key, arguments end
   local strided_key, strided_arguments, inner = bind_strided(operands, shape, target)
   if strided_key then return strided_key, strided_arguments, inner end
+  if target then return "", arguments end
   -- Copies at full size line up on every axis.
   local copies = {}
   for i, operand in ipairs(operands) do
@@ -126,7 +127,7 @@ function access.bind(operands, shape, target)
       copies[i] = { array = array, argument = array, dense = true, _shape = shape }
     end
   end
-  return access.bind(copies, shape, target)
+  return access.bind(copies, shape)
 end
 
 ---@param name string

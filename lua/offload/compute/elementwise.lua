@@ -75,6 +75,11 @@ function elementwise.run(device, form, operands, shape, out, target)
   local size = shape.size
   if size == 0 and not core.capturing() then return nil end -- a graph's shape does not depend on sizes
   local key, arguments, inner = access.bind(operands, shape, target)
+  if target and key == "" then
+    local dense <close> = device:empty(shape.sizes, form.type.name)
+    elementwise.run(device, form, operands, shape, dense)
+    return target.array:copy(dense)
+  end
   local kernels = cached(form, device, key, build, form, key)
   if not target then arguments[#arguments + 1] = out end
   if inner then return kernels.plain({ inner, size // math.max(inner, 1) }, unpack(arguments)) end

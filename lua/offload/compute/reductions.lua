@@ -165,6 +165,7 @@ function reductions.reduce(name, value, options, result)
   if options.axis ~= nil then outer, length, inner, sizes = shapes.split(shape, options.axis) end
   if length == 0 and kind.needs_elements then core.fail(("%s of an empty array has no value"):format(name)) end
   return reductions.deliver(name, device, options.out, sizes, kind.type, function(into, of)
+    if of.kind == "f" and kind.type.kind == "f" then kind.type = of end -- rounded only once
     local key, arguments = access.bind(operands, shape)
     local by_groups = reducer.by_groups(outer, length, inner)
     local variant = ("%s %s %s %s %s"):format(name, key, by_groups, kind.type.name, of.name)

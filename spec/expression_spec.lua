@@ -196,6 +196,17 @@ harness.each_device("an expression", function(dev)
     assert.equal(7 * 2048, x:reshape(4096)[2])
   end)
 
+  it("keeps its value through writes to other memory, and then its own", function()
+    local x, y = dev:full(2, 1), dev:zeros(2)
+    local first, second, closed = x + 1, x + 2, x + 3
+    y:assign(y + 1)
+    closed:close()
+    local third = second + 1
+    y:assign(y + 1)
+    x:fill(9)
+    assert.same({ 2, 4 }, { first[1], third[1] })
+  end)
+
   it("is assigned past leading axes of size 1", function()
     assert.same({ 1, 2 }, dev:zeros(2):assign(dev:array { { 0, 1 } } + 1):totable())
   end)

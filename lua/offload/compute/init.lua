@@ -120,7 +120,7 @@ core.methods.device.random = require "offload.compute.random"
 
 function methods.close(x)
   if getmetatable(x) ~= "offload.expression" then return array_methods.close(x) end
-  pending.roots[x] = nil
+  pending.forget(x)
   -- A closed array in its place gives every later use the usual error.
   x._value, x._operands = x._value or x._device:empty(0), false
   x._value:close()

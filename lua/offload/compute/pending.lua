@@ -22,7 +22,7 @@ local types = require "offload.compute.types"
 ---@field array offload.Array
 ---@field argument any the array, or in a capture the param that holds it
 ---@field dense boolean
----@field guard { changed: boolean }
+---@field guard { changed: boolean, readers: table<offload.Term, true>? }
 ---@field unwatched? "aliased"|"external" others may write its memory unseen
 
 local empty = core.methods.device.empty
@@ -33,6 +33,13 @@ local pending = {}
 ---@type table<offload.Term, integer>
 local roots = setmetatable({}, { __mode = "k" })
 pending.roots, pending.order = roots, { last = 0 }
+
+--- Roots that have outlived a write to other memory. Each is among the `readers` of its guards,
+--- so that a write does not cost more with every expression that a script keeps.
+---@type table<offload.Term, integer>
+local parked = setmetatable({}, { __mode = "k" })
+
+local WEAK_KEYS = { __mode = "k" }
 
 ---@type table<any, offload.Leaf>
 local leaves = setmetatable({}, { __mode = "k" })
@@ -98,8 +105,8 @@ end
 ---@param now table|false the present scope
 function pending.use(term, now)
   local operands = term._operands --[[@as any[] ]]
-  if roots[term] then
-    roots[term] = nil
+  if roots[term] or parked[term] then
+    roots[term], parked[term] = nil, nil
     if term._scope == now then return end
   end
   local changed = term._scope ~= nil and term._scope ~= now
@@ -125,7 +132,7 @@ function pending.evaluate(term)
   -- It stays a root until it has its value, so a failure here loses nothing.
   local plain = term._plain and roots[term] and not core.capturing()
   local now = not plain and pending.scope()
-  if not (plain or roots[term] and term._scope == now) then pending.use(term, now) end
+  if not (plain or (roots[term] or parked[term]) and term._scope == now) then pending.use(term, now) end
   value = empty(device, shape.sizes[2] and shape.sizes or shape.sizes[1] or shape.sizes, form.type.name)
   if plain then
     elementwise.run_plain(device, form, operands, shape, value)
@@ -135,6 +142,7 @@ function pending.evaluate(term)
     elementwise.run(device, form, operands, shape, value)
   end
   term._value, term._operands, roots[term] = value, false, nil
+  if not plain then parked[term] = nil end
   return value
 end
 
@@ -148,16 +156,39 @@ local function reads(term, guard)
   return false
 end
 
-local function in_order(a, b) return roots[a] < roots[b] end
+local function in_order(a, b) return (roots[a] or parked[a]) < (roots[b] or parked[b]) end
+
+---@param term offload.Term
+local function park(term)
+  parked[term], roots[term] = roots[term], nil
+  for _, operand in ipairs(term._operands --[[@as any[] ]]) do
+    if type(operand) == "table" then
+      operand.guard.readers = operand.guard.readers or setmetatable({}, WEAK_KEYS)
+      operand.guard.readers[term] = true
+    end
+  end
+end
+
+--- Makes an expression one that is never computed for its own sake.
+---@param term offload.Term
+function pending.forget(term) roots[term], parked[term] = nil, nil end
 
 --- Computes the roots of a scope that read the guarded memory, or with no guard all of them.
 ---@param now table|false
 ---@param guard? table
 local function settle(now, guard)
-  if not next(roots) then return end
+  local waiting = not now and (not guard and parked or guard and guard.readers)
+  if not (waiting or next(roots)) then return end
   local due = {}
+  for term in pairs(waiting or {}) do
+    if parked[term] then due[#due + 1] = term end
+  end
   for term in pairs(roots) do
-    if term._scope == now and (not guard or reads(term, guard)) then due[#due + 1] = term end
+    if term._scope == now and (not guard or reads(term, guard)) then
+      due[#due + 1] = term
+    elseif not (now or term._scope) then
+      park(term)
+    end
   end
   table.sort(due, in_order)
   for _, term in ipairs(due) do pending.evaluate(term) end

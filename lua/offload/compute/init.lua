@@ -168,6 +168,18 @@ end
 
 function Formula.__tostring() return "formula of params" end
 
+---@param name string of an array's method that has no captured form for a param
+---@return function
+local function through_param(name)
+  return function(param, ...)
+    if core.capturing() then
+      core.fail(("%s of a param cannot be captured, as its result would not follow the param; "
+        .. "give each view a param of its own"):format(name))
+    end
+    return array_methods[name](param:get(), ...)
+  end
+end
+
 --- A param shows the shape of the array that it holds, and outside a capture its elements.
 local index_param = core.metatables.param.__index
 function core.metatables.param.__index(param, key)
@@ -176,7 +188,7 @@ function core.metatables.param.__index(param, key)
     if type(held) == "number" or type(held) == "boolean" then core.fail "this param holds nothing to index" end
     return held[key]
   end
-  local found = index_param(param, key)
+  local found = index_param(param, key) or key ~= "close" and array_methods[key] and through_param(key) or nil
   if found ~= nil or not (FIELDS[key] or key == "range") then return found end
   local held = core.param_value(param)
   return getmetatable(held) == "offload.array" and held[key] or nil

@@ -3,6 +3,7 @@ local harness = require "spec.support.harness"
 
 local RUNNER = [[
   local cases = assert(loadfile "spec/support/past_limits.lua")(...)
+  if os.getenv "OFFLOAD_SANITIZER" then cases["bytes of an array that the system refuses"] = nil end
   for name, case in pairs(cases) do
     local ok, message = pcall(case[2])
     if ok or not message:find(case[1], 1, true) then print(name .. ": " .. tostring(message):sub(1, 300)) end

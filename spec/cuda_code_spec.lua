@@ -11,7 +11,7 @@ local function exists(path) return select(2, harness.shell("test -x " .. harness
 
 describe("the CUDA plugin's declarations", function()
   local program = harness.build .. "/spec/c/cuda/declarations"
-  if not exists(program) then return pending "cuda.h is not installed" end
+  if not exists(program) then return pending "the headers of CUDA 13 or later are not installed" end
   it("agree with cuda.h and nvrtc.h", function()
     local output = harness.shell(harness.quote(program))
     assert.is_true((tonumber(output:match "^(%d+) checked\n$") or 0) > 200, output)

@@ -11,7 +11,8 @@ $(CUDA_SPECS)/helpers: %: %.o \
   $(addprefix $(BUILD)/src/,plugins/cuda/helpers.o plugins/cuda/driver.o core/error.o core/system.o)
 	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBS) -o $@
 
-ifneq ($(wildcard $(CUDA_HOME)/include/nvrtc.h),)
+# Toolkits before CUDA 13 lack some of the names.
+ifneq ($(and $(wildcard $(CUDA_HOME)/include/nvrtc.h),$(wildcard $(CUDA_HOME)/lib64/libnvrtc.so.1[3-9])),)
 TEST_PRODUCTS += $(CUDA_SPECS)/declarations
 $(CUDA_SPECS)/declarations: spec/c/cuda/declarations.lua $(addprefix src/plugins/cuda/,types.h calls.h)
 	@mkdir -p $(@D)

@@ -16,6 +16,7 @@
   X(cuDeviceGetAttribute, , 0, (int *, CUdevice_attribute, CUdevice)) \
   X(cuDeviceCanAccessPeer, , 0, (int *, CUdevice, CUdevice)) \
   X(cuDevicePrimaryCtxRetain, , 0, (CUcontext *, CUdevice)) \
+  X(cuDevicePrimaryCtxRelease, _v2, 0, (CUdevice)) \
   X(cuCtxGetCurrent, , 0, (CUcontext *)) \
   X(cuCtxPushCurrent, _v2, 0, (CUcontext)) \
   X(cuCtxPopCurrent, _v2, 0, (CUcontext *)) \

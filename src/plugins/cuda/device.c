@@ -79,6 +79,7 @@ static offload_status create(CUdevice native, CUcontext context, void **result) 
       .context = context,
       .device = native,
       .architecture = architecture(native),
+      .host_shares_managed = attribute(native, CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS),
       .processors = attribute(native, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
       .shared_bytes = attribute(native, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)};
   offload_status status = offload_cuda_load_helpers(device);
@@ -95,7 +96,9 @@ offload_status offload_cuda_open_device(uint32_t index, void **result) {
   CUcontext context;
   CUDA_TRY("find the device", cuDeviceGet(&device, (int)index));
   CUDA_TRY("open the device", cuDevicePrimaryCtxRetain(&context, device));
-  return create(device, context, result);
+  offload_status status = create(device, context, result);
+  if (status != OFFLOAD_OK) offload_cuda.cuDevicePrimaryCtxRelease(device);
+  return status;
 }
 
 offload_status offload_cuda_adopt_device(const offload_native *native, void **result,

@@ -79,7 +79,7 @@ static bool reachable(CUdeviceptr address, uint64_t size) {
          last.address == first.address + size - 1;
 }
 
-static offload_status wrap(offload_memory *memory) {
+static offload_status wrap(const offload_cuda_device *device, offload_memory *memory) {
   if (!memory->address) memory->address = (uintptr_t)memory->handle;
   if (!reachable(memory->address, memory->size))
     return offload_fail(OFFLOAD_INVALID,
@@ -88,7 +88,8 @@ static offload_status wrap(offload_memory *memory) {
                         memory->size, memory->address);
   pointer_facts facts = examine(memory->address);
   memory->address = facts.address;
-  memory->host = facts.managed || facts.type == CU_MEMORYTYPE_HOST ? facts.host : NULL;
+  bool touchable = facts.managed ? device->host_shares_managed : facts.type == CU_MEMORYTYPE_HOST;
+  memory->host = touchable ? facts.host : NULL;
   return OFFLOAD_OK;
 }
 
@@ -166,7 +167,7 @@ offload_status offload_cuda_acquire_memory(void *handle, offload_memory *memory)
   case OFFLOAD_ALLOCATED: return allocate(memory);
   case OFFLOAD_EXPORTABLE: return allocate_exportable(memory);
   case OFFLOAD_PINNED: return pin(memory);
-  case OFFLOAD_WRAPPED: return wrap(memory);
+  case OFFLOAD_WRAPPED: return wrap(device, memory);
   default: return offload_fail(OFFLOAD_INVALID, "memory of this origin cannot be acquired");
   }
 }

@@ -245,6 +245,7 @@ describe("Intel's Level Zero driver, with no hardware,", function()
     return harness.shell(command:format(harness.quote(folder), table.concat(words, " ")))
   end
 
+  if os.getenv "OFFLOAD_SANITIZER" then return pending "its compiler cannot be loaded under a sanitizer" end
   if level_zero.absence or not run("print(offload.device().name)"):find "^Intel" then
     return pending "it is not installed (intel-opencl-icd on Debian), or does not start in that mode"
   end

@@ -249,8 +249,9 @@ describe("offload-cc", function()
   end)
 
   it("can crash, or answer nonsense, without hurting the host", function()
-    assert.matches("false.*signal 11\nlast words",
-      (build("host", { OFFLOAD_CC = script "echo last words >&2; kill -SEGV $$" })))
+    -- A preloaded sanitizer would catch the shell's signal.
+    local crashing = script "exec env -u LD_PRELOAD sh -c 'echo last words >&2; kill -SEGV $$'"
+    assert.matches("false.*signal 11\nlast words", (build("host", { OFFLOAD_CC = crashing })))
     assert.matches("false.*not of this version", (build("host", { OFFLOAD_CC = script "echo nonsense" })))
   end)
 

@@ -65,7 +65,7 @@ describe("emitted SPIR-V", function()
   needing_tool(ocloc, "ocloc")("is accepted by Intel's GPU compiler", function()
     local folder = harness.folder()
     harness.write(folder .. "/k.spv", emitted)
-    local command = "cd %s && ocloc compile -spirv_input -file k.spv -device tgllp"
+    local command = "cd %s && env -u LD_PRELOAD ocloc compile -spirv_input -file k.spv -device tgllp"
     local output, status = harness.shell(command:format(quote(folder)))
     assert.equal(0, status, output)
   end)

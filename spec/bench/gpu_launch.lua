@@ -31,4 +31,5 @@ collectgarbage "stop"
 launches(gpu.RANGE)
 local before = collectgarbage "count"
 launches(gpu.RANGE)
-report.row { name = "Lua garbage for each", ours = (collectgarbage "count" - before) * 1024 / LAUNCHES, unit = "bytes" }
+local garbage = (collectgarbage "count" - before) * 1024
+report.row { name = "Lua garbage for each", ours = garbage / LAUNCHES, unit = "bytes" }

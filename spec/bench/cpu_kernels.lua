@@ -65,10 +65,16 @@ report.row { name = "geometric mean", ours = mean(ours), baseline = mean(best), 
 report.row { name = "worst: " .. worst, ours = ours[worst], baseline = best[worst], against = "best of newer",
   at_least = 0.7 }
 
+-- The two take turns, since a machine's memory bandwidth varies with what else it runs.
+local here, openmp = {}, {}
+for turn = 1, 5 do
+  here[turn] = cpu.run(program, triad("triad", 1, LARGE))
+  openmp[turn] = report.c("cpu_openmp", { LARGE }, { OMP_NUM_THREADS = cpu.threads }).triad
+end
 report.row {
   name = "triad out of cache, 768 MiB",
-  ours = cpu.run(program, triad("triad", 1, LARGE)),
-  baseline = report.c("cpu_openmp", { LARGE }, { OMP_NUM_THREADS = cpu.threads }).triad,
+  ours = report.median(here),
+  baseline = openmp[1] and report.median(openmp),
   against = "OpenMP",
   at_least = 0.9,
 }

@@ -102,7 +102,7 @@ for _, selector in ipairs { "host", "cuda" } do
         against = "100 nodes", baseline = in_small, at_most = 1.2,
       }
     end
-    local rounds = dev.type == "cpu" and 3 or 1
+    local rounds = dev.type == "cpu" and 5 or 1
     local few, many = build_figures(dev, 10000, rounds), build_figures(dev, 100000, rounds)
     report.row {
       name = "build 100,000 nodes on " .. dev.id, ours = many.seconds,

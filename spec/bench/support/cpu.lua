@@ -24,15 +24,15 @@ function cpu.read(path)
 end
 
 ---@return cpu.Peer
-local function peer(name, variable, prefix, file)
-  local path = ("%s/etc/OpenCL/vendors/%s"):format(os.getenv(variable) or prefix, file)
-  return { name = name, vendors = cpu.read(path) and path or nil }
+local function peer(name, prefix, file)
+  local path = prefix and ("%s/etc/OpenCL/vendors/%s"):format(prefix, file)
+  return { name = name, vendors = path and cpu.read(path) and path or nil }
 end
 
 -- Each variable names the prefix of an installation, such as a conda environment.
-cpu.pocl = peer("system PoCL", "BENCH_POCL", "", "pocl.icd")
-cpu.pocl7 = peer("PoCL 7", "BENCH_POCL7", "/opt/pocl7", "pocl.icd")
-cpu.intel = peer("Intel's runtime", "BENCH_INTEL_OPENCL", "/opt/intel-cl", "intel-ocl-cpu.icd")
+cpu.pocl = peer("system PoCL", os.getenv "BENCH_POCL" or "", "pocl.icd")
+cpu.pocl7 = peer("PoCL 7", os.getenv "BENCH_POCL7", "pocl.icd")
+cpu.intel = peer("Intel's runtime", os.getenv "BENCH_INTEL_OPENCL", "intel-ocl-cpu.icd")
 
 cpu.device = offload.device "host"
 cpu.threads = cpu.device:info().compute_units

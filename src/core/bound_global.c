@@ -17,8 +17,7 @@ const char *offload_bound_global_name(const offload_bound_global *bound) { retur
 static offload_bound_global *find_binding(const offload_program *program, const char *name) {
   for (offload_mapping *mapping = program->device->mappings; mapping; mapping = mapping->next) {
     offload_bound_global *bound = mapping->global;
-    if (bound && bound->program == program && (!name || strcmp(bound->name, name) == 0))
-      return bound;
+    if (bound && bound->program == program && strcmp(bound->name, name) == 0) return bound;
   }
   return NULL;
 }
@@ -57,7 +56,10 @@ static void unbind(offload_bound_global *bound) {
 }
 
 void offload_unbind_program(offload_program *program) {
-  for (offload_bound_global *bound; (bound = find_binding(program, NULL));) unbind(bound);
+  for (offload_mapping *mapping = program->device->mappings, *next; mapping; mapping = next) {
+    next = mapping->next;
+    if (mapping->global && mapping->global->program == program) unbind(mapping->global);
+  }
 }
 
 static offload_status check_fits(offload_program *program, const char *name,

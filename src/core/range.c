@@ -70,8 +70,9 @@ static void choose_group(offload_kernel *kernel, offload_range *range) {
       range->group[i] = size < preferred ? (uint32_t)size : preferred;
     else
       range->group[i] = best_divisor(size, preferred, most < limit ? most : limit);
+    if (range->group[i] <= 1) continue;
     room = room > range->group[i] ? room / range->group[i] : 1;
-    most = most > range->group[i] ? most / range->group[i] : 1;
+    most /= range->group[i];
     if (room > most) room = most;
   }
   kernel->searched = *range;

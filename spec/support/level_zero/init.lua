@@ -13,7 +13,9 @@ local function exists(path)
 end
 
 -- Why the specs of the test driver cannot run, or nil.
-level_zero.absence = not exists(level_zero.driver) and "the test driver needs libze-dev and LLVM" or nil
+level_zero.absence = not exists(level_zero.driver) and "the test driver needs libze-dev and LLVM"
+  or not harness.shell "PATH=$PATH:/sbin ldconfig -p":find "libze_loader" and "Level Zero's loader is not installed"
+  or nil
 
 -- Every setting of the driver, so that none is inherited, with `settings` over them.
 function level_zero.environment(settings)

@@ -242,7 +242,8 @@ local function judge(call, arguments, message)
   if call.name:find "^__" and not owned then return end
   local text = tostring(message)
   if text:find "from a metamethod" or text:find "from a callback" or text:find "attempt to yield" then return end
-  local unclear = type(message) ~= "string" or text:find "^[^\n]*offload/[%w/_]+%.lua:%d+:" or text:find "attempt to"
+  local blames_layer = text:find "^[^\n]*lua/offload/[%w/_]+%.lua:%d+:"
+  local unclear = type(message) ~= "string" or blames_layer or text:find "attempt to"
   if unclear and not reported[text] then
     reported[text] = true
     io.stderr:write(("unclear: %s raised %s\n"):format(describe(call, arguments), text:sub(1, 200)))

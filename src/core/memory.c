@@ -104,20 +104,28 @@ static void destroy(void *object) {
   if (pool->use.cached > device->info->memory / 4) shrink(pool, device->info->memory / 4);
 }
 
+/* A block with no owner yet, so that free() still undoes it. NULL as for offload_new. */
+static offload_block *new_block(offload_device *device, const offload_memory *memory,
+                                offload_uses *uses) {
+  offload_block *made = offload_new_resource(sizeof *made, device, dispose);
+  if (!made) return NULL;
+  made->resource.object.destroy = destroy;
+  made->memory = *memory;
+  made->uses = uses ? uses : &made->resource.uses;
+  made->external = memory->origin == OFFLOAD_EXPORTABLE || memory->origin == OFFLOAD_IMPORTED ||
+                   memory->origin == OFFLOAD_WRAPPED;
+  return made;
+}
+
 offload_status offload_block_adopt(offload_device *device, const offload_memory *memory,
                                    void *owner, offload_uses *uses, offload_block **block) {
-  offload_block *made = offload_new_resource(sizeof *made, device, dispose);
+  offload_block *made = new_block(device, memory, uses);
   if (!made) {
     offload_memory lost = *memory;
     if (lost.origin != OFFLOAD_GLOBAL) device->plugin->release_memory(device->handle, &lost);
     return OFFLOAD_NO_MEMORY;
   }
-  made->resource.object.destroy = destroy;
-  made->memory = *memory;
   made->owner = offload_retain(owner);
-  made->uses = uses ? uses : &made->resource.uses;
-  made->external = memory->origin == OFFLOAD_EXPORTABLE || memory->origin == OFFLOAD_IMPORTED ||
-                   memory->origin == OFFLOAD_WRAPPED;
   *block = made;
   return OFFLOAD_OK;
 }
@@ -125,17 +133,14 @@ offload_status offload_block_adopt(offload_device *device, const offload_memory 
 offload_status offload_block_acquire(offload_device *device, offload_memory request, void *owner,
                                      offload_uses *uses, offload_block **block) {
   OFFLOAD_TRY(offload_device_ready(device));
-  offload_block *made = NULL;
-  OFFLOAD_TRY(
-      offload_block_adopt(device, &(offload_memory){.origin = OFFLOAD_GLOBAL}, NULL, uses, &made));
-  made->memory = request;
+  offload_block *made = new_block(device, &request, uses);
+  if (!made) return OFFLOAD_NO_MEMORY;
   offload_status status = device->plugin->acquire_memory(device->handle, &made->memory);
   if (status != OFFLOAD_OK) {
     free(made);
     return offload_device_check(device, status);
   }
   made->owner = offload_retain(owner);
-  made->external = request.origin == OFFLOAD_EXPORTABLE || request.origin == OFFLOAD_WRAPPED;
   *block = made;
   return OFFLOAD_OK;
 }

@@ -25,10 +25,6 @@ local function descriptors(pid)
   return tonumber((harness.shell(("ls /proc/%d/fd | wc -l"):format(pid))))
 end
 
-local function ledgers(pid)
-  return tonumber((harness.shell(("ls -l /proc/%d/fd | grep -c offload-ledger"):format(pid))))
-end
-
 local function can_take_descriptors(peer, handle)
   local ok, message = pcall(peer.run, peer, "dev:import(%q):close()", handle)
   assert(ok or message:find "nor take its descriptors", message)
@@ -130,12 +126,20 @@ harness.each_device("sharing", function(dev)
     assert.same({ 3, 3, true }, { a[1], a[1000], ev:wait(20, 1) })
     assert.same({ 3, 1 }, { peer:run("return dev:import(%q)[1], dev:import(%q).count", handle, event_handle) })
     peer:run "collectgarbage(); dev:trim()"
-    assert.equal(2, ledgers(peer.pid))
+    local before = descriptors(peer.pid)
     a:close()
     ev:close()
     dev:trim()
-    eventually(function() return ledgers(peer.pid) == 0 end)
-    harness.raises(function() dev:import(handle) end, "stale")
+    for _, ended in ipairs { handle, event_handle } do
+      eventually(function()
+        local opened, result = pcall(dev.import, dev, ended)
+        if opened then result:close() end
+        dev:trim()
+        return not opened and result:find "stale" ~= nil
+      end)
+    end
+    -- On the host, the memory is a descriptor.
+    if dev.backend == "host" then eventually(function() return descriptors(peer.pid) < before end) end
   end)
 
   it("refuses a stale handle, whatever has taken the array's place", function()
@@ -147,6 +151,19 @@ harness.each_device("sharing", function(dev)
     assert.are_not.equal(handle, successor:export())
     harness.raises(function() peer:run("dev:import(%q)", handle) end, "stale")
     harness.raises(function() dev:import(handle) end, "stale")
+  end)
+
+  it("keeps an import when a stale handle names the same place in the ledger", function()
+    local exporter <close> = Peer.start(dev)
+    local export = [[a = dev:full(4, %d, "i32", { ipc = true }); dev:sync(); return a:export()]]
+    local stale = exporter:run(export, 1)
+    exporter:run "a:close(); dev:trim()"
+    local handle = exporter:run(export, 2)
+    local a = dev:import(handle)
+    harness.raises(function() dev:import(stale) end, "stale")
+    exporter:run "a:close(); dev:trim()"
+    exporter:run(export, 3)
+    assert.same({ 2, 2 }, { a[1], peer:run("return dev:import(%q)[1]", handle) })
   end)
 
   it("opens and closes a handle again and again with a flat count of descriptors", function()
@@ -255,6 +272,20 @@ describe("a handle", function()
     assert.equal(5, host:import("\xEF\xBB\xBF " .. a:export() .. "\r\n")[1])
   end)
 
+  it("leaves few ledgers open, however many exporters it has come from", function()
+    local importer <close> = Peer.start(host)
+    local exporters, counts = {}, {}
+    finally(function() for _, exporter in ipairs(exporters) do exporter:kill() end end)
+    for i = 1, 11 do
+      exporters[i] = Peer.start(host)
+      local handle = exporters[i]:run("a = dev:full(1, %d, 'i32', { ipc = true }); dev:sync(); return a:export()", i)
+      assert.equal(i, importer:run("local a <close> = dev:import(%q); return a[1]", handle))
+      importer:run "dev:trim()"
+      counts[i] = descriptors(importer.pid)
+    end
+    assert.same({ counts[1] + 7, counts[8] }, { counts[8], counts[11] })
+  end)
+
   it("opens while its exporter is stopped, where descriptors can be taken", function()
     local exporter <close> = Peer.start(host)
     local taker <close> = Peer.start(host, "export OFFLOAD_SHARE_ROUTE=pidfd;")
@@ -278,12 +309,12 @@ fields = bytes.fromhex(sys.argv[1].split("-")[1])
 connection = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
 connection.connect("\0lua-offload-%016x%016x" % struct.unpack("<2Q", fields[16:32]))
 try:
-    connection.send(fields[:16])
+    connection.send(fields[:16] + bytes(8))
     print(len(socket.recv_fds(connection, 1, 2)[1]))
 except ConnectionError:
     print(0)
 ]] .. " " .. a:export()
-    assert.equal("2\n", (harness.shell(ask)))
+    assert.equal("1\n", (harness.shell(ask)))
     assert.equal("0\n", (harness.shell(STRANGER .. " " .. ask)))
   end)
 

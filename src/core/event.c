@@ -9,26 +9,28 @@ static void dispose(void *resource) {
   offload_event *event = resource;
   offload_device *device = event->resource.device;
   offload_notifier_free(event->notifier);
-  device->plugin->destroy_event(device->handle, event->handle);
+  if (!event->borrowed) device->plugin->destroy_event(device->handle, event->handle);
   offload_release(event->link);
   free(event);
 }
 
-static offload_status wrap(offload_device *device, void *handle, uint32_t flags,
+static offload_status wrap(offload_device *device, void *handle, uint32_t flags, bool borrowed,
                            offload_event **event) {
   offload_event *made = offload_new_resource(sizeof *made, device, dispose);
   if (!made) {
-    device->plugin->destroy_event(device->handle, handle);
+    if (!borrowed) device->plugin->destroy_event(device->handle, handle);
     return OFFLOAD_NO_MEMORY;
   }
   made->handle = handle;
   made->flags = flags;
+  made->borrowed = borrowed;
   *event = made;
   return OFFLOAD_OK;
 }
 
-offload_status offload_event_wrap(offload_device *device, void *handle, offload_event **event) {
-  return wrap(device, handle, OFFLOAD_EVENT_EXPORTABLE, event);
+offload_status offload_event_wrap(offload_device *device, void *handle, bool borrowed,
+                                  offload_event **event) {
+  return wrap(device, handle, OFFLOAD_EVENT_EXPORTABLE, borrowed, event);
 }
 
 offload_status offload_event_create(offload_device *device, uint32_t flags, offload_event **event) {
@@ -40,7 +42,7 @@ offload_status offload_event_create(offload_device *device, uint32_t flags, offl
   void *handle;
   OFFLOAD_TRY(
       offload_device_check(device, device->plugin->create_event(device->handle, flags, &handle)));
-  return wrap(device, handle, flags, event);
+  return wrap(device, handle, flags, false, event);
 }
 
 uint64_t offload_event_count(const offload_event *event) {

@@ -16,6 +16,7 @@ typedef struct offload_event_link {
 typedef struct offload_event {
   offload_resource resource;
   void *handle;
+  bool borrowed; /* `link` frees the handle */
   uint32_t flags;
   uint64_t count;      /* the number of this process's latest record */
   offload_stamp stamp; /* the work before that record */
@@ -26,8 +27,10 @@ typedef struct offload_event {
 /* `flags` are OFFLOAD_EVENT_*. */
 offload_status offload_event_create(offload_device *device, uint32_t flags, offload_event **event);
 
-/* An exportable event over a handle from import_event, which it then owns even on failure. */
-offload_status offload_event_wrap(offload_device *device, void *handle, offload_event **event);
+/* An exportable event over a plugin's handle. Unless it is `borrowed`, the handle is taken
+ * over, even on failure. */
+offload_status offload_event_wrap(offload_device *device, void *handle, bool borrowed,
+                                  offload_event **event);
 
 uint64_t offload_event_count(const offload_event *event);
 offload_status offload_event_record(offload_event *event, offload_queue *queue);

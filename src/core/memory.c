@@ -73,7 +73,7 @@ offload_status offload_pool_trim(offload_device *device) {
 static void dispose(void *resource) {
   offload_block *block = resource;
   offload_device *device = block->resource.device;
-  if (block->memory.origin != OFFLOAD_GLOBAL && !block->revoked)
+  if (block->memory.origin != OFFLOAD_GLOBAL && !block->revoked && !block->borrowed)
     device->plugin->release_memory(device->handle, &block->memory);
   offload_release(block->owner);
   free(block);

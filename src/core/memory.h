@@ -12,6 +12,7 @@ struct offload_block {
   uint64_t charged; /* bytes counted as used */
   /* Released after the plugin has let go of the memory. */
   offload_object *owner;
+  bool borrowed; /* `owner` frees the memory */
   /* Something outside this runtime may use it: it is exportable, imported or wrapped. */
   bool external;
   bool revocable;

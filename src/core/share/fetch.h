@@ -5,8 +5,13 @@
 
 #include "core/share/ledger.h"
 
-/* Joins the ledger, and gives this process's copy of the plugin's descriptor, or -1. */
-offload_status offload_fetch_export(offload_runtime *runtime, const offload_export_address *address,
-                                    offload_ledger *ledger, int *native);
+/* A descriptor of the exporter's ledger, which this process must not have open yet. */
+offload_status offload_fetch_ledger(offload_runtime *runtime, const offload_export_address *address,
+                                    int *descriptor);
+
+/* A copy of the plugin's descriptor, whose `number` is the exporter's. This process has joined the
+ * export, so that number cannot come to mean something else. */
+offload_status offload_fetch_native(offload_runtime *runtime, const offload_export_address *address,
+                                    int number, int *descriptor);
 
 #endif

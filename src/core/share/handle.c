@@ -6,7 +6,6 @@
 #include "core/hash.h"
 
 static const char family[] = "offload", prefix[] = "offload1-", digits[] = "0123456789abcdef";
-enum { IS_EVENT = 1 << 0, HAS_NATIVE = 1 << 1 };
 enum { PREFIX_LENGTH = sizeof prefix - 1 };
 
 offload_status offload_make_token(offload_token *token) {
@@ -34,9 +33,9 @@ offload_status offload_write_handle(const offload_share_handle *handle,
   offload_buffer_add_u32(&fields, handle->address.process);
   offload_buffer_add_u32(&fields, handle->address.descriptor);
   offload_buffer_add_u64(&fields, handle->address.inode);
+  offload_buffer_add_u32(&fields, handle->address.entry);
   offload_buffer_add_string(&fields, handle->backend);
-  offload_buffer_add_u32(&fields, (handle->is_event ? IS_EVENT : 0) |
-                                      (handle->address.has_native ? HAS_NATIVE : 0));
+  offload_buffer_add_u32(&fields, handle->is_event);
   if (!handle->is_event) {
     offload_buffer_add_u32(&fields, handle->type);
     offload_buffer_add_u64(&fields, handle->offset);
@@ -79,16 +78,21 @@ static bool read_fields(offload_reader *fields, offload_share_handle *handle) {
   handle->address.process = offload_read_u32(fields);
   handle->address.descriptor = offload_read_u32(fields);
   handle->address.inode = offload_read_u64(fields);
+  handle->address.entry = offload_read_u32(fields);
   size_t length = 0;
   const char *backend = offload_read_block(fields, &length);
-  uint32_t flags = offload_read_u32(fields);
+  uint32_t is_event = offload_read_u32(fields);
   if (fields->failed || length >= sizeof handle->backend || memchr(backend, 0, length) ||
-      flags & ~(uint32_t)(IS_EVENT | HAS_NATIVE))
+      is_event > 1)
     return false;
   memcpy(handle->backend, backend, length);
-  handle->is_event = flags & IS_EVENT;
-  handle->address.has_native = flags & HAS_NATIVE;
+  handle->is_event = is_event;
   return (handle->is_event || read_layout(fields, handle)) && !fields->failed && fields->left == 0;
+}
+
+static int digit_value(char digit) {
+  if (digit >= '0' && digit <= '9') return digit - '0';
+  return digit >= 'a' && digit <= 'f' ? digit - 'a' + 10 : -1;
 }
 
 static bool decode(const char *text, size_t size, offload_share_handle *handle) {
@@ -96,9 +100,9 @@ static bool decode(const char *text, size_t size, offload_share_handle *handle) 
   size_t count = size / 2;
   if (size % 2 || count > sizeof bytes) return false;
   for (size_t i = 0; i < count; i++) {
-    const char *high = strchr(digits, text[2 * i]), *low = strchr(digits, text[2 * i + 1]);
-    if (!high || !low || !*high || !*low) return false;
-    bytes[i] = (char)((high - digits) << 4 | (low - digits));
+    int high = digit_value(text[2 * i]), low = digit_value(text[2 * i + 1]);
+    if (high < 0 || low < 0) return false;
+    bytes[i] = (char)(high << 4 | low);
   }
   offload_reader fields;
   return offload_unseal(bytes, count, &fields) && read_fields(&fields, handle);

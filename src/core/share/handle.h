@@ -20,13 +20,13 @@ static inline bool offload_same_token(offload_token a, offload_token b) {
 
 offload_status offload_make_token(offload_token *token);
 
-/* Where to find an export's ledger. */
+/* Where to find an export. */
 typedef struct offload_export_address {
   offload_token token;
-  offload_token server; /* names the exporter's socket */
+  offload_token server; /* names the exporter's socket and its ledger */
   uint32_t process, descriptor;
-  uint64_t inode;
-  bool has_native; /* the plugin's handle has a descriptor */
+  uint64_t inode; /* the ledger's, like the descriptor */
+  uint32_t entry;
 } offload_export_address;
 
 typedef struct offload_share_handle {

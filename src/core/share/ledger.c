@@ -6,10 +6,20 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { LEDGER_VERSION = 1, SEALS = F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL };
+enum { LEDGER_VERSION = 1, ENTRIES = 65536, MOST_UNUSED = 8 };
+enum { SEALS = F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL };
 
-/* The bytes that are locked. Importers share theirs, and the exporter takes it to end. */
-enum { EXPORTER_BYTE, IMPORTERS_BYTE };
+/* Importers share a lock on the byte at their entry's index, and the exporter takes it to end. */
+enum { EXPORTER_BYTE = ENTRIES };
+
+/* Only the pages that are used take memory. */
+struct offload_ledger_file {
+  uint32_t version;
+  offload_token name;
+  offload_ledger_entry entries[ENTRIES];
+};
+
+static offload_ledger *own, *foreign; /* the second is a list, the newest first */
 
 offload_status offload_refuse_stale_handle(void) {
   return offload_fail(OFFLOAD_NOT_FOUND,
@@ -36,75 +46,163 @@ bool offload_ledger_has_exporter(const offload_ledger *ledger) {
   return is_locked(ledger->descriptor, EXPORTER_BYTE);
 }
 
-bool offload_ledger_has_importers(const offload_ledger *ledger) {
-  return is_locked(ledger->descriptor, IMPORTERS_BYTE);
+bool offload_ledger_has_importers(const offload_ledger *ledger, uint32_t index) {
+  return is_locked(ledger->descriptor, index);
+}
+
+static void discard(offload_ledger *ledger) {
+  if (ledger->file) munmap(ledger->file, sizeof *ledger->file);
+  close(ledger->descriptor);
+  free(ledger);
 }
 
 /* The seals rule out a fault from a file that has shrunk. */
-static offload_status map_page(offload_ledger *ledger) {
+static offload_status map_file(offload_ledger *ledger) {
   struct stat file;
   int seals = fcntl(ledger->descriptor, F_GET_SEALS);
   if (seals < 0 || (seals & SEALS) != SEALS || fstat(ledger->descriptor, &file) != 0 ||
-      file.st_size < (off_t)sizeof *ledger->page)
+      file.st_size < (off_t)sizeof *ledger->file)
     return offload_refuse_stale_handle();
   if (file.st_uid != geteuid())
     return offload_fail(OFFLOAD_INVALID, "the handle belongs to another user");
-  void *page =
-      mmap(NULL, sizeof *ledger->page, PROT_READ | PROT_WRITE, MAP_SHARED, ledger->descriptor, 0);
-  if (page == MAP_FAILED) return offload_fail_errno("cannot map shared memory");
-  ledger->page = page;
+  void *bytes =
+      mmap(NULL, sizeof *ledger->file, PROT_READ | PROT_WRITE, MAP_SHARED, ledger->descriptor, 0);
+  if (bytes == MAP_FAILED) return offload_fail_errno("cannot map shared memory");
+  ledger->file = bytes;
   ledger->inode = file.st_ino;
   return OFFLOAD_OK;
 }
 
-static offload_status open_new(offload_ledger *ledger) {
-  if (ftruncate(ledger->descriptor, sizeof *ledger->page) != 0 ||
+static offload_status wrap(int descriptor, offload_token name,
+                           offload_status (*prepare)(offload_ledger *), offload_ledger **ledger) {
+  offload_ledger *made = malloc(sizeof *made);
+  if (!made) {
+    close(descriptor);
+    return offload_out_of_memory();
+  }
+  *made = (offload_ledger){.name = name, .descriptor = descriptor};
+  offload_status status = prepare(made);
+  if (status == OFFLOAD_OK)
+    *ledger = made;
+  else
+    discard(made);
+  return status;
+}
+
+void offload_ledger_forget_all(void) {
+  if (own) close(own->descriptor);
+  for (; foreign; foreign = foreign->next) close(foreign->descriptor);
+  own = NULL;
+}
+
+/* ---- The exporter's side ---- */
+
+static offload_status prepare_new(offload_ledger *ledger) {
+  if (ftruncate(ledger->descriptor, sizeof *ledger->file) != 0 ||
       fcntl(ledger->descriptor, F_ADD_SEALS, SEALS) != 0 ||
       !take_lock(ledger->descriptor, EXPORTER_BYTE, F_WRLCK))
     return offload_fail_errno("cannot prepare shared memory");
-  offload_status status = map_page(ledger);
-  if (!ledger->page) return status;
-  ledger->page->version = LEDGER_VERSION;
-  return offload_make_token(&ledger->page->token);
-}
-
-offload_status offload_ledger_create(offload_ledger *ledger) {
-  *ledger = (offload_ledger){.descriptor =
-                                 memfd_create("offload-ledger", MFD_CLOEXEC | MFD_ALLOW_SEALING)};
-  if (ledger->descriptor < 0) return offload_fail_descriptor("cannot make shared memory");
-  offload_status status = open_new(ledger);
-  if (status != OFFLOAD_OK) offload_ledger_close(ledger);
-  return status;
-}
-
-static offload_status open_existing(offload_ledger *ledger, offload_token token) {
-  offload_status status = map_page(ledger);
-  offload_ledger_page *page = ledger->page;
-  if (!page) return status;
-  if (page->version != LEDGER_VERSION)
-    return offload_fail(OFFLOAD_UNSUPPORTED, "the exporter runs another version of offload");
-  if (!offload_same_token(page->token, token) ||
-      !take_lock(ledger->descriptor, IMPORTERS_BYTE, F_RDLCK) || page->ended ||
-      !offload_ledger_has_exporter(ledger))
-    return offload_refuse_stale_handle();
-  page->imports++;
+  offload_status status = map_file(ledger);
+  if (!ledger->file) return status;
+  ledger->file->version = LEDGER_VERSION;
+  ledger->file->name = ledger->name;
   return OFFLOAD_OK;
 }
 
-offload_status offload_ledger_join(int descriptor, offload_token token, offload_ledger *ledger) {
-  *ledger = (offload_ledger){.descriptor = descriptor};
-  offload_status status = open_existing(ledger, token);
-  if (status != OFFLOAD_OK) offload_ledger_close(ledger);
-  return status;
+offload_status offload_ledger_create(offload_ledger **ledger) {
+  offload_token name;
+  OFFLOAD_TRY(offload_make_token(&name));
+  int descriptor = memfd_create("offload-ledger", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+  if (descriptor < 0) return offload_fail_descriptor("cannot make shared memory");
+  OFFLOAD_TRY(wrap(descriptor, name, prepare_new, &own));
+  *ledger = own;
+  return OFFLOAD_OK;
 }
 
-bool offload_ledger_end(const offload_ledger *ledger) {
-  if (!take_lock(ledger->descriptor, IMPORTERS_BYTE, F_WRLCK)) return false;
-  ledger->page->ended = true;
+offload_status offload_ledger_add(offload_ledger *ledger, offload_ledger_entry **entry,
+                                  uint32_t *index) {
+  offload_ledger_entry *entries = ledger->file->entries;
+  while (ledger->first_free < ENTRIES && entries[ledger->first_free].live) ledger->first_free++;
+  if (ledger->first_free == ENTRIES)
+    return offload_fail(OFFLOAD_NO_MEMORY, "a process can have at most %d exports at once",
+                        ENTRIES);
+  offload_ledger_entry *added = &entries[ledger->first_free];
+  OFFLOAD_TRY(offload_make_token(&added->token));
+  added->imports = added->reserved = added->submitted = 0;
+  added->live = true; /* last, so that no old handle finds its token in a live entry */
+  *entry = added;
+  *index = ledger->first_free;
+  return OFFLOAD_OK;
+}
+
+bool offload_ledger_end(offload_ledger *ledger, uint32_t index) {
+  if (!take_lock(ledger->descriptor, index, F_WRLCK)) return false;
+  ledger->file->entries[index].live = false;
+  take_lock(ledger->descriptor, index, F_UNLCK);
+  if (index < ledger->first_free) ledger->first_free = index;
   return true;
 }
 
-void offload_ledger_close(const offload_ledger *ledger) {
-  if (ledger->page) munmap(ledger->page, sizeof *ledger->page);
-  close(ledger->descriptor);
+/* ---- The importer's side ---- */
+
+offload_ledger *offload_ledger_find(offload_token name) {
+  offload_ledger *ledger = foreign;
+  while (ledger && !offload_same_token(ledger->name, name)) ledger = ledger->next;
+  if (ledger) ledger->users++;
+  return ledger;
+}
+
+static offload_status prepare_existing(offload_ledger *ledger) {
+  offload_status status = map_file(ledger);
+  if (!ledger->file) return status;
+  if (ledger->file->version != LEDGER_VERSION)
+    return offload_fail(OFFLOAD_UNSUPPORTED, "the exporter runs another version of offload");
+  if (!offload_same_token(ledger->file->name, ledger->name)) return offload_refuse_stale_handle();
+  ledger->users = 1;
+  ledger->next = foreign;
+  foreign = ledger;
+  return OFFLOAD_OK;
+}
+
+offload_status offload_ledger_open(int descriptor, offload_token name, offload_ledger **ledger) {
+  return wrap(descriptor, name, prepare_existing, ledger);
+}
+
+void offload_ledger_release(offload_ledger *ledger) {
+  if (--ledger->users) return;
+  unsigned unused = 0;
+  for (offload_ledger **link = &foreign; *link;) {
+    offload_ledger *other = *link;
+    if (other->users || (offload_ledger_has_exporter(other) && ++unused <= MOST_UNUSED)) {
+      link = &other->next;
+    } else {
+      *link = other->next;
+      discard(other);
+    }
+  }
+}
+
+static bool is_export(const offload_ledger_entry *entry, offload_token token) {
+  return entry->live && offload_same_token(entry->token, token);
+}
+
+offload_status offload_ledger_join(const offload_ledger *ledger,
+                                   const offload_export_address *address,
+                                   offload_ledger_entry **entry) {
+  if (address->entry >= ENTRIES) return offload_refuse_stale_handle();
+  offload_ledger_entry *found = &ledger->file->entries[address->entry];
+  /* Looking first keeps a stale handle off the lock that this process may hold for a successor. */
+  if (!is_export(found, address->token) || !take_lock(ledger->descriptor, address->entry, F_RDLCK))
+    return offload_refuse_stale_handle();
+  if (!is_export(found, address->token) || !offload_ledger_has_exporter(ledger)) {
+    offload_ledger_leave(ledger, address->entry);
+    return offload_refuse_stale_handle();
+  }
+  found->imports++;
+  *entry = found;
+  return OFFLOAD_OK;
+}
+
+void offload_ledger_leave(const offload_ledger *ledger, uint32_t index) {
+  take_lock(ledger->descriptor, index, F_UNLCK);
 }

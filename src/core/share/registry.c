@@ -14,7 +14,7 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static offload_share *shares;
 static struct {
   bool running;
-  offload_token name;
+  offload_ledger *ledger;
   int listener, wake;
 } server;
 
@@ -31,6 +31,8 @@ static void forget_parent(void) {
     close(server.wake);
   }
   server.running = false;
+  server.ledger = NULL;
+  offload_ledger_forget_all();
   shares = NULL;
   pthread_mutex_init(&fetching, NULL);
   unlock_registry();
@@ -55,17 +57,23 @@ static void attach(offload_tie *tie, offload_share *share) {
   tie->share = share;
   tie->next = share->ties;
   share->ties = tie;
-  if (share->hardware) share->ledger.page->held = true;
+  if (share->hardware) share->entry->held = true;
 }
 
-/* Unlists a share that nothing needs any more, and closes its descriptors. */
+static void leave(const offload_share *share) {
+  if (share->native.descriptor >= 0) close(share->native.descriptor);
+  if (share->entry) offload_ledger_leave(share->ledger, share->address.entry);
+  if (share->ledger) offload_ledger_release(share->ledger);
+}
+
+/* Unlists a share that nothing needs any more. */
 static bool try_to_end(offload_share *share) {
-  if (share->ties || (share->hardware && !offload_ledger_end(&share->ledger))) return false;
+  if (share->ties || (share->hardware && !offload_ledger_end(share->ledger, share->address.entry)))
+    return false;
   offload_share **link = &shares;
   while (*link != share) link = &(*link)->next;
   *link = share->next;
-  offload_ledger_close(&share->ledger);
-  if (!share->hardware && share->native.descriptor >= 0) close(share->native.descriptor);
+  if (!share->hardware) leave(share);
   return true;
 }
 
@@ -90,7 +98,7 @@ static void untie(void *object) {
   *link = tie->next;
   bool ended = try_to_end(share);
   if (!ended && !share->ties) {
-    share->ledger.page->held = false;
+    share->entry->held = false;
     eventfd_write(server.wake, 1);
   }
   unlock_registry();
@@ -114,15 +122,16 @@ static bool reap(void) {
 /* ---- The server ---- */
 
 static void answer_importer(void) {
-  offload_token token;
-  int connection = offload_socket_accept(server.listener, &token);
+  offload_request request;
+  int connection = offload_socket_accept(server.listener, &request);
   if (connection < 0) return;
   lock_registry();
-  const offload_share *share = find_share(token);
-  offload_descriptors descriptors = {-1, -1};
+  const offload_share *share = find_share(request.token);
+  int descriptor = -1;
   if (share && share->hardware)
-    descriptors = (offload_descriptors){share->ledger.descriptor, share->native.descriptor};
-  offload_socket_reply(connection, descriptors);
+    descriptor = request.wanted == OFFLOAD_WANTS_LEDGER ? share->ledger->descriptor
+                                                        : share->native.descriptor;
+  offload_socket_reply(connection, descriptor);
   unlock_registry();
   close(connection);
 }
@@ -143,8 +152,8 @@ static void *serve(void *unused) {
 
 static offload_status start_server(void) {
   if (server.running) return OFFLOAD_OK;
-  OFFLOAD_TRY(offload_make_token(&server.name));
-  OFFLOAD_TRY(offload_socket_listen(server.name, &server.listener));
+  if (!server.ledger) OFFLOAD_TRY(offload_ledger_create(&server.ledger));
+  OFFLOAD_TRY(offload_socket_listen(server.ledger->name, &server.listener));
   server.wake = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
   pthread_t thread = 0;
   offload_status status = server.wake < 0 ? offload_fail_descriptor("cannot start sharing")
@@ -180,29 +189,31 @@ static offload_status open_export(offload_device *device, offload_memory *memory
                                   offload_share *share) {
   lock_registry();
   offload_status status = start_server();
-  share->address.server = server.name;
+  offload_ledger *ledger = share->ledger = server.ledger;
+  if (status == OFFLOAD_OK)
+    status = offload_ledger_add(ledger, &share->entry, &share->address.entry);
   unlock_registry();
-  OFFLOAD_TRY(status);
-  OFFLOAD_TRY(offload_ledger_create(&share->ledger));
+  if (!share->entry) return status;
   share->native.descriptor = -1;
   status = memory ? device->plugin->export_memory(device->handle, memory, &share->native)
                   : device->plugin->export_event(device->handle, event, &share->native);
   if (status != OFFLOAD_OK) {
-    offload_ledger_close(&share->ledger);
+    lock_registry();
+    offload_ledger_end(ledger, share->address.entry);
+    unlock_registry();
     return offload_device_check(device, status);
   }
-  offload_ledger_page *page = share->ledger.page;
-  share->address.token = page->token;
+  share->address.token = share->entry->token;
+  share->address.server = ledger->name;
   share->address.process = (uint32_t)getpid();
-  share->address.descriptor = (uint32_t)share->ledger.descriptor;
-  share->address.inode = share->ledger.inode;
-  share->address.has_native = share->native.descriptor >= 0;
+  share->address.descriptor = (uint32_t)ledger->descriptor;
+  share->address.inode = ledger->inode;
   share->hardware = device->hardware;
   share->event = event;
   if (memory) share->memory = *memory;
-  page->native = share->native;
-  page->size = share->memory.size;
-  page->kind = share->memory.kind;
+  share->entry->native = share->native;
+  share->entry->size = share->memory.size;
+  share->entry->kind = share->memory.kind;
   return OFFLOAD_OK;
 }
 
@@ -222,28 +233,47 @@ offload_status offload_registry_export(offload_device *device, offload_memory *m
   return OFFLOAD_OK;
 }
 
-static offload_status fetch_share(const offload_export_address *address, offload_tie *tie) {
-  offload_share *share = calloc(1, sizeof *share);
-  if (!share) return offload_out_of_memory();
-  int native = -1;
+static offload_status join_export(offload_runtime *runtime, offload_share *share) {
+  const offload_export_address *address = &share->address;
+  lock_registry();
+  share->ledger = offload_ledger_find(address->server);
+  unlock_registry();
+  int descriptor = -1;
+  if (!share->ledger) OFFLOAD_TRY(offload_fetch_ledger(runtime, address, &descriptor));
+  lock_registry();
   offload_status status =
-      offload_fetch_export(tie->device->runtime, address, &share->ledger, &native);
-  if (status != OFFLOAD_OK) {
-    free(share);
-    return status;
+      share->ledger ? OFFLOAD_OK : offload_ledger_open(descriptor, address->server, &share->ledger);
+  if (share->ledger) status = offload_ledger_join(share->ledger, address, &share->entry);
+  unlock_registry();
+  if (!share->entry) return status;
+  share->native = share->entry->native;
+  int number = share->native.descriptor;
+  share->native.descriptor = -1;
+  return number < 0 ? OFFLOAD_OK
+                    : offload_fetch_native(runtime, address, number, &share->native.descriptor);
+}
+
+static offload_status fetch_share(const offload_export_address *address, offload_tie *tie) {
+  offload_share *share = malloc(sizeof *share);
+  if (!share) return offload_out_of_memory();
+  *share = (offload_share){.address = *address, .native.descriptor = -1};
+  offload_status status = join_export(tie->device->runtime, share);
+  if (status == OFFLOAD_OK) {
+    list_share(share, tie);
+    return OFFLOAD_OK;
   }
-  share->address = *address;
-  share->native = share->ledger.page->native;
-  share->native.descriptor = native;
-  list_share(share, tie);
-  return OFFLOAD_OK;
+  lock_registry();
+  leave(share);
+  unlock_registry();
+  free(share);
+  return status;
 }
 
 static offload_status tie_to_share(const offload_export_address *address, offload_tie *tie) {
   lock_registry();
   offload_share *share = find_share(address->token);
-  bool stale = share ? !share->hardware && !offload_ledger_has_exporter(&share->ledger)
-                     : server.running && offload_same_token(address->server, server.name);
+  bool stale = share ? !share->hardware && !offload_ledger_has_exporter(share->ledger)
+                     : server.ledger && offload_same_token(address->server, server.ledger->name);
   if (share && !stale) attach(tie, share);
   unlock_registry();
   if (stale) return offload_refuse_stale_handle();

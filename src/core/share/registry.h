@@ -14,7 +14,8 @@ typedef struct offload_share {
   struct offload_share *next;
   struct offload_tie *ties;
   offload_export_address address;
-  offload_ledger ledger;
+  offload_ledger *ledger;
+  offload_ledger_entry *entry;
   offload_ipc_handle native; /* with a descriptor of this process */
   /* Only where this process is the exporter, and then `memory` or `event` is its to free. */
   offload_hardware *hardware;

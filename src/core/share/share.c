@@ -3,7 +3,6 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "core/notifier.h"
 #include "core/share/registry.h"
 #include "core/system.h"
 
@@ -16,16 +15,16 @@ static const uint64_t ONE_WAIT_NANOSECONDS = 1000000000;
 
 static bool has_company(const offload_tie *tie, bool exporter_ended) {
   const offload_share *share = tie->share;
-  if (share->hardware && share->ledger.page->imports == tie->imports_missed) return true;
-  if (!share->hardware && share->ledger.page->held) return !exporter_ended;
-  return !exporter_ended && offload_ledger_has_importers(&share->ledger);
+  if (share->hardware && share->entry->imports == tie->imports_missed) return true;
+  if (!share->hardware && share->entry->held) return !exporter_ended;
+  return !exporter_ended && offload_ledger_has_importers(share->ledger, share->address.entry);
 }
 
 static offload_status check_record(offload_event_link *link, uint64_t count) {
   offload_tie *tie = (offload_tie *)link;
   const offload_share *share = tie->share;
   if (count <= ((const offload_event *)tie->holder)->count) return OFFLOAD_OK;
-  bool exporter_ended = !share->hardware && !offload_ledger_has_exporter(&share->ledger);
+  bool exporter_ended = !share->hardware && !offload_ledger_has_exporter(share->ledger);
   uint64_t now = offload_nanoseconds();
   if (now - tie->last_check > ONE_WAIT_NANOSECONDS || has_company(tie, exporter_ended))
     tie->alone_since = now;
@@ -33,7 +32,7 @@ static offload_status check_record(offload_event_link *link, uint64_t count) {
   bool hopeless = exporter_ended && count > *link->submitted;
   if (!hopeless && now - tie->alone_since < GRACE_NANOSECONDS) return OFFLOAD_OK;
   /* The exporter's next wait is for an importer that has yet to come. */
-  tie->imports_missed = share->ledger.page->imports;
+  tie->imports_missed = share->entry->imports;
   return offload_fail(OFFLOAD_FAILED, "record %" PRIu64 " of the event will never come: %s", count,
                       exporter_ended ? "its exporter has ended"
                                      : "every other process has closed it or ended");
@@ -41,35 +40,23 @@ static offload_status check_record(offload_event_link *link, uint64_t count) {
 
 /* ---- Holders. Where this process is the exporter, the share frees what the plugin made. ---- */
 
-static void dispose_of_exported_block(void *resource) {
-  offload_release(((offload_block *)resource)->owner);
-  free(resource);
-}
-
-static void dispose_of_exported_event(void *resource) {
-  offload_event *event = resource;
-  offload_notifier_free(event->notifier);
-  offload_release(event->link);
-  free(resource);
-}
-
 /* Both take over the caller's reference to the tie. */
 static void tie_block(offload_block *block, offload_tie *tie) {
   tie->holder = &block->resource;
   block->owner = &tie->link.object;
   block->export_record = tie;
   block->external = true;
-  if (tie->share->hardware) block->resource.dispose = dispose_of_exported_block;
+  block->borrowed = tie->share->hardware != NULL;
 }
 
 static void tie_event(offload_event *event, offload_tie *tie) {
-  offload_ledger_page *page = tie->share->ledger.page;
+  offload_ledger_entry *entry = tie->share->entry;
   tie->holder = &event->resource;
-  tie->link.reserved = &page->reserved;
-  tie->link.submitted = &page->submitted;
+  tie->link.reserved = &entry->reserved;
+  tie->link.submitted = &entry->submitted;
   tie->link.check = check_record;
   event->link = &tie->link;
-  if (tie->share->hardware) event->resource.dispose = dispose_of_exported_event;
+  event->borrowed = tie->share->hardware != NULL;
 }
 
 /* ---- Exporting ---- */
@@ -147,9 +134,9 @@ static offload_status open_block(offload_tie *tie, const offload_resource *retir
   offload_device *device = tie->device;
   offload_memory memory = {.origin = OFFLOAD_GLOBAL};
   if (!share->hardware) {
-    const offload_ledger_page *page = share->ledger.page;
+    const offload_ledger_entry *entry = share->entry;
     memory = (offload_memory){
-        .kind = (offload_memory_kind)page->kind, .origin = OFFLOAD_IMPORTED, .size = page->size};
+        .kind = (offload_memory_kind)entry->kind, .origin = OFFLOAD_IMPORTED, .size = entry->size};
     OFFLOAD_TRY(offload_device_check(
         device, device->plugin->import_memory(device->handle, &share->native, &memory)));
   }
@@ -169,15 +156,12 @@ static offload_status open_event(offload_tie *tie, bool elsewhere) {
     if (elsewhere)
       return offload_fail(OFFLOAD_UNSUPPORTED,
                           "in the process that exports it, an event serves one Lua state");
-    event = offload_new_resource(sizeof *event, device, dispose_of_exported_event);
-    if (!event) return OFFLOAD_NO_MEMORY;
-    event->handle = share->event;
-    event->flags = OFFLOAD_EVENT_EXPORTABLE;
+    OFFLOAD_TRY(offload_event_wrap(device, share->event, true, &event));
   } else {
     void *handle = NULL;
     OFFLOAD_TRY(offload_device_check(
         device, device->plugin->import_event(device->handle, &share->native, &handle)));
-    OFFLOAD_TRY(offload_event_wrap(device, handle, &event));
+    OFFLOAD_TRY(offload_event_wrap(device, handle, false, &event));
   }
   tie_event(event, tie);
   return OFFLOAD_OK;
@@ -185,8 +169,8 @@ static offload_status open_event(offload_tie *tie, bool elsewhere) {
 
 static offload_status check_share(const offload_tie *tie, bool is_event) {
   const offload_share *share = tie->share;
-  const offload_ledger_page *page = share->ledger.page;
-  if (is_event != (page->size == 0) || page->kind > OFFLOAD_SHARED_MEMORY ||
+  const offload_ledger_entry *entry = share->entry;
+  if (is_event != (entry->size == 0) || entry->kind > OFFLOAD_SHARED_MEMORY ||
       share->native.size > sizeof share->native.bytes)
     return offload_fail(OFFLOAD_INVALID, "the handle does not match what was exported");
   if (share->hardware && share->hardware != tie->device->hardware)

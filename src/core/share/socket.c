@@ -12,12 +12,12 @@
 
 enum { REQUEST_MILLISECONDS = 250, REPLY_MILLISECONDS = 1000, SHORTAGE_MILLISECONDS = 10 };
 
-/* One byte, and room for two descriptors. It points into itself. */
+/* One byte, and room for a descriptor. It points into itself. */
 typedef struct envelope {
   struct msghdr header;
   struct iovec part;
   char byte;
-  _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(offload_descriptors))];
+  _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
 } envelope;
 
 static void prepare_envelope(envelope *self) {
@@ -65,7 +65,7 @@ offload_status offload_socket_listen(offload_token server, int *listener) {
   return status;
 }
 
-int offload_socket_accept(int listener, offload_token *token) {
+int offload_socket_accept(int listener, offload_request *request) {
   int connection = accept4(listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
   if (connection < 0) {
     /* With no descriptor to spare, the connection stays pending and would be tried at once. */
@@ -73,63 +73,61 @@ int offload_socket_accept(int listener, offload_token *token) {
     return -1;
   }
   if (is_same_user(connection) && becomes_readable(connection, REQUEST_MILLISECONDS) &&
-      recv(connection, token, sizeof *token, 0) == sizeof *token)
+      recv(connection, request, sizeof *request, 0) == sizeof *request)
     return connection;
   close(connection);
   return -1;
 }
 
-void offload_socket_reply(int connection, offload_descriptors descriptors) {
+void offload_socket_reply(int connection, int descriptor) {
   envelope reply;
   prepare_envelope(&reply);
-  size_t size = sizeof(int) * ((descriptors.ledger >= 0) + (descriptors.native >= 0));
   struct cmsghdr *rights = CMSG_FIRSTHDR(&reply.header);
   *rights = (struct cmsghdr){
-      .cmsg_len = CMSG_LEN(size), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
-  memcpy(CMSG_DATA(rights), &descriptors, size);
-  reply.header.msg_controllen = size ? CMSG_SPACE(size) : 0;
+      .cmsg_len = CMSG_LEN(sizeof descriptor), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
+  memcpy(CMSG_DATA(rights), &descriptor, sizeof descriptor);
+  if (descriptor < 0) reply.header.msg_controllen = 0;
   sendmsg(connection, &reply.header, MSG_NOSIGNAL);
 }
 
-static offload_status receive_reply(int connection, offload_answer *answer,
-                                    offload_descriptors *descriptors) {
+static offload_status receive_reply(int connection, offload_answer *answer, int *descriptor) {
   envelope reply;
   prepare_envelope(&reply);
   if (recvmsg(connection, &reply.header, MSG_CMSG_CLOEXEC) != 1) return OFFLOAD_OK;
   *answer = OFFLOAD_ANSWERED;
   const struct cmsghdr *rights = CMSG_FIRSTHDR(&reply.header);
-  if (rights && rights->cmsg_level == SOL_SOCKET && rights->cmsg_type == SCM_RIGHTS)
-    memcpy(descriptors, CMSG_DATA(rights), rights->cmsg_len - CMSG_LEN(0));
-  if (!(reply.header.msg_flags & MSG_CTRUNC)) return OFFLOAD_OK;
-  if (descriptors->ledger >= 0) close(descriptors->ledger);
-  if (descriptors->native >= 0) close(descriptors->native);
+  if (rights && rights->cmsg_level == SOL_SOCKET && rights->cmsg_type == SCM_RIGHTS &&
+      rights->cmsg_len >= CMSG_LEN(sizeof *descriptor))
+    memcpy(descriptor, CMSG_DATA(rights), sizeof *descriptor);
+  if (*descriptor >= 0 || !(reply.header.msg_flags & MSG_CTRUNC)) return OFFLOAD_OK;
   errno = EMFILE;
   return offload_fail_descriptor("cannot receive a descriptor");
 }
 
-static offload_status converse(int connection, const offload_export_address *address,
-                               offload_answer *answer, offload_descriptors *descriptors) {
+static offload_status converse(int connection, offload_token server, offload_request request,
+                               offload_answer *answer, int *descriptor) {
   struct sockaddr_un name;
-  socklen_t length = name_socket(address->server, &name);
+  socklen_t length = name_socket(server, &name);
   if (connect(connection, (struct sockaddr *)&name, length) != 0) {
     if (errno != EAGAIN) *answer = OFFLOAD_NO_LISTENER;
     return OFFLOAD_OK;
   }
   if (!is_same_user(connection))
     return offload_fail(OFFLOAD_INVALID, "the handle belongs to another user");
-  if (send(connection, &address->token, sizeof address->token, MSG_NOSIGNAL) < 0 ||
+  if (send(connection, &request, sizeof request, MSG_NOSIGNAL) < 0 ||
       !becomes_readable(connection, REPLY_MILLISECONDS))
     return OFFLOAD_OK;
-  return receive_reply(connection, answer, descriptors);
+  return receive_reply(connection, answer, descriptor);
 }
 
-offload_status offload_socket_ask(const offload_export_address *address, offload_answer *answer,
-                                  offload_descriptors *descriptors) {
+offload_status offload_socket_ask(const offload_export_address *address, offload_wanted wanted,
+                                  offload_answer *answer, int *descriptor) {
   *answer = OFFLOAD_SILENT;
-  *descriptors = (offload_descriptors){-1, -1};
+  *descriptor = -1;
   int connection = -1;
   OFFLOAD_TRY(open_socket(&connection));
-  offload_status status = converse(connection, address, answer, descriptors);
+  offload_request request = {address->token, wanted};
+  offload_status status = converse(connection, address->server, request, answer, descriptor);
   close(connection);
   return status;
 }

@@ -135,9 +135,12 @@ describe("CUDA", function()
   for _, switches in ipairs { { 1, 1 }, { 1, 0 }, { 0, 1 }, { 0, 0 } } do
     local edges, repeats = table.unpack(switches)
     it(("graphs agree with launches (programmatic edges %d, repeated bodies %d)"):format(edges, repeats), function()
-      local output = harness.run(harness.read "spec/support/cuda_graphs.lua",
-        { OFFLOAD_DEVICE = dev.id, OFFLOAD_CUDA_PROGRAMMATIC_EDGES = edges, OFFLOAD_CUDA_REPEAT_BODIES = repeats })
-      assert.equal("agreed\n", output)
+      local environment =
+        { OFFLOAD_DEVICE = dev.id, OFFLOAD_CUDA_PROGRAMMATIC_EDGES = edges, OFFLOAD_CUDA_REPEAT_BODIES = repeats }
+      assert.equal("agreed\n", (harness.run(harness.read "spec/support/cuda_graphs.lua", environment)))
+      local output, status = harness.run([[os.exit(os.execute "spec/support/run spec/graph_property_spec.lua" or 1)]],
+        environment)
+      assert.equal(0, status, output)
     end)
   end
 

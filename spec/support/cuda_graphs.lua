@@ -46,6 +46,29 @@ end
 
 agree("a chain", dev:graph(rounds(100, there_and_back)), rounds(100, there_and_back), 0)
 
+-- Plain launches start early too, unless each is waited for.
+assert(outcome(rounds(100, there_and_back), 0) == outcome(rounds(100, function()
+  mix(N, b, a, 1)
+  dev:sync()
+  mix(N, a, b, 2)
+  dev:sync()
+end), 0), "launches with and without waits")
+
+-- More nodes than one part holds, and more branches than the driver is given.
+local function wide(count)
+  return function()
+    for i = 1, count do
+      local first = i % 50 == 0 and 1 or i * 37 % 100 * 50 + 1
+      local to, from = a, b
+      if i % 3 == 0 then to, from = b, a end
+      local last = i % 500 == 0 and N or first + 49
+      mix(last - first + 1, to:slice(first, last), from:slice(first, last), i)
+    end
+  end
+end
+agree("many branches", dev:graph(wide(4000)), wide(4000), 0)
+agree("many branches in a loop", dev:graph(function(g) g:loop(left, wide(3000), 2) end), rounds(2, wide(3000)), 1)
+
 -- Reading the flag first makes the body one chain, which is what gets repeated.
 local function finish(flag)
   stir(1, a, flag:view "u32", 0)

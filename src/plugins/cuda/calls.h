@@ -55,8 +55,7 @@
   X(cuFuncGetParamInfo, , 1, (CUfunction, size_t, size_t *, size_t *)) \
   X(cuFuncGetAttribute, , 0, (int *, CUfunction_attribute, CUfunction)) \
   X(cuFuncSetAttribute, , 0, (CUfunction, CUfunction_attribute, int)) \
-  X(cuLaunchKernel, , 0, (CUfunction, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, \
-                          unsigned, CUstream, void **, void **)) \
+  X(cuLaunchKernelEx, , 0, (const CUlaunchConfig *, CUfunction, void **, void **)) \
   X(cuStreamCreate, , 0, (CUstream *, unsigned)) \
   X(cuStreamDestroy, _v2, 0, (CUstream)) \
   X(cuStreamGetCtx, , 0, (CUstream, CUcontext *)) \

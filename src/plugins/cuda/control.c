@@ -1,14 +1,8 @@
 /* The tests and gates of loops and branches. */
 #include <string.h>
 
-#include "plugins/cuda/function.h"
 #include "plugins/cuda/graph.h"
 #include "plugins/cuda/memory.h"
-
-bool offload_cuda_chains(const offload_command *command) {
-  return command->kind != OFFLOAD_LAUNCH ||
-         ((const offload_cuda_function *)command->launch.function)->chains;
-}
 
 offload_status offload_cuda_set_test(offload_cuda_control *control,
                                      const offload_command *command) {

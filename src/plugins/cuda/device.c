@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "plugins/cuda/abi.h"
 #include "plugins/cuda/nvrtc.h"
@@ -72,6 +73,11 @@ offload_status offload_cuda_describe_device(uint32_t index, offload_device_info 
   return describe(device, info);
 }
 
+static bool switched_on(const char *variable) {
+  const char *setting = getenv(variable);
+  return !setting || strcmp(setting, "0") != 0;
+}
+
 static offload_status create(CUdevice native, CUcontext context, void **result) {
   offload_cuda_device *device = malloc(sizeof *device);
   if (!device) return offload_out_of_memory();
@@ -82,6 +88,10 @@ static offload_status create(CUdevice native, CUcontext context, void **result) 
       .host_shares_managed = attribute(native, CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS),
       .processors = attribute(native, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
       .shared_bytes = attribute(native, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)};
+  device->starts_early = device->architecture >= OFFLOAD_CUDA_EARLY_START_ARCHITECTURE &&
+                         offload_cuda.cuGraphAddDependencies &&
+                         switched_on("OFFLOAD_CUDA_PROGRAMMATIC_EDGES");
+  device->repeats_bodies = switched_on("OFFLOAD_CUDA_REPEAT_BODIES");
   offload_status status = offload_cuda_load_helpers(device);
   if (status == OFFLOAD_OK)
     *result = device;

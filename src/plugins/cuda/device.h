@@ -15,7 +15,8 @@ typedef struct offload_cuda_device {
   CUdevice device;
   int architecture; /* 90 for sm_90 */
   uint32_t processors, shared_bytes;
-  bool host_shares_managed; /* the host may touch managed memory while kernels run */
+  bool host_shares_managed;          /* the host may touch managed memory while kernels run */
+  bool starts_early, repeats_bodies; /* the optimisations of graph.h */
   offload_cuda_helpers helpers;
 } offload_cuda_device;
 

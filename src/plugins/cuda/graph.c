@@ -11,17 +11,9 @@ offload_status offload_cuda_refusal(offload_status status) {
              : OFFLOAD_UNSUPPORTED;
 }
 
-void offload_cuda_set_chaining(offload_cuda_call *call, const offload_cuda_graph *graph,
-                               bool waits) {
-  if (!graph->programmatic_edges) return;
-  if (waits) offload_cuda_add_mode(call, OFFLOAD_CUDA_WAITS);
-  if (offload_cuda_group_count(call) <= graph->device->processors)
-    offload_cuda_add_mode(call, OFFLOAD_CUDA_SIGNALS);
-}
-
 static offload_status set_node(const offload_cuda_graph *graph, const offload_cuda_part *part,
                                CUgraphNode node, offload_cuda_call *call, bool waits) {
-  offload_cuda_set_chaining(call, graph, waits);
+  offload_cuda_set_chaining(call, graph->device, waits);
   return offload_cuda_refusal(
       CUDA_CALL("change a graph node",
                 cuGraphExecKernelNodeSetParams(part->executable, node, &call->kernel)));

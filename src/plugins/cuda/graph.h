@@ -63,7 +63,6 @@ typedef struct offload_cuda_graph {
   uint32_t part_count;
   CUdeviceptr gates; /* of all loops */
   offload_cuda_control *stale;
-  bool programmatic_edges;
   uint32_t count;
   offload_cuda_node nodes[];
 } offload_cuda_graph;
@@ -76,13 +75,6 @@ offload_status offload_cuda_run_graph(void *queue, void *handle);
 offload_status offload_cuda_destroy_graph(void *device, void *handle);
 
 /* ---- Shared by building and patching ---- */
-
-/* Whether the command's kernel can be gated, and can start early. */
-bool offload_cuda_chains(const offload_command *command);
-
-/* Fits `call` into a graph that has programmatic edges; `waits` if one may lead to it. */
-void offload_cuda_set_chaining(offload_cuda_call *call, const offload_cuda_graph *graph,
-                               bool waits);
 
 /* Takes the flag, limit and trips from `command`. */
 offload_status offload_cuda_set_test(offload_cuda_control *control, const offload_command *command);

@@ -10,8 +10,10 @@ enum {
   /* A repeated body grows to about this many nodes. The copies left when the loop ends are still
    * launched, to do nothing, so there should be few, with small grids. */
   REPEATED_NODES = 32,
-  /* A larger kernel has nothing to gain that would pay for its prologue. */
-  SMALL_GROUPS_PER_PROCESSOR = 32,
+  /* The driver's time to instantiate a graph grows with the product of its parallel branches and
+   * those of all live graphs. So the parts share this many, and each has at least a few. */
+  BRANCHES = 1024,
+  LEAST_BRANCHES = 16,
   LOOP_GATE_BYTES = OFFLOAD_CUDA_MAX_COPIES * OFFLOAD_CUDA_GATE_STRIDE
 };
 
@@ -22,18 +24,13 @@ typedef struct builder {
   uint32_t part_start;
   offload_cuda_part *part;
   CUdeviceptr free_gates;
-  bool repeats;
+  uint32_t free_branches; /* of this part */
   bool *has_successor;
   CUgraphNode *after; /* of the node being added; one longer than the graph */
   size_t after_count;
   bool after_kernel; /* after[0] is a kernel node that has no programmatic edge yet */
   offload_cuda_call call;
 } builder;
-
-static bool switched_on(const char *variable) {
-  const char *setting = getenv(variable);
-  return !setting || strcmp(setting, "0") != 0;
-}
 
 static bool is_control(const offload_graph_node *node) {
   return node->command.kind == OFFLOAD_LOOP || node->command.kind == OFFLOAD_BRANCH;
@@ -63,20 +60,16 @@ static void come_after(builder *build, CUgraphNode kernel) {
   build->after_kernel = true;
 }
 
-static bool is_small(const builder *build) {
-  return offload_cuda_group_count(&build->call) <=
-         (uint64_t)build->graph->device->processors * SMALL_GROUPS_PER_PROCESSOR;
-}
-
 static bool can_start_early(const builder *build) {
-  return build->graph->programmatic_edges && build->after_count == 1 && build->after_kernel &&
-         is_small(build);
+  const offload_cuda_device *device = build->graph->device;
+  return device->starts_early && build->after_count == 1 && build->after_kernel &&
+         offload_cuda_is_small(&build->call, device);
 }
 
 /* Adds `build->call` after `build->after`, and leaves the new node there. */
 static offload_status add_kernel(builder *build, CUgraph graph, bool chains, CUgraphNode *added) {
   bool early = chains && can_start_early(build);
-  offload_cuda_set_chaining(&build->call, build->graph, early);
+  offload_cuda_set_chaining(&build->call, build->graph->device, early);
   CUDA_TRY("add a graph node",
            cuGraphAddKernelNode(added, graph, build->after, early ? 0 : build->after_count,
                                 &build->call.kernel));
@@ -108,12 +101,12 @@ static offload_status add_command(builder *build, CUgraph graph, uint32_t index)
 static uint32_t count_copies(builder *build, uint32_t first, uint32_t end) {
   const offload_control *test = &build->nodes[first - 1].command.control;
   const offload_cuda_device *device = build->graph->device;
-  if (!build->repeats || first == end || test->flag.memory->host) return 1;
+  if (!device->repeats_bodies || first == end || test->flag.memory->host) return 1;
   for (uint32_t i = first; i < end; i++) {
     const offload_graph_node *node = &build->nodes[i];
     if (is_control(node) || !always_chains(node) || (i > first && !follows_previous(build, i)) ||
         offload_cuda_prepare(&build->call, device, &node->command) != OFFLOAD_OK ||
-        !is_small(build))
+        !offload_cuda_is_small(&build->call, device))
       return 1;
   }
   uint64_t copies = REPEATED_NODES / (end - first);
@@ -230,28 +223,48 @@ static offload_status add_control(builder *build, CUgraph graph, uint32_t index)
 }
 
 /* Edges from within the chain that leads to the previous node are implied, and would keep the one
- * that matters from being programmatic. */
-static void collect_edges(builder *build, uint32_t index, uint32_t chain_start) {
+ * that matters from being programmatic. Returns whether the node extends a branch. */
+static bool collect_edges(builder *build, uint32_t index, uint32_t chain_start) {
   const offload_graph_node *node = &build->nodes[index];
+  bool extends = false;
   build->after_count = 0;
   for (uint32_t i = 0; i < node->after_count; i++) {
     uint32_t earlier = node->after[i];
+    if (earlier < build->part_start) continue;
+    extends |= !build->has_successor[earlier];
     build->has_successor[earlier] = true;
-    if (earlier >= build->part_start && (earlier < chain_start || earlier == index - 1))
+    if (earlier < chain_start || earlier == index - 1)
       build->after[build->after_count++] = build->graph->nodes[earlier].node;
   }
   build->after_kernel = chain_start < index && !is_control(&build->nodes[index - 1]);
+  return extends;
+}
+
+/* With no branch to spare, the node follows the oldest sibling that nothing follows yet. The search
+ * goes on from `*oldest`. */
+static void start_branch(builder *build, uint32_t index, uint32_t *oldest) {
+  if (build->free_branches) {
+    build->free_branches--;
+    return;
+  }
+  const offload_graph_node *node = &build->nodes[index];
+  while (*oldest < index && (build->has_successor[*oldest] ||
+                             !next_is_in(build, *oldest, node->parent, node->false_arm)))
+    ++*oldest;
+  if (*oldest == index) return;
+  build->has_successor[*oldest] = true;
+  build->after[build->after_count++] = build->graph->nodes[*oldest].node;
 }
 
 // NOLINTNEXTLINE(misc-no-recursion)
 static offload_status add_sequence(builder *build, CUgraph graph, uint32_t parent, bool false_arm) {
-  uint32_t chain_start = build->next;
+  uint32_t chain_start = build->next, oldest = build->next;
   while (next_is_in(build, build->next, parent, false_arm)) {
     if (parent == OFFLOAD_NO_NODE && build->next - build->part_start >= PART_NODES) break;
     uint32_t index = build->next++;
     build->graph->nodes[index].part = build->part;
     if (!follows_previous(build, index)) chain_start = index;
-    collect_edges(build, index, chain_start);
+    if (!collect_edges(build, index, chain_start)) start_branch(build, index, &oldest);
     OFFLOAD_TRY(
         (is_control(&build->nodes[index]) ? add_control : add_command)(build, graph, index));
   }
@@ -265,11 +278,13 @@ static offload_status build_graph(builder *build) {
   for (uint32_t i = 0; i < graph->count; i++) loops += build->nodes[i].command.kind == OFFLOAD_LOOP;
   if (loops) CUDA_TRY("allocate device memory", cuMemAlloc(&graph->gates, loops * LOOP_GATE_BYTES));
   build->free_gates = graph->gates;
+  uint32_t branches = BRANCHES / (graph->count / PART_NODES + 1);
   while (build->next < graph->count) {
     offload_cuda_part *part = build->part = &graph->parts[graph->part_count];
     CUDA_TRY("create a graph", cuGraphCreate(&part->source, 0));
     graph->part_count++;
     build->part_start = build->next;
+    build->free_branches = branches > LEAST_BRANCHES ? branches : LEAST_BRANCHES;
     OFFLOAD_TRY(add_sequence(build, part->source, OFFLOAD_NO_NODE, false));
     CUDA_TRY("instantiate the graph",
              cuGraphInstantiateWithFlags(&part->executable, part->source, 0));
@@ -284,12 +299,8 @@ offload_status offload_cuda_create_graph(void *device, const offload_graph_node 
   graph->device = device;
   graph->count = count;
   graph->parts = calloc(count / PART_NODES + 1, sizeof *graph->parts);
-  graph->programmatic_edges =
-      graph->device->architecture >= OFFLOAD_CUDA_EARLY_START_ARCHITECTURE &&
-      offload_cuda.cuGraphAddDependencies && switched_on("OFFLOAD_CUDA_PROGRAMMATIC_EDGES");
   builder build = {.graph = graph,
                    .nodes = nodes,
-                   .repeats = switched_on("OFFLOAD_CUDA_REPEAT_BODIES"),
                    .has_successor = calloc((size_t)count + 1, sizeof(bool)),
                    .after = calloc((size_t)count + 1, sizeof(CUgraphNode))};
   offload_status status = graph->parts && build.has_successor && build.after

@@ -62,11 +62,21 @@ static bool suits_copy_engine(const offload_copy *copy) {
   return !copy->to.memory->host || !copy->from.memory->host;
 }
 
-static CUresult launch(const offload_cuda_queue *queue, const CUDA_KERNEL_NODE_PARAMS *kernel) {
-  return offload_cuda.cuLaunchKernel(kernel->func, kernel->gridDimX, kernel->gridDimY,
-                                     kernel->gridDimZ, kernel->blockDimX, kernel->blockDimY,
-                                     kernel->blockDimZ, kernel->sharedMemBytes, queue->stream,
-                                     kernel->kernelParams, NULL);
+static CUresult launch(const offload_cuda_queue *queue, const offload_cuda_call *call) {
+  static CUlaunchAttribute early = {.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
+                                    .value.programmaticStreamSerializationAllowed = 1};
+  const CUDA_KERNEL_NODE_PARAMS *kernel = &call->kernel;
+  CUlaunchConfig config = {.gridDimX = kernel->gridDimX,
+                           .gridDimY = kernel->gridDimY,
+                           .gridDimZ = kernel->gridDimZ,
+                           .blockDimX = kernel->blockDimX,
+                           .blockDimY = kernel->blockDimY,
+                           .blockDimZ = kernel->blockDimZ,
+                           .sharedMemBytes = kernel->sharedMemBytes,
+                           .hStream = queue->stream,
+                           .attrs = &early,
+                           .numAttrs = call->hidden.mode & OFFLOAD_CUDA_WAITS ? 1 : 0};
+  return offload_cuda.cuLaunchKernelEx(&config, kernel->func, kernel->kernelParams, NULL);
 }
 
 offload_status offload_cuda_submit(void *handle, const offload_command *command) {
@@ -76,13 +86,15 @@ offload_status offload_cuda_submit(void *handle, const offload_command *command)
                     offload_cuda_address(command->copy.from), command->copy.to.size);
   offload_cuda_call call;
   OFFLOAD_TRY(offload_cuda_prepare(&call, queue->device, command));
+  if (offload_cuda_chains(command) && offload_cuda_is_small(&call, queue->device))
+    offload_cuda_set_chaining(&call, queue->device, true);
   /* Recent drivers take the context from the stream, which saves a push and a pop. */
   CUcontext current = NULL;
   offload_cuda.cuCtxGetCurrent(&current);
   bool direct = current == queue->device->context || (!current && !queue->adopted);
-  if (direct && launch(queue, &call.kernel) == CUDA_SUCCESS) return OFFLOAD_OK;
+  if (direct && launch(queue, &call) == CUDA_SUCCESS) return OFFLOAD_OK;
   CUDA_ENTER(queue->device->context);
-  return offload_cuda_check(launch(queue, &call.kernel), "launch");
+  return offload_cuda_check(launch(queue, &call), "launch");
 }
 
 offload_status offload_cuda_upload(void *handle, offload_span to, const void *from) {

@@ -1,5 +1,5 @@
 /* The types and constants of the CUDA driver and NVRTC that this plugin uses, so that it builds
- * without the toolkit. spec/cuda_declarations_spec.lua checks each one against NVIDIA's headers. */
+ * without the toolkit. spec/cuda_code_spec.lua checks each one against NVIDIA's headers. */
 #ifndef OFFLOAD_CUDA_TYPES_H
 #define OFFLOAD_CUDA_TYPES_H
 
@@ -85,6 +85,7 @@ typedef enum {
 typedef enum { CU_JIT_INPUT_PTX = 1 } CUjitInputType;
 typedef enum { CU_GRAPH_NODE_TYPE_CONDITIONAL = 13 } CUgraphNodeType;
 typedef enum { CU_GRAPH_COND_TYPE_IF = 0, CU_GRAPH_COND_TYPE_WHILE = 1 } CUgraphConditionalNodeType;
+typedef enum { CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION = 6 } CUlaunchAttributeID;
 typedef enum { NVRTC_SUCCESS = 0, NVRTC_ERROR_OUT_OF_MEMORY = 1 } nvrtcResult;
 
 enum {
@@ -124,6 +125,29 @@ typedef struct {
   CUkernel kern;
   CUcontext ctx;
 } CUDA_KERNEL_NODE_PARAMS;
+
+typedef union {
+  _Alignas(8) char pad[64];
+  int programmaticStreamSerializationAllowed;
+} CUlaunchAttributeValue;
+
+typedef struct {
+  CUlaunchAttributeID id;
+  CUlaunchAttributeValue value;
+} CUlaunchAttribute;
+
+typedef struct {
+  unsigned gridDimX;
+  unsigned gridDimY;
+  unsigned gridDimZ;
+  unsigned blockDimX;
+  unsigned blockDimY;
+  unsigned blockDimZ;
+  unsigned sharedMemBytes;
+  CUstream hStream;
+  CUlaunchAttribute *attrs;
+  unsigned numAttrs;
+} CUlaunchConfig;
 
 typedef struct {
   CUgraphConditionalHandle handle;

@@ -60,6 +60,24 @@ harness.each_device("a reduction", function(dev)
     raises(function() x:select(x) end, "a mask of bool[10007]")
   end)
 
+  it("gives the running sums of a Lua loop, wherever input and output lie", function()
+    local n = 3 * 4096 + 5
+    for _, dtype in ipairs { "i8", "f32", "f64" } do
+      local data = (dev:random(2 * n + 2, "f32", { seed = 5 }) * 100):astype "i8":astype(dtype):eval()
+      local strided = data:reshape { n + 1, 2 }:slice(1, n):transpose()[2]
+      for shift, x in ipairs { data:slice(1, n), data:slice(2, n + 1), strided } do
+        local expected, run = x:totable(), 0
+        for i, value in ipairs(expected) do run = run + value; expected[i] = run end
+        local room = dev:full(n + 4, -1, dtype == "i8" and "i64" or dtype)
+        assert.same(expected, x:cumsum { out = room:slice(shift, shift + n - 1) }:totable())
+        assert.equal(-1, room[shift + n])
+      end
+    end
+    local past_two_levels = 4096 * 4096 + 3
+    local counts = dev:full(past_two_levels, true):cumsum()
+    assert.same({ 4096 * 4096, past_two_levels }, { counts[4096 * 4096], counts[past_two_levels] })
+  end)
+
   it("sorts in place, with NaN last", function()
     assert.matches("^%-inf %-1.0 0.0 2.0 inf %-?nan %-?nan$",
       table.concat(dev:array { 2, NAN, -1, math.huge, -NAN, 0, -math.huge }:sort():totable(), " "))

@@ -102,13 +102,22 @@ end })
 function elementwise.run_plain(device, form, operands, shape, out)
   local size, count = shape.size, #operands
   if size == 0 or size >= WIDE_SIZE then return elementwise.run(device, form, operands, shape, out) end
-  local key, arguments = PLAIN_KEYS[count], { out, out, out, out }
+  local key, built = PLAIN_KEYS[count], form.built[device]
+  local kernel = (built and built[key] or cached(form, device, key, build, form, key)).plain
+  -- The shortest expressions are the most common, and a table would be a good part of their cost.
+  if count == 2 or count == 3 then
+    local a, b, c = operands[1], operands[2], operands[3]
+    a, b = math_type(a) and a or a.argument, math_type(b) and b or b.argument
+    if count == 2 then return kernel(size, a, b, out) end
+    return kernel(size, a, b, math_type(c) and c or c.argument, out)
+  end
+  local arguments = {}
   for i = 1, count do
     local operand = operands[i]
     arguments[i] = math_type(operand) and operand or operand.argument
   end
   arguments[count + 1] = out
-  cached(form, device, key, build, form, key).plain(size, unpack(arguments, 1, count + 1))
+  kernel(size, unpack(arguments))
 end
 
 return elementwise

@@ -10,68 +10,111 @@ local types = require "offload.compute.types"
 
 local scan = {}
 
--- A group takes a tile of L * V elements. `tile_sums` adds up each tile; those sums are scanned in
--- turn; and `scan_tiles` starts each tile from the sum before it. No group waits for another, so
--- it runs on any device, and gives the same bits each time.
-local TILES = [[
+-- `tile_sums` adds up each tile of the input; those sums are scanned in turn; and `scan_tiles`
+-- starts each tile from the sum before it. No group waits for another, so it runs on any device,
+-- and gives the same bits each time.
+local TILE = 4096
+
+-- On a CPU, a work-item takes a whole tile.
+local SERIAL_TILES = [[
 kernel void tile_sums($parameters, global $A *sums, long size) {
-  local $A room[$L];
-  long lane = get_local_id(0), base = get_group_id(0) * $L * $V + lane;
+  long first = get_global_id(0) * $TILE, end = min(first + $TILE, size);
   $A sum = 0;
-  $unroll
-  for (int v = 0; v < $V; v++) {
-    $T x = 0;
-    if (base + v * $L < size) FETCH(x, base + v * $L)
+  for (long i = first; i < end; i++) {
+    $T x;
+    FETCH(x, i)
     sum += ($A)x;
   }
-  room[lane] = sum;
-  for (int half_ = $L / 2; half_ > 0; half_ /= 2) {
-    barrier(CLK_LOCAL_MEM_FENCE);
-    if (lane < half_) room[lane] += room[lane + half_];
-  }
-  if (lane == 0) sums[get_group_id(0)] = room[0];
+  sums[get_global_id(0)] = sum;
 }
 
 kernel void scan_tiles($parameters, global $stored *out, global const $A *sums, long size) {
-  // Each work-item's run is one longer than V, which spreads the runs over the banks.
-  local $R tile[$L * ($V + 1)];
-  local $A room[2][$L];
-  int lane = get_local_id(0), side = 0;
-  long base = get_group_id(0) * $L * $V;
-  $A run = get_group_id(0) ? sums[get_group_id(0) - 1] : 0, sum = 0;
-  $unroll
-  for (int v = 0; v < $V; v++) {
-    int j = v * $L + lane;
-    $T x = 0;
-    if (base + j < size) FETCH(x, base + j)
-    tile[j + j / $V] = x;
-  }
-  barrier(CLK_LOCAL_MEM_FENCE);
-  local $R *own = tile + lane * ($V + 1);
-  if ($L > 1) {
-    $unroll
-    for (int v = 0; v < $V; v++) sum += ($A)own[v];
-    for (int step = 1; step <= $L; step *= 2) {
-      side ^= 1;
-      room[side][lane] = sum;
-      barrier(CLK_LOCAL_MEM_FENCE);
-      if (lane >= step) sum += room[side][lane - step];
-    }
-    if (lane) run += room[side][lane - 1];
-  }
-  $unroll
-  for (int v = 0; v < $V; v++) {
-    run += ($A)own[v];
-    own[v] = run;
-  }
-  barrier(CLK_LOCAL_MEM_FENCE);
-  $unroll
-  for (int v = 0; v < $V; v++) {
-    int j = v * $L + lane;
-    if (base + j < size) $store_tile
+  long first = get_global_id(0) * $TILE, end = min(first + $TILE, size);
+  $A run = first ? sums[get_global_id(0) - 1] : 0;
+  for (long i = first; i < end; i++) {
+    $T x;
+    FETCH(x, i)
+    run += ($A)x;
+    $store_run
   }
 }
 ]]
+
+-- On a GPU, a group takes a tile, in quads of four elements. The quads' sums are scanned in local
+-- memory by rows of 16, with a gap after each row to spread them over the banks.
+local SHARED_TILES = [[
+#define UNROLL _Pragma("unroll")
+#define QUADS ($TILE / 4)
+#define ROWS (QUADS / 16)
+#define EACH_QUAD UNROLL for (int q = 0, j = lane; q < QUADS / $L; q++, j += $L)
+#define TOTAL(x) ((($A)x.s0 + ($A)x.s1) + (($A)x.s2 + ($A)x.s3))
+#define FETCH_OR_ZERO(to, i) { $T one = 0; if ((i) < size) FETCH(one, i) to = one; }
+#define LOAD_TILE \
+  int lane = get_local_id(0); \
+  long first = get_group_id(0) * QUADS; \
+  bool whole = 4 * (first + QUADS) <= size; \
+  $T4 four[QUADS / $L]; \
+  $load_wide EACH_QUAD { \
+    FETCH_OR_ZERO(four[q].s0, 4 * (first + j)) FETCH_OR_ZERO(four[q].s1, 4 * (first + j) + 1) \
+    FETCH_OR_ZERO(four[q].s2, 4 * (first + j) + 2) FETCH_OR_ZERO(four[q].s3, 4 * (first + j) + 3) \
+  }
+
+kernel void tile_sums($parameters, global $A *sums, long size) {
+  local $A room[$L];
+  LOAD_TILE
+  $A sum = 0;
+  EACH_QUAD sum += TOTAL(four[q]);
+  room[lane] = sum;
+  barrier(CLK_LOCAL_MEM_FENCE);
+  if (lane < 16) {
+    UNROLL for (int k = 16; k < $L; k += 16) sum += room[lane + k];
+    room[lane] = sum;
+  }
+  barrier(CLK_LOCAL_MEM_FENCE);
+  if (lane == 0) {
+    UNROLL for (int k = 1; k < 16 && k < $L; k++) sum += room[k];
+    sums[get_group_id(0)] = sum;
+  }
+}
+
+// Replaces each value by the sum of `run` and the values before it, and gives the sum of all.
+static inline $A scan_row(local $A *values, int count, $A run) {
+  UNROLL for (int k = 0; k < count; k++) {
+    $A value = values[k];
+    values[k] = run;
+    run += value;
+  }
+  return run;
+}
+
+kernel void scan_tiles($parameters, global $stored *out, global const $A *sums, long size) {
+  local $A quads[ROWS * 17], rows[ROWS];
+  $A before = get_group_id(0) ? sums[get_group_id(0) - 1] : 0;
+  LOAD_TILE
+  EACH_QUAD quads[j + j / 16] = TOTAL(four[q]);
+  barrier(CLK_LOCAL_MEM_FENCE);
+  for (int row = lane; row < ROWS; row += $L) rows[row] = scan_row(quads + 17 * row, 16, 0);
+  barrier(CLK_LOCAL_MEM_FENCE);
+  if (lane == 0) scan_row(rows, ROWS, before);
+  barrier(CLK_LOCAL_MEM_FENCE);
+  EACH_QUAD {
+    $A run = rows[j / 16] + quads[j + j / 16];
+    $R4 y;
+    y.s0 = run += ($A)four[q].s0;
+    y.s1 = run += ($A)four[q].s1;
+    y.s2 = run += ($A)four[q].s2;
+    y.s3 = run += ($A)four[q].s3;
+    if (whole && (size_t)out % $bytes == 0) {
+      $store_four
+    } else {
+      $R each[] = { y.s0, y.s1, y.s2, y.s3 };
+      UNROLL for (int k = 0; k < 4; k++) if (4 * (first + j) + k < size) $store_each
+    }
+  }
+}
+]]
+
+local LOAD_WIDE = "if (whole && ALIGNED) { EACH_QUAD FETCH4(four[q], first + j) } else"
 
 local ALONG = [[
 kernel void scan_axis($parameters, global $stored *out, long length, long inner) {
@@ -90,18 +133,18 @@ kernel void scan_axis($parameters, global $stored *out, long length, long inner)
 ---@param form offload.Form
 ---@param key string
 ---@param template string
----@return { program: offload.Program, group: integer, tile: integer }
+---@return offload.Program
 local function build(device, form, key, template)
-  local source, tuning, result = access.source(form, key, false), programs.tuning[device], types.sum_of(form.type)
-  local group, run = 1, 2048
-  if tuning.gpu then group, run = tuning.group, result.size == 8 and 8 or 16 end
-  local program = programs.build(device, source.definitions .. programs.fill(template, {
-    parameters = source.parameters, L = group, V = run, unroll = tuning.gpu and '_Pragma("unroll")' or "",
-    T = form.type.value, R = result.value, A = types.accumulator(form.type, device).value, stored = result.stored,
-    store_tile = types.store(result, "out", "base + j", "tile[j + j / " .. run .. "]"),
+  local tuning, result = programs.tuning[device], types.sum_of(form.type)
+  local source = access.source(form, key, tuning.gpu)
+  return programs.build(device, source.definitions .. programs.fill(template, {
+    parameters = source.parameters, L = tuning.group, TILE = TILE, load_wide = source.wide and LOAD_WIDE or "",
+    T = form.type.value, T4 = form.type.value .. "4", R = result.value, R4 = result.value .. "4",
+    A = types.accumulator(form.type, device).value, stored = result.stored, bytes = 4 * result.size,
     store_run = types.store(result, "out", "i", "(" .. result.value .. ")run"),
+    store_four = types.store(result, "out", "first + j", "y", 4),
+    store_each = types.store(result, "out", "4 * (first + j) + k", "each[k]"),
   }))
-  return { program = program, group = group, tile = group * run }
 end
 
 ---@param arguments any[]
@@ -119,14 +162,16 @@ end
 local function scan_whole(term, out)
   local device, form, size = term._device, term._form, term._shape.size
   local key, arguments = access.bind(term._operands --[[@as any[] ]], term._shape)
-  local built = programs.cached(form, device, "scan " .. key, build, form, key, TILES)
-  local tiles = (size + built.tile - 1) // built.tile
-  local range = { tiles * built.group, group = built.group }
-  if tiles <= 1 then return built.program.scan_tiles(range, followed_by(arguments, out, core.api.null, size)) end
+  local tuning = programs.tuning[device]
+  local program = programs.cached(form, device, "scan " .. key, build, form, key,
+    tuning.gpu and SHARED_TILES or SERIAL_TILES)
+  local tiles, group = (size + TILE - 1) // TILE, tuning.gpu and tuning.group or 1
+  local range = { tiles * group, group = group }
+  if tiles <= 1 then return program.scan_tiles(range, followed_by(arguments, out, core.api.null, size)) end
   local sums <close> = device:empty(tiles, types.accumulator(form.type, device).name)
-  built.program.tile_sums(range, followed_by(arguments, sums, size))
+  program.tile_sums(range, followed_by(arguments, sums, size))
   scan_whole(expression.take(sums, "cumsum"), sums)
-  return built.program.scan_tiles(range, followed_by(arguments, out, sums, size))
+  return program.scan_tiles(range, followed_by(arguments, out, sums, size))
 end
 
 ---@param value any
@@ -145,8 +190,8 @@ function scan.cumsum(value, options)
     end
     if outer * inner == 1 then return scan_whole(term, into) end
     local key, arguments = access.bind(operands, shape)
-    local built = programs.cached(form, device, "scan along " .. key, build, form, key, ALONG)
-    return built.program.scan_axis({ inner, outer }, followed_by(arguments, into, length, inner))
+    local program = programs.cached(form, device, "scan along " .. key, build, form, key, ALONG)
+    return program.scan_axis({ inner, outer }, followed_by(arguments, into, length, inner))
   end, operands)
 end
 

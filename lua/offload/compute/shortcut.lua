@@ -4,20 +4,11 @@ local core = require "offload.core"
 local expression = require "offload.compute.expression"
 local pending = require "offload.compute.pending"
 
-local capturing, math_type, setmetatable = core.capturing, math.type, setmetatable
+local capturing, math_type, setmetatable, unpack = core.capturing, math.type, setmetatable, table.unpack
 local leaves, roots, order = pending.leaves, pending.roots, pending.order
 local Expression, apply = expression.metatable, expression.apply
 
 local WEAK = { __mode = "kv" }
-
---- The term for an array that was an operand before, or for an expression that nothing has used.
----@param value any
----@return offload.Term?
-local function plain_term(value)
-  local leaf = leaves[value]
-  if leaf then return leaf._plain and not leaf.guard.changed and leaf or nil end
-  return roots[value] and value._plain and value or nil
-end
 
 ---@param a offload.Term
 ---@param b offload.Term
@@ -25,7 +16,11 @@ end
 local function join(a, b)
   if a._shape ~= b._shape or a._device ~= b._device then return nil end
   local left, right = a._operands --[[@as any[] ]], b._operands --[[@as any[] ]]
-  local count = #left
+  local count, last = #left, right[1]
+  if count <= 2 and not right[2] then
+    if left[1] == last or left[2] == last then return nil end
+    return count == 1 and { left[1], last } or { left[1], left[2], last }
+  end
   local operands = { left[1], left[2], left[3], left[4] }
   for i = 5, count do operands[i] = left[i] end
   for j = 1, #right do
@@ -46,33 +41,42 @@ return function(operator)
   local known = setmetatable({}, { __mode = "k" })
 
   return function(a, b)
-    local left, right = plain_term(a), plain_term(b)
-    local term, operands = left or right, nil
-    if not term or capturing() then return apply(operator, a, b) end
-    ---@type any, any
-    local left_form, right_form = left and left._form, right and right._form
-    local own = term._operands --[[@as any[] ]]
+    -- A side is taken if it is an array that was an operand before, or an unused expression.
+    local left, right = leaves[a] or roots[a] and a, leaves[b] or roots[b] and b
+    local term = left or right
+    if not term or capturing()
+      or left and (not left._plain or left ~= a and left.guard.changed)
+      or right and (not right._plain or right ~= b and right.guard.changed) then
+      return apply(operator, a, b)
+    end
+    ---@type any, any, any[]?
+    local left_form, right_form, operands
     if left and right then
-      operands = join(left, right)
-    elseif right and math_type(a) then
-      left_form, operands = math_type(a), { a, table.unpack(own) }
-    elseif left and math_type(b) then
-      right_form, operands = math_type(b), { own[1], own[2], own[3], own[4], table.unpack(own, 5) }
-      operands[#own + 1] = b
+      left_form, right_form, operands = left._form, right._form, join(left, right)
+    else
+      local own = term._operands --[[@as any[] ]]
+      if right then
+        left_form, right_form = math_type(a), right._form
+        operands = left_form and (own[2] and { a, unpack(own) } or { a, own[1] })
+      else
+        left_form, right_form = left._form, math_type(b)
+        operands = right_form and { own[1], own[2] or b, own[3], own[4], unpack(own, 5) }
+        if operands and own[2] then operands[#own + 1] = b end
+      end
     end
     if not operands then return apply(operator, a, b) end
 
     local forms = known[left_form]
     local form = forms and forms[right_form]
     if form then
-      if left then roots[left] = nil end
-      if right then roots[right] = nil end
+      if left == a then roots[a] = nil end
+      if right == b then roots[b] = nil end
       local made = setmetatable({
         _form = form, _shape = term._shape, _device = term._device, _operands = operands,
         _scope = false, _value = false, _plain = true,
       }, Expression)
-      order.last = order.last + 1
-      roots[made] = order.last
+      local place = order.last + 1
+      order.last, roots[made] = place, place
       return made
     end
 

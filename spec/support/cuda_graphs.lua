@@ -54,7 +54,7 @@ assert(outcome(rounds(100, there_and_back), 0) == outcome(rounds(100, function()
   dev:sync()
 end), 0), "launches with and without waits")
 
--- More nodes than one part holds, and more branches than the driver is given.
+-- More branches than the driver is given.
 local function wide(count)
   return function()
     for i = 1, count do

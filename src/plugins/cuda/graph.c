@@ -11,12 +11,12 @@ offload_status offload_cuda_refusal(offload_status status) {
              : OFFLOAD_UNSUPPORTED;
 }
 
-static offload_status set_node(const offload_cuda_graph *graph, const offload_cuda_part *part,
-                               CUgraphNode node, offload_cuda_call *call, bool waits) {
+static offload_status set_node(const offload_cuda_graph *graph, CUgraphNode node,
+                               offload_cuda_call *call, bool waits) {
   offload_cuda_set_chaining(call, graph->device, waits);
   return offload_cuda_refusal(
       CUDA_CALL("change a graph node",
-                cuGraphExecKernelNodeSetParams(part->executable, node, &call->kernel)));
+                cuGraphExecKernelNodeSetParams(graph->executable, node, &call->kernel)));
 }
 
 static offload_status patch_control(offload_cuda_graph *graph, offload_cuda_control *control,
@@ -25,10 +25,10 @@ static offload_status patch_control(offload_cuda_graph *graph, offload_cuda_cont
   if (control->head) OFFLOAD_TRY(offload_cuda_check_head(control));
   offload_cuda_call call;
   offload_cuda_prepare_decision(&call, graph->device, control, false);
-  OFFLOAD_TRY(set_node(graph, control->part, control->before, &call, true));
+  OFFLOAD_TRY(set_node(graph, control->before, &call, true));
   if (control->kind == OFFLOAD_BRANCH) return OFFLOAD_OK;
   offload_cuda_prepare_decision(&call, graph->device, control, true);
-  OFFLOAD_TRY(set_node(graph, control->part, control->last, &call, true));
+  OFFLOAD_TRY(set_node(graph, control->last, &call, true));
   /* The head's kernel may be gone, with its own patch still to come, so it waits for the run. */
   if (!control->stale) {
     control->stale = true;
@@ -43,7 +43,7 @@ static offload_status refresh_tests(const offload_cuda_graph *graph, offload_cud
   offload_cuda_prepare_helper(&nothing, graph->device, OFFLOAD_CUDA_NOTHING, NULL, 0);
   for (uint32_t copy = 1; copy < loop->copies; copy++) {
     offload_cuda_set_gate(call, loop, copy, OFFLOAD_CUDA_GATED | OFFLOAD_CUDA_TESTS);
-    OFFLOAD_TRY(set_node(graph, loop->part, loop->tests[copy], call, true));
+    OFFLOAD_TRY(set_node(graph, loop->tests[copy], call, true));
   }
   return OFFLOAD_OK;
 }
@@ -61,10 +61,10 @@ offload_status offload_cuda_patch_graph(void *handle, uint32_t index,
     OFFLOAD_TRY(offload_cuda_set_head(node->loop, graph->device, command));
   offload_cuda_call call;
   OFFLOAD_TRY(offload_cuda_prepare(&call, graph->device, command));
-  OFFLOAD_TRY(set_node(graph, node->part, node->node, &call, node->must_chain));
+  OFFLOAD_TRY(set_node(graph, node->node, &call, node->must_chain));
   for (uint32_t copy = 1; node->loop && copy < node->loop->copies; copy++) {
     offload_cuda_set_gate(&call, node->loop, copy, node->gate_mode);
-    OFFLOAD_TRY(set_node(graph, node->part, node->repeats[copy], &call, true));
+    OFFLOAD_TRY(set_node(graph, node->repeats[copy], &call, true));
   }
   return OFFLOAD_OK;
 }
@@ -77,17 +77,13 @@ offload_status offload_cuda_run_graph(void *queue, void *handle) {
     graph->stale->stale = false;
   }
   CUstream stream = ((offload_cuda_queue *)queue)->stream;
-  for (uint32_t i = 0; i < graph->part_count; i++)
-    CUDA_TRY("run the graph", cuGraphLaunch(graph->parts[i].executable, stream));
-  return OFFLOAD_OK;
+  return CUDA_CALL("run the graph", cuGraphLaunch(graph->executable, stream));
 }
 
 static offload_status release_driver_objects(const offload_cuda_graph *graph) {
   CUDA_ENTER(graph->device->context);
-  for (uint32_t i = 0; i < graph->part_count; i++) {
-    if (graph->parts[i].executable) offload_cuda.cuGraphExecDestroy(graph->parts[i].executable);
-    offload_cuda.cuGraphDestroy(graph->parts[i].source);
-  }
+  if (graph->executable) offload_cuda.cuGraphExecDestroy(graph->executable);
+  if (graph->source) offload_cuda.cuGraphDestroy(graph->source);
   if (graph->gates) offload_cuda.cuMemFree(graph->gates);
   return OFFLOAD_OK;
 }
@@ -101,7 +97,6 @@ offload_status offload_cuda_destroy_graph(void *device, void *handle) {
     free(graph->nodes[i].control);
     free(graph->nodes[i].repeats);
   }
-  free(graph->parts);
   free(graph);
   return status;
 }

@@ -13,13 +13,6 @@
 
 enum { OFFLOAD_CUDA_MAX_COPIES = 16 };
 
-/* The driver's time to build a graph grows faster than the graph, so a large one is cut into
- * parts, which run one after another. */
-typedef struct offload_cuda_part {
-  CUgraph source; /* patches name its nodes */
-  CUgraphExec executable;
-} offload_cuda_part;
-
 /* The command that starts a repeated body and makes the loop's test, kept for when the test
  * changes. */
 typedef struct offload_cuda_head {
@@ -34,7 +27,6 @@ typedef struct offload_cuda_head {
 typedef struct offload_cuda_control {
   offload_command_kind kind;
   uint64_t flag, mask, limit, trips;
-  const offload_cuda_part *part;
   CUgraphConditionalHandle condition;
   CUdeviceptr gates;
   uint32_t copies;
@@ -49,7 +41,6 @@ typedef struct offload_cuda_control {
 /* What became of one of the core's nodes. */
 typedef struct offload_cuda_node {
   CUgraphNode node;
-  const offload_cuda_part *part;
   offload_cuda_control *control; /* of a loop or branch */
   offload_cuda_control *loop;    /* the loop that repeats this node, or NULL */
   CUgraphNode *repeats;          /* its other copies, from index 1 */
@@ -59,8 +50,8 @@ typedef struct offload_cuda_node {
 
 typedef struct offload_cuda_graph {
   const offload_cuda_device *device;
-  offload_cuda_part *parts;
-  uint32_t part_count;
+  CUgraph source; /* patches name its nodes */
+  CUgraphExec executable;
   CUdeviceptr gates; /* of all loops */
   offload_cuda_control *stale;
   uint32_t count;

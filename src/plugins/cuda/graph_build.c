@@ -1,19 +1,16 @@
 /* Turning the core's nodes into a CUDA graph. */
+#include "plugins/cuda/graph.h"
 #include <stdlib.h>
 #include <string.h>
 
-#include "plugins/cuda/function.h"
-#include "plugins/cuda/graph.h"
-
 enum {
-  PART_NODES = 1024, /* a part ends at the first outermost node after so many */
   /* A repeated body grows to about this many nodes. The copies left when the loop ends are still
    * launched, to do nothing, so there should be few, with small grids. */
   REPEATED_NODES = 32,
   /* The driver's time to instantiate a graph grows with the product of its parallel branches and
-   * those of all live graphs. So the parts share this many, and each has at least a few. */
+   * those of all live graphs. So a graph has about this many at most, spread over its length. */
   BRANCHES = 1024,
-  LEAST_BRANCHES = 16,
+  EARLY_BRANCHES = 32, /* it may start these before it has earned them */
   LOOP_GATE_BYTES = OFFLOAD_CUDA_MAX_COPIES * OFFLOAD_CUDA_GATE_STRIDE
 };
 
@@ -21,10 +18,8 @@ typedef struct builder {
   offload_cuda_graph *graph;
   const offload_graph_node *nodes;
   uint32_t next; /* the first node not yet built */
-  uint32_t part_start;
-  offload_cuda_part *part;
   CUdeviceptr free_gates;
-  uint32_t free_branches; /* of this part */
+  uint32_t branches;
   bool *has_successor;
   CUgraphNode *after; /* of the node being added; one longer than the graph */
   size_t after_count;
@@ -192,7 +187,6 @@ static offload_status add_control(builder *build, CUgraph graph, uint32_t index)
   offload_cuda_node *node = &build->graph->nodes[index];
   offload_cuda_control *control = node->control = calloc(1, sizeof *control);
   if (!control) return offload_out_of_memory();
-  control->part = build->part;
   OFFLOAD_TRY(offload_cuda_set_test(control, &build->nodes[index].command));
   bool loop = control->kind == OFFLOAD_LOOP;
   if (loop) {
@@ -230,7 +224,6 @@ static bool collect_edges(builder *build, uint32_t index, uint32_t chain_start) 
   build->after_count = 0;
   for (uint32_t i = 0; i < node->after_count; i++) {
     uint32_t earlier = node->after[i];
-    if (earlier < build->part_start) continue;
     extends |= !build->has_successor[earlier];
     build->has_successor[earlier] = true;
     if (earlier < chain_start || earlier == index - 1)
@@ -243,8 +236,8 @@ static bool collect_edges(builder *build, uint32_t index, uint32_t chain_start) 
 /* With no branch to spare, the node follows the oldest sibling that nothing follows yet. The search
  * goes on from `*oldest`. */
 static void start_branch(builder *build, uint32_t index, uint32_t *oldest) {
-  if (build->free_branches) {
-    build->free_branches--;
+  if (build->branches < EARLY_BRANCHES + (uint64_t)BRANCHES * index / build->graph->count) {
+    build->branches++;
     return;
   }
   const offload_graph_node *node = &build->nodes[index];
@@ -260,9 +253,7 @@ static void start_branch(builder *build, uint32_t index, uint32_t *oldest) {
 static offload_status add_sequence(builder *build, CUgraph graph, uint32_t parent, bool false_arm) {
   uint32_t chain_start = build->next, oldest = build->next;
   while (next_is_in(build, build->next, parent, false_arm)) {
-    if (parent == OFFLOAD_NO_NODE && build->next - build->part_start >= PART_NODES) break;
     uint32_t index = build->next++;
-    build->graph->nodes[index].part = build->part;
     if (!follows_previous(build, index)) chain_start = index;
     if (!collect_edges(build, index, chain_start)) start_branch(build, index, &oldest);
     OFFLOAD_TRY(
@@ -278,18 +269,10 @@ static offload_status build_graph(builder *build) {
   for (uint32_t i = 0; i < graph->count; i++) loops += build->nodes[i].command.kind == OFFLOAD_LOOP;
   if (loops) CUDA_TRY("allocate device memory", cuMemAlloc(&graph->gates, loops * LOOP_GATE_BYTES));
   build->free_gates = graph->gates;
-  uint32_t branches = BRANCHES / (graph->count / PART_NODES + 1);
-  while (build->next < graph->count) {
-    offload_cuda_part *part = build->part = &graph->parts[graph->part_count];
-    CUDA_TRY("create a graph", cuGraphCreate(&part->source, 0));
-    graph->part_count++;
-    build->part_start = build->next;
-    build->free_branches = branches > LEAST_BRANCHES ? branches : LEAST_BRANCHES;
-    OFFLOAD_TRY(add_sequence(build, part->source, OFFLOAD_NO_NODE, false));
-    CUDA_TRY("instantiate the graph",
-             cuGraphInstantiateWithFlags(&part->executable, part->source, 0));
-  }
-  return OFFLOAD_OK;
+  CUDA_TRY("create a graph", cuGraphCreate(&graph->source, 0));
+  OFFLOAD_TRY(add_sequence(build, graph->source, OFFLOAD_NO_NODE, false));
+  return CUDA_CALL("instantiate the graph",
+                   cuGraphInstantiateWithFlags(&graph->executable, graph->source, 0));
 }
 
 offload_status offload_cuda_create_graph(void *device, const offload_graph_node *nodes,
@@ -298,12 +281,11 @@ offload_status offload_cuda_create_graph(void *device, const offload_graph_node 
   if (!graph) return offload_out_of_memory();
   graph->device = device;
   graph->count = count;
-  graph->parts = calloc(count / PART_NODES + 1, sizeof *graph->parts);
   builder build = {.graph = graph,
                    .nodes = nodes,
                    .has_successor = calloc((size_t)count + 1, sizeof(bool)),
                    .after = calloc((size_t)count + 1, sizeof(CUgraphNode))};
-  offload_status status = graph->parts && build.has_successor && build.after
+  offload_status status = build.has_successor && build.after
                               ? offload_cuda_refusal(build_graph(&build))
                               : offload_out_of_memory();
   free(build.has_successor);

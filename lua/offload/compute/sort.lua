@@ -16,24 +16,18 @@ typedef $bits key;
 static inline key encode(key x) { return $encode; }
 static inline key decode(key x) { return $decode; }
 
-// Of the first `count` elements of two merged runs, how many come from `a`. Each step of the
-// search makes `ways - 1` probes at once, which hides the wait for global memory.
-#define SPLIT(name, space, index, ways) \
+// Of the first `count` elements of two merged runs, how many come from `a`.
+#define SPLIT(name, space, index) \
   static inline index name(space const key *a, index a_size, space const key *b, index b_size, index count) { \
     index low = count > b_size ? count - b_size : 0, high = min(count, a_size); \
     while (low < high) { \
-      index start = low, length = high - low; \
-      _Pragma("unroll") for (int way = 1; way < ways; way++) { \
-        index at = start + (index)((u##index)length * way / ways); \
-        bool from_a = a[at] <= b[count - 1 - at]; \
-        low = from_a ? at + 1 : low; \
-        high = from_a || (way > 1 && high < at) ? high : at; \
-      } \
+      index middle = (low + high) >> 1; \
+      if (a[middle] <= b[count - 1 - middle]) low = middle + 1; else high = middle; \
     } \
     return low; \
   }
-SPLIT(split_local, local, int, 2)
-SPLIT(split_global, global, long, 8)
+SPLIT(split_local, local, int)
+SPLIT(split_global, global, long)
 
 // The V elements from position `skip` on, of the two runs that lie between `start` and `end`.
 static inline void merge(local const key *tile, int start, int middle, int end, int skip, key *keys) {

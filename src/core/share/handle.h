@@ -9,7 +9,7 @@
 
 #define OFFLOAD_HANDLE_BYTES 1536 /* the longest handle, with its NUL */
 
-/* Random, so that no later export and no other process has the same. */
+/* No later export and no other process has the same. */
 typedef struct offload_token {
   uint64_t words[2];
 } offload_token;

@@ -106,7 +106,8 @@ static offload_status prepare_new(offload_ledger *ledger) {
   if (!ledger->file) return status;
   ledger->file->version = LEDGER_VERSION;
   ledger->file->name = ledger->name;
-  return OFFLOAD_OK;
+  ledger->process = (uint32_t)getpid();
+  return offload_make_token(&ledger->last_token);
 }
 
 offload_status offload_ledger_create(offload_ledger **ledger) {
@@ -127,7 +128,8 @@ offload_status offload_ledger_add(offload_ledger *ledger, offload_ledger_entry *
     return offload_fail(OFFLOAD_NO_MEMORY, "a process can have at most %d exports at once",
                         ENTRIES);
   offload_ledger_entry *added = &entries[ledger->first_free];
-  OFFLOAD_TRY(offload_make_token(&added->token));
+  ledger->last_token.words[0]++;
+  added->token = ledger->last_token;
   added->imports = added->reserved = added->submitted = 0;
   added->live = true; /* last, so that no old handle finds its token in a live entry */
   *entry = added;

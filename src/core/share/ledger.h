@@ -29,8 +29,11 @@ typedef struct offload_ledger {
   offload_token name;
   int descriptor;
   uint64_t inode;
-  uint32_t users;      /* of another process's ledger */
-  uint32_t first_free; /* of this process's: every entry before it is live */
+  uint32_t users; /* of another process's ledger */
+  /* Of this process's. */
+  uint32_t process;
+  uint32_t first_free;      /* every entry before it is live */
+  offload_token last_token; /* random at first, and then counted up */
 } offload_ledger;
 
 /* ---- The exporter's side ---- */

@@ -205,7 +205,7 @@ static offload_status open_export(offload_device *device, offload_memory *memory
   }
   share->address.token = share->entry->token;
   share->address.server = ledger->name;
-  share->address.process = (uint32_t)getpid();
+  share->address.process = ledger->process;
   share->address.descriptor = (uint32_t)ledger->descriptor;
   share->address.inode = ledger->inode;
   share->hardware = device->hardware;

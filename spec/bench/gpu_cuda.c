@@ -1,68 +1,10 @@
-/* The CUDA driver API from plain C. Usage: gpu_cuda launch | graph | solve | upload */
-#include <cuda.h>
-#include <nvrtc.h>
+/* The CUDA driver API from plain C. Usage: gpu_cuda graph | solve | upload */
 #include <stdbool.h>
 #include <string.h>
 
-#include "support/baseline.h"
+#include "support/cuda.h"
 
-#define CHECK(call) check((int)(call), #call)
-
-enum { ITEMS = 1024, GROUP = 256, LAUNCHES = 5000, NODES = 100, RUNS = 200 };
-enum { SIDE = 256, ROWS = SIDE * SIDE };
-
-static CUcontext context;
-static CUstream stream;
-static CUmodule module;
-
-static void check(int status, const char *what) {
-  if (status == 0) return;
-  printf("error %d from %s\n", status, what);
-  exit(EXIT_FAILURE);
-}
-
-static void compile(CUdevice device) {
-  int major, minor;
-  CHECK(cuDeviceGetAttribute(&major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device));
-  CHECK(cuDeviceGetAttribute(&minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device));
-  char target[32];
-  snprintf(target, sizeof target, "-arch=sm_%d%d", major, minor);
-  nvrtcProgram program;
-  CHECK(nvrtcCreateProgram(&program, "#include \"baseline.cu\"", NULL, 0, NULL, NULL));
-  CHECK(nvrtcCompileProgram(program, 2, (const char *[]){target, "-Ispec/bench"}));
-  size_t size;
-  CHECK(nvrtcGetCUBINSize(program, &size));
-  char *cubin = malloc(size);
-  CHECK(nvrtcGetCUBIN(program, cubin));
-  CHECK(cuModuleLoadData(&module, cubin));
-  free(cubin);
-}
-
-/* `bytes` may be NULL, for zeros. */
-static CUdeviceptr array(const void *bytes, size_t size) {
-  CUdeviceptr address;
-  CHECK(cuMemAlloc(&address, size));
-  CHECK(bytes ? cuMemcpyHtoD(address, bytes, size) : cuMemsetD8(address, 0, size));
-  CHECK(cuStreamSynchronize(NULL));
-  return address;
-}
-
-static CUDA_KERNEL_NODE_PARAMS kernel(const char *name, unsigned items, void **arguments) {
-  CUDA_KERNEL_NODE_PARAMS made = {.gridDimX = items / GROUP,
-                                  .gridDimY = 1,
-                                  .gridDimZ = 1,
-                                  .blockDimX = GROUP,
-                                  .blockDimY = 1,
-                                  .blockDimZ = 1,
-                                  .kernelParams = arguments};
-  CHECK(cuModuleGetFunction(&made.func, module, name));
-  return made;
-}
-
-static void launch(const CUDA_KERNEL_NODE_PARAMS *what) {
-  CHECK(cuLaunchKernel(what->func, what->gridDimX, 1, 1, GROUP, 1, 1, 0, stream, what->kernelParams,
-                       NULL));
-}
+enum { NODES = 100, RUNS = 200, SIDE = 256, ROWS = SIDE * SIDE };
 
 static CUgraphNode append(CUgraph graph, CUgraphNode last, const CUDA_KERNEL_NODE_PARAMS *what) {
   CUgraphNode node;
@@ -87,15 +29,6 @@ static void prepare_small(void) {
   small.y = array(NULL, ITEMS * sizeof(float));
   small.kernels[0] = kernel("add", ITEMS, small.arguments);
   small.kernels[1] = kernel("subtract", ITEMS, small.arguments);
-}
-
-static void launches(void *unused) {
-  (void)unused;
-  for (int i = 0; i < LAUNCHES; i++) {
-    small.a = (float)i;
-    launch(&small.kernels[0]);
-  }
-  CHECK(cuStreamSynchronize(stream));
 }
 
 /* `alternatives` counts the kernels that take turns in the middle node; 0 leaves it alone. */
@@ -227,16 +160,8 @@ static void time_upload(void) {
 
 int main(int count, char **arguments) {
   if (count != 2) return EXIT_FAILURE;
-  CUdevice device;
-  CHECK(cuInit(0));
-  CHECK(cuDeviceGet(&device, 0));
-  CHECK(cuDevicePrimaryCtxRetain(&context, device));
-  CHECK(cuCtxSetCurrent(context));
-  CHECK(cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING));
-  compile(device);
+  start_cuda();
   prepare_small();
-  if (strcmp(arguments[1], "launch") == 0)
-    baseline_print("launch", baseline_time(launches, NULL) / LAUNCHES);
   if (strcmp(arguments[1], "graph") == 0) time_graph();
   if (strcmp(arguments[1], "upload") == 0) time_upload();
   if (strcmp(arguments[1], "solve") == 0) {

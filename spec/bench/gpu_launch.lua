@@ -6,7 +6,7 @@ report.section "Launches on CUDA"
 local dev = report.device("cuda", "launch")
 if not dev then return end
 
-local LAUNCHES, TURNS = 5000, 5
+local LAUNCHES, TURNS = 5000, 31
 local add, n = dev:program(gpu.SOURCE).add, gpu.ITEMS
 local x, y = dev:full(n, 1), dev:zeros(n)
 
@@ -15,16 +15,14 @@ local function launches(range)
   dev:sync()
 end
 
--- The driver's cost drifts from one second to the next, so the sides take turns.
-local plain, grouped, theirs = {}, {}, {}
-for turn = 1, TURNS do
-  plain[turn] = report.time(function() launches(n) end, { per = LAUNCHES })
-  grouped[turn] = report.time(function() launches(gpu.RANGE) end, { per = LAUNCHES })
-  theirs[#theirs + 1] = report.c("gpu_cuda", { "launch" }).launch
-end
-for _, row in ipairs { { "four arguments", plain }, { "four arguments and a group size", grouped } } do
-  report.row { name = row[1], ours = report.median(row[2]), baseline = theirs[1] and report.median(theirs),
-    against = "plain C", at_most = 1.1 }
+local baseline = report.module "gpu_launch"
+local seconds = report.time_in_turns({
+  plain = function() launches(n) end,
+  grouped = function() launches(gpu.RANGE) end,
+  baseline = baseline and function() baseline(LAUNCHES) end,
+}, { rounds = TURNS, per = LAUNCHES })
+for _, row in ipairs { { "four arguments", seconds.plain }, { "four arguments and a group size", seconds.grouped } } do
+  report.row { name = row[1], ours = row[2], baseline = seconds.baseline, against = "plain C", at_most = 1.1 }
 end
 
 collectgarbage "stop"

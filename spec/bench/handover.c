@@ -1,7 +1,7 @@
 /* Baselines for handing an array to another process. Usage: handover pipe|cuda BYTES
  *
  * "pipe" sends the bytes. "cuda" opens a fresh allocation and a fresh event by their IPC
- * handles, and waits for the event. */
+ * handles, and waits for the event; it gives a figure for each line of its input. */
 #include <dlfcn.h>
 #include <stdint.h>
 #include <string.h>
@@ -10,7 +10,7 @@
 
 #include "support/baseline.h"
 
-enum { ROUNDS = 31, INTERPROCESS_EVENT = 4 | 2, LAZY_PEER_ACCESS = 1 };
+enum { ROUNDS = 11, INTERPROCESS_EVENT = 4 | 2, LAZY_PEER_ACCESS = 1 };
 
 typedef struct ipc_handle {
   char bytes[64];
@@ -113,17 +113,17 @@ static void import_once(void) {
 }
 
 static void run_cuda(int is_parent) {
-  double samples[ROUNDS];
   start_cuda();
-  for (int round = 0; round < ROUNDS; round++) {
-    if (is_parent)
-      samples[round] = export_once();
-    else
-      import_once();
+  for (char go = 0; !is_parent && read(input, &go, 1) == 1;)
+    for (int round = 0; round < ROUNDS; round++) import_once();
+  while (is_parent && getchar() != EOF) {
+    double samples[ROUNDS];
+    put("", 1);
+    for (int round = 0; round < ROUNDS; round++) samples[round] = export_once();
+    qsort(samples, ROUNDS, sizeof samples[0], baseline_order);
+    baseline_print("handover", samples[ROUNDS / 2]);
   }
-  if (!is_parent) return;
-  qsort(samples, ROUNDS, sizeof samples[0], baseline_order);
-  baseline_print("handover", samples[ROUNDS / 2]);
+  close(output);
 }
 
 static void send_bytes(void *bytes) {

@@ -3,14 +3,16 @@
 local offload = require "offload"
 local report = require "spec.bench.support.report"
 
-local BYTES, ROUNDS, TURNS = 256 << 20, 31, 1000
+local BYTES, ROUNDS, TURNS = 256 << 20, 11, 1000
+-- Waking a process costs more at some times than at others, so the sides alternate in blocks of rounds.
+local BLOCKS = { host = 3, cuda = 41 }
 local IPC = { ipc = true }
 
 -- The other process: this script again, with a device and the FIFO for its replies.
 if arg[1] then
   local replies = assert(io.open(arg[2], "w"))
   local dev = offload.device(arg[1])
-  for _ = 1, ROUNDS do
+  for _ = 1, BLOCKS[dev.backend] * ROUNDS do
     local array, event = dev:import(io.read()), dev:import(io.read())
     event:wait()
     replies:write "\n":flush()
@@ -60,15 +62,32 @@ local function time_turn(dev, peer)
   return report.median(samples)
 end
 
-local function measure(dev)
+-- Starts a command, which is to be completed by the path for its replies. Returns both its ends.
+local function start(command)
   local fifo = os.tmpname()
   os.remove(fifo)
   assert(os.execute("mkfifo " .. report.quote(fifo)))
-  local command = ("%s %s %s %s"):format(report.quote(arg[-1]), report.quote(arg[0]), dev.id, report.quote(fifo))
-  local peer <close> = assert(io.popen(command, "w"))
-  local replies <close> = assert(io.open(fifo))
+  local process = assert(io.popen(command .. report.quote(fifo), "w"))
+  local replies = assert(io.open(fifo))
   os.remove(fifo)
-  return time_first_handover(dev, peer, replies), time_turn(dev, peer)
+  return process, replies
+end
+
+local function measure(dev)
+  local peer <close>, replies = start(("%s %s %s "):format(report.quote(arg[-1]), report.quote(arg[0]), dev.id))
+  local ours, plain, baseline, figures = {}, {}, nil, nil
+  if dev.backend == "cuda" then
+    baseline, figures = start(("%s cuda %d >"):format(report.quote(report.built "handover"), BYTES))
+  end
+  for block = 1, BLOCKS[dev.backend] do
+    ours[block] = time_first_handover(dev, peer, replies)
+    if baseline then
+      baseline:write "\n":flush()
+      plain[block] = tonumber(assert(figures:read(), "the baseline has ended"):match "%S+$")
+    end
+  end
+  if baseline then baseline:close() end
+  return report.median(ours), baseline and report.median(plain), time_turn(dev, peer)
 end
 
 report.section "Handing 256 MiB to another process, with its event"
@@ -76,11 +95,10 @@ local pipe = report.c("handover", { "pipe", BYTES }).handover
 for _, backend in ipairs { "host", "cuda" } do
   local dev = report.device(backend, backend)
   if dev then
-    local first, turn = measure(dev)
+    local first, plain, turn = measure(dev)
     local name = backend .. ": export, import, wait"
     report.row { name = name, ours = first, against = "a pipe", baseline = pipe, at_least = 100 }
-    if backend == "cuda" then
-      local plain = report.c("handover", { "cuda", BYTES }).handover
+    if plain then
       report.row { name = name, ours = first, against = "plain C", baseline = plain, at_most = 1.2 }
     end
     report.row { name = backend .. ": record, wait, once open", ours = turn, against = "a pipe", baseline = pipe }

@@ -1,14 +1,14 @@
-/* A four-argument launch from plain C. Usage: opencl_launch DEVICE LAUNCHES ITEMS, where DEVICE
- * counts over all platforms. "same" sets no argument again, and "changing" sets all four. */
+/* A four-argument launch from plain C, as a Lua module, so that both sides of the comparison take
+ * turns on one thread. It is opened with a device, counted over all platforms, and a range. */
 #define CL_TARGET_OPENCL_VERSION 120
 #include <CL/cl.h>
-
-#include "support/baseline.h"
+#include <lauxlib.h>
+#include <stdbool.h>
+#include <stdlib.h>
 
 static cl_command_queue queue;
 static cl_kernel kernel;
 static cl_mem buffers[2];
-static long launches;
 static size_t items;
 
 static void check(cl_int code) {
@@ -38,20 +38,22 @@ static void set_arguments(long turn) {
   check(clSetKernelArg(kernel, 3, sizeof n, &n));
 }
 
-static void launch_all(void *changing) {
+/* Makes so many launches, and waits. It sets all four arguments for each, or else only once. */
+static int launch_all(lua_State *L) {
+  long launches = (long)luaL_checkinteger(L, 1);
+  bool changing = lua_toboolean(L, 2);
   size_t group = 256;
   for (long turn = 0; turn < launches; turn++) {
     if (changing || turn == 0) set_arguments(turn);
     check(clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &items, &group, 0, NULL, NULL));
   }
   check(clFinish(queue));
+  return 0;
 }
 
-int main(int argc, char **argv) {
-  if (argc != 4) return 2;
-  cl_device_id device = find_device((cl_uint)strtoul(argv[1], NULL, 10));
-  launches = strtol(argv[2], NULL, 10);
-  items = strtoul(argv[3], NULL, 10);
+int luaopen_baseline(lua_State *L) {
+  cl_device_id device = find_device((cl_uint)luaL_checkinteger(L, 1));
+  items = (size_t)luaL_checkinteger(L, 2);
   const char *source = "kernel void axpy(float a, global const float *x, global float *y, int n) {"
                        "  int i = get_global_id(0);"
                        "  if (i < n) y[i] = a * x[i] + y[i];"
@@ -66,7 +68,6 @@ int main(int argc, char **argv) {
     check(clEnqueueFillBuffer(queue, buffers[i], &(float){0}, sizeof(float), 0,
                               items * sizeof(float), 0, NULL, NULL));
   }
-  baseline_print("same", baseline_time(launch_all, NULL) / (double)launches);
-  baseline_print("changing", baseline_time(launch_all, &launches) / (double)launches);
-  return 0;
+  lua_pushcfunction(L, launch_all);
+  return 1;
 }

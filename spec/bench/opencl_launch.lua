@@ -3,7 +3,7 @@
 local offload = require "offload"
 local report = require "spec.bench.support.report"
 
-local LAUNCHES, ITEMS, TURNS = 5000, 2048, 5
+local LAUNCHES, ITEMS, TURNS = 5000, 2048, 15
 local ROUND, PRIME = 1 << 22, (1 << 22) - 3
 
 local SOURCE = [=[
@@ -34,18 +34,13 @@ local function compare_launches(dev, axpy)
       dev:sync()
     end,
   }
-  -- The cost of a launch drifts from second to second, so the two sides take turns.
-  local ours, plain = { same = {}, changing = {} }, { same = {}, changing = {} }
-  for turn = 1, TURNS do
-    local figures = report.c("opencl_launch", { dev.id:match "%d+", LAUNCHES, ITEMS })
-    for name, work in pairs(works) do
-      ours[name][turn], plain[name][turn] = report.time(work, { per = LAUNCHES }), figures[name]
-    end
-  end
+  local baseline = report.module("opencl_launch", dev.id:match "%d+", ITEMS)
   for _, name in ipairs { "same", "changing" } do
+    local seconds = report.time_in_turns({
+      ours = works[name], baseline = baseline and function() baseline(LAUNCHES, name == "changing") end,
+    }, { rounds = TURNS, per = LAUNCHES })
     report.row { name = ("a launch, four %s arguments"):format(name == "same" and "unchanged" or name),
-      ours = report.median(ours[name]), against = "plain C", at_most = dev.type == "gpu" and 1.1 or nil,
-      baseline = #plain[name] == TURNS and report.median(plain[name]) or nil }
+      ours = seconds.ours, against = "plain C", baseline = seconds.baseline, at_most = dev.type == "gpu" and 1.1 or nil }
   end
 end
 

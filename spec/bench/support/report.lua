@@ -45,6 +45,21 @@ function report.time(work, options)
   return report.median(samples) / (options.per or 1)
 end
 
+---The same for several works, which take turns, since a driver's cost drifts from second to second.
+---@generic K
+---@param works table<K, fun()>
+---@param options { rounds: integer, per: number }
+---@return table<K, number> seconds
+function report.time_in_turns(works, options)
+  local samples, medians = {}, {}
+  for name in pairs(works) do samples[name] = {} end
+  for round = 1, options.rounds do
+    for name, work in pairs(works) do samples[name][round] = report.time(work, { rounds = 1, per = options.per }) end
+  end
+  for name in pairs(works) do medians[name] = report.median(samples[name]) end
+  return medians
+end
+
 ---Runs a command that prints lines of `name number`. One that cannot run here gives no
 ---figures, and its last line of output is shown as the reason.
 ---@param words (string|number)[] the program and its arguments
@@ -69,14 +84,26 @@ function report.command(words, environment)
   return figures
 end
 
+---@param name string
+---@return string path of what is built from spec/bench/NAME.c
+function report.built(name) return ("%s/spec/bench/%s"):format(BUILD, name) end
+
+---Opens the module built from spec/bench/NAME.c with these arguments. Nil if it was not built.
+---@param name string
+---@param ... any
+---@return function?
+function report.module(name, ...)
+  local open = package.loadlib(report.built(name), "luaopen_baseline")
+  return open and open(...)
+end
+
 ---Figures from the program built from spec/bench/NAME.c.
 ---@param name string
 ---@param arguments? (string|number)[]
 ---@param environment? table<string, string|number>
 ---@return table<string, number>
 function report.c(name, arguments, environment)
-  local program = ("%s/spec/bench/%s"):format(BUILD, name)
-  return report.command({ program, table.unpack(arguments or {}) }, environment)
+  return report.command({ report.built(name), table.unpack(arguments or {}) }, environment)
 end
 
 local function succeeds(command) return os.execute(command .. " >/dev/null 2>&1") == true end

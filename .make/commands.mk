@@ -29,7 +29,7 @@ bench:
 	@$(MAKE) $(BUILD_OPTIONS) bench-products
 	@OFFLOAD_BUILD=$(BUILD) spec/bench/run $(BENCHMARKS)
 
-.PHONY: sanitize sanitize-address sanitize-thread c-specs
+.PHONY: sanitize sanitize-address sanitize-thread sanitize-cuda c-specs
 sanitize: sanitize-address sanitize-thread
 
 # The interpreter is not instrumented, so the runtime has to be loaded ahead of it. Leaks are
@@ -49,6 +49,15 @@ sanitize-thread:
 	@$(PACKAGES) run test
 	@OFFLOAD_DEVICE=host OFFLOAD_SANITIZER=thread TSAN_OPTIONS=halt_on_error=1:die_after_fork=0 \
 	  $(MAKE) $(BUILD_OPTIONS) c-specs BUILD=$(BUILD)/thread CFLAGS='-O1 -g -fsanitize=thread'
+
+# One file at a time: see "Faults" in docs/cuda.md. The plugin counts a kernel's parameters by asking
+# until the driver refuses, and the kernel `wild` goes astray on purpose.
+sanitize-cuda:
+	@$(PACKAGES) run test
+	@$(MAKE) $(BUILD_OPTIONS) test-products
+	OFFLOAD_BUILD=$(BUILD) OFFLOAD_DEVICE=cuda OFFLOAD_JOBS=1 OFFLOAD_SANITIZER=cuda OFFLOAD_POOL=0 \
+	  OFFLOAD_SPEC_WRAPPER='compute-sanitizer --error-exitcode 9 --report-api-errors no \
+	  --require-cuda-init no --kernel-name-exclude kns=wild' spec/support/run $(SPECS)
 
 # setarch: ThreadSanitizer cannot place its shadow under some kernels' address randomisation.
 c-specs: all $(C_SPECS)

@@ -14,13 +14,20 @@ enum {
   LOOP_GATE_BYTES = OFFLOAD_CUDA_MAX_COPIES * OFFLOAD_CUDA_GATE_STRIDE
 };
 
+/* A branch is a run of sibling nodes, each following the one before. It goes by its first node. */
+typedef struct place {
+  uint32_t branch;
+  uint32_t latest; /* of the branch that starts here: 1 + its last node before the new one, or 0 */
+  bool has_successor;
+} place;
+
 typedef struct builder {
   offload_cuda_graph *graph;
   const offload_graph_node *nodes;
   uint32_t next; /* the first node not yet built */
   CUdeviceptr free_gates;
   uint32_t branches;
-  bool *has_successor;
+  place *places;
   CUgraphNode *after; /* of the node being added; one longer than the graph */
   size_t after_count;
   bool after_kernel; /* after[0] is a kernel node that has no programmatic edge yet */
@@ -162,7 +169,7 @@ static offload_status add_loop_body(builder *build, CUgraph body, uint32_t index
   OFFLOAD_TRY(add_sequence(build, body, index, false));
   build->after_count = 0;
   for (uint32_t i = index + 1; i < build->next; i++)
-    if (build->nodes[i].parent == index && !build->has_successor[i]) {
+    if (build->nodes[i].parent == index && !build->places[i].has_successor) {
       build->after[build->after_count++] = build->graph->nodes[i].node;
       build->after_kernel = !is_control(&build->nodes[i]);
     }
@@ -216,46 +223,60 @@ static offload_status add_control(builder *build, CUgraph graph, uint32_t index)
   return add_sequence(build, bodies[1], index, true);
 }
 
-/* Edges from within the chain that leads to the previous node are implied, and would keep the one
- * that matters from being programmatic. Returns whether the node extends a branch. */
-static bool collect_edges(builder *build, uint32_t index, uint32_t chain_start) {
+/* The node whose branch this one extends, or OFFLOAD_NO_NODE if it starts one. With no branch to
+ * spare, that is the oldest sibling that nothing follows yet, sought from `*oldest` on. */
+static uint32_t find_forerunner(builder *build, uint32_t index, uint32_t *oldest) {
   const offload_graph_node *node = &build->nodes[index];
-  bool extends = false;
-  build->after_count = 0;
+  uint32_t found = OFFLOAD_NO_NODE;
   for (uint32_t i = 0; i < node->after_count; i++) {
     uint32_t earlier = node->after[i];
-    extends |= !build->has_successor[earlier];
-    build->has_successor[earlier] = true;
-    if (earlier < chain_start || earlier == index - 1)
-      build->after[build->after_count++] = build->graph->nodes[earlier].node;
+    if (!build->places[earlier].has_successor && (found == OFFLOAD_NO_NODE || earlier > found))
+      found = earlier;
   }
-  build->after_kernel = chain_start < index && !is_control(&build->nodes[index - 1]);
-  return extends;
-}
-
-/* With no branch to spare, the node follows the oldest sibling that nothing follows yet. The search
- * goes on from `*oldest`. */
-static void start_branch(builder *build, uint32_t index, uint32_t *oldest) {
+  if (found != OFFLOAD_NO_NODE) return found;
   if (build->branches < EARLY_BRANCHES + (uint64_t)BRANCHES * index / build->graph->count) {
     build->branches++;
-    return;
+    return OFFLOAD_NO_NODE;
   }
-  const offload_graph_node *node = &build->nodes[index];
-  while (*oldest < index && (build->has_successor[*oldest] ||
+  while (*oldest < index && (build->places[*oldest].has_successor ||
                              !next_is_in(build, *oldest, node->parent, node->false_arm)))
     ++*oldest;
-  if (*oldest == index) return;
-  build->has_successor[*oldest] = true;
-  build->after[build->after_count++] = build->graph->nodes[*oldest].node;
+  return *oldest < index ? *oldest : OFFLOAD_NO_NODE;
+}
+
+static void offer_edge(builder *build, uint32_t earlier) {
+  build->places[earlier].has_successor = true;
+  uint32_t *latest = &build->places[build->places[earlier].branch].latest;
+  if (*latest <= earlier) *latest = earlier + 1;
+}
+
+static void take_edge(builder *build, uint32_t earlier, uint32_t index) {
+  uint32_t *latest = &build->places[build->places[earlier].branch].latest;
+  if (*latest != earlier + 1) return;
+  *latest = 0;
+  build->after[build->after_count++] = build->graph->nodes[earlier].node;
+  build->after_kernel = earlier == index - 1 && !is_control(&build->nodes[earlier]);
+}
+
+/* Takes one edge from each branch. The others are implied, yet they would slow the driver, and keep
+ * the one that matters from being programmatic. */
+static void collect_edges(builder *build, uint32_t index, uint32_t forerunner) {
+  const offload_graph_node *node = &build->nodes[index];
+  bool extends = forerunner != OFFLOAD_NO_NODE;
+  build->places[index].branch = extends ? build->places[forerunner].branch : index;
+  build->after_count = 0;
+  if (extends) offer_edge(build, forerunner);
+  for (uint32_t i = 0; i < node->after_count; i++) offer_edge(build, node->after[i]);
+  if (extends) take_edge(build, forerunner, index);
+  for (uint32_t i = 0; i < node->after_count; i++) take_edge(build, node->after[i], index);
 }
 
 // NOLINTNEXTLINE(misc-no-recursion)
 static offload_status add_sequence(builder *build, CUgraph graph, uint32_t parent, bool false_arm) {
-  uint32_t chain_start = build->next, oldest = build->next;
+  uint32_t oldest = build->next;
   while (next_is_in(build, build->next, parent, false_arm)) {
     uint32_t index = build->next++;
-    if (!follows_previous(build, index)) chain_start = index;
-    if (!collect_edges(build, index, chain_start)) start_branch(build, index, &oldest);
+    collect_edges(build, index, find_forerunner(build, index, &oldest));
     OFFLOAD_TRY(
         (is_control(&build->nodes[index]) ? add_control : add_command)(build, graph, index));
   }
@@ -283,12 +304,11 @@ offload_status offload_cuda_create_graph(void *device, const offload_graph_node 
   graph->count = count;
   builder build = {.graph = graph,
                    .nodes = nodes,
-                   .has_successor = calloc((size_t)count + 1, sizeof(bool)),
+                   .places = calloc((size_t)count + 1, sizeof(place)),
                    .after = calloc((size_t)count + 1, sizeof(CUgraphNode))};
-  offload_status status = build.has_successor && build.after
-                              ? offload_cuda_refusal(build_graph(&build))
-                              : offload_out_of_memory();
-  free(build.has_successor);
+  offload_status status = build.places && build.after ? offload_cuda_refusal(build_graph(&build))
+                                                      : offload_out_of_memory();
+  free(build.places);
   free(build.after);
   if (status == OFFLOAD_OK)
     *result = graph;

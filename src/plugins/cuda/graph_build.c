@@ -8,9 +8,10 @@ enum {
    * launched, to do nothing, so there should be few, with small grids. */
   REPEATED_NODES = 32,
   /* The driver's time to instantiate a graph grows with the product of its parallel branches and
-   * those of all live graphs. So a graph has about this many at most, spread over its length. */
-  BRANCHES = 1024,
-  EARLY_BRANCHES = 32, /* it may start these before it has earned them */
+   * those of all live graphs. So only a graph of up to so many nodes keeps all its branches. One
+   * that is k times as long gets a kth as many, spread over its length, and a few more. */
+  FULL_WIDTH_NODES = 1024,
+  EXTRA_BRANCHES = 32,
   LOOP_GATE_BYTES = OFFLOAD_CUDA_MAX_COPIES * OFFLOAD_CUDA_GATE_STRIDE
 };
 
@@ -234,7 +235,9 @@ static uint32_t find_forerunner(builder *build, uint32_t index, uint32_t *oldest
       found = earlier;
   }
   if (found != OFFLOAD_NO_NODE) return found;
-  if (build->branches < EARLY_BRANCHES + (uint64_t)BRANCHES * index / build->graph->count) {
+  uint64_t count = build->graph->count;
+  uint64_t earned = (uint64_t)FULL_WIDTH_NODES * FULL_WIDTH_NODES * index / count / count;
+  if (build->branches < EXTRA_BRANCHES + earned) {
     build->branches++;
     return OFFLOAD_NO_NODE;
   }

@@ -267,7 +267,8 @@ describe("offload-cc", function()
     assert.matches("unknown target 'z80'", select(2, programs.compile(programs.fixtures .. "language.cl", "z80")))
   end)
 
-  local opencl = offload.devices("opencl")[1]
+  local opencl
+  for _, dev in ipairs(harness.devices()) do opencl = opencl or dev.backend == "opencl" and dev end
   local with_opencl = opencl and it or function(title) pending(title .. ": there is no OpenCL device") end
 
   with_opencl("is not needed on OpenCL", function()

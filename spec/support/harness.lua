@@ -2,26 +2,15 @@
 local busted = require "busted"
 local assert = require "luassert"
 local offload = require "offload"
-local core = require "offload.core"
+local shell = require "spec.support.shell"
 
-local harness = {}
+local harness = { quote = shell.quote, shell = shell.run, python = shell.python, live = require "spec.support.live" }
 
 harness.build = os.getenv "OFFLOAD_BUILD" or "build"
 
 -- Every device present, or those that OFFLOAD_DEVICE selects.
 function harness.devices()
   return offload.devices(os.getenv "OFFLOAD_DEVICE")
-end
-
--- Collects until no more handles go; returns the count of open ones, and the bytes in arrays.
-function harness.live()
-  local handles, bytes
-  repeat
-    local before = handles
-    collectgarbage()
-    handles, bytes = core.live()
-  until handles == before
-  return handles, bytes
 end
 
 local kept = 0
@@ -74,10 +63,6 @@ function harness.raises(fn, ...)
   return message
 end
 
-function harness.quote(text)
-  return "'" .. text:gsub("'", [['\'']]) .. "'"
-end
-
 function harness.write(path, bytes)
   local file <close> = assert(io.open(path, "wb"))
   assert(file:write(bytes))
@@ -87,14 +72,6 @@ end
 function harness.read(path)
   local file <close> = assert(io.open(path, "rb"))
   return file:read "a"
-end
-
--- Runs a shell command; returns its output with its errors, and its exit status.
-function harness.shell(command)
-  local pipe = assert(io.popen("(" .. command .. ") 2>&1"))
-  local output = pipe:read "a"
-  local _, how, status = pipe:close()
-  return output, how == "exit" and status or 128 + status
 end
 
 -- A new folder, which spec/support/run removes.
@@ -114,14 +91,6 @@ function harness.run(source, environment)
   local output, status = harness.shell(table.concat(words, " ") .. " lua5.4 " .. harness.quote(path))
   os.remove(path)
   return output, status
-end
-
--- A Python interpreter that has the module, or nil.
-function harness.python(module)
-  local probe = " -c 'import importlib.util, sys; sys.exit(not importlib.util.find_spec(sys.argv[1]))' "
-  for _, python in ipairs { os.getenv "PYTHON" or "/usr/bin/python3", "python3" } do
-    if select(2, harness.shell(python .. probe .. module)) == 0 then return python end
-  end
 end
 
 -- The path of a file of optional test data, or nil.

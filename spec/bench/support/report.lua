@@ -1,17 +1,12 @@
 -- What every benchmark uses: timing, running a peer, and printing a figure beside its baseline.
 -- Benchmarks run from the repository's root.
 local offload = require "offload"
+local shell = require "spec.support.shell"
 
-local report = {}
+local report = { quote = shell.quote }
 
 local BUILD = os.getenv "OFFLOAD_BUILD" or "build"
 local PEER_SECONDS = 120
-
----@param text string|number
----@return string word the text as one word of a shell command
-function report.quote(text)
-  return "'" .. tostring(text):gsub("'", [['\'']]) .. "'"
-end
 
 ---@param values number[]
 ---@return number
@@ -106,8 +101,6 @@ function report.c(name, arguments, environment)
   return report.command({ report.built(name), table.unpack(arguments or {}) }, environment)
 end
 
-local function succeeds(command) return os.execute(command .. " >/dev/null 2>&1") == true end
-
 ---Figures from spec/bench/NAME.py, run by $PYTHON, or else by the first interpreter that has
 ---`module`.
 ---@param name string
@@ -116,15 +109,9 @@ local function succeeds(command) return os.execute(command .. " >/dev/null 2>&1"
 ---@param environment? table<string, string|number>
 ---@return table<string, number>
 function report.python(name, module, arguments, environment)
-  local probe = "import importlib.util, sys; sys.exit(not importlib.util.find_spec(sys.argv[1]))"
-  local chosen = os.getenv "PYTHON"
-  for _, python in ipairs(chosen and { chosen } or { "python3", "/usr/bin/python3" }) do
-    if succeeds(("%s -c %s %s"):format(report.quote(python), report.quote(probe), report.quote(module))) then
-      local script = ("spec/bench/%s.py"):format(name)
-      return report.command({ python, script, table.unpack(arguments or {}) }, environment)
-    end
-  end
-  return {}
+  local python = shell.python(module)
+  if not python then return {} end
+  return report.command({ python, ("spec/bench/%s.py"):format(name), table.unpack(arguments or {}) }, environment)
 end
 
 ---@param title string

@@ -1,17 +1,11 @@
 -- Runs each step of the workload with one kind of fault at each chance in turn, and prints how
--- many struck. Arguments: the kind, a scratch folder, and the steps if not all.
+-- many struck. Arguments: the kind, a scratch folder, and the steps.
 local faults = require "faults"
 local kind, folder = ...
 local TRIAL = package.searchpath("spec.support.faults.trial", package.path)
 
 -- Drivers keep their lists of devices for good.
 require "offload".device "host"
-
-local names = { select(3, ...) }
-if #names == 0 then
-  for name in pairs(require "spec.support.faults.workload") do names[#names + 1] = name end
-  table.sort(names)
-end
 
 -- A lost device stays lost, so each loss takes the next device of its parity.
 local lost = 0
@@ -46,9 +40,6 @@ local function sweep(name, parity)
 end
 
 local VARIES = { graphs = true, control = true, mappings = true }
-for _, name in ipairs(names) do
-  -- The plugin's way of losing a device waits for all work, which a kernel's call would block.
-  if kind ~= "device_lost" or name ~= "serving" then
-    print(name, sweep(name, 0) + (VARIES[name] and sweep(name, 1) or 0))
-  end
+for _, name in ipairs { select(3, ...) } do
+  print(name, sweep(name, 0) + (VARIES[name] and sweep(name, 1) or 0))
 end

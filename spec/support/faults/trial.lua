@@ -3,20 +3,9 @@
 local faults = require "faults"
 local kind, name, id, folder, first, last = ...
 local offload = require "offload"
-local core = require "offload.core"
+local live = require "spec.support.live"
 local step = require "spec.support.faults.workload"[name]
 local dev = offload.device(id)
-
--- The layer keeps the kernels that it generates, so only arrays can be told to have leaked.
-local function bytes_in_arrays()
-  local handles, bytes
-  repeat
-    local before = handles
-    collectgarbage()
-    handles, bytes = core.live()
-  until handles == before
-  return bytes
-end
 
 local function check_loss(returned, message)
   assert(returned or message:find "is lost: .*injected", message)
@@ -44,6 +33,7 @@ end
 
 local ok, problem = pcall(step, offload, dev, folder)
 assert(ok, ("after %s, the step failed: %s"):format(latest, problem))
-local bytes = bytes_in_arrays()
+-- The layer keeps the kernels that it generates, so only arrays can be told to have leaked.
+local _, bytes = live()
 assert(bytes == 0 or name == "expressions", ("%s leaked %d bytes"):format(latest, bytes))
 return ended

@@ -168,9 +168,16 @@ open("palette.png", "wb").write(b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR", struct.pac
     local output, status = harness.shell("trap '' XFSZ; ulimit -f 64; lua5.4 " .. script)
     assert.is_true(status == 1 and output:find "cannot save .*too large" ~= nil, output)
     assert.same({ 0, 1 }, host:load(path):totable())
-    harness.shell("ln -s /dev/full " .. folder .. "/full.npy")
-    raises(function() offload.save(folder .. "/full.npy", host:arange(2)) end, "No space left")
     raises(function() offload.save(folder .. "/x.npz", { a = 1 }) end, "array 'a'")
+  end)
+
+  it("are named once, with the cause, when they cannot be written", function()
+    harness.shell("ln -s /dev/full " .. folder .. "/full.npy")
+    for name, cause in pairs { ["full.npy"] = "No space left", ["absent/a.npy"] = "No such file" } do
+      local path = folder .. "/" .. name
+      raises(function() offload.save(path, host:arange(2)) end,
+        ("cannot save '%s': cannot write it: %s"):format(path, cause))
+    end
   end)
 end)
 

@@ -44,12 +44,21 @@ offload_status offload_read_file(const char *path, size_t limit, offload_buffer 
   return status;
 }
 
+static offload_status cannot_write(const char *name) {
+  return name ? offload_fail_errno("cannot write '%s'", name)
+              : offload_fail_errno("cannot write it");
+}
+
+static const char *shown(const offload_file *file, const char *path) {
+  return file->flags & OFFLOAD_FILE_UNNAMED ? NULL : path;
+}
+
 offload_status offload_write_descriptor(int descriptor, const char *name, const void *bytes,
                                         size_t size) {
   for (const char *next = bytes; size;) {
     ssize_t count = write(descriptor, next, size);
     if (count < 0 && errno == EINTR) continue;
-    if (count < 0) return offload_fail_errno("cannot write '%s'", name);
+    if (count < 0) return cannot_write(name);
     next += count;
     size -= (size_t)count;
   }
@@ -121,13 +130,13 @@ offload_status offload_file_create(offload_file *file, const char *path, uint32_
     if (opened && exists) fchmod(file->descriptor, old.st_mode & 0777);
   }
   if (opened) return OFFLOAD_OK;
-  offload_status status = offload_fail_errno("cannot write '%s'", path);
+  offload_status status = cannot_write(shown(file, path));
   offload_file_abandon(file);
   return status;
 }
 
 offload_status offload_file_write(offload_file *file, const void *bytes, size_t size) {
-  return offload_write_descriptor(file->descriptor, file->path, bytes, size);
+  return offload_write_descriptor(file->descriptor, shown(file, file->path), bytes, size);
 }
 
 static bool publish(offload_file *file) {
@@ -147,8 +156,7 @@ static bool publish(offload_file *file) {
 }
 
 offload_status offload_file_commit(offload_file *file) {
-  offload_status status =
-      publish(file) ? OFFLOAD_OK : offload_fail_errno("cannot write '%s'", file->path);
+  offload_status status = publish(file) ? OFFLOAD_OK : cannot_write(shown(file, file->path));
   offload_file_abandon(file);
   return status;
 }

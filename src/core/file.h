@@ -16,7 +16,8 @@ offload_status offload_write_descriptor(int descriptor, const char *name, const 
 
 enum {
   OFFLOAD_FILE_PRIVATE = 1 << 0, /* only its owner may read it, and a link is replaced */
-  OFFLOAD_FILE_DURABLE = 1 << 1  /* on the disk before it takes the path */
+  OFFLOAD_FILE_DURABLE = 1 << 1, /* on the disk before it takes the path */
+  OFFLOAD_FILE_UNNAMED = 1 << 2  /* messages say "it", as the caller names the path */
 };
 
 /* A file being written. Whenever the process dies, the path holds the old file or

@@ -11,7 +11,7 @@ local SAVE_OPTIONS = { npy = "", npz = "compress", png = "colormap min max scale
 ---@return fun(problem: string) refuse
 local function read_path(verb, path)
   if type(path) ~= "string" then
-    core.fail(("%s takes a path first, and a path must be a string, got a %s"):format(verb, type(path)))
+    core.fail(("%s takes a path first, and a path must be a string, got %s"):format(verb, type(path)))
   end
   local format = (path:match "%.(%w+)$" or ""):gsub("[A-Z]",
     function(letter) return string.char(letter:byte() + 32) end)
@@ -46,7 +46,7 @@ local function check_array(value, refuse)
   local kind = getmetatable(value)
   if kind == "offload.param" then return check_array(value:get(), refuse) end
   if kind ~= "offload.array" and kind ~= "offload.expression" then
-    refuse("expected an array, got a " .. type(value))
+    refuse("expected an array, got " .. type(value))
   end
   return value:eval()
 end

@@ -34,7 +34,8 @@ static void destroy(void *object) {
 offload_status offload_sink_open(const char *path, offload_sink **sink) {
   offload_sink *made = offload_new(sizeof *made, destroy);
   if (!made) return OFFLOAD_NO_MEMORY;
-  offload_status status = offload_file_create(&made->file, path, OFFLOAD_FILE_DURABLE);
+  offload_status status =
+      offload_file_create(&made->file, path, OFFLOAD_FILE_DURABLE | OFFLOAD_FILE_UNNAMED);
   if (status == OFFLOAD_OK)
     *sink = made;
   else
@@ -135,7 +136,7 @@ offload_status offload_sink_end_entry(offload_sink *sink, offload_entry *entry) 
 offload_status offload_sink_patch(offload_sink *sink, uint64_t offset, const void *bytes,
                                   size_t size) {
   if (pwrite(sink->file.descriptor, bytes, size, (off_t)offset) == (ssize_t)size) return OFFLOAD_OK;
-  return offload_fail_errno("cannot write '%s'", sink->file.path);
+  return offload_fail_errno("cannot write it");
 }
 
 offload_status offload_sink_commit(offload_sink *sink) { return offload_file_commit(&sink->file); }

@@ -1,5 +1,6 @@
 /* Streams between files and arrays. Part of a file may be an entry of a ZIP archive: checked
- * by its CRC, and maybe deflated. zlib is loaded only for those. */
+ * by its CRC, and maybe deflated. zlib is loaded only for those. Messages leave the path
+ * to the caller. */
 #ifndef OFFLOAD_CORE_FILES_STREAM_H
 #define OFFLOAD_CORE_FILES_STREAM_H
 

@@ -12,9 +12,10 @@ local RUNNER = [[
 ]]
 
 -- The caps are the whole child's. Its time is CPU time, so a busy machine does not count.
-local function run_capped(source)
+local function run_capped(source, mebibytes)
   local folder = harness.folder()
-  local caps = os.getenv "OFFLOAD_SANITIZER" and "" or "ulimit -v 1048576; ulimit -t 30;" -- shadows take terabytes
+  local caps = ("ulimit -v %d; ulimit -t 30;"):format((mebibytes or 1024) * 1024)
+  if os.getenv "OFFLOAD_SANITIZER" then caps = "" end -- shadows take terabytes
   local command = "%s OFFLOAD_THREADS=2 lua5.4 %s %s; status=$?; rm -r %s; exit $status"
   return harness.shell(command:format(caps, harness.write(folder .. "/main.lua", source), folder, folder))
 end
@@ -31,19 +32,19 @@ describe("under a cap of 1 GiB", function()
       print(x[1])
     ]] })
   end)
+end)
 
-  it("a graph that outgrows memory is an error, even as the process's first", function()
-    if os.getenv "OFFLOAD_SANITIZER" or not os.getenv "OFFLOAD_SPEC_FULL" then
-      return pending "it fills a gigabyte: set OFFLOAD_SPEC_FULL=1, with no sanitizer"
-    end
-    local output, status = run_capped [[
+describe("a graph that outgrows memory within the limits", function()
+  it("is an error, even as the process's first", function()
+    if os.getenv "OFFLOAD_SANITIZER" then return pending "a sanitizer cannot run under a cap" end
+    local output, status = run_capped([[
       local dev = require "offload".device "host"
-      local nothing = dev:kernel "kernel void f(void) {}"
-      local graph = dev:graph(function() nothing(1) end)
+      local x = dev:empty(1)
+      local graph = dev:graph(function() x:fill(1) end)
       print(pcall(function()
         for _ = 1, 25 do graph = dev:graph(function() graph:run(); graph:run() end) end
       end))
-    ]]
+    ]], 48)
     assert.matches("^false\t.*memory", output)
     assert.equal(0, status)
   end)

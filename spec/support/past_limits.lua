@@ -87,6 +87,13 @@ return {
     for i = 1, 4097 do defines["D" .. i] = i end
     dev:program("", { defines = defines })
   end },
+  ["include folders"] = { "4096", function() dev:program("", { include = list(4097, tostring) }) end },
+  ["kernels"] = { "16384", function()
+    dev:program(table.concat(list(16385, function(i) return ("kernel void f%d(void) {}\n"):format(i) end)))
+  end },
+  ["variables"] = { "65536", function()
+    dev:program(table.concat(list(65537, function(i) return ("global int v%d;\n"):format(i) end)))
+  end },
   ["parameters"] = { "1024", function() dev:kernel(kernel_of(list(1025, function(i) return "char p" .. i end))) end },
   ["bytes of arguments"] = { "8192", function()
     dev:kernel(kernel_of(list(400, function(i) return "global int *p" .. i end)))
@@ -98,6 +105,15 @@ return {
     local graph = dev:graph(function() nothing(1) end)
     for _ = 1, 1000 do graph = dev:graph(function() graph:run() end) end
   end },
+  ["nodes"] = { "250000", function() dev:graph(function() while true do nothing(1) end end) end },
+  ["nodes of sub-graphs"] = { "250000", function()
+    local graph = dev:graph(function() nothing(1) end)
+    for _ = 1, 30 do graph = dev:graph(function() graph:run(); graph:run() end) end
+  end },
+  ["numbers in a formula"] = { "8 numbers", function()
+    local formula = offload.param(1)
+    dev:graph(function() while true do formula = formula + 1 end end)
+  end },
   ["alternatives"] = { "4096", function() offload.choice(list(4097, function() return { nothing, 1 } end)) end },
 
   ["an .npy header"] = { "1048576", function() dev:load(write("a.npy", npy("{", 0xffffffff))) end },
@@ -107,6 +123,13 @@ return {
   ["an .npz directory"] = { "16777216", function()
     local ending = ("<I4I2I2I2I2I4I4I2"):pack(0x06054b50, 0, 0, 1, 1, (16 << 20) + 1, 0, 0)
     dev:load(write("a.npz", ("\0"):rep((16 << 20) + 1) .. ending))
+  end },
+  ["an .npz that lists one array many times"] = { "overlap", function()
+    offload.save(folder .. "/a.npz", { a000 = dev:zeros(4 << 20, "u8") })
+    local file <close> = assert(io.open(folder .. "/a.npz", "rb"))
+    local data, entry = file:read "a":match "^(.*)(PK\1\2.*)PK\5\6"
+    local directory = table.concat(list(999, function(i) return (entry:gsub("a000", ("a%03d"):format(i))) end))
+    dev:load(write("a.npz", data .. directory .. ("<c12I4I4I2"):pack("PK\5\6", #directory, #data, 0)))
   end },
   ["a .png's side"] = { "a.png", function() dev:load(write("a.png", png(1000001, 1))) end },
   ["a .png that claims a terabyte"] = { "a.png", function() dev:load(write("a.png", png(1000000, 1000000))) end },

@@ -64,6 +64,7 @@ end
 ---@return table<string, offload.Array>
 function npz.read(device, source, size, refuse, options, only)
   local directory, at, arrays = read_directory(source, size, refuse), 1, {}
+  local unclaimed = size
   while at <= #directory do
     if #directory - at < 45 or directory:sub(at, at + 3) ~= CENTRAL then refuse "its directory is damaged" end
     local flags, method, crc, stored_size, full_size, name_size, extra_size, comment_size, offset =
@@ -84,6 +85,8 @@ function npz.read(device, source, size, refuse, options, only)
       local own_name_size, own_extra_size = string.unpack("<I2I2", header, 27)
       local start = numbers[3] + 30 + own_name_size + own_extra_size
       core.seek_source(source, start, numbers[2], numbers[1], crc, method == DEFLATED)
+      unclaimed = unclaimed - numbers[2]
+      if unclaimed < 0 then refuse "its directory is damaged: entries overlap" end
       arrays[name] = npy.read(device, source, refuse_member, options)
       -- Reading to the end checks the CRC.
       while core.source_left(source) > 0 do core.read_source(source, math.min(core.source_left(source), 1 << 20)) end

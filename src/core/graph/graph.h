@@ -13,7 +13,8 @@
 #include "core/buffer.h"
 #include "core/graph/footprint.h"
 
-enum { OFFLOAD_MAX_NODES = 2000000, OFFLOAD_MAX_NESTING = 32 };
+/* A graph of the most nodes can be built, and then captured again for an update, in 1 GiB. */
+enum { OFFLOAD_MAX_NODES = 250000, OFFLOAD_MAX_NESTING = 32 };
 
 typedef enum offload_node_kind {
   OFFLOAD_WORK_NODE,

@@ -70,7 +70,8 @@ const void *offload_lua_keep_task(lua_State *L, int holder, int function) {
   return key;
 }
 
-void offload_lua_keep_tasks(lua_State *L, int holder, int source) {
+/* Keeps all the tasks of the graph or choice at `source`. */
+static void keep_tasks(lua_State *L, int holder, int source) {
   if (lua_getiuservalue(L, source, 1) == LUA_TTABLE)
     for (lua_pushnil(L); lua_next(L, -2); lua_pop(L, 1)) offload_lua_keep_task(L, holder, -1);
   lua_pop(L, 1);
@@ -148,7 +149,7 @@ void offload_lua_add_task(lua_State *L, int graph, int function) {
 void offload_lua_add_choice(lua_State *L, int graph, int choice) {
   offload_lua_settle_expressions(L);
   offload_handle *handle = push_node(L, graph);
-  offload_lua_keep_tasks(L, graph, choice);
+  keep_tasks(L, graph, choice);
   offload_node *node = NULL;
   offload_lua_try(L, offload_graph_add(offload_lua_check(L, graph, &offload_lua_graph),
                                        offload_lua_check(L, choice, &offload_lua_choice), &node));
@@ -158,7 +159,7 @@ void offload_lua_add_choice(lua_State *L, int graph, int choice) {
 void offload_lua_add_graph(lua_State *L, int graph, int child, uint64_t times) {
   offload_lua_settle_expressions(L);
   offload_handle *handle = push_node(L, graph);
-  offload_lua_keep_tasks(L, graph, child);
+  keep_tasks(L, graph, child);
   offload_node *node = NULL;
   offload_lua_try(L, offload_graph_add_graph(offload_lua_check(L, graph, &offload_lua_graph),
                                              offload_lua_check(L, child, &offload_lua_graph), times,

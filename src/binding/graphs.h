@@ -34,9 +34,6 @@ offload_status offload_lua_make_operation(lua_State *L, offload_operation_kind k
 /* Keeps the function in the graph or choice at `holder`, and returns its key. */
 const void *offload_lua_keep_task(lua_State *L, int holder, int function);
 
-/* Keeps all the tasks of the graph or choice at `source`. */
-void offload_lua_keep_tasks(lua_State *L, int holder, int source);
-
 /* Lets go of the tasks that no node of the graph has any more. */
 void offload_lua_prune_tasks(lua_State *L, int graph);
 

@@ -216,7 +216,9 @@ offload_status offload_queue_pace(offload_queue *queue) {
   return OFFLOAD_OK;
 }
 
-offload_status offload_queue_follow(offload_queue *queue, offload_stamp stamp) {
+/* Orders the queue's later work after the stamp. Between devices that cannot reach
+ * each other this blocks. */
+static offload_status follow_stamp(offload_queue *queue, offload_stamp stamp) {
   if (stamp.queue == queue || has_ended(stamp)) return OFFLOAD_OK;
   if (queue->followed.queue == stamp.queue && queue->followed.count >= stamp.count)
     return OFFLOAD_OK;
@@ -233,10 +235,10 @@ offload_status offload_queue_follow(offload_queue *queue, offload_stamp stamp) {
 offload_status offload_queue_order(offload_queue *queue, offload_uses *uses,
                                    offload_access access) {
   offload_stamp now = {queue, queue->submitted};
-  OFFLOAD_TRY(offload_queue_follow(queue, uses->write));
+  OFFLOAD_TRY(follow_stamp(queue, uses->write));
   if (access & OFFLOAD_WRITE) {
     for (uint32_t i = 0; i < uses->read_count; i++)
-      OFFLOAD_TRY(offload_queue_follow(queue, uses->reads[i]));
+      OFFLOAD_TRY(follow_stamp(queue, uses->reads[i]));
     uses->write = now;
     uses->read_count = 0;
     return OFFLOAD_OK;
@@ -248,7 +250,7 @@ offload_status offload_queue_order(offload_queue *queue, offload_uses *uses,
       uses->reads[i] = uses->reads[--uses->read_count];
   if (uses->read_count == OFFLOAD_READERS) {
     /* No room: following one reader lets this read stand for both. */
-    OFFLOAD_TRY(offload_queue_follow(queue, uses->reads[0]));
+    OFFLOAD_TRY(follow_stamp(queue, uses->reads[0]));
     uses->reads[0] = uses->reads[--uses->read_count];
   }
   uses->reads[uses->read_count++] = now;

@@ -65,10 +65,6 @@ static inline offload_status offload_queue_use(offload_queue *queue, offload_use
   return OFFLOAD_OK;
 }
 
-/* Orders the queue's later work after the stamp. Between devices that cannot reach
- * each other this blocks. */
-offload_status offload_queue_follow(offload_queue *queue, offload_stamp stamp);
-
 /* Submits a launch of `kernel`, a copy or a fill, in order with all that it touches.
  * OFFLOAD_NOTHING does nothing. A kernel that calls the host is served until it ends. */
 offload_status offload_submit(offload_queue *queue, const offload_command *command,

@@ -82,7 +82,4 @@ bool offload_cpu_is_individual(LLVMValueRef instruction);
  * of its parameters are already set. */
 void offload_cpu_find_strides(offload_cpu_flow *flow, LLVMTargetDataRef layout, unsigned lanes);
 
-/* Whether the value is an id cut to 32 bits, which never wraps within a vector. */
-bool offload_cpu_is_short_id(const offload_cpu_flow *flow, LLVMValueRef value);
-
 #endif

@@ -46,7 +46,8 @@ static bool small_constant(LLVMValueRef value, int64_t *number) {
   return *number >= -LARGEST_STRIDE && *number <= LARGEST_STRIDE;
 }
 
-bool offload_cpu_is_short_id(const offload_cpu_flow *flow, LLVMValueRef value) {
+/* Whether the value is an id cut to 32 bits, which never wraps within a vector. */
+static bool is_short_id(const offload_cpu_flow *flow, LLVMValueRef value) {
   return LLVMIsATruncInst(value) && LLVMGetIntTypeWidth(LLVMTypeOf(value)) == 32 &&
          LLVMIsAArgument(LLVMGetOperand(value, 0)) && offload_cpu_varies(flow, value);
 }
@@ -128,10 +129,9 @@ static offload_cpu_shape of_cast(const stride_search *search, LLVMValueRef value
   LLVMValueRef source = LLVMGetOperand(value, 0);
   if (!a.strided) return irregular;
   switch (LLVMGetInstructionOpcode(value)) {
-  case LLVMTrunc:
-    return stepping(a.stride, offload_cpu_is_short_id(search->flow, value), a.checked);
+  case LLVMTrunc: return stepping(a.stride, is_short_id(search->flow, value), a.checked);
   case LLVMSExt: return stepping(a.stride, true, a.checked || !a.exact);
-  case LLVMZExt: return stepping(a.stride, true, !offload_cpu_is_short_id(search->flow, source));
+  case LLVMZExt: return stepping(a.stride, true, !is_short_id(search->flow, source));
   default: return stepping(a.stride, a.exact, a.checked);
   }
 }

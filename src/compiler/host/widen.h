@@ -78,8 +78,6 @@ void offload_cpu_widen_access(offload_cpu_widener *widener, LLVMValueRef instruc
 /* Runs any instruction for each active lane in turn. */
 void offload_cpu_widen_by_lanes(offload_cpu_widener *widener, LLVMValueRef instruction,
                                 offload_cpu_wide *result);
-/* One work-item's value; `lane` is an integer. */
-LLVMValueRef offload_cpu_lane(offload_cpu_widener *widener, LLVMValueRef value, LLVMValueRef lane);
 
 /* ---- Whether it pays (cost.c) ---- */
 

@@ -9,7 +9,9 @@ enum {
   LIKELY = 2000
 };
 
-LLVMValueRef offload_cpu_lane(offload_cpu_widener *widener, LLVMValueRef value, LLVMValueRef lane) {
+/* One work-item's value; `lane` is an integer. */
+static LLVMValueRef lane_value(offload_cpu_widener *widener, LLVMValueRef value,
+                               LLVMValueRef lane) {
   const offload_cpu_wide *wide = offload_cpu_find(widener, value);
   if (wide->scalar) return wide->scalar;
   LLVMTypeRef type = LLVMTypeOf(value);
@@ -60,7 +62,7 @@ void offload_cpu_widen_by_lanes(offload_cpu_widener *widener, LLVMValueRef instr
   }
   LLVMValueRef lane = lowest_lane(widener, left), copy = LLVMInstructionClone(instruction);
   for (int i = 0; i < LLVMGetNumOperands(instruction); i++)
-    LLVMSetOperand(copy, i, offload_cpu_lane(widener, LLVMGetOperand(instruction, i), lane));
+    LLVMSetOperand(copy, i, lane_value(widener, LLVMGetOperand(instruction, i), lane));
   LLVMInsertIntoBuilder(builder, copy);
   for (unsigned i = 0; i < components; i++) {
     result->parts[i] = LLVMBuildInsertElement(
@@ -108,8 +110,7 @@ static void access_one_place(const wide_access *access, offload_cpu_wide *result
   LLVMSetOperand(copy, access->stored != NULL, offload_cpu_base(widener, access->address));
   if (access->stored)
     LLVMSetOperand(
-        copy, 0,
-        offload_cpu_lane(widener, access->stored, lowest_lane(widener, active_lanes(widener))));
+        copy, 0, lane_value(widener, access->stored, lowest_lane(widener, active_lanes(widener))));
   LLVMInsertIntoBuilder(widener->builder, copy);
   for (unsigned i = 0; !access->stored && i < access->components; i++)
     result->parts[i] = offload_cpu_splat(widener, offload_cpu_component(widener->builder, copy, i));

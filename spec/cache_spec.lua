@@ -37,6 +37,25 @@ harness.each_device("the cache", function(dev)
     assert.matches("7 7 $", (harness.run(script(dev.id, 7, 7), environment)))
     assert.equal(cold, runs())
   end)
+
+  it("survives processes that race on it, and leaves only what one would", function()
+    local path, alone, raced = harness.write(os.tmpname(), script(dev.id, 5)), harness.folder(), harness.folder()
+    local race = "for i in %s; do OFFLOAD_CACHE_DIR=%s lua5.4 %s & done; wait"
+    assert.equal("5 ", (shell(race:format("1", alone, path))))
+    assert.equal(("5 "):rep(8), (shell(race:format("1 2 3 4 5 6 7 8", raced, path))))
+    assert.is_true(#entries(alone) >= 1)
+    assert.equal(#entries(alone), #entries(raced))
+  end)
+
+  it("builds again after its entries are cut short", function()
+    local environment = { OFFLOAD_CACHE_DIR = harness.folder() }
+    harness.run(script(dev.id, 6), environment)
+    local path = entries(environment.OFFLOAD_CACHE_DIR)[1]
+    local size = #harness.read(path)
+    shell(("truncate -s %d %s/*"):format(size // 2, environment.OFFLOAD_CACHE_DIR))
+    assert.same({ "6 ", 0 }, { harness.run(script(dev.id, 6), environment) })
+    assert.is_true(#harness.read(path) > size // 2)
+  end)
 end)
 
 describe("the cache", function()
@@ -59,14 +78,6 @@ describe("the cache", function()
     assert.equal(2, compiled(1, 2, 1))
     shell("touch -d yesterday " .. quote(compiler))
     assert.equal(1, compiled(1))
-  end)
-
-  it("survives processes that race on it, and leaves only the entry", function()
-    local path = harness.write(os.tmpname(), script("host", 5))
-    local race = "for i in 1 2 3 4 5 6 7 8; do OFFLOAD_CACHE_DIR=%s lua5.4 %s & done; wait"
-    local output = shell(race:format(folder, path))
-    assert.equal(("5 "):rep(8), output)
-    assert.equal(1, #entries(folder))
   end)
 
   it("builds a damaged or misplaced entry again", function()

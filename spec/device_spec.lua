@@ -97,6 +97,38 @@ harness.each_device("a device", function(dev)
     raises(function() dev.info() end, "expected a device", "':'")
   end)
 
+  it("leaves the application's signal handlers, but for one that its driver needs", function()
+    local SIGFPE, SIGSEGV = 1 << 7, 1 << 10
+    local output, status = harness.run(([[
+      local function handled()
+        local file <close> = io.open "/proc/self/status"
+        local text = file:read "a"
+        -- Signals from 32 on are the C library's own.
+        return tonumber(text:match "SigCgt:%%s*(%%x+)", 16) & 0x7fffffff & ~%d, text:match "SigBlk:%%s*(%%x+)"
+      end
+      local handlers, blocked = handled()
+      local dev = require "offload".device(%q)
+      local a = dev:zeros(1, "i32")
+      dev:kernel "kernel void k(global int *a) { *a = 7; }"(1, a)
+      local value, handlers_now, blocked_now = a[1], handled()
+      print(value, handlers_now ~ handlers, blocked_now == blocked)
+    ]]):format(({ opencl = SIGFPE, level_zero = SIGSEGV })[dev.backend] or 0, dev.id))
+    assert.same({ "7\t0\ttrue\n", 0 }, { output, status })
+  end)
+
+  it("leaves the application's arithmetic alone, even for fast maths", function()
+    assert.same({ "", 0 }, { harness.run([[
+      local process = require "process_state"
+      local before, dev = process.float_mode(), require "offload".device()
+      local triple = dev:kernel("kernel void f(global float *x) { x[get_global_id(0)] *= 3; }", { fast_math = true })
+      for _, n in ipairs { 16, 1 << 20 } do -- on the calling thread, and on workers
+        local x = dev:full(n, 2)
+        triple(n, x)
+        assert(x[n] == 6 and process.float_mode() == before and tonumber "1e-308" / 4 ~= 0)
+      end
+    ]], { OFFLOAD_DEVICE = dev.id }) })
+  end)
+
   it("counts its memory, and trims the pool", function()
     local before = dev:memory().used
     local a = dev:empty(1000, "f64")
@@ -107,6 +139,18 @@ harness.each_device("a device", function(dev)
     assert.equal(os.getenv "OFFLOAD_POOL" ~= "0", use.cached >= 8000)
     dev:trim()
     assert.equal(0, dev:memory().cached)
+  end)
+
+  it("keeps no freed memory under OFFLOAD_POOL=0", function()
+    local source = [[
+      local dev = require "offload".device()
+      dev:full(1000, 1):close()
+      local a = dev:full(1000, 2)
+      io.write(a[1000], " ", dev:memory().used, " ")
+      a:close()
+      io.write(dev:memory().cached)
+    ]]
+    assert.same({ "2 4000 0", 0 }, { harness.run(source, { OFFLOAD_DEVICE = dev.id, OFFLOAD_POOL = 0 }) })
   end)
 
   it("keeps to a memory limit, collecting first", function()

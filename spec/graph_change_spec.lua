@@ -281,6 +281,11 @@ harness.each_device("a param", function(dev)
     range:set(8)
     graph:run()
     assert.same({ 2, 2 }, { out[1], graph:stats().edges })
+    for _, case in ipairs { { { 4, 4, 0 }, 1 }, { 8, 2 } } do
+      range:set(case[1])
+      graph:run()
+      assert.equal(case[2], out[1])
+    end
   end)
 
   it("[update_nullptr] becomes null, and back", function()

@@ -114,16 +114,6 @@ describe("the host device", function()
     ]]
   end)
 
-  it("leaves the application's arithmetic alone, even for fast maths", function()
-    run [[
-      local before, dev = process.float_mode(), offload.device "host"
-      local program, x = dev:program(SOURCE, { fast_math = true }), dev:zeros(16)
-      program.quick(16, x, 2, 3)
-      program.slow(16, x, 2, 3, 100)
-      assert(x[1] == 12 and process.float_mode() == before and tonumber "1e-308" / 4 ~= 0)
-    ]]
-  end)
-
   it("runs kernels in the default mode, whatever the application's", function()
     run [[
       local dev = offload.device "host"

@@ -52,7 +52,7 @@ harness.each_device("lifetime", function(dev)
     local output, status = run [[
       local a, add, rounds = dev:zeros(1, "i32"), program.add, 1000000
       -- Slower devices run for as long as the suite can afford.
-      local seconds = tonumber(os.getenv "OFFLOAD_SPEC_SOAK") or 1
+      local seconds = os.getenv "OFFLOAD_SPEC_FULL" and 40 or 1
       for _, mode in ipairs { "incremental", "generational" } do
         collectgarbage(mode)
         for _ = 1, 5000 do add(1, a, 0) end
@@ -111,7 +111,13 @@ harness.each_device("lifetime", function(dev)
     ]]
     local busy = ([[
       held.a, held.queue = dev:zeros(1, "i32"), dev:queue()
-      held.graph = dev:graph(function() program.add(1, held.a, 1) end)
+      held.choice = offload.choice { { program.add, 1, offload.param(held.a), 1 } }
+      held.graph = dev:graph(function() held.node = held.choice() end)
+      held.mapped = dev:map(offload.device "host":zeros(1), "tofrom")
+      if dev:has "ipc" then
+        held.exported = dev:zeros(1, "i32", { ipc = true })
+        held.imported = dev:import(held.exported:export())
+      end
       held.graph:run()
       held.a:fill(held.a[1])
       held.queue:launch(program.copy_late, 1, held.a, dev:zeros(1, "i32"), %d)

@@ -215,24 +215,6 @@ for _, dev in ipairs(devices) do
         assert.same({ "", 3 }, { harness.run(script:format(dev.id, os.time() * 2 + attempt, delay)) })
       end
     end)
-
-    it("leaves the application's signal handlers as they were, but for PoCL's SIGFPE", function()
-      local output, status = harness.run(([[
-        local function handled()
-          local file <close> = io.open "/proc/self/status"
-          local text = file:read "a"
-          -- Signals from 32 on are the C library's own.
-          return tonumber(text:match "SigCgt:%%s*(%%x+)", 16) & 0x7fffffff & ~(1 << 7), text:match "SigBlk:%%s*(%%x+)"
-        end
-        local handlers, blocked = handled()
-        local dev = require "offload".device(%q)
-        local a = dev:zeros(1, "i32")
-        dev:kernel "kernel void k(global int *a) { *a = 7; }"(1, a)
-        local handlers_now, blocked_now = handled()
-        print(a[1], handlers_now ~ handlers, blocked_now == blocked)
-      ]]):format(dev.id))
-      assert.same({ "7\t0\ttrue\n", 0 }, { output, status })
-    end)
   end)
 end
 

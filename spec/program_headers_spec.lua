@@ -40,6 +40,15 @@ harness.each_device("headers", function(dev)
     raises(built, "outer.h:1:", "deep.h")
   end)
 
+  it("take effect in a new process", function()
+    local root = tree { ["k.cl"] = storing("DEEP", '#include "outer.h"'), ["outer.h"] = '#include "deep.h"',
+      ["deep.h"] = "#define DEEP 10" }
+    assert.equal(10, value(dev:program_file(root .. "k.cl").get))
+    edit_unseen(root .. "deep.h", "#define DEEP 20")
+    local source = 'io.write(require "spec.support.programs".value(require "offload".device(%q):program_file(%q).get))'
+    assert.same({ "20", 0 }, { harness.run(source:format(dev.id, root .. "k.cl")) })
+  end)
+
   it("take effect when a macro names them", function()
     local root = tree { ["named.h"] = "#define VALUE 1" }
     local function built()

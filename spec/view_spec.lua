@@ -43,6 +43,15 @@ harness.each_device("a view", function(dev)
     assert.same({ 0, 1, 0, 1, 9, 5 }, a:totable())
   end)
 
+  it("is all that a reduction reads and a graph's node writes", function()
+    local a = dev:arange(6, "i32")
+    local inner = a:slice(2, 6):slice(2, 4)
+    local add = dev:kernel "kernel void add(global int *x) { x[get_global_id(0)] += 10; }"
+    dev:graph(function() add(#inner, inner) end):run()
+    assert.same({ 0, 1, 12, 13, 14, 5 }, a:totable())
+    assert.equal(39, inner:sum())
+  end)
+
   it("reshapes and retypes without copying, or names clone", function()
     local a = dev:arange(24, "i32"):reshape { 4, 6 }
     local columns = a:slice(1, 4, 2)

@@ -14,6 +14,7 @@
  * called from a second thread while the event is not recorded again.
  *
  * Growth. Structures only grow at their end, and zero is every field's default.
+ * Those that come in arrays, or inside other structures, never grow.
  */
 #ifndef OFFLOAD_PLUGIN_H
 #define OFFLOAD_PLUGIN_H

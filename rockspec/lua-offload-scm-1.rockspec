@@ -2,8 +2,8 @@ rockspec_format = "3.0"
 package = "lua-offload"
 version = "scm-1"
 
--- `luarocks make` builds the checkout that it is run in. To build from a repository, put its
--- address here.
+-- LuaRocks demands an address, but `luarocks make` does not read it: it builds the checkout that it
+-- is run in. `luarocks build` needs a repository's whole address here.
 source = { url = "git+file://." }
 
 description = {

@@ -133,6 +133,7 @@ open("palette.png", "wb").write(b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR", struct.pac
       ["{'descr': '<f16', 'fortran_order': False, 'shape': ()}"] = "'<f16'",
       ["{'descr': '<M8[s]', 'fortran_order': False, 'shape': ()}"] = "dates",
       ["{'descr': '<f4', 'fortran_order': False, 'shape': (99999999999999999999999,)}"] = "truncated",
+      ["{'descr': '<f4', 'fortran_order': False, 'shape': (0, 4611686018427387904)}"] = "too large",
       [("("):rep(60000)] = "malformed",
     } do
       raises(function() host:load(npy(header)) end, "made.npy", cause)

@@ -95,18 +95,20 @@ function npy.read(device, source, refuse, options)
     if type(header) ~= "table" or header[key] == nil then refuse(("its header lacks the key '%s'"):format(key)) end
   end
   local of, swapped = read_type(header.descr, refuse)
-  local shape, bytes = {}, of.size + 0.0
+  local shape, span, is_empty = {}, of.size + 0.0, false
   if type(header.fortran_order) ~= "boolean" then refuse "its fortran_order is neither True nor False" end
   if type(header.shape) ~= "table" or not header.shape.tuple then refuse "its shape is not a tuple" end
   if #header.shape > 32 then refuse "its shape has more than 32 dimensions" end
   for axis, size in ipairs(header.shape) do
     if not math.type(size) or size < 0 then refuse "its shape holds something other than sizes" end
-    shape[header.fortran_order and #header.shape + 1 - axis or axis], bytes = size, size == 0 and 0 or bytes * size
+    shape[header.fortran_order and #header.shape + 1 - axis or axis] = size
+    span, is_empty = span * math.max(size, 1), is_empty or size == 0
   end
-  if bytes > core.source_left(source) then
+  if not is_empty and span > core.source_left(source) then
     refuse(("it is truncated: the shape (%s) needs %.0f bytes, and it has %d"):format(
-      table.concat(header.shape, ", "), bytes, core.source_left(source)))
+      table.concat(header.shape, ", "), span, core.source_left(source)))
   end
+  if span >= 2 ^ 63 then refuse "its shape is too large, even for an empty array" end
   local transposed = header.fortran_order and #shape > 1
   local array = device:empty(shape, of.name, not transposed and options or nil)
   core.read_array(source, array, swapped)

@@ -75,10 +75,13 @@ static cl_int set_span(offload_cl_kernel *kernel, const offload_parameter *param
 
 static cl_int set_other(offload_cl_kernel *kernel, const offload_parameter *parameter,
                         cl_uint index, const unsigned char *value) {
-  if (parameter->space == OFFLOAD_BY_VALUE)
-    return changes(kernel, parameter, value, parameter->size)
-               ? offload_cl.SetKernelArg(kernel->handle, index, parameter->size, value)
-               : CL_SUCCESS;
+  if (parameter->space == OFFLOAD_BY_VALUE) {
+    /* A constant size is compared and copied in place, with no call. */
+    size_t size = parameter->size;
+    bool changed = size == sizeof(uint32_t) ? changes(kernel, parameter, value, sizeof(uint32_t))
+                                            : changes(kernel, parameter, value, size);
+    return changed ? offload_cl.SetKernelArg(kernel->handle, index, size, value) : CL_SUCCESS;
+  }
   uint64_t bytes;
   memcpy(&bytes, value, sizeof bytes);
   if (!changes(kernel, parameter, &bytes, sizeof bytes)) return CL_SUCCESS;

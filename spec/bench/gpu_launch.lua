@@ -6,7 +6,7 @@ report.section "Launches on CUDA"
 local dev = report.device("cuda", "launch")
 if not dev then return end
 
-local LAUNCHES, TURNS = 5000, 31
+local LAUNCHES, TURNS = 2000, 81
 local add, n = dev:program(gpu.SOURCE).add, gpu.ITEMS
 local x, y = dev:full(n, 1), dev:zeros(n)
 

@@ -3,7 +3,7 @@
 local offload = require "offload"
 local report = require "spec.bench.support.report"
 
-local LAUNCHES, ITEMS, TURNS = 5000, 2048, 15
+local LAUNCHES, ITEMS, TURNS = 2000, 2048, 41
 local ROUND, PRIME = 1 << 22, (1 << 22) - 3
 
 local SOURCE = [=[

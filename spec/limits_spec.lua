@@ -34,6 +34,12 @@ describe("under a cap of 1 GiB", function()
   end)
 end)
 
+describe("a process's exports", function()
+  it("are refused past their limit, until one ends", function()
+    assert.same({ "", 0 }, { harness.shell(harness.build .. "/spec/c/ledger") })
+  end)
+end)
+
 describe("a graph that outgrows memory within the limits", function()
   it("is an error, even as the process's first", function()
     if os.getenv "OFFLOAD_SANITIZER" then return pending "a sanitizer cannot run under a cap" end

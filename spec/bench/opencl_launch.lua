@@ -40,7 +40,8 @@ local function compare_launches(dev, axpy)
       ours = works[name], baseline = baseline and function() baseline(LAUNCHES, name == "changing") end,
     }, { rounds = TURNS, per = LAUNCHES })
     report.row { name = ("a launch, four %s arguments"):format(name == "same" and "unchanged" or name),
-      ours = seconds.ours, against = "plain C", baseline = seconds.baseline, at_most = dev.type == "gpu" and 1.1 or nil }
+      ours = seconds.ours, against = "plain C", baseline = seconds.baseline,
+      at_most = dev.type == "gpu" and 1.1 or nil }
   end
 end
 

@@ -97,6 +97,21 @@ describe("offload.mpi", function()
     ]])
   end)
 
+  it("reduces integers of the whole range as expressions do, in every element", function()
+    assert_job(2, "host", [[
+      local extremes = require "offload".math
+      for dtype in ("i8 u8 i16 u16 i32 u32 i64 u64"):gmatch "%S+" do
+        local function bits(seed) return dev:random(203, "f64", { seed = seed }):view "i64" * 0x9E3779B97F4A7C15 end
+        local a, b = bits(0):astype(dtype):eval(), bits(1):astype(dtype):eval()
+        local expected = { sum = a + b, product = a * b, min = extremes.min(a, b), max = extremes.max(a, b) }
+        for _, operation in ipairs { "sum", "product", "min", "max" } do
+          local result = mpi.all_reduce((rank == 0 and a or b):clone(), operation)
+          assert(result:bytes() == expected[operation]:bytes(), dtype .. " " .. operation)
+        end
+      end
+    ]])
+  end)
+
   it("names each mistake, changes no array by it, and works afterwards", function()
     assert_job(2, "host", [[
       local a, other = dev:full(4, 7, "i32"), 1 - rank

@@ -21,7 +21,7 @@ static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
 static struct {
   pid_t process;  /* 0 until joined */
   MPI_Comm ranks; /* a copy of the world, so that the application's messages never mix with ours */
-  MPI_Op min, max;
+  MPI_Op min, max, narrow_sum;
   offload_mpi_world world;
 } job;
 
@@ -52,6 +52,16 @@ static void keep_least(void *in, void *out, int *count, MPI_Datatype *type) {
 static void keep_greatest(void *in, void *out, int *count, MPI_Datatype *type) {
   if (*type == MPI_FLOAT) KEEP_EXTREMES(float, >)
   if (*type == MPI_DOUBLE) KEEP_EXTREMES(double, >)
+}
+
+/* Open MPI's vector code saturates sums of 8 and 16 bits, yet wraps the elements left over. */
+// NOLINTNEXTLINE(readability-non-const-parameter)
+static void add_wrapping(void *in, void *out, int *count, MPI_Datatype *type) {
+  int size = *count;
+  if (*type == MPI_INT8_T || *type == MPI_UINT8_T)
+    for (int i = 0; i < size; i++) ((uint8_t *)out)[i] += ((const uint8_t *)in)[i];
+  else
+    for (int i = 0; i < size; i++) ((uint16_t *)out)[i] += ((const uint16_t *)in)[i];
 }
 
 static bool has_ended(void) {
@@ -107,6 +117,7 @@ static offload_status join(void) {
   MPI_Comm_free(&machine);
   MPI_Op_create(keep_least, true, &job.min);
   MPI_Op_create(keep_greatest, true, &job.max);
+  MPI_Op_create(add_wrapping, true, &job.narrow_sum);
   job.process = getpid();
   return OFFLOAD_OK;
 }
@@ -260,7 +271,8 @@ static offload_status all_reduce(offload_mpi_buffer buffer, offload_mpi_operatio
   if (buffer.type == OFFLOAD_BOOL && !orders)
     return offload_fail(OFFLOAD_INVALID, "a bool array reduces by 'min' (all) or 'max' (any)");
   bool real = buffer.type == OFFLOAD_F32 || buffer.type == OFFLOAD_F64;
-  MPI_Op operations[] = {MPI_SUM, MPI_PROD, real ? job.min : MPI_MIN, real ? job.max : MPI_MAX};
+  MPI_Op operations[] = {type_sizes[buffer.type] <= 2 ? job.narrow_sum : MPI_SUM, MPI_PROD,
+                         real ? job.min : MPI_MIN, real ? job.max : MPI_MAX};
   MPI_Datatype types[] = {MPI_INT8_T,        MPI_UINT8_T,  MPI_INT16_T, MPI_UINT16_T,
                           MPI_INT32_T,       MPI_UINT32_T, MPI_INT64_T, MPI_UINT64_T,
                           MPI_DATATYPE_NULL, MPI_FLOAT,    MPI_DOUBLE,  MPI_UINT8_T};

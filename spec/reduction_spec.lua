@@ -19,6 +19,12 @@ harness.each_device("a reduction", function(dev)
     end
   end)
 
+  it("stores an index only in a type that can hold it", function()
+    assert.equal(255, dev:arange(255):argmax { out = dev:zeros(1, "u8") }[1])
+    raises(function() dev:arange(256):argmax { out = dev:zeros(1, "u8") } end, "up to 256 in u8")
+    raises(function() dev:zeros { 2, 2049 }:argmin { axis = 2, out = dev:zeros(2, "f16") } end, "up to 2049 in f16")
+  end)
+
   it("sums accurately, with the same bits each time, in a wide accumulator", function()
     local x = dev:full(3000001, 0.1):slice(2, 3000001)
     assert.equal(300000, x:sum())

@@ -151,6 +151,8 @@ function reductions.deliver(action, device, out, sizes, of, run, operands)
   return capturing and node or out
 end
 
+local EXACT_UP_TO = { bool = 1, f16 = 1 << 11, f32 = 1 << 24, f64 = 1 << 53 }
+
 ---@param name string
 ---@param value any
 ---@param options any
@@ -165,6 +167,9 @@ function reductions.reduce(name, value, options, result)
   if options.axis ~= nil then outer, length, inner, sizes = shapes.split(shape, options.axis) end
   if length == 0 and kind.needs_elements then core.fail(("%s of an empty array has no value"):format(name)) end
   return reductions.deliver(name, device, options.out, sizes, kind.type, function(into, of)
+    if kind.beats and length > (EXACT_UP_TO[of.name] or of.greatest) then
+      core.fail(("%s cannot store indices up to %d in %s; give it an i64 array"):format(name, length, of.name))
+    end
     if of.kind == "f" and kind.type.kind == "f" then kind.type = of end -- rounded only once
     local key, arguments = access.bind(operands, shape)
     local by_groups = reducer.by_groups(outer, length, inner)

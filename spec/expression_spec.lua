@@ -36,6 +36,27 @@ harness.each_device("an expression", function(dev)
     e:close()
     raises(function() return e[1] end, "closed")
     raises(function() return e * 2 end, "closed")
+    raises(function() return e:eval() end, "closed")
+  end)
+
+  it("names select when a mask is used as an index", function()
+    local x = dev:arange(4)
+    for _, indexed in ipairs { x, x + 1, offload.param(x) } do
+      for _, mask in ipairs { x:gt(1), x:gt(1):eval() } do
+        raises(function() return indexed[mask] end, ":select")
+        raises(function() indexed[mask] = 0 end, "offload.where")
+      end
+    end
+  end)
+
+  it("sets and walks the elements of a param's array", function()
+    local x = dev:arange(3)
+    local p, before, seen = offload.param(x), x + 1, {}
+    p[2] = 7
+    for i, value in pairs(p) do seen[i] = value end
+    assert.same({ { 0, 7, 2 }, { 1, 2, 3 } }, { seen, before:totable() })
+    raises(function() offload.param { 4, 4 }[1] = 2 end, ":set")
+    raises(function() dev:graph(function() p[1] = 2 end) end, "captured")
   end)
 
   it("has the value that it had when written", function()

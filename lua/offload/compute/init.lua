@@ -108,7 +108,7 @@ end
 for name, method in pairs(methods) do array_methods[name], core.methods.param[name] = method, method end
 
 function methods.eval(x)
-  if getmetatable(x) == "offload.expression" then return evaluate(x) end
+  if getmetatable(x) == "offload.expression" and not x._value then return evaluate(x) end
   return expression.target(x, "eval").array
 end
 array_methods.eval = methods.eval
@@ -180,19 +180,31 @@ local function through_param(name)
   end
 end
 
+---@param param offload.Param
+---@return any
+local function indexable(param)
+  local held = param:get()
+  if type(held) == "number" or type(held) == "boolean" then core.fail "this param holds nothing to index" end
+  return held
+end
+
 --- A param shows the shape of the array that it holds, and outside a capture its elements.
 local index_param = core.metatables.param.__index
 function core.metatables.param.__index(param, key)
-  if math.type(key) then
-    local held = param:get()
-    if type(held) == "number" or type(held) == "boolean" then core.fail "this param holds nothing to index" end
-    return held[key]
-  end
+  if type(key) ~= "string" then return indexable(param)[key] end
   local found = index_param(param, key) or key ~= "close" and array_methods[key] and through_param(key) or nil
   if found ~= nil or not (FIELDS[key] or key == "range") then return found end
   local held = core.param_value(param)
   return getmetatable(held) == "offload.array" and held[key] or nil
 end
+
+function core.metatables.param.__newindex(param, key, value)
+  local held = param:get()
+  if getmetatable(held) ~= "offload.array" then core.fail "this param holds no array; change it with :set" end
+  held[key] = value
+end
+
+function core.metatables.param.__pairs(param) return pairs(indexable(param)) end
 
 function core.metatables.param.__len(param)
   local held = core.param_value(param)

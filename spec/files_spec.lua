@@ -53,6 +53,11 @@ harness.each_device("files", function(dev)
     assert.is_true(seen >= 29)
   end)
 
+  it("of long doubles are refused by name", function()
+    local path = npy("{'descr': '<f16', 'fortran_order': False, 'shape': (1,)}", ("\0"):rep(16))
+    raises(function() dev:load(path) end, "long doubles")
+  end)
+
   it("that we save are read by NumPy, and the reverse", function()
     if not harness.python "numpy" then return pending "NumPy is not installed" end
     local m = dev:array(SAMPLE, "i16")

@@ -71,7 +71,8 @@ local function read_type(descr, refuse)
   local found = descr == order .. kind .. size
     and (kind == "b" and size == "1" and "bool" or kind == "?" and "bool" or kind .. (tonumber(size) or 0) * 8)
   if not types.all[found] then
-    refuse(("it holds %s ('%s'), and no dtype is like that"):format(REFUSED[kind] or "elements", descr:sub(1, 40)))
+    local held = REFUSED[kind] or kind == "f" and (tonumber(size) or 0) > 8 and "long doubles" or "elements"
+    refuse(("it holds %s ('%s'), and no dtype is like that"):format(held, descr:sub(1, 40)))
   end
   return types.all[found], order == ">"
 end

@@ -167,7 +167,9 @@ local function run(reduction, out, range, ...)
   end
   local sizes = read_range(range)
   local changing = core.capturing() and getmetatable(range) == "offload.param" and range or nil
-  if changing and sizes[2] * sizes[3] ~= 1 then core.fail "a param for a reduction's range must hold one number" end
+  if changing and not math.type(core.param_value(changing)) then
+    core.fail "a param for a reduction's range must hold a number, not a list"
+  end
   table.move({ changing or sizes[1], sizes[2], sizes[3] }, 1, 3, #names + 1, arguments)
   return reductions.deliver("a reduction", kernels.first.device, out, nil, reduction.type, function(into, of)
     if of ~= reduction.type then

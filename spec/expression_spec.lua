@@ -39,6 +39,16 @@ harness.each_device("an expression", function(dev)
     raises(function() return e:eval() end, "closed")
   end)
 
+  it("that fits no memory stops a write to its operand only while the script keeps it", function()
+    local column, row = dev:zeros { 1 << 20, 1 }, dev:zeros { 1, 1 << 20 }
+    local kept = { column + row }
+    assert.equal(1 << 40, kept[1].size)
+    raises(function() column:fill(1) end, "out of memory", "expression_spec.lua", "close it")
+    assert.equal(0, column:max())
+    kept[1] = nil
+    assert.equal(2, column:fill(2):min())
+  end)
+
   it("names select when a mask is used as an index", function()
     local x = dev:arange(4)
     for _, indexed in ipairs { x, x + 1, offload.param(x) } do

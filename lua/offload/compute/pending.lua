@@ -173,12 +173,10 @@ end
 ---@param term offload.Term
 function pending.forget(term) roots[term], parked[term] = nil, nil end
 
---- Computes the roots of a scope that read the guarded memory, or with no guard all of them.
 ---@param now table|false
 ---@param guard? table
-local function settle(now, guard)
-  local waiting = not now and (not guard and parked or guard and guard.readers)
-  if not (waiting or next(roots)) then return end
+---@param waiting? table<offload.Term, any>|false parked roots
+local function evaluate_due(now, guard, waiting)
   local due = {}
   for term in pairs(waiting or {}) do
     if parked[term] then due[#due + 1] = term end
@@ -192,6 +190,27 @@ local function settle(now, guard)
   end
   table.sort(due, in_order)
   for _, term in ipairs(due) do pending.evaluate(term) end
+end
+
+---@param problem any
+---@return boolean
+local function lacks_memory(problem) return type(problem) == "string" and problem:find "out of memory" ~= nil end
+
+--- Computes the roots of a scope that read the guarded memory, or with no guard all of them.
+---@param now table|false
+---@param guard? table
+local function settle(now, guard)
+  local waiting = not now and (not guard and parked or guard and guard.readers)
+  if not (waiting or next(roots)) then return end
+  local computed, problem = pcall(evaluate_due, now, guard, waiting)
+  if not computed and lacks_memory(problem) then
+    -- The script may have dropped the expression, which only the attempt itself kept alive.
+    collectgarbage()
+    computed, problem = pcall(evaluate_due, now, guard, waiting)
+  end
+  if computed then return end
+  error(lacks_memory(problem) and problem .. "; that is for an expression which must be computed before its operand "
+    .. "changes, so close it if it is not needed" or problem, 0)
 end
 
 --- Called before a launch, copy or fill is captured.

@@ -39,6 +39,32 @@ harness.each_device("an expression", function(dev)
     raises(function() return e:eval() end, "closed")
   end)
 
+  it("is computed at any size, and work that only reads its operand leaves it pending", function()
+    for _, n in ipairs { 5, 70003 } do
+      local x, z, total = dev:full(n, 1), dev:zeros(n), dev:zeros(1)
+      assert.equal(3, (x * 3):eval()[n])
+      local inner = x + 1
+      local outer = inner * 2
+      assert.same({ n, n, 3 }, { x:sum(), x:cumsum()[n], z:assign(x * 3)[n] })
+      assert.same({ 2, 4 }, { inner[n], outer[n] })
+      local readers = dev:graph(function()
+        z:assign(x * 3)
+        x:max { out = total }
+      end)
+      assert.equal(readers:stats().nodes - 2, readers:stats().edges) -- only between the passes of max
+    end
+  end)
+
+  it("is computed on a driver's own compiler alone", function()
+    if dev.backend ~= "opencl" then return pending "only OpenCL drivers compile source" end
+    assert.equal("2.0\t3.0\t4.0\n", (harness.run(([[
+      local x = require("offload").device(%q):full(3, 1)
+      local inner = x + 1
+      local outer = inner * 2
+      local sum = x:sum()
+      print(inner[1], sum, outer[1])]]):format(dev.id), { OFFLOAD_CC = "/no/such" })))
+  end)
+
   it("that fits no memory stops a write to its operand only while the script keeps it", function()
     local column, row = dev:zeros { 1 << 20, 1 }, dev:zeros { 1, 1 << 20 }
     local kept = { column + row }

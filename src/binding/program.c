@@ -1,6 +1,7 @@
 /* Programs. The first user value holds the kernels by name, weakly, so that
  * `prog.name` makes no garbage and keeps no code alive. The second is serve.c's. */
 #include <stdio.h>
+#include <string.h>
 
 #include "binding/program.h"
 #include "binding/program_options.h"
@@ -188,6 +189,20 @@ static int program_close(lua_State *L) {
   return 0;
 }
 
+/* For generated code, which never casts `const` away. The compiler cannot prove that of a pointer
+ * whose alignment is tested, and a driver proves nothing. Call it before taking any kernel. */
+static int trust_const(lua_State *L) {
+  const offload_program *program = offload_lua_check(L, 1, &offload_lua_program);
+  const offload_interface *interface = &program->code->interface;
+  for (uint32_t k = 0; k < interface->kernel_count; k++)
+    for (uint32_t i = 0; i < interface->kernels[k].parameter_count; i++) {
+      offload_parameter *parameter = (offload_parameter *)&interface->kernels[k].parameters[i];
+      if (parameter->type_name && strncmp(parameter->type_name, "const ", strlen("const ")) == 0)
+        parameter->access = OFFLOAD_READ;
+    }
+  return 0;
+}
+
 /* core.compile_bundle(source, output, options, target, ...) */
 static int compile_bundle(lua_State *L) {
   offload_lua_check_allowed(L, OFFLOAD_LUA_COMPILING | OFFLOAD_LUA_FILES, "compiling a bundle");
@@ -239,5 +254,7 @@ void offload_lua_open_program(lua_State *L) {
                                              {"program_file", device_program_file},
                                              {"kernel", device_kernel},
                                              {NULL, NULL}});
-  offload_lua_add_private(L, (const luaL_Reg[]){{"compile_bundle", compile_bundle}, {NULL, NULL}});
+  offload_lua_add_private(L, (const luaL_Reg[]){{"compile_bundle", compile_bundle},
+                                                {"trust_const", trust_const},
+                                                {NULL, NULL}});
 }

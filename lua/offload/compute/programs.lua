@@ -1,4 +1,6 @@
 --- Filling in templates of OpenCL C, and building them.
+local core = require "offload.core"
+
 local programs = {}
 
 --- Replaces each `$name`. What is put in is not searched again.
@@ -24,7 +26,7 @@ static inline float $name($type x) {
 }
 ]]
 
---- Builds generated source, with the helpers that it calls.
+--- Builds generated source, with the helpers that it calls. It must not write through a `const` pointer.
 ---@param device offload.Device
 ---@param source string
 ---@return offload.Program
@@ -34,7 +36,9 @@ function programs.build(device, source)
     if source:find(helper.name, 1, true) then source = programs.fill(ROUNDING, helper) .. source end
   end
   -- A fused multiply-add would make a result depend on how much was fused.
-  return device:program(F64 .. "#pragma OPENCL FP_CONTRACT OFF\n" .. source, { name = "generated kernel" })
+  local program = device:program(F64 .. "#pragma OPENCL FP_CONTRACT OFF\n" .. source, { name = "generated kernel" })
+  core.trust_const(program)
+  return program
 end
 
 ---@class offload.Tuning

@@ -325,6 +325,18 @@ typedef struct offload_graph_node {
 
 enum { OFFLOAD_EVENT_TIMED = 1 << 0, OFFLOAD_EVENT_EXPORTABLE = 1 << 1 };
 
+enum { OFFLOAD_EVENT_WORDS = 4 };
+
+/* What the core keeps for an event that processes share. It lasts as long as the event. */
+typedef struct offload_event_commons {
+  /* OFFLOAD_EVENT_WORDS for the plugin, zero at first, in memory that all those processes map. */
+  uint64_t *words;
+  /* Whether the process that made this record has ended. Any thread may ask. It turns true a
+   * second after it was first asked about that process, whose work may have run on meanwhile. */
+  bool (*is_orphan)(void *context, uint64_t count);
+  void *context;
+} offload_event_commons;
+
 /* ---- The table ---- */
 
 typedef struct offload_plugin {
@@ -407,6 +419,9 @@ typedef struct offload_plugin {
                                   offload_memory *memory);
   offload_status (*export_event)(void *device, void *event, offload_ipc_handle *handle);
   offload_status (*import_event)(void *device, const offload_ipc_handle *handle, void **event);
+  /* Follows each of those two, for a plugin that wants `commons`, which it copies. `queue` is that
+   * of an exported event's latest record, if any, and may be given commands. */
+  offload_status (*share_event)(void *event, const offload_event_commons *commons, void *queue);
 
   /* Lets `device`'s queues copy from `peer`'s memory and wait on its events. */
   offload_status (*enable_peer)(void *device, void *peer);

@@ -214,6 +214,53 @@ harness.each_device("sharing", function(dev)
     assert.is_true(not readable or value == 6)
   end)
 
+  for _, role in ipairs { "exporter", "importer" } do
+    it(("lets a queue go, with an error, when the %s dies before its record ends"):format(role), function()
+      local recorder <close> = Peer.start(dev)
+      local ev = role == "importer" and dev:event(IPC) or dev:import(recorder:run [[
+        ev = dev:event { ipc = true }
+        return ev:export()
+      ]])
+      local handle, x, bystander = ev:export(), dev:zeros(1, "i32"), dev:queue()
+      peer:run("ev = dev:import(%q)", handle) -- others who live on make no difference
+      recorder:run([[
+        ev = ev or dev:import(%q)
+        dev:record(ev):wait()
+        dev:kernel(%q)(1, dev:zeros(2, "u32"), 1 << 40, 1)
+        dev:record(dev:record(ev))
+      ]], handle, SLOW)
+      dev:wait(ev, 2)
+      x:fill(1)
+      assert.is_false(dev:record():wait(0.05))
+      recorder:kill()
+      harness.raises(function() dev:sync() end, "ended before reaching it")
+      harness.raises(function() ev:wait(20, 3) end, "ended before reaching it")
+      x:fill(2)
+      assert.same({ 2, true, true }, { x[1], ev:wait(20, 1), bystander:record(ev):wait(20) })
+    end)
+  end
+
+  it("sees an early record end while later ones are pending", function()
+    local recorder <close> = Peer.start(dev)
+    local ev = dev:import(recorder:run([[
+      ev = dev:event { ipc = true }
+      local handle, slow, x = ev:export(), dev:kernel(%q), dev:zeros(2, "u32")
+      dev:record(ev)
+      slow(1, x, 1 << 40, 1)
+      dev:record(ev)
+      return handle
+    ]], SLOW))
+    assert.same({ true, false }, { ev:wait(20, 1), ev:wait(0.05, 2) })
+  end)
+
+  it("exports an event whose record is still pending", function()
+    local a, ev = dev:zeros(2, "u32", IPC), dev:event(IPC)
+    peer:run("a = dev:import(%q)", a:export())
+    dev:kernel(SLOW)(1, a, 20000000, 7)
+    dev:record(ev)
+    assert.equal(7, peer:run("dev:wait(dev:import(%q)); return a[1]", ev:export()))
+  end)
+
   it("ends a wait for a record whose only importer has gone, and then waits for the next", function()
     local ev = dev:event(IPC)
     peer:run("dev:import(%q):close(); dev:trim()", ev:export())

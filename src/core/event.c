@@ -57,7 +57,10 @@ offload_status offload_event_record(offload_event *event, offload_queue *queue) 
   OFFLOAD_TRY(offload_queue_begin(queue));
   offload_notifier_stop(event->notifier);
   offload_event_link *link = event->link;
+  /* Sharing must not end while a queue still has to record it. */
+  if (link) OFFLOAD_TRY(offload_queue_use(queue, &event->resource.uses, OFFLOAD_READ));
   uint64_t count = link ? atomic_fetch_add(link->reserved, 1) + 1 : event->count + 1;
+  if (link && (!event->count || event->count != count - 1)) link->begin_run(link, count);
   offload_status status = device->plugin->record_event(queue->handle, event->handle, count);
   if (status != OFFLOAD_OK) {
     uint64_t mine = count;

@@ -191,5 +191,6 @@ offload_status offload_fault_register(const offload_plugin *wrapped) {
                                                    .export_memory = export_memory,
                                                    .export_event = export_event,
                                                    .import_memory = inner->import_memory,
-                                                   .import_event = inner->import_event});
+                                                   .import_event = inner->import_event,
+                                                   .share_event = inner->share_event});
 }

@@ -9,13 +9,15 @@
 enum { LEDGER_VERSION = 1, ENTRIES = 65536, MOST_UNUSED = 8 };
 enum { SEALS = F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL };
 
-/* Importers share a lock on the byte at their entry's index, and the exporter takes it to end. */
+/* Importers share a lock on the byte at their entry's index, and the exporter takes it to end.
+ * Seats have the bytes after those, and the first is the exporter's. */
 enum { EXPORTER_BYTE = ENTRIES };
 
 /* Only the pages that are used take memory. */
 struct offload_ledger_file {
   uint32_t version;
   offload_token name;
+  _Atomic uint64_t last_seat;
   offload_ledger_entry entries[ENTRIES];
 };
 
@@ -40,6 +42,10 @@ static bool take_lock(int descriptor, off_t byte, short type) {
 static bool is_locked(int descriptor, off_t byte) {
   struct flock lock = {.l_type = F_WRLCK, .l_start = byte, .l_len = 1};
   return fcntl(descriptor, F_GETLK, &lock) != 0 || lock.l_type != F_UNLCK;
+}
+
+bool offload_ledger_is_seated(const offload_ledger *ledger, uint64_t seat) {
+  return seat == ledger->seat || is_locked(ledger->descriptor, (off_t)(EXPORTER_BYTE + seat));
 }
 
 bool offload_ledger_has_exporter(const offload_ledger *ledger) {
@@ -130,7 +136,8 @@ offload_status offload_ledger_add(offload_ledger *ledger, offload_ledger_entry *
   offload_ledger_entry *added = &entries[ledger->first_free];
   ledger->last_token.words[0]++;
   added->token = ledger->last_token;
-  added->imports = added->reserved = added->submitted = 0;
+  added->imports = added->reserved = added->submitted = added->run_count = 0;
+  memset(added->words, 0, sizeof added->words);
   added->live = true; /* last, so that no old handle finds its token in a live entry */
   *entry = added;
   *index = ledger->first_free;
@@ -160,6 +167,9 @@ static offload_status prepare_existing(offload_ledger *ledger) {
   if (ledger->file->version != LEDGER_VERSION)
     return offload_fail(OFFLOAD_UNSUPPORTED, "the exporter runs another version of offload");
   if (!offload_same_token(ledger->file->name, ledger->name)) return offload_refuse_stale_handle();
+  ledger->seat = ++ledger->file->last_seat;
+  if (!take_lock(ledger->descriptor, (off_t)(EXPORTER_BYTE + ledger->seat), F_WRLCK))
+    return offload_fail_errno("cannot lock shared memory");
   ledger->users = 1;
   ledger->next = foreign;
   foreign = ledger;

@@ -1,7 +1,7 @@
 /* The shared memory in which a process lists its exports, an entry for each.
  *
- * Processes show that they are present by holding record locks on its file: the exporter on the
- * whole ledger, and importers on entries. The system drops those when a process dies, and a forked
+ * Processes show that they are present by holding record locks on its file: each on its seat, and
+ * importers also on entries. The system drops those when a process dies, and a forked
  * child has none. It also drops them when any descriptor of the file is closed, so a process opens
  * each ledger once.
  *
@@ -10,6 +10,14 @@
 #define OFFLOAD_CORE_SHARE_LEDGER_H
 
 #include "core/share/handle.h"
+
+enum { OFFLOAD_LEDGER_RUNS = 8 };
+
+/* See owners.h. */
+typedef struct offload_record_run {
+  _Atomic uint64_t first, seat;
+  _Atomic uint64_t missed_since; /* when its process was first found gone, or 0 */
+} offload_record_run;
 
 typedef struct offload_ledger_entry {
   _Alignas(64) atomic_bool live;
@@ -21,6 +29,9 @@ typedef struct offload_ledger_entry {
   atomic_bool held; /* a script of the exporter still has it */
   _Atomic uint64_t imports;
   _Atomic uint64_t reserved, submitted; /* see offload_event_link */
+  uint64_t words[OFFLOAD_EVENT_WORDS];
+  _Atomic uint64_t run_count;
+  offload_record_run runs[OFFLOAD_LEDGER_RUNS];
 } offload_ledger_entry;
 
 typedef struct offload_ledger {
@@ -29,6 +40,7 @@ typedef struct offload_ledger {
   offload_token name;
   int descriptor;
   uint64_t inode;
+  uint64_t seat;  /* this process's number among all that ever opened it */
   uint32_t users; /* of another process's ledger */
   /* Of this process's. */
   uint32_t process;
@@ -67,6 +79,8 @@ offload_status offload_ledger_join(const offload_ledger *ledger,
 void offload_ledger_leave(const offload_ledger *ledger, uint32_t index);
 
 /* ---- Both sides ---- */
+
+bool offload_ledger_is_seated(const offload_ledger *ledger, uint64_t seat);
 
 /* Both ask about other processes only. */
 bool offload_ledger_has_exporter(const offload_ledger *ledger);

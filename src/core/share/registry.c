@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "core/share/fetch.h"
+#include "core/share/owners.h"
 #include "core/share/socket.h"
 #include "core/system.h"
 
@@ -185,8 +186,33 @@ static void list_share(offload_share *share, offload_tie *tie) {
   unlock_registry();
 }
 
-static offload_status open_export(offload_device *device, offload_memory *memory, void *event,
-                                  offload_share *share) {
+static bool is_orphan(void *context, uint64_t count) {
+  const offload_share *share = context;
+  return offload_is_orphan(share->ledger, share->entry, count);
+}
+
+offload_status offload_registry_share_event(offload_share *share, offload_device *device,
+                                            void *event, offload_queue *queue) {
+  if (!device->plugin->share_event) return OFFLOAD_OK;
+  offload_event_commons commons = {share->entry->words, is_orphan, share};
+  return device->plugin->share_event(event, &commons, queue ? queue->handle : NULL);
+}
+
+static offload_status export_event(offload_event *event, offload_share *share) {
+  offload_device *device = event->resource.device;
+  offload_queue *queue = event->stamp.queue;
+  OFFLOAD_TRY(device->plugin->export_event(device->handle, event->handle, &share->native));
+  if (queue) {
+    offload_begin_run(share->ledger, share->entry, 1);
+    OFFLOAD_TRY(offload_queue_begin(queue));
+    OFFLOAD_TRY(offload_queue_use(queue, &event->resource.uses, OFFLOAD_READ));
+  }
+  share->event = event->handle;
+  return offload_registry_share_event(share, device, event->handle, queue);
+}
+
+static offload_status open_export(offload_device *device, offload_memory *memory,
+                                  offload_event *event, offload_share *share) {
   lock_registry();
   offload_status status = start_server();
   offload_ledger *ledger = share->ledger = server.ledger;
@@ -196,7 +222,7 @@ static offload_status open_export(offload_device *device, offload_memory *memory
   if (!share->entry) return status;
   share->native.descriptor = -1;
   status = memory ? device->plugin->export_memory(device->handle, memory, &share->native)
-                  : device->plugin->export_event(device->handle, event, &share->native);
+                  : export_event(event, share);
   if (status != OFFLOAD_OK) {
     lock_registry();
     offload_ledger_end(ledger, share->address.entry);
@@ -209,7 +235,6 @@ static offload_status open_export(offload_device *device, offload_memory *memory
   share->address.descriptor = (uint32_t)ledger->descriptor;
   share->address.inode = ledger->inode;
   share->hardware = device->hardware;
-  share->event = event;
   if (memory) share->memory = *memory;
   share->entry->native = share->native;
   share->entry->size = share->memory.size;
@@ -217,8 +242,8 @@ static offload_status open_export(offload_device *device, offload_memory *memory
   return OFFLOAD_OK;
 }
 
-offload_status offload_registry_export(offload_device *device, offload_memory *memory, void *event,
-                                       offload_tie **tie) {
+offload_status offload_registry_export(offload_device *device, offload_memory *memory,
+                                       offload_event *event, offload_tie **tie) {
   offload_tie *made = new_tie(device);
   offload_share *share = calloc(1, sizeof *share);
   offload_status status =

@@ -35,8 +35,12 @@ typedef struct offload_tie {
 } offload_tie;
 
 /* Exports `memory` or `event`, whichever is not NULL, and on success takes it over. */
-offload_status offload_registry_export(offload_device *device, offload_memory *memory, void *event,
-                                       offload_tie **tie);
+offload_status offload_registry_export(offload_device *device, offload_memory *memory,
+                                       offload_event *event, offload_tie **tie);
+
+/* Gives the plugin's event the share's commons, if it wants them. `queue` may be NULL. */
+offload_status offload_registry_share_event(offload_share *share, offload_device *device,
+                                            void *event, offload_queue *queue);
 
 /* A new tie to the share, which is fetched unless this process has it already. */
 offload_status offload_registry_import(offload_device *device,

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "core/share/owners.h"
 #include "core/share/registry.h"
 #include "core/system.h"
 
@@ -38,6 +39,11 @@ static offload_status check_record(offload_event_link *link, uint64_t count) {
                                      : "every other process has closed it or ended");
 }
 
+static void begin_run(offload_event_link *link, uint64_t count) {
+  const offload_share *share = ((offload_tie *)link)->share;
+  offload_begin_run(share->ledger, share->entry, count);
+}
+
 /* ---- Holders. Where this process is the exporter, the share frees what the plugin made. ---- */
 
 /* Both take over the caller's reference to the tie. */
@@ -55,6 +61,7 @@ static void tie_event(offload_event *event, offload_tie *tie) {
   tie->link.reserved = &entry->reserved;
   tie->link.submitted = &entry->submitted;
   tie->link.check = check_record;
+  tie->link.begin_run = begin_run;
   event->link = &tie->link;
   event->borrowed = tie->share->hardware != NULL;
 }
@@ -116,7 +123,7 @@ offload_status offload_export_event(offload_event *event, char text[OFFLOAD_HAND
   if (!event->link) {
     OFFLOAD_TRY(check_first_export(device, event->flags & OFFLOAD_EVENT_EXPORTABLE, "event"));
     offload_tie *tie = NULL;
-    OFFLOAD_TRY(offload_registry_export(device, NULL, event->handle, &tie));
+    OFFLOAD_TRY(offload_registry_export(device, NULL, event, &tie));
     tie_event(event, tie);
     *event->link->reserved = event->count;
     *event->link->submitted = event->count;
@@ -161,6 +168,11 @@ static offload_status open_event(offload_tie *tie, bool elsewhere) {
     void *handle = NULL;
     OFFLOAD_TRY(offload_device_check(
         device, device->plugin->import_event(device->handle, &share->native, &handle)));
+    offload_status status = offload_registry_share_event(tie->share, device, handle, NULL);
+    if (status != OFFLOAD_OK) {
+      device->plugin->destroy_event(device->handle, handle);
+      return offload_device_check(device, status);
+    }
     OFFLOAD_TRY(offload_event_wrap(device, handle, false, &event));
   }
   tie_event(event, tie);

@@ -38,8 +38,6 @@
   X(cuIpcGetMemHandle, , 0, (CUipcMemHandle *, CUdeviceptr)) \
   X(cuIpcOpenMemHandle, _v2, 0, (CUdeviceptr *, CUipcMemHandle, unsigned)) \
   X(cuIpcCloseMemHandle, , 0, (CUdeviceptr)) \
-  X(cuIpcGetEventHandle, , 0, (CUipcEventHandle *, CUevent)) \
-  X(cuIpcOpenEventHandle, , 0, (CUevent *, CUipcEventHandle)) \
   X(cuLinkCreate, _v2, 0, (unsigned, CUjit_option *, void **, CUlinkState *)) \
   X(cuLinkAddData, _v2, 0, (CUlinkState, CUjitInputType, void *, size_t, const char *, unsigned, \
                             CUjit_option *, void **)) \
@@ -61,6 +59,8 @@
   X(cuStreamGetCtx, , 0, (CUstream, CUcontext *)) \
   X(cuStreamSynchronize, , 0, (CUstream)) \
   X(cuStreamWaitEvent, , 0, (CUstream, CUevent, unsigned)) \
+  X(cuStreamWaitValue64, _v2, 0, (CUstream, CUdeviceptr, uint64_t, unsigned)) \
+  X(cuStreamWriteValue64, _v2, 0, (CUstream, CUdeviceptr, uint64_t, unsigned)) \
   X(cuEventCreate, , 0, (CUevent *, unsigned)) \
   X(cuEventDestroy, _v2, 0, (CUevent)) \
   X(cuEventRecord, , 0, (CUevent, CUstream)) \

@@ -30,7 +30,8 @@ static uint32_t features(CUdevice device) {
     found |= OFFLOAD_FEATURE_SHARED_MEMORY;
   if (attribute(device, CU_DEVICE_ATTRIBUTE_CAN_MAP_HOST_MEMORY))
     found |= OFFLOAD_FEATURE_HOST_CALLS;
-  if (attribute(device, CU_DEVICE_ATTRIBUTE_IPC_EVENT_SUPPORTED))
+  if (found & OFFLOAD_FEATURE_HOST_CALLS &&
+      attribute(device, CU_DEVICE_ATTRIBUTE_CAN_USE_64_BIT_STREAM_MEM_OPS))
     found |= OFFLOAD_FEATURE_IPC_EVENTS;
   found |= attribute(device, CU_DEVICE_ATTRIBUTE_INTEGRATED) ? OFFLOAD_FEATURE_SUITS_ZERO_COPY
                                                              : OFFLOAD_FEATURE_IPC_MEMORY;

@@ -1,97 +1,108 @@
 #include <stdatomic.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "core/system.h"
-#include "plugins/cuda/queue.h"
+#include "plugins/cuda/tally.h"
 
 /* A sleep overshoots by tens of microseconds, which only a wait longer than this can afford. */
 enum { SPIN_NANOSECONDS = 10000000 };
+/* A record that ends this soon spares its export the far greater cost of locking a page. */
+enum { EXPORT_NANOSECONDS = 20000 };
 
 typedef struct cuda_event {
   CUcontext context;
   CUevent event;
   bool timed;
+  /* This process's latest record. */
+  _Atomic uint64_t count;
+  _Atomic(const offload_cuda_queue *) queue;
   /* When the first wait for the latest record began, or 0. The core waits in slices. */
   _Atomic uint64_t awaited_since;
+  atomic_bool shared;
+  offload_cuda_tally tally;
 } cuda_event;
-
-static offload_status keep_event(CUcontext context, CUevent native, bool timed, void **result) {
-  cuda_event *event = calloc(1, sizeof *event);
-  if (!event) {
-    offload_cuda.cuEventDestroy(native);
-    return offload_out_of_memory();
-  }
-  event->context = context;
-  event->event = native;
-  event->timed = timed;
-  *result = event;
-  return OFFLOAD_OK;
-}
 
 offload_status offload_cuda_create_event(void *device, uint32_t flags, void **result) {
   CUcontext context = ((offload_cuda_device *)device)->context;
   CUDA_ENTER(context);
-  bool timed = flags == OFFLOAD_EVENT_TIMED;
-  CUevent event;
-  CUDA_TRY(
-      "create an event",
-      cuEventCreate(&event, (timed ? 0 : CU_EVENT_DISABLE_TIMING) |
-                                (flags & OFFLOAD_EVENT_EXPORTABLE ? CU_EVENT_INTERPROCESS : 0)));
-  return keep_event(context, event, timed, result);
+  cuda_event *event = calloc(1, sizeof *event);
+  if (!event) return offload_out_of_memory();
+  event->context = context;
+  event->timed = flags == OFFLOAD_EVENT_TIMED;
+  offload_status status = CUDA_CALL(
+      "create an event", cuEventCreate(&event->event, event->timed ? 0 : CU_EVENT_DISABLE_TIMING));
+  if (status == OFFLOAD_OK)
+    *result = event;
+  else
+    free(event);
+  return status;
 }
 
 offload_status offload_cuda_destroy_event(void *device, void *handle) {
   CUevent event = ((cuda_event *)handle)->event;
+  offload_cuda_close_tally(&((cuda_event *)handle)->tally, device);
   free(handle);
   CUDA_ENTER(((offload_cuda_device *)device)->context);
   return CUDA_CALL("destroy an event", cuEventDestroy(event));
 }
 
 offload_status offload_cuda_record_event(void *queue_handle, void *handle, uint64_t count) {
-  (void)count;
   const offload_cuda_queue *queue = queue_handle;
   cuda_event *event = handle;
   atomic_store_explicit(&event->awaited_since, 0, memory_order_relaxed);
   CUDA_ENTER(queue->device->context);
+  if (event->shared) OFFLOAD_TRY(offload_cuda_write_tally(&event->tally, queue, count));
+  event->count = count;
+  event->queue = queue;
   return CUDA_CALL("record an event", cuEventRecord(event->event, queue->stream));
 }
 
 offload_status offload_cuda_queue_wait(void *queue_handle, void *handle, uint64_t count) {
-  (void)count;
   const offload_cuda_queue *queue = queue_handle;
+  cuda_event *event = handle;
   CUDA_ENTER(queue->device->context);
+  if (event->shared && count != event->count)
+    return offload_cuda_follow_tally(&event->tally, queue, count);
   return CUDA_CALL("order a stream after an event",
-                   cuStreamWaitEvent(queue->stream, ((cuda_event *)handle)->event, 0));
+                   cuStreamWaitEvent(queue->stream, event->event, 0));
+}
+
+/* The driver is asked about a shared event too, since only it knows of a fault. */
+static CUresult query(const cuda_event *event, uint64_t count) {
+  if (event->shared && offload_cuda_tally_reached(&event->tally, count)) return CUDA_SUCCESS;
+  CUresult result = offload_cuda.cuEventQuery(event->event);
+  return result == CUDA_SUCCESS && event->shared ? CUDA_ERROR_NOT_READY : result;
 }
 
 /* Polls, since the driver has no wait with a time limit. */
 offload_status offload_cuda_wait_event(void *handle, uint64_t count, uint64_t nanoseconds,
                                        bool *done) {
-  (void)count;
   cuda_event *event = handle;
   CUDA_ENTER(event->context);
-  CUresult result = offload_cuda.cuEventQuery(event->event);
+  CUresult result = query(event, count);
   if (result == CUDA_ERROR_NOT_READY && nanoseconds) {
     uint64_t start = offload_nanoseconds(), now = start, since = 0;
     if (atomic_compare_exchange_strong(&event->awaited_since, &since, start)) since = start;
     for (; result == CUDA_ERROR_NOT_READY && now - start < nanoseconds;
          now = offload_nanoseconds()) {
       if (now > since + SPIN_NANOSECONDS) offload_back_off(since + SPIN_NANOSECONDS);
-      result = offload_cuda.cuEventQuery(event->event);
+      result = query(event, count);
     }
   }
   *done = result == CUDA_SUCCESS;
-  if (result == CUDA_ERROR_NOT_READY) return OFFLOAD_OK;
-  /* Another process may make the next record. */
-  atomic_store_explicit(&event->awaited_since, 0, memory_order_relaxed);
-  return offload_cuda_check(result, "wait for the device");
+  if (result != CUDA_ERROR_NOT_READY) {
+    /* Another process may make the next record. */
+    atomic_store_explicit(&event->awaited_since, 0, memory_order_relaxed);
+    OFFLOAD_TRY(offload_cuda_check(result, "wait for the device"));
+  }
+  if (event->shared) OFFLOAD_TRY(offload_cuda_check_tally(&event->tally, count));
+  return *done && event->queue ? offload_cuda_check_holds(event->queue) : OFFLOAD_OK;
 }
 
 offload_status offload_cuda_event_interval(void *earlier, void *later, double *seconds) {
   const cuda_event *first = earlier, *second = later;
   if (!first->timed || !second->timed)
-    return offload_fail(OFFLOAD_UNSUPPORTED, "CUDA keeps no time for events that can be shared");
+    return offload_fail(OFFLOAD_UNSUPPORTED, "an event that can be shared keeps no time");
   CUDA_ENTER(first->context);
   float milliseconds = 0;
   CUDA_TRY("time the events", cuEventElapsedTime(&milliseconds, first->event, second->event));
@@ -99,24 +110,33 @@ offload_status offload_cuda_event_interval(void *earlier, void *later, double *s
   return OFFLOAD_OK;
 }
 
+/* All that travels is the commons. */
 offload_status offload_cuda_export_event(void *device, void *handle, offload_ipc_handle *exported) {
-  CUDA_ENTER(((offload_cuda_device *)device)->context);
-  CUipcEventHandle native = {0};
-  CUDA_TRY("export an event", cuIpcGetEventHandle(&native, ((cuda_event *)handle)->event));
-  *exported = (offload_ipc_handle){.size = sizeof native, .descriptor = -1};
-  memcpy(exported->bytes, &native, sizeof native);
+  (void)device;
+  (void)handle;
+  *exported = (offload_ipc_handle){.descriptor = -1};
   return OFFLOAD_OK;
 }
 
 offload_status offload_cuda_import_event(void *device, const offload_ipc_handle *exported,
                                          void **result) {
-  CUipcEventHandle native;
-  if (exported->size != sizeof native)
-    return offload_fail(OFFLOAD_INVALID, "this is not a CUDA event handle");
-  memcpy(&native, exported->bytes, sizeof native);
-  CUcontext context = ((offload_cuda_device *)device)->context;
-  CUDA_ENTER(context);
-  CUevent event;
-  CUDA_TRY("import an event", cuIpcOpenEventHandle(&event, native));
-  return keep_event(context, event, false, result);
+  (void)exported;
+  return offload_cuda_create_event(device, OFFLOAD_EVENT_EXPORTABLE, result);
+}
+
+offload_status offload_cuda_share_event(void *handle, const offload_event_commons *commons,
+                                        void *queue) {
+  cuda_event *event = handle;
+  event->tally.commons = *commons;
+  if (queue) {
+    CUDA_ENTER(event->context);
+    uint64_t start = offload_nanoseconds();
+    CUresult result = query(event, 0);
+    while (result == CUDA_ERROR_NOT_READY && offload_nanoseconds() - start < EXPORT_NANOSECONDS)
+      result = query(event, 0);
+    OFFLOAD_TRY(offload_cuda_start_tally(&event->tally, result == CUDA_SUCCESS ? NULL : queue,
+                                         event->count));
+  }
+  event->shared = true;
+  return OFFLOAD_OK;
 }

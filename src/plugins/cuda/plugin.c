@@ -40,6 +40,7 @@ const offload_plugin offload_cuda_plugin = {
     .import_memory = offload_cuda_import_memory,
     .export_event = offload_cuda_export_event,
     .import_event = offload_cuda_import_event,
+    .share_event = offload_cuda_share_event,
     .enable_peer = offload_cuda_enable_peer,
     .prefault = offload_cuda_prefault,
     .adopt_device = offload_cuda_adopt_device,

@@ -4,6 +4,7 @@
 
 #include "plugins/cuda/call.h"
 #include "plugins/cuda/memory.h"
+#include "plugins/cuda/tally.h"
 
 static offload_status keep_queue(offload_cuda_queue made, void **result) {
   offload_cuda_queue *queue = malloc(sizeof *queue);
@@ -36,6 +37,7 @@ offload_status offload_cuda_adopt_queue(void *device, void *stream, void **resul
 offload_status offload_cuda_destroy_queue(void *device, void *handle) {
   (void)device;
   offload_cuda_queue queue = *(offload_cuda_queue *)handle;
+  offload_cuda_forget_holds(handle);
   free(handle);
   if (queue.adopted) return OFFLOAD_OK;
   CUDA_ENTER(queue.device->context);

@@ -29,5 +29,7 @@ offload_status offload_cuda_event_interval(void *earlier, void *later, double *s
 offload_status offload_cuda_export_event(void *device, void *handle, offload_ipc_handle *exported);
 offload_status offload_cuda_import_event(void *device, const offload_ipc_handle *exported,
                                          void **result);
+offload_status offload_cuda_share_event(void *handle, const offload_event_commons *commons,
+                                        void *queue);
 
 #endif

@@ -4,6 +4,7 @@
 #define OFFLOAD_CUDA_TYPES_H
 
 #include <stddef.h>
+#include <stdint.h>
 
 typedef int CUdevice;
 typedef unsigned long long CUdeviceptr;
@@ -61,7 +62,7 @@ typedef enum {
   CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR = 76,
   CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS = 89,
   CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN = 97,
-  CU_DEVICE_ATTRIBUTE_IPC_EVENT_SUPPORTED = 125,
+  CU_DEVICE_ATTRIBUTE_CAN_USE_64_BIT_STREAM_MEM_OPS = 122,
 } CUdevice_attribute;
 
 typedef enum {
@@ -91,7 +92,7 @@ typedef enum { NVRTC_SUCCESS = 0, NVRTC_ERROR_OUT_OF_MEMORY = 1 } nvrtcResult;
 enum {
   CU_STREAM_NON_BLOCKING = 1,
   CU_EVENT_DISABLE_TIMING = 2,
-  CU_EVENT_INTERPROCESS = 4,
+  CU_STREAM_WAIT_VALUE_GEQ = 0,
   CU_MEMHOSTALLOC_PORTABLE = 1,
   CU_MEMHOSTALLOC_DEVICEMAP = 2,
   CU_MEMHOSTREGISTER_PORTABLE = 1,
@@ -106,10 +107,6 @@ enum {
 typedef struct {
   char reserved[64];
 } CUipcMemHandle;
-
-typedef struct {
-  char reserved[64];
-} CUipcEventHandle;
 
 typedef struct {
   CUfunction func;

@@ -16,7 +16,4 @@ void offload_ze_pack_handle(const offload_ze_device *device,
 offload_status offload_ze_unpack_handle(const offload_ipc_handle *handle,
                                         char bytes[ZE_MAX_IPC_HANDLE_SIZE], int *descriptor);
 
-/* A descriptor that becomes readable when the handle's exporter ends, or -1. */
-int offload_ze_watch_exporter(const offload_ipc_handle *handle);
-
 #endif

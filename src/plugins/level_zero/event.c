@@ -1,5 +1,6 @@
 #include "plugins/level_zero/event.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 
 #include "plugins/level_zero/relay.h"
@@ -43,6 +44,13 @@ offload_status offload_ze_export_event(void *opened, void *created, offload_ipc_
   const event *exported = created;
   if (!exported->ring) return offload_fail(OFFLOAD_INVALID, "the event was not made for export");
   return offload_ze_export_ring(exported->ring, handle);
+}
+
+offload_status offload_ze_share_event(void *created, const offload_event_commons *commons,
+                                      void *queue) {
+  (void)queue;
+  offload_ze_share_ring(((event *)created)->ring, commons);
+  return OFFLOAD_OK;
 }
 
 offload_status offload_ze_destroy_event(void *opened, void *created) {
@@ -91,8 +99,15 @@ static bool needs_ring(const event *awaited, uint64_t count) {
 
 static offload_status wait_for_record(const event *awaited, uint64_t count, uint64_t nanoseconds,
                                       bool *done) {
-  if (needs_ring(awaited, count))
-    return offload_ze_wait_for_ring(awaited->ring, count, nanoseconds, done);
+  if (needs_ring(awaited, count)) {
+    bool orphaned = offload_ze_is_orphan(awaited->ring, count);
+    OFFLOAD_TRY(offload_ze_wait_for_ring(awaited->ring, count, nanoseconds, done));
+    if (*done || !orphaned) return OFFLOAD_OK;
+    return offload_fail(OFFLOAD_FAILED,
+                        "the process that made record %" PRIu64
+                        " of a shared event ended before reaching it",
+                        count);
+  }
   *done = true;
   return awaited->mark ? offload_ze_wait(awaited->mark->handle, nanoseconds, done) : OFFLOAD_OK;
 }

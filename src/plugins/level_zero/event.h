@@ -15,4 +15,7 @@ offload_status offload_ze_export_event(void *opened, void *created, offload_ipc_
 offload_status offload_ze_import_event(void *opened, const offload_ipc_handle *handle,
                                        void **created);
 
+offload_status offload_ze_share_event(void *created, const offload_event_commons *commons,
+                                      void *queue);
+
 #endif

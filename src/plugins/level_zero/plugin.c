@@ -36,6 +36,7 @@ const offload_plugin offload_level_zero_plugin = {
     .import_memory = offload_ze_import_memory,
     .export_event = offload_ze_export_event,
     .import_event = offload_ze_import_event,
+    .share_event = offload_ze_share_event,
     .enable_peer = offload_ze_enable_peer,
     .adopt_device = offload_ze_adopt_device,
     .close_device = offload_ze_close_device,

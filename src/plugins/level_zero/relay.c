@@ -25,7 +25,7 @@ static struct {
 
 /* Under the lock. Returns whether the relay has ended, and then owns it. */
 static bool try_to_end(relay *each) {
-  bool done = false, orphaned = offload_ze_exporter_has_ended(each->ring);
+  bool done = false, orphaned = offload_ze_is_orphan(each->ring, each->count);
   if (!offload_ze_wait_for_ring(each->ring, each->count, 0, &done) && !done && !orphaned)
     return false;
   offload_ze_mark *gate = each->gate;
@@ -148,7 +148,7 @@ offload_status offload_ze_check_relays(uint64_t serial) {
   if (!count) return OFFLOAD_OK;
   return offload_fail(OFFLOAD_FAILED,
                       "the queue waited for record %" PRIu64
-                      " of a shared event, but its exporter ended first",
+                      " of a shared event, but the process that made it ended before reaching it",
                       count);
 }
 

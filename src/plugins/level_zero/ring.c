@@ -1,7 +1,6 @@
 #include "plugins/level_zero/ring.h"
 
 #include <inttypes.h>
-#include <poll.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -18,7 +17,8 @@ struct offload_ze_ring {
   ze_event_handle_t events[EVENTS];
   ze_ipc_event_pool_handle_t handle;
   bool exported, imported;
-  int descriptor, exporter; /* an importer's, or -1 */
+  int descriptor;                /* an importer's, or -1 */
+  offload_event_commons commons; /* all zero until it is shared */
 };
 
 static offload_ze_ring *new_ring(offload_ze_device *device) {
@@ -26,7 +26,7 @@ static offload_ze_ring *new_ring(offload_ze_device *device) {
   if (!ring) return NULL;
   ring->device = device;
   ring->references = 1;
-  ring->descriptor = ring->exporter = -1;
+  ring->descriptor = -1;
   return ring;
 }
 
@@ -58,11 +58,9 @@ offload_status offload_ze_import_ring(offload_ze_device *device, const offload_i
   if (!ring) return offload_out_of_memory();
   ring->imported = true;
   offload_status status = offload_ze_unpack_handle(handle, ring->handle.data, &ring->descriptor);
-  if (!status) {
-    ring->exporter = offload_ze_watch_exporter(handle);
+  if (!status)
     status =
         OFFLOAD_ZE(zeEventPoolOpenIpcHandle, device->context->handle, ring->handle, &ring->pool);
-  }
   return finish_ring(ring, status, imported);
 }
 
@@ -89,13 +87,15 @@ void offload_ze_drop_ring(void *held) {
   if (ring->pool && ring->imported) offload_ze.zeEventPoolCloseIpcHandle(ring->pool);
   if (ring->pool && !ring->imported) offload_ze.zeEventPoolDestroy(ring->pool);
   if (ring->descriptor >= 0) close(ring->descriptor);
-  if (ring->exporter >= 0) close(ring->exporter);
   free(ring);
 }
 
-bool offload_ze_exporter_has_ended(const offload_ze_ring *ring) {
-  return ring->exporter >= 0 &&
-         poll(&(struct pollfd){.fd = ring->exporter, .events = POLLIN}, 1, 0) > 0;
+void offload_ze_share_ring(offload_ze_ring *ring, const offload_event_commons *commons) {
+  ring->commons = *commons;
+}
+
+bool offload_ze_is_orphan(const offload_ze_ring *ring, uint64_t count) {
+  return ring->commons.is_orphan && ring->commons.is_orphan(ring->commons.context, count);
 }
 
 /* ---- The count of retired laps ----
@@ -151,7 +151,7 @@ static offload_status await_old_record(const offload_ze_ring *ring, uint64_t cou
     bool done;
     OFFLOAD_TRY(offload_ze_wait_for_ring(ring, count, 1000000000, &done));
     if (done) return OFFLOAD_OK;
-    if (offload_ze_exporter_has_ended(ring)) break;
+    if (offload_ze_is_orphan(ring, count)) break;
   }
   return offload_fail(
       OFFLOAD_FAILED,

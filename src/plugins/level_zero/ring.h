@@ -17,6 +17,8 @@ offload_status offload_ze_import_ring(offload_ze_device *device, const offload_i
                                       offload_ze_ring **imported);
 offload_status offload_ze_export_ring(offload_ze_ring *ring, offload_ipc_handle *handle);
 
+void offload_ze_share_ring(offload_ze_ring *ring, const offload_event_commons *commons);
+
 offload_ze_ring *offload_ze_hold_ring(offload_ze_ring *ring);
 /* Takes a ring or NULL, and serves as a mark's `let_go`. */
 void offload_ze_drop_ring(void *held);
@@ -28,6 +30,7 @@ offload_status offload_ze_signal_ring(offload_ze_ring *ring, offload_ze_queue *q
 /* Any thread may call these two. */
 offload_status offload_ze_wait_for_ring(const offload_ze_ring *ring, uint64_t count,
                                         uint64_t nanoseconds, bool *done);
-bool offload_ze_exporter_has_ended(const offload_ze_ring *ring);
+/* Whether the process that made the record has ended. The ring's event still exists. */
+bool offload_ze_is_orphan(const offload_ze_ring *ring, uint64_t count);
 
 #endif

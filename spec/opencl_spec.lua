@@ -247,6 +247,12 @@ describe("OpenCL's other routes", function()
     assert.same({ "", 0 }, { output, status })
   end)
 
+  it("leave the loader's list of drivers whole, for child processes", function()
+    local output = harness.run([[require "offload".devices "opencl"; os.execute "echo $OCL_ICD_FILENAMES"]],
+      { OCL_ICD_VENDORS = harness.folder(), OCL_ICD_FILENAMES = "absent.so:missing.so" })
+    assert.equal("absent.so:missing.so\n", output)
+  end)
+
   it("say why there is no device", function()
     local output = harness.run([[print(pcall(require "offload".device, "opencl"))]],
       { OCL_ICD_VENDORS = harness.folder(), OCL_ICD_FILENAMES = "" })

@@ -200,11 +200,22 @@ offload_status offload_cl_describe_device(uint32_t index, offload_device_info *i
 
 /* ---- Listing and opening ---- */
 
+/* Some of Khronos's loaders split the list of drivers where it lies, in the environment, so that a
+ * child process would find only the first. */
+static cl_int list_platforms(cl_platform_id platforms[MAX_PLATFORMS], cl_uint *count) {
+  char *drivers = getenv("OCL_ICD_FILENAMES");
+  size_t length = drivers ? strlen(drivers) : 0;
+  cl_int code = offload_cl.GetPlatformIDs(MAX_PLATFORMS, platforms, count);
+  for (size_t i = 0; i < length; i++)
+    if (!drivers[i]) drivers[i] = ':';
+  return code;
+}
+
 static offload_status list_devices(void) {
   OFFLOAD_TRY(offload_cl_load_driver());
   cl_platform_id platforms[MAX_PLATFORMS];
   cl_uint platform_count = 0;
-  cl_int code = offload_cl.GetPlatformIDs(MAX_PLATFORMS, platforms, &platform_count);
+  cl_int code = list_platforms(platforms, &platform_count);
   if (code == NO_PLATFORM || (code == CL_SUCCESS && platform_count == 0))
     return offload_fail(OFFLOAD_NOT_FOUND, "the OpenCL loader found no driver");
   OFFLOAD_TRY(offload_cl_check(code, "list its platforms"));

@@ -24,13 +24,36 @@ local CASES = {
 }
 
 local source = assert(cpu.read "spec/bench/kernels.cl")
-local program, ours, sums = cpu.device:program(source), {}, {}
-for _, each in ipairs(CASES) do ours[each.name], sums[each.name] = cpu.run(program, each) end
+local program = cpu.device:program(source)
+
+local function medians(turns)
+  local found = {}
+  for name in pairs(turns[1]) do
+    local samples = {}
+    for turn, figures in ipairs(turns) do samples[turn] = figures[name] end
+    found[name] = report.median(samples)
+  end
+  return found
+end
+
+local function run_here()
+  local times, sums = {}, {}
+  for _, each in ipairs(CASES) do times[each.name], sums[each.name] = cpu.run(program, each) end
+  return times, sums
+end
+
+-- Intel's runtime is close enough for a busy spell to decide, so it and the host device take turns.
+local our_turns, intel_turns, sums = {}, {}, nil
+for turn = 1, 7 do
+  our_turns[turn], sums = run_here()
+  intel_turns[turn] = cpu.run_peer(cpu.intel, source, CASES)
+end
+local ours = medians(our_turns)
 
 -- Prints a peer's rows, and returns its times.
-local function compare(peer)
+local function compare(peer, figures)
   report.section(("Kernels on %d CPU threads, against %s"):format(cpu.threads, peer.name))
-  local figures = cpu.run_peer(peer, source, CASES)
+  figures = figures or cpu.run_peer(peer, source, CASES)
   for _, each in ipairs(CASES) do
     local name = each.name
     assert(not figures[name] or math.abs(figures[name .. ".sum"] / sums[name] - 1) < 1e-4,
@@ -49,7 +72,7 @@ local function mean(times)
   return report.geometric_mean(list)
 end
 
-local pocl, pocl7, intel = compare(cpu.pocl), compare(cpu.pocl7), compare(cpu.intel)
+local pocl, pocl7, intel = compare(cpu.pocl), compare(cpu.pocl7), compare(cpu.intel, medians(intel_turns))
 
 report.section "Kernels on the CPU, in all"
 local best, worst = {}, CASES[1].name

@@ -331,8 +331,9 @@ enum { OFFLOAD_EVENT_WORDS = 4 };
 typedef struct offload_event_commons {
   /* OFFLOAD_EVENT_WORDS for the plugin, zero at first, in memory that all those processes map. */
   uint64_t *words;
-  /* Whether the process that made this record has ended. Any thread may ask. It turns true a
-   * second after it was first asked about that process, whose work may have run on meanwhile. */
+  /* Whether the record will never end, if it has not yet, as its process has gone. Any thread may
+   * ask. That process's work may run on briefly, so this is false for a second after it is missed.
+   */
   bool (*is_orphan)(void *context, uint64_t count);
   void *context;
 } offload_event_commons;

@@ -240,6 +240,58 @@ harness.each_device("sharing", function(dev)
     end)
   end
 
+  -- Returns a peer, and an event whose first record it will never reach.
+  local function start_stuck_peer()
+    local recorder = Peer.start(dev)
+    return recorder, dev:import(recorder:run([[
+      ev = dev:event { ipc = true }
+      local handle = ev:export()
+      dev:kernel(%q)(1, dev:zeros(2, "u32"), 1 << 40, 1)
+      dev:record(ev)
+      return handle
+    ]], SLOW))
+  end
+
+  it("tells of a lost record through a queue that follows the one that waited", function()
+    local recorder <close>, ev = start_stuck_peer()
+    local queue, x, y = dev:queue(), dev:zeros(2, "u32"), dev:zeros(2, "u32")
+    local slow = dev:kernel(SLOW)
+    queue:wait(ev, 1)
+    queue:launch(slow, 1, x, 1, 5)
+    y:copy(x)
+    recorder:kill()
+    harness.raises(function() return y[1] end, "ended before reaching it")
+    pcall(queue.sync, queue)
+  end)
+
+  it("tells of a lost record though an event's descriptor found it first", function()
+    local recorder <close>, ev = start_stuck_peer()
+    local queue = dev:queue()
+    queue:wait(ev, 1)
+    local after <close> = queue:record()
+    local state = ("/proc/self/fdinfo/%d"):format(after:descriptor())
+    recorder:kill()
+    eventually(function() return harness.read(state):find "eventfd%-count:%s*1" ~= nil end)
+    harness.raises(function() after:wait() end, "ended before reaching it")
+    pcall(queue.sync, queue)
+  end)
+
+  it("keeps track of a lost record however many turns others take after it", function()
+    if dev.backend == "host" then return pending "there, a later record stands for an earlier one" end
+    local recorder <close>, ev = start_stuck_peer()
+    local queue = dev:queue()
+    peer:run("ev = dev:import(%q)", ev:export())
+    recorder:kill()
+    local failures = 0
+    for _ = 1, 20 do
+      if not pcall(queue.record, queue, ev) then failures = failures + 1 end
+      if not peer:run "return (pcall(dev.record, dev, ev))" then failures = failures + 1 end
+    end
+    assert.is_true(failures <= 2, failures)
+    assert.is_true(ev:wait(20))
+    harness.raises(function() ev:wait(20, 1) end, "record 1", "ended before reaching it")
+  end)
+
   it("sees an early record end while later ones are pending", function()
     local recorder <close> = Peer.start(dev)
     local ev = dev:import(recorder:run([[

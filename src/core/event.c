@@ -54,13 +54,14 @@ offload_status offload_event_record(offload_event *event, offload_queue *queue) 
   if (queue->device != device)
     return offload_fail(OFFLOAD_INVALID, "an event of %s cannot be recorded on a queue of %s",
                         device->id, queue->device->id);
+  offload_event_link *link = event->link;
+  if (link && link->make_room) OFFLOAD_TRY(link->make_room(link));
   OFFLOAD_TRY(offload_queue_begin(queue));
   offload_notifier_stop(event->notifier);
-  offload_event_link *link = event->link;
   /* Sharing must not end while a queue still has to record it. */
   if (link) OFFLOAD_TRY(offload_queue_use(queue, &event->resource.uses, OFFLOAD_READ));
   uint64_t count = link ? atomic_fetch_add(link->reserved, 1) + 1 : event->count + 1;
-  if (link && (!event->count || event->count != count - 1)) link->begin_run(link, count);
+  if (link && link->claim) link->claim(link, count);
   offload_status status = device->plugin->record_event(queue->handle, event->handle, count);
   if (status != OFFLOAD_OK) {
     uint64_t mine = count;
@@ -72,7 +73,7 @@ offload_status offload_event_record(offload_event *event, offload_queue *queue) 
   uint64_t seen = 0;
   while (link && seen < count && !atomic_compare_exchange_weak(link->submitted, &seen, count)) {
   }
-  return event->notifier ? offload_notifier_watch(event->notifier, count) : OFFLOAD_OK;
+  return event->notifier ? offload_notifier_watch(event->notifier, count, queue) : OFFLOAD_OK;
 }
 
 offload_status offload_event_descriptor(offload_event *event, int *descriptor) {
@@ -81,7 +82,9 @@ offload_status offload_event_descriptor(offload_event *event, int *descriptor) {
   if (!event->notifier)
     OFFLOAD_TRY(offload_notifier_create(device->plugin, event->handle, &event->notifier));
   *descriptor = offload_notifier_descriptor(event->notifier);
-  return offload_notifier_watch(event->notifier, offload_event_count(event));
+  uint64_t count = offload_event_count(event);
+  return offload_notifier_watch(event->notifier, count,
+                                count == event->count ? event->stamp.queue : NULL);
 }
 
 /* Blocks until some process has submitted record `count`, and takes the time from `nanoseconds`. */
@@ -139,6 +142,7 @@ offload_status offload_event_wait(offload_event *event, uint64_t count, uint64_t
   if (status == OFFLOAD_FAILED && event->stamp.queue)
     offload_queue_blame(event->stamp.queue, status);
   if (status != OFFLOAD_OK || !*done) return status;
+  if (count == event->count) OFFLOAD_TRY(offload_queue_take_failure(event->stamp.queue));
   /* Another process's later record may have stood in for ours. */
   if (count == event->count && !event->link) offload_stamp_reached(event->stamp);
   offload_work_ended(device->runtime);

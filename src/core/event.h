@@ -11,8 +11,9 @@ typedef struct offload_event_link {
   _Atomic uint64_t *reserved, *submitted;
   /* Called while waiting for record `count`. Fails when it can no longer come. */
   offload_status (*check)(struct offload_event_link *link, uint64_t count);
-  /* Called before this process makes record `count`, unless it made the one before. */
-  void (*begin_run)(struct offload_event_link *link, uint64_t count);
+  /* Optional. Called before a record of this process's has its number, and then with it. */
+  offload_status (*make_room)(struct offload_event_link *link);
+  void (*claim)(struct offload_event_link *link, uint64_t count);
 } offload_event_link;
 
 typedef struct offload_event {

@@ -14,6 +14,7 @@ struct offload_notifier {
   const offload_plugin *plugin;
   void *event;
   uint64_t count;
+  offload_queue *queue;
   int descriptor;
   pthread_t thread;
   bool watching;
@@ -41,20 +42,23 @@ static void *watch(void *argument) {
   offload_notifier *notifier = argument;
   for (bool done = notifier->count == 0; !done;) {
     if (notifier->stopping) return NULL;
-    if (notifier->plugin->wait_event(notifier->event, notifier->count, SLICE_NANOSECONDS, &done) !=
-        OFFLOAD_OK)
-      break;
+    offload_status status =
+        notifier->plugin->wait_event(notifier->event, notifier->count, SLICE_NANOSECONDS, &done);
+    if (status == OFFLOAD_FAILED && done) offload_queue_keep_failure(notifier->queue);
+    if (status != OFFLOAD_OK) break;
   }
   eventfd_write(notifier->descriptor, 1);
   return NULL;
 }
 
-offload_status offload_notifier_watch(offload_notifier *notifier, uint64_t count) {
+offload_status offload_notifier_watch(offload_notifier *notifier, uint64_t count,
+                                      offload_queue *queue) {
   if (notifier->watching && notifier->count == count) return OFFLOAD_OK;
   offload_notifier_stop(notifier);
   eventfd_t unused;
   eventfd_read(notifier->descriptor, &unused);
   notifier->count = count;
+  notifier->queue = queue;
   notifier->stopping = false;
   OFFLOAD_TRY(offload_start_thread(&notifier->thread, 0, watch, notifier));
   notifier->watching = true;

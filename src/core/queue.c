@@ -170,22 +170,28 @@ static offload_status wait_for_fence(offload_queue *queue, const offload_fence *
   return status;
 }
 
-/* Reports, once, a failure that a poll found when nobody could be told. */
-static offload_status take_failure(offload_queue *queue) {
+void offload_queue_keep_failure(offload_queue *queue) {
+  if (!queue) return;
+  char *none = NULL, *failure = strdup(offload_error_message());
+  if (!atomic_compare_exchange_strong(&queue->failure, &none, failure)) free(failure);
+}
+
+offload_status offload_queue_take_failure(offload_queue *queue) {
   if (!queue || !queue->failure) return OFFLOAD_OK;
-  offload_fail(OFFLOAD_FAILED, "%s", queue->failure);
-  free(queue->failure);
-  queue->failure = NULL;
+  char *failure = atomic_exchange(&queue->failure, NULL);
+  offload_fail(OFFLOAD_FAILED, "%s", failure);
+  free(failure);
   return OFFLOAD_FAILED;
 }
 
 offload_status offload_stamp_wait(offload_stamp stamp, uint64_t nanoseconds, bool *done) {
-  OFFLOAD_TRY(take_failure(stamp.queue));
+  OFFLOAD_TRY(offload_queue_take_failure(stamp.queue));
   *done = has_ended(stamp);
   if (*done) return OFFLOAD_OK;
   offload_fence *fence;
   OFFLOAD_TRY(fence_after(stamp, &fence));
-  return wait_for_fence(stamp.queue, fence, nanoseconds, done);
+  OFFLOAD_TRY(wait_for_fence(stamp.queue, fence, nanoseconds, done));
+  return offload_queue_take_failure(stamp.queue);
 }
 
 static offload_status await_stamp(offload_stamp stamp) {
@@ -201,8 +207,7 @@ static bool poll_stamp(offload_stamp stamp) {
   offload_status status = fence_after(stamp, &fence);
   if (status == OFFLOAD_OK) status = wait_for_fence(queue, fence, 0, &done);
   if (status == OFFLOAD_DEVICE_LOST) return true;
-  if (status != OFFLOAD_OK && done && !queue->failure)
-    queue->failure = strdup(offload_error_message());
+  if (status != OFFLOAD_OK && done) offload_queue_keep_failure(queue);
   return done;
 }
 

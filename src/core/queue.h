@@ -23,7 +23,7 @@ struct offload_queue {
   void *handle;
   uint32_t number; /* on its device; 0 is the default queue */
   bool adopted;
-  char *failure; /* found by a poll, for the next wait to report */
+  _Atomic(char *) failure; /* found by a poll, for the next wait to report */
   uint64_t submitted;
   uint64_t completed; /* known to have ended; it may lag */
   uint64_t next_fence;
@@ -89,6 +89,11 @@ bool offload_uses_idle(offload_uses *uses, offload_access access);
 
 /* Notes what the submission just begun runs: a kernel's name, or a word for a graph. */
 void offload_queue_note(offload_queue *queue, const char *name);
+
+/* Any thread may keep its latest error for the queue's next wait. That takes it, and so fails once.
+ * Both take NULL. */
+void offload_queue_keep_failure(offload_queue *queue);
+offload_status offload_queue_take_failure(offload_queue *queue);
 
 /* Adds the kernels that were in flight to the message of a failure that a wait found. */
 offload_status offload_queue_blame(offload_queue *queue, offload_status status);

@@ -11,7 +11,7 @@
 
 #include "core/share/handle.h"
 
-enum { OFFLOAD_LEDGER_RUNS = 8 };
+enum { OFFLOAD_LEDGER_RUNS = 16 };
 
 /* See owners.h. */
 typedef struct offload_record_run {

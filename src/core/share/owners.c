@@ -5,19 +5,30 @@
 /* A device may go on with a process's work for a moment after its locks have gone. */
 static const uint64_t LINGER_NANOSECONDS = 1000000000;
 
-void offload_begin_run(const offload_ledger *ledger, offload_ledger_entry *entry, uint64_t first) {
-  offload_record_run *run = &entry->runs[entry->run_count++ % OFFLOAD_LEDGER_RUNS];
+static offload_record_run *run_at(offload_ledger_entry *entry, uint64_t index) {
+  return &entry->runs[index % OFFLOAD_LEDGER_RUNS];
+}
+
+static bool has_latest_run(const offload_ledger *ledger, offload_ledger_entry *entry) {
+  uint64_t end = entry->run_count;
+  return end && run_at(entry, end - 1)->seat == ledger->seat;
+}
+
+uint64_t offload_record_to_forget(const offload_ledger *ledger, offload_ledger_entry *entry) {
+  uint64_t end = entry->run_count;
+  if (end < OFFLOAD_LEDGER_RUNS || has_latest_run(ledger, entry)) return 0;
+  uint64_t last = run_at(entry, end + 1)->first - 1;
+  return last <= entry->submitted ? last : 0;
+}
+
+void offload_claim_record(const offload_ledger *ledger, offload_ledger_entry *entry, uint64_t count,
+                          bool follows_own) {
+  if (follows_own && has_latest_run(ledger, entry)) return;
+  offload_record_run *run = run_at(entry, entry->run_count++);
   run->first = UINT64_MAX;
   run->missed_since = 0;
   run->seat = ledger->seat;
-  run->first = first;
-}
-
-static bool has_stopped(const offload_ledger *ledger, offload_record_run *run) {
-  if (offload_ledger_is_seated(ledger, run->seat)) return false;
-  uint64_t now = offload_nanoseconds(), since = 0;
-  return !atomic_compare_exchange_strong(&run->missed_since, &since, now) &&
-         (int64_t)(now - since) > (int64_t)LINGER_NANOSECONDS;
+  run->first = count;
 }
 
 bool offload_is_orphan(const offload_ledger *ledger, offload_ledger_entry *entry, uint64_t count) {
@@ -25,12 +36,16 @@ bool offload_is_orphan(const offload_ledger *ledger, offload_ledger_entry *entry
   uint64_t begin = end > OFFLOAD_LEDGER_RUNS ? end - OFFLOAD_LEDGER_RUNS : 0;
   offload_record_run *found = NULL;
   for (uint64_t i = begin; i < end; i++) {
-    offload_record_run *run = &entry->runs[i % OFFLOAD_LEDGER_RUNS];
+    offload_record_run *run = run_at(entry, i);
     if (run->first <= count && (!found || run->first >= found->first)) found = run;
   }
-  if (found) return has_stopped(ledger, found);
-  /* Its run is forgotten. Processes that take so many turns depend on each other anyway. */
-  for (uint64_t i = begin; begin && i < end; i++)
-    if (has_stopped(ledger, &entry->runs[i % OFFLOAD_LEDGER_RUNS])) return true;
+  /* A record that was forgotten and has not ended was lost. */
+  if (!found) return begin > 0;
+  if (offload_ledger_is_seated(ledger, found->seat)) return false;
+  uint64_t now = offload_nanoseconds(), since = 0;
+  if (!atomic_compare_exchange_strong(&found->missed_since, &since, now))
+    return (int64_t)(now - since) > (int64_t)LINGER_NANOSECONDS;
+  for (uint64_t i = begin; i < end; i++)
+    if (run_at(entry, i)->seat == found->seat) run_at(entry, i)->missed_since = now;
   return false;
 }

@@ -5,8 +5,13 @@
 
 #include "core/share/ledger.h"
 
-/* This process makes record `first`, and those after it until the next run. */
-void offload_begin_run(const offload_ledger *ledger, offload_ledger_entry *entry, uint64_t first);
+/* The last record of the run that this process's next record would push out, or 0. That must have
+ * ended first. */
+uint64_t offload_record_to_forget(const offload_ledger *ledger, offload_ledger_entry *entry);
+
+/* This process makes record `count`; `follows_own` if it made the one before. */
+void offload_claim_record(const offload_ledger *ledger, offload_ledger_entry *entry, uint64_t count,
+                          bool follows_own);
 
 /* As offload_event_commons.is_orphan. */
 bool offload_is_orphan(const offload_ledger *ledger, offload_ledger_entry *entry, uint64_t count);

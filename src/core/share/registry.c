@@ -203,7 +203,7 @@ static offload_status export_event(offload_event *event, offload_share *share) {
   offload_queue *queue = event->stamp.queue;
   OFFLOAD_TRY(device->plugin->export_event(device->handle, event->handle, &share->native));
   if (queue) {
-    offload_begin_run(share->ledger, share->entry, 1);
+    offload_claim_record(share->ledger, share->entry, 1, false);
     OFFLOAD_TRY(offload_queue_begin(queue));
     OFFLOAD_TRY(offload_queue_use(queue, &event->resource.uses, OFFLOAD_READ));
   }

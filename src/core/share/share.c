@@ -39,9 +39,22 @@ static offload_status check_record(offload_event_link *link, uint64_t count) {
                                      : "every other process has closed it or ended");
 }
 
-static void begin_run(offload_event_link *link, uint64_t count) {
-  const offload_share *share = ((offload_tie *)link)->share;
-  offload_begin_run(share->ledger, share->entry, count);
+/* If that wait fails, its record is lost, and the next try goes on without it. */
+static offload_status make_room(offload_event_link *link) {
+  offload_tie *tie = (offload_tie *)link;
+  uint64_t due = offload_record_to_forget(tie->share->ledger, tie->share->entry);
+  if (due <= tie->settled) return OFFLOAD_OK;
+  bool done = false;
+  offload_status status =
+      offload_event_wait((offload_event *)tie->holder, due, OFFLOAD_FOREVER, &done);
+  if (status == OFFLOAD_OK || status == OFFLOAD_FAILED) tie->settled = due;
+  return status;
+}
+
+static void claim(offload_event_link *link, uint64_t count) {
+  const offload_tie *tie = (offload_tie *)link;
+  bool follows_own = count > 1 && ((const offload_event *)tie->holder)->count == count - 1;
+  offload_claim_record(tie->share->ledger, tie->share->entry, count, follows_own);
 }
 
 /* ---- Holders. Where this process is the exporter, the share frees what the plugin made. ---- */
@@ -61,7 +74,10 @@ static void tie_event(offload_event *event, offload_tie *tie) {
   tie->link.reserved = &entry->reserved;
   tie->link.submitted = &entry->submitted;
   tie->link.check = check_record;
-  tie->link.begin_run = begin_run;
+  if (tie->device->plugin->share_event) {
+    tie->link.make_room = make_room;
+    tie->link.claim = claim;
+  }
   event->link = &tie->link;
   event->borrowed = tie->share->hardware != NULL;
 }

@@ -12,7 +12,7 @@ enum { EXPORT_NANOSECONDS = 20000 };
 typedef struct cuda_event {
   CUcontext context;
   CUevent event;
-  bool timed;
+  bool timed, exportable;
   /* This process's latest record. */
   _Atomic uint64_t count;
   _Atomic(const offload_cuda_queue *) queue;
@@ -29,6 +29,7 @@ offload_status offload_cuda_create_event(void *device, uint32_t flags, void **re
   if (!event) return offload_out_of_memory();
   event->context = context;
   event->timed = flags == OFFLOAD_EVENT_TIMED;
+  event->exportable = flags & OFFLOAD_EVENT_EXPORTABLE;
   offload_status status = CUDA_CALL(
       "create an event", cuEventCreate(&event->event, event->timed ? 0 : CU_EVENT_DISABLE_TIMING));
   if (status == OFFLOAD_OK)
@@ -51,7 +52,10 @@ offload_status offload_cuda_record_event(void *queue_handle, void *handle, uint6
   cuda_event *event = handle;
   atomic_store_explicit(&event->awaited_since, 0, memory_order_relaxed);
   CUDA_ENTER(queue->device->context);
-  if (event->shared) OFFLOAD_TRY(offload_cuda_write_tally(&event->tally, queue, count));
+  if (event->shared)
+    OFFLOAD_TRY(offload_cuda_write_tally(&event->tally, queue, count));
+  else if (event->exportable && event->queue && event->queue != queue)
+    CUDA_TRY("record an event", cuStreamWaitEvent(queue->stream, event->event, 0));
   event->count = count;
   event->queue = queue;
   return CUDA_CALL("record an event", cuEventRecord(event->event, queue->stream));
@@ -63,6 +67,7 @@ offload_status offload_cuda_queue_wait(void *queue_handle, void *handle, uint64_
   CUDA_ENTER(queue->device->context);
   if (event->shared && count != event->count)
     return offload_cuda_follow_tally(&event->tally, queue, count);
+  OFFLOAD_TRY(offload_cuda_inherit_holds(queue, event->queue));
   return CUDA_CALL("order a stream after an event",
                    cuStreamWaitEvent(queue->stream, event->event, 0));
 }

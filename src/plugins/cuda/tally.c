@@ -13,7 +13,7 @@ enum { WATCH_MILLISECONDS = 50 };
 
 /* ---- The shared words ---- */
 
-/* The last two bound the latest records that were stepped past. */
+/* The last two bound the records that were stepped past. All between them count as lost. */
 enum { ENDED, FIRST_LOST, LAST_LOST };
 
 static _Atomic uint64_t *word(const offload_cuda_tally *tally, int which) {
@@ -30,18 +30,14 @@ static void step_past_orphans(const offload_cuda_tally *tally, uint64_t count) {
        ended < count && commons->is_orphan(commons->context, ended + 1);
        ended = *word(tally, ENDED)) {
     if (*word(tally, ENDED) != ended) continue;
-    if (!ended || *word(tally, LAST_LOST) < ended) *word(tally, FIRST_LOST) = ended + 1;
+    if (!*word(tally, FIRST_LOST)) *word(tally, FIRST_LOST) = ended + 1;
     if (*word(tally, LAST_LOST) <= ended) *word(tally, LAST_LOST) = ended + 1;
     atomic_compare_exchange_strong(word(tally, ENDED), &ended, ended + 1);
   }
 }
 
-/* The first lost record from `first` to `last`, or 0. */
-static uint64_t find_lost(const offload_cuda_tally *tally, uint64_t first, uint64_t last) {
-  if (first > *word(tally, LAST_LOST)) return 0;
-  uint64_t lost = *word(tally, FIRST_LOST);
-  if (lost > last) return 0;
-  return lost > first ? lost : first;
+static bool is_lost(const offload_cuda_tally *tally, uint64_t count) {
+  return count <= *word(tally, LAST_LOST) && count >= *word(tally, FIRST_LOST);
 }
 
 static offload_status refuse_record(uint64_t count) {
@@ -52,16 +48,16 @@ static offload_status refuse_record(uint64_t count) {
 
 offload_status offload_cuda_check_tally(const offload_cuda_tally *tally, uint64_t count) {
   step_past_orphans(tally, count);
-  return find_lost(tally, count, count) ? refuse_record(count) : OFFLOAD_OK;
+  return is_lost(tally, count) ? refuse_record(count) : OFFLOAD_OK;
 }
 
 /* ---- Holds: the streams that wait, and a thread that watches over them ---- */
 
 typedef struct hold {
   struct hold *next;
-  const offload_cuda_tally *tally; /* NULL once it has ended with `first` lost */
+  const offload_cuda_tally *tally; /* NULL once it has ended with its record lost */
   const offload_cuda_queue *queue; /* to be told of that, if any */
-  uint64_t first, last;
+  uint64_t count;                  /* 0 once it is to be dropped */
 } hold;
 
 static struct {
@@ -79,11 +75,11 @@ static bool sweep(const offload_cuda_tally *closed, const offload_cuda_queue *fo
   for (hold *each = holds.list; each; each = next) {
     next = each->next;
     if (each->tally &&
-        (each->tally == closed || offload_cuda_tally_reached(each->tally, each->last))) {
-      each->first = each->queue ? find_lost(each->tally, each->first, each->last) : 0;
+        (each->tally == closed || offload_cuda_tally_reached(each->tally, each->count))) {
+      if (!each->queue || !is_lost(each->tally, each->count)) each->count = 0;
       each->tally = NULL;
     }
-    if (!each->first || (forgotten && each->queue == forgotten)) {
+    if (!each->count || (forgotten && each->queue == forgotten)) {
       free(each);
     } else {
       waiting = waiting || each->tally;
@@ -103,7 +99,7 @@ static void *watch(void *unused) {
     poll(NULL, 0, WATCH_MILLISECONDS);
     pthread_mutex_lock(&holds.lock);
     for (const hold *each = holds.list; each; each = each->next)
-      if (each->tally) step_past_orphans(each->tally, each->last);
+      if (each->tally) step_past_orphans(each->tally, each->count);
   }
   return unused;
 }
@@ -117,18 +113,32 @@ static offload_status add_hold(const offload_cuda_tally *tally, const offload_cu
     pthread_detach(thread);
     holds.watched = true;
   }
-  hold *found = holds.list;
-  while (found && (found->tally != tally || found->queue != queue)) found = found->next;
-  if (!found) {
-    found = malloc(sizeof *found);
-    if (!found) return offload_out_of_memory();
-    *found = (hold){holds.list, tally, queue, count, count};
-    holds.list = found;
-    pthread_cond_signal(&holds.wanted);
-  }
-  if (count < found->first) found->first = count;
-  if (count > found->last) found->last = count;
+  hold *added = malloc(sizeof *added);
+  if (!added) return offload_out_of_memory();
+  *added = (hold){holds.list, tally, queue, count};
+  holds.list = added;
+  pthread_cond_signal(&holds.wanted);
   return OFFLOAD_OK;
+}
+
+static bool has_hold(const offload_cuda_queue *queue, const hold *like) {
+  const hold *each = holds.list;
+  while (each && (each->queue != queue || each->tally != like->tally || each->count != like->count))
+    each = each->next;
+  return each != NULL;
+}
+
+offload_status offload_cuda_inherit_holds(const offload_cuda_queue *queue,
+                                          const offload_cuda_queue *from) {
+  if (!holds.list || !from || queue == from) return OFFLOAD_OK;
+  offload_status status = OFFLOAD_OK;
+  pthread_mutex_lock(&holds.lock);
+  sweep(NULL, NULL);
+  for (const hold *each = holds.list; each && status == OFFLOAD_OK; each = each->next)
+    if (each->queue == from && !has_hold(queue, each))
+      status = add_hold(each->tally, queue, each->count);
+  pthread_mutex_unlock(&holds.lock);
+  return status;
 }
 
 offload_status offload_cuda_check_holds(const offload_cuda_queue *queue) {
@@ -138,8 +148,8 @@ offload_status offload_cuda_check_holds(const offload_cuda_queue *queue) {
   sweep(NULL, NULL);
   for (hold *each = holds.list; each; each = each->next) {
     if (each->tally || each->queue != queue) continue;
-    lost = each->first;
-    each->first = 0;
+    if (!lost || each->count < lost) lost = each->count;
+    each->count = 0;
   }
   if (lost) sweep(NULL, NULL);
   pthread_mutex_unlock(&holds.lock);

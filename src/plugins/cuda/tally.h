@@ -34,6 +34,10 @@ offload_status offload_cuda_check_tally(const offload_cuda_tally *tally, uint64_
 /* Fails, once, if the queue was let past such a record. */
 offload_status offload_cuda_check_holds(const offload_cuda_queue *queue);
 
+/* The queue has been ordered after `from`, so it is to hear of the records that that misses. */
+offload_status offload_cuda_inherit_holds(const offload_cuda_queue *queue,
+                                          const offload_cuda_queue *from);
+
 void offload_cuda_close_tally(offload_cuda_tally *tally, void *device);
 void offload_cuda_forget_holds(const offload_cuda_queue *queue);
 

@@ -57,6 +57,7 @@ offload_status offload_ze_destroy_event(void *opened, void *created) {
   (void)opened;
   event *ended = created;
   offload_ze_drop_mark(ended->mark);
+  if (ended->ring) offload_ze_orphan_relays(ended->ring);
   offload_ze_drop_ring(ended->ring);
   /* A ring holds descriptors, which should not wait for its marks to be needed again. */
   if (ended->ring) offload_ze_sweep_marks(ended->device->context);
@@ -121,6 +122,8 @@ offload_status offload_ze_wait_event(void *created, uint64_t count, uint64_t nan
 
 offload_status offload_ze_queue_wait(void *waiter, void *created, uint64_t count) {
   const event *awaited = created;
+  if (!needs_ring(awaited, count))
+    OFFLOAD_TRY(offload_ze_inherit_relays(((offload_ze_queue *)waiter)->serial, awaited->serial));
   bool done;
   OFFLOAD_TRY(wait_for_record(awaited, count, 0, &done));
   if (done) return OFFLOAD_OK;

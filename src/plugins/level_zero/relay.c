@@ -9,7 +9,7 @@
 typedef struct relay {
   offload_ze_ring *ring;
   uint64_t count, serial;
-  offload_ze_mark *gate;
+  offload_ze_mark *gate; /* NULL if the queue only follows one that waits */
   struct relay *next;
 } relay;
 
@@ -36,7 +36,7 @@ static bool try_to_end(relay *each) {
     each->next = relays.failed;
     relays.failed = each;
   }
-  offload_ze.zeEventHostSignal(gate->handle);
+  if (gate) offload_ze.zeEventHostSignal(gate->handle);
   offload_ze_drop_mark(gate);
   return true;
 }
@@ -78,7 +78,7 @@ static void stop_serving(void) {
   pthread_mutex_lock(&relays.lock);
   relays.exiting = true;
   for (const relay *each = relays.pending; each; each = each->next)
-    offload_ze.zeEventHostSignal(each->gate->handle);
+    if (each->gate) offload_ze.zeEventHostSignal(each->gate->handle);
   pthread_mutex_unlock(&relays.lock);
 }
 
@@ -93,6 +93,15 @@ static offload_status start_serving(void) {
   }
   pthread_mutex_unlock(&relays.lock);
   return status;
+}
+
+/* Under the lock. */
+static void add_pending(relay *added) {
+  if (relays.pending)
+    relays.newest->next = added;
+  else
+    relays.pending = added;
+  relays.newest = added;
 }
 
 offload_status offload_ze_relay(offload_ze_queue *queue, offload_ze_ring *ring, uint64_t count) {
@@ -111,22 +120,63 @@ offload_status offload_ze_relay(offload_ze_queue *queue, offload_ze_ring *ring, 
   added->count = count;
   added->serial = queue->serial;
   pthread_mutex_lock(&relays.lock);
-  if (relays.pending)
-    relays.newest->next = added;
-  else
-    relays.pending = added;
-  relays.newest = added;
+  add_pending(added);
   relays.last_news = offload_nanoseconds();
   pthread_cond_signal(&relays.wanted);
   pthread_mutex_unlock(&relays.lock);
   return OFFLOAD_OK;
 }
 
+static bool is_listed(const relay *list, uint64_t serial, const relay *like) {
+  while (list && (list->serial != serial || list->ring != like->ring || list->count != like->count))
+    list = list->next;
+  return list != NULL;
+}
+
+/* Under the lock. */
+static offload_status copy_relays(bool pending, uint64_t serial, uint64_t from) {
+  for (const relay *each = pending ? relays.pending : relays.failed; each; each = each->next) {
+    if (each->serial != from || is_listed(pending ? relays.pending : relays.failed, serial, each))
+      continue;
+    relay *added = malloc(sizeof *added);
+    if (!added) return offload_out_of_memory();
+    *added = (relay){each->ring, each->count, serial, NULL, pending ? NULL : relays.failed};
+    if (pending) {
+      offload_ze_hold_ring(added->ring);
+      add_pending(added);
+    } else {
+      relays.failed = added;
+    }
+  }
+  return OFFLOAD_OK;
+}
+
+offload_status offload_ze_inherit_relays(uint64_t serial, uint64_t from) {
+  if (!relays.process || serial == from) return OFFLOAD_OK;
+  pthread_mutex_lock(&relays.lock);
+  offload_status status = copy_relays(true, serial, from);
+  if (!status) status = copy_relays(false, serial, from);
+  pthread_mutex_unlock(&relays.lock);
+  return status;
+}
+
+static bool always(void *context, uint64_t count) {
+  (void)context;
+  (void)count;
+  return true;
+}
+
+void offload_ze_orphan_relays(offload_ze_ring *ring) {
+  pthread_mutex_lock(&relays.lock);
+  offload_ze_share_ring(ring, &(offload_event_commons){.is_orphan = always});
+  pthread_mutex_unlock(&relays.lock);
+}
+
 /* Returns the earliest record that the queue was let past, or 0. */
 static uint64_t take_failures(uint64_t serial) {
-  if (!relays.failed) return 0;
+  if (!relays.process) return 0;
   uint64_t count = 0;
-  pthread_mutex_lock(&relays.lock);
+  pthread_mutex_lock(&relays.lock); /* so a pass of the thread's is seen whole */
   relay *kept = NULL;
   for (relay *each = relays.failed, *next; each; each = next) {
     next = each->next;

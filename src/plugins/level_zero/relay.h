@@ -10,6 +10,12 @@
 
 offload_status offload_ze_relay(offload_ze_queue *queue, offload_ze_ring *ring, uint64_t count);
 
+/* The queue of `serial` has been ordered after that of `from`, so it is to share its failures. */
+offload_status offload_ze_inherit_relays(uint64_t serial, uint64_t from);
+
+/* The ring's event is going, and its commons with it. Relays that still wait then fail. */
+void offload_ze_orphan_relays(offload_ze_ring *ring);
+
 /* Fails, once, if the queue of that serial was let past a record that never ended. */
 offload_status offload_ze_check_relays(uint64_t serial);
 void offload_ze_forget_relays(uint64_t serial);

@@ -30,7 +30,7 @@ offload_status offload_ze_signal_ring(offload_ze_ring *ring, offload_ze_queue *q
 /* Any thread may call these two. */
 offload_status offload_ze_wait_for_ring(const offload_ze_ring *ring, uint64_t count,
                                         uint64_t nanoseconds, bool *done);
-/* Whether the process that made the record has ended. The ring's event still exists. */
+/* As offload_event_commons.is_orphan. */
 bool offload_ze_is_orphan(const offload_ze_ring *ring, uint64_t count);
 
 #endif

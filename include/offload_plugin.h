@@ -329,7 +329,8 @@ enum { OFFLOAD_EVENT_WORDS = 4 };
 
 /* What the core keeps for an event that processes share. It lasts as long as the event. */
 typedef struct offload_event_commons {
-  /* OFFLOAD_EVENT_WORDS for the plugin, zero at first, in memory that all those processes map. */
+  /* OFFLOAD_EVENT_WORDS for the plugin, zero at first, in memory that all those processes map.
+   * In the exporter it stays mapped for good. */
   uint64_t *words;
   /* Whether the record will never end, if it has not yet, as its process has gone. Any thread may
    * ask. That process's work may run on briefly, so this is false for a second after it is missed.

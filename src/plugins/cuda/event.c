@@ -6,8 +6,6 @@
 
 /* A sleep overshoots by tens of microseconds, which only a wait longer than this can afford. */
 enum { SPIN_NANOSECONDS = 10000000 };
-/* A record that ends this soon spares its export the far greater cost of locking a page. */
-enum { EXPORT_NANOSECONDS = 20000 };
 
 typedef struct cuda_event {
   CUcontext context;
@@ -118,7 +116,7 @@ offload_status offload_cuda_event_interval(void *earlier, void *later, double *s
 /* All that travels is the commons. */
 offload_status offload_cuda_export_event(void *device, void *handle, offload_ipc_handle *exported) {
   (void)device;
-  (void)handle;
+  ((cuda_event *)handle)->tally.exported = true;
   *exported = (offload_ipc_handle){.descriptor = -1};
   return OFFLOAD_OK;
 }
@@ -135,12 +133,8 @@ offload_status offload_cuda_share_event(void *handle, const offload_event_common
   event->tally.commons = *commons;
   if (queue) {
     CUDA_ENTER(event->context);
-    uint64_t start = offload_nanoseconds();
-    CUresult result = query(event, 0);
-    while (result == CUDA_ERROR_NOT_READY && offload_nanoseconds() - start < EXPORT_NANOSECONDS)
-      result = query(event, 0);
-    OFFLOAD_TRY(offload_cuda_start_tally(&event->tally, result == CUDA_SUCCESS ? NULL : queue,
-                                         event->count));
+    bool ended = offload_cuda.cuEventQuery(event->event) == CUDA_SUCCESS;
+    OFFLOAD_TRY(offload_cuda_start_tally(&event->tally, ended ? NULL : queue, event->count));
   }
   event->shared = true;
   return OFFLOAD_OK;

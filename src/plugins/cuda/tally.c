@@ -228,5 +228,7 @@ offload_status offload_cuda_follow_tally(offload_cuda_tally *tally, const offloa
 void offload_cuda_close_tally(offload_cuda_tally *tally, void *device) {
   if (!tally->page.address) return;
   drop_holds(tally, NULL);
-  offload_cuda_release_memory(device, &tally->page);
+  /* Locking a page costs as much as a whole hand-over, and the next export is likely to lie in it.
+   */
+  if (!tally->exported) offload_cuda_release_memory(device, &tally->page);
 }

@@ -12,6 +12,7 @@
 typedef struct offload_cuda_tally {
   offload_event_commons commons; /* all zero until the event is shared */
   offload_memory page;           /* that holds the word; locked when a stream first needs it */
+  bool exported;                 /* by this process */
   /* This process's latest write. */
   uint64_t count;
   const offload_cuda_queue *queue;

@@ -52,12 +52,13 @@ sanitize-thread:
 
 # One file at a time: see "Faults" in docs/cuda.md. The plugin counts a kernel's parameters by asking
 # until the driver refuses, and the kernel `wild` goes astray on purpose.
+CUDA_SANITIZER := compute-sanitizer --error-exitcode 9 --report-api-errors no \
+  --require-cuda-init no --kernel-name-exclude kns=wild
 sanitize-cuda:
 	@$(PACKAGES) run test
 	@$(MAKE) $(BUILD_OPTIONS) test-products
 	OFFLOAD_BUILD=$(BUILD) OFFLOAD_DEVICE=cuda OFFLOAD_JOBS=1 OFFLOAD_SANITIZER=cuda OFFLOAD_POOL=0 \
-	  OFFLOAD_SPEC_WRAPPER='compute-sanitizer --error-exitcode 9 --report-api-errors no \
-	  --require-cuda-init no --kernel-name-exclude kns=wild' spec/support/run $(SPECS)
+	  OFFLOAD_SPEC_WRAPPER='$(CUDA_SANITIZER)' spec/support/run $(SPECS)
 
 # setarch: ThreadSanitizer cannot place its shadow under some kernels' address randomisation.
 c-specs: all $(C_SPECS)

@@ -26,16 +26,6 @@ local CASES = {
 local source = assert(cpu.read "spec/bench/kernels.cl")
 local program = cpu.device:program(source)
 
-local function medians(turns)
-  local found = {}
-  for name in pairs(turns[1]) do
-    local samples = {}
-    for turn, figures in ipairs(turns) do samples[turn] = figures[name] end
-    found[name] = report.median(samples)
-  end
-  return found
-end
-
 local function run_here()
   local times, sums = {}, {}
   for _, each in ipairs(CASES) do times[each.name], sums[each.name] = cpu.run(program, each) end
@@ -48,7 +38,7 @@ for turn = 1, 7 do
   our_turns[turn], sums = run_here()
   intel_turns[turn] = cpu.run_peer(cpu.intel, source, CASES)
 end
-local ours = medians(our_turns)
+local ours = report.medians(our_turns)
 
 -- Prints a peer's rows, and returns its times.
 local function compare(peer, figures)
@@ -72,7 +62,7 @@ local function mean(times)
   return report.geometric_mean(list)
 end
 
-local pocl, pocl7, intel = compare(cpu.pocl), compare(cpu.pocl7), compare(cpu.intel, medians(intel_turns))
+local pocl, pocl7, intel = compare(cpu.pocl), compare(cpu.pocl7), compare(cpu.intel, report.medians(intel_turns))
 
 report.section "Kernels on the CPU, in all"
 local best, worst = {}, CASES[1].name

@@ -16,9 +16,8 @@ static offload_handle *begin_view(lua_State *L) {
 }
 
 static int64_t check_index(lua_State *L, const offload_array *array) {
-  const offload_handle *handle = offload_lua_any_handle(L, 2);
   /* An expression is a table. */
-  if (lua_istable(L, 2) || (handle && handle->type == &offload_lua_array))
+  if (lua_istable(L, 2) || offload_lua_test(L, 2, &offload_lua_array))
     offload_lua_error(L, "an array's index must be an integer; read by a mask with :select, write "
                          "by one with :assign and offload.where, and take a range with :slice");
   int64_t index = offload_lua_check_integer(L, 2, "an array's index");

@@ -1,6 +1,7 @@
 #include "core/mapping.h"
 
 #include "core/bound_global.h"
+#include "core/system.h"
 #include "core/transfer.h"
 
 struct offload_map_claim {
@@ -51,7 +52,7 @@ static offload_status check_reaches_host(offload_device *device) {
 offload_status offload_zero_copy_mode(offload_device *device, offload_zero_copy *mode) {
   OFFLOAD_TRY(offload_device_ready(device));
   if (!device->zero_copy) {
-    const char *setting = getenv("OFFLOAD_ZERO_COPY"), *reason;
+    const char *reason;
     offload_zero_copy chosen = OFFLOAD_COPYING;
     if (device->runtime->requirement == OFFLOAD_REQUIRES_SHARED_MEMORY) {
       OFFLOAD_TRY(check_reaches_host(device));
@@ -59,7 +60,7 @@ offload_status offload_zero_copy_mode(offload_device *device, offload_zero_copy 
       reason = "is \"usm\", since unified_shared_memory is required";
     } else if (!offload_device_has(device, OFFLOAD_FEATURE_SUITS_ZERO_COPY)) {
       reason = "is off, since the device does not share the host's memory";
-    } else if (setting && strcmp(setting, "0") == 0) {
+    } else if (offload_is_switched_off("OFFLOAD_ZERO_COPY")) {
       reason = "is off, since OFFLOAD_ZERO_COPY is 0";
     } else {
       chosen = OFFLOAD_ZERO_COPY_AUTO;

@@ -213,8 +213,7 @@ static offload_status erase(offload_block *block) {
 static offload_status open_pool(offload_device *device) {
   device->pool = calloc(1, sizeof *device->pool);
   if (!device->pool) return offload_out_of_memory();
-  const char *setting = getenv("OFFLOAD_POOL");
-  device->pool->bypassed = setting && strcmp(setting, "0") == 0;
+  device->pool->bypassed = offload_is_switched_off("OFFLOAD_POOL");
   return OFFLOAD_OK;
 }
 

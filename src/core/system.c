@@ -28,6 +28,11 @@ void offload_back_off(uint64_t since) {
   nanosleep(&(struct timespec){.tv_nsec = (long)pause}, NULL);
 }
 
+bool offload_is_switched_off(const char *variable) {
+  const char *setting = getenv(variable);
+  return setting && strcmp(setting, "0") == 0;
+}
+
 offload_status offload_start_thread(pthread_t *thread, size_t stack, void *(*run)(void *),
                                     void *argument) {
   pthread_attr_t attributes;

@@ -25,6 +25,9 @@ uint32_t offload_thread_count(void);
 /* Caps offload_thread_count for the process; 0 lifts the cap. */
 void offload_limit_threads(uint32_t count);
 
+/* Whether the environment variable is set to 0. */
+bool offload_is_switched_off(const char *variable);
+
 /* Physical memory, or the cgroup's limit where that is lower. */
 uint64_t offload_host_memory(void);
 

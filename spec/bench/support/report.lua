@@ -16,6 +16,19 @@ function report.median(values)
   return (sorted[(#sorted + 1) // 2] + sorted[#sorted // 2 + 1]) / 2
 end
 
+---@generic K
+---@param turns table<K, number>[] the same figures, from each turn
+---@return table<K, number> medians
+function report.medians(turns)
+  local medians = {}
+  for name in pairs(turns[1]) do
+    local samples = {}
+    for turn, figures in ipairs(turns) do samples[turn] = figures[name] end
+    medians[name] = report.median(samples)
+  end
+  return medians
+end
+
 ---@param values number[]
 ---@return number
 function report.geometric_mean(values)
@@ -46,13 +59,12 @@ end
 ---@param options { rounds: integer, per: number }
 ---@return table<K, number> seconds
 function report.time_in_turns(works, options)
-  local samples, medians = {}, {}
-  for name in pairs(works) do samples[name] = {} end
+  local turns = {}
   for round = 1, options.rounds do
-    for name, work in pairs(works) do samples[name][round] = report.time(work, { rounds = 1, per = options.per }) end
+    turns[round] = {}
+    for name, work in pairs(works) do turns[round][name] = report.time(work, { rounds = 1, per = options.per }) end
   end
-  for name in pairs(works) do medians[name] = report.median(samples[name]) end
-  return medians
+  return report.medians(turns)
 end
 
 ---Runs a command that prints lines of `name number`. One that cannot run here gives no

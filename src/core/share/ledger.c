@@ -21,7 +21,7 @@ struct offload_ledger_file {
   offload_ledger_entry entries[ENTRIES];
 };
 
-static offload_ledger *own, *foreign; /* the second is a list, the newest first */
+static offload_ledger *foreign; /* a list, the newest first */
 
 offload_status offload_refuse_stale_handle(void) {
   return offload_fail(OFFLOAD_NOT_FOUND,
@@ -95,10 +95,9 @@ static offload_status wrap(int descriptor, offload_token name,
   return status;
 }
 
-void offload_ledger_forget_all(void) {
+void offload_ledger_forget_all(const offload_ledger *own) {
   if (own) close(own->descriptor);
   for (; foreign; foreign = foreign->next) close(foreign->descriptor);
-  own = NULL;
 }
 
 /* ---- The exporter's side ---- */
@@ -121,9 +120,7 @@ offload_status offload_ledger_create(offload_ledger **ledger) {
   OFFLOAD_TRY(offload_make_token(&name));
   int descriptor = memfd_create("offload-ledger", MFD_CLOEXEC | MFD_ALLOW_SEALING);
   if (descriptor < 0) return offload_fail_descriptor("cannot make shared memory");
-  OFFLOAD_TRY(wrap(descriptor, name, prepare_new, &own));
-  *ledger = own;
-  return OFFLOAD_OK;
+  return wrap(descriptor, name, prepare_new, ledger);
 }
 
 offload_status offload_ledger_add(offload_ledger *ledger, offload_ledger_entry **entry,

@@ -86,8 +86,8 @@ bool offload_ledger_is_seated(const offload_ledger *ledger, uint64_t seat);
 bool offload_ledger_has_exporter(const offload_ledger *ledger);
 bool offload_ledger_has_importers(const offload_ledger *ledger, uint32_t index);
 
-/* For a forked child, which holds no lock on any of them. */
-void offload_ledger_forget_all(void);
+/* For a forked child, which holds no lock on any of them. `own` is its parent's, or NULL. */
+void offload_ledger_forget_all(const offload_ledger *own);
 
 offload_status offload_refuse_stale_handle(void);
 

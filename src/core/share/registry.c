@@ -32,8 +32,8 @@ static void forget_parent(void) {
     close(server.wake);
   }
   server.running = false;
+  offload_ledger_forget_all(server.ledger);
   server.ledger = NULL;
-  offload_ledger_forget_all();
   shares = NULL;
   pthread_mutex_init(&fetching, NULL);
   unlock_registry();

@@ -2,8 +2,8 @@
 
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
+#include "core/system.h"
 #include "plugins/cuda/abi.h"
 #include "plugins/cuda/nvrtc.h"
 
@@ -74,11 +74,6 @@ offload_status offload_cuda_describe_device(uint32_t index, offload_device_info 
   return describe(device, info);
 }
 
-static bool switched_on(const char *variable) {
-  const char *setting = getenv(variable);
-  return !setting || strcmp(setting, "0") != 0;
-}
-
 static offload_status create(CUdevice native, CUcontext context, void **result) {
   offload_cuda_device *device = malloc(sizeof *device);
   if (!device) return offload_out_of_memory();
@@ -91,8 +86,8 @@ static offload_status create(CUdevice native, CUcontext context, void **result) 
       .shared_bytes = attribute(native, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)};
   device->starts_early = device->architecture >= OFFLOAD_CUDA_EARLY_START_ARCHITECTURE &&
                          offload_cuda.cuGraphAddDependencies &&
-                         switched_on("OFFLOAD_CUDA_PROGRAMMATIC_EDGES");
-  device->repeats_bodies = switched_on("OFFLOAD_CUDA_REPEAT_BODIES");
+                         !offload_is_switched_off("OFFLOAD_CUDA_PROGRAMMATIC_EDGES");
+  device->repeats_bodies = !offload_is_switched_off("OFFLOAD_CUDA_REPEAT_BODIES");
   offload_status status = offload_cuda_load_helpers(device);
   if (status == OFFLOAD_OK)
     *result = device;

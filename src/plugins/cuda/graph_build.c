@@ -1,7 +1,8 @@
 /* Turning the core's nodes into a CUDA graph. */
-#include "plugins/cuda/graph.h"
 #include <stdlib.h>
 #include <string.h>
+
+#include "plugins/cuda/graph.h"
 
 enum {
   /* A repeated body grows to about this many nodes. The copies left when the loop ends are still

@@ -21,7 +21,8 @@ WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wformat=2
 INCLUDES := -Iinclude -Isrc -I$(BUILD)/generated
 COMPILE = $(CC) $(DIALECT) -fPIC -fvisibility=hidden $(WARNINGS) $(INCLUDES) $(CPPFLAGS) $(CFLAGS)
 
-SOURCES := $(wildcard src/core/*.c src/core/*/*.c src/plugins/*.c src/plugins/*/*.c src/binding/*.c)
+SOURCES := $(wildcard src/base/*.c src/language/*.c src/language/*/*.c src/core/*.c src/core/*/*.c \
+  src/plugins/*.c src/plugins/*/*.c src/binding/*.c)
 OBJECTS = $(SOURCES:%.c=$(BUILD)/%.o)
 LIBS := -pthread -ldl -lm
 

@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #include "binding/values.h"
-#include "core/staging.h"
+#include "core/memory/staging.h"
 
 static offload_array *this_array(lua_State *L) {
   return offload_lua_check(L, 1, &offload_lua_array);

@@ -9,7 +9,7 @@
 #include <lauxlib.h>
 #include <lua.h>
 
-#include "core/runtime.h"
+#include "core/device/runtime.h"
 
 /* Set while a graph captures. Each entry adds nodes in place of doing the work, and
  * pushes one value: the last node. Indices are absolute, and params come unresolved. */

@@ -2,7 +2,7 @@
 #include <inttypes.h>
 
 #include "binding/tables.h"
-#include "core/transfer.h"
+#include "core/transfer/transfer.h"
 
 static offload_array *array_at(lua_State *L, int index) {
   return offload_lua_check(L, index, &offload_lua_array);

@@ -1,6 +1,6 @@
 /* Making arrays, and keeping Lua's collector in step with their memory. */
 #include "binding/tables.h"
-#include "core/staging.h"
+#include "core/memory/staging.h"
 
 const char *const offload_lua_memory_kinds[] = {"device", "host", "shared", NULL};
 

@@ -2,7 +2,7 @@
 #include <stdio.h>
 
 #include "binding/values.h"
-#include "core/selector.h"
+#include "core/device/selector.h"
 
 static const char devices_key;
 

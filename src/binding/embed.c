@@ -1,11 +1,11 @@
 /* The functions of offload.h. Each runs its Lua calls in protected mode. */
 #include <offload.h>
 
+#include "base/system.h"
 #include "binding/values.h"
-#include "core/dlpack.h"
-#include "core/drivers.h"
-#include "core/selector.h"
-#include "core/system.h"
+#include "core/device/drivers.h"
+#include "core/device/selector.h"
+#include "core/share/dlpack.h"
 
 static const char programs_key;
 

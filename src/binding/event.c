@@ -1,5 +1,5 @@
 /* Events, and the methods of queues that take them. */
-#include "core/event.h"
+#include "core/device/event.h"
 
 #include <inttypes.h>
 #include <stdio.h>

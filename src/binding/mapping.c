@@ -1,10 +1,10 @@
 /* Mapping and locking host arrays, requirements, and binding a program's variables. */
-#include "core/mapping.h"
+#include "core/transfer/mapping.h"
 
 #include <math.h>
 
 #include "binding/values.h"
-#include "core/bound_global.h"
+#include "core/transfer/bound_global.h"
 
 /* Never seen by scripts: it is the user value of the array that `map` returned. */
 static const offload_lua_type claim_type = {.name = "mapping"};

@@ -2,8 +2,9 @@
 #include <stdio.h>
 
 #include "binding/binding.h"
+#include "core/close.h"
 
-#include "core/system.h"
+#include "base/system.h"
 
 /* clang-format off */
 #define PARTS(X) \

@@ -3,12 +3,12 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/file.h"
 #include "binding/program.h"
 #include "binding/program_options.h"
 #include "binding/values.h"
-#include "core/bound_global.h"
-#include "core/file.h"
 #include "core/program/bundle.h"
+#include "core/transfer/bound_global.h"
 
 enum { KERNELS = 1 };
 

@@ -3,7 +3,7 @@
 #define OFFLOAD_BINDING_PROGRAM_H
 
 #include "binding/binding.h"
-#include "core/program.h"
+#include "core/program/program.h"
 
 /* The open program at index 1, whose `method` is being called. */
 offload_program *offload_lua_check_program(lua_State *L, const char *method);

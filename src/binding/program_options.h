@@ -3,7 +3,7 @@
 #define OFFLOAD_BINDING_PROGRAM_OPTIONS_H
 
 #include "binding/binding.h"
-#include "core/program.h"
+#include "core/program/program.h"
 
 /* Pushes one value, which holds all that `options` points to. */
 void offload_lua_check_program_options(lua_State *L, int index, offload_program_options *options);

@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "binding/values.h"
-#include "core/queue.h"
+#include "core/device/queue.h"
 
 /* The doc comments of the public functions, as a Lua chunk. */
 static const unsigned char help_chunk[] = {

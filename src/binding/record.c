@@ -3,9 +3,9 @@
 #include <stdio.h>
 
 #include "binding/values.h"
+#include "core/device/selector.h"
 #include "core/record/recorder.h"
 #include "core/record/replay.h"
-#include "core/selector.h"
 
 static void describe(void *object, char *text, size_t size) {
   (void)object;

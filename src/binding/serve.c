@@ -4,7 +4,7 @@
 
 #include "binding/program.h"
 #include "binding/values.h"
-#include "core/channel.h"
+#include "core/program/channel.h"
 
 /* The program's user value. */
 enum { FUNCTIONS = 2 };

@@ -3,7 +3,7 @@
 #define OFFLOAD_BINDING_VALUES_H
 
 #include "binding/binding.h"
-#include "core/launch.h"
+#include "core/launch/launch.h"
 
 typedef struct offload_scratch {
   offload_object object;

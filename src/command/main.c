@@ -5,8 +5,8 @@
 #include <signal.h>
 #include <stdlib.h>
 
+#include "base/error.h"
 #include "command/command.h"
-#include "core/error.h"
 #include "library/sources.h"
 
 enum { INTERRUPTED = 128 + SIGINT };

@@ -9,8 +9,8 @@
 #include <llvm-c/Core.h>
 #include <llvm-c/TargetMachine.h>
 
-#include "core/buffer.h"
-#include "core/program/interface.h"
+#include "base/buffer.h"
+#include "language/interface.h"
 
 /* Address spaces of spir64. Generic pointers appear only under -cl-std=CL2.0 and in SPIR-V. */
 enum {

@@ -5,8 +5,8 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "core/prelude/prelude.h"
-#include "core/program/text.h"
+#include "language/prelude/prelude.h"
+#include "language/text.h"
 
 /* Images stay on so that they can be refused by name. */
 static const char extensions[] =

@@ -7,8 +7,8 @@
 
 #include "compiler/front_end.h"
 
-#include "core/file.h"
-#include "core/program/protocol.h"
+#include "base/file.h"
+#include "language/protocol.h"
 
 enum { EXIT_USAGE = 2 };
 

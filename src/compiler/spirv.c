@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "compiler/front_end.h"
-#include "core/program/text.h"
+#include "language/text.h"
 
 enum { OLDEST_TRANSLATOR = 14 };
 

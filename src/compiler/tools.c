@@ -5,8 +5,8 @@
 #include <string.h>
 #include <sys/wait.h>
 
+#include "base/process.h"
 #include "compiler/compiler.h"
-#include "core/process.h"
 
 const char *offload_cc_find_tool(const char *name, int version) {
   char *path = offload_cc_allocate(PATH_MAX, 1), versioned[128], folder[64];

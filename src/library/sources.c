@@ -4,7 +4,7 @@
 #include <lauxlib.h>
 #include <offload.h>
 
-#include "core/error.h"
+#include "base/error.h"
 
 int luaopen_offload_core(lua_State *L);
 

@@ -1,4 +1,4 @@
-# Programs that spec/cuda_spec.lua and spec/cuda_code_spec.lua run.
+# Programs that spec/plugins/cuda_spec.lua and spec/compiler/cuda_code_spec.lua run.
 CUDA_HOME ?= /usr/local/cuda
 CUDA_SPECS := $(BUILD)/spec/c/cuda
 TEST_PRODUCTS += $(CUDA_SPECS)/context $(CUDA_SPECS)/helpers
@@ -8,7 +8,7 @@ $(CUDA_SPECS)/context: %: %.o $(BUILD)/liblua-offload.a
 	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LUA_LIBS) $(LIBS) -o $@
 
 $(CUDA_SPECS)/helpers: %: %.o \
-  $(addprefix $(BUILD)/src/,plugins/cuda/helpers.o plugins/cuda/driver.o core/error.o core/system.o)
+  $(addprefix $(BUILD)/src/,plugins/cuda/helpers.o plugins/cuda/driver.o base/error.o base/system.o)
 	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBS) -o $@
 
 # Toolkits before CUDA 13 lack some of the names.

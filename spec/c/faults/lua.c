@@ -8,7 +8,7 @@
  *   faults.live()                  the plugin's objects, and the blocks from malloc.
  *   faults.recover()               offload_fault_recover. */
 #include "../check.h"
-#include "core/drivers.h"
+#include "core/device/drivers.h"
 #include "faults.h"
 
 void *__real_realloc(void *old, size_t size);

@@ -2,7 +2,7 @@
 #include <offload.h>
 #include <string.h>
 
-#include "core/list.h"
+#include "base/list.h"
 #include "faults.h"
 
 enum { DEVICES = 1024, MOST_QUEUES = 256 };

@@ -1,5 +1,5 @@
 /* A cache entry's frame, and the program in it, take any bytes, even behind a right checksum. */
-#include "core/cache.h"
+#include "core/program/cache.h"
 #include "core/program/compile.h"
 
 enum { KEY_OFFSET = 12 };

@@ -1,7 +1,7 @@
 /* The handle parser takes any bytes, even behind a right checksum, and what it accepts
  * is written back as it was. */
 #include "core/share/handle.h"
-#include "core/hash.h"
+#include "base/hash.h"
 
 static void parse(const char *text, size_t size) {
   offload_share_handle handle;

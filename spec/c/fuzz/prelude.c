@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "core/prelude/prelude.h"
+#include "language/prelude/prelude.h"
 
 static size_t count_lines(const char *text, const char *end) {
   size_t count = 0;

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "core/channel_format.h"
+#include "core/program/channel_format.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   size_t count = size / sizeof(offload_word);

@@ -1,5 +1,5 @@
 /* Any text is a selector within its limits, or is refused with a message. */
-#include "core/selector.h"
+#include "core/device/selector.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   char *text = strndup(size ? (const char *)data : "", size);

@@ -8,7 +8,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "core/system.h"
+#include "base/system.h"
 #include "plugins/host/program.h"
 
 extern const offload_plugin offload_host_plugin;

@@ -5,10 +5,10 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
-#include "core/file.h"
-#include "core/process.h"
-#include "core/program/protocol.h"
+#include "base/file.h"
+#include "base/process.h"
 #include "driver.h"
+#include "language/protocol.h"
 #include "plugins/host/processor.h"
 
 /* FNV-1a. */

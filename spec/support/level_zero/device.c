@@ -1,7 +1,7 @@
 /* The driver, its devices and its contexts. */
 #include <stdio.h>
 
-#include "core/system.h"
+#include "base/system.h"
 #include "driver.h"
 
 enum { MOST_DEVICES = 8, INTEL = 0x8086 };

@@ -12,8 +12,8 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-#include "core/list.h"
-#include "core/program/interface.h"
+#include "base/list.h"
+#include "language/interface.h"
 #include "plugins/level_zero/newer.h"
 
 enum { OFFLOAD_DRIVER_MISUSE = 99 };

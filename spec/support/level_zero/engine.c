@@ -1,5 +1,5 @@
 /* Running commands, and the command queues that run lists. */
-#include "core/system.h"
+#include "base/system.h"
 #include "driver.h"
 
 /* How far an engine looks for a later command to run first. */

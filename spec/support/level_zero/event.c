@@ -2,7 +2,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "core/system.h"
+#include "base/system.h"
 #include "driver.h"
 
 enum { POLL_NANOSECONDS = 100000, LONGEST_SLEEP = 1000000000 };

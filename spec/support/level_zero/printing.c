@@ -1,9 +1,9 @@
 /* printf in kernels. As with a real driver, it goes to the process's standard output. */
 #include <stdio.h>
 
-#include "core/channel_format.h"
-#include "core/channel_layout.h"
+#include "core/program/channel_format.h"
 #include "driver.h"
+#include "language/channel_layout.h"
 #include "plugins/host/program.h"
 
 static pthread_mutex_t printing = PTHREAD_MUTEX_INITIALIZER;

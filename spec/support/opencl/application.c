@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "core/system.h"
+#include "base/system.h"
 #include "plugins/opencl/driver.h"
 #include "plugins/opencl/log.h"
 

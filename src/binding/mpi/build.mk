@@ -8,7 +8,7 @@ LINT_ABSENT += $(MPI_SOURCES)
 else
 MPI_CFLAGS := $(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(MPI_PACKAGE)))
 MPI_LIBS := $(shell pkg-config --libs $(MPI_PACKAGE))
-MPI_OBJECTS := $(addprefix $(BUILD)/src/,binding/mpi/module.o binding/mpi/messages.o core/error.o core/system.o)
+MPI_OBJECTS := $(addprefix $(BUILD)/src/,binding/mpi/module.o binding/mpi/messages.o base/error.o base/system.o)
 
 PRODUCTS += $(BUILD)/offload/mpi_core.so
 TEST_PRODUCTS += $(BUILD)/spec/support/mpi/application

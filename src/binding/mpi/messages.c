@@ -7,7 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "core/system.h"
+#include "base/system.h"
 
 /* MPI counts in ints, so larger things go in pieces of this many. */
 enum { PIECE = 1 << 30 };

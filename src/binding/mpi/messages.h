@@ -2,7 +2,7 @@
 #ifndef OFFLOAD_BINDING_MPI_MESSAGES_H
 #define OFFLOAD_BINDING_MPI_MESSAGES_H
 
-#include "core/error.h"
+#include "base/error.h"
 
 #define OFFLOAD_MPI_NOBODY (-1)
 

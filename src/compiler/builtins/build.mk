@@ -2,8 +2,8 @@
 LIBRARY_FOLDER := $(BUILD)/src/compiler/builtins
 LIBRARY_CFLAGS := -DOFFLOAD_LIBRARY_FOLDER=\"$(LIBRARY_FOLDER)\"
 LINT_CFLAGS += $(LIBRARY_CFLAGS)
-LIBRARY_SOURCES := $(wildcard src/compiler/builtins/library/*.cl) src/core/prelude/collectives.cl \
-  src/core/channel_layout.h
+LIBRARY_SOURCES := $(wildcard src/compiler/builtins/library/*.cl) src/language/prelude/collectives.cl \
+  src/language/channel_layout.h
 
 $(LIBRARY_FOLDER)/host.bc: LIBRARY_TARGET := HOST
 $(LIBRARY_FOLDER)/cuda.bc: LIBRARY_TARGET := CUDA

@@ -4,10 +4,10 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/list.h"
 #include "builtins.h"
-#include "core/channel_layout.h"
-#include "core/list.h"
-#include "core/prelude/embed.h"
+#include "language/channel_layout.h"
+#include "language/prelude/embed.h"
 
 OFFLOAD_EMBED(offload_cc_declarations, "src/compiler/builtins/declarations.cl");
 OFFLOAD_EMBED(offload_cc_host_library, OFFLOAD_LIBRARY_FOLDER "/host.bc");

@@ -1,8 +1,8 @@
-/* Lowers each call of printf to code that writes a record of core/channel_layout.h. */
+/* Lowers each call of printf to code that writes a record of language/channel_layout.h. */
 #include <string.h>
 
 #include "builtins.h"
-#include "core/channel_layout.h"
+#include "language/channel_layout.h"
 
 static LLVMValueRef word(const offload_cc_builtin *builtin, uint64_t value) {
   return offload_cc_integer(offload_cc_type(builtin, OFFLOAD_U64, 1), value);

@@ -4,7 +4,7 @@
 #include <limits.h>
 #include <link.h>
 
-#include "core/process.h"
+#include "base/process.h"
 
 bool offload_cpu_has_maths(const char *name) {
   void *maths = dlopen("libm.so.6", RTLD_LAZY);

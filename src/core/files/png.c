@@ -4,7 +4,7 @@
 #include <setjmp.h>
 #include <string.h>
 
-#include "core/system.h"
+#include "base/system.h"
 
 // clang-format off
 #define CALLS(X) \

@@ -2,7 +2,7 @@
 #ifndef OFFLOAD_CORE_FILES_PNG_H
 #define OFFLOAD_CORE_FILES_PNG_H
 
-#include "core/buffer.h"
+#include "base/buffer.h"
 
 /* Rows follow each other with no padding, and samples are in the host's byte order. */
 typedef struct offload_picture {

@@ -1,11 +1,11 @@
 /* Writing arrays to a file, or to an entry of an archive. */
 #include <unistd.h>
 
-#include "core/file.h"
+#include "base/file.h"
 #include "core/files/stream.h"
 #include "core/files/zlib.h"
-#include "core/staging.h"
-#include "core/transfer.h"
+#include "core/memory/staging.h"
+#include "core/transfer/transfer.h"
 
 enum { PIECE = 16 << 20, OUTPUT = 64 << 10 };
 

@@ -6,7 +6,7 @@
 
 #include "core/files/stream.h"
 #include "core/files/zlib.h"
-#include "core/staging.h"
+#include "core/memory/staging.h"
 
 enum { PIECE = 16 << 20, INPUT = 64 << 10 };
 

@@ -4,7 +4,7 @@
 #ifndef OFFLOAD_CORE_FILES_STREAM_H
 #define OFFLOAD_CORE_FILES_STREAM_H
 
-#include "core/array.h"
+#include "core/memory/array.h"
 
 /* Both start with an offload_object. */
 typedef struct offload_source offload_source;

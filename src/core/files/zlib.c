@@ -1,6 +1,6 @@
 #include "core/files/zlib.h"
 
-#include "core/system.h"
+#include "base/system.h"
 
 #define SYMBOL(name) {#name, offsetof(offload_zlib, name), false},
 

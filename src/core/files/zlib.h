@@ -5,7 +5,7 @@
 #define ZLIB_CONST
 #include <zlib.h>
 
-#include "core/error.h"
+#include "base/error.h"
 
 #define OFFLOAD_ZLIB_CALLS(X)                                                                      \
   X(crc32_z) X(inflateInit2_) X(inflate) X(inflateEnd) X(deflateInit2_) X(deflate) X(deflateEnd)

@@ -5,8 +5,8 @@
 #ifndef OFFLOAD_CORE_GRAPH_FOOTPRINT_H
 #define OFFLOAD_CORE_GRAPH_FOOTPRINT_H
 
+#include "base/table.h"
 #include "core/graph/operation.h"
-#include "core/graph/table.h"
 
 /* One footstep of one node. */
 typedef struct offload_touch {

@@ -10,7 +10,7 @@
 #ifndef OFFLOAD_CORE_GRAPH_GRAPH_H
 #define OFFLOAD_CORE_GRAPH_GRAPH_H
 
-#include "core/buffer.h"
+#include "base/buffer.h"
 #include "core/graph/footprint.h"
 
 /* A graph of the most nodes can be built, and then captured again for an update, in 1 GiB. */

@@ -9,8 +9,8 @@
 #ifndef OFFLOAD_CORE_GRAPH_OPERATION_H
 #define OFFLOAD_CORE_GRAPH_OPERATION_H
 
-#include "core/launch.h"
-#include "core/transfer.h"
+#include "core/launch/launch.h"
+#include "core/transfer/transfer.h"
 
 typedef struct offload_choice offload_choice;
 typedef struct offload_graph offload_graph;

@@ -1,6 +1,6 @@
 /* Running a graph: its segments through the plugin, and all else from here. */
 #include "core/graph/native.h"
-#include "core/staging.h"
+#include "core/memory/staging.h"
 
 typedef struct run {
   offload_graph *graph;

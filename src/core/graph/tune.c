@@ -1,10 +1,10 @@
 /* Timing a choice's alternatives, with memory put back after each trial. */
 #include <math.h>
 
-#include "core/cache.h"
-#include "core/event.h"
+#include "base/system.h"
+#include "core/device/event.h"
 #include "core/graph/operation.h"
-#include "core/system.h"
+#include "core/program/cache.h"
 
 enum { FEWEST_ROUNDS = 3, MOST_ROUNDS = 20, BUDGET_NANOSECONDS = 250000000 };
 

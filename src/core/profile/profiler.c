@@ -3,10 +3,10 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "core/event.h"
+#include "base/system.h"
+#include "core/device/event.h"
 #include "core/profile/trace.h"
-#include "core/program.h"
-#include "core/system.h"
+#include "core/program/program.h"
 
 /* With this many commands of a device yet to be read, the script waits for the oldest. */
 enum { PENDING = 256, LINE_BYTES = 320 };

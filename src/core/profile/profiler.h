@@ -2,7 +2,7 @@
 #ifndef OFFLOAD_CORE_PROFILE_PROFILER_H
 #define OFFLOAD_CORE_PROFILE_PROFILER_H
 
-#include "core/costs.h"
+#include "core/profile/costs.h"
 
 typedef struct offload_profiler offload_profiler;
 

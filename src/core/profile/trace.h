@@ -2,7 +2,7 @@
 #ifndef OFFLOAD_CORE_PROFILE_TRACE_H
 #define OFFLOAD_CORE_PROFILE_TRACE_H
 
-#include "core/file.h"
+#include "base/file.h"
 
 typedef struct offload_trace {
   offload_file file;

@@ -2,14 +2,13 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "core/cache.h"
-#include "core/channel.h"
-#include "core/launch.h"
-#include "core/prelude/prelude.h"
+#include "base/system.h"
 #include "core/program/bundle.h"
+#include "core/program/cache.h"
+#include "core/program/channel.h"
 #include "core/program/compile.h"
 #include "core/program/spirv.h"
-#include "core/system.h"
+#include "language/prelude/prelude.h"
 
 /* Part of every key: change it with the layout of an entry, or with what one means. */
 static const char entry_kind[] = "program 1";

@@ -6,8 +6,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "core/process.h"
-#include "core/program/protocol.h"
+#include "base/process.h"
+#include "language/protocol.h"
 #include "prefix.h"
 
 static const char program_name[] = "offload-cc";

@@ -1,9 +1,9 @@
 /* Signatures that the user writes, for code that carries no types. */
 #include <stdio.h>
 
-#include "core/number.h"
+#include "core/memory/number.h"
 #include "core/program/recipe.h"
-#include "core/program/text.h"
+#include "language/text.h"
 
 enum { MAX_WORDS = 8, WORD_BYTES = 96 };
 

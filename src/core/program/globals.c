@@ -1,6 +1,6 @@
 #include "core/program/globals.h"
 
-#include "core/transfer.h"
+#include "core/memory/array.h"
 
 /* The owner of a variable's block. */
 typedef struct offload_global {
@@ -130,15 +130,17 @@ static bool is_kept(const offload_variable *old, const offload_variable *fresh) 
 
 static offload_status copy_variable(offload_program *program, offload_code *code, const char *name,
                                     const offload_memory *memory) {
-  offload_array *from = NULL, *to = NULL;
+  offload_array *from = NULL;
   offload_block *block = NULL;
   offload_status status = offload_program_global(program, name, &from);
   if (!from) return status;
-  offload_shape shape = offload_array_shape(from);
   status = offload_block_adopt(program->device, memory, code, &code->resource.uses, &block);
-  if (status == OFFLOAD_OK) status = offload_array_over(block, 0, from->type, &shape, &to);
-  if (status == OFFLOAD_OK) status = offload_array_copy(to, from);
-  offload_release(to);
+  if (status == OFFLOAD_OK && from->extent) {
+    offload_command copy = {
+        .kind = OFFLOAD_COPY,
+        .copy = {.to = {&block->memory, 0, from->extent}, .from = offload_array_span(from)}};
+    status = offload_submit_transfer(program->device->queue, &copy);
+  }
   offload_release(block);
   offload_release(from);
   return status;

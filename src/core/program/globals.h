@@ -2,7 +2,7 @@
 #ifndef OFFLOAD_CORE_PROGRAM_GLOBALS_H
 #define OFFLOAD_CORE_PROGRAM_GLOBALS_H
 
-#include "core/program.h"
+#include "core/program/program.h"
 
 /* Copies into the new code each variable that it has with the same name, type and
  * shape, once submitted work has ended. Changes nothing of the program. */

@@ -6,10 +6,10 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
-#include "core/file.h"
-#include "core/program/protocol.h"
+#include "base/file.h"
 #include "core/program/recipe.h"
-#include "core/program/text.h"
+#include "language/protocol.h"
+#include "language/text.h"
 
 enum { MAX_DEPTH = 64, MAX_INCLUSIONS = 4096, MAX_MACRO_INCLUSIONS = 64 };
 

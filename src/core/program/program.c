@@ -1,14 +1,13 @@
-#include "core/program.h"
+#include "core/program/program.h"
 
 #include <stdio.h>
 
-#include "core/bound_global.h"
 #include "core/program/compile.h"
 #include "core/program/globals.h"
 
 static void destroy_program(void *object) {
   offload_program *program = object;
-  offload_unbind_program(program);
+  if (program->unbind) program->unbind(program);
   offload_release(program->code);
   free(program->kernels.items);
   free(program->globals.items);

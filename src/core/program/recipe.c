@@ -5,10 +5,10 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "core/file.h"
+#include "base/file.h"
 #include "core/program/bundle.h"
-#include "core/program/protocol.h"
-#include "core/program/text.h"
+#include "language/protocol.h"
+#include "language/text.h"
 
 enum { MAX_OPTIONS = 4096 }; /* in each list */
 

@@ -2,7 +2,7 @@
 #ifndef OFFLOAD_CORE_PROGRAM_RECIPE_H
 #define OFFLOAD_CORE_PROGRAM_RECIPE_H
 
-#include "core/program.h"
+#include "core/program/program.h"
 
 /* Stored in bundles. */
 typedef enum offload_recipe_kind {

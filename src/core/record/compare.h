@@ -2,7 +2,7 @@
 #ifndef OFFLOAD_CORE_RECORD_COMPARE_H
 #define OFFLOAD_CORE_RECORD_COMPARE_H
 
-#include "core/number.h"
+#include "core/memory/number.h"
 
 typedef struct offload_comparison {
   bool differs;

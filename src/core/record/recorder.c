@@ -4,10 +4,10 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "core/bound_global.h"
-#include "core/launch.h"
+#include "core/launch/launch.h"
+#include "core/memory/staging.h"
 #include "core/record/writer.h"
-#include "core/staging.h"
+#include "core/transfer/bound_global.h"
 
 /* Memory that a launch is given: a variable's or an argument's. */
 typedef struct piece {

@@ -2,7 +2,7 @@
 #ifndef OFFLOAD_CORE_RECORD_RECORDER_H
 #define OFFLOAD_CORE_RECORD_RECORDER_H
 
-#include "core/runtime.h"
+#include "core/device/runtime.h"
 
 typedef struct offload_recorder offload_recorder;
 

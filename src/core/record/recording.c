@@ -1,6 +1,6 @@
 #include "core/record/recording.h"
 
-#include "core/program/interface.h"
+#include "language/interface.h"
 
 enum { MAGIC_BYTES = sizeof OFFLOAD_RECORDING_MAGIC - 1 };
 

@@ -5,8 +5,8 @@
 #ifndef OFFLOAD_CORE_RECORD_RECORDING_H
 #define OFFLOAD_CORE_RECORD_RECORDING_H
 
-#include "core/hash.h"
-#include "core/list.h"
+#include "base/hash.h"
+#include "base/list.h"
 
 #define OFFLOAD_RECORDING_MAGIC "OFFLDREC"
 #define OFFLOAD_NO_REGION UINT32_MAX

@@ -7,13 +7,13 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "core/event.h"
-#include "core/file.h"
-#include "core/program/protocol.h"
-#include "core/program/text.h"
+#include "base/file.h"
+#include "core/device/event.h"
+#include "core/device/selector.h"
+#include "core/memory/staging.h"
 #include "core/record/stage.h"
-#include "core/selector.h"
-#include "core/staging.h"
+#include "language/protocol.h"
+#include "language/text.h"
 
 typedef struct loaded_program {
   uint32_t blob;

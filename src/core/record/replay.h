@@ -3,7 +3,7 @@
 #ifndef OFFLOAD_CORE_RECORD_REPLAY_H
 #define OFFLOAD_CORE_RECORD_REPLAY_H
 
-#include "core/costs.h"
+#include "core/profile/costs.h"
 #include "core/record/compare.h"
 
 /* Zero is every field's default. */

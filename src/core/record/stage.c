@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "core/staging.h"
+#include "core/memory/staging.h"
 
 typedef struct offload_staged_call {
   offload_recorded_call call;

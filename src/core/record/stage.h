@@ -2,7 +2,7 @@
 #ifndef OFFLOAD_CORE_RECORD_STAGE_H
 #define OFFLOAD_CORE_RECORD_STAGE_H
 
-#include "core/launch.h"
+#include "core/launch/launch.h"
 #include "core/record/recording.h"
 
 typedef struct offload_staged_region {

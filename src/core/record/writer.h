@@ -2,7 +2,7 @@
 #ifndef OFFLOAD_CORE_RECORD_WRITER_H
 #define OFFLOAD_CORE_RECORD_WRITER_H
 
-#include "core/file.h"
+#include "base/file.h"
 #include "core/record/recording.h"
 
 /* Zeros are a writer that is not open. After a failure it can only be freed. */

@@ -7,8 +7,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/system.h"
 #include "core/share/socket.h"
-#include "core/system.h"
 
 enum { PATIENCE_SECONDS = 10, PATH_BYTES = 64 };
 

@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <sys/random.h>
 
-#include "core/hash.h"
+#include "base/hash.h"
 
 static const char family[] = "offload", prefix[] = "offload1-", digits[] = "0123456789abcdef";
 enum { PREFIX_LENGTH = sizeof prefix - 1 };

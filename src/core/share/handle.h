@@ -5,7 +5,7 @@
 #ifndef OFFLOAD_CORE_SHARE_HANDLE_H
 #define OFFLOAD_CORE_SHARE_HANDLE_H
 
-#include "core/array.h"
+#include "core/memory/array.h"
 
 #define OFFLOAD_HANDLE_BYTES 1536 /* the longest handle, with its NUL */
 

@@ -1,6 +1,6 @@
 #include "core/share/owners.h"
 
-#include "core/system.h"
+#include "base/system.h"
 
 /* A device may go on with a process's work for a moment after its locks have gone. */
 static const uint64_t LINGER_NANOSECONDS = 1000000000;

@@ -4,10 +4,10 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+#include "base/system.h"
 #include "core/share/fetch.h"
 #include "core/share/owners.h"
 #include "core/share/socket.h"
-#include "core/system.h"
 
 enum { REAP_MILLISECONDS = 50 };
 

@@ -6,7 +6,7 @@
 #ifndef OFFLOAD_CORE_SHARE_REGISTRY_H
 #define OFFLOAD_CORE_SHARE_REGISTRY_H
 
-#include "core/event.h"
+#include "core/device/event.h"
 #include "core/share/ledger.h"
 
 /* Nothing but `ties` and `next` changes while it has a tie. */

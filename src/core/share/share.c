@@ -3,9 +3,9 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "base/system.h"
 #include "core/share/owners.h"
 #include "core/share/registry.h"
-#include "core/system.h"
 
 /* A wait with nobody left to end it lasts this long, in case another process is starting. */
 static const uint64_t GRACE_NANOSECONDS = 3000000000;

@@ -2,7 +2,7 @@
 #ifndef OFFLOAD_CORE_SHARE_SHARE_H
 #define OFFLOAD_CORE_SHARE_SHARE_H
 
-#include "core/event.h"
+#include "core/device/event.h"
 #include "core/share/handle.h"
 
 /* Exporting again, or exporting an import, gives the same handle. OFFLOAD_NO_MEMORY from

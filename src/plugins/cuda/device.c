@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "core/system.h"
+#include "base/system.h"
 #include "plugins/cuda/abi.h"
 #include "plugins/cuda/nvrtc.h"
 

@@ -1,6 +1,6 @@
 #include "plugins/cuda/driver.h"
 
-#include "core/system.h"
+#include "base/system.h"
 
 offload_cuda_driver offload_cuda;
 

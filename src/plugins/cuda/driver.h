@@ -2,7 +2,7 @@
 #ifndef OFFLOAD_CUDA_DRIVER_H
 #define OFFLOAD_CUDA_DRIVER_H
 
-#include "core/error.h"
+#include "base/error.h"
 #include "plugins/cuda/calls.h"
 #include "plugins/cuda/types.h"
 

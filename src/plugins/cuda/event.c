@@ -1,7 +1,7 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
-#include "core/system.h"
+#include "base/system.h"
 #include "plugins/cuda/tally.h"
 
 /* A sleep overshoots by tens of microseconds, which only a wait longer than this can afford. */

@@ -2,7 +2,7 @@
 #ifndef OFFLOAD_CUDA_IMAGE_H
 #define OFFLOAD_CUDA_IMAGE_H
 
-#include "core/error.h"
+#include "base/error.h"
 
 bool offload_cuda_recognise(const void *bytes, size_t size);
 

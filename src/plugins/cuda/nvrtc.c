@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "core/system.h"
+#include "base/system.h"
 #include "plugins/cuda/driver.h"
 
 enum { MAX_ARCHITECTURES = 128, OWN_OPTIONS = 3 };

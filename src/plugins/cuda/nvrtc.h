@@ -2,7 +2,7 @@
 #ifndef OFFLOAD_CUDA_NVRTC_H
 #define OFFLOAD_CUDA_NVRTC_H
 
-#include "core/error.h"
+#include "base/error.h"
 
 /* "13.0", or "absent". */
 const char *offload_cuda_nvrtc_version(void);

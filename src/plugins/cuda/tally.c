@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "core/system.h"
+#include "base/system.h"
 #include "plugins/cuda/memory.h"
 
 enum { WATCH_MILLISECONDS = 50 };

@@ -1,5 +1,6 @@
 /* The types and constants of the CUDA driver and NVRTC that this plugin uses, so that it builds
- * without the toolkit. spec/cuda_code_spec.lua checks each one against NVIDIA's headers. */
+ * without the toolkit. spec/compiler/cuda_code_spec.lua checks each one against NVIDIA's headers.
+ */
 #ifndef OFFLOAD_CUDA_TYPES_H
 #define OFFLOAD_CUDA_TYPES_H
 

@@ -3,7 +3,7 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
-#include "core/system.h"
+#include "base/system.h"
 #include "plugins/host/board.h"
 #include "plugins/host/queue.h"
 

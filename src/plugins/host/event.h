@@ -2,7 +2,7 @@
 #ifndef OFFLOAD_HOST_EVENT_H
 #define OFFLOAD_HOST_EVENT_H
 
-#include "core/error.h"
+#include "base/error.h"
 
 offload_status offload_host_create_event(void *device, uint32_t flags, void **event);
 offload_status offload_host_destroy_event(void *device, void *event);

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "core/system.h"
+#include "base/system.h"
 #include "plugins/host/queue.h"
 
 enum {

@@ -2,7 +2,7 @@
 #ifndef OFFLOAD_HOST_GRAPH_H
 #define OFFLOAD_HOST_GRAPH_H
 
-#include "core/error.h"
+#include "base/error.h"
 
 offload_status offload_host_create_graph(void *device, const offload_graph_node *nodes,
                                          uint32_t count, void **graph);

@@ -2,7 +2,7 @@
 #ifndef OFFLOAD_HOST_MEMORY_H
 #define OFFLOAD_HOST_MEMORY_H
 
-#include "core/error.h"
+#include "base/error.h"
 
 offload_status offload_host_acquire_memory(void *device, offload_memory *memory);
 offload_status offload_host_release_memory(void *device, offload_memory *memory);

@@ -2,7 +2,7 @@
 #ifndef OFFLOAD_HOST_PROCESSOR_H
 #define OFFLOAD_HOST_PROCESSOR_H
 
-#include "core/error.h"
+#include "base/error.h"
 
 /* The best instruction set that this CPU runs and OFFLOAD_HOST_CPU allows. */
 offload_status offload_host_processor(const char **name);

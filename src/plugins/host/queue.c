@@ -2,7 +2,7 @@
 
 #include <stdalign.h>
 
-#include "core/list.h"
+#include "base/list.h"
 #include "plugins/host/futex.h"
 
 enum {

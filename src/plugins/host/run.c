@@ -2,7 +2,7 @@
 
 #include <stdatomic.h>
 
-#include "core/system.h"
+#include "base/system.h"
 
 enum { TRIAL_SHARE = 8, BYTES_PER_NANOSECOND = 16 };
 

@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "core/list.h"
+#include "base/list.h"
 #include "plugins/level_zero/range_parameters.h"
 #include "plugins/level_zero/relay.h"
 

@@ -1,6 +1,6 @@
 #include "plugins/level_zero/graph.h"
 
-#include "core/list.h"
+#include "base/list.h"
 
 /* Room beside a node's alternatives, for the kernels that patches bring unannounced. */
 enum { SPARE_CANDIDATES = 2 };

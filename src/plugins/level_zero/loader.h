@@ -6,7 +6,7 @@
 
 #include <level_zero/loader/ze_loader.h>
 
-#include "core/error.h"
+#include "base/error.h"
 #include "plugins/level_zero/newer.h"
 
 /* clang-format off */

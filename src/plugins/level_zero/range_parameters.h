@@ -8,7 +8,7 @@
 #ifndef OFFLOAD_LEVEL_ZERO_RANGE_PARAMETERS_H
 #define OFFLOAD_LEVEL_ZERO_RANGE_PARAMETERS_H
 
-#include "core/list.h"
+#include "base/list.h"
 
 enum {
   OFFLOAD_ZE_RANGE_PARAMETERS = 2,

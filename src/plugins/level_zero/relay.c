@@ -3,8 +3,8 @@
 #include <inttypes.h>
 #include <unistd.h>
 
-#include "core/list.h"
-#include "core/system.h"
+#include "base/list.h"
+#include "base/system.h"
 
 typedef struct relay {
   offload_ze_ring *ring;

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "core/system.h"
+#include "base/system.h"
 #include "plugins/level_zero/descriptor.h"
 
 enum { LAP = 128, LAPS = 3, SLOTS = LAP * LAPS, COUNT_BITS = 32, EVENTS = SLOTS + COUNT_BITS };

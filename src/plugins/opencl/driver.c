@@ -2,7 +2,7 @@
 
 #include <dlfcn.h>
 
-#include "core/system.h"
+#include "base/system.h"
 
 offload_cl_driver offload_cl;
 

@@ -6,7 +6,7 @@
 #define CL_USE_DEPRECATED_OPENCL_1_2_APIS
 #include <CL/cl.h>
 
-#include "core/error.h"
+#include "base/error.h"
 
 /* OpenCL 1.2. */
 #define OFFLOAD_CL_REQUIRED(X)                                                                     \

@@ -2,8 +2,8 @@
 
 #include <unistd.h>
 
-#include "core/list.h"
-#include "core/system.h"
+#include "base/list.h"
+#include "base/system.h"
 
 static const uint64_t PATIENCE_NANOSECONDS = 5000000000;
 

@@ -2,8 +2,8 @@
 #ifndef OFFLOAD_PLUGINS_OPENCL_PROGRAM_H
 #define OFFLOAD_PLUGINS_OPENCL_PROGRAM_H
 
-#include "core/buffer.h"
-#include "core/list.h"
+#include "base/buffer.h"
+#include "base/list.h"
 #include "plugins/opencl/range.h"
 
 /* PoCL renames its built-ins by macro, and with them any kernel of the same name, such as step. */

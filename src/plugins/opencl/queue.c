@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "core/system.h"
+#include "base/system.h"
 #include "plugins/opencl/exit.h"
 
 /* An OpenCL event happens once, so each record makes a new marker. */

@@ -1,6 +1,6 @@
-/* The kernel's side of core/channel_layout.h: printf's records, and offload_call. */
+/* The kernel's side of language/channel_layout.h: printf's records, and offload_call. */
 
-#include "core/channel_layout.h"
+#include "language/channel_layout.h"
 
 extern global ulong __offload_channel;
 #define CHANNEL ((volatile global offload_channel_memory *)__offload_channel)

@@ -1,6 +1,6 @@
 /* Fences, and what the work-items of a group do together. */
 
-#include "core/prelude/collectives.cl"
+#include "language/prelude/collectives.cl"
 
 #ifdef CUDA
 void fence_group(void) __asm("llvm.nvvm.membar.cta");

@@ -1,0 +1,55 @@
+/* What the core and the plugins both need from the operating system. */
+#ifndef OFFLOAD_BASE_SYSTEM_H
+#define OFFLOAD_BASE_SYSTEM_H
+
+#include <pthread.h>
+#include <signal.h>
+
+#include "base/error.h"
+
+/* A monotonic clock. */
+uint64_t offload_nanoseconds(void);
+
+/* One step of a polling loop that began at `since`: spins at first, then sleeps
+ * for a small part of the time already waited. */
+void offload_back_off(uint64_t since);
+
+/* Starts a thread that takes none of the application's signals. `stack` may be 0. */
+offload_status offload_start_thread(pthread_t *thread, size_t stack, void *(*run)(void *),
+                                    void *argument);
+
+/* Processors that this process may use, by affinity, cgroup quota, OFFLOAD_THREADS
+ * and offload_limit_threads. At least 1. */
+uint32_t offload_thread_count(void);
+
+/* Caps offload_thread_count for the process; 0 lifts the cap. */
+void offload_limit_threads(uint32_t count);
+
+/* Whether the environment variable is set to 0. */
+bool offload_is_switched_off(const char *variable);
+
+/* Physical memory, or the cgroup's limit where that is lower. */
+uint64_t offload_host_memory(void);
+
+typedef struct offload_symbol {
+  const char *name;
+  size_t offset; /* of its function pointer in the table */
+  bool optional; /* left NULL when missing */
+} offload_symbol;
+
+/* Opens the first of the NULL-ended `names` that loads, for good, and fills `table`.
+ * `library` may be NULL. */
+offload_status offload_load_library(const char *const *names, const offload_symbol *symbols,
+                                    size_t count, void *table, void **library);
+
+/* The application's signal handlers, which some drivers replace as they load. */
+typedef struct offload_signals {
+  struct sigaction actions[NSIG];
+} offload_signals;
+
+void offload_save_signals(offload_signals *saved);
+
+/* Puts back every handler but that of the signal `keep`, which may be 0. */
+void offload_restore_signals(const offload_signals *saved, int keep);
+
+#endif

@@ -1,0 +1,44 @@
+#include "core/close.h"
+
+#include "core/device/loan.h"
+#include "core/memory/pin.h"
+#include "core/memory/staging.h"
+#include "core/transfer/strided.h"
+
+static void finish_work(offload_runtime *runtime) {
+  for (size_t i = 0; i < runtime->devices.count; i++) {
+    offload_device *device = runtime->devices.items[i];
+    for (size_t j = 0; j < device->queues.count; j++) offload_queue_sync(device->queues.items[j]);
+  }
+}
+
+static void empty_devices(offload_runtime *runtime) {
+  for (size_t i = 0; i < runtime->devices.count; i++) {
+    offload_device *device = runtime->devices.items[i];
+    offload_locks_release(device);
+    offload_strided_release(device);
+    offload_staging_release(device);
+    offload_pool_release(device);
+  }
+  offload_runtime_sweep(runtime);
+}
+
+static void free_runtime(offload_runtime *runtime) {
+  /* Disposal and the loans that this sweep collects may hand blocks back to a pool. */
+  offload_runtime_sweep(runtime);
+  empty_devices(runtime);
+  for (size_t i = 0; i < runtime->devices.count; i++)
+    offload_device_free(runtime->devices.items[i]);
+  free(runtime->devices.items);
+  free(runtime->compiler);
+  free(runtime);
+}
+
+void offload_runtime_close(offload_runtime *runtime) {
+  runtime->interrupted = NULL;
+  runtime->observers = NULL;
+  runtime->log_topics = 0;
+  finish_work(runtime);
+  empty_devices(runtime);
+  if (!offload_leave_to_loans(runtime, free_runtime)) free_runtime(runtime);
+}

@@ -1,0 +1,95 @@
+/* All that one Lua state owns: its devices, limits and hooks. */
+#ifndef OFFLOAD_CORE_DEVICE_RUNTIME_H
+#define OFFLOAD_CORE_DEVICE_RUNTIME_H
+
+#include "core/device/object.h"
+
+/* Topics of the log, as bits. */
+enum {
+  OFFLOAD_LOG_LAUNCHES = 1 << 0,
+  OFFLOAD_LOG_TRANSFERS = 1 << 1,
+  OFFLOAD_LOG_MAPPINGS = 1 << 2,
+  OFFLOAD_LOG_COMPILES = 1 << 3,
+  OFFLOAD_LOG_ALL = (1 << 4) - 1
+};
+
+typedef struct offload_text_hook {
+  void (*write)(void *context, const char *text, size_t size);
+  void *context;
+} offload_text_hook;
+
+/* Sees each command as it is submitted. While a runtime has observers, graphs
+ * are replayed command by command. Work that a hook submits is not observed. */
+typedef struct offload_observer {
+  /* Any may be NULL. `kernel` is NULL but for a launch. `after` follows each
+   * `before` that succeeded, and is told how the submission went. */
+  offload_status (*before)(struct offload_observer *observer, offload_queue *queue,
+                           const offload_command *command, offload_kernel *kernel);
+  offload_status (*after)(struct offload_observer *observer, offload_queue *queue,
+                          const offload_command *command, offload_kernel *kernel,
+                          offload_status submitted);
+  /* Bytes moved between the host and a device, from `began` (offload_nanoseconds) until now. */
+  void (*transferred)(struct offload_observer *observer, offload_device *device, bool upload,
+                      uint64_t bytes, uint64_t began);
+  struct offload_observer *next;
+} offload_observer;
+
+typedef enum offload_requirement {
+  OFFLOAD_UNDECLARED,
+  OFFLOAD_REQUIRES_NOTHING,
+  OFFLOAD_REQUIRES_SHARED_MEMORY
+} offload_requirement;
+
+struct offload_runtime {
+  OFFLOAD_LIST(offload_device *) devices;
+  offload_resource *retired;
+  bool sweeping;
+  /* Counts revocations and changes of a block's `uses`, for those who remember either. */
+  uint64_t block_changes;
+  struct offload_loan *loans; /* see loan.h */
+  void (*finish_closing)(offload_runtime *runtime);
+  void *graph_registry; /* what the runtime's graphs share */
+  offload_observer *observers;
+  struct offload_channel *channels; /* of programs that print; see channel.h */
+  /* Called after waits, to pass on what kernels have printed. NULL until a program prints. */
+  void (*drain_output)(offload_runtime *runtime);
+  struct offload_reload_watcher *reload_watchers; /* see program.h */
+
+  uint64_t memory_limit; /* on `memory_used`; UINT64_MAX for none */
+  uint64_t memory_used;  /* by arrays, on all devices */
+  offload_requirement requirement;
+  bool prefault, lock_mapped;
+  char *compiler; /* the application's path for offload-cc, or NULL */
+
+  uint32_t log_topics;
+  offload_text_hook log;    /* whole lines; by default to stderr */
+  offload_text_hook output; /* what kernels print; by default to stdout */
+  /* Asked during long waits, which fail with OFFLOAD_INTERRUPTED on true. May be NULL. */
+  bool (*interrupted)(void *context);
+  void *interrupt_context;
+};
+
+offload_text_hook offload_standard_output(void);
+
+offload_status offload_runtime_open(offload_runtime **runtime);
+
+/* Disposes of the retired resources whose work has ended. Keeps the error message. */
+void offload_runtime_sweep(offload_runtime *runtime);
+
+/* The same, but it waits for their work. */
+offload_status offload_runtime_settle(offload_runtime *runtime);
+
+/* Fails with OFFLOAD_INTERRUPTED if the user has asked to stop. */
+offload_status offload_runtime_check_interrupt(offload_runtime *runtime);
+
+void offload_observe(offload_runtime *runtime, offload_observer *observer);
+void offload_stop_observing(offload_runtime *runtime, offload_observer *observer);
+
+/* The topics that a value of OFFLOAD_INFO, which may be NULL, turns on. */
+uint32_t offload_parse_log_topics(const char *text);
+
+/* Writes one line if the topic is on. */
+void offload_log(offload_runtime *runtime, uint32_t topic, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+
+#endif

@@ -1,0 +1,188 @@
+#include "core/launch/launch.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+const char *offload_space_name(offload_space space) {
+  static const char *const names[] = {"private", "global", "constant", "local"};
+  return names[space];
+}
+
+static offload_text parameter_text(const offload_parameter *parameter) {
+  offload_text result;
+  const char *type = parameter->type_name ? parameter->type_name : "?";
+  bool pointer = parameter->space != OFFLOAD_BY_VALUE;
+  snprintf(result.text, sizeof result.text, "%s%s%s%s%s",
+           pointer ? offload_space_name(parameter->space) : "", pointer ? " " : "", type,
+           *type && type[strlen(type) - 1] == '*' ? "" : " ",
+           parameter->name ? parameter->name : "");
+  return result;
+}
+
+void offload_signature_text(const offload_signature *signature, char *text, size_t size) {
+  size_t length = (size_t)snprintf(text, size, "%s(", signature->name);
+  for (uint32_t i = 0; i < signature->parameter_count && length < size; i++)
+    length += (size_t)snprintf(text + length, size - length, "%s%s", i ? ", " : "",
+                               parameter_text(&signature->parameters[i]).text);
+  if (length < size) snprintf(text + length, size - length, ")");
+}
+
+offload_status offload_check_argument_count(const offload_kernel *kernel, size_t count) {
+  const offload_signature *signature = kernel->signature;
+  if (count == signature->parameter_count) return OFFLOAD_OK;
+  char text[2048];
+  offload_signature_text(signature, text, sizeof text);
+  return offload_fail(OFFLOAD_INVALID, "kernel '%s' takes a range and %u argument%s, got %zu: %s",
+                      signature->name, signature->parameter_count,
+                      signature->parameter_count == 1 ? "" : "s", count, text);
+}
+
+offload_text offload_value_text(const offload_value *value) {
+  offload_text result;
+  switch (value->kind) {
+  case OFFLOAD_VALUE_ARRAY: return offload_array_text(value->array);
+  case OFFLOAD_VALUE_NUMBER:
+    snprintf(result.text, sizeof result.text, "the %s %.40s",
+             value->number.kind == OFFLOAD_TRUTH ? "boolean" : "number",
+             offload_number_text(value->number).text);
+    break;
+  case OFFLOAD_VALUE_BYTES:
+    snprintf(result.text, sizeof result.text, "a string of %zu bytes", value->bytes.size);
+    break;
+  case OFFLOAD_VALUE_LIST:
+    snprintf(result.text, sizeof result.text, "a table of %u numbers%s", value->list.count,
+             value->list.group_count ? " with a group" : "");
+    break;
+  case OFFLOAD_VALUE_NULL: return (offload_text){"offload.null"};
+  case OFFLOAD_VALUE_SCRATCH: return (offload_text){"a scratch size"};
+  default: snprintf(result.text, sizeof result.text, "%s", value->description); break;
+  }
+  return result;
+}
+
+static offload_status expected(const char *what, const offload_value *value) {
+  return offload_fail(OFFLOAD_INVALID, "expected %s, got %s", what, offload_value_text(value).text);
+}
+
+static offload_type unsigned_twin(const offload_parameter *parameter) {
+  return parameter->either_sign ? (offload_type)(parameter->type | 1) : parameter->type;
+}
+
+static bool suits(offload_type element, const offload_parameter *parameter) {
+  offload_type pointee = parameter->type, twin = unsigned_twin(parameter);
+  if (element == pointee || element == twin || pointee == OFFLOAD_OPAQUE) return true;
+  return (element == OFFLOAD_BOOL && twin == OFFLOAD_U8) ||
+         (element == OFFLOAD_U8 && pointee == OFFLOAD_BOOL);
+}
+
+static offload_status store_lane(const offload_parameter *parameter, offload_number number,
+                                 void *to) {
+  offload_type twin = unsigned_twin(parameter);
+  if (number.kind == OFFLOAD_TRUTH && twin == OFFLOAD_U8)
+    return offload_store_number(OFFLOAD_BOOL, number, to);
+  bool negative = number.kind == OFFLOAD_REAL ? number.real < 0 : number.integer < 0;
+  return offload_store_number(negative ? parameter->type : twin, number, to);
+}
+
+static offload_status set_pointer(const offload_kernel *kernel, const offload_parameter *parameter,
+                                  const offload_value *value, offload_span *span) {
+  if (value->kind == OFFLOAD_VALUE_NULL) {
+    *span = (offload_span){0};
+    return OFFLOAD_OK;
+  }
+  if (value->kind != OFFLOAD_VALUE_ARRAY || !suits(value->array->type, parameter)) {
+    if (parameter->type == OFFLOAD_OPAQUE) return expected("an array", value);
+    const char *type = offload_type_names[parameter->type];
+    return offload_fail(OFFLOAD_INVALID, "expected %s %s array, got %s",
+                        *type == 'f' || *type == 'i' ? "an" : "a", type,
+                        offload_value_text(value).text);
+  }
+  const offload_array *array = value->array;
+  if (array->device != kernel->device)
+    return offload_fail(OFFLOAD_INVALID,
+                        "the array %s is on device %s, but the kernel is on %s; move it with :to",
+                        offload_array_text(array).text, array->device->id, kernel->device->id);
+  if (!array->contiguous)
+    return offload_fail(OFFLOAD_INVALID, "this view %s is strided; pass its clone",
+                        offload_array_text(array).text);
+  if (array->block->revoked) return offload_block_refuse_revoked();
+  if (!offload_is_aligned(array, parameter))
+    return offload_fail(OFFLOAD_INVALID,
+                        "this view %s is misaligned: it starts at byte %" PRIu64
+                        ", and the type needs a multiple of %u; pass its clone",
+                        offload_array_text(array).text, array->offset, parameter->alignment);
+  *span = offload_array_span(array);
+  return OFFLOAD_OK;
+}
+
+static offload_status set_vector(const offload_parameter *parameter, const offload_value *value,
+                                 unsigned char *to) {
+  if (value->kind != OFFLOAD_VALUE_LIST || value->list.count != parameter->lanes ||
+      value->list.group_count)
+    return offload_fail(OFFLOAD_INVALID, "expected a table of %u numbers, got %s", parameter->lanes,
+                        offload_value_text(value).text);
+  unsigned char lanes[16 * 8] = {0};
+  for (size_t i = 0; i < parameter->lanes; i++)
+    OFFLOAD_TRY(store_lane(parameter, value->list.items[i],
+                           lanes + i * offload_type_size(parameter->type)));
+  memcpy(to, lanes, parameter->size < sizeof lanes ? parameter->size : sizeof lanes);
+  return OFFLOAD_OK;
+}
+
+static offload_status set_value(const offload_parameter *parameter, const offload_value *value,
+                                unsigned char *to) {
+  if (parameter->type == OFFLOAD_OPAQUE) {
+    if (value->kind != OFFLOAD_VALUE_BYTES || value->bytes.size != parameter->size)
+      return offload_fail(OFFLOAD_INVALID, "expected a string of %u bytes, got %s", parameter->size,
+                          offload_value_text(value).text);
+    memcpy(to, value->bytes.data, parameter->size);
+    return OFFLOAD_OK;
+  }
+  if (parameter->lanes > 1) return set_vector(parameter, value, to);
+  if (value->kind != OFFLOAD_VALUE_NUMBER) return expected("a number", value);
+  return store_lane(parameter, value->number, to);
+}
+
+offload_status offload_set_argument(const offload_kernel *kernel, uint32_t index,
+                                    const offload_value *value, unsigned char *arguments) {
+  const offload_parameter *parameter = &kernel->signature->parameters[index];
+  unsigned char *to = arguments + parameter->offset;
+  offload_status status = OFFLOAD_OK;
+  if (parameter->space == OFFLOAD_BY_VALUE)
+    status = set_value(parameter, value, to);
+  else if (parameter->space != OFFLOAD_LOCAL_POINTER)
+    status = set_pointer(kernel, parameter, value, (offload_span *)to);
+  else if (value->kind == OFFLOAD_VALUE_SCRATCH)
+    memcpy(to, &value->scratch, sizeof value->scratch);
+  else
+    status = expected("offload.scratch(bytes)", value);
+  if (status == OFFLOAD_OK) return status;
+  return offload_fail(status, "kernel '%s', argument %u (%s): %s", kernel->signature->name,
+                      index + 1, parameter_text(parameter).text, offload_error_message());
+}
+
+static offload_status check_local_memory(const offload_kernel *kernel,
+                                         const unsigned char *arguments) {
+  const offload_signature *signature = kernel->signature;
+  uint64_t bytes = kernel->info.local_bytes, limit = kernel->device->info->local_memory;
+  for (uint32_t i = 0; i < signature->parameter_count; i++) {
+    const offload_parameter *parameter = &signature->parameters[i];
+    if (parameter->space != OFFLOAD_LOCAL_POINTER) continue;
+    if (__builtin_add_overflow(bytes, *(const uint64_t *)(arguments + parameter->offset), &bytes))
+      bytes = UINT64_MAX;
+  }
+  if (bytes <= limit) return OFFLOAD_OK;
+  return offload_fail(OFFLOAD_INVALID,
+                      "kernel '%s' needs %" PRIu64
+                      " bytes of local memory, scratch included, but %s has %" PRIu64,
+                      signature->name, bytes, kernel->device->id, limit);
+}
+
+offload_status offload_make_launch(const offload_kernel *kernel, const offload_range *range,
+                                   const unsigned char *arguments, offload_command *command) {
+  OFFLOAD_TRY(check_local_memory(kernel, arguments));
+  command->kind =
+      range->global[0] && range->global[1] && range->global[2] ? OFFLOAD_LAUNCH : OFFLOAD_NOTHING;
+  command->launch = (offload_launch){kernel->function, kernel->signature, *range, arguments};
+  return OFFLOAD_OK;
+}

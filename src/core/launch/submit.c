@@ -1,0 +1,79 @@
+/* Submitting one command: ordering it, logging it, and showing it to observers. */
+#include <inttypes.h>
+
+#include "core/launch/launch.h"
+#include "core/program/channel.h"
+
+static offload_status use_launch(offload_queue *queue, const offload_launch *launch,
+                                 offload_kernel *kernel) {
+  const offload_signature *signature = launch->signature;
+  for (uint32_t i = 0; i < signature->parameter_count; i++) {
+    const offload_parameter *parameter = &signature->parameters[i];
+    const offload_span *span = offload_argument_span(parameter, launch->arguments);
+    if (span && span->memory) OFFLOAD_TRY(offload_queue_use_span(queue, *span, parameter->access));
+  }
+  offload_queue_note(queue, signature->name);
+  queue->device->traffic.launches++;
+  return offload_queue_use(queue, &kernel->code->resource.uses,
+                           signature->uses & OFFLOAD_USES_GLOBALS ? OFFLOAD_WRITE : OFFLOAD_READ);
+}
+
+static inline offload_status submit(offload_queue *queue, const offload_command *command,
+                                    offload_kernel *kernel) {
+  if (command->kind != OFFLOAD_LAUNCH) return offload_submit_transfer(queue, command);
+  OFFLOAD_TRY(offload_queue_begin(queue));
+  OFFLOAD_TRY(use_launch(queue, &command->launch, kernel));
+  offload_device *device = queue->device;
+  OFFLOAD_TRY(offload_device_check(device, device->plugin->submit(queue->handle, command)));
+  if (kernel->signature->uses & OFFLOAD_USES_HOST_CALLS)
+    return offload_channel_serve(queue, kernel);
+  return OFFLOAD_OK;
+}
+
+static void log_command(offload_queue *queue, const offload_command *command) {
+  offload_device *device = queue->device;
+  if (command->kind == OFFLOAD_LAUNCH) {
+    const offload_range *range = &command->launch.range;
+    offload_log(device->runtime, OFFLOAD_LOG_LAUNCHES,
+                "%s queue %u: launch '%s' over %" PRIu64 " x %" PRIu64 " x %" PRIu64
+                " in groups of %u x %u x %u",
+                device->id, queue->number, command->launch.signature->name, range->global[0],
+                range->global[1], range->global[2], range->group[0], range->group[1],
+                range->group[2]);
+  } else {
+    bool copies = command->kind == OFFLOAD_COPY;
+    offload_log(device->runtime, OFFLOAD_LOG_TRANSFERS, "%s queue %u: %s %" PRIu64 " bytes",
+                device->id, queue->number, copies ? "copy" : "fill",
+                copies ? command->copy.to.size : command->fill.to.size);
+  }
+}
+
+/* Wraps the submission in each observer's hooks, the first outermost. */
+static offload_status submit_observed(offload_observer *observer, offload_queue *queue,
+                                      const offload_command *command, offload_kernel *kernel) {
+  if (!observer) return submit(queue, command, kernel);
+  if (observer->before) OFFLOAD_TRY(observer->before(observer, queue, command, kernel));
+  offload_status submitted = submit_observed(observer->next, queue, command, kernel);
+  offload_status status =
+      observer->after ? observer->after(observer, queue, command, kernel, submitted) : OFFLOAD_OK;
+  return submitted != OFFLOAD_OK ? submitted : status;
+}
+
+offload_status offload_submit(offload_queue *queue, const offload_command *command,
+                              offload_kernel *kernel) {
+  if (command->kind == OFFLOAD_NOTHING) return OFFLOAD_OK;
+  offload_runtime *runtime = queue->device->runtime;
+  if (runtime->log_topics) log_command(queue, command);
+  offload_observer *observers = runtime->observers;
+  offload_status status;
+  if (!observers) {
+    status = submit(queue, command, kernel);
+  } else {
+    runtime->observers = NULL;
+    status = submit_observed(observers, queue, command, kernel);
+    runtime->observers = observers;
+  }
+  if (status != OFFLOAD_OK && kernel && !strstr(offload_error_message(), kernel->signature->name))
+    offload_fail(status, "kernel '%s': %s", kernel->signature->name, offload_error_message());
+  return status;
+}

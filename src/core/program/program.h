@@ -1,0 +1,114 @@
+/* Programs, their loaded code, and their kernels. */
+#ifndef OFFLOAD_CORE_PROGRAM_PROGRAM_H
+#define OFFLOAD_CORE_PROGRAM_PROGRAM_H
+
+#include "base/hash.h"
+#include "core/device/device.h"
+#include "language/interface.h"
+
+typedef struct offload_program offload_program;
+
+typedef struct offload_function {
+  void *handle;
+  offload_function_info info;
+  bool found;
+} offload_function;
+
+/* One version of a program, loaded on its device. A launch uses `resource.uses`:
+ * as a write if its kernel has OFFLOAD_USES_GLOBALS, else as a read. The blocks of
+ * its globals share those uses. */
+typedef struct offload_code {
+  offload_resource resource;
+  void *handle;
+  struct offload_channel *channel; /* NULL unless its kernels print or call the host */
+  offload_interface interface;
+  offload_function *functions;   /* one for each of the interface's kernels */
+  struct offload_recipe *recipe; /* what it was built from */
+  offload_hash identity;         /* of the recipe; the same on every device */
+  bool loaded;
+  bool lists_variables; /* else the interface has only those that were asked for */
+} offload_code;
+
+struct offload_program {
+  offload_object object;
+  offload_device *device;
+  offload_code *code;
+  /* The ones that are alive. They hold the program, and not the reverse. */
+  OFFLOAD_LIST(offload_kernel *) kernels;
+  OFFLOAD_LIST(struct offload_global *) globals;
+  /* Answers offload_call, or gives OFFLOAD_NOT_FOUND for an id that it does not know. May be NULL.
+   */
+  offload_status (*answer)(void *context, offload_program *program, int32_t id, int64_t argument,
+                           int64_t *result);
+  void *answer_context;
+  /* Called as the program goes, if a variable of it was ever bound to a host array. */
+  void (*unbind)(offload_program *program);
+};
+
+/* A reload changes all but `program` in place. It holds its program and its code. */
+struct offload_kernel {
+  offload_object object;
+  offload_device *device;
+  offload_program *program;
+  offload_code *code;
+  const offload_signature *signature; /* lives as long as `code` */
+  void *function;
+  offload_function_info info;
+  /* The last range whose group offload_set_range had to search for. A reload zeroes it. */
+  offload_range searched;
+};
+
+typedef enum offload_answer { OFFLOAD_UNSAID, OFFLOAD_YES, OFFLOAD_NO } offload_answer;
+
+/* Zero is the default, or in a reload what the program had. */
+typedef struct offload_program_options {
+  const char *const *defines; /* "N=4" or "N"; "-N" drops an earlier one */
+  size_t define_count;
+  const char *const *includes; /* folders */
+  size_t include_count;
+  const char *const *signatures; /* "scale(float *x, int n)" */
+  size_t signature_count;
+  const char *name; /* for messages */
+  const char *standard;
+  const char *path; /* the file to read, when there are no bytes */
+  offload_answer fast_math, cuda;
+} offload_program_options;
+
+/* `options` may be NULL. Fails with OFFLOAD_UNSUPPORTED when there is no compiler. */
+offload_status offload_program_create(offload_device *device, const void *bytes, size_t size,
+                                      const offload_program_options *options,
+                                      offload_program **program);
+
+/* With NULL `bytes`, reads the program's file and headers again. Changes nothing on failure. */
+offload_status offload_program_reload(offload_program *program, const void *bytes, size_t size,
+                                      const offload_program_options *options);
+
+/* The same object for as long as anyone holds it. */
+offload_status offload_program_kernel(offload_program *program, const char *name,
+                                      offload_kernel **kernel);
+
+/* "a, b, c", cut to fit. */
+void offload_program_list_kernels(const offload_program *program, char *text, size_t size);
+
+const char *offload_program_name(const offload_program *program);
+
+/* A variable as an array. Its block is the same for as long as anyone holds it. A reload
+ * that keeps the variable moves that block, in place, to the new code's memory. */
+offload_status offload_program_global(offload_program *program, const char *name,
+                                      offload_array **array);
+
+/* Appends a bundle from which offload_program_create builds the same code, for any
+ * device and with no file. A program made so reloads with the options that this had. */
+offload_status offload_code_save(const offload_code *code, offload_buffer *bundle);
+
+/* Something that holds kernels and must agree to their new code: a graph. A reload
+ * first gives every kernel its new code, then calls each watcher's `check`. If one
+ * fails it puts the old code back and calls nothing more; else it calls each `commit`,
+ * by when blocks of origin OFFLOAD_GLOBAL may have new addresses. */
+typedef struct offload_reload_watcher {
+  offload_status (*check)(struct offload_reload_watcher *watcher, offload_program *program);
+  void (*commit)(struct offload_reload_watcher *watcher, offload_program *program);
+  struct offload_reload_watcher *next, **previous; /* in the runtime's `reload_watchers` */
+} offload_reload_watcher;
+
+#endif

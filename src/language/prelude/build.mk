@@ -1,0 +1,6 @@
+# offload-cc adds the prelude to source that is to become SPIR-V.
+COMPILER_OBJECTS += $(BUILD)/src/language/prelude/prelude.o $(BUILD)/src/language/prelude/tokens.o
+
+# ccache cannot see what the assembler includes.
+$(BUILD)/src/language/prelude/prelude.o: export CCACHE_DISABLE := 1
+$(BUILD)/src/language/prelude/prelude.o: src/language/prelude/atomics.cl src/language/prelude/collectives.cl

@@ -10,6 +10,7 @@
 #include <llvm-c/TargetMachine.h>
 
 #include "base/buffer.h"
+#include "base/table.h"
 #include "language/interface.h"
 
 /* Address spaces of spir64. Generic pointers appear only under -cl-std=CL2.0 and in SPIR-V. */
@@ -55,6 +56,10 @@ offload_status offload_cc_link_builtins(offload_cc_unit *unit);
 
 /* Zeroed memory. Ends the process with a message when there is none. */
 void *offload_cc_allocate(size_t count, size_t size);
+
+/* A table whose keys are pointers. Putting, too, ends the process when there is no memory. */
+void *offload_cc_get(const offload_table *table, const void *key);
+void offload_cc_put(offload_table *table, const void *key, void *value);
 
 const char *offload_cc_name(LLVMValueRef value);
 

@@ -1,38 +1,18 @@
 /* What a kernel may do, found by following its values and calls. */
-#include <stdlib.h>
 #include <string.h>
 
 #include "compiler/front_end.h"
 
-/* Each value is visited once. `values` is the order of arrival; `slots` is a hash set. */
+/* A queue in which each value stands once. `next` leads from a value to the one after it. */
 typedef struct worklist {
-  LLVMValueRef *values, *slots;
-  size_t count, capacity;
+  offload_table next;
+  LLVMValueRef last;
 } worklist;
 
-static LLVMValueRef *find_slot(const worklist *list, LLVMValueRef value) {
-  size_t at = (size_t)((uintptr_t)value * 0x9E3779B97F4A7C15U >> 32);
-  while (list->slots[at % list->capacity] && list->slots[at % list->capacity] != value) at++;
-  return &list->slots[at % list->capacity];
-}
-
-static void release(worklist *list) {
-  free(list->values);
-  free(list->slots);
-}
-
 static void push(worklist *list, LLVMValueRef value) {
-  if (2 * list->count >= list->capacity) {
-    worklist larger = {.count = list->count, .capacity = list->capacity ? 4 * list->capacity : 64};
-    larger.values = offload_cc_allocate(larger.capacity, sizeof(LLVMValueRef));
-    larger.slots = offload_cc_allocate(larger.capacity, sizeof(LLVMValueRef));
-    for (size_t i = 0; i < list->count; i++)
-      larger.values[i] = *find_slot(&larger, list->values[i]) = list->values[i];
-    release(list);
-    *list = larger;
-  }
-  LLVMValueRef *slot = find_slot(list, value);
-  if (!*slot) list->values[list->count++] = *slot = value;
+  if (value == list->last || offload_cc_get(&list->next, value)) return;
+  offload_cc_put(&list->next, list->last, value);
+  list->last = value;
 }
 
 static bool begins(const char *name, const char *prefix) {
@@ -86,15 +66,13 @@ static bool use_may_write(worklist *pointers, LLVMValueRef user, LLVMValueRef po
 }
 
 bool offload_cc_may_write(LLVMValueRef argument) {
-  worklist pointers = {0};
-  push(&pointers, argument);
+  worklist pointers = {.last = argument};
   bool writes = false;
-  for (size_t i = 0; i < pointers.count && !writes; i++) {
-    LLVMValueRef pointer = pointers.values[i];
+  for (LLVMValueRef pointer = argument; pointer && !writes;
+       pointer = offload_cc_get(&pointers.next, pointer))
     for (LLVMUseRef use = LLVMGetFirstUse(pointer); use && !writes; use = LLVMGetNextUse(use))
       writes = use_may_write(&pointers, LLVMGetUser(use), pointer);
-  }
-  release(&pointers);
+  offload_table_free(&pointers.next);
   return writes;
 }
 
@@ -146,10 +124,10 @@ static uint32_t visit(worklist *reached, LLVMValueRef value) {
 }
 
 uint32_t offload_cc_find_uses(LLVMValueRef kernel) {
-  worklist reached = {0};
-  push(&reached, kernel);
+  worklist reached = {.last = kernel};
   uint32_t uses = 0;
-  for (size_t i = 0; i < reached.count; i++) uses |= visit(&reached, reached.values[i]);
-  release(&reached);
+  for (LLVMValueRef value = kernel; value; value = offload_cc_get(&reached.next, value))
+    uses |= visit(&reached, value);
+  offload_table_free(&reached.next);
   return uses;
 }

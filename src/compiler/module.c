@@ -7,11 +7,23 @@
 
 #include "compiler/compiler.h"
 
-void *offload_cc_allocate(size_t count, size_t size) {
-  void *memory = calloc(count ? count : 1, size ? size : 1);
-  if (memory) return memory;
+static _Noreturn void out_of_memory(void) {
   fputs("offload-cc: out of memory\n", stderr);
   _Exit(EXIT_FAILURE);
+}
+
+void *offload_cc_allocate(size_t count, size_t size) {
+  void *memory = calloc(count ? count : 1, size ? size : 1);
+  if (!memory) out_of_memory();
+  return memory;
+}
+
+void *offload_cc_get(const offload_table *table, const void *key) {
+  return offload_table_get(table, (uintptr_t)key);
+}
+
+void offload_cc_put(offload_table *table, const void *key, void *value) {
+  if (offload_table_put(table, (uintptr_t)key, value)) out_of_memory();
 }
 
 const char *offload_cc_name(LLVMValueRef value) {

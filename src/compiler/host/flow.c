@@ -9,7 +9,7 @@ static void *allocate_blocks(size_t count) {
 static offload_cpu_block *discover(offload_cpu_flow *flow, LLVMBasicBlockRef handle) {
   offload_cpu_block *block = offload_cc_allocate(1, sizeof *block);
   block->handle = handle;
-  offload_cpu_put(&flow->block_of, handle, block);
+  offload_cc_put(&flow->block_of, handle, block);
   return block;
 }
 
@@ -34,7 +34,7 @@ static void search(offload_cpu_flow *flow) {
     /* The last successor first, so that a branch's true arm comes earlier. */
     unsigned which = count - 1 - block->successor_count++;
     LLVMBasicBlockRef handle = LLVMGetSuccessor(end, which);
-    offload_cpu_block *next = offload_cpu_get(&flow->block_of, handle);
+    offload_cpu_block *next = offload_cc_get(&flow->block_of, handle);
     if (!next) next = stack[height++] = discover(flow, handle);
     block->successors[which] = next;
     next->predecessor_count++;
@@ -121,14 +121,14 @@ static void order_blocks(offload_cpu_flow *flow) {
 
 offload_cpu_shape *offload_cpu_shape_of(const offload_cpu_flow *flow, LLVMValueRef value) {
   static offload_cpu_shape constant = {.strided = true, .exact = true, .settled = true};
-  offload_cpu_shape *shape = offload_cpu_get(&flow->shape_of, value);
+  offload_cpu_shape *shape = offload_cc_get(&flow->shape_of, value);
   return shape && shape->varies ? shape : &constant;
 }
 
 static void mark_varying(offload_cpu_flow *flow, LLVMValueRef value) {
   offload_cpu_shape *shape = offload_cc_allocate(1, sizeof *shape);
   shape->varies = true;
-  offload_cpu_put(&flow->shape_of, value, shape);
+  offload_cc_put(&flow->shape_of, value, shape);
 }
 
 static unsigned word_count(const offload_cpu_flow *flow) { return (flow->count + 63) / 64; }

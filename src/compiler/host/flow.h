@@ -41,7 +41,7 @@ typedef struct offload_cpu_flow {
   bool has_loops;
   /* Some loop has two ways in. Every instruction then counts as varying. */
   bool irreducible;
-  offload_cpu_map block_of, shape_of;
+  offload_table block_of, shape_of;
 } offload_cpu_flow;
 
 /* The function has no switch, at most one return, and loops in simplified, closed form.
@@ -57,7 +57,7 @@ static inline bool offload_cpu_varies(const offload_cpu_flow *flow, LLVMValueRef
 
 static inline offload_cpu_block *offload_cpu_block_of(const offload_cpu_flow *flow,
                                                       LLVMValueRef instruction) {
-  return offload_cpu_get(&flow->block_of, LLVMGetInstructionParent(instruction));
+  return offload_cc_get(&flow->block_of, LLVMGetInstructionParent(instruction));
 }
 
 static inline bool offload_cpu_waits_at(const offload_cpu_block *running,

@@ -15,42 +15,6 @@ LLVMValueRef *offload_cpu_instructions(LLVMValueRef function) {
   return list;
 }
 
-static size_t find_slot(const offload_cpu_map *map, const void *key) {
-  size_t slot = (size_t)(((uintptr_t)key * 0x9e3779b97f4a7c15U) >> 32) & (map->capacity - 1);
-  while (map->keys[slot] && map->keys[slot] != key) slot = (slot + 1) & (map->capacity - 1);
-  return slot;
-}
-
-void *offload_cpu_get(const offload_cpu_map *map, const void *key) {
-  return map->count ? map->values[find_slot(map, key)] : NULL;
-}
-
-static void store(offload_cpu_map *map, const void *key, void *value) {
-  size_t slot = find_slot(map, key);
-  map->count += !map->keys[slot];
-  map->keys[slot] = key;
-  map->values[slot] = value;
-}
-
-void offload_cpu_put(offload_cpu_map *map, const void *key, void *value) {
-  if (2 * map->count >= map->capacity) {
-    offload_cpu_map larger = {.capacity = map->capacity ? 4 * map->capacity : 64};
-    larger.keys = offload_cc_allocate(larger.capacity, sizeof(void *));
-    larger.values = offload_cc_allocate(larger.capacity, sizeof(void *));
-    for (size_t i = 0; i < map->capacity; i++)
-      if (map->keys[i]) store(&larger, map->keys[i], map->values[i]);
-    offload_cpu_clear(map);
-    *map = larger;
-  }
-  store(map, key, value);
-}
-
-void offload_cpu_clear(offload_cpu_map *map) {
-  free(map->keys);
-  free(map->values);
-  *map = (offload_cpu_map){0};
-}
-
 const char *offload_cpu_callee(LLVMValueRef instruction) {
   return LLVMIsACallInst(instruction) ? offload_cc_name(LLVMGetCalledValue(instruction)) : "";
 }

@@ -18,17 +18,6 @@
 /* A NULL-ended list of the function's instructions as they are now, for rewriting them. */
 LLVMValueRef *offload_cpu_instructions(LLVMValueRef function);
 
-/* From pointers to pointers. Starts zeroed; a missing key gives NULL. */
-typedef struct offload_cpu_map {
-  const void **keys;
-  void **values;
-  size_t count, capacity;
-} offload_cpu_map;
-
-void *offload_cpu_get(const offload_cpu_map *map, const void *key);
-void offload_cpu_put(offload_cpu_map *map, const void *key, void *value);
-void offload_cpu_clear(offload_cpu_map *map);
-
 /* The name of the function that an instruction calls, or "". */
 const char *offload_cpu_callee(LLVMValueRef instruction);
 

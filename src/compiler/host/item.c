@@ -150,7 +150,7 @@ static LLVMValueRef answer(const offload_cpu_lowering *lowering, const offload_c
 typedef struct local_placement {
   const offload_cpu_lowering *lowering;
   offload_cpu_kernel *kernel;
-  offload_cpu_map moved;
+  offload_table moved;
 } local_placement;
 
 static LLVMValueRef rebuild_expression(LLVMBuilderRef builder, LLVMValueRef expression,
@@ -171,7 +171,7 @@ static LLVMValueRef rebuild_expression(LLVMBuilderRef builder, LLVMValueRef expr
 static LLVMValueRef relocate(local_placement *placement, LLVMValueRef value) {
   const offload_cpu_lowering *lowering = placement->lowering;
   offload_cpu_kernel *kernel = placement->kernel;
-  LLVMValueRef moved = offload_cpu_get(&placement->moved, value);
+  LLVMValueRef moved = offload_cc_get(&placement->moved, value);
   if (moved) return moved;
   if (is_local_variable(value)) {
     uint64_t offset = offload_host_round_up(
@@ -191,7 +191,7 @@ static LLVMValueRef relocate(local_placement *placement, LLVMValueRef value) {
   } else {
     return value;
   }
-  offload_cpu_put(&placement->moved, value, moved);
+  offload_cc_put(&placement->moved, value, moved);
   return moved;
 }
 
@@ -223,7 +223,7 @@ offload_status offload_cpu_bind_item(offload_cpu_lowering *lowering, offload_cpu
   for (LLVMValueRef *each = instructions; *each; each++)
     for (int i = 0; i < LLVMGetNumOperands(*each); i++)
       LLVMSetOperand(*each, i, relocate(&placement, LLVMGetOperand(*each, i)));
-  offload_cpu_clear(&placement.moved);
+  offload_table_free(&placement.moved);
   offload_status status = OFFLOAD_OK;
   for (LLVMValueRef *each = instructions; *each && status == OFFLOAD_OK; each++) {
     if (!LLVMIsACallInst(*each)) continue;

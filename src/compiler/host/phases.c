@@ -35,7 +35,7 @@ typedef struct splitter {
   /* For the phase being made. */
   LLVMValueRef function;
   LLVMBasicBlockRef *copies, end;
-  offload_cpu_map values, variables;
+  offload_table values, variables;
 } splitter;
 
 static void find_phases(splitter *split) {
@@ -89,7 +89,7 @@ static void mark_uses(const splitter *split, liveness *walk, LLVMValueRef value)
     for (unsigned i = 0; i < LLVMCountIncoming(user); i++)
       if (LLVMGetIncomingValue(user, i) == value)
         mark_live(walk, value,
-                  offload_cpu_get(&split->flow->block_of, LLVMGetIncomingBlock(user, i)));
+                  offload_cc_get(&split->flow->block_of, LLVMGetIncomingBlock(user, i)));
   }
 }
 
@@ -204,7 +204,7 @@ static void save(const splitter *split, const crossing_value *crossing, LLVMValu
 }
 
 static LLVMValueRef recompute(const splitter *split, LLVMValueRef value) {
-  if (LLVMIsAArgument(value)) return offload_cpu_get(&split->values, value);
+  if (LLVMIsAArgument(value)) return offload_cc_get(&split->values, value);
   if (!LLVMIsAInstruction(value)) return value;
   LLVMValueRef copy = LLVMInstructionClone(value);
   for (int i = 0; i < LLVMGetNumOperands(value); i++)
@@ -238,19 +238,19 @@ static LLVMValueRef restore(const splitter *split, const crossing_value *crossin
  * phase may either restore or define has a variable. */
 static LLVMValueRef translate(const splitter *split, LLVMValueRef value) {
   if (LLVMValueIsBasicBlock(value)) {
-    const offload_cpu_block *block = offload_cpu_get(&split->flow->block_of, value);
+    const offload_cpu_block *block = offload_cc_get(&split->flow->block_of, value);
     return LLVMBasicBlockAsValue(split->copies[block->index]);
   }
-  LLVMValueRef variable = offload_cpu_get(&split->variables, value);
+  LLVMValueRef variable = offload_cc_get(&split->variables, value);
   if (variable == value) return recompute(split, value);
   if (variable) return offload_cpu_read(split->lowering->builder, variable);
-  LLVMValueRef copy = offload_cpu_get(&split->values, value);
+  LLVMValueRef copy = offload_cc_get(&split->values, value);
   return copy ? copy : value;
 }
 
 static void define(splitter *split, LLVMValueRef value, LLVMValueRef copy) {
-  offload_cpu_put(&split->values, value, copy);
-  LLVMValueRef variable = offload_cpu_get(&split->variables, value);
+  offload_cc_put(&split->values, value, copy);
+  LLVMValueRef variable = offload_cc_get(&split->variables, value);
   if (variable && variable != value) LLVMBuildStore(split->lowering->builder, copy, variable);
 }
 
@@ -279,10 +279,10 @@ static void copy_block(splitter *split, unsigned phase, const offload_cpu_block 
   LLVMPositionBuilderAtEnd(builder, split->copies[block->index]);
   LLVMValueRef first = LLVMGetFirstInstruction(block->handle), each = first;
   for (; LLVMIsAPHINode(each); each = LLVMGetNextInstruction(each))
-    offload_cpu_put(&split->values, each, LLVMBuildPhi(builder, LLVMTypeOf(each), ""));
+    offload_cc_put(&split->values, each, LLVMBuildPhi(builder, LLVMTypeOf(each), ""));
   for (each = first; each; each = LLVMGetNextInstruction(each)) {
     if (LLVMIsAPHINode(each)) {
-      define(split, each, offload_cpu_get(&split->values, each));
+      define(split, each, offload_cc_get(&split->values, each));
     } else if (offload_cpu_calls(each, OFFLOAD_CPU_BARRIER)) {
       leave_for(split, phase, split->phase_after[block->index]);
       return;
@@ -304,11 +304,11 @@ static void connect_phis(const splitter *split, const offload_cpu_block *block) 
        phi = LLVMGetNextInstruction(phi)) {
     for (unsigned i = 0; i < LLVMCountIncoming(phi); i++) {
       const offload_cpu_block *from =
-          offload_cpu_get(&split->flow->block_of, LLVMGetIncomingBlock(phi, i));
+          offload_cc_get(&split->flow->block_of, LLVMGetIncomingBlock(phi, i));
       LLVMBasicBlockRef copy = from ? split->copies[from->index] : NULL;
       if (!copy) continue;
       LLVMPositionBuilderBefore(split->lowering->builder, LLVMGetBasicBlockTerminator(copy));
-      offload_cpu_add_incoming(offload_cpu_get(&split->values, phi),
+      offload_cpu_add_incoming(offload_cc_get(&split->values, phi),
                                translate(split, LLVMGetIncomingValue(phi, i)), copy);
     }
   }
@@ -351,7 +351,7 @@ static void enter_phase(splitter *split, unsigned phase) {
       variable = offload_cpu_variable(builder, LLVMTypeOf(crossing->value));
       LLVMBuildStore(builder, restore(split, crossing), variable);
     }
-    offload_cpu_put(&split->variables, crossing->value, variable);
+    offload_cc_put(&split->variables, crossing->value, variable);
   }
   LLVMBuildBr(builder, split->copies[split->starts[phase]->index]);
 }
@@ -367,7 +367,7 @@ static void make_phase(splitter *split, unsigned phase) {
   kernel->phases[phase].scalar = split->function;
   kernel->phases[phase].leads_to = offload_cc_allocate(kernel->phase_count, sizeof(bool));
   for (unsigned i = 0; i < LLVMCountParams(kernel->item); i++)
-    offload_cpu_put(&split->values, LLVMGetParam(kernel->item, i), parameter(split, i));
+    offload_cc_put(&split->values, LLVMGetParam(kernel->item, i), parameter(split, i));
   LLVMPositionBuilderAtEnd(builder,
                            LLVMAppendBasicBlockInContext(unit->context, split->function, ""));
   make_blocks(split, phase);
@@ -378,8 +378,8 @@ static void make_phase(splitter *split, unsigned phase) {
     if (split->copies[i]) connect_phis(split, flow->blocks[i]);
   LLVMPositionBuilderAtEnd(builder, split->end);
   LLVMBuildRetVoid(builder);
-  offload_cpu_clear(&split->values);
-  offload_cpu_clear(&split->variables);
+  offload_table_free(&split->values);
+  offload_table_free(&split->variables);
   free(split->copies);
 }
 

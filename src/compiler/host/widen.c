@@ -25,8 +25,8 @@ typedef struct control {
   offload_cpu_widener widener;
   wide_block *blocks;
   LLVMBasicBlockRef entry;
-  LLVMValueRef all;         /* the lanes that the call is for */
-  offload_cpu_map arrivals; /* for each phi, the variables that its edges write */
+  LLVMValueRef all;       /* the lanes that the call is for */
+  offload_table arrivals; /* for each phi, the variables that its edges write */
 } control;
 
 static offload_cpu_wide *new_wide(void) { return offload_cc_allocate(1, sizeof(offload_cpu_wide)); }
@@ -39,16 +39,16 @@ static offload_cpu_wide *read_forms(LLVMBuilderRef builder, const offload_cpu_wi
 }
 
 const offload_cpu_wide *offload_cpu_find(offload_cpu_widener *widener, LLVMValueRef value) {
-  offload_cpu_wide *wide = offload_cpu_get(&widener->here, value);
+  offload_cpu_wide *wide = offload_cc_get(&widener->here, value);
   if (wide) return wide;
-  wide = offload_cpu_get(&widener->variables, value);
+  wide = offload_cc_get(&widener->variables, value);
   if (!wide) {
     wide = new_wide();
     wide->scalar = value;
   } else if (LLVMIsAInstruction(value)) {
     wide = read_forms(widener->builder, wide);
   }
-  offload_cpu_put(&widener->here, value, wide);
+  offload_cc_put(&widener->here, value, wide);
   return wide;
 }
 
@@ -140,12 +140,12 @@ static bool is_used_elsewhere(LLVMValueRef instruction) {
 
 static void define(control *self, const offload_cpu_block *block, LLVMValueRef instruction,
                    offload_cpu_wide *wide) {
-  offload_cpu_put(&self->widener.here, instruction, wide);
+  offload_cc_put(&self->widener.here, instruction, wide);
   if (!is_used_elsewhere(instruction)) return;
   offload_cpu_wide *variables = add_variables(self, block->loop, wide);
   for (size_t i = 0; i < OFFLOAD_LENGTH(wide->forms); i++)
     if (wide->forms[i]) LLVMBuildStore(self->widener.builder, wide->forms[i], variables->forms[i]);
-  offload_cpu_put(&self->widener.variables, instruction, variables);
+  offload_cc_put(&self->widener.variables, instruction, variables);
 }
 
 static void widen_instruction(control *self, const offload_cpu_block *block,
@@ -154,7 +154,7 @@ static void widen_instruction(control *self, const offload_cpu_block *block,
   const offload_cpu_shape *shape = offload_cpu_shape_of(widener->flow, instruction);
   if (LLVMIsAPHINode(instruction)) {
     define(self, block, instruction,
-           read_forms(widener->builder, offload_cpu_get(&self->arrivals, instruction)));
+           read_forms(widener->builder, offload_cc_get(&self->arrivals, instruction)));
     return;
   }
   offload_cpu_wide *wide = new_wide();
@@ -195,11 +195,11 @@ static void pass_to_phi(control *self, LLVMValueRef phi, LLVMValueRef value, LLV
     if (shape->strided) passed.base = offload_cpu_base(widener, value);
     if (shape->checked) passed.holds = offload_cpu_holds(widener, value);
   }
-  offload_cpu_wide *variables = offload_cpu_get(&self->arrivals, phi);
+  offload_cpu_wide *variables = offload_cc_get(&self->arrivals, phi);
   if (!variables) {
     variables =
         add_variables(self, enclosing_loop(offload_cpu_block_of(widener->flow, phi)), &passed);
-    offload_cpu_put(&self->arrivals, phi, variables);
+    offload_cc_put(&self->arrivals, phi, variables);
   }
   for (size_t i = 0; i < OFFLOAD_LENGTH(passed.forms); i++) {
     LLVMValueRef form = passed.forms[i];
@@ -256,7 +256,7 @@ static void widen_terminator(control *self, const offload_cpu_block *block, LLVM
     LLVMBuildCondBr(builder, offload_cpu_find(widener, LLVMGetCondition(end))->scalar, arms[0],
                     arms[1]);
     for (unsigned i = 0; i < 2; i++) {
-      offload_cpu_clear(&widener->here);
+      offload_table_free(&widener->here);
       LLVMPositionBuilderAtEnd(builder, arms[i]);
       go_together(self, block, block->successors[i]);
     }
@@ -278,7 +278,7 @@ static void widen_block(control *self, const offload_cpu_block *block) {
   }
   LLVMPositionBuilderAtEnd(builder, wide->body);
   widener->mask = skip ? offload_cpu_read(builder, wide->waiting) : self->all;
-  offload_cpu_clear(&widener->here);
+  offload_table_free(&widener->here);
   LLVMValueRef end = LLVMGetBasicBlockTerminator(block->handle);
   OFFLOAD_EACH_INSTRUCTION (instruction, block->handle)
     if (instruction != end) widen_instruction(self, block, instruction);
@@ -298,7 +298,7 @@ static void bind_parameters(control *self, LLVMValueRef function) {
     } else if (shape->varies) {
       wide->parts[0] = offload_cpu_ramp(widener, value, shape->stride);
     }
-    offload_cpu_put(&widener->variables, old, wide);
+    offload_cc_put(&widener->variables, old, wide);
   }
 }
 

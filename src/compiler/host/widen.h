@@ -28,8 +28,8 @@ typedef struct offload_cpu_widener {
   LLVMBuilderRef builder;
   unsigned lanes;
   LLVMValueRef mask;
-  offload_cpu_map here;      /* the values at hand in the current block */
-  offload_cpu_map variables; /* where other blocks find a value; parameters stand as they are */
+  offload_table here;      /* the values at hand in the current block */
+  offload_table variables; /* where other blocks find a value; parameters stand as they are */
 } offload_cpu_widener;
 
 /* ---- Operands (widen.c) ---- */

@@ -1,37 +1,7 @@
-local harness = require "spec.support.harness"
+local manual = require "spec.support.manual"
 local surface = require "spec.support.surface"
 
-local pages = {}
-for path in harness.shell("find README.md docs -name '*.md' 2>/dev/null | sort"):gmatch "[^\n]+" do
-  pages[#pages + 1] = { path = path, text = harness.read(path) }
-end
-
--- Each block is padded to its place in the page, so that errors give the page's line.
-local function blocks_of(text)
-  local blocks, open, number = {}, nil, 0
-  for line in text:gmatch "([^\n]*)\n?" do
-    number = number + 1
-    if open and line:find "^%s*```" then
-      blocks[#blocks + 1], open = table.concat(open, "\n"), nil
-    elseif open then
-      open[#open + 1] = line
-    elseif line:find "^%s*```lua" then
-      open = { ("\n"):rep(number - 1) }
-    end
-  end
-  assert(not open, "a block does not end")
-  return blocks
-end
-
--- A page's blocks make one chunk, so a block may use the locals of those before it.
-local function program_of(text)
-  local program, lines = "", 0
-  for _, block in ipairs(blocks_of(text)) do
-    program = program .. block:sub(lines + 1) .. "\n;"
-    lines = select(2, program:gsub("\n", ""))
-  end
-  return program
-end
+local pages, program_of = manual.pages ".", manual.program_of
 
 describe("the manual", function()
   it("has pages with examples", function()
@@ -40,14 +10,9 @@ describe("the manual", function()
   end)
 
   for _, page in ipairs(pages) do
-    local program = program_of(page.text)
-    if program ~= "" then
+    if program_of(page.text) ~= "" then
       it("has examples that run in " .. page.path, function()
-        local folder = harness.folder()
-        harness.write(folder .. "/page.lua", program)
-        local start = ("assert(load(io.open('page.lua'):read 'a', %q))()"):format("@" .. page.path)
-        local output, status = harness.shell(("cd %s && timeout 120 lua5.4 -e %s")
-          :format(harness.quote(folder), harness.quote(start)))
+        local output, status = manual.run(page)
         assert.equal(0, status, output)
       end)
     end
@@ -69,11 +34,11 @@ describe("the manual", function()
     for _, page in ipairs(pages) do
       if page.path ~= "README.md" then texts[#texts + 1] = page.text end
     end
-    local manual = table.concat(texts)
+    local text = table.concat(texts)
     for _, entry in ipairs(surface()) do
       -- A method is written `x:name`; the functions of offload.math may be listed bare.
       local before = entry.owner == "offload" and "offload%." or entry.owner:find "^offload%." and "[.` ]" or ":"
-      if not manual:find(before .. entry.name .. "%f[^%w_]") then missing[#missing + 1] = entry.title end
+      if not text:find(before .. entry.name .. "%f[^%w_]") then missing[#missing + 1] = entry.title end
     end
     assert.same({}, missing)
   end)

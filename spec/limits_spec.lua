@@ -4,11 +4,17 @@ local harness = require "spec.support.harness"
 local RUNNER = [[
   local cases = assert(loadfile "spec/support/past_limits.lua")(...)
   if os.getenv "OFFLOAD_SANITIZER" then cases["bytes of an array that the system refuses"] = nil end
+  local refused = 0
   for name, case in pairs(cases) do
     local ok, message = pcall(case[2])
-    if ok or not message:find(case[1], 1, true) then print(name .. ": " .. tostring(message):sub(1, 300)) end
+    if not ok and message:find(case[1], 1, true) then
+      refused = refused + 1
+    else
+      print(name .. ": " .. tostring(message):sub(1, 300))
+    end
     collectgarbage()
   end
+  print(refused .. " refused")
 ]]
 
 -- The caps are the whole child's. Its time is CPU time, so a busy machine does not count.
@@ -22,7 +28,9 @@ end
 
 describe("under a cap of 1 GiB", function()
   it("input past each limit is refused", function()
-    assert.same({ "", 0 }, { run_capped(RUNNER) })
+    local output, status = run_capped(RUNNER)
+    assert.equal(0, status, output)
+    assert.is_true((tonumber(output:match "^(%d+) refused\n$") or 0) >= 39, output)
   end)
 
   it("a chain of expressions has no limit", function()

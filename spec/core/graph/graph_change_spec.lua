@@ -2,6 +2,7 @@
 local offload = require "offload"
 local harness = require "spec.support.harness"
 local kernels = require "spec.support.graph_kernels"
+local programs = require "spec.support.programs"
 
 local raises, runs = harness.raises, kernels.runs
 local param, scratch = offload.param, offload.scratch
@@ -64,14 +65,12 @@ harness.each_device("a choice", function(dev)
 
   it("[accessor_spv, accessor_spv update] takes kernels from SPIR-V", function()
     if not dev:has "spirv" then return pending "it takes no SPIR-V" end
-    local folder = harness.folder()
-    harness.write(folder .. "/k.cl", [[
+    local spirv, output = programs.compile(harness.write(harness.folder() .. "/k.cl", [[
       kernel void one(global int *x) { x[get_global_id(0)] = 1; }
-      kernel void two(global int *x) { x[get_global_id(0)] = 2; }]])
-    local output, status = harness.shell(("%s/bin/offload compile %s/k.cl -o %s/k.spv"):format(
-      harness.build, folder, folder))
-    if status ~= 0 and output:find "llvm%-spirv" then return pending "llvm-spirv is not installed" end
-    local program, a, b = dev:program_file(folder .. "/k.spv"), zeros(), zeros()
+      kernel void two(global int *x) { x[get_global_id(0)] = 2; }]]), "spirv")
+    if not spirv and output:find "llvm%-spirv" then return pending "llvm-spirv is not installed" end
+    assert.equal(0x07230203, (("<I4"):unpack((assert(spirv, output)))))
+    local program, a, b = dev:program(spirv), zeros(), zeros()
     local target = param(b)
     local graph, choice = graph_of { { program.one, 8, a }, { program.two, 8, target } }
     expect(graph, a, runs(8, 1))

@@ -22,6 +22,7 @@ dependencies = { "lua >= 5.4, < 5.5" }
 external_dependencies = {
   OPENCL = { header = "CL/cl.h" },
   PNG = { header = "png.h" },
+  SPIRV = { header = "spirv/unified1/spirv.h" },
   XXHASH = { header = "xxhash.h" },
   ZLIB = { header = "zlib.h" },
 }

@@ -1,10 +1,11 @@
 /* Modules, their native binaries, and their build logs. */
 #include <elf.h>
+#include <spirv/unified1/spirv.h>
 
 #include "driver.h"
 #include "plugins/host/program.h"
 
-enum { INTEL_GRAPHICS = 205, BINARY_VERSION = 1, SPIRV_MAGIC = 0x07230203 };
+enum { INTEL_GRAPHICS = 205, BINARY_VERSION = 1 };
 
 /* A native binary is this, then offload-cc's reply. */
 typedef struct binary_header {
@@ -48,7 +49,7 @@ static ze_result_t build(const ze_module_desc_t *description, offload_buffer *bi
   uint32_t magic = 0;
   if (description->inputSize >= sizeof magic)
     memcpy(&magic, description->pInputModule, sizeof magic);
-  REQUIRE(magic == SPIRV_MAGIC, "the input is not SPIR-V in the host's byte order");
+  REQUIRE(magic == SpvMagicNumber, "the input is not SPIR-V in the host's byte order");
   offload_buffer reply = {0};
   pthread_mutex_unlock(&offload_driver_lock);
   bool built =

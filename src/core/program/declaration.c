@@ -3,7 +3,7 @@
 
 #include "core/memory/number.h"
 #include "core/program/recipe.h"
-#include "language/text.h"
+#include "language/scan.h"
 
 enum { MAX_WORDS = 8, WORD_BYTES = 96 };
 

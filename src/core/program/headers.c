@@ -9,6 +9,7 @@
 #include "base/file.h"
 #include "core/program/recipe.h"
 #include "language/protocol.h"
+#include "language/scan.h"
 #include "language/text.h"
 
 enum { MAX_DEPTH = 64, MAX_INCLUSIONS = 4096, MAX_MACRO_INCLUSIONS = 64 };
@@ -206,9 +207,9 @@ static void follow_line_directive(open_file *file, const char *text) {
   if (*text < '0' || *text > '9') return;
   char *after;
   file->line = (uint32_t)strtoul(text, &after, 10);
-  const char *quote = offload_skip_blanks(after), *end = quote + 1;
+  const char *quote = offload_skip_blanks(after);
   if (*quote != '"') return;
-  while (*end && *end != '"' && *end != '\n') end += end[0] == '\\' && end[1] ? 2 : 1;
+  const char *end = offload_literal_end(quote);
   if (*end != '"') return;
   file->literal = quote;
   file->literal_length = (int)(end - quote) + 1;

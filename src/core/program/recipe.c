@@ -8,6 +8,8 @@
 #include "base/file.h"
 #include "core/program/bundle.h"
 #include "language/protocol.h"
+#include "language/scan.h"
+#include "language/spirv.h"
 #include "language/text.h"
 
 enum { MAX_OPTIONS = 4096 }; /* in each list */

@@ -13,6 +13,7 @@
 #include "core/memory/staging.h"
 #include "core/record/stage.h"
 #include "language/protocol.h"
+#include "language/scan.h"
 #include "language/text.h"
 
 typedef struct loaded_program {

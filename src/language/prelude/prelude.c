@@ -5,7 +5,7 @@
 #include "language/prelude/prelude.h"
 
 #include "language/prelude/embed.h"
-#include "language/prelude/tokens.h"
+#include "language/scan.h"
 
 OFFLOAD_EMBED(offload_prelude_atomics, "src/language/prelude/atomics.cl");
 OFFLOAD_EMBED(offload_prelude_collectives, "src/language/prelude/collectives.cl");

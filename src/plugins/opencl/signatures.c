@@ -4,33 +4,14 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "language/interface.h"
 #include "plugins/opencl/program.h"
 
 enum { NAME_BYTES = 256 };
 
-/* In the order of offload_type. */
-static const struct {
-  const char *name, *extension;
-  uint32_t size;
-} scalars[] = {{"char", NULL, 1},
-               {"uchar", NULL, 1},
-               {"short", NULL, 2},
-               {"ushort", NULL, 2},
-               {"int", NULL, 4},
-               {"uint", NULL, 4},
-               {"long", NULL, 8},
-               {"ulong", NULL, 8},
-               {"half", "cl_khr_fp16", 2},
-               {"float", NULL, 4},
-               {"double", "cl_khr_fp64", 8}};
-
-static const struct {
-  const char *suffix;
-  uint32_t lanes;
-} widths[] = {{"", 1}, {"2", 2}, {"3", 3}, {"4", 4}, {"8", 8}, {"16", 16}};
-
 /* Built-in types are numbered from 1, by scalar and then by width. */
-enum { WIDTHS = OFFLOAD_LENGTH(widths), BUILT_IN_TYPES = OFFLOAD_LENGTH(scalars) * WIDTHS };
+static const char *const widths[] = {"", "2", "3", "4", "8", "16"};
+enum { WIDTHS = OFFLOAD_LENGTH(widths), SCALARS = OFFLOAD_F64 + 1 };
 
 /* What the probe tells of a type. */
 enum { NUMBER, SIZE, ALIGNMENT, ANSWERS };
@@ -46,29 +27,16 @@ typedef struct listed_kernel {
   listed_parameter *texts;
 } listed_kernel;
 
-static void set_built_in(offload_parameter *parameter, uint64_t number) {
-  size_t scalar = (number - 1) / WIDTHS;
-  parameter->type = (offload_type)scalar;
-  parameter->lanes = widths[(number - 1) % WIDTHS].lanes;
-  parameter->size = scalars[scalar].size * (parameter->lanes == 3 ? 4 : parameter->lanes);
-  parameter->alignment = parameter->size;
-}
-
 static void spell_built_in(size_t number, char name[16]) {
-  snprintf(name, 16, "%s%s", scalars[(number - 1) / WIDTHS].name,
-           widths[(number - 1) % WIDTHS].suffix);
+  snprintf(name, 16, "%s%s", offload_scalar_name((offload_type)((number - 1) / WIDTHS)),
+           widths[(number - 1) % WIDTHS]);
 }
 
 /* Leaves the size 0 where only the probe can tell. */
 static void resolve_by_name(offload_parameter *parameter, const char *element) {
   parameter->type = OFFLOAD_OPAQUE;
   parameter->lanes = parameter->alignment = 1;
-  parameter->size = strcmp(element, "void") == 0;
-  for (size_t number = 1; number <= BUILT_IN_TYPES; number++) {
-    char name[16];
-    spell_built_in(number, name);
-    if (strcmp(name, element) == 0) set_built_in(parameter, number);
-  }
+  offload_parse_type(element, strlen(element), parameter);
 }
 
 /* ---- Asking the driver ---- */
@@ -160,8 +128,10 @@ static offload_status list_kernel(const offload_cl_program *program, listed_kern
 /* Defines OFFLOAD_NUMBER(T), a built-in type's number or 0. */
 static void add_numbering(offload_buffer *text) {
   offload_buffer_print(text, "#line 1 \"type probe\"\n");
-  for (size_t scalar = 0; scalar < OFFLOAD_LENGTH(scalars); scalar++) {
-    const char *extension = scalars[scalar].extension;
+  for (size_t scalar = 0; scalar < SCALARS; scalar++) {
+    const char *extension = scalar == OFFLOAD_F16   ? "cl_khr_fp16"
+                            : scalar == OFFLOAD_F64 ? "cl_khr_fp64"
+                                                    : NULL;
     if (extension)
       offload_buffer_print(text,
                            "#ifndef %s\n#define OFFLOAD_NUMBER_%zu(T) 0\n#else\n"
@@ -177,7 +147,7 @@ static void add_numbering(offload_buffer *text) {
   }
   offload_buffer_print(text, "#define OFFLOAD_NUMBER(T) %d * __builtin_types_compatible_p(T, %s)",
                        OFFLOAD_I8 * WIDTHS + 1, "signed char");
-  for (size_t scalar = 0; scalar < OFFLOAD_LENGTH(scalars); scalar++)
+  for (size_t scalar = 0; scalar < SCALARS; scalar++)
     offload_buffer_print(text, " + OFFLOAD_NUMBER_%zu(T)", scalar);
   offload_buffer_print(text, "\n");
 }
@@ -207,8 +177,11 @@ static void take_answers(const listed_kernel *kernels, size_t count, const uint6
       if (parameter->size) continue;
       parameter->size = (uint32_t)answers[SIZE];
       parameter->alignment = (uint32_t)answers[ALIGNMENT];
-      if (answers[NUMBER] && answers[NUMBER] <= BUILT_IN_TYPES)
-        set_built_in(parameter, answers[NUMBER]);
+      if (answers[NUMBER] && answers[NUMBER] <= (uint64_t)SCALARS * WIDTHS) {
+        char name[16];
+        spell_built_in(answers[NUMBER], name);
+        resolve_by_name(parameter, name);
+      }
       answers += ANSWERS;
     }
   }

@@ -69,7 +69,7 @@ offload_status offload_cc_run_clang(const offload_cc_unit *unit, const offload_c
   /* Only debug information tells int from uint in a variable, or a pointee's size.
    * llvm-spirv needs typed pointers before version 16. */
   if (!version)
-    ADD(&list, "-debug-info-kind=limited");
+    ADD(&list, "-debug-info-kind=limited", "-Werror=uninitialized", "-Werror=return-type");
   else
     ADD(&list, "-w", version == 15 || version == 16 ? "-no-opaque-pointers" : NULL);
   if (unit->fast_math) ADD(&list, "-cl-fast-relaxed-math");

@@ -8,10 +8,11 @@
 #include "core/program/channel.h"
 #include "core/program/compile.h"
 #include "core/program/spirv.h"
+#include "language/prelude/conditions.h"
 #include "language/prelude/prelude.h"
 
 /* Part of every key: change it with the layout of an entry, or with what one means. */
-static const char entry_kind[] = "program 1";
+static const char entry_kind[] = "program 2";
 
 typedef struct build {
   offload_device *device;
@@ -21,7 +22,8 @@ typedef struct build {
   bool fast_math;
   offload_compiler compiler;
   offload_artifact artifact;
-  char *objection; /* why offload-cc rejected source that the driver may yet accept */
+  char *objection;      /* why offload-cc rejected source that the driver may yet accept */
+  offload_buffer probe; /* goes before the source while offload-cc's description is on trial */
 } build;
 
 static bool takes(const offload_device *device, offload_format format) {
@@ -138,6 +140,7 @@ static offload_status hand_over(build *job, offload_format format) {
   offload_buffer *image = &job->artifact.image;
   job->artifact.format = format;
   offload_buffer_free(image);
+  offload_buffer_add(image, job->probe.bytes, job->probe.size);
   offload_recipe_compose(recipe, image);
   /* A driver's own cache may not notice that a header has changed. */
   if (recipe->needs_headers)
@@ -146,20 +149,99 @@ static offload_status hand_over(build *job, offload_format format) {
   return format == OFFLOAD_OPENCL_C ? offload_add_prelude(image) : offload_buffer_status(image);
 }
 
-static offload_status make_driver_source(build *job) {
-  if (!takes(job->device, OFFLOAD_OPENCL_C)) return refuse(job, "OpenCL C");
-  offload_status status;
-  if (job->known) {
+/* offload-cc may have read other code than the driver will, so the driver describes the kernels.
+ * It cannot list variables, and NVIDIA's fails to describe a kernel without parameters. Such a
+ * program keeps offload-cc's description, but none of its proofs. */
+static offload_status distrust_description(build *job) {
+  offload_interface *interface = &job->artifact.interface;
+  offload_interface kept = {0};
+  bool keep = false;
+  offload_status status = OFFLOAD_OK;
+  for (uint32_t i = 0; i < interface->variable_count && status == OFFLOAD_OK; i++) {
+    keep |= !interface->variables[i].constant;
+    status = offload_interface_add_variable(&kept, &interface->variables[i]);
+  }
+  uint32_t uses =
+      OFFLOAD_USES_GROUPS | OFFLOAD_USES_GLOBAL_SIZE | (keep ? OFFLOAD_USES_GLOBALS : 0);
+  for (uint32_t k = 0; k < interface->kernel_count && status == OFFLOAD_OK; k++) {
+    offload_signature *kernel = &interface->kernels[k];
+    if (strcmp(kernel->name, OFFLOAD_PROBE_KERNEL) == 0) continue;
+    keep |= !kernel->parameter_count || kernel->uses & OFFLOAD_USES_GLOBALS;
+    kernel->uses |= uses;
+    for (uint32_t i = 0; i < kernel->parameter_count; i++)
+      if (kernel->parameters[i].space == OFFLOAD_GLOBAL_POINTER)
+        ((offload_parameter *)kernel->parameters)[i].access = OFFLOAD_READ_WRITE;
+    status = offload_interface_add_kernel(&kept, kernel);
+  }
+  offload_interface_free(interface);
+  if (!keep) offload_interface_free(&kept);
+  *interface = kept;
+  job->artifact.described = keep;
+  offload_buffer_free(&job->probe);
+  return status == OFFLOAD_OK ? hand_over(job, OFFLOAD_OPENCL_C) : status;
+}
+
+/* Makes the probe, and has offload-cc describe the source with it. */
+static offload_status describe_source(build *job) {
+  uint32_t features = job->device->info->features;
+  /* offload-cc is told of these two. A bundle was described with both. */
+  const char *agreed[3] = {0}, **next = agreed;
+  if (!job->known || features & OFFLOAD_FEATURE_F64) *next++ = "cl_khr_fp64";
+  if (!job->known || features & OFFLOAD_FEATURE_F16) *next++ = "cl_khr_fp16";
+  offload_recipe probed = *job->recipe;
+  probed.defines = (offload_strings){0};
+  probed.bytes = (offload_buffer){0};
+  offload_buffer text = {0};
+  offload_recipe_compose(job->recipe, &text);
+  offload_status status = offload_buffer_status(&text);
+  if (status == OFFLOAD_OK) status = offload_add_macro_probe(text.bytes, agreed, &job->probe);
+  offload_buffer_add(&probed.bytes, job->probe.bytes, job->probe.size);
+  offload_buffer_add(&probed.bytes, text.bytes, text.size);
+  if (status == OFFLOAD_OK) status = offload_buffer_status(&probed.bytes);
+  if (status == OFFLOAD_OK && job->known) {
     job->artifact.described = true;
     status = offload_interface_copy(&job->artifact.interface, job->known);
-  } else {
-    status = compile_for(job, "none");
+  } else if (status == OFFLOAD_OK) {
+    status = offload_compile(job->device->runtime, &job->compiler, &probed, "none", features,
+                             &job->artifact);
   }
-  if (status == OFFLOAD_COMPILE_FAILED)
+  offload_buffer_free(&text);
+  offload_buffer_free(&probed.bytes);
+  return status;
+}
+
+static offload_status make_driver_source(build *job) {
+  if (!takes(job->device, OFFLOAD_OPENCL_C)) return refuse(job, "OpenCL C");
+  offload_status status = describe_source(job);
+  if (status == OFFLOAD_COMPILE_FAILED) {
+    /* A driver would accept the mistakes that offload-cc promotes from warnings. */
+    if (strstr(offload_error_message(), " [-Werror,-W")) return status;
     job->objection = strdup(offload_error_message());
-  else if (status != OFFLOAD_OK && status != OFFLOAD_NOT_FOUND && status != OFFLOAD_FAILED)
+  } else if (status != OFFLOAD_OK && status != OFFLOAD_NOT_FOUND && status != OFFLOAD_FAILED) {
     return status;
-  return hand_over(job, OFFLOAD_OPENCL_C);
+  }
+  /* A bundle was described without the probe. */
+  bool trusted = status == OFFLOAD_OK && !(job->known && job->probe.size) &&
+                 !offload_interface_kernel(&job->artifact.interface, OFFLOAD_PROBE_KERNEL);
+  return trusted ? hand_over(job, OFFLOAD_OPENCL_C) : distrust_description(job);
+}
+
+/* Loads the artifact, and loads it again if the driver's answer to the probe calls for that. */
+static offload_status load_and_check_probe(build *job) {
+  OFFLOAD_TRY(load(job));
+  if (!job->probe.size) return OFFLOAD_OK;
+  static const offload_signature probe = {.name = OFFLOAD_PROBE_KERNEL};
+  offload_device *device = job->device;
+  void *function;
+  offload_function_info info;
+  offload_status found =
+      offload_device_check(device, device->plugin->find_function(device->handle, job->code->handle,
+                                                                 &probe, &function, &info));
+  if (found != OFFLOAD_OK) return is_final(found) ? found : OFFLOAD_OK;
+  OFFLOAD_TRY(offload_interface_copy(&job->artifact.interface, &job->code->interface));
+  unload(job->code);
+  OFFLOAD_TRY(distrust_description(job));
+  return load(job);
 }
 
 static offload_status make_from_spirv(build *job) {
@@ -267,6 +349,7 @@ static offload_status load_cached(build *job, offload_hash key) {
   offload_status status = offload_artifact_read(artifact, &reader);
   offload_buffer_free(&entry);
   if (status == OFFLOAD_OK) status = load(job);
+  if (status == OFFLOAD_OK) offload_report_warnings(job->device->runtime, artifact);
   offload_artifact_free(artifact);
   return status;
 }
@@ -283,7 +366,7 @@ static void store(build *job, offload_hash key) {
       saved.size;
   offload_artifact stored = {has_saved ? OFFLOAD_SAVED : job->artifact.format,
                              has_saved ? saved : job->artifact.image, job->code->interface,
-                             job->artifact.described};
+                             job->artifact.described, job->artifact.warnings};
   offload_artifact_write(&stored, &entry);
   if (!entry.failed) offload_cache_put(device->runtime, key, entry.bytes, entry.size);
   offload_buffer_free(&saved);
@@ -304,7 +387,7 @@ static offload_status build_recipe(build *job, const char **how) {
   *how = "compiled";
   offload_status status = make_artifact(job);
   if (status == OFFLOAD_NOT_FOUND) return OFFLOAD_UNSUPPORTED;
-  if (status == OFFLOAD_OK) status = load(job);
+  if (status == OFFLOAD_OK) status = load_and_check_probe(job);
   if (status == OFFLOAD_COMPILE_FAILED && job->objection) return report_rejection(job->objection);
   if (status == OFFLOAD_OK && cached) store(job, key);
   return status;
@@ -434,6 +517,7 @@ offload_status offload_code_build(offload_device *device, offload_recipe *recipe
   if (status == OFFLOAD_OK) status = finish(job.code);
   offload_artifact_free(&job.artifact);
   free(job.objection);
+  offload_buffer_free(&job.probe);
   if (status != OFFLOAD_OK) {
     offload_release(job.code);
     return status;

@@ -17,6 +17,7 @@ void offload_artifact_write(const offload_artifact *artifact, offload_buffer *bu
   offload_buffer_add_u32(buffer, artifact->described);
   offload_interface_write(&artifact->interface, buffer);
   offload_buffer_add_block(buffer, artifact->image.bytes, artifact->image.size);
+  offload_buffer_add_string(buffer, artifact->warnings.size ? artifact->warnings.bytes : "");
 }
 
 offload_status offload_artifact_read(offload_artifact *artifact, offload_reader *reader) {
@@ -24,17 +25,32 @@ offload_status offload_artifact_read(offload_artifact *artifact, offload_reader 
   artifact->described = offload_read_u32(reader) != 0;
   OFFLOAD_TRY(offload_interface_read(&artifact->interface, reader));
   size_t size;
-  const char *image = offload_read_block(reader, &size);
+  const char *image = offload_read_block(reader, &size), *warnings = offload_read_string(reader);
   if (reader->failed || format > OFFLOAD_SAVED)
     return offload_fail(OFFLOAD_INVALID, "a compiled program is damaged");
   artifact->format = (offload_format)format;
+  OFFLOAD_TRY(offload_buffer_receive(&artifact->warnings, warnings, strlen(warnings)));
   return offload_buffer_receive(&artifact->image, image, size);
 }
 
 void offload_artifact_free(offload_artifact *artifact) {
   offload_buffer_free(&artifact->image);
   offload_interface_free(&artifact->interface);
+  offload_buffer_free(&artifact->warnings);
   *artifact = (offload_artifact){0};
+}
+
+static bool always_reports_warnings;
+
+void offload_always_report_warnings(void) { always_reports_warnings = true; }
+
+void offload_report_warnings(offload_runtime *runtime, const offload_artifact *artifact) {
+  bool wanted = always_reports_warnings || runtime->log_topics & OFFLOAD_LOG_COMPILES;
+  if (!wanted || !artifact->warnings.size || !runtime->log.write) return;
+  offload_buffer lines = {0};
+  offload_buffer_print(&lines, "offload: %s\n", artifact->warnings.bytes);
+  if (!lines.failed) runtime->log.write(runtime->log.context, lines.bytes, lines.size);
+  offload_buffer_free(&lines);
 }
 
 static void stamp_file(const char *path, uint64_t *stamp) {
@@ -153,7 +169,8 @@ static offload_status read_reply(offload_runtime *runtime, const offload_recipe 
     return offload_fail((offload_status)status, "cannot compile %s:%s%s%s%s", recipe->name,
                         message[0] ? " " : "", message, log[0] ? "\n" : "", log);
   }
-  if (log[0]) offload_log(runtime, OFFLOAD_LOG_COMPILES, "%s", log);
+  OFFLOAD_TRY(offload_buffer_receive(&artifact->warnings, log, strlen(log)));
+  offload_report_warnings(runtime, artifact);
   OFFLOAD_TRY(offload_interface_read(&artifact->interface, &reply));
   size_t size;
   const char *image = offload_read_block(&reply, &size);

@@ -17,13 +17,18 @@ typedef struct offload_artifact {
   offload_format format;
   offload_buffer image;
   offload_interface interface;
-  bool described; /* the interface lists every kernel and variable */
+  bool described;          /* the interface lists every kernel and variable */
+  offload_buffer warnings; /* the compiler's log, without its last line end */
 } offload_artifact;
 
 void offload_artifact_write(const offload_artifact *artifact, offload_buffer *buffer);
 /* Fills in an empty artifact, which the caller frees whatever the outcome. */
 offload_status offload_artifact_read(offload_artifact *artifact, offload_reader *reader);
 void offload_artifact_free(offload_artifact *artifact);
+
+/* Makes every runtime of the process log compilers' warnings, whatever its topics. */
+void offload_always_report_warnings(void);
+void offload_report_warnings(offload_runtime *runtime, const offload_artifact *artifact);
 
 void offload_find_compiler(const offload_runtime *runtime, offload_compiler *compiler);
 

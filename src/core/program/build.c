@@ -220,9 +220,10 @@ static offload_status make_driver_source(build *job) {
   } else if (status != OFFLOAD_OK && status != OFFLOAD_NOT_FOUND && status != OFFLOAD_FAILED) {
     return status;
   }
-  /* A bundle was described without the probe. */
-  bool trusted = status == OFFLOAD_OK && !(job->known && job->probe.size) &&
-                 !offload_interface_kernel(&job->artifact.interface, OFFLOAD_PROBE_KERNEL);
+  bool trusted =
+      status == OFFLOAD_OK &&
+      (job->known ? !offload_probe_has_reserved_names(&job->probe)
+                  : !offload_interface_kernel(&job->artifact.interface, OFFLOAD_PROBE_KERNEL));
   return trusted ? hand_over(job, OFFLOAD_OPENCL_C) : distrust_description(job);
 }
 

@@ -1,6 +1,6 @@
 #include "language/prelude/conditions.h"
 
-#include "language/prelude/tokens.h"
+#include "language/scan.h"
 
 typedef struct scan {
   offload_tokens tokens;
@@ -131,7 +131,8 @@ static offload_status write_probe(scan *source, const char *text, const char *co
     bool is_name = token->word && (token->text[0] < '0' || token->text[0] > '9');
     if (!is_name || offload_token_is(token, "defined")) continue;
     OFFLOAD_TRY(follow_definitions(source, token));
-    if (!is_one_of(token, agreed))
+    bool is_ours = strncmp(token->text, "__offload_", strlen("__offload_")) == 0;
+    if (!is_ours && !is_one_of(token, agreed))
       offload_buffer_print(probe, "%s defined(%.*s)", tests++ ? " ||" : "#if", (int)token->size,
                            token->text);
   }
@@ -150,4 +151,11 @@ offload_status offload_add_macro_probe(const char *source, const char *const *ag
   free(found.pending.items);
   free(found.followed);
   return status;
+}
+
+bool offload_probe_has_reserved_names(const offload_buffer *probe) {
+  static const char *const starts[] = {"defined(_", "defined(cl_", "defined(CL"};
+  for (size_t i = 0; probe->size && i < OFFLOAD_LENGTH(starts); i++)
+    if (strstr(probe->bytes, starts[i])) return true;
+  return false;
 }

@@ -16,4 +16,8 @@
 offload_status offload_add_macro_probe(const char *source, const char *const *agreed,
                                        offload_buffer *probe);
 
+/* For source that clang described without the probe, as in a bundle. Any other macro of clang's is
+ * a standard one, which the driver has too. */
+bool offload_probe_has_reserved_names(const offload_buffer *probe);
+
 #endif

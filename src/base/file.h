@@ -11,8 +11,12 @@ offload_status offload_read_file(const char *path, size_t limit, offload_buffer 
 offload_status offload_read_descriptor(int descriptor, const char *name, size_t limit,
                                        offload_buffer *contents);
 
+/* No write here raises SIGPIPE or SIGXFSZ: it fails instead. */
 offload_status offload_write_descriptor(int descriptor, const char *name, const void *bytes,
                                         size_t size);
+
+/* As ftruncate, but without SIGXFSZ. On failure, errno says why. */
+bool offload_resize_descriptor(int descriptor, uint64_t size);
 
 enum {
   OFFLOAD_FILE_PRIVATE = 1 << 0, /* only its owner may read it, and a link is replaced */
@@ -21,8 +25,9 @@ enum {
 };
 
 /* A file being written. Whenever the process dies, the path holds the old file or
- * all of the new one. A symbolic link is followed, and the old file's permissions
- * are kept. A device or a pipe is written in place. */
+ * all of the new one. A symbolic link is followed, even to a file that does not exist
+ * yet, and the old file's permissions are kept. A device or a pipe is written in place. If a
+ * killed process leaves a temporary file, the next write in that folder removes it. */
 typedef struct offload_file {
   char *path; /* NULL when not open, so a zeroed one may be abandoned */
   char *temporary;
@@ -41,5 +46,11 @@ void offload_file_abandon(offload_file *file);
 
 /* Create, write and commit in one. */
 offload_status offload_write_file(const char *path, const void *bytes, size_t size, uint32_t flags);
+
+/* Guards a path that a command line names as its output. It may replace only an empty file or an
+ * earlier output, and never `input`, which may be NULL, or "-" for standard input. `kinds` tells
+ * earlier outputs: each is an extension with its dot, or else a file's first bytes. NULL ends it.
+ */
+offload_status offload_check_output(const char *path, const char *input, const char *const *kinds);
 
 #endif

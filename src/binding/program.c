@@ -218,6 +218,8 @@ static int compile_bundle(lua_State *L) {
   offload_status status = offload_bundle_compile(offload_lua_get_state(L)->runtime, &options,
                                                  targets, (size_t)count, &bundle);
   if (status == OFFLOAD_OK)
+    status = offload_check_output(output, source, (const char *[]){".bundle", "\x89OFBUN", NULL});
+  if (status == OFFLOAD_OK)
     status = offload_write_file(output, bundle.bytes, bundle.size, OFFLOAD_FILE_DURABLE);
   offload_buffer_free(&bundle);
   offload_lua_try(L, status);

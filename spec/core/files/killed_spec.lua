@@ -6,7 +6,8 @@ local offload = require "offload"
 local KILLED = 128 + 9
 
 -- Kills a process at each write, and at each step of publishing a file, that `action` makes.
--- Calls `prepare` before each try and `inspect` after it. The last try is the one that lives.
+-- Calls `prepare` before each try and `inspect` after it. The last try is the one that lives,
+-- and it leaves no temporary file of the others.
 local function kill_at_each_step(folder, action, prepare, inspect)
   local script = ([[
     local folder, dev = %q, offload.device "host"
@@ -17,7 +18,10 @@ local function kill_at_each_step(folder, action, prepare, inspect)
     local output, status = faulty.run_source(script, chance, prepare())
     assert(status == 0 or status == KILLED, output)
     inspect(status == 0)
-    if status == 0 then return assert.is_true(chance > 4, "too few steps were seen") end
+    if status == 0 then
+      assert.equal("", (harness.shell(("find %s -name '.offload-*'"):format(folder))))
+      return assert.is_true(chance > 4, "too few steps were seen")
+    end
   end
   error "the action never ended"
 end

@@ -6,6 +6,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/file.h"
+
 enum { LEDGER_VERSION = 1, ENTRIES = 65536, MOST_UNUSED = 8 };
 enum { SEALS = F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL };
 
@@ -103,7 +105,7 @@ void offload_ledger_forget_all(const offload_ledger *own) {
 /* ---- The exporter's side ---- */
 
 static offload_status prepare_new(offload_ledger *ledger) {
-  if (ftruncate(ledger->descriptor, sizeof *ledger->file) != 0 ||
+  if (!offload_resize_descriptor(ledger->descriptor, sizeof *ledger->file) ||
       fcntl(ledger->descriptor, F_ADD_SEALS, SEALS) != 0 ||
       !take_lock(ledger->descriptor, EXPORTER_BYTE, F_WRLCK))
     return offload_fail_errno("cannot prepare shared memory");

@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/file.h"
 #include "plugins/host/image.h"
 
 enum {
@@ -91,9 +92,10 @@ offload_status offload_host_create_shared(uint64_t size, int *descriptor, void *
     /* Arrays that wait to be collected hold descriptors too. */
     return exhausted ? OFFLOAD_NO_MEMORY : status;
   }
-  offload_status status = ftruncate(file, (off_t)size) == 0 && fcntl(file, F_ADD_SEALS, SEALS) == 0
-                              ? offload_host_map_shared(file, size, address)
-                              : offload_fail_errno("cannot size shared memory");
+  offload_status status =
+      offload_resize_descriptor(file, size) && fcntl(file, F_ADD_SEALS, SEALS) == 0
+          ? offload_host_map_shared(file, size, address)
+          : offload_fail_errno("cannot size shared memory");
   if (status == OFFLOAD_OK)
     *descriptor = file;
   else

@@ -1,13 +1,14 @@
 #include "plugins/host/program.h"
 
 #include <dlfcn.h>
-#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+#include "base/file.h"
 
 enum { PREFERRED_GROUP = 256, MOST_STORAGE = 256 << 20 };
 
@@ -34,17 +35,6 @@ static offload_status check_header(const offload_image *image) {
   return offload_host_check_processor(header.processor);
 }
 
-static offload_status write_all(int file, const char *bytes, size_t size) {
-  while (size > 0) {
-    ssize_t written = write(file, bytes, size);
-    if (written < 0 && errno == EINTR) continue;
-    if (written < 0) return offload_fail_errno("cannot hold the program's code");
-    bytes += written;
-    size -= (size_t)written;
-  }
-  return OFFLOAD_OK;
-}
-
 /* The loader hands back an object that it already has under the same path, and descriptors
  * are reused, so the path spells the file's inode in slashes and dots. A debugger opens the
  * path too, and would take "self" for itself. */
@@ -64,7 +54,7 @@ static void unique_path(int file, char path[static 256]) {
 static offload_status open_library(const char *bytes, size_t size, void **library) {
   int file = memfd_create("offload-kernels", MFD_CLOEXEC);
   if (file < 0) return offload_fail_errno("cannot hold the program's code");
-  offload_status status = write_all(file, bytes, size);
+  offload_status status = offload_write_descriptor(file, "a program's code", bytes, size);
   if (status == OFFLOAD_OK) {
     char path[256];
     unique_path(file, path);

@@ -9,6 +9,7 @@
 #include <lauxlib.h>
 #include <lua.h>
 
+#include "base/buffer.h"
 #include "core/device/runtime.h"
 
 /* Set while a graph captures. Each entry adds nodes in place of doing the work, and
@@ -44,7 +45,8 @@ typedef struct offload_lua_state {
   /* Every open handle's object, since Lua may skip a finalizer. Free slots are chained. */
   OFFLOAD_LIST(offload_lua_slot) slots;
   size_t free_slot, open_handles;
-  char layer[256]; /* what the source names of the Lua layer begin with */
+  offload_buffer last_struct; /* what offload_lua_to_struct last made */
+  char layer[256];            /* what the source names of the Lua layer begin with */
 } offload_lua_state;
 
 typedef struct offload_lua_type {

@@ -67,6 +67,7 @@ static int close_state(lua_State *L) {
   state->runtime = NULL;
   for (size_t i = 0; i < state->slots.count; i++) offload_release(state->slots.items[i].object);
   free(state->slots.items);
+  offload_buffer_free(&state->last_struct);
   offload_runtime_close(runtime);
   return 0;
 }

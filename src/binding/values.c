@@ -139,8 +139,9 @@ void offload_lua_to_value(lua_State *L, int index, offload_value *value) {
     return;
   case LUA_TTABLE:
     value->kind = OFFLOAD_VALUE_LIST;
-    description = read_list(L, index > 0 ? index : lua_absindex(L, index), value);
-    if (!description) return;
+    if (index < 0) index = lua_absindex(L, index);
+    description = read_list(L, index, value);
+    if (!description || offload_lua_to_struct(L, index, value)) return;
     break;
   case LUA_TLIGHTUSERDATA:
     value->kind = OFFLOAD_VALUE_NULL;

@@ -68,9 +68,14 @@ void offload_lua_detach_closing(lua_State *L);
 void offload_lua_unmap_closing(lua_State *L);
 
 /* Converts what is at `index` without resolving it; what suits nothing, a closed array
- * too, becomes OFFLOAD_VALUE_OTHER. It neither raises nor allocates, and needs four
- * free stack slots. */
+ * too, becomes OFFLOAD_VALUE_OTHER. It neither raises nor runs a finalizer, and needs four
+ * free stack slots. A struct's bytes last until the next call. */
 void offload_lua_to_value(lua_State *L, int index, offload_value *value);
+
+/* Its part for a table at an absolute index. False unless every key is a name. */
+bool offload_lua_to_struct(lua_State *L, int table, offload_value *value);
+/* Pushes a new table like the one that the value was made from. */
+void offload_lua_push_struct(lua_State *L, const offload_value *value);
 
 /* False unless a number or a boolean is at `index`. */
 bool offload_lua_to_number(lua_State *L, int index, offload_number *number);

@@ -35,10 +35,14 @@ static LLVMValueRef as_value(LLVMValueRef owner, LLVMMetadataRef node) {
   return node ? LLVMMetadataAsValue(LLVMGetTypeContext(LLVMTypeOf(owner)), node) : NULL;
 }
 
-void offload_cc_debug_pointee_size(LLVMValueRef kernel, unsigned index, uint32_t *size) {
+static LLVMValueRef parameter_type(LLVMValueRef kernel, unsigned index) {
   LLVMValueRef subprogram = as_value(kernel, LLVMGetSubprogram(kernel));
   LLVMValueRef types = operand(operand(subprogram, SUBPROGRAM_TYPE), TYPE_LIST);
-  LLVMValueRef pointee = resolve(operand(resolve(operand(types, index + 1)), BASE_TYPE));
+  return resolve(operand(types, index + 1));
+}
+
+void offload_cc_debug_pointee_size(LLVMValueRef kernel, unsigned index, uint32_t *size) {
+  LLVMValueRef pointee = resolve(operand(parameter_type(kernel, index), BASE_TYPE));
   if (pointee && size_of(pointee) && size_of(pointee) <= UINT32_MAX)
     *size = (uint32_t)size_of(pointee);
 }
@@ -52,6 +56,79 @@ static bool read_scalar(LLVMValueRef type, offload_type *scalar) {
     return false;
   *scalar = (offload_type)(parsed.type + is_unsigned);
   return true;
+}
+
+static bool add_field(offload_fields *fields, offload_field field) {
+  return fields->count < OFFLOAD_MAX_FIELDS && offload_fields_add(fields, &field) == OFFLOAD_OK;
+}
+
+static bool add_type(offload_fields *fields, LLVMValueRef type, offload_field field, int depth);
+
+/* Each dimension is an array of the next. `field` has the size of the whole. */
+static bool add_array(offload_fields *fields, LLVMValueRef array, offload_field field, int depth) {
+  LLVMValueRef range;
+  for (unsigned i = 0; (range = operand(operand(array, ELEMENTS), i)); i++, depth++) {
+    LLVMValueRef count = operand(range, 0);
+    field.kind = OFFLOAD_ARRAY_FIELD;
+    field.count = field.size && count && LLVMIsAConstantInt(count)
+                      ? (uint32_t)LLVMConstIntGetZExtValue(count)
+                      : 0;
+    if (!add_field(fields, field)) return false;
+    field = (offload_field){.size = field.count ? field.size / field.count : 0};
+  }
+  return add_type(fields, operand(array, BASE_TYPE), field, depth);
+}
+
+static uint32_t offset_of(LLVMValueRef member) {
+  return (uint32_t)(LLVMDITypeGetOffsetInBits(LLVMValueAsMetadata(member)) / 8);
+}
+
+static bool add_struct(offload_fields *fields, LLVMValueRef type, offload_field field, int depth) {
+  size_t index = fields->count;
+  field.kind = OFFLOAD_STRUCT_FIELD;
+  if (!add_field(fields, field)) return false;
+  uint32_t first_byte_users = 0;
+  LLVMValueRef member;
+  for (unsigned i = 0; (member = operand(operand(type, ELEMENTS), i)); i++) {
+    if (!is_kind(member, LLVMDIDerivedTypeMetadataKind)) continue; /* a type declared inside */
+    size_t length = 0;
+    const char *name = LLVMDITypeGetName(LLVMValueAsMetadata(member), &length);
+    offload_field part = {.name = length ? (char *)name : NULL, .offset = offset_of(member)};
+    if (!add_type(fields, operand(member, BASE_TYPE), part, depth + 1)) return false;
+    fields->items[index].count++;
+    first_byte_users += !part.offset && size_of(member);
+  }
+  /* The C API does not give a type's tag. */
+  if (first_byte_users > 1) fields->items[index].kind = OFFLOAD_UNION_FIELD;
+  return true;
+}
+
+/* `field` has its name and offset. */
+static bool add_type(offload_fields *fields, LLVMValueRef type, offload_field field, int depth) {
+  type = resolve(type);
+  bool composite = is_kind(type, LLVMDICompositeTypeMetadataKind),
+       basic = is_kind(type, LLVMDIBasicTypeMetadataKind);
+  if (!(composite || basic || is_kind(type, LLVMDIDerivedTypeMetadataKind))) return false;
+  if (depth > OFFLOAD_MAX_FIELD_DEPTH || size_of(type) > UINT32_MAX) return false;
+  field.size = (uint32_t)size_of(type);
+  if (!composite) {
+    if (!basic || !read_scalar(type, &field.type)) field.type = OFFLOAD_OPAQUE;
+    return add_field(fields, field);
+  }
+  if (is_kind(operand(operand(type, ELEMENTS), 0), LLVMDISubrangeMetadataKind))
+    return add_array(fields, type, field, depth);
+  LLVMValueRef enumerated = operand(type, BASE_TYPE);
+  return enumerated ? add_type(fields, enumerated, field, depth + 1)
+                    : add_struct(fields, type, field, depth);
+}
+
+void offload_cc_debug_fields(LLVMValueRef kernel, unsigned index,
+                             const offload_parameter *parameter, offload_fields *fields) {
+  LLVMValueRef type = parameter_type(kernel, index);
+  if (parameter->space != OFFLOAD_BY_VALUE) type = operand(type, BASE_TYPE);
+  if (!add_type(fields, type, (offload_field){0}, 0) ||
+      !offload_fields_finish(fields, parameter->size))
+    offload_fields_free(fields);
 }
 
 static bool add_dimensions(LLVMValueRef array, offload_variable *variable) {

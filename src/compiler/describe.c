@@ -150,6 +150,20 @@ static offload_status describe_parameter(const offload_cc_unit *unit, LLVMValueR
   return OFFLOAD_OK;
 }
 
+static offload_status describe_structs(offload_cc_unit *unit, LLVMValueRef kernel) {
+  uint32_t last = unit->interface.kernel_count - 1;
+  const offload_signature *signature = &unit->interface.kernels[last];
+  for (uint32_t i = 0; i < signature->parameter_count; i++) {
+    if (signature->parameters[i].type != OFFLOAD_OPAQUE) continue;
+    offload_fields fields = {0};
+    offload_cc_debug_fields(kernel, i, &signature->parameters[i], &fields);
+    offload_status status = offload_interface_set_fields(&unit->interface, last, i, &fields);
+    offload_fields_free(&fields);
+    OFFLOAD_TRY(status);
+  }
+  return OFFLOAD_OK;
+}
+
 static offload_status describe_kernel(offload_cc_unit *unit, LLVMValueRef kernel) {
   offload_signature signature = {.name = offload_cc_name(kernel),
                                  .parameter_count = LLVMCountParams(kernel),
@@ -169,7 +183,7 @@ static offload_status describe_kernel(offload_cc_unit *unit, LLVMValueRef kernel
   }
   if (status == OFFLOAD_OK) status = offload_interface_add_kernel(&unit->interface, &signature);
   free(parameters);
-  return status;
+  return status == OFFLOAD_OK ? describe_structs(unit, kernel) : status;
 }
 
 static void shape_from_type(LLVMTypeRef type, offload_variable *variable) {

@@ -27,9 +27,11 @@ bool offload_cc_may_write(LLVMValueRef argument);
 /* The OFFLOAD_USES_ flags of the kernel and of all that it calls. */
 uint32_t offload_cc_find_uses(LLVMValueRef kernel);
 
-/* A kernel parameter's pointee or a variable, from debug information. These leave
- * their result alone where there is none. */
+/* A kernel parameter's pointee, the struct that it is or points to, or a variable, from debug
+ * information. These leave their result alone where there is none. */
 void offload_cc_debug_pointee_size(LLVMValueRef kernel, unsigned index, uint32_t *size);
+void offload_cc_debug_fields(LLVMValueRef kernel, unsigned index,
+                             const offload_parameter *parameter, offload_fields *fields);
 void offload_cc_debug_variable(LLVMValueRef global, offload_variable *variable);
 
 /* Makes kernels reach each variable that can change through its OFFLOAD_POINTER_PREFIX one. */

@@ -86,6 +86,10 @@ offload_status offload_interface_add_kernel(offload_interface *interface,
       with_room(interface->kernels, interface->kernel_count, sizeof *kernels);
   if (!kernels) return offload_out_of_memory();
   interface->kernels = kernels;
+  offload_fields **fields = with_room(interface->fields, interface->kernel_count, sizeof *fields);
+  if (!fields) return offload_out_of_memory();
+  interface->fields = fields;
+  fields[interface->kernel_count] = NULL;
   offload_parameter *parameters = malloc(size);
   if (!parameters) return offload_out_of_memory();
   char *room = (char *)(parameters + count);
@@ -112,6 +116,70 @@ offload_status offload_interface_add_kernel(offload_interface *interface,
   }
   kernels[interface->kernel_count++] = copy;
   return OFFLOAD_OK;
+}
+
+offload_status offload_fields_add(offload_fields *fields, const offload_field *field) {
+  OFFLOAD_TRY(OFFLOAD_RESERVE(fields, 1));
+  offload_field copy = *field;
+  copy.name = strdup(field->name ? field->name : "");
+  if (!copy.name) return offload_out_of_memory();
+  fields->items[fields->count++] = copy;
+  return OFFLOAD_OK;
+}
+
+static bool finish_field(offload_fields *fields, size_t index, uint32_t room, int depth) {
+  if (index >= fields->count || depth > OFFLOAD_MAX_FIELD_DEPTH) return false;
+  offload_field *field = &fields->items[index];
+  if ((uint64_t)field->offset + field->size > room) return false;
+  field->span = 1;
+  if (field->kind == OFFLOAD_SCALAR_FIELD)
+    return field->type == OFFLOAD_OPAQUE || ((uint32_t)field->type < OFFLOAD_OPAQUE &&
+                                             field->size == offload_scalar_size(field->type));
+  if ((uint32_t)field->kind > OFFLOAD_UNION_FIELD) return false;
+  bool array = field->kind == OFFLOAD_ARRAY_FIELD;
+  field->type = OFFLOAD_OPAQUE;
+  for (uint32_t i = 0; i < (array ? 1 : field->count); i++) {
+    uint32_t part_room = array && field->count ? field->size / field->count : field->size;
+    if (!finish_field(fields, index + field->span, array && !field->count ? UINT32_MAX : part_room,
+                      depth + 1))
+      return false;
+    const offload_field *part = field + field->span;
+    field->type = !i || part->type == field->type ? part->type : OFFLOAD_OPAQUE;
+    field->span += part->span;
+  }
+  return true;
+}
+
+bool offload_fields_finish(offload_fields *fields, uint32_t size) {
+  return !fields->count ||
+         (finish_field(fields, 0, size, 0) && fields->items[0].span == fields->count);
+}
+
+void offload_fields_free(offload_fields *fields) {
+  for (size_t i = 0; i < fields->count; i++) free(fields->items[i].name);
+  free(fields->items);
+  *fields = (offload_fields){0};
+}
+
+offload_status offload_interface_set_fields(offload_interface *interface, uint32_t kernel,
+                                            uint32_t parameter, const offload_fields *fields) {
+  if (!fields->count) return OFFLOAD_OK;
+  const offload_signature *signature = &interface->kernels[kernel];
+  if (!interface->fields[kernel])
+    interface->fields[kernel] = calloc(signature->parameter_count, sizeof *fields);
+  if (!interface->fields[kernel]) return offload_out_of_memory();
+  offload_fields *own = &interface->fields[kernel][parameter];
+  for (size_t i = 0; i < fields->count; i++)
+    OFFLOAD_TRY(offload_fields_add(own, &fields->items[i]));
+  if (offload_fields_finish(own, signature->parameters[parameter].size)) return OFFLOAD_OK;
+  return offload_fail(OFFLOAD_INVALID, "kernel '%s', parameter %u: its fields are invalid",
+                      signature->name, parameter + 1);
+}
+
+const offload_field *offload_interface_struct(const offload_interface *interface,
+                                              const offload_signature *kernel, uint32_t parameter) {
+  const offload_fields *fields = interface->fields[kernel - interface->kernels];
+  return fields ? fields[parameter].items : NULL;
 }
 
 static bool variable_is_sound(const offload_variable *variable) {
@@ -151,8 +219,12 @@ void offload_finish_variable(offload_variable *variable) {
 }
 
 offload_status offload_interface_copy(offload_interface *interface, const offload_interface *from) {
-  for (uint32_t i = 0; i < from->kernel_count; i++)
+  for (uint32_t i = 0; i < from->kernel_count; i++) {
     OFFLOAD_TRY(offload_interface_add_kernel(interface, &from->kernels[i]));
+    for (uint32_t p = 0; from->fields[i] && p < from->kernels[i].parameter_count; p++)
+      OFFLOAD_TRY(offload_interface_set_fields(interface, interface->kernel_count - 1, p,
+                                               &from->fields[i][p]));
+  }
   for (uint32_t i = 0; i < from->variable_count; i++)
     OFFLOAD_TRY(offload_interface_add_variable(interface, &from->variables[i]));
   return OFFLOAD_OK;
@@ -188,6 +260,16 @@ static void write_kernel(const offload_signature *kernel, offload_buffer *buffer
   }
 }
 
+static void write_fields(const offload_fields *fields, offload_buffer *buffer) {
+  offload_buffer_add_u32(buffer, (uint32_t)fields->count);
+  for (size_t i = 0; i < fields->count; i++) {
+    const offload_field *field = &fields->items[i];
+    offload_buffer_add_string(buffer, field->name);
+    const uint32_t numbers[] = {field->kind, field->type, field->offset, field->size, field->count};
+    for (size_t n = 0; n < OFFLOAD_LENGTH(numbers); n++) offload_buffer_add_u32(buffer, numbers[n]);
+  }
+}
+
 void offload_interface_write(const offload_interface *interface, offload_buffer *buffer) {
   offload_buffer_add_u32(buffer, interface->kernel_count);
   for (uint32_t i = 0; i < interface->kernel_count; i++)
@@ -203,6 +285,9 @@ void offload_interface_write(const offload_interface *interface, offload_buffer 
     for (uint32_t axis = 0; axis < variable->rank; axis++)
       offload_buffer_add_u64(buffer, variable->shape[axis]);
   }
+  for (uint32_t i = 0; i < interface->kernel_count; i++)
+    for (uint32_t p = 0; p < interface->kernels[i].parameter_count; p++)
+      write_fields(interface->fields[i] ? &interface->fields[i][p] : &(offload_fields){0}, buffer);
 }
 
 static offload_status damaged(void) {
@@ -249,7 +334,8 @@ static offload_status read_variable(offload_interface *interface, offload_reader
   return reader->failed ? damaged() : offload_interface_add_variable(interface, &variable);
 }
 
-offload_status offload_interface_read(offload_interface *interface, offload_reader *reader) {
+offload_status offload_interface_read_version_1(offload_interface *interface,
+                                                offload_reader *reader) {
   for (uint32_t left = offload_read_u32(reader); left; left--)
     OFFLOAD_TRY(read_kernel(interface, reader));
   for (uint32_t left = offload_read_u32(reader); left; left--)
@@ -257,12 +343,52 @@ offload_status offload_interface_read(offload_interface *interface, offload_read
   return reader->failed ? damaged() : OFFLOAD_OK;
 }
 
+static offload_status read_fields(offload_fields *fields, offload_reader *reader) {
+  uint32_t count = offload_read_u32(reader);
+  if (count > OFFLOAD_MAX_FIELDS) reader->failed = true;
+  for (uint32_t i = 0; i < count && !reader->failed; i++) {
+    offload_field field = {.name = (char *)offload_read_string(reader)};
+    field.kind = (offload_field_kind)offload_read_u32(reader);
+    field.type = (offload_type)offload_read_u32(reader);
+    field.offset = offload_read_u32(reader);
+    field.size = offload_read_u32(reader);
+    field.count = offload_read_u32(reader);
+    OFFLOAD_TRY(offload_fields_add(fields, &field));
+  }
+  return OFFLOAD_OK;
+}
+
+static offload_status read_struct(offload_interface *interface, uint32_t kernel, uint32_t parameter,
+                                  offload_reader *reader) {
+  offload_fields fields = {0};
+  offload_status status = read_fields(&fields, reader);
+  if (status == OFFLOAD_OK)
+    status = reader->failed ? damaged()
+                            : offload_interface_set_fields(interface, kernel, parameter, &fields);
+  offload_fields_free(&fields);
+  return status;
+}
+
+offload_status offload_interface_read(offload_interface *interface, offload_reader *reader) {
+  uint32_t first = interface->kernel_count;
+  OFFLOAD_TRY(offload_interface_read_version_1(interface, reader));
+  for (uint32_t i = first; i < interface->kernel_count; i++)
+    for (uint32_t p = 0; p < interface->kernels[i].parameter_count; p++)
+      OFFLOAD_TRY(read_struct(interface, i, p, reader));
+  return OFFLOAD_OK;
+}
+
 void offload_interface_free(offload_interface *interface) {
-  for (uint32_t i = 0; i < interface->kernel_count; i++)
+  for (uint32_t i = 0; i < interface->kernel_count; i++) {
+    for (uint32_t p = 0; interface->fields[i] && p < interface->kernels[i].parameter_count; p++)
+      offload_fields_free(&interface->fields[i][p]);
+    free(interface->fields[i]);
     free((void *)interface->kernels[i].parameters);
+  }
   for (uint32_t i = 0; i < interface->variable_count; i++)
     free((void *)interface->variables[i].name);
   free(interface->kernels);
+  free(interface->fields);
   free(interface->variables);
   *interface = (offload_interface){0};
 }

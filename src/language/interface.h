@@ -3,6 +3,7 @@
 #define OFFLOAD_LANGUAGE_INTERFACE_H
 
 #include "base/buffer.h"
+#include "base/list.h"
 
 /* No signature's block of arguments is larger. */
 #define OFFLOAD_MAX_ARGUMENT_BYTES 8192
@@ -30,9 +31,42 @@ typedef struct offload_variable {
  * variable's name. While it is not 0, kernels use that address for the other variable. */
 #define OFFLOAD_POINTER_PREFIX "__offload_at_"
 
+/* A struct past either limit is not described. An array's elements count as one field. */
+enum { OFFLOAD_MAX_FIELDS = 8192, OFFLOAD_MAX_FIELD_DEPTH = 32 };
+
+typedef enum offload_field_kind {
+  OFFLOAD_SCALAR_FIELD, /* of OFFLOAD_OPAQUE if it is no number, as a pointer is not */
+  OFFLOAD_ARRAY_FIELD,  /* or a vector; the next field describes one element */
+  OFFLOAD_STRUCT_FIELD, /* its members follow */
+  OFFLOAD_UNION_FIELD
+} offload_field_kind;
+
+typedef struct offload_field {
+  char *name; /* empty for the whole, an element, or an anonymous member */
+  offload_field_kind kind;
+  offload_type type; /* of every scalar in it, or OFFLOAD_OPAQUE if they differ */
+  uint32_t offset;   /* in bytes, from the start of the field that holds it */
+  uint32_t size;
+  uint32_t count; /* of its elements or members */
+  uint32_t span;  /* how far on in the list the first field outside it is */
+} offload_field;
+
+/* A struct that a kernel takes by value or through a pointer: a tree, with each field before its
+ * parts. It is empty where the fields are not known. */
+typedef OFFLOAD_LIST(offload_field) offload_fields;
+
+/* Appends a copy of the field. */
+offload_status offload_fields_add(offload_fields *fields, const offload_field *field);
+
+/* Checks that each part lies inside its whole, and the tree in `size` bytes. Sets each `span`,
+ * and the `type` of all but scalars. */
+bool offload_fields_finish(offload_fields *fields, uint32_t size);
+void offload_fields_free(offload_fields *fields);
+
 /* Starts zeroed, and owns all that it points to. */
 typedef struct offload_interface {
   offload_signature *kernels;
+  offload_fields **fields; /* for each kernel, NULL or one for each parameter */
   offload_variable *variables;
   uint32_t kernel_count, variable_count;
 } offload_interface;
@@ -42,6 +76,14 @@ offload_status offload_interface_add_kernel(offload_interface *interface,
                                             const offload_signature *signature);
 offload_status offload_interface_add_variable(offload_interface *interface,
                                               const offload_variable *variable);
+
+/* Checks and copies the fields of a struct that is a kernel's parameter, or its pointee. */
+offload_status offload_interface_set_fields(offload_interface *interface, uint32_t kernel,
+                                            uint32_t parameter, const offload_fields *fields);
+
+/* The whole struct of a parameter of one of the interface's kernels; NULL if it is not known. */
+const offload_field *offload_interface_struct(const offload_interface *interface,
+                                              const offload_signature *kernel, uint32_t parameter);
 
 /* Makes a variable of OFFLOAD_OPAQUE its `size` bytes, and gives a scalar its shape. */
 void offload_finish_variable(offload_variable *variable);
@@ -56,8 +98,11 @@ const offload_variable *offload_interface_variable(const offload_interface *inte
                                                    const char *name);
 
 void offload_interface_write(const offload_interface *interface, offload_buffer *buffer);
-/* Adds to `interface`, which the caller frees whatever the outcome. */
+/* These add to `interface`, which the caller frees whatever the outcome. The second reads
+ * version 1 of the format, which ends before the structs. */
 offload_status offload_interface_read(offload_interface *interface, offload_reader *reader);
+offload_status offload_interface_read_version_1(offload_interface *interface,
+                                                offload_reader *reader);
 void offload_interface_free(offload_interface *interface);
 
 /* The size of one element, 1 for OFFLOAD_OPAQUE. */

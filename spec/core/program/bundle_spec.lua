@@ -87,7 +87,7 @@ describe("a bundle", function()
       raises(function() host:program(flipped, { name = "k.bundle" }) end, "k.bundle", "damaged")
       raises(function() host:program(whole:sub(1, at - 5)) end, "truncated")
     end
-    raises(function() host:program(whole:sub(1, 8) .. "\2" .. whole:sub(10)) end, "version 2", "reads version 1")
+    raises(function() host:program(whole:sub(1, 8) .. "\9" .. whole:sub(10)) end, "version 9", "reads versions 1 to")
   end)
 end)
 

@@ -18,6 +18,7 @@ offload_status offload_hold(const offload_value *value, offload_held *held) {
   case OFFLOAD_VALUE_NULL: break;
   case OFFLOAD_VALUE_LIST: OFFLOAD_TRY(hold_copy(&value->list, sizeof value->list, held)); break;
   case OFFLOAD_VALUE_BYTES:
+  case OFFLOAD_VALUE_STRUCT:
     OFFLOAD_TRY(hold_copy(value->bytes.data, value->bytes.size, held));
     break;
   }
@@ -35,6 +36,7 @@ void offload_held_value(const offload_held *held, offload_value *value) {
   case OFFLOAD_VALUE_NULL: break;
   case OFFLOAD_VALUE_LIST: memcpy(&value->list, held->copy.data, sizeof value->list); break;
   case OFFLOAD_VALUE_BYTES:
+  case OFFLOAD_VALUE_STRUCT:
     value->bytes.data = held->copy.data;
     value->bytes.size = held->copy.size;
     break;
@@ -43,7 +45,9 @@ void offload_held_value(const offload_held *held, offload_value *value) {
 
 void offload_held_free(offload_held *held) {
   if (held->kind == OFFLOAD_VALUE_ARRAY) offload_release(held->array);
-  if (held->kind == OFFLOAD_VALUE_LIST || held->kind == OFFLOAD_VALUE_BYTES) free(held->copy.data);
+  if (held->kind == OFFLOAD_VALUE_LIST || held->kind == OFFLOAD_VALUE_BYTES ||
+      held->kind == OFFLOAD_VALUE_STRUCT)
+    free(held->copy.data);
 }
 
 static void destroy_param(void *object) {

@@ -3,6 +3,8 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "core/launch/struct.h"
+
 const char *offload_space_name(offload_space space) {
   static const char *const names[] = {"private", "global", "constant", "local"};
   return names[space];
@@ -49,6 +51,10 @@ offload_text offload_value_text(const offload_value *value) {
   case OFFLOAD_VALUE_BYTES:
     snprintf(result.text, sizeof result.text, "a string of %zu bytes", value->bytes.size);
     break;
+  case OFFLOAD_VALUE_STRUCT:
+    snprintf(result.text, sizeof result.text, "a table with the key '%.80s'",
+             offload_first_entry(value->bytes.data)->name);
+    break;
   case OFFLOAD_VALUE_LIST:
     snprintf(result.text, sizeof result.text, "a table of %u numbers%s", value->list.count,
              value->list.group_count ? " with a group" : "");
@@ -84,6 +90,54 @@ static offload_status store_lane(const offload_parameter *parameter, offload_num
   return offload_store_number(negative ? parameter->type : twin, number, to);
 }
 
+bool offload_rows_suit(const offload_array *array, const offload_parameter *parameter) {
+  int64_t wanted = parameter->size / offload_type_size(array->type);
+  /* Reading rows of any length as powers of two at a time is a way to vectorise. */
+  bool whole_rows = parameter->lanes == 3 || parameter->type == OFFLOAD_OPAQUE;
+  int64_t row = 1;
+  for (uint32_t axis = array->rank; axis > 1 && array->size; axis--) {
+    row *= array->axes[axis - 1].size;
+    if (row >= wanted) return !whole_rows || row % wanted == 0;
+    if (wanted % row) return false;
+  }
+  return parameter->lanes != 3 || array->size % 3 || array->size % (uint64_t)wanted == 0;
+}
+
+static const offload_field *find_struct(const offload_kernel *kernel,
+                                        const offload_parameter *parameter) {
+  return offload_interface_struct(&kernel->code->interface, kernel->signature,
+                                  (uint32_t)(parameter - kernel->signature->parameters));
+}
+
+static const char *article(offload_type type) {
+  return strchr("fi", offload_type_names[type][0]) ? "an" : "a";
+}
+
+/* Bytes suit any struct, and any array suits a struct of mixed types. */
+static offload_status check_pointee(const offload_kernel *kernel,
+                                    const offload_parameter *parameter,
+                                    const offload_array *array) {
+  bool is_struct = parameter->type == OFFLOAD_OPAQUE;
+  if (is_struct) {
+    const offload_field *whole = find_struct(kernel, parameter);
+    if (!whole || whole->type == OFFLOAD_OPAQUE || offload_type_size(array->type) == 1)
+      return OFFLOAD_OK;
+    if (array->type != whole->type)
+      return offload_fail(
+          OFFLOAD_INVALID, "expected %s %s array, like the struct's fields, or bytes, got %s",
+          article(whole->type), offload_type_names[whole->type], offload_array_text(array).text);
+  }
+  if (parameter->size <= offload_type_size(array->type) || offload_rows_suit(array, parameter))
+    return OFFLOAD_OK;
+  return offload_fail(
+      OFFLOAD_INVALID, "each %s takes up %u elements, which the rows of %s do not match; %s",
+      is_struct ? "struct" : "vector", parameter->size / offload_type_size(array->type),
+      offload_array_text(array).text,
+      parameter->lanes == 3 && parameter->size % 3
+          ? "give it rows of 4, or use a scalar pointer with vload3 and vstore3"
+          : "reshape it if that is meant");
+}
+
 static offload_status set_pointer(const offload_kernel *kernel, const offload_parameter *parameter,
                                   const offload_value *value, offload_span *span) {
   if (value->kind == OFFLOAD_VALUE_NULL) {
@@ -92,10 +146,8 @@ static offload_status set_pointer(const offload_kernel *kernel, const offload_pa
   }
   if (value->kind != OFFLOAD_VALUE_ARRAY || !suits(value->array->type, parameter)) {
     if (parameter->type == OFFLOAD_OPAQUE) return expected("an array", value);
-    const char *type = offload_type_names[parameter->type];
-    return offload_fail(OFFLOAD_INVALID, "expected %s %s array, got %s",
-                        *type == 'f' || *type == 'i' ? "an" : "a", type,
-                        offload_value_text(value).text);
+    return offload_fail(OFFLOAD_INVALID, "expected %s %s array, got %s", article(parameter->type),
+                        offload_type_names[parameter->type], offload_value_text(value).text);
   }
   const offload_array *array = value->array;
   if (array->device != kernel->device)
@@ -111,6 +163,7 @@ static offload_status set_pointer(const offload_kernel *kernel, const offload_pa
                         "this view %s is misaligned: it starts at byte %" PRIu64
                         ", and the type needs a multiple of %u; pass its clone",
                         offload_array_text(array).text, array->offset, parameter->alignment);
+  OFFLOAD_TRY(check_pointee(kernel, parameter, array));
   *span = offload_array_span(array);
   return OFFLOAD_OK;
 }
@@ -129,15 +182,29 @@ static offload_status set_vector(const offload_parameter *parameter, const offlo
   return OFFLOAD_OK;
 }
 
-static offload_status set_value(const offload_parameter *parameter, const offload_value *value,
-                                unsigned char *to) {
-  if (parameter->type == OFFLOAD_OPAQUE) {
-    if (value->kind != OFFLOAD_VALUE_BYTES || value->bytes.size != parameter->size)
-      return offload_fail(OFFLOAD_INVALID, "expected a string of %u bytes, got %s", parameter->size,
-                          offload_value_text(value).text);
+static offload_status set_struct(const offload_kernel *kernel, const offload_parameter *parameter,
+                                 const offload_value *value, unsigned char *to) {
+  if (value->kind == OFFLOAD_VALUE_BYTES && value->bytes.size == parameter->size) {
     memcpy(to, value->bytes.data, parameter->size);
     return OFFLOAD_OK;
   }
+  const offload_field *whole = find_struct(kernel, parameter);
+  if (!whole)
+    return offload_fail(OFFLOAD_INVALID, "expected a string of %u bytes, got %s%s", parameter->size,
+                        offload_value_text(value).text,
+                        value->kind == OFFLOAD_VALUE_STRUCT
+                            ? "; this program does not tell the struct's fields"
+                            : "");
+  if (value->kind == OFFLOAD_VALUE_STRUCT)
+    return offload_store_struct(whole, value->bytes.data, to);
+  return offload_fail(
+      OFFLOAD_INVALID, "expected a string of %u bytes, or a table with the fields %s, got %s",
+      parameter->size, offload_member_names(whole).text, offload_value_text(value).text);
+}
+
+static offload_status set_value(const offload_kernel *kernel, const offload_parameter *parameter,
+                                const offload_value *value, unsigned char *to) {
+  if (parameter->type == OFFLOAD_OPAQUE) return set_struct(kernel, parameter, value, to);
   if (parameter->lanes > 1) return set_vector(parameter, value, to);
   if (value->kind != OFFLOAD_VALUE_NUMBER) return expected("a number", value);
   return store_lane(parameter, value->number, to);
@@ -149,7 +216,7 @@ offload_status offload_set_argument(const offload_kernel *kernel, uint32_t index
   unsigned char *to = arguments + parameter->offset;
   offload_status status = OFFLOAD_OK;
   if (parameter->space == OFFLOAD_BY_VALUE)
-    status = set_value(parameter, value, to);
+    status = set_value(kernel, parameter, value, to);
   else if (parameter->space != OFFLOAD_LOCAL_POINTER)
     status = set_pointer(kernel, parameter, value, (offload_span *)to);
   else if (value->kind == OFFLOAD_VALUE_SCRATCH)

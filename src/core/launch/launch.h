@@ -11,8 +11,9 @@ typedef enum offload_value_kind {
   OFFLOAD_VALUE_NULL,
   OFFLOAD_VALUE_SCRATCH,
   OFFLOAD_VALUE_BYTES,
-  OFFLOAD_VALUE_LIST, /* a vector or a range */
-  OFFLOAD_VALUE_OTHER /* suits nothing; `description` says what it is */
+  OFFLOAD_VALUE_STRUCT, /* a table of named fields; its `bytes` are an offload_entry */
+  OFFLOAD_VALUE_LIST,   /* a vector or a range */
+  OFFLOAD_VALUE_OTHER   /* suits nothing; `description` says what it is */
 } offload_value_kind;
 
 /* An argument or a range as a script gave it, before any kernel has judged it.
@@ -52,11 +53,15 @@ static inline bool offload_is_aligned(const offload_array *array,
          !((array->block->memory.address + array->offset) & (parameter->alignment - 1));
 }
 
+/* Whether the array's rows line up with the vectors or structs that the parameter points to. */
+bool offload_rows_suit(const offload_array *array, const offload_parameter *parameter);
+
 /* True only for an array that offload_set_argument would take for a pointer parameter. */
 static inline bool offload_plainly_suits(const offload_array *array, const offload_kernel *kernel,
                                          const offload_parameter *parameter) {
   return array->type == parameter->type && array->device == kernel->device && array->contiguous &&
-         !array->block->revoked && offload_is_aligned(array, parameter);
+         !array->block->revoked && offload_is_aligned(array, parameter) &&
+         (parameter->lanes == 1 || offload_rows_suit(array, parameter));
 }
 
 /* Checks a range against the kernel and its device, and picks the group if it has none. */

@@ -3,7 +3,7 @@
 #include "core/program/compile.h"
 #include "core/program/spirv.h"
 
-enum { VERSION = 1, HAS_RECIPE = 1, FAST_MATH = 2 };
+enum { VERSION = 2, HAS_RECIPE = 1, FAST_MATH = 2 };
 
 /* As in PNG's, a transfer that changes text changes these. */
 static const char magic[8] = "\x89OFBUN\r\n";
@@ -12,7 +12,8 @@ bool offload_is_bundle(const void *bytes, size_t size) {
   return size >= sizeof magic && memcmp(bytes, magic, sizeof magic) == 0;
 }
 
-static offload_status read_contents(offload_reader *reader, offload_bundle *bundle) {
+static offload_status read_contents(offload_reader *reader, uint32_t version,
+                                    offload_bundle *bundle) {
   uint32_t flags = offload_read_u32(reader);
   bundle->fast_math = flags & FAST_MATH;
   if (flags & HAS_RECIPE) OFFLOAD_TRY(offload_recipe_read(reader, &bundle->recipe));
@@ -22,7 +23,8 @@ static offload_status read_contents(offload_reader *reader, offload_bundle *bund
   while (bundle->image_count < count) {
     offload_bundle_image *image = &bundle->images[bundle->image_count++];
     image->target = offload_read_string(reader);
-    OFFLOAD_TRY(offload_interface_read(&image->interface, reader));
+    OFFLOAD_TRY(version == 1 ? offload_interface_read_version_1(&image->interface, reader)
+                             : offload_interface_read(&image->interface, reader));
     image->bytes = offload_read_block(reader, &image->size);
   }
   if (reader->failed || reader->left) return offload_fail(OFFLOAD_INVALID, "its sizes are wrong");
@@ -35,14 +37,14 @@ offload_status offload_bundle_read(const char *name, const void *bytes, size_t s
   offload_reader reader = {.next = bytes, .left = size};
   offload_read_bytes(&reader, sizeof magic);
   uint32_t version = offload_read_u32(&reader);
-  if (!reader.failed && version != VERSION)
+  if (!reader.failed && (version < 1 || version > VERSION))
     return offload_fail(OFFLOAD_UNSUPPORTED,
-                        "%s is a bundle of version %u; this offload reads version %d", name,
+                        "%s is a bundle of version %u; this offload reads versions 1 to %d", name,
                         version, VERSION);
   if (!offload_unseal(bytes, size, &reader))
     return offload_fail(OFFLOAD_INVALID, "%s is a truncated or damaged bundle", name);
   offload_read_bytes(&reader, sizeof magic + sizeof version);
-  offload_status status = read_contents(&reader, bundle);
+  offload_status status = read_contents(&reader, version, bundle);
   if (status != OFFLOAD_INVALID) return status;
   return offload_fail(status, "%s is a damaged bundle: %s", name, offload_error_message());
 }
@@ -56,7 +58,8 @@ void offload_bundle_free(offload_bundle *bundle) {
 static void write_head(const offload_recipe *recipe, bool with_recipe, size_t image_count,
                        offload_buffer *bundle) {
   offload_buffer_add(bundle, magic, sizeof magic);
-  offload_buffer_add_u32(bundle, VERSION);
+  /* The versions differ only in their images, and a recording holds bundles of version 1. */
+  offload_buffer_add_u32(bundle, image_count ? VERSION : 1);
   offload_buffer_add_u32(bundle, with_recipe * HAS_RECIPE | recipe->fast_math * FAST_MATH);
   if (with_recipe) offload_recipe_write(recipe, bundle);
   offload_buffer_add_u32(bundle, (uint32_t)image_count);

@@ -78,19 +78,31 @@ static int read_array(lua_State *L) {
   return 0;
 }
 
-static int read_png(lua_State *L) {
-  size_t size;
-  const char *bytes = luaL_checklstring(L, 2, &size);
-  source_at(L);
-  offload_picture picture;
-  check(L, 1, offload_png_decode(bytes, size, &picture, NULL));
-  luaL_Buffer buffer;
-  size_t total = offload_picture_row_bytes(&picture) * picture.height;
-  check(L, 1, offload_png_decode(bytes, size, &picture, luaL_buffinitsize(L, &buffer, total)));
-  luaL_pushresultsize(&buffer, total);
+/* The four arguments from `first` on are a height, a width, channels and a depth. */
+static offload_picture picture_at(lua_State *L, int first) {
+  return (offload_picture){.height = (uint32_t)lua_tointeger(L, first),
+                           .width = (uint32_t)lua_tointeger(L, first + 1),
+                           .channels = (uint32_t)lua_tointeger(L, first + 2),
+                           .depth = (uint32_t)lua_tointeger(L, first + 3)};
+}
+
+static int describe_png(lua_State *L) {
+  offload_picture picture = {0};
+  check(L, 1, offload_png_decode(source_at(L), &picture, NULL));
   const uint32_t numbers[] = {picture.height, picture.width, picture.channels, picture.depth};
   for (size_t i = 0; i < OFFLOAD_LENGTH(numbers); i++) lua_pushinteger(L, numbers[i]);
-  return 5;
+  return 4;
+}
+
+/* (source, what describe_png gave) */
+static int read_png(lua_State *L) {
+  offload_picture picture = picture_at(L, 2);
+  luaL_Buffer buffer;
+  size_t total = offload_picture_row_bytes(&picture) * picture.height;
+  char *pixels = luaL_buffinitsize(L, &buffer, total);
+  check(L, 1, offload_png_decode(source_at(L), &picture, pixels));
+  luaL_pushresultsize(&buffer, total);
+  return 1;
 }
 
 static offload_sink *sink_at(lua_State *L) { return offload_lua_check(L, 1, &sink_type); }
@@ -118,10 +130,7 @@ static int write_sink(lua_State *L) {
 static int write_png(lua_State *L) {
   size_t size;
   const char *pixels = luaL_checklstring(L, 2, &size);
-  offload_picture picture = {.height = (uint32_t)lua_tointeger(L, 3),
-                             .width = (uint32_t)lua_tointeger(L, 4),
-                             .channels = (uint32_t)lua_tointeger(L, 5),
-                             .depth = (uint32_t)lua_tointeger(L, 6)};
+  offload_picture picture = picture_at(L, 3);
   luaL_argcheck(
       L, picture.channels - 1 < 4 && size == offload_picture_row_bytes(&picture) * picture.height,
       2, "the pixels do not fit the shape");
@@ -163,13 +172,12 @@ static int commit_sink(lua_State *L) {
 }
 
 void offload_lua_open_file(lua_State *L) {
-  static const luaL_Reg functions[] = {{"open_source", open_source}, {"seek_source", seek_source},
-                                       {"source_left", source_left}, {"read_source", read_source},
-                                       {"read_array", read_array},   {"read_png", read_png},
-                                       {"open_sink", open_sink},     {"write_sink", write_sink},
-                                       {"write_png", write_png},     {"begin_entry", begin_entry},
-                                       {"end_entry", end_entry},     {"patch_sink", patch_sink},
-                                       {"commit_sink", commit_sink}, {0}};
+  static const luaL_Reg functions[] = {
+      {"open_source", open_source}, {"seek_source", seek_source},   {"source_left", source_left},
+      {"read_source", read_source}, {"read_array", read_array},     {"read_png", read_png},
+      {"open_sink", open_sink},     {"write_sink", write_sink},     {"write_png", write_png},
+      {"begin_entry", begin_entry}, {"end_entry", end_entry},       {"patch_sink", patch_sink},
+      {"commit_sink", commit_sink}, {"describe_png", describe_png}, {0}};
   offload_lua_define_type(L, &source_type);
   offload_lua_define_type(L, &sink_type);
   offload_lua_add_private(L, functions);

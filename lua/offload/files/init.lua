@@ -60,17 +60,16 @@ local function prepare_archive(value, options, refuse)
   if type(value) ~= "table" or getmetatable(value) == "offload.expression" then
     refuse "expected a table of arrays by name"
   end
-  local names, arrays = {}, {}
+  local npz, arrays = require "offload.files.npz", {}
   for key, array in pairs(value) do
     local name = math.type(key) == "integer" and "arr_" .. key - 1 or key
-    if type(name) ~= "string" or #name > 1000 or name:find "\0" or arrays[name] then
+    if type(name) ~= "string" or arrays[name] then
       refuse(("'%s' cannot name an array"):format(tostring(key):sub(1, 80)))
     end
-    names[#names + 1] = name
     arrays[name] = check_array(array, function(problem) refuse(("array '%s': %s"):format(name, problem)) end)
   end
-  table.sort(names)
-  return function(sink) require("offload.files.npz").write(sink, names, arrays, options.compress and true or false) end
+  local names = npz.list(arrays, refuse)
+  return function(sink) npz.write(sink, names, arrays, options.compress and true or false) end
 end
 
 local api = core.api --[[@as table]]

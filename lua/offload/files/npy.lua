@@ -7,9 +7,16 @@ local npy = {}
 local MAGIC = "\x93NUMPY"
 local MOST_HEADER_BYTES, MOST_DEPTH = 1 << 20, 8
 
+--- NumPy's letters and names for the C types of 64-bit Linux. Its other names give their size.
+local SPELLINGS = {
+  b1 = "? bool bool_ bool8", i1 = "b byte", u1 = "B ubyte", i2 = "h short", u2 = "H ushort", i4 = "i intc",
+  u4 = "I uintc", i8 = "l q p n int int_ int0 intp long longlong", u8 = "L Q P N uint uint0 uintp ulong ulonglong",
+  f2 = "e half", f4 = "f single", f8 = "d float float_ double", f16 = "g longdouble longfloat",
+}
+--- What the other types hold, by the first letter of their code or name.
 local REFUSED = {
-  c = "complex numbers", U = "text", S = "text", a = "text", O = "Python objects", V = "structured records",
-  M = "dates", m = "time spans",
+  ["complex numbers"] = "cFDG", text = "USas", ["Python objects"] = "Oo", ["structured records"] = "Vv",
+  dates = "Md", ["time spans"] = "mt",
 }
 
 --- Reads the literals that a header can hold. A tuple or a list is a table with `tuple` set or not.
@@ -67,14 +74,22 @@ end
 ---@return boolean swapped
 local function read_type(descr, refuse)
   if type(descr) ~= "string" then refuse "it holds structured records, and no dtype is like that" end
-  local order, kind, size = descr:match "^([<>=|]?)(.?)(%d?%d?)"
-  local found = descr == order .. kind .. size
-    and (kind == "b" and size == "1" and "bool" or kind == "?" and "bool" or kind .. (tonumber(size) or 0) * 8)
-  if not types.all[found] then
-    local held = REFUSED[kind] or kind == "f" and (tonumber(size) or 0) > 8 and "long doubles" or "elements"
+  local order, code = descr:match "^([<>=|]?)(.*)$"
+  for sized, spellings in pairs(SPELLINGS) do
+    for spelling in spellings:gmatch "%S+" do code = code == spelling and sized or code end
+  end
+  local word, digits = code:match "^(%l+)(%d%d?%d?)$"
+  local name = code == "b1" and "bool"
+    or (word == "int" or word == "uint" or word == "float") and word:sub(1, 1) .. digits
+    or word and word .. tonumber(digits) * 8
+  if not types.all[name] then
+    local held = name == "f128" and "long doubles" or "elements"
+    for what, letters in pairs(REFUSED) do
+      if code ~= "" and letters:find(code:sub(1, 1), 1, true) then held = what end
+    end
     refuse(("it holds %s ('%s'), and no dtype is like that"):format(held, descr:sub(1, 40)))
   end
-  return types.all[found], order == ">"
+  return types.all[name], order == ">"
 end
 
 --- Reads an array from where the source stands.

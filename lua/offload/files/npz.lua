@@ -6,7 +6,14 @@ local npz = {}
 
 local LOCAL, CENTRAL, END, END64, LOCATOR = "PK\3\4", "PK\1\2", "PK\5\6", "PK\6\6", "PK\6\7"
 local STORED, DEFLATED, IN_ZIP64 = 0, 8, 0xffffffff
-local MOST_DIRECTORY_BYTES = 16 << 20
+local MOST_DIRECTORY_BYTES, MOST_NAME_BYTES = 16 << 20, 1000
+--- What we write in the directory for an array, besides its name.
+local LISTING_BYTES = 46 + #".npy" + 28
+
+--- Archivers add folders, and macOS adds its own notes.
+---@param file_name string
+---@return boolean
+local function is_clutter(file_name) return (file_name:find "/$" or file_name:find "^__MACOSX/") ~= nil end
 
 ---@param source any
 ---@param offset integer
@@ -76,8 +83,7 @@ function npz.read(device, source, size, refuse, options, only)
     local function refuse_member(problem)
       refuse(("array '%s': %s (the option `only` loads just the arrays that it names)"):format(name, problem))
     end
-    -- Archivers add folders, and macOS its own notes.
-    if only and only[name] or not only and not (name:find "/$" or name:find "^__MACOSX/") then
+    if only and only[name] or not only and not is_clutter(file_name) then
       if flags & 1 ~= 0 then refuse_member "it is encrypted" end
       if method ~= STORED and method ~= DEFLATED then refuse_member("it uses ZIP compression method " .. method) end
       local header = read_at(source, numbers[3], 30)
@@ -96,6 +102,31 @@ function npz.read(device, source, size, refuse, options, only)
     if not arrays[name] then refuse(("it has no array '%s'"):format(name)) end
   end
   return arrays
+end
+
+--- Refuses names that we or NumPy would not read back, and puts the others in order: by their text,
+--- but with arr_2 before arr_10.
+---@param arrays table<string, offload.Array>
+---@param refuse fun(problem: string)
+---@return string[] names
+function npz.list(arrays, refuse)
+  local names, keys, directory_bytes = {}, {}, 0
+  for name in pairs(arrays) do
+    local stem = name:match "^(.*)%.npy$"
+    local problem = #name > MOST_NAME_BYTES and ("it is above the limit of %d bytes"):format(MOST_NAME_BYTES)
+      or (name:find "\0" or not utf8.len(name)) and "it is not UTF-8 text"
+      or is_clutter(name .. ".npy") and "macOS keeps its own notes there"
+      or arrays[stem] and ("NumPy would read '%s' in its place"):format(stem)
+    if problem then refuse(("'%s' cannot name an array: %s"):format(name:sub(1, 80), problem)) end
+    local number = name:match "^arr_(%d+)$"
+    names[#names + 1], keys[name] = name, number and ("arr_%04d%s"):format(#number, number) .. "\0" or name
+    directory_bytes = directory_bytes + LISTING_BYTES + #name
+  end
+  if directory_bytes > MOST_DIRECTORY_BYTES then
+    refuse(("the directory of its %d arrays would be above the limit of %d bytes"):format(#names, MOST_DIRECTORY_BYTES))
+  end
+  table.sort(names, function(a, b) return keys[a] < keys[b] end)
+  return names
 end
 
 --- Every entry has 64-bit sizes, as NumPy's have, and a fixed date, so equal arrays give equal files.

@@ -21,9 +21,10 @@ local NAN_COLOUR = "\128\128\128"
 ---@return offload.Array
 function png.read(device, source, size, refuse, options)
   if size > MOST_FILE_BYTES then refuse(("it is above the limit of %d bytes"):format(MOST_FILE_BYTES)) end
-  local pixels, height, width, channels, depth = core.read_png(source, core.read_source(source, size))
-  local shape = { height, width, channels > 1 and channels or nil }
-  return device:empty(shape, depth == 2 and "u16" or "u8", options):write(pixels)
+  local height, width, channels, depth = core.describe_png(source)
+  -- The array comes first, so that a picture past a limit on memory is never decoded.
+  local array = device:empty({ height, width, channels > 1 and channels or nil }, depth == 2 and "u16" or "u8", options)
+  return array:write(core.read_png(source, height, width, channels, depth))
 end
 
 ---@param name any
@@ -67,6 +68,29 @@ local function extremes(rows)
     end
   end
   return least, greatest
+end
+
+--- Samples on another scale than the default would give a picture that is all white or all black.
+--- Zeros do not count, as they are black on every scale.
+---@param rows number[][]
+---@param white number
+---@param options table
+---@param refuse fun(problem: string)
+local function check_scale(rows, white, options, refuse)
+  local count, above, below, half_level = 0, 0, 0, white / 510
+  for _, row in ipairs(rows) do
+    for _, value in ipairs(row) do
+      if value ~= 0 and value == value then count = count + 1 end
+      if value > white + half_level then above = above + 1 elseif value < -half_level then below = below + 1 end
+    end
+  end
+  if not options.max and above > count / 2 then
+    local usual = white == 1 and "max = 255 for 8-bit samples" or "max = 65535 for 16-bit samples"
+    refuse(("most samples are above %d, and would be white; give %s, or max = %d to clip them"):format(
+      white, usual, white))
+  elseif not options.min and below > count / 2 then
+    refuse "most samples are below 0, and would be black; give min, or min = 0 to clip them"
+  end
 end
 
 ---@param rows number[][]
@@ -132,6 +156,11 @@ function png.prepare(array, options, refuse)
   elseif channels == 1 and (dtype ~= "bool" or options.colormap) then
     local rows = read_rows(array)
     local least, greatest = extremes(rows)
+    if options.colormap == "diverging" and not (options.min or options.max) then
+      greatest = math.max(0.0 - least, greatest)
+      greatest = greatest > 0 and greatest or 1
+      least = -greatest
+    end
     pixels = shade(rows, palette(options.colormap or "viridis", refuse), options.min or least, options.max or greatest,
       NAN_COLOUR)
     channels = 3
@@ -139,8 +168,10 @@ function png.prepare(array, options, refuse)
     if options.colormap then refuse "a colormap is for one channel only" end
     local levels = {}
     for level = 0, 255 do levels[level] = string.char(level) end
-    local white = options.max or (dtype == "bool" or dtype:find "f") and 1 or 255
-    pixels = shade(read_rows(array), levels, options.min or 0, white, "\0")
+    local rows = read_rows(array)
+    local white = options.max or (dtype == "bool" or dtype:find "f") and 1 or dtype == "u16" and 65535 or 255
+    check_scale(rows, white, options, refuse)
+    pixels = shade(rows, levels, options.min or 0, white, "\0")
   end
   pixels = arrange(pixels, height, channels * depth, options)
   return function(sink) core.write_png(sink, pixels, height * scale, width * scale, channels, depth) end

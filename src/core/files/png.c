@@ -12,7 +12,7 @@
   X(destroy_write_struct) X(set_read_fn) X(set_write_fn) X(read_info) X(read_update_info) \
   X(read_row) X(set_expand) X(set_swap) X(set_interlace_handling) X(get_image_width) \
   X(get_image_height) X(get_channels) X(get_bit_depth) X(set_IHDR) X(write_info) X(write_row) \
-  X(write_end)
+  X(write_end) X(set_keep_unknown_chunks)
 // clang-format on
 #define MEMBER(name) __typeof__(png_##name) *name; /* NOLINT(bugprone-macro-parentheses) */
 #define SYMBOL(name) {"png_" #name, offsetof(codec, name), false},
@@ -22,7 +22,9 @@ typedef struct codec {
   png_structp png;
   png_infop info;
   jmp_buf failed;
-  offload_reader input;
+  offload_source *source;
+  offload_reader input; /* what is left of `piece` */
+  char piece[16384];
   offload_buffer *output;
 } codec;
 
@@ -38,11 +40,19 @@ static void on_error(png_structp png, png_const_charp message) {
 static void on_warning(png_structp png, png_const_charp message) { (void)png, (void)message; }
 
 static void read_bytes(png_structp png, png_bytep to, size_t size) {
-  const char *from = offload_read_bytes(&active->input, size);
-  if (from)
-    memcpy(to, from, size);
-  else
-    on_error(png, "it is truncated");
+  codec *c = active;
+  while (size) {
+    if (!c->input.left) {
+      uint64_t left = offload_source_left(c->source);
+      if (!left) on_error(png, "it is truncated");
+      c->input = (offload_reader){c->piece, left < sizeof c->piece ? left : sizeof c->piece, false};
+      if (offload_source_read(c->source, c->piece, c->input.left) != OFFLOAD_OK)
+        longjmp(c->failed, 1);
+    }
+    size_t step = size < c->input.left ? size : c->input.left;
+    to = mempcpy(to, offload_read_bytes(&c->input, step), step);
+    size -= step;
+  }
 }
 
 /* NOLINTNEXTLINE(readability-non-const-parameter): libpng fixes the type */
@@ -65,11 +75,14 @@ static offload_status load(codec *c) {
 
 static offload_status decode(codec *c, offload_picture *picture, unsigned char *pixels) {
   if (setjmp(c->failed)) return OFFLOAD_INVALID;
-  size_t size = c->input.left;
+  uint64_t size = offload_source_left(c->source);
+  offload_picture expected = *picture;
   c->png = c->create_read_struct(PNG_LIBPNG_VER_STRING, NULL, on_error, on_warning);
   c->info = c->create_info_struct(c->png);
   if (!c->info) return offload_out_of_memory();
   c->set_read_fn(c->png, NULL, read_bytes);
+  /* A negative count means every chunk that the pixels do not need. */
+  c->set_keep_unknown_chunks(c->png, PNG_HANDLE_CHUNK_NEVER, NULL, -1);
   c->read_info(c->png, c->info);
   picture->width = c->get_image_width(c->png, c->info);
   picture->height = c->get_image_height(c->png, c->info);
@@ -83,15 +96,17 @@ static offload_status decode(codec *c, offload_picture *picture, unsigned char *
   c->read_update_info(c->png, c->info);
   picture->channels = c->get_channels(c->png, c->info);
   picture->depth = c->get_bit_depth(c->png, c->info) / 8U;
+  if (pixels && memcmp(picture, &expected, sizeof expected) != 0)
+    return offload_fail(OFFLOAD_INVALID, "it changed while it was being read");
   for (int pass = 0; pixels && pass < passes; pass++)
     for (size_t row = 0; row < picture->height; row++)
       c->read_row(c->png, pixels + row * offload_picture_row_bytes(picture), NULL);
   return OFFLOAD_OK;
 }
 
-offload_status offload_png_decode(const void *bytes, size_t size, offload_picture *picture,
-                                  void *pixels) {
-  codec c = {.input = {bytes, size, false}};
+offload_status offload_png_decode(offload_source *source, offload_picture *picture, void *pixels) {
+  OFFLOAD_TRY(offload_source_seek(source, 0, NULL));
+  codec c = {.source = source};
   offload_status status = load(&c);
   if (status == OFFLOAD_OK) status = decode(&c, picture, pixels);
   if (c.png) c.destroy_read_struct(&c.png, &c.info, NULL);

@@ -1,8 +1,9 @@
-/* PNG images in memory, through libpng, which is loaded on first use. */
+/* PNG images, through libpng, which is loaded on first use. */
 #ifndef OFFLOAD_CORE_FILES_PNG_H
 #define OFFLOAD_CORE_FILES_PNG_H
 
 #include "base/buffer.h"
+#include "core/files/stream.h"
 
 /* Rows follow each other with no padding, and samples are in the host's byte order. */
 typedef struct offload_picture {
@@ -15,10 +16,10 @@ static inline size_t offload_picture_row_bytes(const offload_picture *picture) {
   return (size_t)picture->width * picture->channels * picture->depth;
 }
 
-/* With NULL `pixels` it only describes. Palettes, transparency and small depths are
- * expanded; no gamma or colour profile is applied. */
-offload_status offload_png_decode(const void *bytes, size_t size, offload_picture *picture,
-                                  void *pixels);
+/* Reads the source from its start. With NULL `pixels` it only fills in `picture` from the header;
+ * otherwise the header must match `picture`. Palettes, transparency and small depths are expanded.
+ * Text, gamma, colour profiles and all other optional chunks are skipped. */
+offload_status offload_png_decode(offload_source *source, offload_picture *picture, void *pixels);
 
 offload_status offload_png_encode(const offload_picture *picture, const void *pixels,
                                   offload_buffer *bytes);

@@ -195,6 +195,13 @@ static offload_status include(expansion *job, open_file *file, const char *quote
       .includer = file, .path = path, .name = path, .depth = file->depth + 1, .line = 1};
   OFFLOAD_TRY(number_header(job, &about, &header.number));
   *replaced = file->lines_shifted = true;
+  /* The #include may be in a skipped branch, so the compiler raises the error. */
+  if (about.st_size > OFFLOAD_MAX_SOURCE_BYTES) {
+    offload_buffer_print(&job->text,
+                         "#error the header \"%.*s\" is too large: the limit is %d bytes\n", length,
+                         quote + 1, OFFLOAD_MAX_SOURCE_BYTES);
+    return OFFLOAD_OK;
+  }
   for (open_file *outer = file; outer; outer = outer->includer) {
     if (outer->number != header.number) continue;
     outer->guarded = outer->guarded || has_guard(outer->text);

@@ -41,6 +41,10 @@ describe("the command", function()
     end
   end)
 
+  it("finds a built-in module that a script requires before offload itself", function()
+    assert.same({ "table\n", 0 }, { run(script("first.lua", "print(type(require 'offload.files.npy'))")) })
+  end)
+
   it("has --help and --version", function()
     local output, status = run "--help"
     assert.equal(0, status)
@@ -101,10 +105,10 @@ describe("the command", function()
     assert.matches("host:9", output)
   end)
 
-  it("loads neither libedit nor a driver to run a script", function()
+  it("loads no driver to run a script", function()
     local maps = run(("-e %s"):format(quote "print(io.open('/proc/self/maps'):read 'a')"))
     assert.matches("libc%.so", maps)
-    for _, library in ipairs { "libedit", "libOpenCL", "libcuda", "libze_", "libLLVM" } do
+    for _, library in ipairs { "libOpenCL", "libcuda", "libze_", "libLLVM" } do
       assert.no.matches(library, maps)
     end
   end)

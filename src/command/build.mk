@@ -21,4 +21,4 @@ $(BUILD)/src/command/%.o: CPPFLAGS += $(LUA_CFLAGS)
 # -E: C modules that scripts load find Lua's symbols, and ours, in the executable.
 $(BUILD)/bin/offload: $(COMMAND_OBJECTS) $(BUILD)/liblua-offload.a
 	@mkdir -p $(@D)
-	$(CC) $(CFLAGS) $(LDFLAGS) -Wl,-E $^ $(COMMAND_LUA_LIBS) $(LIBS) -o $@
+	$(CC) $(CFLAGS) $(LDFLAGS) -Wl,-E $^ $(COMMAND_LUA_LIBS) -ledit $(LIBS) -o $@

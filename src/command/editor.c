@@ -1,51 +1,25 @@
-/* Reading lines for the prompt. libedit is loaded only now, so scripts neither pay for it nor
- * need it; without it, or without a terminal, lines are read plainly. */
+/* Reading lines for the prompt: through libedit at a terminal, and plainly otherwise. */
+#include <histedit.h>
 #include <langinfo.h>
 #include <locale.h>
+#include <signal.h>
+#include <stdbool.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "base/system.h"
+#include "base/error.h"
 #include "command/command.h"
-
-/* From libedit's histedit.h. */
-enum { EL_PROMPT = 0, EL_EDITOR = 2, EL_SIGNAL = 3, EL_BIND = 4, EL_ADDFN = 9, EL_HIST = 10 };
-enum { H_SETSIZE = 1, H_ENTER = 10, H_LOAD = 17, H_SAVE = 18, H_SETUNIQUE = 20 };
-enum { CC_REFRESH = 4, CC_ERROR = 6, CC_REDISPLAY = 8 };
-
-typedef struct line_info {
-  const char *buffer, *cursor, *end;
-} line_info;
-
-typedef struct history_event {
-  int number;
-  const char *text;
-} history_event;
-
-static struct libedit {
-  void *(*el_init)(const char *program, FILE *input, FILE *output, FILE *errors);
-  int (*el_set)(void *editor, int operation, ...);
-  int (*el_source)(void *editor, const char *path);
-  const char *(*el_gets)(void *editor, int *count);
-  const line_info *(*el_line)(void *editor);
-  int (*el_insertstr)(void *editor, const char *text);
-  void (*el_resize)(void *editor);
-  void *(*history_init)(void);
-  int (*history)(void *history, history_event *event, int operation, ...);
-} libedit;
-
-#define SYMBOL(name)                                                                               \
-  { #name, offsetof(struct libedit, name), false }
 
 enum { HISTORY_ENTRIES = 2000 };
 
 /* A process has one terminal. `reader` and `prompt` are set during `read`. */
-static void *editor, *history;
+static EditLine *editor;
+static History *entries;
 static lua_State *reader;
 static const char *prompt;
 static volatile sig_atomic_t cancelled;
 
-static const char *current_prompt(void *unused) {
+static const char *current_prompt(EditLine *unused) {
   (void)unused;
   return prompt;
 }
@@ -56,22 +30,21 @@ static void cancel(int signal_number) {
 }
 
 static int ask_for_completion(lua_State *L) {
-  const line_info *line = libedit.el_line(editor);
+  const LineInfo *line = el_line(editor);
   lua_pushlstring(L, line->buffer, (size_t)(line->cursor - line->buffer));
   lua_call(L, 1, 2);
   return 2;
 }
 
 /* Calls the second argument of `read`. No Lua error may jump over libedit. */
-static unsigned char complete(void *unused, int key) {
+static unsigned char complete(EditLine *unused, int key) {
   (void)unused, (void)key;
   int top = lua_gettop(reader);
   unsigned char result = CC_ERROR;
   lua_pushcfunction(reader, ask_for_completion);
   lua_pushvalue(reader, 2);
   if (lua_pcall(reader, 1, 2, 0) == LUA_OK) {
-    if (lua_type(reader, -2) == LUA_TSTRING &&
-        libedit.el_insertstr(editor, lua_tostring(reader, -2)) == 0)
+    if (lua_type(reader, -2) == LUA_TSTRING && el_insertstr(editor, lua_tostring(reader, -2)) == 0)
       result = CC_REFRESH;
     if (lua_type(reader, -1) == LUA_TSTRING) {
       printf("\n%s\n", lua_tostring(reader, -1));
@@ -80,16 +53,6 @@ static unsigned char complete(void *unused, int key) {
   }
   lua_settop(reader, top);
   return result;
-}
-
-static bool load_libedit(void) {
-  static const char *const names[] = {"libedit.so.2", "libedit.so.0", NULL};
-  static const offload_symbol symbols[] = {
-      SYMBOL(el_init),   SYMBOL(el_set),       SYMBOL(el_source),
-      SYMBOL(el_gets),   SYMBOL(el_line),      SYMBOL(el_insertstr),
-      SYMBOL(el_resize), SYMBOL(history_init), SYMBOL(history)};
-  return offload_load_library(names, symbols, OFFLOAD_LENGTH(symbols), &libedit, NULL) ==
-         OFFLOAD_OK;
 }
 
 static void bind_keys(void) {
@@ -101,10 +64,10 @@ static void bind_keys(void) {
                                         {"\\e[4~", "ed-move-to-end"},
                                         {"\\e[1;5C", "em-next-word"},
                                         {"\\e[1;5D", "ed-prev-word"}};
-  libedit.el_set(editor, EL_EDITOR, "emacs");
-  libedit.el_set(editor, EL_ADDFN, "complete", "Complete a name", complete);
+  el_set(editor, EL_EDITOR, "emacs");
+  el_set(editor, EL_ADDFN, "complete", "Complete a name", complete);
   for (size_t i = 0; i < OFFLOAD_LENGTH(keys); i++)
-    libedit.el_set(editor, EL_BIND, keys[i][0], keys[i][1], NULL);
+    el_set(editor, EL_BIND, keys[i][0], keys[i][1], NULL);
 }
 
 /* open([history file]): whether lines can be edited. From here on Ctrl-C does not end the
@@ -112,23 +75,23 @@ static void bind_keys(void) {
 static int open_editor(lua_State *L) {
   const char *path = luaL_optstring(L, 1, NULL);
   sigaction(SIGINT, &(struct sigaction){.sa_handler = cancel}, NULL);
-  if (!editor && isatty(STDIN_FILENO) && isatty(STDOUT_FILENO) && load_libedit()) {
+  if (!editor && isatty(STDIN_FILENO) && isatty(STDOUT_FILENO)) {
     /* In the C locale libedit drops every byte above 127. */
     if (!setlocale(LC_CTYPE, "") || !strcmp(nl_langinfo(CODESET), "ANSI_X3.4-1968"))
       setlocale(LC_CTYPE, "C.UTF-8");
-    history = libedit.history_init();
-    editor = history ? libedit.el_init("offload", stdin, stdout, stderr) : NULL;
+    entries = history_init();
+    editor = entries ? el_init("offload", stdin, stdout, stderr) : NULL;
   }
   if (editor) {
-    history_event event;
-    libedit.history(history, &event, H_SETSIZE, HISTORY_ENTRIES);
-    libedit.history(history, &event, H_SETUNIQUE, 1);
-    if (path) libedit.history(history, &event, H_LOAD, path);
-    libedit.el_set(editor, EL_HIST, libedit.history, history);
-    libedit.el_set(editor, EL_PROMPT, current_prompt);
-    libedit.el_set(editor, EL_SIGNAL, 1);
+    HistEvent event;
+    history(entries, &event, H_SETSIZE, HISTORY_ENTRIES);
+    history(entries, &event, H_SETUNIQUE, 1);
+    if (path) history(entries, &event, H_LOAD, path);
+    el_set(editor, EL_HIST, history, entries);
+    el_set(editor, EL_PROMPT, current_prompt);
+    el_set(editor, EL_SIGNAL, 1);
     bind_keys();
-    libedit.el_source(editor, NULL);
+    el_source(editor, NULL);
   }
   lua_pushboolean(L, editor != NULL);
   return 1;
@@ -137,8 +100,8 @@ static int open_editor(lua_State *L) {
 static bool push_edited_line(lua_State *L) {
   int count = 0;
   reader = L;
-  libedit.el_resize(editor);
-  const char *line = libedit.el_gets(editor, &count);
+  el_resize(editor);
+  const char *line = el_gets(editor, &count);
   if (!line || count <= 0) return false;
   size_t size = strlen(line);
   lua_pushlstring(L, line, size - (size && line[size - 1] == '\n'));
@@ -175,9 +138,9 @@ static int read_line(lua_State *L) {
 static int remember(lua_State *L) {
   const char *entry = luaL_checkstring(L, 1), *path = luaL_optstring(L, 2, NULL);
   if (!editor) return 0;
-  history_event event;
-  libedit.history(history, &event, H_ENTER, entry);
-  if (path) libedit.history(history, &event, H_SAVE, path);
+  HistEvent event;
+  history(entries, &event, H_ENTER, entry);
+  if (path) history(entries, &event, H_SAVE, path);
   return 0;
 }
 

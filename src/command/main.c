@@ -1,7 +1,6 @@
 /* The `offload` command: a Lua state with the module built in. Its behaviour is in
  * lua/offload/command/. */
 #include <lualib.h>
-#include <offload.h>
 #include <signal.h>
 #include <stdlib.h>
 
@@ -18,10 +17,11 @@ static const offload_lua_source sources[] = {
 static int run(lua_State *L) {
   static const luaL_Reg modules[] = {{"offload.command.process", offload_command_open_process},
                                      {"offload.command.editor", offload_command_open_editor},
-                                     {"offload", luaopen_offload},
                                      {NULL, NULL}};
   char **words = lua_touserdata(L, 1);
   luaL_openlibs(L);
+  offload_command_follow_coroutines(L);
+  offload_lua_preload_layer(L);
   offload_lua_preload(L, sources, OFFLOAD_LENGTH(sources));
   luaL_getsubtable(L, LUA_REGISTRYINDEX, LUA_PRELOAD_TABLE);
   luaL_setfuncs(L, modules, 0);
@@ -53,13 +53,7 @@ int main(int count, char **words) {
   else
     fprintf(stderr, "offload: %s\n", lua_isstring(L, -1) ? lua_tostring(L, -1) : "failed");
 
-  /* Closing would wait for the work that the user just gave up on. Dying of the signal tells a
-   * shell to stop its own script too. */
-  if (status == INTERRUPTED) {
-    fflush(NULL);
-    signal(SIGINT, SIG_DFL);
-    raise(SIGINT);
-  }
+  if (status == INTERRUPTED) offload_command_die(SIGINT);
   lua_close(L);
   if ((fflush(stdout) != 0 || ferror(stdout)) && status == EXIT_SUCCESS) {
     fputs("offload: could not write to standard output\n", stderr);

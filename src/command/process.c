@@ -1,47 +1,18 @@
 /* What the command needs of its process and Lua's libraries lack. */
 #include <limits.h>
-#include <signal.h>
-#include <stdbool.h>
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "base/file.h"
 #include "command/command.h"
 
-static lua_State *running;
-static volatile sig_atomic_t interrupted;
-
-static void stop(lua_State *L, lua_Debug *activation) {
-  (void)activation;
-  lua_sethook(L, NULL, 0, 0);
-  luaL_error(L, "interrupted");
-}
-
-/* The hook is the stock interpreter's, which is what the module's waits look for. Lua allows
- * lua_sethook in a signal handler. */
-static void interrupt(int signal_number) {
-  (void)signal_number;
-  interrupted = true;
-  lua_sethook(running, stop, LUA_MASKCALL | LUA_MASKRET | LUA_MASKLINE | LUA_MASKCOUNT, 1);
-}
-
-/* call(handler, fn, ...): xpcall, in which a first Ctrl-C raises an error and a second ends the
- * process. Gives "ok", "error" or "interrupted", then the results or the error. */
-static int call(lua_State *L) {
-  luaL_checktype(L, 1, LUA_TFUNCTION);
-  luaL_checkany(L, 2);
-  struct sigaction previous, action = {.sa_handler = interrupt, .sa_flags = SA_RESETHAND};
-  running = L;
-  interrupted = false;
-  sigaction(SIGINT, NULL, &previous);
-  if (previous.sa_handler != SIG_IGN) sigaction(SIGINT, &action, NULL);
-  int status = lua_pcall(L, lua_gettop(L) - 2, LUA_MULTRET, 1);
-  sigaction(SIGINT, &previous, NULL);
-  if (lua_gethook(L) == stop) lua_sethook(L, NULL, 0, 0);
-
-  luaL_checkstack(L, 1, "too many results");
-  lua_pushstring(L, status == LUA_OK ? "ok" : interrupted ? "interrupted" : "error");
-  lua_replace(L, 1);
-  return lua_gettop(L);
+/* check_trace(path [, script]): why a trace must not be written there, or nothing. */
+static int check_trace(lua_State *L) {
+  static const char *const traces[] = {".json", "{\"", NULL};
+  if (offload_check_output(luaL_checkstring(L, 1), lua_tostring(L, 2), traces) == OFFLOAD_OK)
+    return 0;
+  lua_pushstring(L, offload_error_message());
+  return 1;
 }
 
 static int set_variable(lua_State *L) {
@@ -63,11 +34,9 @@ static int executable(lua_State *L) {
 }
 
 int offload_command_open_process(lua_State *L) {
-  static const luaL_Reg functions[] = {{"call", call},
-                                       {"set_variable", set_variable},
-                                       {"is_terminal", is_terminal},
-                                       {"executable", executable},
-                                       {NULL, NULL}};
+  static const luaL_Reg functions[] = {{"call", offload_command_call}, {"check_trace", check_trace},
+                                       {"set_variable", set_variable}, {"is_terminal", is_terminal},
+                                       {"executable", executable},     {NULL, NULL}};
   luaL_newlib(L, functions);
   return 1;
 }

@@ -63,14 +63,18 @@ static void check_libraries(lua_State *L) {
   }
 }
 
-int luaopen_offload(lua_State *L) {
-  luaL_checkversion(L);
-  check_libraries(L);
+void offload_lua_preload_layer(lua_State *L) {
   offload_lua_preload(L, layer, OFFLOAD_LENGTH(layer));
   luaL_getsubtable(L, LUA_REGISTRYINDEX, LUA_PRELOAD_TABLE);
   lua_pushcfunction(L, luaopen_offload_core);
   lua_setfield(L, -2, "offload.core");
+  lua_pop(L, 1);
+}
 
+int luaopen_offload(lua_State *L) {
+  luaL_checkversion(L);
+  check_libraries(L);
+  offload_lua_preload_layer(L);
   lua_pushcfunction(L, require_module);
   lua_pushliteral(L, "offload");
   lua_call(L, 1, 1);

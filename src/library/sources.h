@@ -14,4 +14,7 @@ typedef struct offload_lua_source {
 /* Lets `require` find the modules, which are compiled when first asked for. */
 void offload_lua_preload(lua_State *L, const offload_lua_source *sources, size_t count);
 
+/* The same for "offload" and all the modules under it. */
+void offload_lua_preload_layer(lua_State *L);
+
 #endif

@@ -3,14 +3,11 @@
 -- One graph makes a step from the current fields to the next. Swapping its params then turns the
 -- output into the input: the graph is patched, not captured again, and nothing is copied.
 --
--- Usage: cavity.lua [PICTURE.png]
 local offload = require "offload"
 
-local picture_path = arg[1] or "cavity.png"
-if arg[2] or not picture_path:lower():find "%.png$" then
-  io.stderr:write "Usage: cavity.lua [PICTURE.png]\n"
-  os.exit(picture_path == "--help" and 0 or 2, true)
-end
+local given, misused = require "offload.arguments"("Usage: cavity.lua [PICTURE.png]", arg)
+local picture_path = given[1] or "cavity.png"
+if given[2] or not picture_path:lower():find "%.png$" then misused "expected the name of one .png file" end
 
 local N <const> = 65
 local REYNOLDS <const> = 100

@@ -8,28 +8,9 @@ Usage: filter.lua IN.png OUT.png [--kernel FILE.cl] [--watch]
   --kernel FILE.cl  the filter; by default filter.cl, beside this script
   --watch           filter again whenever that file changes, until Ctrl-C]]
 
-local function misused(message)
-  io.stderr:write("filter.lua: ", message, "\n", USAGE, "\n")
-  os.exit(2, true)
-end
-
-local pictures, kernel_path, watch = {}, (arg[0]:match "^.*/" or "") .. "filter.cl", false
-local words = table.move(arg, 1, #arg, 1, {})
-while words[1] do
-  local word = table.remove(words, 1)
-  if word == "--help" or word == "-h" then
-    return print(USAGE)
-  elseif word == "--watch" then
-    watch = true
-  elseif word == "--kernel" then
-    kernel_path = table.remove(words, 1) or misused "--kernel needs a file"
-  elseif word:find "^%-" then
-    misused(("unknown option '%s'"):format(word))
-  else
-    pictures[#pictures + 1] = word
-  end
-end
-if #pictures ~= 2 then misused "expected a picture to read and one to write" end
+local given, misused = require "offload.arguments"(USAGE, arg)
+if #given ~= 2 then misused "expected a picture to read and one to write" end
+local kernel_path = given.kernel or (arg[0]:match "^.*/" or "") .. "filter.cl"
 
 ---The kernel's text, or nil in the moment when an editor has moved the file away.
 ---@return string?
@@ -42,7 +23,7 @@ local device = offload.device()
 local text = read_kernel()
 local program = device:program_file(kernel_path)
 
-local picture = device:load(pictures[1])
+local picture = device:load(given[1])
 local height, width, channels = table.unpack(picture.shape)
 local white = picture.dtype == "u16" and 65535 or 255
 local input = (picture:astype "f32" / white):eval()
@@ -56,14 +37,14 @@ end)
 
 local function render()
   graph:run()
-  offload.save(pictures[2], picture)
-  print(("wrote %s, %d by %d, on %s"):format(pictures[2], width, height, device.id))
+  offload.save(given[2], picture)
+  print(("wrote %s, %d by %d, on %s"):format(given[2], width, height, device.id))
   io.stdout:flush()
 end
 
 render()
 -- Ctrl-C ends the sleep, and with it the loop.
-while watch and os.execute "sleep 0.2" do
+while given.watch and os.execute "sleep 0.2" do
   local current = read_kernel()
   if current and current ~= text then
     text = current

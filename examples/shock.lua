@@ -4,16 +4,16 @@
 --   mpirun -n 2 offload examples/shock.lua [CELLS]
 --
 -- The result has the same bits on any number of ranks.
+package.path = (arg[0]:match "^.*/" or "./") .. "?.lua;" .. package.path
+
 local mpi = require "offload.mpi"
 
 local GAMMA, CFL, END_TIME = 1.4, 0.5, 0.2
-local cells = math.tointeger(tonumber(arg[1] or 1000))
-if not cells or cells < mpi.size then
-  io.stderr:write "usage: shock.lua [CELLS], with at least one cell for each rank\n"
-  os.exit(2)
-end
+local given, misused = require "offload.arguments"("Usage: shock.lua [CELLS]", arg)
+local cells = math.tointeger(tonumber(given[1] or 1000))
+if not cells or cells < mpi.size then misused "expected a number of cells, at least one for each rank" end
 
-local dev = mpi.device()
+local dev = mpi.device(require "doubles"())
 local prog = dev:program([=[
   // A fused multiply-add rounds once, and a compiler may fuse in a loop's body but not in its tail.
   #pragma OPENCL FP_CONTRACT OFF

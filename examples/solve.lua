@@ -36,30 +36,11 @@ end
 ---@return T
 local function need(value, problem) return value or quit(1, problem) end
 
----@return { matrix: string?, rhs: string?, out: string? }
-local function read_arguments()
-  local paths, index = {}, 1
-  while arg[index] do
-    local word = arg[index]
-    local option, value = word:match "^%-%-(%a+)=(.*)$"
-    option = option or word:match "^%-%-?(.+)"
-    if option == "help" or option == "h" then
-      print(USAGE)
-      os.exit(0, true)
-    elseif option == "rhs" or option == "out" then
-      if not value then value, index = arg[index + 1], index + 1 end
-      paths[option] = value or quit(2, ("--%s needs a file\n%s"):format(option, USAGE))
-    elseif option or paths.matrix then
-      quit(2, ("unexpected argument '%s'\n%s"):format(word, USAGE))
-    else
-      paths.matrix = word
-    end
-    index = index + 1
-  end
-  return paths
-end
-
-local paths = read_arguments()
+local given, misused = require "offload.arguments"(USAGE, arg)
+if given[2] then misused(("unexpected argument '%s'"):format(given[2])) end
+local paths = { matrix = given[1], rhs = given.rhs, out = given.out }
+local replaced = paths.out and paths.out:find "%.mtx$" and matrix_market.read(paths.out)
+if replaced and replaced.width > 1 then misused(("--out would replace the matrix in '%s'"):format(paths.out)) end
 local a
 if paths.matrix then
   local compressed, problem = matrix.compress(need(matrix_market.read(paths.matrix)))
@@ -70,9 +51,8 @@ end
 local b = paths.rhs and need(matrix_market.read_vector(paths.rhs, a.size)) or matrix.row_sums(a)
 report("matrix  %s: %d rows, %d entries", paths.matrix or "256 by 256 Poisson problem", a.size, #a.values)
 
-local device = offload.device()
+local device = offload.device(require "doubles"())
 report("device  %s: %s", device.id, device.name)
-if not device:has "f64" then quit(1, device.id .. " has no double precision; set OFFLOAD_DEVICE to another") end
 
 local solver = Solver.new(device, a)
 solver:start(b, TOLERANCE)

@@ -12,7 +12,7 @@ local matrix_market = {}
 -- Kernels index with 32-bit integers, and a symmetric file's entries are doubled.
 local LIMIT <const> = (1 << 30) - 1
 local MIRROR_SIGNS = { general = 0, symmetric = 1, hermitian = 1, ["skew-symmetric"] = -1 }
-local REAL_FIELDS = { real = true, double = true, integer = true }
+local REAL_FIELDS = { real = true, double = true, integer = true, ["unsigned-integer"] = true }
 
 ---Gives the next line that is not blank, or nil at the end.
 ---@alias sparse.Lines fun(keep_comments: boolean?): any

@@ -1,5 +1,6 @@
 -- `offload info`: the devices, and why a back end has none.
 local offload = require "offload"
+local parse = require "offload.arguments"
 
 local BACKENDS <const> = { "cuda", "level_zero", "opencl", "host" }
 local USAGE <const> = [[
@@ -37,11 +38,9 @@ end
 ---@return integer? status
 ---@return string? message
 return function(arguments)
-  local selector = arguments[1]
-  if selector == "--help" or selector == "-h" then return print(USAGE) end
-  if #arguments > 1 or selector and selector:find "^%-" then
-    return 2, ("unexpected argument '%s'\n%s"):format(arguments[#arguments], USAGE)
-  end
+  local given, misused = parse(USAGE, arguments)
+  if given[2] then misused(("unexpected argument '%s'"):format(given[2])) end
+  local selector = given[1]
 
   local devices, present = offload.devices(selector), {}
   local has_default, default = pcall(offload.device)

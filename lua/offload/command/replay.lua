@@ -1,7 +1,8 @@
 -- `offload replay`: runs a recording again, and compares the results.
 local offload = require "offload"
+local parse = require "offload.arguments"
 
-local DIFFERS, MISUSED = 1, 2
+local DIFFERS = 1
 
 local HELP = [=[
 Usage: offload replay FILE [OPTIONS]
@@ -15,7 +16,7 @@ Options:
   -g, --group X[,Y[,Z]]    another group size, for launches of as many dimensions
   -s, --source FILE        take the kernels that this file defines from it
   -r, --repeat N           time N more runs of each launch
-  -t, --tolerance ERROR    the relative error allowed in floats; 0 asks for the same bits
+  -t, --tolerance LIMIT    the relative error allowed in floats; 0 asks for the same bits
   -h, --help               show this text]=]
 
 ---@param text string
@@ -34,52 +35,6 @@ end
 local function to_amount(text)
   local number = tonumber(text)
   return number and number >= 0 and number or nil
-end
-
----Each one's key in offload.replay's options, and what reads its value.
-local OPTIONS = {
-  { "-d", "--device", key = "device", read = tostring },
-  { "-k", "--kernel", key = "kernel", read = tostring },
-  { "-g", "--group", key = "group", read = to_group },
-  { "-s", "--source", key = "source", read = tostring },
-  { "-r", "--repeat", key = "times", read = function(text) return math.tointeger(to_amount(text)) end },
-  { "-t", "--tolerance", key = "tolerance", read = to_amount },
-}
-
----@param name string
----@param value string?
----@param options table
----@return string? problem
-local function set_option(name, value, options)
-  for _, option in ipairs(OPTIONS) do
-    if name == option[1] or name == option[2] then
-      if not value then return name .. " needs a value" end
-      options[option.key] = option.read(value)
-      return not options[option.key] and ("%s cannot be '%s'"):format(name, value) or nil
-    end
-  end
-  return ("unknown option '%s'"):format(name)
-end
-
----@param words string[]
----@param options table
----@return string[] files
----@return string? problem "help" when that was asked for
-local function parse(words, options)
-  local files, rest = {}, table.move(words, 1, #words, 1, {})
-  while rest[1] do
-    local word = table.remove(rest, 1)
-    if word == "--" then return table.move(rest, 1, #rest, #files + 1, files) end
-    if word == "-h" or word == "--help" then return files, "help" end
-    if word:find "^%-." then
-      local name, value = word:match "^(%-%-[^=]+)=(.*)$"
-      local problem = set_option(name or word, value or table.remove(rest, 1), options)
-      if problem then return files, problem end
-    else
-      files[#files + 1] = word
-    end
-  end
-  return files
 end
 
 ---With every digit, since the two may differ in the last.
@@ -109,16 +64,18 @@ local function print_report(report)
 end
 
 ---@param arguments string[]
----@return integer? status
----@return string? message
+---@return integer status
 return function(arguments)
-  local options = {}
-  local files, problem = parse(arguments, options)
-  if problem == "help" then return print(HELP) end
-  if problem or #files ~= 1 then
-    return MISUSED, (problem or "expected one recording") .. "\nTry 'offload replay --help'."
+  local given, misused = parse(HELP, arguments)
+  if #given ~= 1 then misused "expected one recording" end
+  local function read(name, convert)
+    return given[name] and (convert(given[name]) or misused(("--%s cannot be '%s'"):format(name, given[name])))
   end
-  local report = offload.replay(files[1], options)
+  local report = offload.replay(given[1], {
+    device = given.device, kernel = given.kernel, source = given.source, group = read("group", to_group),
+    times = read("repeat", function(text) return math.tointeger(to_amount(text)) end),
+    tolerance = read("tolerance", to_amount),
+  })
   print_report(report)
   return report.ok and 0 or DIFFERS
 end

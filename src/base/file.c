@@ -144,7 +144,7 @@ static void remove_leftovers(const char *path) {
 
 static bool link_as(const offload_file *file, const char *name) {
   char link[64];
-  snprintf(link, sizeof link, "/proc/self/fd/%d", file->descriptor);
+  snprintf(link, sizeof link, "/proc/thread-self/fd/%d", file->descriptor);
   return linkat(AT_FDCWD, link, AT_FDCWD, name, AT_SYMLINK_FOLLOW) == 0;
 }
 
@@ -183,7 +183,7 @@ static bool open_temporary(offload_file *file, mode_t mode) {
   remove_leftovers(file->path);
   char folder[PATH_MAX + 2];
   snprintf(folder, sizeof folder, "%.*s.", folder_length(file->path), file->path);
-  if (access("/proc/self/fd", X_OK) == 0)
+  if (access("/proc/thread-self/fd", X_OK) == 0)
     file->descriptor = open(folder, O_RDWR | O_TMPFILE | O_CLOEXEC, mode);
   if (file->descriptor < 0) return name_temporary(file, mode);
   flock(file->descriptor, LOCK_EX | LOCK_NB);

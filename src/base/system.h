@@ -14,7 +14,8 @@ uint64_t offload_nanoseconds(void);
  * for a small part of the time already waited. */
 void offload_back_off(uint64_t since);
 
-/* Starts a thread that takes none of the application's signals. `stack` may be 0. */
+/* Starts a thread that takes none of the application's signals. It has the process's processors
+ * and scheduling class, not those of the calling thread. `stack` may be 0. */
 offload_status offload_start_thread(pthread_t *thread, size_t stack, void *(*run)(void *),
                                     void *argument);
 

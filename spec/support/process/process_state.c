@@ -1,9 +1,11 @@
 /* A Lua module that shows and changes what belongs to the application: its processes, its
- * signal handlers and its floating-point mode. */
+ * threads, its signal handlers and its floating-point mode. */
 #include <fenv.h>
 #include <lauxlib.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -22,6 +24,23 @@ static int wait_process(lua_State *L) {
   if (waitpid((pid_t)luaL_checkinteger(L, 1), &status, 0) < 0) return luaL_error(L, "cannot wait");
   lua_pushinteger(L, WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status));
   return 1;
+}
+
+static void *call_when_alone(void *L) {
+  pthread_join(*(pthread_t *)lua_touserdata(L, -2), NULL);
+  int status = lua_pcall(L, 0, 0, 0);
+  if (status != LUA_OK) puts(lua_tostring(L, -1));
+  exit(status);
+}
+
+/* outlive_main(f) ends the main thread, calls f on another, and exits. */
+static int outlive_main(lua_State *L) {
+  pthread_t thread;
+  *(pthread_t *)lua_newuserdata(L, sizeof thread) = pthread_self();
+  lua_pushvalue(L, 1);
+  if (pthread_create(&thread, NULL, call_when_alone, L) != 0) return luaL_error(L, "no thread");
+  /* The state still points into this thread's stack, which stays mapped. */
+  pthread_exit(NULL);
 }
 
 /* signals() gives every handler, and what this thread blocks, as a string. */
@@ -63,6 +82,7 @@ static int skew_arithmetic(lua_State *L) {
 __attribute__((visibility("default"))) int luaopen_process_state(lua_State *L) {
   static const luaL_Reg functions[] = {{"fork", fork_process},
                                        {"wait", wait_process},
+                                       {"outlive_main", outlive_main},
                                        {"signals", signals},
                                        {"float_mode", float_mode},
                                        {"skew_arithmetic", skew_arithmetic},

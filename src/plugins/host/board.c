@@ -79,7 +79,7 @@ static offload_status announce(offload_host_board *board) {
   static pthread_once_t once = PTHREAD_ONCE_INIT;
   pthread_once(&once, watch_forks);
   char path[40];
-  snprintf(path, sizeof path, "/proc/self/fd/%d", board->descriptor);
+  snprintf(path, sizeof path, "/proc/thread-self/fd/%d", board->descriptor);
   uint32_t ticket = ++board->shared->tickets;
   struct flock lock = ticket_lock(ticket);
   offload_status status = OFFLOAD_OK;

@@ -1,9 +1,12 @@
--- On each OpenCL device: a launch against plain C, a prime range against a round one, and a view
--- against a whole array.
+-- On each OpenCL device: a launch against plain C, at one size and at the worst of many, a prime range
+-- against a round one, and a view against a whole array.
 local offload = require "offload"
 local report = require "spec.bench.support.report"
 
 local LAUNCHES, ITEMS, TURNS = 2000, 2048, 41
+local LARGEST = 1 << 16
+local SIZES = { 1, 2, 7, 31, 32, 33, 64, 100, 251, 256, 257, 512, 1000, 1021, 1024, 1031, 2048, 4096, 4099, 10000,
+  16381, 16384, 32771, 65521, LARGEST }
 local ROUND, PRIME = 1 << 22, (1 << 22) - 3
 
 local SOURCE = [=[
@@ -19,7 +22,7 @@ local SIZED = [=[
   }
 ]=]
 
-local function compare_launches(dev, axpy)
+local function compare_launches(dev, axpy, baseline)
   local x, y = dev:zeros(ITEMS), dev:zeros(ITEMS)
   local works = {
     same = function()
@@ -34,15 +37,34 @@ local function compare_launches(dev, axpy)
       dev:sync()
     end,
   }
-  local baseline = report.module("opencl_launch", dev.id:match "%d+", ITEMS)
   for _, name in ipairs { "same", "changing" } do
     local seconds = report.time_in_turns({
-      ours = works[name], baseline = baseline and function() baseline(LAUNCHES, name == "changing") end,
+      ours = works[name], baseline = baseline and function() baseline(LAUNCHES, name == "changing", ITEMS) end,
     }, { rounds = TURNS, per = LAUNCHES })
     report.row { name = ("a launch, four %s arguments"):format(name == "same" and "unchanged" or name),
       ours = seconds.ours, against = "plain C", baseline = seconds.baseline,
       at_most = dev.type == "gpu" and 1.1 or nil }
   end
+end
+
+local function compare_sizes(dev, axpy, baseline)
+  if not baseline then return report.absent("a launch, at the worst size", "plain C was not built") end
+  local x, y, launches = dev:zeros(LARGEST), dev:zeros(LARGEST), LAUNCHES // 10
+  local worst
+  for _, size in ipairs(SIZES) do
+    local seconds = report.time_in_turns({
+      ours = function()
+        for _ = 1, launches do axpy(size, 0, x, y, size) end
+        dev:sync()
+      end,
+      baseline = function() baseline(launches, false, size) end,
+    }, { rounds = TURNS, per = launches })
+    if not worst or seconds.ours / seconds.baseline > worst.ours / worst.baseline then
+      worst = { name = ("a launch, at the worst size to 2^16 (%d)"):format(size), ours = seconds.ours,
+        against = "plain C", baseline = seconds.baseline, at_most = 1.3 }
+    end
+  end
+  report.row(worst)
 end
 
 local function compare_ranges(dev, axpy)
@@ -71,6 +93,8 @@ if #devices == 0 then report.absent("OpenCL launches", "no OpenCL device") end
 for _, dev in ipairs(devices) do
   report.section(("OpenCL launches on %s (%s)"):format(dev.id, dev.name))
   local axpy = dev:kernel(SOURCE)
-  compare_launches(dev, axpy)
+  local baseline = report.module("opencl_launch", dev.id:match "%d+", LARGEST)
+  compare_launches(dev, axpy, baseline)
+  compare_sizes(dev, axpy, baseline)
   compare_ranges(dev, axpy)
 end

@@ -122,7 +122,7 @@ for _, dev in ipairs(devices) do
     end)
 
     it("run each work-item of an uneven range once, with the exact global size", function()
-      for _, range in ipairs { { 1 }, { 257 }, { 1031 }, { 263, 5 }, { 3, 131, 7 } } do
+      for _, range in ipairs { { 1 }, { 37 }, { 257 }, { 1031 }, { 257 }, { 263, 5 }, { 3, 131, 7 } } do
         local size = range[1] * (range[2] or 1) * (range[3] or 1)
         local out = dev:zeros(size + 1, "i32")
         ranges().number(range, out)
@@ -149,6 +149,17 @@ for _, dev in ipairs(devices) do
       dev:kernel "kernel void nothing(void) {}"(1)
       dev:sync()
       assert.equal(before + 1, dev:counters().launches)
+    end)
+
+    it("runs no work-item beyond a range, whatever its size and the source's macros", function()
+      local source = "kernel void k(global int *out) { out[get_global_id(0)] += 1; }\n"
+      for _, macros in ipairs { "", "#define ulong4 +" } do
+        local k, out = dev:kernel(source .. macros), dev:zeros((1 << 18) + 300, "i32")
+        for _, size in ipairs { 33, 1021, 1024, 3, (1 << 18) + 1, 1021 } do
+          k(size, out:fill(0))
+          assert.same({ 1, 1, 0 }, { out[1], out[size], out[size + 1] })
+        end
+      end
     end)
 
     it("times work on a queue that began without profiling", function()

@@ -4,7 +4,7 @@
 
 #include "plugins/opencl/memory.h"
 #include "plugins/opencl/queue.h"
-#include "plugins/opencl/shifted.h"
+#include "plugins/opencl/twin.h"
 
 /* What a kernel holds for a global or constant pointer. */
 typedef struct held_span {
@@ -51,7 +51,7 @@ static bool changes(offload_cl_kernel *kernel, const offload_parameter *paramete
   return true;
 }
 
-/* `offset_index` is where a shifted kernel takes the offset, and 0 for a plain one. */
+/* `offset_index` is where a twin takes the offset, and 0 for a plain kernel. */
 static cl_int set_span(offload_cl_kernel *kernel, const offload_parameter *parameter, cl_uint index,
                        cl_uint offset_index, offload_span span) {
   const offload_memory *memory = span.memory;
@@ -89,14 +89,29 @@ static cl_int set_other(offload_cl_kernel *kernel, const offload_parameter *para
   return offload_cl.SetKernelArg(kernel->handle, index, bytes ? bytes : 1, NULL);
 }
 
+/* Tells a twin the range, if it is guarded. */
+static offload_status set_range(const offload_launch *launch, cl_uint index) {
+  offload_cl_function *function = launch->function;
+  const uint64_t *global = launch->range.global;
+  cl_ulong4 range = {{global[0], global[1], global[2]}};
+  if (!offload_cl_twin_is_guarded(function->program->device, launch->signature) ||
+      memcmp(function->twin_range, range.s, sizeof range.s) == 0)
+    return OFFLOAD_OK;
+  OFFLOAD_TRY(
+      offload_cl_check(offload_cl.SetKernelArg(function->twin.handle, index, sizeof range, &range),
+                       "take the range"));
+  memcpy(function->twin_range, range.s, sizeof range.s);
+  return OFFLOAD_OK;
+}
+
 static offload_status set_arguments(offload_cl_kernel *kernel, const offload_launch *launch,
-                                    bool shifted) {
+                                    bool twin) {
   const offload_signature *signature = launch->signature;
   cl_uint offset_index = signature->parameter_count;
   for (uint32_t i = 0; i < signature->parameter_count; i++) {
     const offload_parameter *parameter = &signature->parameters[i];
     cl_int code = offload_cl_takes_span(parameter)
-                      ? set_span(kernel, parameter, i, shifted ? offset_index++ : 0,
+                      ? set_span(kernel, parameter, i, twin ? offset_index++ : 0,
                                  read_span(launch, parameter))
                       : set_other(kernel, parameter, i, launch->arguments + parameter->offset);
     if (code == CL_SUCCESS) continue;
@@ -106,7 +121,7 @@ static offload_status set_arguments(offload_cl_kernel *kernel, const offload_lau
                         offload_error_message());
   }
   kernel->holds_arguments = true;
-  return OFFLOAD_OK;
+  return twin ? set_range(launch, offset_index) : OFFLOAD_OK;
 }
 
 static offload_status refuse_launch(const offload_launch *launch, const offload_cl_piece *piece,
@@ -130,20 +145,22 @@ static offload_status refuse_launch(const offload_launch *launch, const offload_
 
 static offload_status launch_kernel(const offload_cl_queue *queue, const offload_launch *launch) {
   offload_cl_function *function = launch->function;
-  bool shifted = starts_inside_buffer(launch);
-  offload_cl_kernel *kernel = shifted ? &function->shifted : &function->plain;
-  if (!kernel->handle) OFFLOAD_TRY(offload_cl_make_shifted(function));
+  offload_cl_plan *plan = &function->plan;
+  if (memcmp(&plan->range, &launch->range, sizeof plan->range) != 0)
+    offload_cl_plan_range(queue->device, function->cutting, function->can_pad, &launch->range,
+                          plan);
+  bool twin = plan->padded || starts_inside_buffer(launch);
+  offload_cl_kernel *kernel = twin ? &function->twin : &function->plain;
+  if (!kernel->handle) OFFLOAD_TRY(offload_cl_make_twin(function));
   if (queue->device->habits.remembers_pointers && kernel->held_pointers &&
       replaces_pointer(kernel, launch))
     OFFLOAD_TRY(offload_cl_renew_kernel(kernel));
-  OFFLOAD_TRY(set_arguments(kernel, launch, shifted));
-  offload_cl_plan *plan = &function->plan;
-  if (memcmp(&plan->range, &launch->range, sizeof plan->range) != 0)
-    offload_cl_plan_range(queue->device, function->cutting, &launch->range, plan);
+  OFFLOAD_TRY(set_arguments(kernel, launch, twin));
   for (const offload_cl_piece *piece = plan->pieces; piece < plan->pieces + plan->count; piece++) {
-    cl_int code = offload_cl.EnqueueNDRangeKernel(
-        queue->handle, kernel->handle, launch->range.dimensions,
-        plan->count > 1 ? piece->offset : NULL, piece->global, piece->group, 0, NULL, NULL);
+    cl_int code =
+        offload_cl.EnqueueNDRangeKernel(queue->handle, kernel->handle, launch->range.dimensions,
+                                        plan->count > 1 || plan->padded ? piece->offset : NULL,
+                                        piece->global, piece->group, 0, NULL, NULL);
     if (code == CL_SUCCESS) continue;
     /* The core will not keep memory alive for pieces of a launch that failed. */
     if (piece != plan->pieces) offload_cl.Finish(queue->handle);

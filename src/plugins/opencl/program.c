@@ -7,9 +7,9 @@
 
 #include "plugins/opencl/log.h"
 #include "plugins/opencl/memory.h"
-#include "plugins/opencl/shifted.h"
+#include "plugins/opencl/twin.h"
 
-enum { SAVED_VERSION = 1, SAVED_EXACT_RANGE = 1 << 0, SAVED_SHIFTED = 1 << 1 };
+enum { SAVED_VERSION = 1, SAVED_EXACT_RANGE = 1 << 0, SAVED_TWINS = 1 << 1 };
 enum { PREFERRED_GROUP = 256 };
 
 /* ---- Building ---- */
@@ -88,7 +88,7 @@ static offload_status add_folder(offload_cl_program *program, const char *folder
     return errno == EMFILE ? offload_fail_errno("cannot search '%s' for headers", folder)
                            : OFFLOAD_OK;
   program->folders.items[program->folders.count++] = descriptor;
-  offload_buffer_print(&program->options, " -I /proc/self/fd/%d", descriptor);
+  offload_buffer_print(&program->options, " -I /proc/thread-self/fd/%d", descriptor);
   return OFFLOAD_OK;
 }
 
@@ -146,19 +146,33 @@ static offload_status write_source(offload_cl_program *program, const offload_im
   return offload_buffer_status(&program->source);
 }
 
-static offload_status load_source(offload_cl_program *program, const offload_image *image) {
-  OFFLOAD_TRY(write_source(program, image));
-  /* A later build would have variables of its own, so all that may need them is built now. */
+static offload_status build_source(offload_cl_program *program, const offload_image *image) {
   offload_buffer extension = {0};
-  program->has_shifted = declares_variables(image) && image->signature_count;
-  for (uint32_t i = 0; program->has_shifted && i < image->signature_count; i++)
-    offload_cl_add_shifted(program->device, &image->signatures[i], &extension);
+  for (uint32_t i = 0; i < image->signature_count; i++) {
+    const offload_signature *signature = &image->signatures[i];
+    if (program->has_twins ||
+        (program->has_guarded_twins && offload_cl_twin_is_guarded(program->device, signature)))
+      offload_cl_add_twin(program->device, signature, &extension);
+  }
   if (program->device->info.features & OFFLOAD_FEATURE_GLOBALS)
     for (uint32_t i = 0; i < image->variable_count; i++)
       offload_cl_add_locator(&extension, image->variables[i]);
   offload_status status = offload_cl_build_extended(program, &extension, &program->handle);
   offload_buffer_free(&extension);
   return status;
+}
+
+static offload_status load_source(offload_cl_program *program, const offload_image *image) {
+  OFFLOAD_TRY(write_source(program, image));
+  /* A later build would have variables of its own, so all that may need them is built now. */
+  program->has_twins = declares_variables(image) && image->signature_count;
+  program->has_guarded_twins = offload_cl_shares_groups(program->device) && image->signature_count;
+  offload_status status = build_source(program, image);
+  if (status != OFFLOAD_COMPILE_FAILED || program->has_twins || !program->has_guarded_twins)
+    return status;
+  /* The source's macros can break a twin, and padding only saves time. */
+  program->has_guarded_twins = false;
+  return build_source(program, image);
 }
 
 static offload_status load_spirv(offload_cl_program *program, const offload_image *image) {
@@ -170,14 +184,14 @@ static offload_status load_spirv(offload_cl_program *program, const offload_imag
                &program->handle);
 }
 
-/* ---- Saved programs. The source goes along, for the shifted kernels. ---- */
+/* ---- Saved programs. The source goes along, for the twins. ---- */
 
 static offload_status load_saved(offload_cl_program *program, const offload_image *image) {
   offload_reader reader = {.next = image->bytes, .left = image->size};
   uint32_t version = offload_read_u32(&reader), flags = offload_read_u32(&reader);
   program->possible_uses = offload_read_u32(&reader);
   program->exact_range = flags & SAVED_EXACT_RANGE;
-  program->has_shifted = flags & SAVED_SHIFTED;
+  program->has_twins = flags & SAVED_TWINS;
   offload_buffer_print(&program->source, "%s", offload_read_string(&reader));
   offload_buffer_print(&program->options, "%s", offload_read_string(&reader));
   size_t size = 0;
@@ -228,7 +242,7 @@ offload_status offload_cl_save_program(void *device, void *program, offload_rece
   offload_buffer saved = {0};
   offload_buffer_add_u32(&saved, SAVED_VERSION);
   offload_buffer_add_u32(&saved, (self->exact_range ? SAVED_EXACT_RANGE : 0) |
-                                     (self->has_shifted ? SAVED_SHIFTED : 0));
+                                     (self->has_twins ? SAVED_TWINS : 0));
   offload_buffer_add_u32(&saved, self->possible_uses);
   offload_buffer_add_string(&saved, self->source.bytes);
   offload_buffer_add_string(&saved, self->options.bytes);
@@ -262,9 +276,9 @@ offload_status offload_cl_load_program(void *device, const offload_image *image,
 
 static void free_function(offload_cl_function *function) {
   if (function->plain.handle) offload_cl.ReleaseKernel(function->plain.handle);
-  if (function->shifted.handle) offload_cl.ReleaseKernel(function->shifted.handle);
+  if (function->twin.handle) offload_cl.ReleaseKernel(function->twin.handle);
   free(function->plain.held);
-  free(function->shifted.held);
+  free(function->twin.held);
   free(function);
 }
 
@@ -342,8 +356,7 @@ offload_status offload_cl_renew_kernel(offload_cl_kernel *kernel) {
 
 static offload_cl_cutting choose_cutting(const offload_cl_program *program,
                                          const offload_signature *signature) {
-  if (signature->uses & OFFLOAD_USES_GROUPS || signature->required_group[0])
-    return OFFLOAD_CL_WHOLE;
+  if (offload_cl_sees_groups(signature)) return OFFLOAD_CL_WHOLE;
   if (program->exact_range) return OFFLOAD_CL_BY_EXACT_RANGE;
   return signature->uses & OFFLOAD_USES_GLOBAL_SIZE ? OFFLOAD_CL_WHOLE : OFFLOAD_CL_BY_OFFSET;
 }
@@ -385,6 +398,7 @@ offload_status offload_cl_find_function(void *device, void *program,
   self->program = owner;
   self->signature = signature;
   self->cutting = choose_cutting(owner, signature);
+  self->can_pad = owner->has_guarded_twins && self->cutting != OFFLOAD_CL_WHOLE;
   offload_status status =
       offload_cl_create_kernel(owner->handle, signature->name, signature, &self->plain);
   if (status == OFFLOAD_OK) status = describe_function(self, info);

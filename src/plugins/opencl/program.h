@@ -23,7 +23,9 @@ typedef struct offload_cl_function {
   struct offload_cl_program *program;
   const offload_signature *signature;
   offload_cl_kernel plain;
-  offload_cl_kernel shifted; /* see shifted.h; made on first use */
+  offload_cl_kernel twin; /* see twin.h; made on first use */
+  cl_ulong twin_range[4]; /* that a guarded twin holds */
+  bool can_pad;           /* its guarded twin needs no further build */
   offload_cl_cutting cutting;
   offload_cl_plan plan; /* of the latest launch */
 } offload_cl_function;
@@ -39,9 +41,10 @@ typedef struct offload_cl_program {
   offload_buffer source, options; /* `source` is empty for SPIR-V */
   OFFLOAD_LIST(int) folders;      /* descriptors that `options` name */
   uint32_t possible_uses;
-  bool described;   /* it came with signatures, which tell of any variables */
-  bool exact_range; /* see range.h */
-  bool has_shifted; /* `handle` holds the shifted kernels too */
+  bool described;         /* it came with signatures, which tell of any variables */
+  bool exact_range;       /* see range.h */
+  bool has_twins;         /* `handle` holds every twin */
+  bool has_guarded_twins; /* or at least those that are guarded */
   offload_cl_function *functions;
   offload_cl_variable *variables;
 } offload_cl_program;

@@ -1,8 +1,9 @@
 #include "plugins/opencl/range.h"
 
 enum {
-  FEW_ITEMS = 1024,  /* run quickly on a processor even one to a group */
-  FEW_GROUPS = 4096, /* run on a GPU in about the time that one more launch takes */
+  FEW_ITEMS = 1024,     /* run quickly on a processor even one to a group */
+  FEW_GROUPS = 4096,    /* run on a GPU in about the time that one more launch takes */
+  MANY_ITEMS = 1 << 18, /* take long enough on a processor to hide one more launch */
   WIDEST_OFFSET = INT32_MAX
 };
 
@@ -61,11 +62,34 @@ static void cut_axis(offload_cl_plan *plan, int axis, offload_cl_cutting cutting
   plan->count *= 2;
 }
 
+/* Makes the range one launch, in groups whose sides are powers of two, or returns false. A small
+ * range gets small groups, so that slow work-items still spread over the processor's cores. */
+static bool share_group(offload_cl_plan *plan, offload_cl_cutting cutting, bool can_pad) {
+  offload_cl_piece piece = plan->pieces[0];
+  size_t items = volume(piece.global), room = items <= 32 ? 1 : items <= 256 ? 32 : 256;
+  bool padded = false;
+  for (int axis = 0; axis < 3; axis++) {
+    size_t size = piece.global[axis], side = 1;
+    while (side < size && side < room) side *= 2;
+    room /= side;
+    piece.group[axis] = side;
+    if (size % side == 0) continue;
+    piece.global[axis] += side - size % side;
+    piece.offset[axis] = cutting == OFFLOAD_CL_BY_EXACT_RANGE ? size : 0;
+    padded = true;
+  }
+  if (items > MANY_ITEMS || (padded && !can_pad)) return false;
+  plan->pieces[0] = piece;
+  plan->padded = padded;
+  return true;
+}
+
 void offload_cl_plan_range(const offload_cl_device *device, offload_cl_cutting cutting,
-                           const offload_range *range, offload_cl_plan *plan) {
+                           bool can_pad, const offload_range *range, offload_cl_plan *plan) {
   offload_cl_piece *whole = &plan->pieces[0];
   plan->range = *range;
   plan->count = 1;
+  plan->padded = false;
   for (int axis = 0; axis < 3; axis++) {
     whole->offset[axis] = 0;
     whole->global[axis] = range->global[axis];
@@ -73,10 +97,11 @@ void offload_cl_plan_range(const offload_cl_device *device, offload_cl_cutting c
         range->group[axis] < range->global[axis] ? range->group[axis] : range->global[axis];
   }
   if (cutting == OFFLOAD_CL_WHOLE) return;
-  bool processor = device->info.type == OFFLOAD_CPU;
-  if (!processor) prefer_one_launch(whole);
-  /* Small ranges and tails come in every size, and so share one compiled group size. */
-  size_t single = processor && device->habits.compiles_lazily ? FEW_ITEMS : 0;
+  bool shares = offload_cl_shares_groups(device);
+  if (shares && device->info.max_group >= 256 && share_group(plan, cutting, can_pad)) return;
+  if (device->info.type != OFFLOAD_CPU) prefer_one_launch(whole);
+  /* Tails, and small ranges that cannot be padded, come in every size. */
+  size_t single = shares ? FEW_ITEMS : 0;
   if (volume(whole->global) > single)
     for (int axis = 0; axis < 3; axis++) cut_axis(plan, axis, cutting);
   for (offload_cl_piece *piece = whole; piece < whole + plan->count; piece++)

@@ -1,4 +1,4 @@
-#include "plugins/opencl/shifted.h"
+#include "plugins/opencl/twin.h"
 
 #include <string.h>
 
@@ -17,7 +17,7 @@ static const char *space_name(const offload_parameter *parameter) {
                                                         : "__local";
 }
 
-static void add_head(const offload_signature *signature, offload_buffer *text) {
+static void add_head(const offload_signature *signature, bool guarded, offload_buffer *text) {
   const uint32_t *group = signature->required_group;
   offload_buffer_print(text, "__kernel ");
   if (group[0])
@@ -36,27 +36,43 @@ static void add_head(const offload_signature *signature, offload_buffer *text) {
   for (uint32_t i = 0; i < signature->parameter_count; i++)
     if (offload_cl_takes_span(&signature->parameters[i]))
       offload_buffer_print(text, ", ulong offload_offset_%u", i);
+  if (guarded)
+    offload_buffer_print(text, "%sulong4 offload_range", signature->parameter_count ? ", " : "");
   offload_buffer_print(text, ")");
 }
 
-static bool needs_twin(const offload_signature *signature) {
-  for (uint32_t i = 0; i < signature->parameter_count; i++)
-    if (offload_cl_takes_span(&signature->parameters[i])) return true;
-  return false;
+/* What is left of the range is the same for a whole group, so that each work-item compares only
+ * 32 bits. In vectors, 64 would add a third to the time of a light kernel. */
+static void add_guard(offload_buffer *text) {
+  for (int axis = 0; axis < 3; axis++)
+    offload_buffer_print(
+        text,
+        "  if ((int)get_local_id(%1$d) >= (int)min((ulong)get_local_size(%1$d), "
+        "offload_range[%1$d] - get_group_id(%1$d) * get_local_size(%1$d))) return;\n",
+        axis);
 }
 
-void offload_cl_add_shifted(const offload_cl_device *device, const offload_signature *signature,
-                            offload_buffer *text) {
-  if (!needs_twin(signature)) return;
+static bool needs_twin(const offload_cl_device *device, const offload_signature *signature) {
+  for (uint32_t i = 0; i < signature->parameter_count; i++)
+    if (offload_cl_takes_span(&signature->parameters[i])) return true;
+  return offload_cl_twin_is_guarded(device, signature);
+}
+
+void offload_cl_add_twin(const offload_cl_device *device, const offload_signature *signature,
+                         offload_buffer *text) {
+  if (!needs_twin(device, signature)) return;
+  bool guarded = offload_cl_twin_is_guarded(device, signature);
   offload_buffer_print(text, "#line 1 \"view of %s\"\n", signature->name);
   if (device->habits.finds_locals_by_name) {
-    add_head(signature, text);
+    add_head(signature, guarded, text);
     offload_buffer_print(text, " __asm__(\"");
     add_symbol(device, signature->name, text);
     offload_buffer_print(text, "\");\n");
   }
-  add_head(signature, text);
-  offload_buffer_print(text, " {\n  %s(", signature->name);
+  add_head(signature, guarded, text);
+  offload_buffer_print(text, " {\n");
+  if (guarded) add_guard(text);
+  offload_buffer_print(text, "  %s(", signature->name);
   for (uint32_t i = 0; i < signature->parameter_count; i++) {
     const offload_parameter *parameter = &signature->parameters[i];
     if (i) offload_buffer_print(text, ", ");
@@ -75,14 +91,13 @@ static offload_status create_twin(offload_cl_function *function, cl_program hold
   add_symbol(function->program->device, function->signature->name, &symbol);
   offload_status status = offload_buffer_status(&symbol);
   if (status == OFFLOAD_OK)
-    status =
-        offload_cl_create_kernel(holder, symbol.bytes, function->signature, &function->shifted);
+    status = offload_cl_create_kernel(holder, symbol.bytes, function->signature, &function->twin);
   offload_buffer_free(&symbol);
   return status;
 }
 
 static bool lacks_twin(const offload_cl_function *function) {
-  return !function->shifted.handle && needs_twin(function->signature);
+  return !function->twin.handle && needs_twin(function->program->device, function->signature);
 }
 
 static bool named_earlier(const offload_cl_function *function) {
@@ -98,7 +113,7 @@ static offload_status build_twins(const offload_cl_program *program) {
   offload_buffer text = {0};
   for (const offload_cl_function *each = program->functions; each; each = each->next)
     if (lacks_twin(each) && !named_earlier(each))
-      offload_cl_add_shifted(program->device, each->signature, &text);
+      offload_cl_add_twin(program->device, each->signature, &text);
   cl_program holder = NULL;
   offload_status status = offload_cl_build_extended(program, &text, &holder);
   offload_buffer_free(&text);
@@ -109,9 +124,9 @@ static offload_status build_twins(const offload_cl_program *program) {
   return status;
 }
 
-offload_status offload_cl_make_shifted(offload_cl_function *function) {
+offload_status offload_cl_make_twin(offload_cl_function *function) {
   const offload_cl_program *program = function->program;
-  if (program->has_shifted) return create_twin(function, program->handle);
+  if (program->has_twins || function->can_pad) return create_twin(function, program->handle);
   const char *obstacle = !program->source.size               ? "a SPIR-V program"
                          : offload_cl_has_variables(program) ? "a program with variables"
                                                              : NULL;

@@ -14,10 +14,10 @@ local PRELUDE = [[
   end
 ]]
 
-local function run(signal, source)
+local function run(signal, source, options)
   local output, status = harness.shell(
-    ("SIGNAL=%s timeout -s KILL 20 env --default-signal %s/bin/offload -e %s -e %s 2>/dev/null; exit $?")
-      :format(signal, harness.build, harness.quote(PRELUDE), harness.quote(source)))
+    ("SIGNAL=%s timeout -s KILL 20 env --default-signal %s/bin/offload %s -e %s -e %s 2>/dev/null; exit $?")
+      :format(signal, harness.build, options or "", harness.quote(PRELUDE), harness.quote(source)))
   return output:gsub("%f[%u][%a ]+\n$", ""), status -- some shells name the signal
 end
 
@@ -47,6 +47,14 @@ for signal, number in pairs(NUMBERS) do
     end
   end)
 end
+
+describe("--profile", function()
+  it("writes its trace on SIGTERM", function()
+    local path = harness.folder() .. "/trace.json"
+    assert.same({ "", 143 }, { run("TERM", "offload.device 'host':zeros(4):fill(1) spin()", "--profile " .. path) })
+    assert.matches('"fill".*%]}\n$', harness.read(path))
+  end)
+end)
 
 describe("a pcall", function()
   local SOURCE = "local outer <close> = closer 'outer' pcall(xpcall, spin, tostring) print 'caught'"

@@ -13,6 +13,9 @@ int offload_command_open_process(lua_State *L);
  * does not return: the process dies of that signal once the error has unwound `fn`. */
 int offload_command_call(lua_State *L);
 
+/* process.hurry(): after SIGTERM or SIGHUP, leaves the process only a few more seconds. */
+int offload_command_hurry(lua_State *L);
+
 /* Replaces coroutine.resume and coroutine.wrap with versions that those signals can stop. */
 void offload_command_follow_coroutines(lua_State *L);
 

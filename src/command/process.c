@@ -34,9 +34,13 @@ static int executable(lua_State *L) {
 }
 
 int offload_command_open_process(lua_State *L) {
-  static const luaL_Reg functions[] = {{"call", offload_command_call}, {"check_trace", check_trace},
-                                       {"set_variable", set_variable}, {"is_terminal", is_terminal},
-                                       {"executable", executable},     {NULL, NULL}};
+  static const luaL_Reg functions[] = {{"call", offload_command_call},
+                                       {"hurry", offload_command_hurry},
+                                       {"check_trace", check_trace},
+                                       {"set_variable", set_variable},
+                                       {"is_terminal", is_terminal},
+                                       {"executable", executable},
+                                       {NULL, NULL}};
   luaL_newlib(L, functions);
   return 1;
 }

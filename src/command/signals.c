@@ -99,6 +99,12 @@ void offload_command_die(int number) {
   die_now(number);
 }
 
+int offload_command_hurry(lua_State *L) {
+  (void)L;
+  if (must_end()) alarm(GRACE_SECONDS);
+  return 0;
+}
+
 int offload_command_call(lua_State *L) {
   static const int numbers[] = {SIGINT, SIGTERM, SIGHUP};
   luaL_checktype(L, 1, LUA_TFUNCTION);

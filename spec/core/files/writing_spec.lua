@@ -80,6 +80,14 @@ describe("a write that the system refuses", function()
     assert.matches("File too large", try("ulimit -f 1;", { kernel .. "f(1, x)" }))
   end)
 
+  for _, dev in ipairs(harness.devices()) do
+    it("does not end the process when " .. dev.id .. " compiles", function()
+      local output = try("ulimit -f 1024;", { ("return #offload.device %q:kernel 'kernel void under_a_limit() {}'.name")
+        :format(dev.id) })
+      assert.is_true(output == "13\n" or output:find "too large" ~= nil, output)
+    end)
+  end
+
   it("raises when a pipe's reader has gone", function()
     local output = try("mkfifo FOLDER/pipe.npy; timeout 60 head -c 1 FOLDER/pipe.npy >/dev/null &",
       { "offload.save('FOLDER/pipe.npy', dev:zeros(1 << 20))" })

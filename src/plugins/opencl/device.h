@@ -11,6 +11,8 @@ typedef struct offload_cl_habits {
   bool starts_unflushed; /* a command starts when it is enqueued */
   /* Each group size costs a compilation, and a program's binary one for each kernel. */
   bool compiles_lazily;
+  /* It writes preprocessed source to a file, and ends the process if that fails. */
+  bool saves_source;
   bool understates_group;  /* CL_KERNEL_WORK_GROUP_SIZE is a hint, not the limit */
   bool remembers_pointers; /* an argument that was SVM once takes no buffer afterwards */
   /* A kernel's local variables are found by the start of their names. */

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "plugins/opencl/log.h"
@@ -48,9 +49,22 @@ static offload_status build(const offload_cl_program *program, cl_program handle
   return status;
 }
 
+static offload_status check_file_limit(size_t source_bytes) {
+  enum { BUILT_IN_BYTES = 1280 << 10 }; /* PoCL's own headers take just over 1 MiB */
+  struct rlimit limit;
+  size_t needed = BUILT_IN_BYTES + source_bytes;
+  if (getrlimit(RLIMIT_FSIZE, &limit) != 0 || limit.rlim_cur >= needed) return OFFLOAD_OK;
+  return offload_fail(OFFLOAD_FAILED,
+                      "to compile, the driver writes a file of up to %zu bytes, which is too large "
+                      "for this process's limit (ulimit -f)",
+                      needed);
+}
+
 offload_status offload_cl_build_extended(const offload_cl_program *program,
                                          const offload_buffer *extension, cl_program *built) {
   OFFLOAD_TRY(offload_buffer_status(extension));
+  if (program->device->habits.saves_source)
+    OFFLOAD_TRY(check_file_limit(program->source.size + extension->size));
   const char *texts[] = {program->source.bytes, extension->bytes};
   cl_int code = CL_SUCCESS;
   cl_program handle = offload_cl.CreateProgramWithSource(

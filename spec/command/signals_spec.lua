@@ -56,6 +56,18 @@ describe("--profile", function()
   end)
 end)
 
+describe("--check", function()
+  it("passes SIGTERM on to the script, which is in a second process", function()
+    if select(2, harness.shell "command -v oclgrind") ~= 0 then return pending "Oclgrind is not installed" end
+    assert.same({ "outer\ttrue\n", 143 }, { run("TERM", [[
+      local outer <close> = closer "outer"
+      os.execute("kill -TERM " .. io.open "/proc/self/status":read "a":match "PPid:%s*(%d+)")
+      local began = os.time()
+      while os.time() < began + 10 do end
+    ]], "--check") })
+  end)
+end)
+
 describe("a pcall", function()
   local SOURCE = "local outer <close> = closer 'outer' pcall(xpcall, spin, tostring) print 'caught'"
 

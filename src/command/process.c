@@ -1,6 +1,8 @@
 /* What the command needs of its process and Lua's libraries lack. */
 #include <limits.h>
+#include <signal.h>
 #include <stdlib.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 #include "base/file.h"
@@ -13,6 +15,11 @@ static int check_trace(lua_State *L) {
     return 0;
   lua_pushstring(L, offload_error_message());
   return 1;
+}
+
+/* Asks for SIGTERM when the parent process ends. */
+static int end_with_parent(lua_State *L) {
+  return luaL_fileresult(L, prctl(PR_SET_PDEATHSIG, SIGTERM) == 0, NULL);
 }
 
 static int set_variable(lua_State *L) {
@@ -34,13 +41,11 @@ static int executable(lua_State *L) {
 }
 
 int offload_command_open_process(lua_State *L) {
-  static const luaL_Reg functions[] = {{"call", offload_command_call},
-                                       {"hurry", offload_command_hurry},
-                                       {"check_trace", check_trace},
-                                       {"set_variable", set_variable},
-                                       {"is_terminal", is_terminal},
-                                       {"executable", executable},
-                                       {NULL, NULL}};
+  static const luaL_Reg functions[] = {
+      {"call", offload_command_call}, {"hurry", offload_command_hurry},
+      {"check_trace", check_trace},   {"end_with_parent", end_with_parent},
+      {"set_variable", set_variable}, {"is_terminal", is_terminal},
+      {"executable", executable},     {NULL, NULL}};
   luaL_newlib(L, functions);
   return 1;
 }

@@ -12,19 +12,22 @@ local function shell_word(word) return "'" .. word:gsub("'", [['\'']]) .. "'" en
 
 ---A script that names another device would escape the check. Only `host` stays itself, since
 ---its arrays are how a script holds host memory.
----@param run fun()
+---@param run fun(): string
 ---@param selector string
+---@return string outcome
 local function run_inside(run, selector)
+  process.end_with_parent()
   assert(process.set_variable("OFFLOAD_DEVICE", selector))
   local offload = require "offload"
   local find = offload.device
   rawset(offload, "device", function(wanted)
     return find(type(wanted) == "string" and wanted:lower():find "^host" and wanted or selector)
   end)
-  run()
-  if find(selector):counters().launches == 0 then
+  local outcome = run()
+  if outcome == "ok" and find(selector):counters().launches == 0 then
     io.stderr:write "offload --check: no kernel ran on Oclgrind's device, so nothing was checked\n"
   end
+  return outcome
 end
 
 ---@class offload.command.Fault
@@ -68,13 +71,13 @@ local function read_faults(log)
   return faults
 end
 
----@param log_path string
+---The log is descriptor 9.
 ---@return string
-local function command_line(log_path)
+local function command_line()
   local first = 0
   while arg[first - 1] do first = first - 1 end
-  local words = { "oclgrind", "--data-races", "--global-mem-size", tostring(SIMULATED_BYTES), "--log", log_path,
-    process.executable() or arg[first] }
+  local words = { "oclgrind", "--data-races", "--global-mem-size", tostring(SIMULATED_BYTES),
+    "--log", "/proc/self/fd/9", process.executable() or arg[first] }
   table.move(arg, first + 1, #arg, #words + 1, words)
   for i, word in ipairs(words) do words[i] = shell_word(word) end
   return table.concat(words, " ")
@@ -91,9 +94,10 @@ local function run_outside()
     assert(process.set_variable(name, value))
   end
   local log_path = os.tmpname()
-  local _, how, status = os.execute("exec " .. command_line(log_path))
   local log <close> = assert(io.open(log_path, "rb"))
-  os.remove(log_path)
+  -- The log loses its name first, so that it is not left behind if this process is killed.
+  local _, how, status = os.execute(("exec 9>%s; rm %s; exec %s")
+    :format(shell_word(log_path), shell_word(log_path), command_line()))
   local faults = read_faults(log:read "a")
   for _, fault in ipairs(faults) do
     io.stderr:write(("%s (%d time%s%s)\n"):format(fault.text, fault.count, fault.count == 1 and "" or "s",
@@ -105,7 +109,8 @@ local function run_outside()
   return status == 0 and #faults > 0 and 1 or status --[[@as integer]]
 end
 
----@param run fun()
+---@param run fun(): string runs the script, and gives its outcome
+---@return string outcome
 return function(run)
   local selector = os.getenv(INSIDE)
   if selector then return run_inside(run, selector) end

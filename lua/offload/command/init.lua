@@ -78,8 +78,10 @@ return function(words)
     for _, code in ipairs(given.all.execute) do script.execute(code) end
     if path then script.execute_file(path, arguments) end
   end
-  local profiled = given.profile and function() require "offload.command.profile"(run, given.profile) end or run
-  local outcome = script.run(given.check and function() require "offload.command.check"(profiled) end or profiled)
+  local function run_script()
+    return script.run(given.profile and function() require "offload.command.profile"(run, given.profile) end or run)
+  end
+  local outcome = given.check and require "offload.command.check"(run_script) or run_script()
   if interactive then
     require "offload.command.prompt"()
     return 0

@@ -104,6 +104,28 @@ static void refuses_what_belongs_to_another_context(void *stranger, const offloa
   offload_cl.ReleaseMemObject(memory.handle);
 }
 
+static __typeof__(offload_cl.WaitForEvents) drivers_wait;
+static int waits;
+
+static cl_int count_wait(cl_uint count, const cl_event *events) {
+  waits++;
+  return drivers_wait(count, events);
+}
+
+/* Only a wait is a synchronisation point, so a poll that finds the event complete must make one. */
+static void waits_for_a_polled_event(void *device, void *queue) {
+  void *event = NULL;
+  SUCCEED(plugin->create_event(device, 0, &event));
+  SUCCEED(plugin->record_event(queue, event, 1));
+  drivers_wait = offload_cl.WaitForEvents;
+  offload_cl.WaitForEvents = count_wait;
+  waits = 0;
+  for (bool done = false; !done;) SUCCEED(plugin->wait_event(event, 1, 0, &done));
+  offload_cl.WaitForEvents = drivers_wait;
+  EXPECT(waits == 1);
+  SUCCEED(plugin->destroy_event(device, event));
+}
+
 static void adopts(uint32_t index) {
   void *own = NULL, *device = NULL, *queue = NULL;
   offload_native native, shown;
@@ -118,6 +140,7 @@ static void adopts(uint32_t index) {
   SUCCEED(plugin->get_native(device, queue, &shown));
   EXPECT(memcmp(&shown, &native, sizeof native) == 0 && info.path[0] == index);
   launches_on_views_of_a_wrapped_buffer(device, queue, &native);
+  waits_for_a_polled_event(device, queue);
   refuses_what_belongs_to_another_context(own, &native);
   SUCCEED(plugin->destroy_queue(device, queue));
   SUCCEED(plugin->close_device(device));

@@ -86,7 +86,7 @@ offload_status offload_cl_destroy_queue(void *device, void *queue) {
 }
 
 /* The flush lets other queues and the host see the marker complete. */
-static offload_status mark(const offload_cl_queue *queue, cl_event *marker) {
+static offload_status enqueue_marker(const offload_cl_queue *queue, cl_event *marker) {
   OFFLOAD_TRY(offload_cl_check(offload_cl.EnqueueMarkerWithWaitList(queue->handle, 0, NULL, marker),
                                "record an event"));
   offload_status status = offload_cl_flush(queue);
@@ -108,7 +108,7 @@ static offload_status start_profiling(offload_cl_queue *queue) {
   cl_command_queue successor = NULL;
   OFFLOAD_TRY(create_handle(queue->device, CL_QUEUE_PROFILING_ENABLE, &successor));
   cl_event marker = NULL;
-  offload_status status = mark(queue, &marker);
+  offload_status status = enqueue_marker(queue, &marker);
   if (status == OFFLOAD_OK) status = follow(successor, marker);
   release_handle(status == OFFLOAD_OK ? queue->handle : successor);
   if (status != OFFLOAD_OK) return status;
@@ -156,7 +156,7 @@ offload_status offload_cl_record_event(void *queue, void *event, uint64_t count)
   marked_event *self = event;
   if (self->timed) OFFLOAD_TRY(start_profiling(queue));
   cl_event marker = NULL;
-  OFFLOAD_TRY(mark(queue, &marker));
+  OFFLOAD_TRY(enqueue_marker(queue, &marker));
   pthread_mutex_lock(&self->lock);
   cl_event previous = self->marker;
   self->marker = marker;
@@ -184,6 +184,8 @@ static offload_status poll_marker(cl_event marker, bool *done) {
   cl_int state = CL_QUEUED;
   cl_int code = offload_cl.GetEventInfo(marker, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof state,
                                         &state, NULL);
+  /* Reading the status is no synchronisation point: only a wait makes the results visible. */
+  if (code == CL_SUCCESS && state == CL_COMPLETE) code = offload_cl.WaitForEvents(1, &marker);
   *done = code == CL_SUCCESS && state == CL_COMPLETE;
   if (code == CL_SUCCESS && state >= 0) return OFFLOAD_OK;
   /* After a command fails, OpenCL promises nothing more of its context. */

@@ -11,6 +11,10 @@
 /* With this many commands of a device yet to be read, the script waits for the oldest. */
 enum { PENDING = 256, LINE_BYTES = 320 };
 
+/* A long interval is coarse on some devices, and their clocks wrap and drift. So the origin moves
+ * up to a later command after this many seconds, and is set anew after as many with no commands. */
+enum { ORIGIN_SECONDS = 2 };
+
 /* A device's first track shows the host's side of transfers, and each queue has the next ones. */
 enum { TRANSFER_TRACK, FIRST_QUEUE_TRACK };
 
@@ -25,7 +29,8 @@ typedef struct timeline {
   offload_device *device;
   uint32_t process;
   offload_event *origin; /* ties the device's clock to the host's */
-  uint64_t origin_time;  /* since the profile began */
+  /* Since the profile began: the origin, the latest submission, and the latest end yet read. */
+  uint64_t origin_time, submit_time, end_time;
   OFFLOAD_LIST(uint32_t) named_tracks;
   uint64_t submitted, read;
   timed_command commands[PENDING];
@@ -79,19 +84,20 @@ static offload_status name_track(offload_profiler *self, timeline *line, uint32_
 
 /* ---- Commands ---- */
 
-static offload_status mark(offload_event **event, offload_queue *queue) {
+static offload_status record_time(offload_event **event, offload_queue *queue) {
   if (!*event) OFFLOAD_TRY(offload_event_create(queue->device, OFFLOAD_EVENT_TIMED, event));
   return offload_event_record(*event, queue);
 }
 
-/* The second mark finds the queue idle, so the host sees it end at once. */
+/* The second record finds the queue idle, so the host sees it end at once. */
 static offload_status set_origin(offload_profiler *self, timeline *line, offload_queue *queue) {
   for (int round = 0; round < 2; round++) {
     bool done;
-    OFFLOAD_TRY(mark(&line->origin, queue));
+    OFFLOAD_TRY(record_time(&line->origin, queue));
     OFFLOAD_TRY(offload_event_wait(line->origin, 0, OFFLOAD_FOREVER, &done));
   }
-  line->origin_time = offload_nanoseconds() - self->began;
+  uint64_t now = offload_nanoseconds() - self->began;
+  line->origin_time = now > line->end_time ? now : line->end_time;
   return OFFLOAD_OK;
 }
 
@@ -105,11 +111,32 @@ static offload_status read_oldest(offload_profiler *self, timeline *line) {
   OFFLOAD_TRY(offload_event_interval(oldest->start, oldest->end, &duration));
   OFFLOAD_TRY(offload_event_interval(line->origin, oldest->start, &start));
   line->read++;
-  oldest->slice.start = line->origin_time + to_nanoseconds(start);
+  /* A command of another queue may have begun before the origin. */
+  uint64_t after = line->origin_time + to_nanoseconds(start), before = to_nanoseconds(-start);
+  oldest->slice.start = after > before ? after - before : 0;
   oldest->slice.duration = to_nanoseconds(duration);
+  uint64_t end = oldest->slice.start + oldest->slice.duration;
+  if (end > line->end_time) line->end_time = end;
+  if (start > ORIGIN_SECONDS) {
+    offload_event *spare = line->origin;
+    line->origin = oldest->start;
+    line->origin_time = oldest->slice.start;
+    oldest->start = spare;
+  }
   if (oldest->slice.range)
     OFFLOAD_TRY(offload_add_cost(&self->costs, oldest->name, line->device, duration));
   return offload_trace_add(&self->trace, &oldest->slice);
+}
+
+/* Ties the clocks again after a pause, unless earlier commands are still running. */
+static offload_status renew_origin(offload_profiler *self, timeline *line, offload_queue *queue) {
+  while (line->read < line->submitted) {
+    bool done = false;
+    OFFLOAD_TRY(offload_event_wait(line->commands[line->read % PENDING].end, 0, 0, &done));
+    if (!done) return OFFLOAD_OK;
+    OFFLOAD_TRY(read_oldest(self, line));
+  }
+  return set_origin(self, line, queue);
 }
 
 static void describe(timed_command *timed, const offload_command *command) {
@@ -131,7 +158,10 @@ static offload_status begin_command(offload_profiler *self, offload_queue *queue
                                     const offload_command *command) {
   timeline *line = NULL;
   OFFLOAD_TRY(find_timeline(self, queue->device, &line));
-  if (!line->origin_time) OFFLOAD_TRY(set_origin(self, line, queue));
+  uint64_t now = offload_nanoseconds() - self->began;
+  if (!line->origin_time || now - line->submit_time > to_nanoseconds(ORIGIN_SECONDS))
+    OFFLOAD_TRY(renew_origin(self, line, queue));
+  line->submit_time = now;
   if (line->submitted - line->read == PENDING) OFFLOAD_TRY(read_oldest(self, line));
   timed_command *timed = &line->commands[line->submitted % PENDING];
   describe(timed, command);
@@ -139,13 +169,13 @@ static offload_status begin_command(offload_profiler *self, offload_queue *queue
   OFFLOAD_TRY(name_track(self, line, timed->slice.track.thread));
   timed->line[0] = 0;
   self->locate(self->context, timed->line, sizeof timed->line);
-  return mark(&timed->start, queue);
+  return record_time(&timed->start, queue);
 }
 
 static offload_status end_command(offload_profiler *self, offload_queue *queue) {
   timeline *line = NULL;
   OFFLOAD_TRY(find_timeline(self, queue->device, &line));
-  OFFLOAD_TRY(mark(&line->commands[line->submitted % PENDING].end, queue));
+  OFFLOAD_TRY(record_time(&line->commands[line->submitted % PENDING].end, queue));
   line->submitted++;
   return OFFLOAD_OK;
 }

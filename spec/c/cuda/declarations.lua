@@ -18,6 +18,7 @@ static int checked;
 int main(void) {]]
 
 for name in text:gmatch "([%u%d_]+) = %d" do print(("SAME(our_%s, %s)"):format(name, name)) end
+for name in text:gmatch "#define (CU[%u_]+)" do print(("SAME(our_%s, %s)"):format(name, name)) end
 for name in text:gmatch "[%s*]([%w_]+);" do
   if name:find "^CU" or name:find "^nvrtc" then print(("SAME(sizeof(our_%s), sizeof(%s))"):format(name, name)) end
 end

@@ -192,9 +192,19 @@ static void a_wait_keeps_its_record(void) {
   finish(idle);
 }
 
-/* Runs before this process has threads. The child is killed, and left unreaped. */
+static atomic_bool killed;
+
+static bool is_orphan(void *context, uint64_t count) {
+  (void)context;
+  (void)count;
+  return killed;
+}
+
+/* Runs before this process has threads. */
 static void a_dead_recorder_is_an_error(void) {
   void *event = make_event(OFFLOAD_EVENT_EXPORTABLE);
+  static uint64_t words[OFFLOAD_EVENT_WORDS];
+  MUST(host->share_event(event, &(offload_event_commons){words, is_orphan, NULL}, NULL));
   int ready[2];
   char byte = 0;
   CHECK(pipe(ready) == 0);
@@ -216,8 +226,9 @@ static void a_dead_recorder_is_an_error(void) {
   MUST(host->record_event(queue, after, 1));
   CHECK(ends(event, 1, 0) && !ends(event, 2, 30000000) && !ends(after, 1, 0));
   kill(child, SIGKILL);
+  killed = true;
   bool done = false;
-  CHECK(host->wait_event(event, 2, patience, &done) == OFFLOAD_FAILED);
+  CHECK(ends(event, 1, 0) && host->wait_event(event, 2, 0, &done) == OFFLOAD_FAILED);
   CHECK(host->wait_event(after, 1, patience, &done) == OFFLOAD_FAILED && done);
   CHECK(strstr(offload_error_message(), "ended") != NULL);
   waitpid(child, NULL, 0);

@@ -277,7 +277,6 @@ harness.each_device("sharing", function(dev)
   end)
 
   it("keeps track of a lost record however many turns others take after it", function()
-    if dev.backend == "host" then return pending "there, a later record stands for an earlier one" end
     local recorder <close>, ev = start_stuck_peer()
     local queue = dev:queue()
     peer:run("ev = dev:import(%q)", ev:export())

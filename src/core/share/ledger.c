@@ -8,7 +8,7 @@
 
 #include "base/file.h"
 
-enum { LEDGER_VERSION = 1, ENTRIES = 65536, MOST_UNUSED = 8 };
+enum { LEDGER_VERSION = 2, ENTRIES = 65536, MOST_UNUSED = 8 };
 enum { SEALS = F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL };
 
 /* Importers share a lock on the byte at their entry's index, and the exporter takes it to end.

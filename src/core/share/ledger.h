@@ -5,7 +5,7 @@
  * child has none. It also drops them when any descriptor of the file is closed, so a process opens
  * each ledger once.
  *
- * Only the functions that ask about presence may be called outside the registry's lock. */
+ * Only the functions that ask about presence may be called outside the share table's lock. */
 #ifndef OFFLOAD_CORE_SHARE_LEDGER_H
 #define OFFLOAD_CORE_SHARE_LEDGER_H
 

@@ -5,7 +5,7 @@
 
 #include "base/system.h"
 #include "core/share/owners.h"
-#include "core/share/registry.h"
+#include "core/share/table.h"
 
 /* A wait with nobody left to end it lasts this long, in case another process is starting. */
 static const uint64_t GRACE_NANOSECONDS = 3000000000;
@@ -16,7 +16,7 @@ static const uint64_t ONE_WAIT_NANOSECONDS = 1000000000;
 
 static bool has_company(const offload_tie *tie, bool exporter_ended) {
   const offload_share *share = tie->share;
-  if (share->hardware && share->entry->imports == tie->imports_missed) return true;
+  if (share->hardware && !share->entry->imports) return true;
   if (!share->hardware && share->entry->held) return !exporter_ended;
   return !exporter_ended && offload_ledger_has_importers(share->ledger, share->address.entry);
 }
@@ -32,8 +32,7 @@ static offload_status check_record(offload_event_link *link, uint64_t count) {
   tie->last_check = now;
   bool hopeless = exporter_ended && count > *link->submitted;
   if (!hopeless && now - tie->alone_since < GRACE_NANOSECONDS) return OFFLOAD_OK;
-  /* The exporter's next wait is for an importer that has yet to come. */
-  tie->imports_missed = share->entry->imports;
+  tie->last_check = 0; /* the next wait has a grace of its own */
   return offload_fail(OFFLOAD_FAILED, "record %" PRIu64 " of the event will never come: %s", count,
                       exporter_ended ? "its exporter has ended"
                                      : "every other process has closed it or ended");
@@ -122,7 +121,7 @@ offload_status offload_export_array(const offload_array *array, char text[OFFLOA
   if (!block->export_record) {
     OFFLOAD_TRY(check_first_export(device, block->memory.origin == OFFLOAD_EXPORTABLE, "array"));
     offload_tie *tie = NULL;
-    OFFLOAD_TRY(offload_registry_export(device, &block->memory, NULL, &tie));
+    OFFLOAD_TRY(offload_share_table_export(device, &block->memory, NULL, &tie));
     tie_block(block, tie);
   }
   offload_share_handle handle = name_share(block->export_record);
@@ -139,7 +138,7 @@ offload_status offload_export_event(offload_event *event, char text[OFFLOAD_HAND
   if (!event->link) {
     OFFLOAD_TRY(check_first_export(device, event->flags & OFFLOAD_EVENT_EXPORTABLE, "event"));
     offload_tie *tie = NULL;
-    OFFLOAD_TRY(offload_registry_export(device, NULL, event, &tie));
+    OFFLOAD_TRY(offload_share_table_export(device, NULL, event, &tie));
     tie_event(event, tie);
     *event->link->reserved = event->count;
     *event->link->submitted = event->count;
@@ -184,7 +183,7 @@ static offload_status open_event(offload_tie *tie, bool elsewhere) {
     void *handle = NULL;
     OFFLOAD_TRY(offload_device_check(
         device, device->plugin->import_event(device->handle, &share->native, &handle)));
-    offload_status status = offload_registry_share_event(tie->share, device, handle, NULL);
+    offload_status status = offload_give_commons(tie->share, device, handle, NULL);
     if (status != OFFLOAD_OK) {
       device->plugin->destroy_event(device->handle, handle);
       return offload_device_check(device, status);
@@ -215,9 +214,9 @@ static offload_status import(offload_device *device, const offload_share_handle 
     return offload_fail(OFFLOAD_INVALID, "the handle is for a %s device, not for %s",
                         handle->backend, device->id);
   offload_tie *tie = NULL;
-  OFFLOAD_TRY(offload_registry_import(device, &handle->address, &tie));
+  OFFLOAD_TRY(offload_share_table_import(device, &handle->address, &tie));
   bool elsewhere = false;
-  offload_resource *sibling = offload_registry_sibling(tie, &elsewhere);
+  offload_resource *sibling = offload_share_table_sibling(tie, &elsewhere);
   offload_status status = check_share(tie, handle->is_event);
   if (status == OFFLOAD_OK && sibling && sibling->object.references) {
     *holder = offload_retain(sibling);

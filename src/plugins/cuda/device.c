@@ -100,6 +100,7 @@ static offload_status create(CUdevice native, CUcontext context, void **result) 
 offload_status offload_cuda_open_device(uint32_t index, void **result) {
   CUdevice device;
   CUcontext context;
+  CUDA_RELAX_CAPTURE();
   CUDA_TRY("find the device", cuDeviceGet(&device, (int)index));
   CUDA_TRY("open the device", cuDevicePrimaryCtxRetain(&context, device));
   offload_status status = create(device, context, result);

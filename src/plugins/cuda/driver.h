@@ -45,9 +45,27 @@ static inline void offload_cuda_leave(const bool *pushed) {
   if (*pushed) offload_cuda.cuCtxPopCurrent(&popped);
 }
 
-/* Makes `context` current until the enclosing block is left, by whichever way. */
-#define CUDA_ENTER(context)                                                                        \
+static inline void offload_cuda_swap_capture_mode(CUstreamCaptureMode *mode) {
+  offload_cuda.cuThreadExchangeStreamCaptureMode(mode);
+}
+
+/* The three macros below last until the enclosing block is left, by whichever way.
+ *
+ * While the application captures a stream, the driver forbids queries, allocations and the like on
+ * all threads, and such a call ruins the capture. Our calls have no part in it, and this says so.
+ */
+#define CUDA_RELAX_CAPTURE()                                                                       \
+  CUstreamCaptureMode mode_ __attribute__((cleanup(offload_cuda_swap_capture_mode))) =             \
+      CU_STREAM_CAPTURE_MODE_RELAXED;                                                              \
+  offload_cuda_swap_capture_mode(&mode_)
+
+/* Makes `context` current. That is enough for calls that only submit work or patch a graph. */
+#define CUDA_USE_CONTEXT(context)                                                                  \
   bool pushed_ __attribute__((cleanup(offload_cuda_leave))) = false;                               \
   OFFLOAD_TRY(offload_cuda_enter(context, &pushed_))
+
+#define CUDA_ENTER(context)                                                                        \
+  CUDA_RELAX_CAPTURE();                                                                            \
+  CUDA_USE_CONTEXT(context)
 
 #endif

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 
 #include "base/system.h"
-#include "plugins/cuda/tally.h"
+#include "plugins/cuda/shared_event.h"
 
 /* A sleep overshoots by tens of microseconds, which only a wait longer than this can afford. */
 enum { SPIN_NANOSECONDS = 10000000 };
@@ -11,14 +11,15 @@ typedef struct cuda_event {
   CUcontext context;
   CUevent event;
   bool timed, exportable;
-  /* This process's latest record. */
-  _Atomic uint64_t count;
-  _Atomic(const offload_cuda_queue *) queue;
+  /* This process's latest record, and the waits of its queue before it. */
+  uint64_t count;
+  offload_waits waits;
   /* When the first wait for the latest record began, or 0. The core waits in slices. */
   _Atomic uint64_t awaited_since;
-  atomic_bool shared;
-  offload_cuda_tally tally;
+  offload_cuda_shared shared;
 } cuda_event;
+
+static bool is_shared(const cuda_event *event) { return event->shared.base.is_shared; }
 
 offload_status offload_cuda_create_event(void *device, uint32_t flags, void **result) {
   CUcontext context = ((offload_cuda_device *)device)->context;
@@ -39,7 +40,7 @@ offload_status offload_cuda_create_event(void *device, uint32_t flags, void **re
 
 offload_status offload_cuda_destroy_event(void *device, void *handle) {
   CUevent event = ((cuda_event *)handle)->event;
-  offload_cuda_close_tally(&((cuda_event *)handle)->tally, device);
+  offload_cuda_close_shared(&((cuda_event *)handle)->shared, device);
   free(handle);
   CUDA_ENTER(((offload_cuda_device *)device)->context);
   return CUDA_CALL("destroy an event", cuEventDestroy(event));
@@ -49,32 +50,33 @@ offload_status offload_cuda_record_event(void *queue_handle, void *handle, uint6
   const offload_cuda_queue *queue = queue_handle;
   cuda_event *event = handle;
   atomic_store_explicit(&event->awaited_since, 0, memory_order_relaxed);
-  CUDA_ENTER(queue->device->context);
-  if (event->shared)
-    OFFLOAD_TRY(offload_cuda_write_tally(&event->tally, queue, count));
-  else if (event->exportable && event->queue && event->queue != queue)
-    CUDA_TRY("record an event", cuStreamWaitEvent(queue->stream, event->event, 0));
+  CUDA_USE_CONTEXT(queue->device->context);
+  CUstream stream = offload_cuda_stream(queue);
+  if (is_shared(event))
+    OFFLOAD_TRY(offload_cuda_record_shared(&event->shared, queue, count));
+  else if (event->exportable && event->count && event->waits.queue != queue)
+    CUDA_TRY("record an event", cuStreamWaitEvent(stream, event->event, 0));
   event->count = count;
-  event->queue = queue;
-  return CUDA_CALL("record an event", cuEventRecord(event->event, queue->stream));
+  event->waits = offload_waits_so_far(queue);
+  return CUDA_CALL("record an event", cuEventRecord(event->event, stream));
 }
 
 offload_status offload_cuda_queue_wait(void *queue_handle, void *handle, uint64_t count) {
   const offload_cuda_queue *queue = queue_handle;
   cuda_event *event = handle;
-  CUDA_ENTER(queue->device->context);
-  if (event->shared && count != event->count)
-    return offload_cuda_follow_tally(&event->tally, queue, count);
-  OFFLOAD_TRY(offload_cuda_inherit_holds(queue, event->queue));
+  CUDA_USE_CONTEXT(queue->device->context);
+  if (is_shared(event) && count != event->count)
+    return offload_cuda_follow_shared(&event->shared, queue, count);
+  OFFLOAD_TRY(offload_inherit_waiters(queue, event->waits));
   return CUDA_CALL("order a stream after an event",
-                   cuStreamWaitEvent(queue->stream, event->event, 0));
+                   cuStreamWaitEvent(offload_cuda_stream(queue), event->event, 0));
 }
 
 /* The driver is asked about a shared event too, since only it knows of a fault. */
-static CUresult query(const cuda_event *event, uint64_t count) {
-  if (event->shared && offload_cuda_tally_reached(&event->tally, count)) return CUDA_SUCCESS;
+static CUresult query(cuda_event *event, uint64_t count) {
+  if (is_shared(event) && offload_cuda_has_reached(&event->shared, count)) return CUDA_SUCCESS;
   CUresult result = offload_cuda.cuEventQuery(event->event);
-  return result == CUDA_SUCCESS && event->shared ? CUDA_ERROR_NOT_READY : result;
+  return result == CUDA_SUCCESS && is_shared(event) ? CUDA_ERROR_NOT_READY : result;
 }
 
 /* Polls, since the driver has no wait with a time limit. */
@@ -98,8 +100,11 @@ offload_status offload_cuda_wait_event(void *handle, uint64_t count, uint64_t na
     atomic_store_explicit(&event->awaited_since, 0, memory_order_relaxed);
     OFFLOAD_TRY(offload_cuda_check(result, "wait for the device"));
   }
-  if (event->shared) OFFLOAD_TRY(offload_cuda_check_tally(&event->tally, count));
-  return *done && event->queue ? offload_cuda_check_holds(event->queue) : OFFLOAD_OK;
+  if (is_shared(event)) {
+    OFFLOAD_TRY(offload_wait_for_record(&event->shared.base, count, 0, done));
+    if (count != event->count) return OFFLOAD_OK;
+  }
+  return *done ? offload_check_waiters(event->waits) : OFFLOAD_OK;
 }
 
 offload_status offload_cuda_event_interval(void *earlier, void *later, double *seconds) {
@@ -116,7 +121,7 @@ offload_status offload_cuda_event_interval(void *earlier, void *later, double *s
 /* All that travels is the commons. */
 offload_status offload_cuda_export_event(void *device, void *handle, offload_ipc_handle *exported) {
   (void)device;
-  ((cuda_event *)handle)->tally.exported = true;
+  ((cuda_event *)handle)->shared.exported = true;
   *exported = (offload_ipc_handle){.descriptor = -1};
   return OFFLOAD_OK;
 }
@@ -130,12 +135,7 @@ offload_status offload_cuda_import_event(void *device, const offload_ipc_handle 
 offload_status offload_cuda_share_event(void *handle, const offload_event_commons *commons,
                                         void *queue) {
   cuda_event *event = handle;
-  event->tally.commons = *commons;
-  if (queue) {
-    CUDA_ENTER(event->context);
-    bool ended = offload_cuda.cuEventQuery(event->event) == CUDA_SUCCESS;
-    OFFLOAD_TRY(offload_cuda_start_tally(&event->tally, ended ? NULL : queue, event->count));
-  }
-  event->shared = true;
-  return OFFLOAD_OK;
+  CUDA_ENTER(event->context);
+  bool pending = queue && offload_cuda.cuEventQuery(event->event) != CUDA_SUCCESS;
+  return offload_cuda_start_sharing(&event->shared, commons, pending ? queue : NULL, event->count);
 }

@@ -52,7 +52,7 @@ offload_status offload_cuda_patch_graph(void *handle, uint32_t index,
                                         const offload_command *command) {
   offload_cuda_graph *graph = handle;
   const offload_cuda_node *node = &graph->nodes[index];
-  CUDA_ENTER(graph->device->context);
+  CUDA_USE_CONTEXT(graph->device->context);
   if (node->control) return patch_control(graph, node->control, command);
   if (node->must_chain && !offload_cuda_chains(command))
     return offload_fail(OFFLOAD_UNSUPPORTED,
@@ -71,13 +71,12 @@ offload_status offload_cuda_patch_graph(void *handle, uint32_t index,
 
 offload_status offload_cuda_run_graph(void *queue, void *handle) {
   offload_cuda_graph *graph = handle;
-  CUDA_ENTER(graph->device->context);
+  CUDA_USE_CONTEXT(graph->device->context);
   for (; graph->stale; graph->stale = graph->stale->next_stale) {
     OFFLOAD_TRY(refresh_tests(graph, graph->stale));
     graph->stale->stale = false;
   }
-  CUstream stream = ((offload_cuda_queue *)queue)->stream;
-  return CUDA_CALL("run the graph", cuGraphLaunch(graph->executable, stream));
+  return CUDA_CALL("run the graph", cuGraphLaunch(graph->executable, offload_cuda_stream(queue)));
 }
 
 static offload_status release_driver_objects(const offload_cuda_graph *graph) {

@@ -4,12 +4,17 @@
 
 #include "plugins/cuda/call.h"
 #include "plugins/cuda/memory.h"
-#include "plugins/cuda/tally.h"
+#include "plugins/waiters.h"
+
+/* The stream that the plugin made for the queue, or NULL. */
+static CUstream own_stream(const offload_cuda_queue *queue) {
+  return queue->adopted ? queue->detour : queue->stream;
+}
 
 static offload_status keep_queue(offload_cuda_queue made, void **result) {
   offload_cuda_queue *queue = malloc(sizeof *queue);
   if (!queue) {
-    if (!made.adopted) offload_cuda.cuStreamDestroy(made.stream);
+    if (own_stream(&made)) offload_cuda.cuStreamDestroy(own_stream(&made));
     return offload_out_of_memory();
   }
   *queue = made;
@@ -27,6 +32,13 @@ offload_status offload_cuda_create_queue(void *device, void **result) {
 offload_status offload_cuda_adopt_queue(void *device, void *stream, void **result) {
   offload_cuda_queue queue = {.device = device, .stream = stream, .adopted = true};
   CUDA_ENTER(queue.device->context);
+  /* The per-thread handle names another stream on each thread, and a Lua state may change threads.
+   * The legacy stream is ordered with all of those. */
+  if (queue.stream == CU_STREAM_LEGACY || queue.stream == CU_STREAM_PER_THREAD) {
+    queue.stream = CU_STREAM_LEGACY;
+    CUDA_TRY("create a stream", cuStreamCreate(&queue.detour, CU_STREAM_DEFAULT));
+    return keep_queue(queue, result);
+  }
   CUcontext owner;
   CUDA_TRY("adopt the stream", cuStreamGetCtx(queue.stream, &owner));
   if (owner != queue.device->context)
@@ -37,11 +49,11 @@ offload_status offload_cuda_adopt_queue(void *device, void *stream, void **resul
 offload_status offload_cuda_destroy_queue(void *device, void *handle) {
   (void)device;
   offload_cuda_queue queue = *(offload_cuda_queue *)handle;
-  offload_cuda_forget_holds(handle);
+  offload_forget_waiters(handle);
   free(handle);
-  if (queue.adopted) return OFFLOAD_OK;
+  if (!own_stream(&queue)) return OFFLOAD_OK;
   CUDA_ENTER(queue.device->context);
-  return CUDA_CALL("destroy a stream", cuStreamDestroy(queue.stream));
+  return CUDA_CALL("destroy a stream", cuStreamDestroy(own_stream(&queue)));
 }
 
 offload_status offload_cuda_get_native(void *handle, void *queue, offload_native *native) {
@@ -56,7 +68,7 @@ offload_status offload_cuda_get_native(void *handle, void *queue, offload_native
 static offload_status transfer(const offload_cuda_queue *queue, CUdeviceptr to, CUdeviceptr from,
                                size_t size) {
   CUDA_ENTER(queue->device->context);
-  return CUDA_CALL("copy", cuMemcpyAsync(to, from, size, queue->stream));
+  return CUDA_CALL("copy", cuMemcpyAsync(to, from, size, offload_cuda_stream(queue)));
 }
 
 /* The driver copies from host to host on the calling thread, after waiting for the stream. */
@@ -75,7 +87,7 @@ static CUresult launch(const offload_cuda_queue *queue, const offload_cuda_call 
                            .blockDimY = kernel->blockDimY,
                            .blockDimZ = kernel->blockDimZ,
                            .sharedMemBytes = kernel->sharedMemBytes,
-                           .hStream = queue->stream,
+                           .hStream = offload_cuda_stream(queue),
                            .attrs = &early,
                            .numAttrs = call->hidden.mode & OFFLOAD_CUDA_WAITS ? 1 : 0};
   return offload_cuda.cuLaunchKernelEx(&config, kernel->func, kernel->kernelParams, NULL);
@@ -95,7 +107,7 @@ offload_status offload_cuda_submit(void *handle, const offload_command *command)
   offload_cuda.cuCtxGetCurrent(&current);
   bool direct = current == queue->device->context || (!current && !queue->adopted);
   if (direct && launch(queue, &call) == CUDA_SUCCESS) return OFFLOAD_OK;
-  CUDA_ENTER(queue->device->context);
+  CUDA_USE_CONTEXT(queue->device->context);
   return offload_cuda_check(launch(queue, &call), "launch");
 }
 
@@ -113,6 +125,7 @@ offload_status offload_cuda_prefault(void *handle, offload_span span) {
   if (span.memory->kind != OFFLOAD_SHARED_MEMORY || span.memory->origin != OFFLOAD_ALLOCATED)
     return OFFLOAD_OK;
   CUDA_ENTER(queue->device->context);
-  return CUDA_CALL("prefetch", cuMemPrefetchAsync(offload_cuda_address(span), span.size,
-                                                  queue->device->device, queue->stream));
+  return CUDA_CALL("prefetch",
+                   cuMemPrefetchAsync(offload_cuda_address(span), span.size, queue->device->device,
+                                      offload_cuda_stream(queue)));
 }

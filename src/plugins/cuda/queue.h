@@ -8,7 +8,19 @@ typedef struct offload_cuda_queue {
   const offload_cuda_device *device;
   CUstream stream;
   bool adopted;
+  CUstream detour; /* only where `stream` is the legacy default stream */
 } offload_cuda_queue;
+
+/* The stream for the queue's next command. The context is current.
+ *
+ * While the application captures a blocking stream, any use of the legacy stream would ruin that
+ * capture. Work then takes the detour: a blocking stream, so it is ordered with the legacy one. */
+static inline CUstream offload_cuda_stream(const offload_cuda_queue *queue) {
+  CUstreamCaptureStatus capture;
+  bool barred = queue->detour && offload_cuda.cuStreamIsCapturing(queue->stream, &capture) ==
+                                     CUDA_ERROR_STREAM_CAPTURE_IMPLICIT;
+  return barred ? queue->detour : queue->stream;
+}
 
 offload_status offload_cuda_create_queue(void *device, void **result);
 offload_status offload_cuda_adopt_queue(void *device, void *stream, void **result);

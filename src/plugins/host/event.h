@@ -14,5 +14,7 @@ offload_status offload_host_event_interval(void *earlier, void *later, double *s
 offload_status offload_host_export_event(void *device, void *event, offload_ipc_handle *handle);
 offload_status offload_host_import_event(void *device, const offload_ipc_handle *handle,
                                          void **event);
+offload_status offload_host_share_event(void *event, const offload_event_commons *commons,
+                                        void *queue);
 
 #endif

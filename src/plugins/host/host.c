@@ -103,5 +103,6 @@ const offload_plugin offload_host_plugin = {
     .import_memory = offload_host_import_memory,
     .export_event = offload_host_export_event,
     .import_event = offload_host_import_event,
+    .share_event = offload_host_share_event,
     .prefault = offload_host_prefault,
 };

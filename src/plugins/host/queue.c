@@ -75,7 +75,8 @@ static void release(offload_host_queue *queue) {
 
 void offload_host_fail_queue(offload_host_queue *queue, const char *message) {
   if (queue->failure) return;
-  queue->failed_at = queue->finished;
+  /* Work that runs on the calling thread takes no position of its own. */
+  queue->failed_at = queue->finished + (queue->finished != queue->added);
   queue->failure = message;
 }
 
@@ -187,7 +188,7 @@ static offload_status add_block(offload_host_queue *queue, size_t needed) {
 offload_status offload_host_begin(offload_host_queue *queue, offload_host_action *action,
                                   size_t size, void **payload) {
   size = sizeof(queue_entry) + offload_host_round_up(size, sizeof(queue_entry));
-  size_t needed = size + sizeof(queue_entry); /* the mark that ends a block always fits */
+  size_t needed = size + sizeof(queue_entry); /* the entry that ends a block always fits */
   if (queue->tail.offset + needed > queue->tail.block->size) OFFLOAD_TRY(add_block(queue, needed));
   queue_entry *entry = entry_at(queue->tail);
   *entry = (queue_entry){action, size};
@@ -242,7 +243,7 @@ offload_status offload_host_download(void *queue, void *to, offload_span from) {
   return submit_copy(queue, to, offload_host_address(from), from.size);
 }
 
-offload_host_point offload_host_mark(offload_host_queue *queue) {
+offload_host_point offload_host_take_point(offload_host_queue *queue) {
   queue->references++;
   return (offload_host_point){queue, queue->added};
 }
@@ -256,7 +257,6 @@ static bool reached(offload_host_point point) { return point.queue->finished >= 
 
 static const char *failure_before(offload_host_point point) {
   const char *failure = point.queue->failure;
-  /* Work that ran on the calling thread takes no position of its own. */
   return failure && point.queue->failed_at <= point.position ? failure : NULL;
 }
 

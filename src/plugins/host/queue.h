@@ -39,7 +39,7 @@ void offload_host_fail_queue(offload_host_queue *queue, const char *message);
 void offload_host_note_room(offload_host_queue *queue, bool had_room);
 void offload_host_resume(offload_host_queue *queue);
 
-offload_host_point offload_host_mark(offload_host_queue *queue);
+offload_host_point offload_host_take_point(offload_host_queue *queue);
 void offload_host_drop_point(offload_host_point *point);
 offload_status offload_host_follow(offload_host_queue *queue, offload_host_point point);
 offload_status offload_host_await(offload_host_point point, uint64_t nanoseconds, bool *done);

@@ -4,7 +4,6 @@
 
 #include "base/list.h"
 #include "plugins/level_zero/range_parameters.h"
-#include "plugins/level_zero/relay.h"
 
 enum { INTEL = 0x8086, MOST_MEMORIES = 16, MOST_QUEUE_GROUPS = 16, MOST_SIBLINGS = 256 };
 
@@ -258,7 +257,6 @@ offload_status offload_ze_adopt_device(const offload_native *native, void **adop
 
 offload_status offload_ze_close_device(void *adopted) {
   offload_ze_device *device = adopted;
-  offload_ze_settle_relays();
   offload_ze_free_context(device->context);
   free(device);
   return OFFLOAD_OK;

@@ -2,7 +2,7 @@
 #ifndef OFFLOAD_LEVEL_ZERO_DEVICE_H
 #define OFFLOAD_LEVEL_ZERO_DEVICE_H
 
-#include "plugins/level_zero/mark.h"
+#include "plugins/level_zero/signal.h"
 
 /* Beyond this, Intel's compiler must be asked for 64-bit offsets. */
 #define OFFLOAD_ZE_SHORT_REACH ((uint64_t)1 << 32)

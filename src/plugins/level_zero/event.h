@@ -7,7 +7,7 @@
 offload_status offload_ze_create_event(void *opened, uint32_t flags, void **created);
 offload_status offload_ze_destroy_event(void *opened, void *created);
 offload_status offload_ze_record_event(void *recorder, void *created, uint64_t count);
-offload_status offload_ze_queue_wait(void *waiter, void *created, uint64_t count);
+offload_status offload_ze_queue_wait(void *queue, void *created, uint64_t count);
 offload_status offload_ze_wait_event(void *created, uint64_t count, uint64_t nanoseconds,
                                      bool *done);
 offload_status offload_ze_event_interval(void *earlier, void *later, double *seconds);

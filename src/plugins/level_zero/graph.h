@@ -32,11 +32,11 @@ typedef struct offload_ze_recording {
   bool current;                  /* but for the nodes in `patched` */
   offload_ze_slot *slots;        /* by node, in a mutable list */
   uint32_t *patched, patched_count;
-  offload_ze_mark *ended; /* signalled after its latest run, or NULL when it is idle */
-  uint64_t run;           /* the number of that run */
-  bool overdue;           /* a wait for that run has timed out */
-  /* On a bridge: the marks that the list waits for and signals, and its fence. */
-  offload_ze_mark *may_start, *finished;
+  offload_ze_signal *ended; /* fires after its latest run, or NULL when it is idle */
+  uint64_t run;             /* the number of that run */
+  bool overdue;             /* a wait for that run has timed out */
+  /* On a bridge: the signals that the list waits for and fires, and its fence. */
+  offload_ze_signal *may_start, *finished;
   ze_fence_handle_t fence;
 } offload_ze_recording;
 
@@ -45,7 +45,7 @@ typedef struct offload_ze_graph {
   offload_ze_node *nodes;
   uint32_t *order; /* of the nodes, by level */
   uint32_t count;
-  /* Where an immediate list cannot run another list, this queue does, tied to it by marks. */
+  /* Where an immediate list cannot run another list, this queue does, tied to it by signals. */
   ze_command_queue_handle_t bridge;
   offload_ze_recording recordings[OFFLOAD_ZE_RECORDINGS];
   uint64_t runs;

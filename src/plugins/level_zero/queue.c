@@ -4,7 +4,7 @@
 
 #include "plugins/level_zero/command.h"
 #include "plugins/level_zero/memory.h"
-#include "plugins/level_zero/relay.h"
+#include "plugins/waiters.h"
 
 ze_command_queue_desc_t offload_ze_describe_queue(const offload_ze_device *device) {
   return (ze_command_queue_desc_t){.stype = ZE_STRUCTURE_TYPE_COMMAND_QUEUE_DESC,
@@ -13,9 +13,8 @@ ze_command_queue_desc_t offload_ze_describe_queue(const offload_ze_device *devic
 }
 
 static offload_ze_queue *new_queue(offload_ze_device *device) {
-  static atomic_uint_fast64_t serials;
   offload_ze_queue *queue = calloc(1, sizeof *queue);
-  if (queue) *queue = (offload_ze_queue){.device = device, .serial = ++serials};
+  if (queue) queue->device = device;
   return queue;
 }
 
@@ -58,7 +57,7 @@ offload_status offload_ze_adopt_queue(void *opened, void *native_queue, void **c
 offload_status offload_ze_destroy_queue(void *opened, void *created) {
   (void)opened;
   offload_ze_queue *queue = created;
-  offload_ze_forget_relays(queue->serial);
+  offload_forget_waiters(queue);
   offload_status status =
       queue->adopted ? OFFLOAD_OK : OFFLOAD_ZE(zeCommandListDestroy, queue->list);
   free(queue);
@@ -85,25 +84,25 @@ offload_status offload_ze_begin_work(offload_ze_queue *queue) {
   return queue->exposed ? offload_ze_end_work(queue) : OFFLOAD_OK;
 }
 
-offload_status offload_ze_signal_mark(offload_ze_queue *queue, offload_ze_mark *mark) {
-  OFFLOAD_TRY(OFFLOAD_ZE(zeCommandListAppendBarrier, queue->list, mark->handle, 0, NULL));
-  mark->armed = true;
+offload_status offload_ze_append_signal(offload_ze_queue *queue, offload_ze_signal *signal) {
+  OFFLOAD_TRY(OFFLOAD_ZE(zeCommandListAppendBarrier, queue->list, signal->handle, 0, NULL));
+  signal->armed = true;
   return OFFLOAD_OK;
 }
 
-offload_status offload_ze_await_mark(offload_ze_queue *queue, offload_ze_mark *awaited,
-                                     offload_ze_mark **passed) {
-  offload_ze_mark *guard;
-  OFFLOAD_TRY(offload_ze_take_mark(queue->device->context, &guard));
+offload_status offload_ze_await_signal(offload_ze_queue *queue, offload_ze_signal *awaited,
+                                       offload_ze_signal **passed) {
+  offload_ze_signal *guard;
+  OFFLOAD_TRY(offload_ze_take_signal(queue->device->context, &guard));
   offload_status status =
       OFFLOAD_ZE(zeCommandListAppendBarrier, queue->list, guard->handle, 1, &awaited->handle);
   if (!status) {
     guard->armed = true;
-    guard->held = offload_ze_hold_mark(awaited);
-    guard->let_go = offload_ze_drop_mark;
-    if (passed) *passed = offload_ze_hold_mark(guard);
+    guard->held = offload_ze_hold_signal(awaited);
+    guard->let_go = offload_ze_drop_signal;
+    if (passed) *passed = offload_ze_hold_signal(guard);
   }
-  offload_ze_drop_mark(guard);
+  offload_ze_drop_signal(guard);
   return status;
 }
 

@@ -7,8 +7,7 @@
 typedef struct offload_ze_queue {
   offload_ze_device *device;
   ze_command_list_handle_t list;
-  uint64_t serial; /* never 0, and no other queue's */
-  bool in_order;   /* by the driver; else we end each command with a barrier */
+  bool in_order; /* by the driver; else we end each command with a barrier */
   bool adopted;
   bool exposed; /* the application may append commands too */
 } offload_ze_queue;
@@ -17,13 +16,13 @@ typedef struct offload_ze_queue {
 offload_status offload_ze_begin_work(offload_ze_queue *queue);
 offload_status offload_ze_end_work(offload_ze_queue *queue);
 
-/* Appends a barrier that signals `mark`, once all earlier work has ended. */
-offload_status offload_ze_signal_mark(offload_ze_queue *queue, offload_ze_mark *mark);
+/* Appends a barrier that fires `signal` once all earlier work has ended. */
+offload_status offload_ze_append_signal(offload_ze_queue *queue, offload_ze_signal *signal);
 
-/* Holds back later work until `awaited` is signalled, and keeps that mark from being
- * used again until then. `passed`, unless NULL, gets a mark that tells when. */
-offload_status offload_ze_await_mark(offload_ze_queue *queue, offload_ze_mark *awaited,
-                                     offload_ze_mark **passed);
+/* Holds back later work until `awaited` fires, and keeps it from being
+ * used again until then. `passed`, unless NULL, gets a signal that tells when. */
+offload_status offload_ze_await_signal(offload_ze_queue *queue, offload_ze_signal *awaited,
+                                       offload_ze_signal **passed);
 
 /* Describes an asynchronous queue of the device's compute engine. */
 ze_command_queue_desc_t offload_ze_describe_queue(const offload_ze_device *device);

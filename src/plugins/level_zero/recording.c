@@ -16,9 +16,9 @@ void offload_ze_discard_recording(offload_ze_graph *graph, offload_ze_recording 
   forget_patches(graph, recording);
   if (recording->list) offload_ze.zeCommandListDestroy(recording->list);
   if (recording->fence) offload_ze.zeFenceDestroy(recording->fence);
-  offload_ze_drop_mark(recording->ended);
-  offload_ze_drop_mark(recording->may_start);
-  offload_ze_drop_mark(recording->finished);
+  offload_ze_drop_signal(recording->ended);
+  offload_ze_drop_signal(recording->may_start);
+  offload_ze_drop_signal(recording->finished);
   free(recording->slots);
   free(recording->patched);
   *recording = (offload_ze_recording){0};
@@ -35,8 +35,8 @@ static offload_status create(const offload_ze_graph *graph, offload_ze_recording
   }
   if (graph->bridge) {
     ze_fence_desc_t fence = {.stype = ZE_STRUCTURE_TYPE_FENCE_DESC};
-    OFFLOAD_TRY(offload_ze_take_mark(device->context, &recording->may_start));
-    OFFLOAD_TRY(offload_ze_take_mark(device->context, &recording->finished));
+    OFFLOAD_TRY(offload_ze_take_signal(device->context, &recording->may_start));
+    OFFLOAD_TRY(offload_ze_take_signal(device->context, &recording->finished));
     OFFLOAD_TRY(OFFLOAD_ZE(zeFenceCreate, graph->bridge, &fence, &recording->fence));
   }
   offload_ze_flags is_mutable = {.stype = OFFLOAD_ZE_MUTABLE_LIST};
@@ -104,12 +104,12 @@ static offload_status run_in_queue(const offload_ze_graph *graph, offload_ze_rec
   const offload_ze_entry *entry = &graph->device->driver->append_lists;
   ze_command_list_handle_t list =
       offload_ze_handle_for(entry, ZEL_HANDLE_COMMAND_LIST, recording->list);
-  OFFLOAD_TRY(offload_ze_take_mark(graph->device->context, &recording->ended));
+  OFFLOAD_TRY(offload_ze_take_signal(graph->device->context, &recording->ended));
   OFFLOAD_TRY(offload_ze_begin_work(queue));
   ze_result_t result = ((offload_ze_append_lists_call *)entry->call)(
       offload_ze_handle_for(entry, ZEL_HANDLE_COMMAND_LIST, queue->list), 1, &list, NULL, 0, NULL);
   OFFLOAD_TRY(offload_ze_check(result, "zeCommandListImmediateAppendCommandListsExp"));
-  offload_status status = offload_ze_signal_mark(queue, recording->ended);
+  offload_status status = offload_ze_append_signal(queue, recording->ended);
   /* Nothing would tell when the list has ended, so it can never be destroyed. */
   if (status) recording->list = NULL;
   return status;
@@ -118,11 +118,11 @@ static offload_status run_in_queue(const offload_ze_graph *graph, offload_ze_rec
 /* Each signal is submitted before its wait, since the two queues may share an engine. */
 static offload_status run_on_bridge(const offload_ze_graph *graph, offload_ze_recording *recording,
                                     offload_ze_queue *queue) {
-  OFFLOAD_TRY(offload_ze_signal_mark(queue, recording->may_start));
+  OFFLOAD_TRY(offload_ze_append_signal(queue, recording->may_start));
   OFFLOAD_TRY(OFFLOAD_ZE(zeCommandQueueExecuteCommandLists, graph->bridge, 1, &recording->list,
                          recording->fence));
   recording->finished->armed = true;
-  return offload_ze_await_mark(queue, recording->finished, &recording->ended);
+  return offload_ze_await_signal(queue, recording->finished, &recording->ended);
 }
 
 offload_status offload_ze_run_recording(offload_ze_graph *graph, offload_ze_recording *recording,
@@ -141,11 +141,11 @@ offload_status offload_ze_wait_for_recording(offload_ze_recording *recording, ui
   if (!*idle) return OFFLOAD_OK;
   if (recording->fence && recording->finished->armed) {
     OFFLOAD_TRY(OFFLOAD_ZE(zeFenceHostSynchronize, recording->fence, UINT64_MAX));
-    OFFLOAD_TRY(offload_ze_reset_mark(recording->may_start));
-    OFFLOAD_TRY(offload_ze_reset_mark(recording->finished));
+    OFFLOAD_TRY(offload_ze_reset_signal(recording->may_start));
+    OFFLOAD_TRY(offload_ze_reset_signal(recording->finished));
     OFFLOAD_TRY(OFFLOAD_ZE(zeFenceReset, recording->fence));
   }
-  offload_ze_drop_mark(recording->ended);
+  offload_ze_drop_signal(recording->ended);
   recording->ended = NULL;
   return OFFLOAD_OK;
 }

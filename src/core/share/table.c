@@ -1,4 +1,4 @@
-#include "core/share/registry.h"
+#include "core/share/table.h"
 
 #include <poll.h>
 #include <sys/eventfd.h>
@@ -22,8 +22,8 @@ static struct {
 /* Held, outside `lock`, from looking for a share until it is listed: see ledger.h. */
 static pthread_mutex_t fetching = PTHREAD_MUTEX_INITIALIZER;
 
-static void lock_registry(void) { pthread_mutex_lock(&lock); }
-static void unlock_registry(void) { pthread_mutex_unlock(&lock); }
+static void lock_table(void) { pthread_mutex_lock(&lock); }
+static void unlock_table(void) { pthread_mutex_unlock(&lock); }
 
 /* A child has neither the thread nor the locks, and must not keep the socket listening. */
 static void forget_parent(void) {
@@ -36,10 +36,10 @@ static void forget_parent(void) {
   server.ledger = NULL;
   shares = NULL;
   pthread_mutex_init(&fetching, NULL);
-  unlock_registry();
+  unlock_table();
 }
 
-static void watch_forks(void) { pthread_atfork(lock_registry, unlock_registry, forget_parent); }
+static void watch_forks(void) { pthread_atfork(lock_table, unlock_table, forget_parent); }
 
 static void prepare(void) {
   static pthread_once_t once = PTHREAD_ONCE_INIT;
@@ -93,7 +93,7 @@ static void free_share(offload_share *share) {
 static void untie(void *object) {
   offload_tie *tie = object;
   offload_share *share = tie->share;
-  lock_registry();
+  lock_table();
   offload_tie **link = &share->ties;
   while (*link != tie) link = &(*link)->next;
   *link = tie->next;
@@ -102,7 +102,7 @@ static void untie(void *object) {
     share->entry->held = false;
     eventfd_write(server.wake, 1);
   }
-  unlock_registry();
+  unlock_table();
   if (ended) free_share(share);
   free(tie);
 }
@@ -111,10 +111,10 @@ static void untie(void *object) {
 static bool reap(void) {
   for (;;) {
     bool remain = false;
-    lock_registry();
+    lock_table();
     offload_share *share = shares;
     for (; share && !try_to_end(share); share = share->next) remain = remain || !share->ties;
-    unlock_registry();
+    unlock_table();
     if (!share) return remain;
     free_share(share);
   }
@@ -126,14 +126,14 @@ static void answer_importer(void) {
   offload_request request;
   int connection = offload_socket_accept(server.listener, &request);
   if (connection < 0) return;
-  lock_registry();
+  lock_table();
   const offload_share *share = find_share(request.token);
   int descriptor = -1;
   if (share && share->hardware)
     descriptor = request.wanted == OFFLOAD_WANTS_LEDGER ? share->ledger->descriptor
                                                         : share->native.descriptor;
   offload_socket_reply(connection, descriptor);
-  unlock_registry();
+  unlock_table();
   close(connection);
 }
 
@@ -179,11 +179,11 @@ static offload_tie *new_tie(offload_device *device) {
 }
 
 static void list_share(offload_share *share, offload_tie *tie) {
-  lock_registry();
+  lock_table();
   share->next = shares;
   shares = share;
   attach(tie, share);
-  unlock_registry();
+  unlock_table();
 }
 
 static bool is_orphan(void *context, uint64_t count) {
@@ -191,8 +191,8 @@ static bool is_orphan(void *context, uint64_t count) {
   return offload_is_orphan(share->ledger, share->entry, count);
 }
 
-offload_status offload_registry_share_event(offload_share *share, offload_device *device,
-                                            void *event, offload_queue *queue) {
+offload_status offload_give_commons(offload_share *share, offload_device *device, void *event,
+                                    offload_queue *queue) {
   if (!device->plugin->share_event) return OFFLOAD_OK;
   offload_event_commons commons = {share->entry->words, is_orphan, share};
   return device->plugin->share_event(event, &commons, queue ? queue->handle : NULL);
@@ -208,25 +208,25 @@ static offload_status export_event(offload_event *event, offload_share *share) {
     OFFLOAD_TRY(offload_queue_use(queue, &event->resource.uses, OFFLOAD_READ));
   }
   share->event = event->handle;
-  return offload_registry_share_event(share, device, event->handle, queue);
+  return offload_give_commons(share, device, event->handle, queue);
 }
 
 static offload_status open_export(offload_device *device, offload_memory *memory,
                                   offload_event *event, offload_share *share) {
-  lock_registry();
+  lock_table();
   offload_status status = start_server();
   offload_ledger *ledger = share->ledger = server.ledger;
   if (status == OFFLOAD_OK)
     status = offload_ledger_add(ledger, &share->entry, &share->address.entry);
-  unlock_registry();
+  unlock_table();
   if (!share->entry) return status;
   share->native.descriptor = -1;
   status = memory ? device->plugin->export_memory(device->handle, memory, &share->native)
                   : export_event(event, share);
   if (status != OFFLOAD_OK) {
-    lock_registry();
+    lock_table();
     offload_ledger_end(ledger, share->address.entry);
-    unlock_registry();
+    unlock_table();
     return offload_device_check(device, status);
   }
   share->address.token = share->entry->token;
@@ -242,8 +242,8 @@ static offload_status open_export(offload_device *device, offload_memory *memory
   return OFFLOAD_OK;
 }
 
-offload_status offload_registry_export(offload_device *device, offload_memory *memory,
-                                       offload_event *event, offload_tie **tie) {
+offload_status offload_share_table_export(offload_device *device, offload_memory *memory,
+                                          offload_event *event, offload_tie **tie) {
   offload_tie *made = new_tie(device);
   offload_share *share = calloc(1, sizeof *share);
   offload_status status =
@@ -260,16 +260,16 @@ offload_status offload_registry_export(offload_device *device, offload_memory *m
 
 static offload_status join_export(offload_runtime *runtime, offload_share *share) {
   const offload_export_address *address = &share->address;
-  lock_registry();
+  lock_table();
   share->ledger = offload_ledger_find(address->server);
-  unlock_registry();
+  unlock_table();
   int descriptor = -1;
   if (!share->ledger) OFFLOAD_TRY(offload_fetch_ledger(runtime, address, &descriptor));
-  lock_registry();
+  lock_table();
   offload_status status =
       share->ledger ? OFFLOAD_OK : offload_ledger_open(descriptor, address->server, &share->ledger);
   if (share->ledger) status = offload_ledger_join(share->ledger, address, &share->entry);
-  unlock_registry();
+  unlock_table();
   if (!share->entry) return status;
   share->native = share->entry->native;
   int number = share->native.descriptor;
@@ -287,26 +287,27 @@ static offload_status fetch_share(const offload_export_address *address, offload
     list_share(share, tie);
     return OFFLOAD_OK;
   }
-  lock_registry();
+  lock_table();
   leave(share);
-  unlock_registry();
+  unlock_table();
   free(share);
   return status;
 }
 
 static offload_status tie_to_share(const offload_export_address *address, offload_tie *tie) {
-  lock_registry();
+  lock_table();
   offload_share *share = find_share(address->token);
   bool stale = share ? !share->hardware && !offload_ledger_has_exporter(share->ledger)
                      : server.ledger && offload_same_token(address->server, server.ledger->name);
   if (share && !stale) attach(tie, share);
-  unlock_registry();
+  unlock_table();
   if (stale) return offload_refuse_stale_handle();
   return share ? OFFLOAD_OK : fetch_share(address, tie);
 }
 
-offload_status offload_registry_import(offload_device *device,
-                                       const offload_export_address *address, offload_tie **tie) {
+offload_status offload_share_table_import(offload_device *device,
+                                          const offload_export_address *address,
+                                          offload_tie **tie) {
   offload_tie *made = new_tie(device);
   if (!made) return OFFLOAD_NO_MEMORY;
   pthread_mutex_lock(&fetching);
@@ -319,16 +320,16 @@ offload_status offload_registry_import(offload_device *device,
   return status;
 }
 
-offload_resource *offload_registry_sibling(const offload_tie *tie, bool *elsewhere) {
+offload_resource *offload_share_table_sibling(const offload_tie *tie, bool *elsewhere) {
   offload_resource *holder = NULL;
   *elsewhere = false;
-  lock_registry();
+  lock_table();
   for (const offload_tie *other = tie->share->ties; other; other = other->next) {
     if (other->device != tie->device)
       *elsewhere = true;
     else if (!holder)
       holder = other->holder;
   }
-  unlock_registry();
+  unlock_table();
   return holder;
 }

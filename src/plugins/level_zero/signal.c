@@ -1,15 +1,15 @@
-#include "plugins/level_zero/mark.h"
+#include "plugins/level_zero/signal.h"
 
 #include <stdlib.h>
 
-/* Marks are mostly signalled in the order of their dropping, so a few tries are enough. */
-enum { POOL_MARKS = 64, RECYCLING_TRIES = 2 };
+/* Signals mostly fire in the order of their dropping, so a few tries are enough. */
+enum { POOL_SIGNALS = 64, RECYCLING_TRIES = 2 };
 
 typedef struct offload_ze_pool {
   ze_event_pool_handle_t handle;
   void *timestamps;
-  ze_event_handle_t events[POOL_MARKS];
-  offload_ze_mark marks[POOL_MARKS];
+  ze_event_handle_t events[POOL_SIGNALS];
+  offload_ze_signal signals[POOL_SIGNALS];
   struct offload_ze_pool *next;
 } offload_ze_pool;
 
@@ -37,7 +37,7 @@ void offload_ze_destroy_events(ze_event_handle_t *events, uint32_t count) {
 /* ---- Pools ---- */
 
 static void destroy_pool(const offload_ze_context *context, offload_ze_pool *pool) {
-  offload_ze_destroy_events(pool->events, POOL_MARKS);
+  offload_ze_destroy_events(pool->events, POOL_SIGNALS);
   if (pool->handle) offload_ze.zeEventPoolDestroy(pool->handle);
   if (pool->timestamps) offload_ze.zeMemFree(context->handle, pool->timestamps);
   free(pool);
@@ -46,14 +46,14 @@ static void destroy_pool(const offload_ze_context *context, offload_ze_pool *poo
 static offload_status fill_pool(offload_ze_context *context, offload_ze_pool *pool) {
   ze_event_pool_desc_t events = {.stype = ZE_STRUCTURE_TYPE_EVENT_POOL_DESC,
                                  .flags = ZE_EVENT_POOL_FLAG_HOST_VISIBLE,
-                                 .count = POOL_MARKS};
+                                 .count = POOL_SIGNALS};
   ze_host_mem_alloc_desc_t memory = {.stype = ZE_STRUCTURE_TYPE_HOST_MEM_ALLOC_DESC};
   ze_device_handle_t *only = context->only_device ? &context->only_device : NULL;
   OFFLOAD_TRY(
       OFFLOAD_ZE(zeEventPoolCreate, context->handle, &events, only ? 1 : 0, only, &pool->handle));
-  OFFLOAD_TRY(OFFLOAD_ZE(zeMemAllocHost, context->handle, &memory, POOL_MARKS * sizeof(uint64_t),
+  OFFLOAD_TRY(OFFLOAD_ZE(zeMemAllocHost, context->handle, &memory, POOL_SIGNALS * sizeof(uint64_t),
                          sizeof(uint64_t), &pool->timestamps));
-  return offload_ze_create_events(pool->handle, pool->events, POOL_MARKS);
+  return offload_ze_create_events(pool->handle, pool->events, POOL_SIGNALS);
 }
 
 /* Under the lock. */
@@ -65,69 +65,69 @@ static offload_status add_pool(offload_ze_context *context) {
     destroy_pool(context, pool);
     return status;
   }
-  for (size_t i = 0; i < POOL_MARKS; i++) {
-    offload_ze_mark *mark = &pool->marks[i];
-    mark->handle = pool->events[i];
-    mark->timestamp = (uint64_t *)pool->timestamps + i;
-    mark->context = context;
-    mark->next = context->fresh;
-    context->fresh = mark;
+  for (size_t i = 0; i < POOL_SIGNALS; i++) {
+    offload_ze_signal *signal = &pool->signals[i];
+    signal->handle = pool->events[i];
+    signal->timestamp = (uint64_t *)pool->timestamps + i;
+    signal->context = context;
+    signal->next = context->fresh;
+    context->fresh = signal;
   }
   pool->next = context->pools;
   context->pools = pool;
   return OFFLOAD_OK;
 }
 
-/* ---- Marks ---- */
+/* ---- Signals ---- */
 
-static void queue_dropped(offload_ze_mark *mark) {
-  offload_ze_context *context = mark->context;
+static void queue_dropped(offload_ze_signal *signal) {
+  offload_ze_context *context = signal->context;
   pthread_mutex_lock(&context->lock);
-  mark->next = NULL;
+  signal->next = NULL;
   if (context->oldest)
-    context->newest->next = mark;
+    context->newest->next = signal;
   else
-    context->oldest = mark;
-  context->newest = mark;
+    context->oldest = signal;
+  context->newest = signal;
   context->dropped_count++;
   pthread_mutex_unlock(&context->lock);
 }
 
-static void let_go(offload_ze_mark *mark) {
-  void *held = mark->held;
-  mark->held = NULL;
-  if (held) mark->let_go(held);
+static void let_go(offload_ze_signal *signal) {
+  void *held = signal->held;
+  signal->held = NULL;
+  if (held) signal->let_go(held);
 }
 
-offload_status offload_ze_reset_mark(offload_ze_mark *mark) {
-  if (mark->armed) OFFLOAD_TRY(OFFLOAD_ZE(zeEventHostReset, mark->handle));
-  mark->armed = false;
-  let_go(mark);
+offload_status offload_ze_reset_signal(offload_ze_signal *signal) {
+  if (signal->armed) OFFLOAD_TRY(OFFLOAD_ZE(zeEventHostReset, signal->handle));
+  signal->armed = false;
+  let_go(signal);
   return OFFLOAD_OK;
 }
 
-/* Makes the oldest dropped mark fresh if its signal has come, else the newest. */
+/* Makes the oldest dropped signal fresh if it has fired, else the newest. */
 static void recycle_oldest(offload_ze_context *context) {
   pthread_mutex_lock(&context->lock);
-  offload_ze_mark *mark = context->oldest;
-  if (mark) {
-    context->oldest = mark->next;
+  offload_ze_signal *signal = context->oldest;
+  if (signal) {
+    context->oldest = signal->next;
     context->dropped_count--;
   }
   pthread_mutex_unlock(&context->lock);
-  if (!mark) return;
-  if ((mark->armed && offload_ze.zeEventHostSynchronize(mark->handle, 0)) ||
-      offload_ze_reset_mark(mark)) {
-    queue_dropped(mark);
+  if (!signal) return;
+  if ((signal->armed && offload_ze.zeEventHostSynchronize(signal->handle, 0)) ||
+      offload_ze_reset_signal(signal)) {
+    queue_dropped(signal);
     return;
   }
   pthread_mutex_lock(&context->lock);
-  mark->next = context->fresh;
-  context->fresh = mark;
+  signal->next = context->fresh;
+  context->fresh = signal;
   pthread_mutex_unlock(&context->lock);
 }
 
-offload_status offload_ze_take_mark(offload_ze_context *context, offload_ze_mark **taken) {
+offload_status offload_ze_take_signal(offload_ze_context *context, offload_ze_signal **taken) {
   for (int i = 0; i < RECYCLING_TRIES; i++) recycle_oldest(context);
   pthread_mutex_lock(&context->lock);
   offload_status status = context->fresh ? OFFLOAD_OK : add_pool(context);
@@ -140,17 +140,17 @@ offload_status offload_ze_take_mark(offload_ze_context *context, offload_ze_mark
   return status;
 }
 
-offload_ze_mark *offload_ze_hold_mark(offload_ze_mark *mark) {
-  atomic_fetch_add(&mark->references, 1);
-  return mark;
+offload_ze_signal *offload_ze_hold_signal(offload_ze_signal *signal) {
+  atomic_fetch_add(&signal->references, 1);
+  return signal;
 }
 
-void offload_ze_drop_mark(void *held) {
-  offload_ze_mark *mark = held;
-  if (mark && atomic_fetch_sub(&mark->references, 1) == 1) queue_dropped(mark);
+void offload_ze_drop_signal(void *held) {
+  offload_ze_signal *signal = held;
+  if (signal && atomic_fetch_sub(&signal->references, 1) == 1) queue_dropped(signal);
 }
 
-void offload_ze_sweep_marks(offload_ze_context *context) {
+void offload_ze_sweep_signals(offload_ze_context *context) {
   pthread_mutex_lock(&context->lock);
   size_t count = context->dropped_count;
   pthread_mutex_unlock(&context->lock);
@@ -167,7 +167,7 @@ offload_ze_context *offload_ze_new_context(void) {
 
 void offload_ze_free_context(offload_ze_context *context) {
   for (offload_ze_pool *pool = context->pools; pool; pool = pool->next)
-    for (size_t i = 0; i < POOL_MARKS; i++) let_go(&pool->marks[i]);
+    for (size_t i = 0; i < POOL_SIGNALS; i++) let_go(&pool->signals[i]);
   while (context->pools) {
     offload_ze_pool *pool = context->pools;
     context->pools = pool->next;

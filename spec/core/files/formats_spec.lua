@@ -125,5 +125,6 @@ harness.each_device("a header past the limit", function(dev)
     local source, options = '#ifdef LARGE\n#include "large.h"\n#endif\nkernel void f(void) {}', { include = { folder } }
     dev:program(source, options)
     raises(function() dev:program("#define LARGE\n" .. source, options) end, "large.h", "16777216")
+    raises(function() dev:program('#if __has_include("large.h")\n#include "large.h"\n#endif', options) end, "16777216")
   end)
 end)

@@ -24,6 +24,7 @@ typedef struct expansion {
   offload_buffer text;
   OFFLOAD_LIST(file_identity) headers;
   uint32_t inclusions, macro_inclusions;
+  offload_buffer refusal; /* of the last header that was too large */
 } expansion;
 
 typedef struct open_file {
@@ -40,6 +41,7 @@ typedef struct open_file {
 
 static offload_status expand(expansion *job, open_file *file, const char *text);
 
+/* Leaves the headers to the compiler. The walk goes on, to check their sizes. */
 static offload_status give_up(expansion *job) {
   job->recipe->needs_headers = true;
   return OFFLOAD_OK;
@@ -197,9 +199,11 @@ static offload_status include(expansion *job, open_file *file, const char *quote
   *replaced = file->lines_shifted = true;
   /* The #include may be in a skipped branch, so the compiler raises the error. */
   if (about.st_size > OFFLOAD_MAX_SOURCE_BYTES) {
-    offload_buffer_print(&job->text,
-                         "#error the header \"%.*s\" is too large: the limit is %d bytes\n", length,
-                         quote + 1, OFFLOAD_MAX_SOURCE_BYTES);
+    job->refusal.size = 0;
+    offload_buffer_print(&job->refusal, "the header \"%.*s\" is too large: the limit is %d bytes",
+                         length, quote + 1, OFFLOAD_MAX_SOURCE_BYTES);
+    OFFLOAD_TRY(offload_buffer_status(&job->refusal));
+    offload_buffer_print(&job->text, "#error %s\n", job->refusal.bytes);
     return OFFLOAD_OK;
   }
   for (open_file *outer = file; outer; outer = outer->includer) {
@@ -246,7 +250,7 @@ static offload_status handle_directive(expansion *job, open_file *file, const ch
 
 static offload_status expand(expansion *job, open_file *file, const char *text) {
   file->text = text;
-  while (*text && !job->recipe->needs_headers) {
+  while (*text) {
     const char *end = offload_line_end(text);
     if (!end || job->text.size > OFFLOAD_MAX_SOURCE_BYTES) return give_up(job);
     end += *end != 0;
@@ -268,6 +272,9 @@ offload_status offload_inline_headers(offload_recipe *recipe) {
   offload_status status = expand(&job, &source, recipe->bytes.bytes);
   free(job.headers.items);
   if (job.text.size > OFFLOAD_MAX_SOURCE_BYTES) give_up(&job);
+  if (status == OFFLOAD_OK && recipe->needs_headers && job.refusal.size)
+    status = offload_fail(OFFLOAD_INVALID, "%s: %s", recipe->name, job.refusal.bytes);
+  offload_buffer_free(&job.refusal);
   if (status == OFFLOAD_OK && job.inclusions && !recipe->needs_headers) {
     recipe->given = recipe->bytes;
     recipe->bytes = job.text;

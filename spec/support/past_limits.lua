@@ -110,10 +110,6 @@ return {
     local graph = dev:graph(function() nothing(1) end)
     for _ = 1, 30 do graph = dev:graph(function() graph:run(); graph:run() end) end
   end },
-  ["numbers in a formula"] = { "8 numbers", function()
-    local formula = offload.param(1)
-    dev:graph(function() while true do formula = formula + 1 end end)
-  end },
   ["alternatives"] = { "4096", function() offload.choice(list(4097, function() return { nothing, 1 } end)) end },
 
   ["an .npy header"] = { "1048576", function() dev:load(write("a.npy", npy("{", 0xffffffff))) end },

@@ -91,8 +91,7 @@ static offload_status list_tasks(const offload_graph *graph, offload_table *task
 void offload_lua_prune_tasks(lua_State *L, int graph) {
   const offload_graph *object = offload_lua_test(L, graph, &offload_lua_graph)->object;
   offload_table tasks = {0};
-  /* A run may still need a task that was replaced. */
-  if (lua_getiuservalue(L, graph, 1) == LUA_TTABLE && object && !object->paused &&
+  if (lua_getiuservalue(L, graph, 1) == LUA_TTABLE && object &&
       list_tasks(object, &tasks) == OFFLOAD_OK) {
     for (lua_pushnil(L); lua_next(L, -2); lua_pop(L, 1)) {
       const void *key = lua_touserdata(L, -2);
@@ -106,6 +105,16 @@ void offload_lua_prune_tasks(lua_State *L, int graph) {
 }
 
 /* ---- Adding nodes ---- */
+
+/* Pops a rule, or another graph's chain of them, onto the graph's chain. */
+static void keep_rules(lua_State *L, int graph) {
+  lua_createtable(L, 2, 0);
+  lua_insert(L, -2);
+  lua_rawseti(L, -2, 1);
+  lua_getiuservalue(L, graph, OFFLOAD_LUA_GRAPH_RULES);
+  lua_rawseti(L, -2, 2);
+  lua_setiuservalue(L, graph, OFFLOAD_LUA_GRAPH_RULES);
+}
 
 static offload_handle *push_node(lua_State *L, int graph) {
   offload_handle *handle = offload_lua_new(L, &offload_lua_node);
@@ -165,6 +174,8 @@ void offload_lua_add_graph(lua_State *L, int graph, int child, uint64_t times) {
                                              offload_lua_check(L, child, &offload_lua_graph), times,
                                              &node));
   offload_lua_give(handle, offload_retain(node));
+  lua_getiuservalue(L, child, OFFLOAD_LUA_GRAPH_RULES);
+  keep_rules(L, graph);
   offload_lua_report_bytes(L, handle->state, (uint64_t)node->size * NODE_BYTES);
 }
 
@@ -273,8 +284,76 @@ static int get_capture(lua_State *L) {
   return 2;
 }
 
+/* ---- What the Lua layer asks of the capture in progress ---- */
+
+static offload_graph *captured_graph(lua_State *L) {
+  return offload_lua_check(L, offload_lua_push_capturing(L), &offload_lua_graph);
+}
+
+static int keep_rule(lua_State *L) {
+  captured_graph(L);
+  lua_pushvalue(L, 1);
+  keep_rules(L, lua_gettop(L) - 1);
+  return 0;
+}
+
+/* A closed graph counts none: only adding a node to it is an error. */
+static int count_nodes(lua_State *L) {
+  const offload_handle *handle =
+      offload_lua_test(L, offload_lua_push_capturing(L), &offload_lua_graph);
+  const offload_graph *graph = handle ? handle->object : NULL;
+  lua_pushinteger(L, graph ? (lua_Integer)graph->nodes.count : 0);
+  return 1;
+}
+
+static int move_back(lua_State *L) {
+  uint32_t first = (uint32_t)luaL_checkinteger(L, 1), place = (uint32_t)luaL_checkinteger(L, 2);
+  offload_graph *graph = captured_graph(L);
+  if (first < graph->nodes.count) offload_graph_move_back(graph, first, place);
+  return 0;
+}
+
+/* Whether the nodes so far of the open loop write the array, and whether one is a host task. */
+static int body_writes(lua_State *L) {
+  const offload_array *array = offload_lua_check_array(L, 1, OFFLOAD_READ);
+  const offload_graph *graph = captured_graph(L);
+  const offload_node *loop = graph->scope.parent;
+  if (!loop) return 0;
+  offload_footstep read = {&array->block->resource, array->offset, array->extent, .is_block = true};
+  lua_pushboolean(L, offload_node_body_conflicts(loop, offload_footstep_region(&read)));
+  bool has_task = false;
+  for (uint32_t at = loop->position; at < loop->position + loop->size; at++)
+    has_task |= offload_node_has_task(graph->nodes.items[at]);
+  lua_pushboolean(L, has_task);
+  return 2;
+}
+
+/* In an update, the number or array that the node which the next one replaces has for a name. */
+static int replaced_argument(lua_State *L) {
+  const char *name = luaL_checkstring(L, 1);
+  offload_handle *handle = offload_lua_new(L, &offload_lua_array);
+  const offload_operation *old = offload_graph_next_replaced(captured_graph(L));
+  lua_pop(L, 1);
+  for (uint32_t i = 1; old && old->kernel && i < old->operand_count; i++) {
+    const char *own = old->kernel->signature->parameters[i - 1].name;
+    offload_value value;
+    if (!own || strcmp(own, name) != 0) continue;
+    offload_lua_try(L, offload_operation_value(old, i, &value));
+    if (value.kind == OFFLOAD_VALUE_NUMBER) offload_lua_push_number(L, value.number);
+    if (value.kind == OFFLOAD_VALUE_ARRAY) offload_lua_give(handle, offload_retain(value.array));
+    return value.kind == OFFLOAD_VALUE_NUMBER || value.kind == OFFLOAD_VALUE_ARRAY;
+  }
+  return 0;
+}
+
 void offload_lua_open_capture(lua_State *L) {
   lua_pushboolean(L, false);
   lua_rawsetp(L, LUA_REGISTRYINDEX, &graph_key);
-  offload_lua_add_private(L, (const luaL_Reg[]){{"capturing", get_capture}, {0}});
+  offload_lua_add_private(L, (const luaL_Reg[]){{"capturing", get_capture},
+                                                {"keep_rule", keep_rule},
+                                                {"count_nodes", count_nodes},
+                                                {"move_back", move_back},
+                                                {"body_writes", body_writes},
+                                                {"replaced_argument", replaced_argument},
+                                                {0}});
 }

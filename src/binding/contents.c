@@ -98,6 +98,12 @@ void offload_lua_write(lua_State *L, int array, int data) {
   const offload_array *target = offload_lua_check_array(L, array, OFFLOAD_READ);
   if (type == LUA_TNUMBER || type == LUA_TBOOLEAN) {
     offload_lua_fill(L, array, data);
+  } else if (type != LUA_TUSERDATA && lua_type(L, data) == LUA_TUSERDATA &&
+             offload_lua_get_state(L)->capture) {
+    offload_lua_error(L,
+                      "a captured write cannot follow a param that holds %s; give the param an "
+                      "array, made with dev:array",
+                      offload_lua_kind_of(L, value));
   } else if (type == LUA_TTABLE) {
     write_table(L, array, value);
   } else if (type != LUA_TSTRING) {

@@ -17,8 +17,11 @@ static void check_function(lua_State *L, int index, const char *what) {
 
 static bool is_open(lua_State *L) { return offload_lua_test(L, 1, &offload_lua_graph)->object; }
 
-/* Raises the error on top of the stack, once the graph is as it was at the mark. */
+/* Raises the error on top of the stack, once the graph is as it was at the mark. The rules that
+ * it had then are just below the error. */
 static int undo(lua_State *L, offload_handle *holder, offload_graph_mark mark) {
+  lua_insert(L, -2);
+  lua_setiuservalue(L, 1, OFFLOAD_LUA_GRAPH_RULES);
   offload_graph_roll_back(holder->object, mark);
   offload_lua_close(holder);
   offload_lua_prune_tasks(L, 1);
@@ -34,6 +37,7 @@ static int capture(lua_State *L) {
   offload_graph *graph = holder->object;
   offload_lua_try(L, offload_graph_check_editable(graph));
   offload_graph_mark mark = offload_graph_now(graph);
+  lua_getiuservalue(L, 1, OFFLOAD_LUA_GRAPH_RULES);
   if (!offload_lua_capture_into(L, 1, 2, graph->scope)) return undo(L, holder, mark);
   offload_lua_close(holder);
   lua_settop(L, 1);
@@ -85,9 +89,11 @@ static int add_control(lua_State *L, offload_operation_kind kind, int first, int
   offload_handle *holder = offload_lua_test(L, first - 1, &offload_lua_graph);
   offload_lua_give(holder, offload_retain(node->graph));
   offload_graph_mark mark = {node->number, node->graph->explicit_edges};
+  lua_getiuservalue(L, 1, OFFLOAD_LUA_GRAPH_RULES);
   if (!offload_lua_capture_into(L, 1, yes, (offload_scope){node, false}) ||
       (no && is_open(L) && !offload_lua_capture_into(L, 1, no, (offload_scope){node, true})))
     return undo(L, holder, mark);
+  lua_pop(L, 1);
   offload_lua_close(holder);
   return 1;
 }
@@ -133,8 +139,16 @@ static int update(lua_State *L) {
   offload_lua_settle_expressions(L);
   offload_handle *holder = offload_lua_hold_graph(L, 1);
   offload_lua_try(L, offload_graph_begin_update(holder->object));
+  lua_getiuservalue(L, 1, OFFLOAD_LUA_GRAPH_RULES);
+  int old_rules = lua_gettop(L);
+  lua_pushnil(L);
+  lua_setiuservalue(L, 1, OFFLOAD_LUA_GRAPH_RULES);
   bool captured = offload_lua_capture_into(L, 1, 2, (offload_scope){0});
   offload_status status = offload_graph_end_update(holder->object, captured);
+  if (!captured || status != OFFLOAD_OK) {
+    lua_pushvalue(L, old_rules);
+    lua_setiuservalue(L, 1, OFFLOAD_LUA_GRAPH_RULES);
+  }
   offload_lua_close(holder);
   offload_lua_prune_tasks(L, 1);
   if (!captured) return lua_error(L);
@@ -178,6 +192,18 @@ static offload_status before_write(void *context, offload_block *block) {
   return call_back(run, 1);
 }
 
+/* A host task may close the graph, or the Lua state, which releases only what handles hold. So a
+ * second handle holds the graph through a run. It is made once, as a run must leave no garbage. */
+static offload_handle *push_run_holder(lua_State *L, int graph) {
+  lua_getiuservalue(L, graph, OFFLOAD_LUA_RUN_HOLDER);
+  offload_handle *holder = lua_touserdata(L, -1);
+  if (holder && holder->slot != SIZE_MAX) return holder;
+  holder = offload_lua_new(L, &offload_lua_graph);
+  lua_pushvalue(L, -1);
+  lua_setiuservalue(L, graph, OFFLOAD_LUA_RUN_HOLDER);
+  return holder;
+}
+
 /* The count of runs follows the graph. A queue, if there is one, comes before it. */
 static int run_graph(lua_State *L, int index) {
   lua_settop(L, index + 1);
@@ -189,31 +215,17 @@ static int run_graph(lua_State *L, int index) {
     offload_lua_add_graph(L, offload_lua_push_capturing(L), index, times);
     return 1;
   }
-  /* A host task may end the process by closing the state, which releases only what handles hold. */
-  offload_handle *holder = NULL, *queue_holder = NULL;
-  if (((offload_graph *)handle->object)->task_nodes) {
-    queue_holder = offload_lua_new(L, &offload_lua_queue);
-    holder = offload_lua_hold_graph(L, index);
-  }
-  offload_graph *graph = handle->object;
+  offload_handle *holder = push_run_holder(L, index);
+  offload_graph *graph = graph_at(L, index);
   offload_queue *queue = index > 1 ? offload_lua_check_queue(L, 1) : graph->device->queue;
-  offload_retain(queue);
-  if (holder)
-    offload_lua_give(queue_holder, queue);
-  else
-    offload_retain(graph);
+  offload_lua_give(holder, offload_retain(graph));
+  if (graph->task_nodes) lua_getiuservalue(L, index, OFFLOAD_LUA_GRAPH_RULES);
   lua_getiuservalue(L, index, 1);
   running run = {L, state, lua_gettop(L), false};
   state->launcher = L;
   offload_status status = offload_graph_run(
       graph, queue, times, &(offload_run_hooks){call_task, before_write, &state->watched, &run});
-  if (holder) {
-    offload_lua_close(holder);
-    offload_lua_close(queue_holder);
-  } else {
-    offload_release(graph);
-    offload_release(queue);
-  }
+  if (!graph->running) offload_lua_give(holder, NULL);
   if (run.raised) return lua_error(L);
   offload_lua_try(L, status);
   return 0;
@@ -270,16 +282,18 @@ static void describe_graph(void *object, char *text, size_t size) {
            graph->nodes.count == 1 ? "" : "s", graph->device->id);
 }
 
-/* A run in progress has the table on its stack. */
-static void drop_tasks(lua_State *L) {
-  lua_pushnil(L);
-  lua_setiuservalue(L, 1, 1);
+/* A run in progress has the tasks and the rules on its stack. */
+static void drop_user_values(lua_State *L) {
+  for (int i = 1; i <= OFFLOAD_LUA_GRAPH_RULES; i++) {
+    lua_pushnil(L);
+    lua_setiuservalue(L, 1, i);
+  }
 }
 
 const offload_lua_type offload_lua_graph = {
     .name = "graph",
     .closable = true,
-    .user_values = 1,
+    .user_values = 3,
     .methods = (const luaL_Reg[]){{"capture", capture},
                                   {"add", add},
                                   {"loop", add_loop},
@@ -291,7 +305,7 @@ const offload_lua_type offload_lua_graph = {
                                   {0}},
     .field = graph_field,
     .describe = describe_graph,
-    .closing = drop_tasks,
+    .closing = drop_user_values,
 };
 
 void offload_lua_open_graph(lua_State *L) {

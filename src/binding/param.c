@@ -1,5 +1,6 @@
-/* Params. The user value of one is the array, scratch or string that it was given.
- * The second is true in a handle through which nodes rely on the layout of the array. */
+/* Params. The first user value of one is the array, scratch or string that it was given. The
+ * second is true in a handle through which a generated kernel relies on the layout of the value.
+ * The third is the set of the rules that depend on it (params.lua), once it has had any. */
 #include <stdio.h>
 
 #include "binding/graphs.h"
@@ -24,6 +25,8 @@ static void keep_value(lua_State *L, int param, int value) {
 
 static int create_param(lua_State *L) {
   lua_settop(L, 1);
+  if (offload_lua_test(L, 1, &offload_lua_param))
+    check_outside_capture(L, 1, "making a param from another's value");
   offload_lua_resolve(L, 1);
   offload_handle *handle = offload_lua_new(L, &offload_lua_param);
   offload_value value;
@@ -71,41 +74,119 @@ static int get(lua_State *L) {
   return push_value(L);
 }
 
-/* A graph that is garbage must not be what refuses a change. */
-static bool should_collect(lua_State *L, offload_status status, bool collected) {
-  if (status == OFFLOAD_OK) return false;
-  if (collected) offload_lua_raise(L);
-  lua_gc(L, LUA_GCCOLLECT);
-  return true;
+/* ---- Changing params ----
+ * The stack holds one param and its new value, or two of each. */
+
+static bool has_rules(lua_State *L, int index) {
+  bool found = lua_getiuservalue(L, index, OFFLOAD_LUA_PARAM_RULES) != LUA_TNIL;
+  lua_pop(L, 1);
+  return found;
+}
+
+/* Rules look only at an array's layout, so another array like it concerns none of them. */
+static bool concerns_rules(lua_State *L, int index, const offload_value *value) {
+  const offload_held *held = &param_at(L, index)->value;
+  if (!has_rules(L, index)) return false;
+  return value->kind != OFFLOAD_VALUE_ARRAY || held->kind != OFFLOAD_VALUE_ARRAY ||
+         !offload_arrays_alike(held->array, value->array);
+}
+
+/* Makes all the changes that the rules ask for, or none: a list of a param, its value, and a
+ * kernel or false, for each. */
+static int apply_rules(lua_State *L) {
+  offload_lua_push_core(L);
+  lua_getfield(L, -1, "follow_params");
+  lua_replace(L, -2);
+  lua_insert(L, 1);
+  lua_call(L, lua_gettop(L) - 1, 1);
+  size_t count = lua_rawlen(L, 1) / 3, made = 0;
+  offload_param_change *changes = offload_lua_buffer(L, count * sizeof *changes);
+  for (size_t i = 0; i < count; i++, lua_settop(L, 2)) {
+    lua_rawgeti(L, 1, (lua_Integer)(3 * i + 1));
+    bool keeps_kernel = lua_rawgeti(L, 1, (lua_Integer)(3 * i + 3)) == LUA_TBOOLEAN;
+    changes[i] = (offload_param_change){
+        param_at(L, 3),
+        .kernel = keeps_kernel ? NULL : offload_lua_check(L, 4, &offload_lua_kernel)};
+  }
+  offload_status status = OFFLOAD_OK;
+  for (; made < count && status == OFFLOAD_OK; made++, lua_settop(L, 2)) {
+    offload_value value;
+    lua_rawgeti(L, 1, (lua_Integer)(3 * made + 2));
+    offload_lua_to_value(L, 3, &value);
+    status = offload_hold_for_param(&value, &changes[made].value);
+  }
+  if (status == OFFLOAD_OK) status = offload_params_change(changes, count);
+  while (made) offload_held_free(&changes[--made].value);
+  offload_lua_try(L, status);
+  return 0;
+}
+
+/* A graph that is garbage must not be what refuses a change, so this tries once more after a
+ * collection. */
+static void change_by_rules(lua_State *L) {
+  int count = lua_gettop(L);
+  for (int attempt = 0; attempt < 2; attempt++) {
+    lua_settop(L, count);
+    if (attempt) lua_gc(L, LUA_GCCOLLECT);
+    lua_pushcfunction(L, apply_rules);
+    for (int i = 1; i <= count; i++) lua_pushvalue(L, i);
+    if (lua_pcall(L, count, 0, 0) == LUA_OK) return;
+  }
+  lua_error(L);
 }
 
 static int set(lua_State *L) {
   lua_settop(L, 2);
   check_outside_capture(L, 1, "changing a param with set");
   if (lua_type(L, 2) != LUA_TNUMBER) offload_lua_resolve(L, 2);
-  for (bool collected = false;; collected = true) {
-    offload_value value;
-    offload_lua_to_value(L, 2, &value);
-    if (!should_collect(L, offload_param_set(param_at(L, 1), &value), collected)) break;
-  }
+  offload_value value;
+  offload_lua_to_value(L, 2, &value);
+  if (concerns_rules(L, 1, &value) || offload_param_set(param_at(L, 1), &value) != OFFLOAD_OK)
+    change_by_rules(L);
   keep_value(L, 1, 2);
   lua_settop(L, 1);
   return 1;
 }
 
 static int swap(lua_State *L) {
+  lua_settop(L, 2);
   for (int i = 1; i <= 2; i++)
     if (!offload_lua_test(L, i, &offload_lua_param))
       offload_lua_error(L, "swap takes two params, got %s", offload_lua_kind_of(L, i));
-  check_outside_capture(L, 1, "swap");
-  bool collected = false;
-  while (should_collect(L, offload_param_swap(param_at(L, 1), param_at(L, 2)), collected))
-    collected = true;
+  offload_param *first = check_outside_capture(L, 1, "swap"), *second = param_at(L, 2);
+  if (first == second) return 0;
+  offload_value values[2];
+  offload_held_value(&second->value, &values[0]);
+  offload_held_value(&first->value, &values[1]);
+  /* Each change borrows the other param's value. */
+  offload_param_change changes[] = {{first, NULL, second->value}, {second, NULL, first->value}};
+  if (concerns_rules(L, 1, &values[0]) || concerns_rules(L, 2, &values[1]) ||
+      offload_params_change(changes, 2) != OFFLOAD_OK) {
+    for (int i = 2; i >= 1; i--) {
+      lua_pushcfunction(L, push_value);
+      lua_pushvalue(L, i);
+      lua_call(L, 1, 1);
+    }
+    lua_rotate(L, 2, -1);
+    lua_rotate(L, 3, 1);
+    change_by_rules(L);
+    keep_value(L, 1, 2);
+    keep_value(L, 3, 4);
+    return 0;
+  }
   lua_getiuservalue(L, 1, 1);
   lua_getiuservalue(L, 2, 1);
   lua_setiuservalue(L, 1, 1);
   lua_setiuservalue(L, 2, 1);
   return 0;
+}
+
+/* Gives the param at 1 the set at 2 for its rules, unless it has one. Returns the one it has. */
+static int get_rules(lua_State *L) {
+  param_at(L, 1);
+  if (!has_rules(L, 1) && lua_istable(L, 2)) lua_setiuservalue(L, 1, OFFLOAD_LUA_PARAM_RULES);
+  lua_getiuservalue(L, 1, OFFLOAD_LUA_PARAM_RULES);
+  return 1;
 }
 
 static int fill(lua_State *L) {
@@ -143,7 +224,7 @@ static void describe_param(void *object, char *text, size_t size) {
 
 const offload_lua_type offload_lua_param = {
     .name = "param",
-    .user_values = 2,
+    .user_values = 3,
     .methods = (const luaL_Reg[]){{"get", get}, {"set", set}, {"fill", fill}, {"copy", copy}, {0}},
     .metamethods = (const luaL_Reg[]){{"__offload_value", push_value}, {0}},
     .describe = describe_param,
@@ -195,6 +276,8 @@ void offload_lua_open_param(lua_State *L) {
   offload_lua_add_public(
       L,
       (const luaL_Reg[]){{"param", create_param}, {"swap", swap}, {"scratch", make_scratch}, {0}});
-  offload_lua_add_private(
-      L, (const luaL_Reg[]){{"param_value", push_value}, {"tie_layout", tie_layout}, {0}});
+  offload_lua_add_private(L, (const luaL_Reg[]){{"param_value", push_value},
+                                                {"tie_layout", tie_layout},
+                                                {"rules_of", get_rules},
+                                                {0}});
 }

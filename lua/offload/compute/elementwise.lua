@@ -66,7 +66,7 @@ end
 --- Computes the form over its operands into an array of its type and of this shape.
 ---@param device offload.Device
 ---@param form offload.Form
----@param operands any[]
+---@param operands table a list, with `launch` if it comes from params.bind
 ---@param shape offload.SharedShape
 ---@param out any a contiguous array or a param, unless there is `target`
 ---@param target? offload.Leaf a strided array
@@ -80,12 +80,17 @@ function elementwise.run(device, form, operands, shape, out, target)
     elementwise.run(device, form, operands, shape, dense)
     return target.array:copy(dense)
   end
-  local kernels = cached(form, device, key, build, form, key)
+  local wide = not inner and size >= WIDE_SIZE and tuning[device].gpu
+  local variant = wide and "wide" or "plain"
+  local kernel, launch = cached(form, device, key, build, form, key)[variant], operands.launch
+  if launch then
+    function launch.kernel_for(other) return cached(other, device, key, build, other, key)[variant] end
+  end
   if not target then arguments[#arguments + 1] = out end
-  if inner then return kernels.plain({ inner, size // math.max(inner, 1) }, unpack(arguments)) end
-  if size < WIDE_SIZE or not kernels.wide then return kernels.plain(size, unpack(arguments)) end
+  if inner then return kernel({ inner, size // math.max(inner, 1) }, unpack(arguments)) end
+  if not wide then return kernel(size, unpack(arguments)) end
   arguments[#arguments + 1] = size
-  return kernels.wide((size + 3) // 4, unpack(arguments))
+  return kernel((size + 3) // 4, unpack(arguments))
 end
 
 local PLAIN_KEYS = setmetatable({}, { __index = function(keys, count)

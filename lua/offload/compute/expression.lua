@@ -2,11 +2,13 @@
 local core = require "offload.core"
 local elementwise = require "offload.compute.elementwise"
 local forms = require "offload.compute.forms"
+local params = require "offload.compute.params"
 local pending = require "offload.compute.pending"
+local promotion = require "offload.compute.promotion"
 local shapes = require "offload.compute.shapes"
 local types = require "offload.compute.types"
 
-local getmetatable, math_type, move, type = getmetatable, math.type, table.move, type
+local getmetatable, math_type, type = getmetatable, math.type, type
 local leaf_of, roots, use = pending.leaf, pending.roots, pending.use
 
 local expression = {}
@@ -15,16 +17,7 @@ local expression = {}
 local MOST_OPERANDS, MOST_STEPS = 16, 96
 
 local Expression = { __name = "offload.expression", __metatable = "offload.expression" }
-expression.metatable = Expression
-
---- Numbers and captured params under an operator, with no array yet to give them a type.
----@class offload.Formula
----@field operator offload.Operator
----@field parts any[]
----@field float boolean
----@field count integer numbers and params in all
-local Formula = { __name = "offload.formula", __metatable = "offload.formula" }
-expression.formula_metatable = Formula
+expression.metatable, expression.BOOLEAN_MASK = Expression, promotion.BOOLEAN_MASK
 
 ---@param value any
 ---@return string
@@ -41,7 +34,9 @@ end
 local function classify(value, scope)
   local kind = getmetatable(value)
   if kind == "offload.array" then return leaf_of(value) end
-  if kind == "offload.expression" then return value._value and leaf_of(value._value) or value end
+  if kind == "offload.expression" then
+    return (value._value or scope and pending.place_of(value, scope)) and leaf_of(pending.evaluate(value)) or value
+  end
   if kind == "offload.formula" or math_type(value) or type(value) == "boolean" then return nil, value end
   if kind ~= "offload.param" then
     core.fail(("an operand must be an array, a number or a param, got a %s%s"):format(kind_of(value),
@@ -49,53 +44,19 @@ local function classify(value, scope)
   end
   local held = core.param_value(value)
   local term = classify(held, scope)
-  if not scope then return term, held end
   if not term then return nil, value end
-  return pending.param_leaf(value, held)
+  return scope and pending.param_leaf(value, held) or term
 end
 
----@param number any
----@return boolean
-local function is_float(number)
-  if type(number) == "table" then return number.float end
-  return math_type(type(number) == "userdata" and core.param_value(number) or number) == "float"
-end
-
---- The form of a number, param or formula in a type. Its values go onto `operands`.
----@param number any
----@param of offload.Type
----@param device offload.Device
----@param operands any[]
----@return offload.Form
-local function number_form(number, of, device, operands)
-  if type(number) == "table" then
-    -- As among Lua's numbers, the steps on the way have the widest types.
-    local float = (number.float or of.kind == "f") and number.operator.kinds.f
-    local working = forms.working_type(number.operator, float and types.widest_float(device) or types.all.i64, device)
-    local parts = {}
-    for i, part in ipairs(number.parts) do parts[i] = number_form(part, working, device, operands) end
-    return forms.apply(number.operator, working, table.unpack(parts))
-  end
-  if type(number) == "boolean" then number = number and 1 or 0 end
-  if of.least and math_type(number) == "integer" and (number < of.least or number > of.greatest) then
-    core.fail(("%d is out of range for %s; convert the array with astype first"):format(number, of.name))
-  end
-  operands[#operands + 1] = number
-  return forms.number[of]
-end
-
----@param operator offload.Operator
----@param parts any[] with a param or a formula among them
----@return offload.Formula
-local function create_formula(operator, parts)
-  local float, count = operator.fractional or false, 0
-  for _, part in ipairs(parts) do
-    float, count = float or is_float(part), count + (type(part) == "table" and part.count or 1)
-  end
-  if count > MOST_OPERANDS // 2 then
-    core.fail(("a formula of params holds at most %d numbers before it meets an array"):format(MOST_OPERANDS // 2))
-  end
-  return setmetatable({ operator = operator, parts = parts, float = float, count = count }, Formula)
+--- A term as it is now, whatever becomes of its expression.
+---@param term offload.Term
+---@return offload.Term
+local function snapshot(term)
+  if rawget(term, "array") then return term end
+  return {
+    _form = term._form, _shape = term._shape, _device = term._device, _operands = term._operands,
+    _recipe = rawget(term, "_recipe"), _scope = term._scope,
+  }
 end
 
 ---@param form offload.Form
@@ -104,11 +65,12 @@ end
 ---@param operands any[]
 ---@param scope table|false
 ---@param unwatched? string
+---@param recipe? offload.Recipe
 ---@return offload.Array
-local function create(form, shape, device, operands, scope, unwatched)
+local function create(form, shape, device, operands, scope, unwatched, recipe)
   local made = setmetatable({
     _form = form, _shape = shape, _device = device, _operands = operands,
-    _scope = scope, _value = false, _plain = false,
+    _scope = scope, _value = false, _plain = false, _recipe = recipe or false,
   }, Expression)
   pending.order.last = pending.order.last + 1
   roots[made] = pending.order.last
@@ -121,9 +83,8 @@ end
 
 --- Computes terms, the largest first, until the rest fit in one kernel.
 ---@param terms table<integer, offload.Term>
----@param numbers table<integer, any>
 ---@param arity integer
-local function keep_small(terms, numbers, arity)
+local function keep_small(terms, arity)
   while true do
     local operands, steps, largest, most = 0, 0, 1, -1
     for i = 1, arity do
@@ -133,7 +94,7 @@ local function keep_small(terms, numbers, arity)
         operands, steps = operands + #term._operands, steps + term._form.steps
         if weight > most and not term._form.role then largest, most = i, weight end
       else
-        operands = operands + (type(numbers[i]) == "table" and numbers[i].count or 1)
+        operands = operands + 1
       end
     end
     if most < 0 or operands <= MOST_OPERANDS and steps <= MOST_STEPS then return end
@@ -145,48 +106,61 @@ local function keep_small(terms, numbers, arity)
   end
 end
 
---- The type that the operands from `first` on promote to.
+--- An operator over numbers alone. A capture gets a formula, which follows the params in it.
 ---@param operator offload.Operator
----@param terms table<integer, offload.Term>
----@param numbers table<integer, any>
----@param first integer
----@param device offload.Device
----@return offload.Type
-local function common_type(operator, terms, numbers, first, device)
-  local common
-  for i = first, operator.arity do
-    local term = terms[i]
-    if term then common = common and types.promote(common, term._form.type, device) or term._form.type end
-  end
-  common = common or types.all.bool
-  for i = first, operator.arity do
-    local number = numbers[i]
-    if not terms[i] and type(number) ~= "boolean" then
-      common = types.with_number(common, is_float(number), device)
-      -- An integer that the type cannot hold still compares rightly.
-      if operator.test and common.least and math_type(number)
-        and (number < common.least or number > common.greatest) then
-        common = types.all.i64
-      end
-    end
-  end
-  return common
+---@param numbers any[]
+---@param captured boolean
+---@return number|offload.Formula
+local function apply_to_numbers(operator, numbers, captured)
+  local formula = setmetatable({ operator = operator, parts = numbers }, params.Formula)
+  if captured then return formula end
+  if not operator.test then return params.value_of(formula, {}) --[[@as number]] end
+  -- A test's 0 or 1 is for use in an expression; in Lua, both would be true.
+  for i, number in ipairs(numbers) do numbers[i] = params.value_of(number, {}) end
+  return formula
 end
 
-local BOOLEAN_MASK = "a Lua boolean is no mask: `<` and `==` do not compare arrays, but :lt and :eq do"
-expression.BOOLEAN_MASK = BOOLEAN_MASK
+--- Replaces the params and formulas among the numbers by what a kernel can take. Returns a recipe
+--- unless they follow their params by themselves.
+---@param operator offload.Operator
+---@param given any[] the operands as they were written
+---@param terms table<integer, offload.Term>
+---@param numbers table<integer, any>
+---@param device offload.Device
+---@param scope table|false
+---@return offload.Recipe?
+local function take_params(operator, given, terms, numbers, device, scope)
+  local recipe, values = { operator = operator }, {}
+  local direct = scope and promotion.takes_any_number(operator, terms, device)
+  for i = 1, operator.arity do
+    local term = terms[i]
+    if term then
+      recipe[i] = not scope and getmetatable(given[i]) == "offload.param" and given[i] or snapshot(term)
+      direct = direct and not rawget(term, "_recipe")
+    else
+      recipe[i], numbers[i] = numbers[i], params.value_of(numbers[i], values)
+      direct = direct and math_type(numbers[i])
+    end
+  end
+  if not direct then return recipe end
+  for i = 1, operator.arity do
+    if not (terms[i] or math_type(recipe[i])) then numbers[i] = params.argument(recipe[i]) end
+  end
+  return nil
+end
 
 --- Applies an operator to its operands.
 ---@param operator offload.Operator
 ---@param a any
 ---@param b? any
 ---@param c? any
----@return any result an expression, or with no array among the operands a formula
-function expression.apply(operator, a, b, c)
-  local scope, arity, selects = pending.scope(), operator.arity, operator.name == "where"
-  local terms, numbers, shape, device, size, steps = { a, b, c }, { a, b, c }, nil, nil, 0, 0
+---@return any result an expression, or with no array among the operands a number or a formula
+local function apply(operator, a, b, c)
+  local scope, arity = pending.scope(), operator.arity
+  local terms, numbers, shape, device, size, steps, has_params = { a, b, c }, { a, b, c }, nil, nil, 0, 0, false
   for i = 1, arity do
-    local term, number = classify(numbers[i], scope)
+    local given = numbers[i]
+    local term, number = classify(given, scope)
     terms[i], numbers[i] = term, number
     if term then
       if device and term._device ~= device then
@@ -194,32 +168,34 @@ function expression.apply(operator, a, b, c)
       end
       device, size, steps = term._device, size + #term._operands, steps + term._form.steps
       shape = shape and shape ~= term._shape and shapes.broadcast(shape, term._shape) or term._shape
+      has_params = has_params or rawget(term, "_recipe") or not scope and getmetatable(given) == "offload.param"
     else
-      if type(number) == "boolean" and not (operator.test or selects and i > 1) then core.fail(BOOLEAN_MASK) end
-      size = size + (type(number) == "table" and number.count or 1)
+      size, has_params = size + 1, has_params or not (math_type(number) or type(number) == "boolean")
     end
   end
-  if not (device and shape) then return create_formula(operator, numbers) end
-  if size > MOST_OPERANDS or steps > MOST_STEPS then keep_small(terms, numbers, arity) end
-  local working = forms.working_type(operator, common_type(operator, terms, numbers, selects and 2 or 1, device),
-    device)
-  local operands, unwatched = {}, nil
+  if not (device and shape) then return apply_to_numbers(operator, numbers, scope and has_params) end
+  if size > MOST_OPERANDS or steps > MOST_STEPS then keep_small(terms, arity) end
+  local recipe = has_params and take_params(operator, { a, b, c }, terms, numbers, device, scope) or nil
+  local form, operands = promotion.combine(operator, terms, numbers, device)
+  local unwatched
   for i = 1, arity do
     local term = terms[i]
-    if term then
-      local own = term._operands --[[@as any[] ]]
-      move(own, 1, #own, #operands + 1, operands)
-      unwatched = unwatched == "external" and unwatched or rawget(term, "unwatched") or unwatched
-      numbers[i] = term._form
-    else
-      numbers[i] = number_form(numbers[i], selects and i == 1 and types.all.f32 or working, device, operands)
-    end
+    if term and not rawget(term, "array") then use(term, scope) end
+    if term then unwatched = unwatched == "external" and unwatched or rawget(term, "unwatched") or unwatched end
   end
-  local form = forms.apply(operator, working, numbers[1], numbers[2], numbers[3])
-  for i = 1, arity do
-    if terms[i] and not rawget(terms[i], "array") then use(terms[i], scope) end
-  end
-  return create(form, shape, device, operands, scope, unwatched)
+  return create(form, shape, device, operands, scope, unwatched, recipe)
+end
+expression.apply = apply
+
+---@param value any
+---@param action string for errors
+---@return offload.Term
+local function take(value, action)
+  local scope = pending.scope()
+  local term = value ~= nil and classify(value, scope)
+  if not term then return core.fail(("%s takes an array, got a %s"):format(action, kind_of(value))) end
+  use(term, scope)
+  return term
 end
 
 --- An array, expression or param as a term that other work takes in.
@@ -227,11 +203,11 @@ end
 ---@param action string for errors
 ---@return offload.Term
 function expression.take(value, action)
-  local scope = pending.scope()
-  local term = value ~= nil and classify(value, scope)
-  if not term then return core.fail(("%s takes an array, got a %s"):format(action, kind_of(value))) end
-  use(term, scope)
-  return term
+  local term = take(value, action)
+  if not rawget(term, "_recipe") then return term end
+  local bound = snapshot(term)
+  bound._operands, bound._recipe = params.bind(bound), nil
+  return bound
 end
 
 --- An array, expression or param as a leaf that other work writes.
@@ -247,11 +223,34 @@ end
 ---@param dtype offload.Dtype
 ---@return offload.Array
 function expression.convert(value, dtype)
-  local to, term = types.check(dtype), expression.take(value, "astype")
+  local to, term, scope = types.check(dtype), take(value, "astype"), pending.scope()
   if term._form.steps > MOST_STEPS then term = leaf_of(pending.evaluate(term)) end
-  local own = term._operands --[[@as any[] ]]
-  return create(forms.convert(term._form, to), term._shape, term._device, own, pending.scope(),
-    rawget(term, "unwatched"))
+  local part = not scope and getmetatable(value) == "offload.param" and value
+    or rawget(term, "_recipe") and snapshot(term)
+  return create(forms.convert(term._form, to), term._shape, term._device, term._operands --[[@as any[] ]], scope,
+    rawget(term, "unwatched"), part and { part, to = to })
+end
+
+--- Writes a snapshot, or a part of its recipe, again in the present capture.
+---@param part any
+---@return any
+local function rewrite(part)
+  if type(part) ~= "table" or getmetatable(part) then return part end
+  local recipe = not part._scope and part._recipe
+  if part.array then return part.argument end
+  if not recipe then
+    return create(part._form, part._shape, part._device, part._operands, pending.scope(), nil, part._recipe)
+  end
+  if recipe.to then return expression.convert(rewrite(recipe[1]), recipe.to.name) end
+  return apply(recipe.operator, rewrite(recipe[1]), rewrite(recipe[2]), rewrite(recipe[3]))
+end
+
+--- Returns a function that, in a capture, writes the expression anew over the same arrays and params.
+---@param term offload.Term not yet computed
+---@return fun(): offload.Array
+function expression.rewriter(term)
+  local written = snapshot(term)
+  return function() return rewrite(written) end
 end
 
 --- Whether writing `target` element by element could change what is still to be read.
@@ -273,22 +272,17 @@ function expression.assign(destination, value)
   local target, scope = expression.target(destination, "assign"), pending.scope()
   local device, shape, of = target._device, target._shape, target._form.type
   local term, number = classify(value, scope)
-  local form, operands
-  if term then
-    if term._device ~= device then
-      core.fail(("cannot assign from %s to %s; use copy or :to"):format(term._device.id, device.id))
-    end
-    if term._shape ~= shape and not shapes.fits(term._shape, shape) then
-      core.fail(("cannot assign the shape %s to %s"):format(term._shape.text, shape.text))
-    end
-    use(term, scope)
-    form, operands = forms.convert(term._form, of), term._operands --[[@as any[] ]]
-  elseif type(number) == "table" then
-    operands = {}
-    form = forms.convert(number_form(number, types.with_number(of, number.float, device), device, operands), of)
-  else
-    return target.argument:fill(number)
+  if not term then
+    return target.argument:fill(scope and type(number) == "table" and params.argument(number) or number)
   end
+  if term._device ~= device then
+    core.fail(("cannot assign from %s to %s; use copy or :to"):format(term._device.id, device.id))
+  end
+  if term._shape ~= shape and not shapes.fits(term._shape, shape) then
+    core.fail(("cannot assign the shape %s to %s"):format(term._shape.text, shape.text))
+  end
+  use(term, scope)
+  local form, operands = forms.convert(term._form, of), params.bind(term, of)
   local node
   if clashes(operands, target) then
     local temporary <close> = device:empty(shape.sizes, of.name)

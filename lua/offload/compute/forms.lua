@@ -79,21 +79,41 @@ function forms.working_type(operator, common, device)
   return core.fail(("'%s' is not defined for %s%s"):format(operator.name, common.name, remedy))
 end
 
+--- Orders two operands by value, though they promote to a float type that rounds one of them.
+---@param operator offload.Operator a comparison, min or max
+---@param working offload.Type
+---@param parts offload.Form[]
+---@return offload.Form? form nil if promoting them loses nothing
+local function create_exact(operator, working, parts)
+  local a, b, symbol = parts[1].type, parts[2].type, operator.symbol
+  if a.kind ~= "f" and b.kind ~= "f" then -- a u64 and a signed type
+    local signed, unsigned = table.unpack(a.kind == "i" and { "$1", "$2" } or { "$2", "$1" })
+    local below = ("(%s < 0 || (ulong)%s < %s)"):format(signed, signed, unsigned)
+    if operator.bound == 1 then return create(types.all.u64, below .. " ? " .. unsigned .. " : " .. signed, parts) end
+    if operator.bound then return create(types.all.i64, below .. " ? " .. signed .. " : " .. unsigned, parts) end
+    return create(types.all.bool, ("%s < 0 ? %d : (ulong)$1 %s (ulong)$2"):format(
+      signed, operator.on_numbers(a.kind == "i" and -1 or 1, 0), symbol), parts)
+  end
+  local whole = a.kind == "f" and b or a
+  if not symbol or whole.kind == "f" or whole.size < working.size then return nil end
+  -- Rounding keeps an order, so only a tie needs a second look, in the integer's type if that holds it.
+  return create(types.all.bool, programs.fill("($F)$1 != ($F)$2 ? ($F)$1 $op ($F)$2 : $real >= 0x1p$bits ? $beyond "
+    .. ": ($I)$1 $op ($I)$2", {
+    ["1"] = "$1", ["2"] = "$2", F = working.value, I = whole.value, op = symbol, real = whole == a and "$2" or "$1",
+    bits = 8 * whole.size - (whole.kind == "i" and 1 or 0) .. "f",
+    beyond = operator.on_numbers(whole == a and -1 or 1, 0),
+  }), parts)
+end
+
 ---@param operator offload.Operator
 ---@param working offload.Type
 ---@param parts offload.Form[]
 ---@return offload.Form
 local function create_applied(operator, working, parts)
-  local a, b = parts[1].type, parts[2] and parts[2].type
-  if operator.mixed and b and working.kind == "f" and a.kind ~= "f" and b.kind ~= "f" then
-    -- No type holds both, yet NumPy compares them exactly.
-    local plain = operator.kinds.u:gsub("%$", "(ulong)$")
-    local negative = a.kind == "i" and "$1 < 0 ? " .. operator.mixed
-      or "$2 < 0 ? " .. operator.mixed:gsub("^0(.*)1$", "1%10")
-    return create(types.all.bool, negative .. " : " .. plain, parts)
-  end
+  local exact = (operator.symbol or operator.bound) and working.kind == "f" and create_exact(operator, working, parts)
+  if exact then return exact end
   for i, part in ipairs(parts) do
-    parts[i] = forms.convert(part, operator.name == "where" and i == 1 and types.all.bool or working)
+    parts[i] = forms.convert(part, operator.selects and i == 1 and types.all.bool or working)
   end
   local source = programs.fill(operator.kinds[working.kind], {
     ["1"] = "$1", ["2"] = "$2", ["3"] = "$3",
@@ -118,6 +138,12 @@ function forms.apply(operator, working, a, b, c)
   return found
 end
 
+--- Whether two forms compute the same, though the table of forms may have started again between them.
+---@param a offload.Form
+---@param b offload.Form
+---@return boolean
+function forms.same(a, b) return a == b or forms.source(a) == forms.source(b) end
+
 --- Source of `element`, a function of the operands' values, and the operands' forms in order.
 ---@param form offload.Form
 ---@return string source
@@ -131,7 +157,7 @@ function forms.source(form)
       operands[#operands + 1] = part
       local name = "v" .. #operands
       parameters[#operands] = part.type.value .. " " .. name
-      return part.role == "number" and part.type.name == "f16" and "round_to_half(" .. name .. ")" or name
+      return name
     end
     local names = {}
     for i, below in ipairs(part.parts) do names[tostring(i)] = emit(below) end

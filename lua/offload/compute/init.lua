@@ -3,6 +3,7 @@ local core = require "offload.core"
 local custom = require "offload.compute.custom"
 local expression = require "offload.compute.expression"
 local operators = require "offload.compute.operators"
+local params = require "offload.compute.params"
 local pending = require "offload.compute.pending"
 local reductions = require "offload.compute.reductions"
 local scan = require "offload.compute.scan"
@@ -10,39 +11,21 @@ local shortcut = require "offload.compute.shortcut"
 local types = require "offload.compute.types"
 
 local apply, evaluate = expression.apply, pending.evaluate
-local Expression, Formula = expression.metatable --[[@as table]], expression.formula_metatable --[[@as table]]
+local Expression, Formula = expression.metatable --[[@as table]], params.Formula --[[@as table]]
 local api, array_methods = core.api --[[@as table]], core.methods.array
 
 -- ---- Operators ----
 
---- Outside a capture a param is just its value, so two numbers give a number.
----@param value any
----@return any
-local function present(value)
-  return getmetatable(value) == "offload.param" and not core.capturing() and core.param_value(value) or value
-end
-
-local LUA_OPERATORS = {
-  __add = { "+", function(a, b) return a + b end }, __sub = { "-", function(a, b) return a - b end },
-  __mul = { "*", function(a, b) return a * b end }, __div = { "/", function(a, b) return a / b end },
-  __idiv = { "//", function(a, b) return a // b end }, __mod = { "%", function(a, b) return a % b end },
-  __pow = { "^", function(a, b) return a ^ b end }, __unm = { "negation", function(a) return -a end },
-  __band = { "&", function(a, b) return a & b end }, __bor = { "|", function(a, b) return a | b end },
-  __bxor = { "~", function(a, b) return a ~ b end }, __bnot = { "complement", function(a) return ~a end },
-  __shl = { "<<", function(a, b) return a << b end }, __shr = { ">>", function(a, b) return a >> b end },
+local METAMETHODS = {
+  __add = "+", __sub = "-", __mul = "*", __div = "/", __idiv = "//", __mod = "%", __pow = "^", __unm = "negation",
+  __band = "&", __bor = "|", __bxor = "~", __bnot = "complement", __shl = "<<", __shr = ">>",
 }
 
-for event, entry in pairs(LUA_OPERATORS) do
-  local operator, on_numbers = operators.all[entry[1]], entry[2]
-  local on_arrays = operator.arity == 2 and shortcut(operator) or function(a) return apply(operator, a) end
-  core.metatables.array[event], Expression[event], Formula[event] = on_arrays, on_arrays, on_arrays
-  core.metatables.param[event] = function(a, b)
-    a, b = present(a), present(b)
-    if not (math.type(a) and math.type(b)) then return on_arrays(a, b) end
-    local computed, result = pcall(on_numbers, a, b)
-    if not computed then core.fail(("cannot apply %s to the numbers %s and %s"):format(entry[1], a, b)) end
-    return result
-  end
+for event, name in pairs(METAMETHODS) do
+  local operator = operators.all[name]
+  local method = operator.arity == 2 and shortcut(operator) or function(a) return apply(operator, a) end
+  core.metatables.array[event], core.metatables.param[event] = method, method
+  Expression[event], Formula[event] = method, method
 end
 
 local function refuse_order()
@@ -53,15 +36,6 @@ for _, metatable in ipairs { core.metatables.array, core.metatables.param, Expre
   metatable.__lt, metatable.__le = refuse_order, refuse_order
 end
 
----@param ... any
----@return boolean
-local function all_numbers(...)
-  for _, value in ipairs { ... } do
-    if type(value) == "userdata" or type(value) == "table" then return false end
-  end
-  return true
-end
-
 ---@param name string
 ---@return function
 local function function_of(name)
@@ -70,11 +44,7 @@ local function function_of(name)
     if select("#", ...) ~= operator.arity then
       core.fail(("%s takes %d operands, got %d"):format(name, operator.arity, select("#", ...)))
     end
-    local result = apply(operator, ...)
-    if getmetatable(result) == "offload.formula" and not core.capturing() and all_numbers(...) then
-      core.fail(("%s needs an array among its operands; for numbers there is Lua's math"):format(name))
-    end
-    return result
+    return apply(operator, ...)
   end
 end
 
@@ -116,6 +86,8 @@ array_methods.eval = methods.eval
 core.methods.device.parfor, core.methods.device.reduction = custom.parfor, custom.reduction
 core.methods.device.random = require "offload.compute.random"
 
+require "offload.compute.conditions"
+
 -- ---- An expression as an array ----
 
 function methods.close(x)
@@ -123,6 +95,7 @@ function methods.close(x)
   pending.forget(x)
   -- A closed array in its place gives every later use the usual error.
   x._value, x._operands = x._value or x._device:empty(0), false
+  rawset(x, "_recipe", false)
   x._value:close()
 end
 
@@ -162,7 +135,8 @@ end
 
 Expression.__close, Expression.__offload_value = methods.close, evaluate
 
-function Formula.__offload_value()
+function Formula.__offload_value(formula)
+  if not core.capturing() then return params.value_of(formula, {}) end
   core.fail "arithmetic on params needs an array to work on; use assign, or pass the param itself"
 end
 
@@ -188,14 +162,27 @@ local function indexable(param)
   return held
 end
 
+---@param held any
+---@param key string
+---@return any
+local function read_field(held, key) return getmetatable(held) == "offload.array" and held[key] or nil end
+
+---@param held any
+---@return integer
+local function read_length(held)
+  if getmetatable(held) ~= "offload.array" and type(held) ~= "table" and type(held) ~= "string" then
+    core.fail "this param holds nothing that has a length"
+  end
+  return #held
+end
+
 --- A param shows the shape of the array that it holds, and outside a capture its elements.
 local index_param = core.metatables.param.__index
 function core.metatables.param.__index(param, key)
   if type(key) ~= "string" then return indexable(param)[key] end
   local found = index_param(param, key) or key ~= "close" and array_methods[key] and through_param(key) or nil
   if found ~= nil or not (FIELDS[key] or key == "range") then return found end
-  local held = core.param_value(param)
-  return getmetatable(held) == "offload.array" and held[key] or nil
+  return params.read(param, key, read_field)
 end
 
 function core.metatables.param.__newindex(param, key, value)
@@ -206,10 +193,4 @@ end
 
 function core.metatables.param.__pairs(param) return pairs(indexable(param)) end
 
-function core.metatables.param.__len(param)
-  local held = core.param_value(param)
-  if getmetatable(held) ~= "offload.array" and type(held) ~= "table" and type(held) ~= "string" then
-    core.fail "this param holds nothing that has a length"
-  end
-  return #held
-end
+function core.metatables.param.__len(param) return params.read(param, "length", read_length) end

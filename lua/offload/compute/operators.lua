@@ -3,6 +3,7 @@
 --- In source, `$1` to `$3` are the operands, `$T` is the type they were converted to, `$U` the
 --- unsigned type that wraps for it, and `$W` its width. `kinds` gives the source for booleans
 --- (b), signed (i) and unsigned (u) integers, and floats (f); a kind that is absent is refused.
+local core = require "offload.core"
 
 ---@class offload.Operator
 ---@field name string
@@ -10,8 +11,11 @@
 ---@field kinds table<string, string>
 ---@field lifts? "float"|"quotient"|"integer" what becomes of types that have no source
 ---@field test? boolean the result is a mask
----@field mixed? string for a negative i64 `$1` against a u64 `$2`: the constant result
----@field fractional? boolean of numbers alone it gives a float, as in Lua
+---@field selects? boolean its first operand is a mask
+---@field symbol? string of a comparison
+---@field with_tie? offload.Operator the same comparison, whose third operand is its result for equal ones
+---@field bound? integer 1 for max, whose other operand is a lower bound, and -1 for min
+---@field on_numbers fun(a: any, b: any, c: any): number what it gives for numbers alone; a test gives 1 or 0
 
 ---@type table<string, offload.Operator>
 local operators = {}
@@ -32,7 +36,7 @@ end
 define("+", 2, { b = "$1 | $2", iu = "($U)$1 + ($U)$2", f = "$1 + $2" })
 define("-", 2, { iu = "($U)$1 - ($U)$2", f = "$1 - $2" })
 define("*", 2, { b = "$1 & $2", iu = "($U)$1 * ($U)$2", f = "$1 * $2" })
-define("/", 2, { f = "$1 / $2" }, { lifts = "quotient", fractional = true })
+define("/", 2, { f = "$1 / $2" }, { lifts = "quotient" })
 define("negation", 1, { iu = "-($U)$1", f = "-$1" })
 
 -- An integer divided by 0 gives 0, and the least one divided by -1 wraps.
@@ -50,7 +54,7 @@ define("^", 2, {
   i = "$2 >= 0 ? power_$U($1, $2) : $1 == 1 || $1 == -1 ? power_$U($1, $2 & 1) : 0",
   u = "power_$U($1, $2)",
   f = "$2 == 2 ? $1 * $1 : pow($1, $2)",
-}, { lifts = "integer", fractional = true })
+}, { lifts = "integer" })
 
 define("&", 2, { biu = "$1 & $2" })
 define("|", 2, { biu = "$1 | $2" })
@@ -63,10 +67,12 @@ define(">>", 2, {
 }, { lifts = "integer" })
 
 for name, symbol in pairs { eq = "==", ne = "!=", lt = "<", le = "<=", gt = ">", ge = ">=" } do
-  define(name, 2, { biuf = "$1 " .. symbol .. " $2" }, { test = true, mixed = "0 " .. symbol .. " 1" })
+  local source = "$1 " .. symbol .. " $2"
+  define(name .. " with tie", 3, { biuf = "$1 == $2 ? $3 != 0 : " .. source }, { test = true })
+  define(name, 2, { biuf = source }, { test = true, symbol = symbol, with_tie = operators[name .. " with tie"] })
 end
 
-define("where", 3, { biuf = "$1 ? $2 : $3" })
+define("where", 3, { biuf = "$1 ? $2 : $3" }, { selects = true })
 
 -- The rest are offload.math.
 local functions = {}
@@ -82,21 +88,52 @@ end
 
 for name in ([[sqrt rsqrt cbrt exp exp2 expm1 log log2 log10 log1p sin cos tan asin acos atan sinh cosh tanh
   asinh acosh atanh erf]]):gmatch "%w+" do
-  define_function(name, 1, { f = name .. "($1)" }, { lifts = "float", fractional = true })
+  define_function(name, 1, { f = name .. "($1)" }, { lifts = "float" })
 end
 for _, name in ipairs { "atan2", "hypot", "copysign" } do
-  define_function(name, 2, { f = name .. "($1, $2)" }, { lifts = "float", fractional = true })
+  define_function(name, 2, { f = name .. "($1, $2)" }, { lifts = "float" })
 end
 for name, builtin in pairs { floor = "floor", ceil = "ceil", trunc = "trunc", round = "rint" } do
   define_function(name, 1, { biu = "$1", f = builtin .. "($1)" })
 end
 define_function("abs", 1, { bu = "$1", i = "$1 < 0 ? -($U)$1 : ($U)$1", f = "fabs($1)" })
 define_function("sign", 1, { iu = "($1 > 0) - ($1 < 0)", f = "$1 > 0 ? 1 : $1 < 0 ? -1 : $1 == 0 ? 0 : $1" })
-define_function("min", 2, { biu = "$1 < $2 ? $1 : $2", f = "$1 < $2 || $1 != $1 ? $1 : $2" })
-define_function("max", 2, { biu = "$1 > $2 ? $1 : $2", f = "$1 > $2 || $1 != $1 ? $1 : $2" })
+define_function("min", 2, { biu = "$1 < $2 ? $1 : $2", f = "$1 < $2 || $1 != $1 ? $1 : $2" }, { bound = -1 })
+define_function("max", 2, { biu = "$1 > $2 ? $1 : $2", f = "$1 > $2 || $1 != $1 ? $1 : $2" }, { bound = 1 })
 define_function("isnan", 1, { biu = "0", f = "$1 != $1" }, { test = true })
 define_function("isinf", 1, { biu = "0", f = "isinf($1) != 0" }, { test = true })
 define_function("isfinite", 1, { biu = "1", f = "isfinite($1) != 0" }, { test = true })
+
+--- Among numbers alone the operators are Lua's, and functions that are not here are the C library's.
+local ON_NUMBERS = {
+  ["+"] = function(a, b) return a + b end, ["-"] = function(a, b) return a - b end,
+  ["*"] = function(a, b) return a * b end, ["/"] = function(a, b) return a / b end,
+  ["//"] = function(a, b) return a // b end, ["%"] = function(a, b) return a % b end,
+  ["^"] = function(a, b) return a ^ b end, negation = function(a) return -a end,
+  ["&"] = function(a, b) return a & b end, ["|"] = function(a, b) return a | b end,
+  ["~"] = function(a, b) return a ~ b end, complement = function(a) return ~a end,
+  ["<<"] = function(a, b) return a << b end, [">>"] = function(a, b) return a >> b end,
+  eq = function(a, b) return a == b and 1 or 0 end, ne = function(a, b) return a ~= b and 1 or 0 end,
+  lt = function(a, b) return a < b and 1 or 0 end, le = function(a, b) return a <= b and 1 or 0 end,
+  gt = function(a, b) return a > b and 1 or 0 end, ge = function(a, b) return a >= b and 1 or 0 end,
+  where = function(mask, a, b) return mask ~= 0 and a or b end,
+  min = function(a, b) return (a < b or a ~= a) and a or b end,
+  max = function(a, b) return (a > b or a ~= a) and a or b end,
+  abs = math.abs, rsqrt = function(a) return 1 / math.sqrt(a) end,
+  sign = function(a)
+    local one = math.type(a) == "float" and 1.0 or 1
+    return a > 0 and one or a < 0 and -one or a - a
+  end,
+  isnan = function(a) return a ~= a and 1 or 0 end, isinf = function(a) return math.abs(a) == math.huge and 1 or 0 end,
+  isfinite = function(a) return a - a == 0 and 1 or 0 end,
+}
+
+for name, operator in pairs(operators) do
+  local keeps_integers = operator.kinds.i == "$1"
+  operator.on_numbers = ON_NUMBERS[name] or function(a, b)
+    return keeps_integers and math.type(a) == "integer" and a or core.libm(name, a, b)
+  end
+end
 
 --- Functions that the sources call, by the start of their names. `$T` is the rest of the name.
 local helpers = {

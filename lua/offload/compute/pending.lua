@@ -3,9 +3,13 @@
 --- An expression must give the value that it had when written. So the memory under each of its
 --- leaves is watched, and before a write there it is computed. One that was used inside another
 --- is not: it is marked as changed, so that a temporary never costs an array.
+---
+--- In a capture any node may come to write those arrays, once a param changes. So an expression that
+--- is used again after a node gets a node of its own, back at the point where it was written.
 local core = require "offload.core"
 local elementwise = require "offload.compute.elementwise"
 local forms = require "offload.compute.forms"
+local params = require "offload.compute.params"
 local shapes = require "offload.compute.shapes"
 local types = require "offload.compute.types"
 
@@ -15,6 +19,7 @@ local types = require "offload.compute.types"
 ---@field _device offload.Device
 ---@field _operands any[]|false leaves, and numbers or params, in the form's order
 ---@field _scope? table|false
+---@field _recipe? offload.Recipe|false how it was written, if its form or its numbers depend on params
 ---@field _value? offload.Array|false once computed
 ---@field _plain boolean its arrays are distinct, watched, and laid out like it, on a device with f64
 
@@ -47,16 +52,13 @@ pending.leaves = leaves
 
 local guards = setmetatable({}, { __mode = "v" })
 
--- The guards of memory that a node may write under another name.
-local unseen = setmetatable({}, { __mode = "k" })
-
 ---@param array offload.Array
 ---@return offload.Leaf
 local function create_leaf(array)
   local key, dtype, sizes, device, dense, unwatched = core.watch(array)
   local guard = guards[key]
   if not guard or guard.changed then guard = { changed = false } end
-  guards[key], unseen[guard] = guard, unwatched == "aliased" or nil
+  guards[key] = guard
   local leaf = {
     _form = forms.array[types.all[dtype]], _shape = shapes.of(sizes), _device = device, _operands = false,
     array = array, argument = array, dense = dense, guard = guard, unwatched = unwatched,
@@ -89,15 +91,28 @@ function pending.param_leaf(param, array)
   return leaf
 end
 
--- A stretch of one capture in which every write is known. False outside a capture.
-local scope = { capture = 0 }
+--- For each graph, the present stretch of its capture: one in which no node writes an older array.
+--- A stretch that has ended has a `place`, which is the number of the node that came after it.
+local scopes = setmetatable({}, WEAK_KEYS)
 
----@return table|false
+---@return table|false scope false outside a capture
 function pending.scope()
-  local capture = core.capturing()
+  local capture, graph = core.capturing()
   if not capture then return false end
-  if scope.capture ~= capture then scope = { capture = capture } end
+  local scope = scopes[graph]
+  if scope and scope.capture == capture and not scope.place then return scope end
+  scope = { capture = capture }
+  scopes[graph] = scope
   return scope
+end
+
+--- Where the term was written, if that was in an earlier stretch of the present capture.
+---@param term offload.Term
+---@param now table
+---@return integer?
+function pending.place_of(term, now)
+  local own = term._scope
+  return own and own.capture == now.capture and own.place or nil
 end
 
 --- Takes a term for use inside other work. Raises if it can no longer give its value.
@@ -122,6 +137,20 @@ end
 -- Open while an expression is computed in a capture: that writes only a new array.
 local evaluation = setmetatable({ open = false }, { __close = function(self) self.open = false end })
 
+--- Adds the nodes that compute a term into a new array: at `place`, or else at the end.
+---@param term offload.Term
+---@param value offload.Array
+---@param place? integer
+local function capture(term, value, place)
+  for _, operand in ipairs(term._operands --[[@as any[] ]]) do
+    if type(operand) == "table" then core.strides(operand.array) end -- raises if it was closed since
+  end
+  local first, _ <close> = core.count_nodes(), evaluation
+  evaluation.open = true
+  elementwise.run(term._device, term._form, params.bind(term), term._shape, value)
+  if place then core.move_back(first, place) end
+end
+
 --- Computes an expression into a new array, which it stands for from then on.
 ---@param term offload.Term
 ---@return offload.Array
@@ -132,17 +161,21 @@ function pending.evaluate(term)
   -- It stays a root until it has its value, so a failure here loses nothing.
   local plain = term._plain and roots[term] and not core.capturing()
   local now = not plain and pending.scope()
-  if not (plain or (roots[term] or parked[term]) and term._scope == now) then pending.use(term, now) end
+  local place = now and pending.place_of(term, now)
+  if not (plain or place or (roots[term] or parked[term]) and term._scope == now) then pending.use(term, now) end
   value = empty(device, shape.sizes[2] and shape.sizes or shape.sizes[1] or shape.sizes, form.type.name)
   if plain then
     elementwise.run_plain(device, form, operands, shape, value)
+  elseif now then
+    capture(term, value, place)
   else
-    local _ <close> = evaluation
-    evaluation.open = true
     elementwise.run(device, form, operands, shape, value)
   end
   term._value, term._operands, roots[term] = value, false, nil
-  if not plain then parked[term] = nil end
+  if not plain then
+    parked[term] = nil
+    rawset(term, "_recipe", false)
+  end
   return value
 end
 
@@ -216,8 +249,7 @@ end
 --- Called before a launch, copy or fill is captured.
 function core.before_node()
   if evaluation.open then return end
-  settle(pending.scope())
-  for guard in pairs(unseen) do guard.changed, unseen[guard] = true, nil end
+  core.before_write(nil)
 end
 
 --- Called before watched memory is written, or with nil where anything may be.
@@ -229,7 +261,7 @@ function core.before_write(key)
   if key and guard then
     guard.changed, guards[key] = true, nil
   elseif now then
-    scope = { capture = scope.capture }
+    now.place = core.count_nodes()
   end
 end
 

@@ -23,8 +23,8 @@ static inline uint4 philox(uint4 c, uint2 key) {
 // The top `digits` bits of a word, as a fraction in [0, 1).
 #define FRACTION(word, digits) (($T)((word) >> (8 * sizeof(word) - digits)) * (1 / ($T)(1ul << digits)))
 
-kernel void random(global $stored *out, long size, ulong seed, global const ulong *draws) {
-  ulong block = get_global_id(0), draw = draws ? *draws : 0;
+kernel void random(global $stored *out, long size, ulong offload_seed, global const ulong *offload_draws) {
+  ulong block = get_global_id(0), seed = offload_seed, draw = offload_draws ? *offload_draws : 0;
   uint4 r = philox((uint4)((uint)block, (uint)(block >> 32), (uint)draw, (uint)(draw >> 32)),
                    (uint2)((uint)seed, (uint)(seed >> 32)));
   $T x[$N] = { $fractions };
@@ -55,6 +55,20 @@ local function build(device, of, normal)
     T = of.value, stored = of.stored, N = count, fractions = fractions, normal = tostring(normal),
     store = types.store(of, "out", "block * " .. count .. " + k", "x[k]"),
   }))
+end
+
+--- The array in which the next node counts its draws. In an update it goes on from the count of
+--- the node that it replaces, unless the seed differs.
+---@param device offload.Device
+---@param seed number
+---@return offload.Array
+local function count_of_draws(device, seed)
+  core.before_node()
+  local draws = core.replaced_argument "offload_seed" == seed and core.replaced_argument "offload_draws"
+  if draws then return draws end
+  draws = device:empty(1, "u64")
+  core.zero_now(draws)
+  return draws
 end
 
 -- Unseeded calls leave math.random's own sequence alone.
@@ -88,8 +102,7 @@ return function(device, shape, dtype, options)
     local size, count = into.size, of.size == 8 and 2 or 4
     local range = (size + count - 1) // count
     if not core.capturing() then return program.random(range, into, size, math.tointeger(seed), core.api.null) end
-    local draws <close> = device:empty(1, "u64")
-    core.zero_now(draws)
+    local draws <close> = count_of_draws(device, seed)
     program.random(range, into, size, math.tointeger(seed), draws)
     return program.next_draw(1, draws)
   end)

@@ -81,8 +81,9 @@ return function(operator)
     end
 
     local made = apply(operator, a, b)
-    -- A number beside integers must be checked each time, and a long expression may have been cut.
-    if made._operands and #made._operands == #operands and (left and right or made._form.type.kind == "f")
+    -- A number beside integers or halves is converted each time, and a long expression may have been cut.
+    local of = made._form.type
+    if made._operands and #made._operands == #operands and (left and right or of.kind == "f" and of.size > 2)
       and made._form.steps > (left and left._form.steps or 0) + (right and right._form.steps or 0) then
       forms = forms or setmetatable({}, WEAK)
       known[left_form], forms[right_form], made._plain = forms, made._form, true

@@ -43,14 +43,14 @@ function Graph:capture(fn) end
 function Graph:add(what, ...) end
 
 ---Adds a node that runs `body` while the one-element array `flag` is non-zero, at most `max` times.
----@param flag offload.Array|offload.Param
+---@param flag offload.Array|offload.Param|fun(): offload.Array an expression or a function is computed for each test
 ---@param body fun(g: offload.Graph)
 ---@param max? number|offload.Param
 ---@return offload.Node
 function Graph:loop(flag, body, max) end
 
 ---Adds a node that runs `yes` if the one-element array `flag` is non-zero, and else `no`.
----@param flag offload.Array|offload.Param
+---@param flag offload.Array|offload.Param|fun(): offload.Array an expression or a function is computed for each test
 ---@param yes fun(g: offload.Graph)
 ---@param no? fun(g: offload.Graph)
 ---@return offload.Node
@@ -161,3 +161,46 @@ function core.capturing() end
 ---@param param offload.Param
 ---@return any
 function core.param_value(param) end
+
+---Returns the set of the rules that depend on a param, which becomes `empty` if it has none yet.
+---@param param offload.Param
+---@param empty? table
+---@return table<function, true>?
+function core.rules_of(param, empty) end
+
+---Keeps a rule alive for as long as some graph has the nodes of the present capture.
+---@param rule function
+function core.keep_rule(rule) end
+
+---Returns the count of nodes in the graph that is being captured.
+---@return integer
+function core.count_nodes() end
+
+---Moves the captured graph's nodes from number `first` on, counting from 0, ahead of node `place`.
+---@param first integer
+---@param place integer
+function core.move_back(first, place) end
+
+---Returns whether the open loop's nodes so far write the array, and whether one is a host task.
+---@param array offload.Array
+---@return boolean writes
+---@return boolean has_task
+function core.body_writes(array) end
+
+---In an update, returns the argument of this name of the node that the next one will replace.
+---@param name string
+---@return any
+function core.replaced_argument(name) end
+
+---Returns the nearest number that a type holds.
+---@param dtype offload.Dtype
+---@param number number
+---@return number
+function core.round(dtype, number) end
+
+---Applies the C library's counterpart of a function of offload.math.
+---@param name string
+---@param a number
+---@param b? number
+---@return number
+function core.libm(name, a, b) end

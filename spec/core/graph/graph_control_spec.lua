@@ -204,7 +204,7 @@ harness.each_device("a host task", function(dev)
     assert.equal(13, x[1])
   end)
 
-  it("may change its graph's values, for the next run", function()
+  it("may change its graph's values, for the rest of the run", function()
     local x, amount, source, task = zeros(), offload.param(1), offload.param(dev:full(8, 100, "i32")), nil
     local choice = offload.choice { { k.add, 8, x, amount }, { k.put, 8, x, -1 } }
     local graph = dev:graph(function(g)
@@ -220,12 +220,50 @@ harness.each_device("a host task", function(dev)
       k.add(8, x, amount)
       choice()
     end)
-    graph:run(2)
-    assert.equal(204, x[1])
-    graph:run(2)
-    assert.equal(244, x[1])
+    graph:run()
+    assert.equal(20, x[1])
     graph:run()
     assert.same({ -1, 1 }, { x[1], graph:stats().builds })
+  end)
+
+  it("may swap buffers between repeats, trips and the runs of a sub-graph", function()
+    local u, v = offload.param(zeros()), offload.param(zeros())
+    local function step(g)
+      k.sum(8, v, u, u)
+      g:add(function() offload.swap(u, v) end)
+    end
+    local once = dev:graph(step)
+    for graph, times in pairs {
+      [once] = 4, [dev:graph(function() once:run(4) end)] = 1,
+      [dev:graph(function(g) g:loop(dev:full(1, true), step, 4) end)] = 1,
+    } do
+      u:fill(1)
+      graph:run(times)
+      assert.equal(16, u[8])
+    end
+  end)
+
+  it("may make a new hazard, or end the loop around it, in the middle of a run", function()
+    local x, y, most = zeros(), zeros(), offload.param(100)
+    local source = offload.param(zeros())
+    local loop = dev:graph():loop(dev:full(1, true), function(g)
+      g:add(function() source:set(x); most:set(2) end)
+      k.add(8, x, 1)
+      k.next(8, y, source, 0)
+    end, most)
+    loop.graph:run()
+    assert.same({ 2, 2 }, { y[8], loop.trips[1] })
+  end)
+
+  it("leaves no garbage behind a run", function()
+    local graph = dev:graph(function(g) g:add(function() end) end)
+    graph:run()
+    collectgarbage "stop"
+    local before = collectgarbage "count"
+    for _ = 1, 1000 do graph:run() end
+    local grown = collectgarbage "count" - before
+    collectgarbage "restart"
+    assert.is_true(grown < 1, grown)
   end)
 
   it("cannot run or reshape its graph, but may run another", function()

@@ -172,7 +172,6 @@ harness.each_device("an expression", function(dev)
     raises(function() return x + {} end, "got a table")
     raises(function() return dev:zeros(1, "u8") + 300 end, "300 is out of range for u8")
     raises(function() return dev:zeros(3):assign(x) end, "[2, 3] to [3]")
-    raises(function() return offload.math.sqrt(2) end, "needs an array")
     raises(function() return x:sum { axis = 0 } end, "axes start at 1")
     local line = debug.getinfo(1, "l").currentline
     raises(function() x:astype "float" end, "expression_spec.lua:" .. line + 1, "unknown dtype")

@@ -155,11 +155,14 @@ static offload_status place_moved(offload_graph *graph) {
 }
 
 offload_status offload_graph_analyse(offload_graph *graph) {
+  return graph->running ? OFFLOAD_OK : offload_graph_update_edges(graph);
+}
+
+offload_status offload_graph_update_edges(offload_graph *graph) {
   if (graph->originals)
     return offload_fail(OFFLOAD_INVALID, "the graph is in the middle of an update");
   bool afresh = graph->covered.nodes != graph->nodes.count ||
                 graph->covered.explicit_edges != graph->explicit_edges;
-  if (graph->paused) return OFFLOAD_OK;
   if (graph->block_changes != graph->device->runtime->block_changes) {
     graph->block_changes = graph->device->runtime->block_changes;
     for (size_t i = 0; i < graph->nodes.count; i++)

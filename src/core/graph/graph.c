@@ -30,14 +30,13 @@ static void remove_node(offload_node *node) {
 
 static void destroy_graph(void *object) {
   offload_graph *graph = object;
-  offload_graph_resume(graph);
+  offload_release(graph->running); /* if a host task closed the Lua state */
   offload_graph_forget(graph);
   for (size_t i = 0; i < graph->nodes.count; i++) remove_node(graph->nodes.items[i]);
   offload_release(graph->registry);
   free(graph->nodes.items);
   free(graph->originals);
   free(graph->segments.items);
-  free(graph->kept.items);
   free(graph);
 }
 
@@ -54,7 +53,7 @@ offload_status offload_graph_create(offload_device *device, offload_graph **grap
 }
 
 offload_status offload_graph_check_editable(const offload_graph *graph) {
-  if (!graph->paused) return OFFLOAD_OK;
+  if (!graph->running) return OFFLOAD_OK;
   return offload_fail(OFFLOAD_INVALID, "the graph is running: its host tasks may change params, "
                                        "choices and single nodes, but not its shape");
 }
@@ -141,6 +140,7 @@ static offload_status copy_nodes(offload_graph *graph, offload_node *group,
     offload_release(choice);
     OFFLOAD_TRY(status);
     node->times = original->times;
+    node->overtaken = original->overtaken;
     for (size_t j = 0; j < original->explicit_edges.count; j++) {
       offload_explicit_edge edge = {
           graph->nodes.items[base + original->explicit_edges.items[j].from->position],
@@ -186,9 +186,9 @@ offload_array *offload_node_trips(const offload_node *node) {
 
 offload_status offload_graph_make_trips(offload_graph *graph, offload_array **trips) {
   /* A loop that is captured again goes on counting in the array that the script knows. */
-  size_t old_count = graph->before_update.nodes, number = graph->nodes.count - old_count;
-  if (graph->originals && number < old_count && offload_node_trips(graph->originals[number])) {
-    *trips = offload_retain(offload_node_trips(graph->originals[number]));
+  const offload_operation *old = offload_graph_next_replaced(graph);
+  if (old && old->kind == OFFLOAD_LOOPS) {
+    *trips = offload_retain(old->operands[2].constant.array);
     return OFFLOAD_OK;
   }
   offload_array *made = NULL;
@@ -240,6 +240,12 @@ bool offload_node_conflicts(const offload_node *node, offload_region region) {
       if (offload_regions_conflict(region, offload_footstep_region(&work->footsteps[j])))
         return true;
   }
+  return false;
+}
+
+bool offload_node_body_conflicts(const offload_node *node, offload_region region) {
+  for (uint32_t at = node->position + 1; at < node->position + node->size; at++)
+    if (offload_node_conflicts(node->graph->nodes.items[at], region)) return true;
   return false;
 }
 

@@ -41,6 +41,7 @@ struct offload_node {
   uint32_t position; /* in the graph's `nodes` */
   uint32_t size;     /* with all that is inside it */
   uint32_t depth;
+  uint32_t overtaken; /* how many older nodes offload_graph_move_back put it ahead of */
   offload_scope scope;
   offload_choice *choice; /* NULL for a sub-graph */
   offload_link link;      /* in the choice's `nodes` */
@@ -61,7 +62,6 @@ struct offload_node {
 
   struct offload_segment *segment; /* the plugin's graph that holds it, if any */
   uint32_t slot, width;            /* its nodes there */
-  const offload_work *frozen;      /* what it runs while the graph is `paused` */
 
   /* Retained, and valid after it has left: the node that took its place in an update. */
   offload_node *successor;
@@ -98,9 +98,7 @@ struct offload_graph {
   OFFLOAD_LIST(struct offload_segment *) segments;
   uint64_t builds, patches;
 
-  /* A run is under way that calls the host, which may change params and choices. */
-  bool paused;
-  OFFLOAD_LIST(offload_work *) kept; /* all the work that this run began with */
+  offload_queue *running; /* the queue of the run that is under way, retained */
 };
 
 /* ---- Making graphs ---- */
@@ -118,6 +116,9 @@ offload_status offload_graph_add_operation(offload_graph *graph, offload_operati
 offload_status offload_graph_add_graph(offload_graph *graph, const offload_graph *child,
                                        uint64_t times, offload_node **node);
 
+/* In an update, the operation that the next node will replace. Otherwise NULL. */
+const offload_operation *offload_graph_next_replaced(const offload_graph *graph);
+
 /* The array for the count of trips of a loop that is added next. */
 offload_status offload_graph_make_trips(offload_graph *graph, offload_array **trips);
 
@@ -130,6 +131,10 @@ static inline offload_graph_mark offload_graph_now(const offload_graph *graph) {
 
 /* Removes the nodes and the explicit edges made since the mark. */
 void offload_graph_roll_back(offload_graph *graph, offload_graph_mark mark);
+
+/* Moves the newest nodes, from number `first` on, ahead of node number `place` of their scope.
+ * They must write nothing that the older nodes use. */
+void offload_graph_move_back(offload_graph *graph, uint32_t first, uint32_t place);
 
 /* Orders the node after each of the others, or else after none. */
 offload_status offload_node_after(offload_node *node, offload_node *const *others, size_t count);
@@ -156,8 +161,15 @@ static inline offload_work *offload_node_work(const offload_node *node, size_t a
   return node->choice->alternatives.items[alternative].operation->work;
 }
 
+static inline offload_work *offload_node_active_work(const offload_node *node) {
+  return offload_choice_active(node->choice)->work;
+}
+
 /* Whether any alternative of the node itself, not what is inside it, conflicts with the region. */
 bool offload_node_conflicts(const offload_node *node, offload_region region);
+
+/* Whether a node inside this one conflicts with the region. */
+bool offload_node_body_conflicts(const offload_node *node, offload_region region);
 
 /* Where a branch's second arm begins: the end of the node, if it has none. */
 uint32_t offload_node_second_arm(const offload_node *node);
@@ -172,7 +184,8 @@ offload_status offload_graph_dot(offload_graph *graph, offload_buffer *text);
 
 /* ---- Running graphs ---- */
 
-/* Both may change any param or choice, which the run does not see. The caller holds the graph. */
+/* Both may change any param or choice, and the rest of the run sees that. The caller must hold a
+ * reference to the graph. */
 typedef struct offload_run_hooks {
   offload_status (*call_task)(void *context, const void *task);
   /* For each block with watchers that the run may write: at its start, and after each task. */
@@ -194,7 +207,7 @@ void offload_node_set_choice(offload_node *node, offload_choice *choice);
 /* Drops the footprint, the edges and the plugin's graphs. */
 void offload_graph_forget(offload_graph *graph);
 
-/* Lets go of the work that a run kept. */
-void offload_graph_resume(offload_graph *graph);
+/* Like offload_graph_analyse, but for the run itself. */
+offload_status offload_graph_update_edges(offload_graph *graph);
 
 #endif

@@ -6,7 +6,7 @@
 static const offload_command nothing = {.kind = OFFLOAD_NOTHING};
 
 static const offload_plan *plan_of(const offload_node *node) {
-  return &offload_choice_active(node->choice)->work->plan;
+  return &offload_node_active_work(node)->plan;
 }
 
 static const offload_command *command_at(const offload_plan *plan, uint32_t index) {
@@ -230,9 +230,7 @@ static bool is_endless(const offload_node *loop) {
       plan_of(loop)->commands[0].control.max_trips != UINT64_MAX)
     return false;
   offload_region flag = offload_footstep_region(&offload_node_work(loop, 0)->footsteps[0]);
-  for (uint32_t at = loop->position + 1; at < loop->position + loop->size; at++)
-    if (offload_node_conflicts(loop->graph->nodes.items[at], flag)) return false;
-  return true;
+  return !offload_node_body_conflicts(loop, flag);
 }
 
 /* Whether the core must run the node itself, because of it or of something inside it. */

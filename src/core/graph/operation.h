@@ -64,7 +64,22 @@ typedef struct offload_param {
 
 offload_status offload_param_create(const offload_value *value, offload_param **param);
 offload_status offload_param_set(offload_param *param, const offload_value *value);
-offload_status offload_param_swap(offload_param *first, offload_param *second);
+
+/* Like offload_hold, but it refuses what is no argument or range. */
+offload_status offload_hold_for_param(const offload_value *value, offload_held *held);
+
+typedef struct offload_param_change {
+  offload_param *param;
+  offload_kernel *kernel; /* unless NULL, what the launches that use the param run from now on */
+  offload_held value;
+} offload_param_change;
+
+/* Changes distinct params all at once, and leaves their old values in `changes`. If any use
+ * refuses, nothing changes. */
+offload_status offload_params_change(offload_param_change *changes, size_t count);
+
+/* Whether two arrays have the same device, type and shape. */
+bool offload_arrays_alike(const offload_array *a, const offload_array *b);
 
 /* Whether two arrays share memory other than element for element. */
 bool offload_arrays_overlap_unevenly(const offload_array *a, const offload_array *b);
@@ -124,7 +139,7 @@ typedef enum offload_operation_kind {
 typedef enum offload_param_use {
   OFFLOAD_AS_VALUE,
   OFFLOAD_AS_SCRATCH, /* its number stands for scratch of that many bytes */
-  OFFLOAD_AS_LAYOUT   /* the rest of the operation was worked out from its array's type and shape */
+  OFFLOAD_AS_LAYOUT   /* a kernel was generated for a number here, or for this type and shape */
 } offload_param_use;
 
 typedef struct offload_operand {
@@ -146,7 +161,6 @@ typedef struct offload_registry {
   offload_reload_watcher watcher;
   offload_link *operations;
   offload_operation *staged; /* between a reload's check and its commit */
-  uint32_t paused_runs;      /* that are calling the host */
 } offload_registry;
 
 /* Gives a reference to the runtime's one registry. */

@@ -93,6 +93,23 @@ static offload_status move_after(offload_node *node, const offload_node *other) 
   return OFFLOAD_OK;
 }
 
+void offload_graph_move_back(offload_graph *graph, uint32_t first, uint32_t place) {
+  offload_node **nodes = graph->nodes.items;
+  uint32_t target = first;
+  /* A node that was moved back itself no longer marks the point where it was added. */
+  for (uint32_t at = first, left = first > place ? first - place : 0; left;
+       left -= nodes[at]->number >= place)
+    if (nodes[--at]->number >= place && !nodes[at]->overtaken) target = at;
+  if (target == first) return;
+  if (target < graph->covered.nodes) offload_graph_forget(graph);
+  for (uint32_t at = first; at < graph->nodes.count; at++, target++) {
+    offload_node *moving = nodes[at];
+    for (uint32_t i = at; i > target; i--) (nodes[i] = nodes[i - 1])->position = i;
+    (nodes[target] = moving)->position = target;
+    moving->overtaken = first - place;
+  }
+}
+
 static bool is_open(const offload_node *node) {
   const offload_node *outer = node->graph->scope.parent;
   while (outer && outer != node) outer = outer->scope.parent;

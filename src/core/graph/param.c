@@ -55,7 +55,7 @@ static void destroy_param(void *object) {
   free(object);
 }
 
-static offload_status hold_for_param(const offload_value *value, offload_held *held) {
+offload_status offload_hold_for_param(const offload_value *value, offload_held *held) {
   if (value->kind != OFFLOAD_VALUE_OTHER) return offload_hold(value, held);
   return offload_fail(OFFLOAD_INVALID, "a param holds an argument or a range, got %s",
                       value->description);
@@ -64,7 +64,7 @@ static offload_status hold_for_param(const offload_value *value, offload_held *h
 offload_status offload_param_create(const offload_value *value, offload_param **param) {
   offload_param *made = offload_new(sizeof *made, destroy_param);
   if (!made) return OFFLOAD_NO_MEMORY;
-  offload_status status = hold_for_param(value, &made->value);
+  offload_status status = offload_hold_for_param(value, &made->value);
   if (status == OFFLOAD_OK)
     *param = made;
   else
@@ -80,11 +80,30 @@ bool offload_arrays_overlap_unevenly(const offload_array *a, const offload_array
   return !same;
 }
 
+bool offload_arrays_alike(const offload_array *a, const offload_array *b) {
+  bool same = a->device == b->device && a->type == b->type && a->rank == b->rank;
+  for (uint32_t i = 0; same && i < a->rank; i++) same = a->axes[i].size == b->axes[i].size;
+  return same;
+}
+
+static offload_status check_number(const offload_held *held) {
+  if (held->kind == OFFLOAD_VALUE_NUMBER && held->number.kind != OFFLOAD_TRUTH) return OFFLOAD_OK;
+  offload_value value;
+  offload_held_value(held, &value);
+  return offload_fail(
+      OFFLOAD_INVALID,
+      "this param is a number in a captured expression, so it must stay one; got %s",
+      offload_value_text(&value).text);
+}
+
 static offload_status check_layout(const offload_array *old, const offload_held *held) {
   const offload_array *array = held->kind == OFFLOAD_VALUE_ARRAY ? held->array : NULL;
-  bool same = array && array->contiguous && array->type == old->type && array->rank == old->rank;
-  for (uint32_t i = 0; same && i < old->rank; i++) same = array->axes[i].size == old->axes[i].size;
-  if (same) return OFFLOAD_OK;
+  if (array && array->contiguous && offload_arrays_alike(old, array)) return OFFLOAD_OK;
+  if (array && array->device != old->device)
+    return offload_fail(
+        OFFLOAD_INVALID,
+        "this param is an operand of a captured expression on %s; got an array on %s",
+        old->device->id, array->device->id);
   offload_value value;
   offload_held_value(held, &value);
   return offload_fail(OFFLOAD_INVALID,
@@ -120,37 +139,48 @@ static offload_status stage_uses(offload_operation **change, const offload_param
   for (offload_link *link = param->operands; link; link = link->next) {
     const offload_operand *operand = OFFLOAD_CONTAINER(link, offload_operand, link);
     bool laid_out = operand->use == OFFLOAD_AS_LAYOUT && old->kind == OFFLOAD_VALUE_ARRAY;
-    if (laid_out) OFFLOAD_TRY(check_layout(old->array, &param->value));
+    if (operand->use == OFFLOAD_AS_LAYOUT)
+      OFFLOAD_TRY(laid_out ? check_layout(old->array, &param->value) : check_number(&param->value));
     OFFLOAD_TRY(offload_change_stage(change, operand->operation));
     if (laid_out && operand->operation->kernel) OFFLOAD_TRY(check_overlaps(operand));
   }
   return OFFLOAD_OK;
 }
 
-static void exchange(offload_param *first, offload_param *second) {
-  offload_held value = first->value;
-  first->value = second->value;
-  second->value = value;
+/* Doing this again undoes it. An operation's work holds its old kernel in the meantime. */
+static void exchange(offload_param_change *change) {
+  offload_held value = change->param->value;
+  change->param->value = change->value;
+  change->value = value;
+  offload_kernel *kernel = change->kernel;
+  for (offload_link *link = change->param->operands; kernel && link; link = link->next) {
+    offload_operation *operation = OFFLOAD_CONTAINER(link, offload_operand, link)->operation;
+    if (!operation->kernel || operation->kernel == kernel) continue;
+    change->kernel = operation->kernel;
+    operation->kernel = offload_retain(kernel);
+    offload_release(change->kernel);
+  }
 }
 
-offload_status offload_param_swap(offload_param *first, offload_param *second) {
-  offload_operation *change = NULL;
-  exchange(first, second);
-  offload_status status = stage_uses(&change, first, &second->value);
-  if (status == OFFLOAD_OK) status = stage_uses(&change, second, &first->value);
+offload_status offload_params_change(offload_param_change *changes, size_t count) {
+  offload_operation *staged = NULL;
+  offload_status status = OFFLOAD_OK;
+  for (size_t i = 0; i < count; i++) exchange(&changes[i]);
+  for (size_t i = 0; i < count && status == OFFLOAD_OK; i++)
+    status = stage_uses(&staged, changes[i].param, &changes[i].value);
   if (status == OFFLOAD_OK) {
-    offload_change_commit(&change, false);
+    offload_change_commit(&staged, false);
   } else {
-    offload_change_abandon(&change);
-    exchange(first, second);
+    offload_change_abandon(&staged);
+    for (size_t i = 0; i < count; i++) exchange(&changes[i]);
   }
   return status;
 }
 
 offload_status offload_param_set(offload_param *param, const offload_value *value) {
-  offload_param spare = {0};
-  OFFLOAD_TRY(hold_for_param(value, &spare.value));
-  offload_status status = offload_param_swap(param, &spare);
-  offload_held_free(&spare.value);
+  offload_param_change change = {.param = param};
+  OFFLOAD_TRY(offload_hold_for_param(value, &change.value));
+  offload_status status = offload_params_change(&change, 1);
+  offload_held_free(&change.value);
   return status;
 }

@@ -14,9 +14,6 @@ static bool is_concerned(const offload_operation *operation, const offload_progr
 
 static offload_status check(offload_reload_watcher *watcher, offload_program *program) {
   offload_registry *registry = OFFLOAD_CONTAINER(watcher, offload_registry, watcher);
-  if (registry->paused_runs)
-    return offload_fail(OFFLOAD_INVALID, "a graph is running; reload between runs, not in a "
-                                         "host task");
   for (offload_link *link = registry->operations; link; link = link->next) {
     offload_operation *operation = OFFLOAD_CONTAINER(link, offload_operation, link);
     if (!is_concerned(operation, program)) continue;

@@ -8,37 +8,16 @@ typedef struct run {
   const offload_run_hooks *hooks;
 } run;
 
-/* ---- Calling the host ---- */
-
-/* Keeps the present work of every node, whatever the host then changes. */
-static offload_status pause_graph(offload_graph *graph) {
-  if (graph->paused) return OFFLOAD_OK;
-  graph->paused = true;
-  graph->registry->paused_runs++;
-  for (size_t i = 0; i < graph->nodes.count; i++) {
-    offload_node *node = graph->nodes.items[i];
-    OFFLOAD_TRY(OFFLOAD_RESERVE(&graph->kept, offload_node_alternatives(node)));
-    for (size_t j = 0; j < offload_node_alternatives(node); j++)
-      graph->kept.items[graph->kept.count++] = offload_retain(offload_node_work(node, j));
-    if (node->choice) node->frozen = offload_choice_active(node->choice)->work;
-  }
-  return OFFLOAD_OK;
-}
-
-void offload_graph_resume(offload_graph *graph) {
-  if (!graph->paused) return;
-  graph->paused = false;
-  graph->registry->paused_runs--;
-  while (graph->kept.count) offload_release(graph->kept.items[--graph->kept.count]);
-}
+/* ---- Keeping up with the host ---- */
 
 static offload_block *block_at(const offload_link *link) {
   return link ? OFFLOAD_CONTAINER(link, offload_touch, link)->block : NULL;
 }
 
-static offload_status tell_block(const run *now, offload_block *block) {
+/* Once a node has moved, the footprint may name blocks that are gone. */
+static offload_status tell_block(const run *now, const offload_link *link) {
+  offload_block *block = now->graph->moved ? NULL : block_at(link);
   if (!block || !block->watchers) return OFFLOAD_OK;
-  OFFLOAD_TRY(pause_graph(now->graph));
   return now->hooks->before_write(now->hooks->context, block);
 }
 
@@ -47,17 +26,26 @@ static offload_status tell_watchers(const run *now) {
   for (size_t i = 0; *now->hooks->watched && i < footprint->territories.count; i++) {
     const offload_territory *territory = footprint->territories.items[i];
     if (!territory->writers) continue;
-    OFFLOAD_TRY(tell_block(now, block_at(territory->touches)));
+    OFFLOAD_TRY(tell_block(now, territory->touches));
     for (const offload_link *link = territory->aliases; link; link = link->next)
-      OFFLOAD_TRY(tell_block(now, block_at(link)));
+      OFFLOAD_TRY(tell_block(now, link));
   }
   return OFFLOAD_OK;
 }
 
-static offload_status call_task(const run *now, const void *task) {
+/* Takes in every change so far. Telling the watchers runs the script, which may make more. */
+static offload_status catch_up(const run *now) {
+  do {
+    OFFLOAD_TRY(offload_graph_update_edges(now->graph));
+    OFFLOAD_TRY(tell_watchers(now));
+  } while (now->graph->moved);
+  return offload_native_prepare(now->graph);
+}
+
+static offload_status call_task(const run *now, const offload_node *node) {
   OFFLOAD_TRY(offload_queue_sync(now->queue));
-  OFFLOAD_TRY(now->hooks->call_task(now->hooks->context, task));
-  return tell_watchers(now);
+  OFFLOAD_TRY(now->hooks->call_task(now->hooks->context, offload_node_active_work(node)->task));
+  return catch_up(now);
 }
 
 /* ---- Segments ---- */
@@ -81,9 +69,8 @@ static offload_status use_touches(offload_queue *queue, const offload_node *node
   for (size_t i = 0; i < node->touches.count; i++) {
     const offload_touch *touch = &node->touches.items[i];
     if (is_revoked(touch->block)) return offload_block_refuse_revoked();
-    /* A host task may have given the block other uses. */
-    offload_uses *uses = touch->block ? touch->block->uses : touch->territory->uses;
-    OFFLOAD_TRY(offload_queue_use(queue, uses, touch->writes ? OFFLOAD_WRITE : OFFLOAD_READ));
+    OFFLOAD_TRY(offload_queue_use(queue, touch->territory->uses,
+                                  touch->writes ? OFFLOAD_WRITE : OFFLOAD_READ));
   }
   return OFFLOAD_OK;
 }
@@ -119,6 +106,11 @@ static offload_status repeat(const run *now, uint32_t begin, uint32_t end, uint6
   return OFFLOAD_OK;
 }
 
+/* A host task may replace it, so it is looked up anew for each trip. */
+static const offload_control *control_of(const offload_node *node) {
+  return &offload_node_active_work(node)->plan.commands[0].control;
+}
+
 static offload_status test_flag(const offload_control *control, bool *set) {
   if (offload_block_of(control->flag.memory)->revoked) return offload_block_refuse_revoked();
   uint64_t bits = 0;
@@ -127,41 +119,38 @@ static offload_status test_flag(const offload_control *control, bool *set) {
   return OFFLOAD_OK;
 }
 
-static offload_status run_loop(const run *now, const offload_node *node,
-                               const offload_control *control) {
+static offload_status run_loop(const run *now, const offload_node *node) {
   uint64_t trips = 0;
-  for (; trips < control->max_trips; trips++) {
+  for (; trips < control_of(node)->max_trips; trips++) {
     bool set = false;
     OFFLOAD_TRY(offload_runtime_check_interrupt(now->queue->device->runtime));
-    OFFLOAD_TRY(test_flag(control, &set));
+    OFFLOAD_TRY(test_flag(control_of(node), &set));
     if (!set) break;
     OFFLOAD_TRY(run_nodes(now, node->position + 1, node->position + node->size));
   }
-  offload_command count = {OFFLOAD_FILL, .fill = {control->trips, .pattern_size = sizeof trips}};
+  offload_command count = {OFFLOAD_FILL,
+                           .fill = {control_of(node)->trips, .pattern_size = sizeof trips}};
   memcpy(count.fill.pattern, &trips, sizeof trips);
   return offload_submit(now->queue, &count, NULL);
 }
 
-static offload_status run_branch(const run *now, const offload_node *node,
-                                 const offload_control *control) {
+static offload_status run_branch(const run *now, const offload_node *node) {
   uint32_t begin = node->position + 1, middle = offload_node_second_arm(node),
            end = node->position + node->size;
   bool set = false;
-  OFFLOAD_TRY(test_flag(control, &set));
+  OFFLOAD_TRY(test_flag(control_of(node), &set));
   return set ? run_nodes(now, begin, middle) : run_nodes(now, middle, end);
 }
 
 static offload_status run_node(const run *now, const offload_node *node) {
   if (node->kind == OFFLOAD_GROUP_NODE)
     return repeat(now, node->position + 1, node->position + node->size, node->times);
-  const offload_work *work =
-      now->graph->paused ? node->frozen : offload_choice_active(node->choice)->work;
-  const offload_plan *plan = &work->plan;
-  if (node->kind == OFFLOAD_LOOP_NODE) return run_loop(now, node, &plan->commands[0].control);
-  if (node->kind == OFFLOAD_BRANCH_NODE) return run_branch(now, node, &plan->commands[0].control);
-  if (work->task) return call_task(now, work->task);
-  for (uint32_t i = 0; i < plan->count; i++)
-    OFFLOAD_TRY(offload_submit(now->queue, &plan->commands[i], plan->kernels[i]));
+  if (node->kind == OFFLOAD_LOOP_NODE) return run_loop(now, node);
+  if (node->kind == OFFLOAD_BRANCH_NODE) return run_branch(now, node);
+  const offload_work *work = offload_node_active_work(node);
+  if (work->task) return call_task(now, node);
+  for (uint32_t i = 0; i < work->plan.count; i++)
+    OFFLOAD_TRY(offload_submit(now->queue, &work->plan.commands[i], work->plan.kernels[i]));
   return OFFLOAD_OK;
 }
 
@@ -185,17 +174,21 @@ offload_status offload_graph_run(offload_graph *graph, offload_queue *queue, uin
   if (queue->device != graph->device)
     return offload_fail(OFFLOAD_INVALID, "the graph is on device %s, but the queue is on %s",
                         graph->device->id, queue->device->id);
-  if (graph->paused)
+  if (graph->running)
     return offload_fail(OFFLOAD_INVALID, "the graph is already running: a host task cannot run "
                                          "its own graph");
+  if (graph->captures)
+    return offload_fail(OFFLOAD_INVALID, "a graph cannot be run while it is being captured");
   OFFLOAD_TRY(offload_device_ready(graph->device));
-  OFFLOAD_TRY(offload_graph_analyse(graph));
-  OFFLOAD_TRY(offload_native_prepare(graph));
-  if (times == 0) return OFFLOAD_OK;
+  if (times == 0) {
+    OFFLOAD_TRY(offload_graph_update_edges(graph));
+    return offload_native_prepare(graph);
+  }
   run now = {graph, queue, hooks};
-  offload_status status = graph->task_nodes ? pause_graph(graph) : OFFLOAD_OK;
-  if (status == OFFLOAD_OK) status = tell_watchers(&now);
+  graph->running = offload_retain(queue);
+  offload_status status = catch_up(&now);
   if (status == OFFLOAD_OK) status = repeat(&now, 0, (uint32_t)graph->nodes.count, times);
-  offload_graph_resume(graph);
+  graph->running = NULL;
+  offload_release(queue);
   return status;
 }

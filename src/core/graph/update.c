@@ -29,6 +29,12 @@ offload_status offload_graph_begin_update(offload_graph *graph) {
   return OFFLOAD_OK;
 }
 
+const offload_operation *offload_graph_next_replaced(const offload_graph *graph) {
+  size_t old_count = graph->before_update.nodes, number = graph->nodes.count - old_count;
+  const offload_choice *choice = number < old_count ? graph->originals[number]->choice : NULL;
+  return choice ? offload_choice_active(choice) : NULL;
+}
+
 /* What must stay the same about a node. Its numbers count from `first`. */
 static offload_text shape_text(const offload_node *node, uint32_t first) {
   char kind[64], place[64] = "";
@@ -56,6 +62,9 @@ static offload_status compare_node(offload_graph *graph, const offload_node *old
   if (strcmp(was.text, now.text) != 0)
     return offload_fail(OFFLOAD_INVALID, "node %u was %s, and is now %s", old->number + 1, was.text,
                         now.text);
+  if (old->overtaken != fresh->overtaken)
+    return offload_fail(OFFLOAD_INVALID, "node %u computes an expression at another point",
+                        old->number + 1);
   uint64_t search = ++graph->searches;
   for (size_t i = 0; i < old->explicit_edges.count; i++)
     old->explicit_edges.items[i].from->visited = search;

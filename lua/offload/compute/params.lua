@@ -1,0 +1,204 @@
+--- Keeping what a capture worked out from params true when they change.
+---
+--- A rule is a function that the graph keeps, and that `set` and `swap` call with the new values
+--- before anything changes. It lists new values for params of its own, which the graph's nodes use,
+--- or it raises to refuse the change. Rules repeat the plain call's own steps, so both agree.
+local core = require "offload.core"
+local forms = require "offload.compute.forms"
+local promotion = require "offload.compute.promotion"
+
+local getmetatable, math_type, type = getmetatable, math.type, type
+
+local params = {}
+
+--- The values of the params and formulas that were looked at so far, and of those about to change.
+---@alias offload.Values table<any, any>
+
+--- An operator over numbers and params, with no array among them.
+---@class offload.Formula
+---@field operator offload.Operator
+---@field parts any[]
+params.Formula = { __name = "offload.formula", __metatable = "offload.formula" }
+
+--- How an expression with params was written: an operator over terms and numbers, or a conversion.
+---@class offload.Recipe
+---@field operator? offload.Operator
+---@field to? offload.Type
+---@field [integer] any
+
+local WEAK_KEYS = { __mode = "k" }
+
+---@param param offload.Param
+---@param values offload.Values
+---@return any
+local function held_by(param, values)
+  if values[param] == nil then values[param] = core.param_value(param) end
+  return values[param]
+end
+
+--- What a number, boolean, param or formula comes to.
+---@param number any
+---@param values offload.Values
+---@return number|boolean
+local function value_of(number, values)
+  if type(number) == "userdata" then
+    local held = held_by(number, values)
+    if math_type(held) or type(held) == "boolean" then return held end
+    core.fail "this param is a number in a captured expression, so it must stay one"
+  end
+  if type(number) ~= "table" then return number end
+  if values[number] then return values[number] end
+  local operator, parts = number.operator, {}
+  for i, part in ipairs(number.parts) do
+    local value = value_of(part, values)
+    if type(value) == "boolean" then
+      if not (operator.test or operator.selects and i > 1) then core.fail(promotion.BOOLEAN_MASK) end
+      value = value and 1 or 0
+    end
+    parts[i] = value
+  end
+  local computed, result = pcall(operator.on_numbers, parts[1], parts[2], parts[3])
+  if not computed then
+    core.fail(("cannot apply %s to the number%s %s"):format(operator.name, parts[2] and "s" or "",
+      table.concat(parts, " and ")))
+  end
+  values[number] = result
+  return result
+end
+params.value_of = value_of
+
+--- Gives the captured graph a rule, which depends on the params in `values`.
+---@param values offload.Values
+---@param rule fun(values: offload.Values, changes: any[])
+local function add_rule(values, rule)
+  core.keep_rule(rule)
+  for source in pairs(values) do
+    if type(source) == "userdata" then core.rules_of(source, setmetatable({}, WEAK_KEYS))[rule] = true end
+  end
+end
+
+---@param changes any[]
+---@param param offload.Param
+---@param value any
+---@param kernel? offload.Kernel
+local function add_change(changes, param, value, kernel)
+  local count = #changes
+  changes[count + 1], changes[count + 2], changes[count + 3] = param, value, kernel or false
+end
+
+local NO_RULES = {}
+
+--- Lists all that must change when one or two params do.
+---@param p offload.Param
+---@param p_value any
+---@param q? offload.Param
+---@param q_value? any
+---@return any[] changes a param, its value, and a kernel or false, for each
+function core.follow_params(p, p_value, q, q_value)
+  if p_value == nil then core.fail "a param holds an argument or a range, got nil" end
+  local values, changes, rules = { [p] = p_value }, { p, p_value, false }, core.rules_of(p) or NO_RULES
+  if q then
+    values[q] = q_value
+    add_change(changes, q, q_value)
+  end
+  for rule in pairs(rules) do rule(values, changes) end
+  for rule in pairs(q and core.rules_of(q) or NO_RULES) do
+    if not rules[rule] then rule(values, changes) end
+  end
+  return changes
+end
+
+--- In a capture, a kernel's argument that follows a param of a number, or a formula.
+---@param number offload.Param|offload.Formula
+---@return offload.Param
+function params.argument(number)
+  if type(number) == "userdata" then return core.tie_layout(number) end
+  local present = {}
+  local result = core.api.param(value_of(number, present))
+  add_rule(present, function(values, changes) add_change(changes, result, value_of(number, values)) end)
+  return result
+end
+
+---@param value any
+---@return string
+local function text_of(value)
+  return type(value) == "table" and "[" .. table.concat(value, ", ") .. "]" or tostring(value)
+end
+
+--- Reads something of what a param holds. A capture gets a plain Lua value, which cannot follow
+--- the param, so from then on the param must keep it.
+---@generic T
+---@param param offload.Param
+---@param what string
+---@param read fun(held: any, what: string): T
+---@return T
+function params.read(param, what, read)
+  local present = {}
+  local result = read(held_by(param, present), what)
+  if not core.capturing() then return result end
+  local was = text_of(result)
+  add_rule(present, function(values)
+    local now = text_of(read(values[param], what))
+    if now == was then return end
+    core.fail(("a capture read this param's %s, so that must stay %s while its graph is open; got %s"):format(
+      what, was, now))
+  end)
+  return result
+end
+
+--- Works a term's form and operands out again from its recipe.
+---@param term offload.Term
+---@param values offload.Values
+---@return offload.Term
+local function replay(term, values)
+  local recipe = term._recipe
+  if not recipe then return term end
+  if recipe.to then
+    local part = replay(recipe[1], values)
+    return { _form = forms.convert(part._form, recipe.to), _operands = part._operands }
+  end
+  local terms, numbers = {}, {}
+  for i = 1, recipe.operator.arity do
+    local part = recipe[i]
+    if getmetatable(part) == nil and type(part) == "table" then
+      terms[i] = replay(part, values)
+    else
+      numbers[i] = value_of(part, values)
+    end
+  end
+  local form, operands = promotion.combine(recipe.operator, terms, numbers, term._device)
+  return { _form = form, _operands = operands }
+end
+
+--- The operands for a node that computes a term, converted to `to` if that is given. In a capture
+--- their numbers follow the term's params. The types may come to differ as well, where whoever
+--- launches sets `operands.launch.kernel_for`, and the result keeps its type.
+---@param term offload.Term
+---@param to? offload.Type
+---@return any[] operands
+function params.bind(term, to)
+  if not (rawget(term, "_recipe") and term._scope) then return term._operands --[[@as any[] ]] end
+  local source, present = { _recipe = term._recipe, _device = term._device }, {}
+  local first = replay(source, present)
+  local captured, slots, launch = forms.convert(first._form, to or first._form.type), {}, {}
+  local operands = table.move(first._operands --[[@as any[] ]], 1, #first._operands, 1, { launch = launch })
+  for i, operand in ipairs(operands) do
+    if math_type(operand) then
+      slots[i] = core.api.param(operand)
+      operands[i] = slots[i]
+    end
+  end
+  add_rule(present, function(values, changes)
+    local now, kernel_for = replay(source, values), launch.kernel_for
+    local form = forms.convert(now._form, to or now._form.type)
+    if form.type ~= captured.type or not (kernel_for or forms.same(form, captured)) then
+      core.fail("this param was captured in an expression whose type would change between integer and float; "
+        .. "keep to one kind of number (1 or 1.0), or store the expression with assign")
+    end
+    local kernel = kernel_for and kernel_for(form)
+    for i, slot in pairs(slots) do add_change(changes, slot, now._operands[i], kernel) end
+  end)
+  return operands
+end
+
+return params

@@ -1,0 +1,140 @@
+--- How an operator meets its operands: the type that it works in, and what becomes of numbers.
+local core = require "offload.core"
+local forms = require "offload.compute.forms"
+local types = require "offload.compute.types"
+
+local math_type, move, type = math.type, table.move, type
+
+local promotion = {}
+
+promotion.BOOLEAN_MASK = "a Lua boolean is no mask: `<` and `==` do not compare arrays, but :lt and :eq do"
+
+--- The type that the arrays among the operands promote to. The mask of `where` has no say.
+---@param operator offload.Operator
+---@param terms table<integer, offload.Term>
+---@param device offload.Device
+---@return offload.Type
+local function type_of_arrays(operator, terms, device)
+  local common
+  for i = operator.selects and 2 or 1, operator.arity do
+    local term = terms[i]
+    if term then common = common and types.promote(common, term._form.type, device) or term._form.type end
+  end
+  return common or types.all.bool
+end
+
+--- Whether the kernel takes any number as it is, so that a param can be its argument.
+---@param operator offload.Operator
+---@param terms table<integer, offload.Term>
+---@param device offload.Device
+---@return boolean
+function promotion.takes_any_number(operator, terms, device)
+  local of = type_of_arrays(operator, terms, device)
+  return of.kind == "f" and of.size > 2 and not operator.test and (not operator.selects or terms[1] ~= nil)
+end
+
+--- A value of an integer type with no other between it and the number, and the sign of the value
+--- minus the number.
+---@param of offload.Type
+---@param number number not NaN
+---@return number held
+---@return integer sign
+local function nearest_integer(of, number)
+  local least, greatest = of.kind == "i" and of.least or 0, of.greatest or 1
+  if number < least then return least, 1 end
+  if of.name == "u64" and number > greatest then
+    if number < 2.0 ^ 64 then return number, 0 end
+    return -1, -1 -- all bits set
+  end
+  if number > greatest then return greatest, -1 end
+  local held = math.floor(number)
+  return held, held < number and -1 or 0
+end
+
+--- Compares an array with a number by value, without leaving the array's type: the kernel gets the
+--- nearest number that the type holds, and the answer for the elements that equal that.
+---@param operator offload.Operator
+---@param term offload.Term
+---@param number number
+---@param array_first boolean
+---@return offload.Form
+---@return any[] operands
+local function compare_with_number(operator, term, number, array_first)
+  local of = term._form.type
+  ---@param sign number of an element minus the number
+  ---@return boolean
+  local function answer(sign) return operator.on_numbers(array_first and sign or -sign, 0) == 1 end
+  local held, sign
+  if of.kind == "f" then
+    -- A float stands for its nearest, so that x:eq(0.1) finds 0.1, unless it is out of the type's range.
+    held = core.round(of.name, number)
+    local exactly = math_type(number) == "integer" or held == 0 or math.abs(held) == math.huge
+    sign = exactly and (held < number and -1 or held > number and 1) or 0
+  elseif number ~= number then
+    held, sign = nearest_integer(of, answer(-1) and -math.huge or math.huge), number
+  elseif of.name == "u64" and math_type(number) == "integer" and answer(-1) == answer(1) then
+    held, sign = number, 0 -- eq and ne find an element by what reading it gives
+  else
+    held, sign = nearest_integer(of, number)
+  end
+  local own, slot = term._operands --[[@as any[] ]], forms.number[of]
+  local operands = move(own, 1, #own, array_first and 1 or 2, array_first and {} or { held })
+  if array_first then operands[#operands + 1] = held end
+  operands[#operands + 1] = answer(sign) and 1 or 0
+  return forms.apply(operator.with_tie, of, array_first and term._form or slot, array_first and slot or term._form,
+    slot), operands
+end
+
+--- What the kernel gets for a number that is an operand in this type.
+---@param operator offload.Operator
+---@param number any
+---@param of offload.Type
+---@return any
+local function argument_for(operator, number, of)
+  if of.name == "f16" then return core.round("f16", number) end
+  if not of.least then return number end
+  local held, sign = number, number < of.least and 1 or number > of.greatest and -1 or 0
+  if operator.bound then held, sign = nearest_integer(of, number) end
+  -- A bound that no element can reach changes nothing.
+  if sign == 0 or sign == operator.bound then return held end
+  return core.fail(("%d is out of range for %s; convert the array with astype first"):format(number, of.name))
+end
+
+--- The form and the operands of an operator's result. Each operand is in `terms` or in `numbers`.
+---@param operator offload.Operator
+---@param terms table<integer, offload.Term>
+---@param numbers table<integer, any> numbers and booleans, and params where it takes any number
+---@param device offload.Device
+---@return offload.Form
+---@return any[] operands
+function promotion.combine(operator, terms, numbers, device)
+  local common, selects = type_of_arrays(operator, terms, device), operator.selects
+  for i = 1, operator.arity do
+    local number = numbers[i]
+    if type(number) == "boolean" then
+      if not (operator.test or selects and i > 1) then core.fail(promotion.BOOLEAN_MASK) end
+      numbers[i] = number and 1 or 0
+    elseif number and not (selects and i == 1) then
+      common = types.with_number(common, math_type(number) ~= "integer", device)
+    end
+  end
+  if operator.with_tie and (numbers[1] or numbers[2]) then
+    return compare_with_number(operator, terms[1] or terms[2], numbers[1] or numbers[2], not numbers[1])
+  end
+  local working, operands, parts = forms.working_type(operator, common, device), {}, numbers
+  for i = 1, operator.arity do
+    local term = terms[i]
+    if term then
+      local own = term._operands --[[@as any[] ]]
+      move(own, 1, #own, #operands + 1, operands)
+      parts[i] = term._form
+    elseif selects and i == 1 then
+      operands[1], parts[i] = numbers[i] ~= 0 and 1 or 0, forms.number[types.all.bool]
+    else
+      operands[#operands + 1], parts[i] = argument_for(operator, numbers[i], working), forms.number[working]
+    end
+  end
+  return forms.apply(operator, working, parts[1], parts[2], parts[3]), operands
+end
+
+return promotion

@@ -19,6 +19,9 @@ describe("Level Zero", function()
       { "on a new driver", {} },
       { "with in-order lists", { ZE_ENABLE_VALIDATION_LAYER = 0 }, in_order = true },
       { "behind a loader that wraps handles", { ZE_ENABLE_LOADER_INTERCEPT = 1 } },
+      { "on a driver whose immediate lists cannot be trusted with others", { ZE_TEST_MINOR_VERSION = 12 } },
+      { "where a mutable list refuses a kernel", { ZE_TEST_IMMUTABLE_KERNEL = "add" } },
+      { "where a mutable list refuses an alternative", { ZE_TEST_IMMUTABLE_KERNEL = "scale" } },
       { "on a driver that cannot replace kernels", { ZE_TEST_MINOR_VERSION = 9 } },
       { "with no mutable lists", { ZE_TEST_MUTABLE = 0 } },
       { "on a driver of version 1.3", { ZE_TEST_MINOR_VERSION = 3 } },
@@ -51,6 +54,54 @@ describe("Level Zero", function()
         assert.equal(case[2] > 0, counts.changes > 0)
       end)
     end
+  end)
+
+  it("prints by the time that a wait ends, in order, from launches and from graphs", function()
+    for _, minor_version in ipairs { 3, 14 } do
+      local _, output = level_zero.run([=[
+        io.stdout:setvbuf "no"
+        local dev = offload.device()
+        local program = dev:program [[
+          kernel void say(int n) { if (get_global_id(0) % 1008 == 0) printf("%d ", n); }
+          kernel void quiet(int n) {}
+        ]]
+        local n, other = offload.param(4), dev:queue()
+        program.say(1009, 1)
+        program.say(1, 2)
+        other:wait(dev:record())
+        other:launch(program.say, 1, 3)
+        other:sync()
+        io.write "| "
+        local choice = offload.choice { { program.quiet, 1, n }, { program.say, 1, n } }
+        local graphs = { dev:graph(function() program.say(1, n) end), dev:graph(function() choice() end) }
+        for round, chosen in ipairs { 1, 2, 1 } do
+          choice:select(chosen)
+          n:set(3 + round)
+          for _, graph in ipairs(graphs) do graph:run() end
+          dev:sync()
+          io.write "| "
+        end
+      ]=], { ZE_TEST_MINOR_VERSION = minor_version })
+      assert.equal("1 1 2 3 | 4 | 5 5 | 6 | ", output)
+    end
+  end)
+
+  it("fills with patterns of every width, and leaves no allocation with its lists", function()
+    level_zero.run [[
+      local dev = offload.device()
+      for dtype, value in pairs { i16 = 0x0102, i32 = 0x01020304, i64 = 0x0102030405060708 } do
+        local x, p = dev:zeros(600, dtype), offload.param(value)
+        local graph = dev:graph(function() x:slice(600, 600):fill(p) end)
+        for i = 1, 100 do
+          x:slice(2, 499 + i - 1):fill(value + i)
+          p:set(value - i)
+          graph:run()
+        end
+        local got = x:totable()
+        assert(got[1] == 0 and got[599] == 0 and got[600] == value - 100)
+        for i = 2, 598 do assert(got[i] == value + 100) end
+      end
+    ]]
   end)
 
   it("runs a prime range as a body of whole groups and one tail", function()
@@ -135,8 +186,9 @@ describe("Level Zero", function()
   it("loads a saved native binary the second time", function()
     local settings = { OFFLOAD_CACHE_DIR = harness.folder() }
     local first, second = take_tour('{ "ranges" }', settings), take_tour('{ "ranges" }', settings)
-    assert.same({ 1, 0 }, { first.builds, first.native_loads })
-    assert.same({ 0, 1 }, { second.builds, second.native_loads })
+    -- Each process also builds the back end's own kernels for fills.
+    assert.same({ 2, 0 }, { first.builds, first.native_loads })
+    assert.same({ 1, 1 }, { second.builds, second.native_loads })
     assert.equal(first.launches, second.launches)
   end)
 

@@ -50,6 +50,7 @@ typedef struct object {
   uint32_t uses;       /* by commands that are submitted and have not ended */
   uint32_t children;
   struct object *parent, *context;
+  offload_buffer printed; /* by kernels: it comes out when the host next waits for this object */
 } object;
 
 void *offload_driver_create(size_t size, object_kind kind, object *parent);
@@ -105,7 +106,7 @@ void offload_driver_set_entry(void *table, size_t index, uint32_t version, uint3
 typedef struct driver_settings {
   uint32_t devices, sub_devices, minor_version, mutability;
   bool peers, integrated;
-  const char *fatal_kernel;
+  const char *fatal_kernel, *immutable_kernel;
 } driver_settings;
 
 const driver_settings *offload_driver_settings(void);
@@ -201,7 +202,7 @@ extern bool offload_driver_lost;
  * signal wakes nobody, so `polls` keeps the sleep short. */
 void offload_driver_sleep(uint64_t nanoseconds, bool polls);
 void offload_driver_wake(void);
-/* Waits for an event, a fence, or a queue to be idle. */
+/* Waits for an event, a fence, or a queue to be idle, and writes out what was printed for it. */
 ze_result_t offload_driver_wait(object *awaited, uint64_t nanoseconds);
 
 /* ---- Kernels ---- */
@@ -251,10 +252,12 @@ ze_result_t offload_driver_set_argument(dispatch *changed, uint32_t index, size_
 void offload_driver_set_group(dispatch *changed, const uint32_t group[3]);
 /* It must be complete, and able to run on that device. */
 void offload_driver_check_dispatch(const dispatch *checked, const device *on);
+/* Whether a mutable list takes the kernel. */
+bool offload_driver_is_mutable(const kernel *asked);
 /* These run outside the lock. A kernel that prints runs between the two others. */
-void offload_driver_run_dispatch(const dispatch *run);
+void offload_driver_run_dispatch(const dispatch *run, offload_buffer *printed);
 void offload_driver_begin_printing(const module *printer);
-void offload_driver_end_printing(void);
+void offload_driver_end_printing(offload_buffer *printed);
 
 /* ---- Commands ---- */
 
@@ -303,6 +306,7 @@ typedef struct list {
   device *device;
   uint32_t ordinal;
   bool immediate, is_mutable, closed, changed;
+  uint32_t patterns; /* allocations that fills have left, which last as long as the list */
   engine engine;
   OFFLOAD_LIST(command *) commands;
   command *announced; /* holds what the next launch was said to be able to change */

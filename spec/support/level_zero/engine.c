@@ -59,7 +59,9 @@ static void fill(const command *run) {
   }
 }
 
-static void perform(const command *run) {
+/* As in Intel's driver, what a kernel prints waits with the launch's own event, or else with the
+ * queue or the immediate list that ran it. */
+static void perform(const command *run, object *runner) {
   const char *fatal = offload_driver_settings()->fatal_kernel;
   if (run->kind == LAUNCH && fatal && strcmp(fatal, run->dispatch.kernel->signature->name) == 0) {
     offload_driver_lost = true;
@@ -71,11 +73,15 @@ static void perform(const command *run) {
     if (run->operands[1]) ((fence *)run->operands[1])->signalled = true;
   } else if (run->kind == LAUNCH || run->kind == COPY || run->kind == FILL) {
     offload_driver_counts[LAUNCHES] += run->kind == LAUNCH;
+    offload_buffer text = {0};
     pthread_mutex_unlock(&offload_driver_lock);
-    if (run->kind == LAUNCH) offload_driver_run_dispatch(&run->dispatch);
+    if (run->kind == LAUNCH) offload_driver_run_dispatch(&run->dispatch, &text);
     if (run->kind == COPY) memcpy(run->to, run->from, run->size);
     if (run->kind == FILL) fill(run);
     pthread_mutex_lock(&offload_driver_lock);
+    object *keeper = run->signal ? &run->signal->base : runner;
+    if (text.size) offload_buffer_add(&keeper->printed, text.bytes, text.size);
+    offload_buffer_free(&text);
   }
   if (run->signal)
     REQUIRE(!atomic_exchange(event_state(run->signal), true),
@@ -129,7 +135,7 @@ static void *run_engine(void *argument) {
       continue;
     }
     command *run = taken->command;
-    if (!offload_driver_lost) perform(run);
+    if (!offload_driver_lost) perform(run, self->owner);
     offload_driver_visit_command(run, end_use);
     end_use(self->owner);
     if (run->signal || run->kind == END_OF_LIST || offload_driver_lost) offload_driver_wake();

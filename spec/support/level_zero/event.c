@@ -1,4 +1,5 @@
 /* Event pools, events and fences. */
+#include <stdio.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -25,7 +26,7 @@ static bool is_signalled(const object *awaited) {
   return awaited->kind == QUEUE ? !awaited->uses : *event_state((const event *)awaited);
 }
 
-ze_result_t offload_driver_wait(object *awaited, uint64_t nanoseconds) {
+static ze_result_t await_signal(object *awaited, uint64_t nanoseconds) {
   bool polls = awaited->kind == EVENT && ((event *)awaited)->pool->flags & ZE_EVENT_POOL_FLAG_IPC;
   uint64_t since = nanoseconds ? offload_nanoseconds() : 0;
   for (;;) {
@@ -37,6 +38,16 @@ ze_result_t offload_driver_wait(object *awaited, uint64_t nanoseconds) {
     if (waited >= nanoseconds) return ZE_RESULT_NOT_READY;
     offload_driver_sleep(nanoseconds - waited, polls);
   }
+}
+
+ze_result_t offload_driver_wait(object *awaited, uint64_t nanoseconds) {
+  ze_result_t result = await_signal(awaited, nanoseconds);
+  offload_buffer *text = awaited->kind == FENCE ? &awaited->parent->printed : &awaited->printed;
+  if (result || !text->size) return result;
+  fwrite(text->bytes, 1, text->size, stdout);
+  fflush(stdout);
+  offload_buffer_free(text);
+  return result;
 }
 
 /* ---- Pools ---- */
@@ -175,18 +186,26 @@ static ze_result_t reset_event(ze_event_handle_t handle) {
   event *reset = visible_event(handle);
   offload_driver_require_idle(&reset->base);
   *event_state(reset) = false;
+  offload_buffer_free(&reset->base.printed);
   return ZE_RESULT_SUCCESS;
+}
+
+static object *awaitable_event(ze_event_handle_t handle) {
+  event *awaited = visible_event(handle);
+  REQUIRE(awaited->scope & ZE_EVENT_SCOPE_FLAG_HOST,
+          "the event's signal does not make results visible to the host");
+  return &awaited->base;
 }
 
 static ze_result_t wait_for_event(ze_event_handle_t handle, uint64_t nanoseconds) {
   CALL();
-  event *awaited = visible_event(handle);
-  REQUIRE(awaited->scope & ZE_EVENT_SCOPE_FLAG_HOST,
-          "the event's signal does not make results visible to the host");
-  return offload_driver_wait(&awaited->base, nanoseconds);
+  return offload_driver_wait(awaitable_event(handle), nanoseconds);
 }
 
-static ze_result_t query_event(ze_event_handle_t handle) { return wait_for_event(handle, 0); }
+static ze_result_t query_event(ze_event_handle_t handle) {
+  CALL();
+  return await_signal(awaitable_event(handle), 0);
+}
 
 /* ---- Fences ---- */
 
@@ -211,7 +230,10 @@ static ze_result_t wait_for_fence(ze_fence_handle_t handle, uint64_t nanoseconds
   return offload_driver_wait(offload_driver_get(handle, FENCE), nanoseconds);
 }
 
-static ze_result_t query_fence(ze_fence_handle_t handle) { return wait_for_fence(handle, 0); }
+static ze_result_t query_fence(ze_fence_handle_t handle) {
+  CALL();
+  return await_signal(offload_driver_get(handle, FENCE), 0);
+}
 
 static ze_result_t reset_fence(ze_fence_handle_t handle) {
   CALL();

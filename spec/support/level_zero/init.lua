@@ -27,6 +27,7 @@ function level_zero.environment(settings)
     ZE_TEST_INTEGRATED = "",
     ZE_TEST_MINOR_VERSION = "",
     ZE_TEST_MUTABLE = "",
+    ZE_TEST_IMMUTABLE_KERNEL = "",
     OFFLOAD_DEVICE = "level_zero",
   }
   for name, value in pairs(settings or {}) do

@@ -128,7 +128,7 @@ void offload_driver_check_dispatch(const dispatch *checked, const device *on) {
   REQUIRE(local_bytes <= LOCAL_MEMORY, "kernel '%s' takes too much local memory", signature->name);
 }
 
-void offload_driver_run_dispatch(const dispatch *run) {
+void offload_driver_run_dispatch(const dispatch *run, offload_buffer *printed) {
   const uint32_t counts[] = {run->count.groupCountX, run->count.groupCountY,
                              run->count.groupCountZ};
   offload_command launch = {.kind = OFFLOAD_LAUNCH,
@@ -154,12 +154,20 @@ void offload_driver_run_dispatch(const dispatch *run) {
   bool prints = run->kernel->signature->uses & OFFLOAD_USES_PRINTF;
   if (prints) offload_driver_begin_printing(run->kernel->module);
   offload_host_run_units(step, 0, step->units, scratch);
-  if (prints) offload_driver_end_printing();
+  if (prints) offload_driver_end_printing(printed);
   free(scratch);
   free(step);
 }
 
 /* ---- Kernels ---- */
+
+/* Intel's driver refuses kernels with printf, stack calls or implicit arguments. Only its compiler
+ * knows of the last two, so a setting stands for them. */
+bool offload_driver_is_mutable(const kernel *asked) {
+  const char *refused = offload_driver_settings()->immutable_kernel;
+  return !(asked->signature->uses & OFFLOAD_USES_PRINTF) &&
+         !(refused && strcmp(refused, asked->signature->name) == 0);
+}
 
 static ze_result_t create_kernel(ze_module_handle_t from, const ze_kernel_desc_t *description,
                                  ze_kernel_handle_t *handle) {

@@ -1,6 +1,8 @@
 /* Command lists, and all that can be appended to them. */
 #include "driver.h"
 
+enum { MOST_PATTERNS = 64 };
+
 /* What every append ends with. */
 #define EVENTS ze_event_handle_t signal, uint32_t wait_count, ze_event_handle_t *waits
 
@@ -158,6 +160,8 @@ static ze_result_t append_fill(ze_command_list_handle_t handle, void *to, const 
   REQUIRE(pattern_size && pattern_size <= LONGEST_PATTERN && !(pattern_size & (pattern_size - 1)),
           "a pattern cannot have %zu bytes", pattern_size);
   REQUIRE(((uintptr_t)to | size) % pattern_size == 0, "the range is not of whole patterns");
+  REQUIRE(pattern_size == 1 || ++home->patterns <= MOST_PATTERNS,
+          "fills have left %d allocations with the list, which only its end frees", MOST_PATTERNS);
   command *fill = begin(home, FILL, signal, wait_count, waits);
   fill->size = size;
   fill->to = resolve(home, to, size, &fill->operands[0]);
@@ -198,6 +202,8 @@ static ze_result_t append_launch(ze_command_list_handle_t handle, ze_kernel_hand
   kernel *launched = offload_driver_get(kernel_handle, KERNEL);
   REQUIRE(home->ordinal == COMPUTE_ORDINAL, "a copy engine runs no kernels");
   REQUIRE(launched->base.context == home->base.context, "the kernel is of another context");
+  if (home->is_mutable && !offload_driver_is_mutable(launched))
+    return ZE_RESULT_ERROR_INVALID_ARGUMENT;
   launched->next.count = *count;
   offload_driver_check_dispatch(&launched->next, home->device);
   command *launch = begin(home, LAUNCH, signal, wait_count, waits);
@@ -238,6 +244,8 @@ ze_result_t offload_driver_append_lists(ze_command_list_handle_t immediate, uint
   CALL_ALONE_ON(immediate);
   list *home = offload_driver_get(immediate, LIST);
   REQUIRE(home->immediate, "only an immediate list runs other lists");
+  REQUIRE(offload_driver_settings()->minor_version >= 13,
+          "before version 1.13, an immediate list cannot be trusted to run another");
   if (offload_driver_lost) return ZE_RESULT_ERROR_DEVICE_LOST;
   if (wait_count) finish(home, begin(home, WAIT, NULL, wait_count, waits), NULL);
   for (uint32_t i = 0; i < count; i++) {

@@ -34,6 +34,9 @@ ze_result_t offload_driver_next_id_with_kernels(ze_command_list_handle_t handle,
                                                 ze_kernel_handle_t *kernels, uint64_t *id) {
   CALL();
   REQUIRE(offload_driver_settings()->mutability > 1, "the driver cannot replace kernels");
+  for (uint32_t i = 0; i < count; i++)
+    if (!offload_driver_is_mutable(offload_driver_get(kernels[i], KERNEL)))
+      return ZE_RESULT_ERROR_INVALID_ARGUMENT;
   command *announced =
       announce(handle, parts, OFFLOAD_ZE_MUTABLE_DISPATCH | OFFLOAD_ZE_MUTABLE_KERNEL, id);
   announced->candidates = offload_driver_allocate(count * sizeof(kernel *));

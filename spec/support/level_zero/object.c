@@ -75,6 +75,7 @@ void offload_driver_destroy(object *destroyed) {
   REQUIRE(!destroyed->children, "%u objects made from the %s are still alive", destroyed->children,
           offload_driver_kind_name(destroyed->kind));
   destroyed->alive = false;
+  offload_buffer_free(&destroyed->printed);
   if (destroyed->parent) destroyed->parent->children--;
   live[destroyed->kind]--;
   offload_driver_release(destroyed);
@@ -157,7 +158,8 @@ static void read_settings(void) {
                                .mutability = read_setting("ZE_TEST_MUTABLE", 2),
                                .peers = read_setting("ZE_TEST_PEERS", 1),
                                .integrated = read_setting("ZE_TEST_INTEGRATED", 0),
-                               .fatal_kernel = getenv("ZE_TEST_FATAL_KERNEL")};
+                               .fatal_kernel = getenv("ZE_TEST_FATAL_KERNEL"),
+                               .immutable_kernel = getenv("ZE_TEST_IMMUTABLE_KERNEL")};
   if (settings.minor_version < 10 && settings.mutability > 1) settings.mutability = 1;
   if (settings.minor_version < 9) settings.mutability = 0;
 }

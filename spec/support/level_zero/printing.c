@@ -1,6 +1,4 @@
-/* printf in kernels. As with a real driver, it goes to the process's standard output. */
-#include <stdio.h>
-
+/* printf in kernels. */
 #include "core/program/channel_format.h"
 #include "driver.h"
 #include "language/channel_layout.h"
@@ -17,17 +15,13 @@ void offload_driver_begin_printing(const module *printer) {
     *(void **)variable.host = channel;
 }
 
-void offload_driver_end_printing(void) {
-  offload_buffer text = {0};
+void offload_driver_end_printing(offload_buffer *printed) {
   offload_word read = 0;
   while (read < OFFLOAD_RECORD_WORDS && channel->records[read]) {
     offload_word length = channel->records[read];
-    offload_format_record(&text, &channel->records[read + 1], length - 1);
+    offload_format_record(printed, &channel->records[read + 1], length - 1);
     read += length;
   }
-  if (text.size) fwrite(text.bytes, 1, text.size, stdout);
-  fflush(stdout);
-  offload_buffer_free(&text);
   memset(channel->records, 0, read * sizeof *channel->records);
   channel->reserved_words = channel->lost_records = 0;
   pthread_mutex_unlock(&printing);

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "plugins/level_zero/fill.h"
 #include "plugins/level_zero/memory.h"
 
 /* Drivers copy and fill with kernels of their own, some with 32-bit offsets. */
@@ -109,7 +110,7 @@ offload_status offload_ze_set_arguments(const offload_launch *launch) {
 }
 
 offload_status offload_ze_append_piece(ze_command_list_handle_t list, offload_ze_function *function,
-                                       const offload_ze_piece *piece) {
+                                       const offload_ze_piece *piece, ze_event_handle_t signal) {
   const uint32_t *group = piece->group, *offset = piece->offset;
   if (memcmp(function->group, group, sizeof function->group) != 0) {
     function->group[0] = 0;
@@ -121,17 +122,33 @@ offload_status offload_ze_append_piece(ze_command_list_handle_t list, offload_ze
         OFFLOAD_ZE(zeKernelSetGlobalOffsetExp, function->kernel, offset[0], offset[1], offset[2]));
     memcpy(function->offset, offset, sizeof function->offset);
   }
-  return OFFLOAD_ZE(zeCommandListAppendLaunchKernel, list, function->kernel, &piece->count, NULL, 0,
-                    NULL);
+  return OFFLOAD_ZE(zeCommandListAppendLaunchKernel, list, function->kernel, &piece->count, signal,
+                    0, NULL);
 }
 
-static offload_status append_launch(ze_command_list_handle_t list, const offload_launch *launch) {
+static offload_status append_printing(offload_ze_context *context, ze_command_list_handle_t list,
+                                      offload_ze_function *function,
+                                      const offload_ze_piece *piece) {
+  offload_ze_signal *signal = NULL;
+  OFFLOAD_TRY(offload_ze_take_signal(context, &signal));
+  offload_status status = offload_ze_append_piece(list, function, piece, signal->handle);
+  signal->armed = !status;
+  if (!status) status = offload_ze_expect_output(signal);
+  offload_ze_drop_signal(signal);
+  return status;
+}
+
+offload_status offload_ze_append_launch(const offload_ze_device *device,
+                                        ze_command_list_handle_t list,
+                                        const offload_launch *launch) {
+  offload_ze_function *function = launch->function;
   offload_ze_piece pieces[OFFLOAD_ZE_MOST_PIECES];
   uint32_t count = 0;
   OFFLOAD_TRY(offload_ze_split_range(&launch->range, pieces, &count));
   OFFLOAD_TRY(offload_ze_set_arguments(launch));
   for (uint32_t i = 0; i < count; i++)
-    OFFLOAD_TRY(offload_ze_append_piece(list, launch->function, &pieces[i]));
+    OFFLOAD_TRY(function->may_print ? append_printing(device->context, list, function, &pieces[i])
+                                    : offload_ze_append_piece(list, function, &pieces[i], NULL));
   return OFFLOAD_OK;
 }
 
@@ -149,28 +166,26 @@ offload_status offload_ze_append_copy(ze_command_list_handle_t list, void *to, c
   return OFFLOAD_OK;
 }
 
-static offload_status append_fill(const offload_ze_device *device, ze_command_list_handle_t list,
+static offload_status append_fill(offload_ze_device *device, ze_command_list_handle_t list,
                                   const offload_fill *fill) {
-  /* Intel's driver allocates memory for each pattern that is longer than a byte. */
   size_t length = fill->pattern_size;
   while (length > 1 && memcmp(fill->pattern, fill->pattern + length / 2, length / 2) == 0)
     length /= 2;
-  if (length > device->longest_pattern)
-    return offload_fail(OFFLOAD_UNSUPPORTED, "%s fills with patterns of at most %zu bytes",
-                        device->info.name, device->longest_pattern);
-  char *to = offload_ze_address(fill->to);
-  for (uint64_t done = 0; done < fill->to.size; done += LONGEST_TRANSFER)
-    OFFLOAD_TRY(OFFLOAD_ZE(zeCommandListAppendMemoryFill, list, to + done, fill->pattern, length,
-                           next_transfer(fill->to.size - done), NULL, 0, NULL));
+  for (uint64_t done = 0; done < fill->to.size; done += LONGEST_TRANSFER) {
+    offload_span to = {fill->to.memory, fill->to.offset + done,
+                       next_transfer(fill->to.size - done)};
+    OFFLOAD_TRY(length > 1 ? offload_ze_append_fill(device, list, to, fill->pattern, length)
+                           : OFFLOAD_ZE(zeCommandListAppendMemoryFill, list, offload_ze_address(to),
+                                        fill->pattern, 1, to.size, NULL, 0, NULL));
+  }
   return OFFLOAD_OK;
 }
 
-offload_status offload_ze_append_command(const offload_ze_device *device,
-                                         ze_command_list_handle_t list,
+offload_status offload_ze_append_command(offload_ze_device *device, ze_command_list_handle_t list,
                                          const offload_command *command) {
   switch (command->kind) {
   case OFFLOAD_NOTHING: return OFFLOAD_OK;
-  case OFFLOAD_LAUNCH: return append_launch(list, &command->launch);
+  case OFFLOAD_LAUNCH: return offload_ze_append_launch(device, list, &command->launch);
   case OFFLOAD_FILL: return append_fill(device, list, &command->fill);
   case OFFLOAD_COPY:
     return offload_ze_append_copy(list, offload_ze_address(command->copy.to),

@@ -31,12 +31,16 @@ offload_status offload_ze_read_argument(const offload_launch *launch, uint32_t i
 /* The arguments stay in the kernel, for each piece to be appended with. */
 offload_status offload_ze_set_arguments(const offload_launch *launch);
 offload_status offload_ze_append_piece(ze_command_list_handle_t list, offload_ze_function *function,
-                                       const offload_ze_piece *piece);
+                                       const offload_ze_piece *piece, ze_event_handle_t signal);
+
+/* Only an immediate list takes a kernel that may print. */
+offload_status offload_ze_append_launch(const offload_ze_device *device,
+                                        ze_command_list_handle_t list,
+                                        const offload_launch *launch);
 
 offload_status offload_ze_append_copy(ze_command_list_handle_t list, void *to, const void *from,
                                       uint64_t size);
-offload_status offload_ze_append_command(const offload_ze_device *device,
-                                         ze_command_list_handle_t list,
+offload_status offload_ze_append_command(offload_ze_device *device, ze_command_list_handle_t list,
                                          const offload_command *command);
 
 static inline offload_status offload_ze_append_barrier(ze_command_list_handle_t list) {

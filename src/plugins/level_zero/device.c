@@ -7,7 +7,7 @@
 
 enum { INTEL = 0x8086, MOST_MEMORIES = 16, MOST_QUEUE_GROUPS = 16, MOST_SIBLINGS = 256 };
 
-/* Does not change once the plugin has started, but for each device's context. */
+/* Does not change once the plugin has started, but for each device's context and fills. */
 static OFFLOAD_LIST(offload_ze_device) devices;
 
 /* ---- Description ---- */
@@ -133,7 +133,6 @@ static offload_status find_compute_queues(offload_ze_device *device) {
   for (uint32_t i = 0; i < count; i++) {
     if (!(groups[i].flags & ZE_COMMAND_QUEUE_GROUP_PROPERTY_FLAG_COMPUTE)) continue;
     device->ordinal = i;
-    device->longest_pattern = groups[i].maxMemoryFillPatternSize;
     return OFFLOAD_OK;
   }
   return offload_fail(OFFLOAD_UNSUPPORTED, "%s runs no kernels", device->info.name);
@@ -250,6 +249,7 @@ offload_status offload_ze_adopt_device(const offload_native *native, void **adop
   *device = devices.items[index];
   pthread_mutex_unlock(&opening);
   device->context = context;
+  device->fills = (offload_ze_fills){0};
   *info = device->info;
   *adopted = device;
   return OFFLOAD_OK;

@@ -7,6 +7,13 @@
 /* Beyond this, Intel's compiler must be asked for 64-bit offsets. */
 #define OFFLOAD_ZE_SHORT_REACH ((uint64_t)1 << 32)
 
+/* The kernels of fill.h, for patterns of 2, 4 and 8 bytes. */
+typedef struct offload_ze_fills {
+  uint32_t holders;
+  void *program, *functions[3];
+  offload_function_info infos[3];
+} offload_ze_fills;
+
 typedef struct offload_ze_device {
   offload_ze_driver *driver;
   ze_device_handle_t handle;
@@ -16,7 +23,7 @@ typedef struct offload_ze_device {
   uint32_t ordinal;          /* of the group of queues that run kernels */
   uint32_t mutable_parts;    /* OFFLOAD_ZE_MUTABLE_*: none, DISPATCH, or that and KERNEL */
   uint64_t usual_allocation; /* a larger one must ask for relaxed limits */
-  size_t longest_pattern;
+  offload_ze_fills fills;
   double tick_seconds;
   uint32_t tick_bits;
   bool by_intel, rounds_division, integrated, reaches_any_host_memory, exports_descriptors;

@@ -100,10 +100,12 @@ static offload_status wait_for_latest(const event *awaited, uint64_t nanoseconds
 offload_status offload_ze_wait_event(void *created, uint64_t count, uint64_t nanoseconds,
                                      bool *done) {
   const event *awaited = created;
-  if (needs_slot(awaited, count))
-    return offload_wait_for_record(&awaited->shared->base, count, nanoseconds, done);
-  OFFLOAD_TRY(wait_for_latest(awaited, nanoseconds, done));
-  return *done ? offload_check_waiters(awaited->waits) : OFFLOAD_OK;
+  bool in_slot = needs_slot(awaited, count);
+  OFFLOAD_TRY(in_slot ? offload_wait_for_record(&awaited->shared->base, count, nanoseconds, done)
+                      : wait_for_latest(awaited, nanoseconds, done));
+  if (!*done) return OFFLOAD_OK;
+  offload_ze_flush_output(awaited->device->context);
+  return in_slot ? OFFLOAD_OK : offload_check_waiters(awaited->waits);
 }
 
 offload_status offload_ze_queue_wait(void *queue, void *created, uint64_t count) {

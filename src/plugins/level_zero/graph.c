@@ -30,12 +30,20 @@ static bool promote_candidate(offload_ze_node *node, offload_ze_function *functi
   return known;
 }
 
+static bool may_print(const offload_command *command) {
+  return command->kind == OFFLOAD_LAUNCH &&
+         ((const offload_ze_function *)command->launch.function)->may_print;
+}
+
 /* Leaves the node unchanged when it fails. */
-static offload_status store_command(offload_ze_node *node, const offload_command *command) {
+static offload_status store_command(offload_ze_graph *graph, offload_ze_node *node,
+                                    const offload_command *command) {
   if (command->kind == OFFLOAD_LOOP || command->kind == OFFLOAD_BRANCH)
     return offload_fail(OFFLOAD_UNSUPPORTED, "a command list has no loops or branches");
   size_t size = command->kind == OFFLOAD_LAUNCH ? command->launch.signature->argument_bytes : 0;
   OFFLOAD_TRY(offload_reserve(&node->arguments, &node->argument_capacity, size, 1));
+  graph->printing += (uint32_t)may_print(command) - node->may_print;
+  node->may_print = may_print(command);
   node->command = *command;
   if (!size) return OFFLOAD_OK;
   memcpy(node->arguments, command->launch.arguments, size);
@@ -45,7 +53,7 @@ static offload_status store_command(offload_ze_node *node, const offload_command
 
 static offload_status add_node(offload_ze_graph *graph, const offload_graph_node *given,
                                offload_ze_node *node) {
-  OFFLOAD_TRY(store_command(node, &given->command));
+  OFFLOAD_TRY(store_command(graph, node, &given->command));
   for (uint32_t i = 0; i < given->after_count; i++) {
     uint32_t level = graph->nodes[given->after[i]].level + 1;
     if (level > node->level) node->level = level;
@@ -86,7 +94,7 @@ static offload_status build(offload_ze_graph *graph, const offload_graph_node *n
     OFFLOAD_TRY(OFFLOAD_ZE(zeCommandQueueCreate, device->context->handle, device->handle,
                            &description, &graph->bridge));
   }
-  return offload_ze_refresh_recording(graph, &graph->recordings[0]);
+  return graph->printing ? OFFLOAD_OK : offload_ze_refresh_recording(graph, &graph->recordings[0]);
 }
 
 offload_status offload_ze_create_graph(void *opened, const offload_graph_node *nodes,
@@ -94,6 +102,7 @@ offload_status offload_ze_create_graph(void *opened, const offload_graph_node *n
   offload_ze_graph *graph = calloc(1, sizeof *graph);
   if (!graph) return offload_out_of_memory();
   graph->device = opened;
+  graph->is_mutable = graph->device->mutable_parts;
   offload_status status = build(graph, nodes, count);
   if (status)
     offload_ze_destroy_graph(opened, graph);
@@ -136,8 +145,8 @@ offload_status offload_ze_patch_graph(void *created, uint32_t index,
   offload_ze_node *node = &graph->nodes[index];
   if (command->kind == OFFLOAD_NOTHING && node->command.kind == OFFLOAD_NOTHING) return OFFLOAD_OK;
   uint32_t pieces = count_pieces(command);
-  bool in_place = graph->device->mutable_parts && pieces && pieces == count_pieces(&node->command);
-  OFFLOAD_TRY(store_command(node, command));
+  bool in_place = graph->is_mutable && pieces && pieces == count_pieces(&node->command);
+  OFFLOAD_TRY(store_command(graph, node, command));
   if (command->kind == OFFLOAD_LAUNCH && !promote_candidate(node, command->launch.function))
     in_place = false;
   for (int i = 0; i < OFFLOAD_ZE_RECORDINGS; i++) {
@@ -171,9 +180,9 @@ static offload_status choose_recording(offload_ze_graph *graph, offload_ze_recor
 
 offload_status offload_ze_run_graph(void *runner, void *created) {
   offload_ze_graph *graph = created;
-  offload_ze_recording *recording;
-  bool idle;
-  OFFLOAD_TRY(choose_recording(graph, &recording, &idle));
+  offload_ze_recording *recording = NULL;
+  bool idle = false;
+  if (!graph->printing) OFFLOAD_TRY(choose_recording(graph, &recording, &idle));
   if (idle) {
     OFFLOAD_TRY(offload_ze_refresh_recording(graph, recording));
     recording->run = ++graph->runs;

@@ -18,6 +18,7 @@ typedef struct offload_ze_node {
   /* The functions that the node may switch to in place, the last used first. */
   offload_ze_function **candidates;
   uint32_t candidate_count, candidate_capacity;
+  bool may_print;
   uint8_t outdated; /* a bit for each recording that lists it in `patched` */
 } offload_ze_node;
 
@@ -45,6 +46,9 @@ typedef struct offload_ze_graph {
   offload_ze_node *nodes;
   uint32_t *order; /* of the nodes, by level */
   uint32_t count;
+  bool is_mutable; /* new recordings are, until the driver refuses a kernel in one */
+  /* Nodes that may print. Each needs a signal of its own in every run, so no recording takes it. */
+  uint32_t printing;
   /* Where an immediate list cannot run another list, this queue does, tied to it by signals. */
   ze_command_queue_handle_t bridge;
   offload_ze_recording recordings[OFFLOAD_ZE_RECORDINGS];

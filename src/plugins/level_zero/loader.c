@@ -81,6 +81,8 @@ static void note_extension(offload_ze_driver *driver, const char *name, uint32_t
   } else if (strcmp(name, OFFLOAD_ZE_MAP_HOST_EXTENSION) == 0) {
     driver->maps_host = true;
   } else if (strcmp(name, OFFLOAD_ZE_APPEND_LISTS_EXTENSION) == 0) {
+    /* Earlier drivers offer it too, but it is unreliable there. */
+    if (driver->api < ZE_MAKE_VERSION(1, 13)) return;
     driver->append_lists = find_entry(driver, "zeCommandListImmediateAppendCommandListsExp");
   } else if (strcmp(name, OFFLOAD_ZE_MUTABLE_EXTENSION) == 0) {
     driver->next_id = find_entry(driver, "zeCommandListGetNextCommandIdExp");

@@ -50,7 +50,7 @@ offload_status offload_ze_append_mutable(const offload_ze_graph *graph,
   slot->function = launch->function;
   for (uint32_t i = 0; i < count; i++) {
     OFFLOAD_TRY(next_command(graph->device->driver, recording, node, &slot->commands[i]));
-    OFFLOAD_TRY(offload_ze_append_piece(recording->list, launch->function, &pieces[i]));
+    OFFLOAD_TRY(offload_ze_append_piece(recording->list, launch->function, &pieces[i], NULL));
   }
   return OFFLOAD_OK;
 }

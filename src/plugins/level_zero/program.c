@@ -185,6 +185,8 @@ static offload_status describe_function(const offload_ze_device *device,
   ze_kernel_properties_t properties = {.stype = ZE_STRUCTURE_TYPE_KERNEL_PROPERTIES};
   OFFLOAD_TRY(OFFLOAD_ZE(zeKernelGetProperties, function->kernel, &properties));
   function->parameter_count = properties.numKernelArgs;
+  /* Nothing tells what a native binary does. */
+  function->may_print = signature->uses & OFFLOAD_USES_PRINTF || !function->program->from_spirv;
   bool is_told_range =
       function->program->from_spirv &&
       properties.numKernelArgs == signature->parameter_count + OFFLOAD_ZE_RANGE_PARAMETERS;

@@ -9,6 +9,7 @@ typedef struct offload_ze_function {
   ze_kernel_handle_t kernel;
   uint32_t parameter_count;     /* with the range parameters, where it has them */
   uint32_t group[3], offset[3]; /* as last set in the kernel */
+  bool may_print;
   struct offload_ze_function *next;
 } offload_ze_function;
 

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "plugins/level_zero/command.h"
+#include "plugins/level_zero/fill.h"
 #include "plugins/level_zero/memory.h"
 #include "plugins/waiters.h"
 
@@ -14,8 +15,15 @@ ze_command_queue_desc_t offload_ze_describe_queue(const offload_ze_device *devic
 
 static offload_ze_queue *new_queue(offload_ze_device *device) {
   offload_ze_queue *queue = calloc(1, sizeof *queue);
-  if (queue) queue->device = device;
+  if (!queue) return NULL;
+  queue->device = device;
+  offload_ze_hold_fills(device);
   return queue;
+}
+
+static void free_queue(offload_ze_queue *queue) {
+  offload_ze_drop_fills(queue->device);
+  free(queue);
 }
 
 static offload_status create_list(offload_ze_queue *queue) {
@@ -39,7 +47,7 @@ offload_status offload_ze_create_queue(void *opened, void **created) {
   if (!queue) return offload_out_of_memory();
   offload_status status = create_list(queue);
   if (status)
-    free(queue);
+    free_queue(queue);
   else
     *created = queue;
   return status;
@@ -60,7 +68,7 @@ offload_status offload_ze_destroy_queue(void *opened, void *created) {
   offload_forget_waiters(queue);
   offload_status status =
       queue->adopted ? OFFLOAD_OK : OFFLOAD_ZE(zeCommandListDestroy, queue->list);
-  free(queue);
+  free_queue(queue);
   return status;
 }
 

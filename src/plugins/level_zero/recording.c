@@ -28,7 +28,7 @@ void offload_ze_discard_recording(offload_ze_graph *graph, offload_ze_recording 
 
 static offload_status create(const offload_ze_graph *graph, offload_ze_recording *recording) {
   const offload_ze_device *device = graph->device;
-  if (device->mutable_parts) {
+  if (graph->is_mutable) {
     recording->slots = calloc(graph->count + (size_t)1, sizeof *recording->slots);
     recording->patched = calloc(graph->count + (size_t)1, sizeof *recording->patched);
     if (!recording->slots || !recording->patched) return offload_out_of_memory();
@@ -41,7 +41,7 @@ static offload_status create(const offload_ze_graph *graph, offload_ze_recording
   }
   offload_ze_flags is_mutable = {.stype = OFFLOAD_ZE_MUTABLE_LIST};
   ze_command_list_desc_t description = {.stype = ZE_STRUCTURE_TYPE_COMMAND_LIST_DESC,
-                                        .pNext = device->mutable_parts ? &is_mutable : NULL,
+                                        .pNext = graph->is_mutable ? &is_mutable : NULL,
                                         .commandQueueGroupOrdinal = device->ordinal};
   return OFFLOAD_ZE(zeCommandListCreate, device->context->handle, device->handle, &description,
                     &recording->list);
@@ -81,6 +81,17 @@ static offload_status apply_patches(const offload_ze_graph *graph,
   return OFFLOAD_OK;
 }
 
+/* A mutable list refuses kernels with printf, stack calls or implicit arguments, and nothing tells
+ * of the last two beforehand. A plain list takes them all. */
+static offload_status record_any_way(offload_ze_graph *graph, offload_ze_recording *recording) {
+  offload_status status = record(graph, recording);
+  if (!status || !recording->slots || status == OFFLOAD_NO_MEMORY || status == OFFLOAD_DEVICE_LOST)
+    return status;
+  offload_ze_discard_recording(graph, recording);
+  graph->is_mutable = false;
+  return record(graph, recording);
+}
+
 offload_status offload_ze_refresh_recording(offload_ze_graph *graph,
                                             offload_ze_recording *recording) {
   if (recording->current && !recording->patched_count) return OFFLOAD_OK;
@@ -88,7 +99,7 @@ offload_status offload_ze_refresh_recording(offload_ze_graph *graph,
   if (recording->current && apply_patches(graph, recording))
     offload_ze_discard_recording(graph, recording);
   forget_patches(graph, recording);
-  offload_status status = recording->current ? OFFLOAD_OK : record(graph, recording);
+  offload_status status = recording->current ? OFFLOAD_OK : record_any_way(graph, recording);
   if (!status) status = OFFLOAD_ZE(zeCommandListClose, recording->list);
   if (status)
     offload_ze_discard_recording(graph, recording);

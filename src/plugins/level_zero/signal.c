@@ -157,11 +157,44 @@ void offload_ze_sweep_signals(offload_ze_context *context) {
   while (count--) recycle_oldest(context);
 }
 
+/* ---- What kernels print ---- */
+
+offload_status offload_ze_expect_output(offload_ze_signal *signal) {
+  offload_ze_context *context = signal->context;
+  pthread_mutex_lock(&context->output_lock);
+  offload_status status = OFFLOAD_APPEND(&context->output, signal);
+  if (!status) offload_ze_hold_signal(signal);
+  pthread_mutex_unlock(&context->output_lock);
+  return status;
+}
+
+void offload_ze_flush_output(offload_ze_context *context) {
+  pthread_mutex_lock(&context->output_lock);
+  offload_ze_signal **signals = context->output.items;
+  /* The newest is asked first, so that no launch is seen to have ended before one that it follows.
+   */
+  for (size_t i = context->output.count; i-- > 0;)
+    signals[i]->seen = offload_ze.zeEventQueryStatus(signals[i]->handle) != ZE_RESULT_NOT_READY;
+  size_t kept = 0;
+  for (size_t i = 0; i < context->output.count; i++) {
+    if (signals[i]->seen) {
+      offload_ze.zeEventHostSynchronize(signals[i]->handle, 0);
+      offload_ze_drop_signal(signals[i]);
+    } else {
+      signals[kept++] = signals[i];
+    }
+  }
+  context->output.count = kept;
+  pthread_mutex_unlock(&context->output_lock);
+}
+
 /* ---- Contexts ---- */
 
 offload_ze_context *offload_ze_new_context(void) {
   offload_ze_context *context = calloc(1, sizeof *context);
-  if (context) pthread_mutex_init(&context->lock, NULL);
+  if (!context) return NULL;
+  pthread_mutex_init(&context->lock, NULL);
+  pthread_mutex_init(&context->output_lock, NULL);
   return context;
 }
 
@@ -174,5 +207,7 @@ void offload_ze_free_context(offload_ze_context *context) {
     destroy_pool(context, pool);
   }
   pthread_mutex_destroy(&context->lock);
+  pthread_mutex_destroy(&context->output_lock);
+  free(context->output.items);
   free(context);
 }

@@ -7,12 +7,14 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
+#include "base/list.h"
 #include "plugins/level_zero/loader.h"
 
 typedef struct offload_ze_signal {
   ze_event_handle_t handle;
   uint64_t *timestamp; /* host memory that the device can write */
   atomic_uint references;
+  bool seen;  /* in a context's `output`: it is known to have fired */
   bool armed; /* it has fired, or will */
   /* What the device uses until it fires, and how to let go of it. */
   void *held;
@@ -30,6 +32,8 @@ typedef struct offload_ze_context {
   offload_ze_signal *fresh;
   offload_ze_signal *oldest, *newest; /* those with no references, perhaps yet to fire */
   size_t dropped_count;
+  pthread_mutex_t output_lock;              /* taken before `lock` */
+  OFFLOAD_LIST(offload_ze_signal *) output; /* of the launches that may print, the oldest first */
 } offload_ze_context;
 
 /* NULL when out of memory. The caller sets `handle`, and stays its owner. */
@@ -47,6 +51,12 @@ offload_status offload_ze_reset_signal(offload_ze_signal *signal);
 
 /* Lets go now of what the dropped signals that have fired hold. */
 void offload_ze_sweep_signals(offload_ze_context *context);
+
+/* Intel's driver writes out what a kernel has printed only when the host waits for that launch's
+ * own event. The first of these holds such a signal, and the second waits for each that has fired.
+ */
+offload_status offload_ze_expect_output(offload_ze_signal *signal);
+void offload_ze_flush_output(offload_ze_context *context);
 
 offload_status offload_ze_wait(ze_event_handle_t event, uint64_t nanoseconds, bool *done);
 

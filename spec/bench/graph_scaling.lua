@@ -89,11 +89,51 @@ local function build_figures(dev, count, rounds)
   return best
 end
 
+-- Each of these does some work `count` times, which must cost ten times as much at ten times the count.
+local LINEAR = {
+  { "graphs on one param", 40000, function(dev, program, count)
+    local amount, array, graphs = offload.param(0), dev:zeros(1, "i32"), {}
+    for i = 1, count do graphs[i] = dev:graph(function() program.add(1, array, amount) end) end
+    amount:set(1)
+    for _, graph in ipairs(graphs) do graph:close() end
+  end },
+  { "edges in reverse, as nodes are added", 20000, function(dev, program, count)
+    local graph <close>, array, last = dev:graph(), dev:zeros(count, "i32"), nil
+    for i = 1, count do
+      local node = graph:add(program.add, 1, array:slice(i, i), 1)
+      if last then last:after(node) end
+      last = node
+    end
+    assert(graph:stats().edges == count - 1)
+  end },
+  { "edges in reverse, in any order", 20000, function(dev, program, count)
+    local graph <close>, array, nodes = dev:graph(), dev:zeros(count, "i32"), {}
+    for i = 1, count do nodes[i] = graph:add(program.add, 1, array:slice(i, i), 1) end
+    for step = 1, count - 1 do
+      local i = step * 7919 % (count - 1) + 1
+      nodes[i]:after(nodes[i + 1])
+    end
+    assert(graph:stats().edges == count - 1)
+  end },
+}
+
+local function report_linear(dev, program)
+  for _, case in ipairs(LINEAR) do
+    local name, count, work = table.unpack(case)
+    local function seconds(times) return report.time(function() work(dev, program, times) end, { rounds = 3 }) end
+    report.row {
+      name = ("%d %s on %s"):format(count, name, dev.id), ours = seconds(count),
+      against = "a tenth as many", baseline = seconds(count // 10), at_most = 20,
+    }
+  end
+end
+
 report.section "Graphs of many nodes"
 for _, selector in ipairs { "host", "cuda" } do
   local dev = report.device(selector, "graphs on " .. selector)
   if dev then
     local program = dev:program(SOURCE)
+    if dev.type == "cpu" then report_linear(dev, program) end
     local small, large = patchable(dev, program, 100), patchable(dev, program, 10000)
     for _, change in ipairs(CHANGES) do
       local in_small, in_large = patch_seconds(change[2], small, large)

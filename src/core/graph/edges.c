@@ -7,6 +7,7 @@ enum { STEPS_EACH = 16, STEPS_SHARED = 1 << 20 };
 
 void offload_node_changed(offload_node *node, bool moved, bool stale) {
   offload_graph *graph = node->graph;
+  if (moved) offload_graph_sort(graph);
   if (node->number >= graph->covered.nodes) return;
   if (!node->listed) {
     node->listed = true;
@@ -19,6 +20,7 @@ void offload_node_changed(offload_node *node, bool moved, bool stale) {
 }
 
 void offload_graph_forget(offload_graph *graph) {
+  offload_graph_sort(graph);
   offload_native_drop(graph);
   offload_footprint_free(&graph->footprint);
   for (size_t i = 0; graph->covered.nodes && i < graph->nodes.count; i++) {

@@ -151,14 +151,15 @@ static offload_status copy_nodes(offload_graph *graph, offload_node *group,
   return OFFLOAD_OK;
 }
 
-offload_status offload_graph_add_graph(offload_graph *graph, const offload_graph *child,
-                                       uint64_t times, offload_node **node) {
+offload_status offload_graph_add_graph(offload_graph *graph, offload_graph *child, uint64_t times,
+                                       offload_node **node) {
   if (child == graph) return offload_fail(OFFLOAD_INVALID, "a graph cannot contain itself");
   if (child->captures)
     return offload_fail(OFFLOAD_INVALID, "a graph cannot be run while it is being captured");
   if (child->device != graph->device)
     return offload_fail(OFFLOAD_INVALID, "the sub-graph is on device %s, but the graph is on %s",
                         child->device->id, graph->device->id);
+  offload_graph_sort(child);
   size_t count = child->nodes.count;
   bool unrolled = count == 0 || times <= 1 || times <= UNROLLED_NODES / count;
   uint64_t copies = count == 0 ? 0 : unrolled ? times : 1;
@@ -205,6 +206,7 @@ offload_status offload_graph_make_trips(offload_graph *graph, offload_array **tr
 /* ---- Undoing ---- */
 
 void offload_graph_roll_back(offload_graph *graph, offload_graph_mark mark) {
+  offload_graph_sort(graph);
   if (graph->covered.nodes > mark.nodes || graph->covered.explicit_edges > mark.explicit_edges)
     offload_graph_forget(graph);
   offload_node **nodes = graph->nodes.items;

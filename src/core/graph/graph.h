@@ -1,7 +1,8 @@
 /* Graphs of operations, whose result is always that of running the nodes one by one.
  *
  * The nodes stand in that order, each loop, branch or sub-graph followed at once by
- * all that is inside it. Edges join nodes of one scope, and only point forwards.
+ * all that is inside it. Edges join nodes of one scope, and only point forwards
+ * once the nodes are sorted (sort.c).
  *
  * A run first brings three things up to date, each from the one before: the footprint
  * (footprint.h), the edges (edges.c), and the plugin's graphs (native.c). New nodes or
@@ -22,6 +23,8 @@ typedef enum offload_node_kind {
   OFFLOAD_BRANCH_NODE,
   OFFLOAD_GROUP_NODE /* a sub-graph */
 } offload_node_kind;
+
+typedef struct offload_dependencies offload_dependencies;
 
 typedef struct offload_scope {
   offload_node *parent; /* NULL at the top */
@@ -79,6 +82,7 @@ struct offload_graph {
   OFFLOAD_LIST(offload_node *) nodes;
   uint64_t explicit_edges;
   uint32_t task_nodes;
+  offload_dependencies *dependencies; /* NULL unless the nodes wait to be sorted */
 
   offload_scope scope; /* where new nodes go */
   uint32_t captures;   /* in progress */
@@ -113,8 +117,8 @@ offload_status offload_graph_add(offload_graph *graph, offload_choice *choice, o
 offload_status offload_graph_add_operation(offload_graph *graph, offload_operation *operation,
                                            offload_node **node);
 /* It copies the child's nodes, which keep their params and choices. */
-offload_status offload_graph_add_graph(offload_graph *graph, const offload_graph *child,
-                                       uint64_t times, offload_node **node);
+offload_status offload_graph_add_graph(offload_graph *graph, offload_graph *child, uint64_t times,
+                                       offload_node **node);
 
 /* In an update, the operation that the next node will replace. Otherwise NULL. */
 const offload_operation *offload_graph_next_replaced(const offload_graph *graph);
@@ -203,6 +207,16 @@ void offload_node_changed(offload_node *node, bool moved, bool stale);
 
 /* Gives the node a reference to the choice, in place of any that it had. */
 void offload_node_set_choice(offload_node *node, offload_choice *choice);
+
+/* Whether a path leads to the node from another of its scope. An explicit edge may be added the
+ * other way round only if none does, and must then be added as a dependency too. */
+offload_status offload_node_depends(const offload_node *node, const offload_node *other,
+                                    bool *depends);
+offload_status offload_node_add_dependency(const offload_node *node, const offload_node *other);
+
+/* Moves each node that an explicit edge makes wait for a later one, with all that depends on it, to
+ * just after that one. Call it before relying on the order, and before any hazard changes. */
+void offload_graph_sort(offload_graph *graph);
 
 /* Drops the footprint, the edges and the plugin's graphs. */
 void offload_graph_forget(offload_graph *graph);

@@ -1,5 +1,4 @@
-/* Explicit edges. One from a later node moves the earlier node, with all that must
- * follow it, to just after the later one, so that every edge still points forwards. */
+/* Explicit edges, and moving nodes within the one-by-one order. */
 #include "core/graph/graph.h"
 
 bool offload_nodes_meet(offload_node **first, offload_node **second) {
@@ -15,85 +14,8 @@ bool offload_nodes_meet(offload_node **first, offload_node **second) {
   return a != b && a->scope.false_arm == b->scope.false_arm;
 }
 
-/* The nodes found so far to depend on one node. Each is `visited` by this search. */
-typedef struct followers {
-  offload_graph *graph;
-  uint64_t search;
-  bool has_task;
-  OFFLOAD_LIST(offload_region) regions;
-  offload_table hashes; /* of those regions, so that each is listed once */
-} followers;
-
-static bool must_follow(const followers *found, const offload_node *node) {
-  if (found->has_task) return true;
-  for (size_t i = 0; i < node->explicit_edges.count; i++)
-    if (node->explicit_edges.items[i].from->visited == found->search) return true;
-  for (uint32_t at = node->position; at < node->position + node->size; at++) {
-    const offload_node *inner = found->graph->nodes.items[at];
-    if (offload_node_has_task(inner)) return true;
-    for (size_t i = found->regions.count; i-- > 0;)
-      if (offload_node_conflicts(inner, found->regions.items[i])) return true;
-  }
-  return false;
-}
-
-static offload_status add_region(followers *found, offload_region region) {
-  uint64_t hash = offload_mix(offload_mix((uintptr_t)region.uses + region.writes) + region.begin);
-  hash = offload_mix(hash + region.end) | 1;
-  if (offload_table_get(&found->hashes, hash)) return OFFLOAD_OK;
-  OFFLOAD_TRY(offload_table_put(&found->hashes, hash, found));
-  return OFFLOAD_APPEND(&found->regions, region);
-}
-
-static offload_status add_follower(followers *found, const offload_node *node) {
-  for (uint32_t at = node->position; at < node->position + node->size; at++) {
-    offload_node *inner = found->graph->nodes.items[at];
-    inner->visited = found->search;
-    found->has_task |= offload_node_has_task(inner);
-    for (size_t i = 0; i < offload_node_alternatives(inner); i++) {
-      const offload_work *work = offload_node_work(inner, i);
-      for (uint32_t j = 0; j < work->footstep_count; j++)
-        OFFLOAD_TRY(add_region(found, offload_footstep_region(&work->footsteps[j])));
-    }
-  }
-  return OFFLOAD_OK;
-}
-
-/* Marks `first`, and what depends on it up to `last`, as visited by a new search. */
-static offload_status mark_followers(const offload_node *first, const offload_node *last) {
-  offload_graph *graph = first->graph;
-  followers found = {.graph = graph, .search = ++graph->searches};
-  offload_status status = OFFLOAD_OK;
-  for (uint32_t at = first->position; at <= last->position && status == OFFLOAD_OK;) {
-    const offload_node *node = graph->nodes.items[at];
-    if (node == first || must_follow(&found, node)) status = add_follower(&found, node);
-    at += node->size;
-  }
-  free(found.regions.items);
-  offload_table_free(&found.hashes);
-  return status;
-}
-
-static offload_status move_after(offload_node *node, const offload_node *other) {
-  offload_graph *graph = node->graph;
-  OFFLOAD_TRY(mark_followers(node, other));
-  uint32_t begin = node->position, end = other->position + other->size, stayed = begin, moved = 0;
-  offload_node **nodes = graph->nodes.items, **moving = calloc(end - begin, sizeof *moving);
-  if (!moving) return offload_out_of_memory();
-  if (begin < graph->covered.nodes) offload_graph_forget(graph);
-  for (uint32_t at = begin; at < end; at++) {
-    if (nodes[at]->visited == graph->searches)
-      moving[moved++] = nodes[at];
-    else
-      nodes[stayed++] = nodes[at];
-  }
-  memcpy(nodes + stayed, moving, moved * sizeof *moving);
-  free(moving);
-  for (uint32_t at = begin; at < end; at++) nodes[at]->position = at;
-  return OFFLOAD_OK;
-}
-
 void offload_graph_move_back(offload_graph *graph, uint32_t first, uint32_t place) {
+  offload_graph_sort(graph);
   offload_node **nodes = graph->nodes.items;
   uint32_t target = first;
   /* A node that was moved back itself no longer marks the point where it was added. */
@@ -133,17 +55,16 @@ static offload_status check_edge(offload_node *node, offload_node *other) {
     return refuse(node, other,
                   to == from ? "one is inside the other, which would make a cycle"
                              : "they are in different arms of a branch");
-  if (from->position < to->position) return OFFLOAD_OK;
   if (is_open(from)) return refuse(node, other, "its loop or branch is still being captured");
-  OFFLOAD_TRY(mark_followers(to, from));
-  if (from->visited != graph->searches) return OFFLOAD_OK;
-  return refuse(node, other, "that would make a cycle");
+  bool cycle = false;
+  OFFLOAD_TRY(offload_node_depends(from, to, &cycle));
+  return cycle ? refuse(node, other, "that would make a cycle") : OFFLOAD_OK;
 }
 
 static offload_status add_edge(offload_node *to, offload_node *from) {
   offload_nodes_meet(&to, &from);
   OFFLOAD_TRY(OFFLOAD_RESERVE(&to->explicit_edges, 1));
-  if (from->position > to->position) OFFLOAD_TRY(move_after(to, from));
+  OFFLOAD_TRY(offload_node_add_dependency(to, from));
   to->explicit_edges.items[to->explicit_edges.count++] =
       (offload_explicit_edge){from, to->graph->explicit_edges++};
   return OFFLOAD_OK;

@@ -23,6 +23,7 @@ offload_status offload_graph_begin_update(offload_graph *graph) {
   OFFLOAD_TRY(offload_graph_check_editable(graph));
   if (graph->captures)
     return offload_fail(OFFLOAD_INVALID, "a graph cannot be updated while it is being captured");
+  offload_graph_sort(graph);
   graph->originals = list_by_number(graph, 0);
   if (!graph->originals) return offload_out_of_memory();
   graph->before_update = offload_graph_now(graph);

@@ -38,6 +38,17 @@ describe("CUDA", function()
   harness.check_leaks()
 
   describe("C", function()
+    if dev:info().driver:find "NVRTC absent" then return pending "NVRTC is not installed" end
+
+    it("includes the toolkit's headers", function()
+      if not cuda.has_ptxas then return pending "the toolkit is not installed" end
+      scales(dev:program([[
+        #include <cooperative_groups.h>
+        #include <cub/warp/warp_reduce.cuh>
+        #include <cuda/atomic>
+        ]] .. SCALE, CUDA_C))
+    end)
+
     it("runs, from source and then from the cache", function()
       scales(dev:program(SCALE, CUDA_C))
       scales(dev:program(SCALE, CUDA_C))

@@ -217,7 +217,7 @@ for dtype, format in pairs { u8 = "I1", u16 = "I2", u32 = "I4", i64 = "i8" } do
 end
 
 -- A kernel with no prologue, swapped into a chain and a repeated body.
-if dev.backend == "cuda" then
+if dev.backend == "cuda" and not dev:info().driver:find "NVRTC absent" then
   local foreign = dev:kernel([[
     extern "C" __global__ void mix(unsigned *to, const unsigned *from, unsigned salt) {
       unsigned i = blockIdx.x * blockDim.x + threadIdx.x;

@@ -1,5 +1,6 @@
 #include "plugins/cuda/nvrtc.h"
 
+#include <dlfcn.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -8,7 +9,7 @@
 #include "base/system.h"
 #include "plugins/cuda/driver.h"
 
-enum { MAX_ARCHITECTURES = 128, OWN_OPTIONS = 3 };
+enum { MAX_ARCHITECTURES = 128, INCLUDE_OPTIONS = 4, OWN_OPTIONS = 2 + INCLUDE_OPTIONS };
 
 typedef struct nvrtc_table {
 // NOLINTNEXTLINE(bugprone-macro-parentheses): a declarator cannot take them
@@ -18,8 +19,29 @@ typedef struct nvrtc_table {
 
 static nvrtc_table nvrtc;
 static bool present;
-static char version[32] = "absent", include_option[PATH_MAX];
+static char version[32] = "absent", include_options[INCLUDE_OPTIONS][PATH_MAX];
 static pthread_once_t load_once = PTHREAD_ONCE_INIT;
+
+/* From CUDA 13, the headers of libcu++, CUB and Thrust have a folder of their own. */
+static void set_includes(char (*options)[PATH_MAX], const char *prefix, int length,
+                         const char *up) {
+  snprintf(options[0], PATH_MAX, "-I%.*s%s/include", length, prefix, up);
+  snprintf(options[1], PATH_MAX, "-I%.*s%s/include/cccl", length, prefix, up);
+}
+
+/* NVRTC opens its built-ins by name, which in NVIDIA's wheels finds them only if they are loaded
+ * already. The headers that lie with the library are of its version, so they come first. */
+static void use_files_beside_library(void) {
+  Dl_info library;
+  char folder[PATH_MAX], path[2 * PATH_MAX];
+  void *address;
+  memcpy(&address, &nvrtc.nvrtcVersion, sizeof address);
+  if (!dladdr(address, &library) || !realpath(library.dli_fname, folder)) return;
+  int length = (int)(strrchr(folder, '/') - folder);
+  snprintf(path, sizeof path, "%.*s/libnvrtc-builtins.so.%s", length, folder, version);
+  dlopen(path, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
+  set_includes(include_options, folder, length, "/..");
+}
 
 /* A driver runs the code of its own major release, and of earlier ones. */
 static void load(void) {
@@ -28,18 +50,20 @@ static void load(void) {
       OFFLOAD_NVRTC_CALLS(SYMBOL)};
   const char *toolkit = getenv("CUDA_HOME");
   if (!toolkit || !*toolkit) toolkit = "/usr/local/cuda";
-  snprintf(include_option, sizeof include_option, "-I%s/include", toolkit);
+  set_includes(include_options + 2, toolkit, (int)strlen(toolkit), "");
   for (int major = offload_cuda.version / 1000; !present && major >= 12; major--) {
-    char name[32], path[PATH_MAX];
+    char name[32], path[PATH_MAX], wheel_path[PATH_MAX];
     snprintf(name, sizeof name, "libnvrtc.so.%d", major);
     snprintf(path, sizeof path, "%s/lib64/%s", toolkit, name);
-    const char *names[] = {name, path, NULL};
+    snprintf(wheel_path, sizeof wheel_path, "%s/lib/%s", toolkit, name);
+    const char *names[] = {name, path, wheel_path, NULL};
     present =
         offload_load_library(names, symbols, OFFLOAD_LENGTH(symbols), &nvrtc, NULL) == OFFLOAD_OK;
   }
   int major = 0, minor = 0;
-  if (present && nvrtc.nvrtcVersion(&major, &minor) == NVRTC_SUCCESS)
-    snprintf(version, sizeof version, "%d.%d", major, minor);
+  if (!present || nvrtc.nvrtcVersion(&major, &minor) != NVRTC_SUCCESS) return;
+  snprintf(version, sizeof version, "%d.%d", major, minor);
+  use_files_beside_library();
 }
 
 const char *offload_cuda_nvrtc_version(void) {
@@ -77,7 +101,8 @@ static offload_status build(nvrtcProgram program, const offload_image *image, co
   options[count++] = target;
   if (image->fast_math) options[count++] = "--use_fast_math";
   for (uint32_t i = 0; i < image->option_count; i++) options[count++] = image->options[i];
-  options[count++] = include_option;
+  for (int i = 0; i < INCLUDE_OPTIONS; i++)
+    if (include_options[i][0]) options[count++] = include_options[i];
   nvrtcResult result = nvrtc.nvrtcCompileProgram(program, count, options);
   free(options);
   if (result == NVRTC_ERROR_OUT_OF_MEMORY) return offload_out_of_memory();

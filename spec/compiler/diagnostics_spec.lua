@@ -60,3 +60,23 @@ harness.each_device("the compiler", function(dev)
     assert.same({ "read", "read_write" }, { k.params[1].access, k.params[2].access })
   end)
 end)
+
+describe("the offload command", function()
+  local function run(source)
+    local script = harness.write(harness.folder() .. "/script.lua", source)
+    return (harness.shell(("%s/bin/offload --device host %s"):format(harness.quote(harness.build), harness.quote(script))))
+  end
+
+  it("shows a kernel's warnings, from the cache too", function()
+    local source = 'require("offload").device():kernel "kernel void k(global int *x) { if (x[0] = 1) x[1] = 2; }"'
+    for _ = 1, 2 do
+      assert.matches("source:1:%d+: warning: using the result of an assignment", run(source))
+    end
+  end)
+
+  it("shows none for generated kernels", function()
+    assert.equal("", run [[
+      local x = require("offload").device():array({ 3, 1, 2 }, "u8")
+      assert((x:gt(1) * x // 2 + 1):sum() == 5 and x:max() == 3)]])
+  end)
+end)

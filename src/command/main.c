@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "command/command.h"
+#include "core/program/compile.h"
 #include "library/sources.h"
 
 enum { INTERRUPTED = 128 + SIGINT };
@@ -40,6 +41,7 @@ static int run(lua_State *L) {
 
 int main(int count, char **words) {
   (void)count;
+  offload_always_report_warnings();
   lua_State *L = luaL_newstate();
   if (!L) {
     fputs("offload: out of memory\n", stderr);

@@ -17,4 +17,14 @@ function cuda.assemble(ptx, target)
   return folder .. "/k.cubin"
 end
 
+-- Compiles OpenCL C, checks that the result assembles, and returns it. `environment` goes before the command.
+function cuda.compile(source, target, options, environment)
+  local path = harness.write(harness.folder() .. "/k.cl", source)
+  local ptx, status = harness.shell(("%s %s/bin/offload-cc --target %s %s %s"):format(
+    environment or "", harness.quote(harness.build), target, options or "", harness.quote(path)))
+  assert(status == 0, ptx)
+  cuda.assemble(ptx, target)
+  return ptx
+end
+
 return cuda

@@ -28,6 +28,7 @@ typedef struct offload_cc_builtin {
   LLVMModuleRef library;
   LLVMBuilderRef builder;
   bool cuda;
+  bool system_scope; /* the atomic being built must be atomic for the host and other GPUs too */
   offload_cc_overload overload;
   LLVMValueRef arguments[OFFLOAD_CC_MAX_OPERANDS];
   LLVMTypeRef result;
@@ -42,6 +43,9 @@ offload_cc_generator offload_cc_generate_atomic, offload_cc_generate_conversion,
 
 /* Replaces each call of printf with calls into the library. */
 offload_status offload_cc_lower_printf(offload_cc_builtin *builtin);
+
+/* Replaces each call of to_global, to_local, to_private and get_fence with its result. */
+offload_status offload_cc_answer_space_queries(const offload_cc_builtin *builtin);
 
 /* ---- Names (overload.c) ---- */
 

@@ -47,6 +47,12 @@ static bool read_qualifiers(parser *state) {
   return state->next != start;
 }
 
+static bool remember(parser *state, const offload_cc_operand *operand) {
+  if (state->seen_count == OFFLOAD_LENGTH(state->seen)) return false;
+  state->seen[state->seen_count++] = *operand;
+  return true;
+}
+
 static bool read_type(parser *state, offload_cc_operand *operand) {
   for (size_t type = 0; type < OFFLOAD_LENGTH(CODES); type++) {
     if (!offload_cc_skip(&state->next, CODES[type])) continue;
@@ -65,7 +71,9 @@ static bool read_type(parser *state, offload_cc_operand *operand) {
     if (!offload_cc_skip(&state->next, "_") || !read_type(state, operand)) return false;
     operand->lanes = (unsigned)lanes;
   } else if (offload_cc_skip(&state->next, "P")) {
-    if (!read_type(state, operand)) return false;
+    /* clang does not write the private address space, but numbers the type that has it. */
+    bool is_plain = !strchr("UrVK", *state->next);
+    if (!read_type(state, operand) || (is_plain && !remember(state, operand))) return false;
     operand->pointer = true;
   } else if (read_qualifiers(state) || offload_cc_skip(&state->next, "U7_Atomic")) {
     if (!read_type(state, operand)) return false;
@@ -73,9 +81,7 @@ static bool read_type(parser *state, offload_cc_operand *operand) {
     if (!read_identifier(state)) return false;
     *operand = (offload_cc_operand){.type = OFFLOAD_OPAQUE, .lanes = 1};
   }
-  if (state->seen_count == OFFLOAD_LENGTH(state->seen)) return false;
-  state->seen[state->seen_count++] = *operand;
-  return true;
+  return remember(state, operand);
 }
 
 bool offload_cc_demangle(const char *symbol, offload_cc_overload *overload) {

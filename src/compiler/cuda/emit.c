@@ -91,6 +91,16 @@ static void allow_approximations(const offload_cc_unit *unit) {
         LLVMCreateStringAttribute(unit->context, key, strlen(key), "true", strlen("true")));
 }
 
+/* A non-coherent load promises that its memory does not change while the kernel runs, and the
+ * assembler may then move it above the wait. That is false of a kernel that starts early. */
+static void add_ptx(offload_buffer *image, const char *text, bool waits) {
+  static const char load[] = "ld.global", non_coherent[] = "ld.global.nc";
+  for (const char *found; waits && (found = strstr(text, non_coherent));
+       text = found + strlen(non_coherent))
+    offload_buffer_add(image, text, (size_t)(found - text) + strlen(load));
+  offload_buffer_add(image, text, strlen(text));
+}
+
 offload_status offload_cc_emit_cuda(offload_cc_unit *unit, offload_buffer *image) {
   const struct architecture *architecture = find_architecture(unit->target);
   if (!architecture)
@@ -119,6 +129,6 @@ offload_status offload_cc_emit_cuda(offload_cc_unit *unit, offload_buffer *image
   LLVMMemoryBufferRef text;
   if (LLVMTargetMachineEmitToMemoryBuffer(machine, unit->module, LLVMAssemblyFile, &message, &text))
     return offload_fail(OFFLOAD_FAILED, "LLVM: %s", message);
-  offload_buffer_add(image, LLVMGetBufferStart(text), LLVMGetBufferSize(text));
+  add_ptx(image, LLVMGetBufferStart(text), waits); /* LLVM ends a buffer with a NUL */
   return OFFLOAD_OK;
 }

@@ -11,8 +11,9 @@
 
 /* A variable that marks modules of this ABI. A change to the ABI changes the name. */
 #define OFFLOAD_CUDA_MARKER "__offload_cuda_abi_1"
-/* Another marks those whose prologue waits. Code for an older GPU runs on a newer, but does not. */
-#define OFFLOAD_CUDA_WAIT_MARKER "__offload_cuda_waits"
+/* Another marks those whose prologue waits, and whose loads are all coherent. Only they may start
+ * early. Code for an older GPU runs on a newer, but does not wait. */
+#define OFFLOAD_CUDA_WAIT_MARKER "__offload_cuda_waits_coherently"
 
 enum {
   /* The first architecture on which a kernel can start before the one it follows has ended. */

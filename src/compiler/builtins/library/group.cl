@@ -10,34 +10,43 @@ void fence_system(void) __asm("llvm.nvvm.membar.sys");
 /* One thread runs a whole group. */
 HELPER void fence_group(void) { __atomic_signal_fence(__ATOMIC_SEQ_CST); }
 HELPER void fence_device(void) { __atomic_thread_fence(__ATOMIC_SEQ_CST); }
-HELPER void fence_system(void) { __atomic_thread_fence(__ATOMIC_ACQ_REL); }
+HELPER void fence_system(void) { fence_device(); }
 #endif
 
-/* Kernels count on a global fence to order what other groups see. */
-BUILTIN void mem_fence(cl_mem_fence_flags flags) {
-  if (flags & CLK_GLOBAL_MEM_FENCE)
+HELPER void fence(memory_scope scope) {
+  if (scope == memory_scope_all_svm_devices)
+    fence_system();
+  else if (scope == memory_scope_device)
     fence_device();
   else
     fence_group();
 }
 
+HELPER void fence(cl_mem_fence_flags flags, memory_scope scope) {
+  fence(flags & CLK_GLOBAL_MEM_FENCE ? scope : memory_scope_work_group);
+}
+
+/* Kernels count on a global fence to order what other groups see. */
+BUILTIN void mem_fence(cl_mem_fence_flags flags) { fence(flags, memory_scope_device); }
 BUILTIN void read_mem_fence(cl_mem_fence_flags flags) { mem_fence(flags); }
 BUILTIN void write_mem_fence(cl_mem_fence_flags flags) { mem_fence(flags); }
 
-void __offload_order(memory_order order) {
-  if (order != memory_order_relaxed) fence_device();
+void __offload_order(memory_order order, memory_scope scope) {
+  if (order != memory_order_relaxed) fence(scope);
 }
 
 BUILTIN void atomic_work_item_fence(cl_mem_fence_flags flags, memory_order order,
                                     memory_scope scope) {
-  if (order != memory_order_relaxed) mem_fence(scope == memory_scope_work_group ? 0 : flags);
+  if (order != memory_order_relaxed) fence(flags, scope);
 }
 
 BUILTIN void work_group_barrier(cl_mem_fence_flags flags) { barrier(flags); }
 
 BUILTIN void work_group_barrier(cl_mem_fence_flags flags, memory_scope scope) {
-  if (scope != memory_scope_work_group) mem_fence(flags);
+  bool wider = scope == memory_scope_device || scope == memory_scope_all_svm_devices;
+  if (wider) fence(flags, scope);
   barrier(flags);
+  if (wider) fence(flags, scope);
 }
 
 BUILTIN size_t get_enqueued_local_size(uint dimension) { return get_local_size(dimension); }
@@ -65,11 +74,11 @@ BUILTIN size_t get_global_linear_id(void) {
 #define COPIES(T, size)                                                                            \
   void __offload_copy_in_##size(local T *to, const global T *from, size_t count, size_t stride,    \
                                 size_t words) {                                                    \
-    EACH_WORD(i, count * words) to[i] = from[i + i / words * words * (stride - 1)];                 \
+    EACH_WORD(i, count *words) to[i] = from[i + i / words * words * (stride - 1)];                 \
   }                                                                                                \
   void __offload_copy_out_##size(global T *to, const local T *from, size_t count, size_t stride,   \
                                  size_t words) {                                                   \
-    EACH_WORD(i, count * words) to[i + i / words * words * (stride - 1)] = from[i];                 \
+    EACH_WORD(i, count *words) to[i + i / words * words * (stride - 1)] = from[i];                 \
   }
 
 COPIES(uchar, 1)

@@ -24,6 +24,14 @@ test:
 	@$(MAKE) $(BUILD_OPTIONS) test-products
 	OFFLOAD_BUILD=$(BUILD) spec/support/run $(SPECS)
 
+# The cache is another, as it may hold programs that were built with the toolkit.
+.PHONY: test-no-toolkit
+test-no-toolkit:
+	@$(PACKAGES) run test
+	@$(MAKE) $(BUILD_OPTIONS) test-products
+	OFFLOAD_BUILD=$(BUILD) OFFLOAD_DEVICE=cuda CUDA_HOME=none \
+	  OFFLOAD_CACHE_DIR=$(abspath $(BUILD))/cache-no-toolkit spec/support/run $(SPECS)
+
 BENCHMARKS ?= $(wildcard spec/bench/*.lua)
 bench:
 	@$(MAKE) $(BUILD_OPTIONS) bench-products

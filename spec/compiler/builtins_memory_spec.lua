@@ -215,8 +215,8 @@ harness.each_device("built-ins", function(dev)
       dev:program "float erfcf(float); kernel void f(global float *x) { *x = erfcf(*x); }"
     end, "erfcf")
     harness.raises(function()
-      dev:program("kernel void f(global int *x) { int *p = x; *x = to_local(p) == 0; }", { std = "CL2.0" })
-    end, "to_local")
+      dev:program("kernel void f(global int *x) { int *p[] = { x, 0 }; *x = !to_local(p[*x]); }", { std = "CL2.0" })
+    end, "to_local", "kept in memory")
   end)
 
   it("do not confuse the user's functions with the C library's", function()

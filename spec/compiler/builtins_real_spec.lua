@@ -1,5 +1,6 @@
 -- The built-ins of half, float and double against PoCL's of double, within the errors that
 -- OpenCL C allows. PoCL's own error, of about an ulp, counts against the results for double.
+local build_without_toolkit = require "spec.support.builtins.no_toolkit"
 local differential = require "spec.support.builtins.differential"
 local types = require "spec.support.builtins.types"
 
@@ -192,6 +193,12 @@ differential.each_device("built-ins of reals", function(dev)
       if name == "half" and not dev:has "f16" then return pending "the device has no arithmetic on half" end
       differential.check(dev, cases_for(name), 3)
     end)
+
+    if dev.backend == "cuda" then
+      it(("agree with PoCL for %s, without the CUDA toolkit"):format(name), function()
+        differential.check(dev, cases_for(name), 3, build_without_toolkit)
+      end)
+    end
   end
 
   it("are near enough in their half_, native_ and fast_ forms", function()

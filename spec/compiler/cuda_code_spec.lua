@@ -31,18 +31,37 @@ describe("PTX", function()
 
   if not exists(harness.build .. "/bin/offload-cc") then return pending "offload-cc is not built" end
 
-  local function assembles(source, target, options)
-    local ptx, status = compile(source, ("--target %s %s"):format(target, options or ""))
-    assert.equal(0, status, ptx)
-    cuda.assemble(ptx, target)
-    return ptx
-  end
+  local assembles = cuda.compile
 
   it("from offload-cc assembles, for older and newer GPUs", function()
     local source = harness.read "spec/bench/kernels.cl"
     assert.is_nil(assembles(source, "sm_75"):find "griddepcontrol")
     assembles(source, "sm_90", "--fast-math")
     assembles(source, "sm_120")
+  end)
+
+  it("never both waits for an earlier kernel and loads non-coherently", function()
+    local source = [[
+      constant float table[] = { 1, 2, 3 };
+      kernel void k(global const float *restrict x, constant int *at, global float *restrict y) { *y = *x + table[*at]; }]]
+    assert.matches("ld.global.nc", assembles(source, "sm_80"), 1, true)
+    local ptx = assembles(source, "sm_90")
+    assert.is_false(ptx:find "griddepcontrol" and ptx:find "ld%.global%.nc" and true or false)
+  end)
+
+  it("has all the maths without the toolkit", function()
+    local calls = { "x[0] = pow(x[0], x[1]) + fmod(x[0], x[1]) + remainder(x[0], x[1]) + hypot(x[0], x[1]);",
+      "x[1] = atan2(x[0], x[1]) + rootn(x[2], 3);" }
+    for name in ([[acos acosh asin asinh atan atanh cbrt cos cosh erf erfc exp exp2 exp10 expm1 lgamma log log2 log10
+      log1p rsqrt sin sinh tan tanh tanpi tgamma]]):gmatch "%w+" do
+      calls[#calls + 1] = ("x[%d] = %s(x[%d]);"):format(#calls, name, #calls)
+    end
+    local source = ([[
+      #pragma OPENCL EXTENSION cl_khr_fp16 : enable
+      kernel void halves(global half *x) { x[0] = sin(x[0]) + pow(x[0], x[1]); }
+      kernel void floats(global float *x) { CALLS x[0] = native_tan(x[0]) + native_log10(x[1]); }
+      kernel void doubles(global double *x) { CALLS }]]):gsub("CALLS", table.concat(calls, "\n"))
+    assert.is_nil(assembles(source, "sm_75", "", "CUDA_HOME=none"):find "__nv_")
   end)
 
   it("gives each kind of parameter its size", function()

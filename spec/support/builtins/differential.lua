@@ -91,12 +91,12 @@ end
 local latest = {}
 
 -- Sets each job's `bytes`.
-local function run(dev, all)
+local function run(dev, all, build)
   for start = 1, #all, CASES_IN_PROGRAM do
     local jobs = table.move(all, start, start + CASES_IN_PROGRAM - 1, 1, {})
     local source, input = compose(jobs)
-    if not latest[dev] or latest[dev].source ~= source then
-      latest[dev] = { source = source, program = dev:program(source) }
+    if not latest[dev] or latest[dev].source ~= source or latest[dev].build ~= build then
+      latest[dev] = { source = source, build = build, program = (build or dev.program)(dev, source) }
     end
     local inputs <close> = dev:array(input, "u8")
     local outputs <close> = dev:zeros(#jobs * SLOT, "u8")
@@ -171,8 +171,8 @@ local function variant(case, width, changes)
   return job
 end
 
--- Raises one error that lists every case that fails.
-function differential.check(dev, cases, stride)
+-- Raises one error that lists every case that fails. `build(dev, source)` stands in for dev:program.
+function differential.check(dev, cases, stride, build)
   local jobs, references = {}, {}
   for index, case in ipairs(cases) do
     for position, width in ipairs(widths_of(case, index, stride or 1)) do
@@ -183,7 +183,7 @@ function differential.check(dev, cases, stride)
     end
   end
   run(differential.pocl(), references)
-  run(dev, jobs)
+  run(dev, jobs, build)
   local failures = {}
   for _, job in ipairs(jobs) do
     judge(job, job.against, failures)

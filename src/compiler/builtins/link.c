@@ -6,19 +6,26 @@
 
 #include "base/list.h"
 #include "builtins.h"
+#include "compiler/cuda/cuda.h"
 #include "language/channel_layout.h"
 #include "language/prelude/embed.h"
 
+OFFLOAD_EMBED(offload_cc_features, "src/compiler/builtins/features.cl");
 OFFLOAD_EMBED(offload_cc_declarations, "src/compiler/builtins/declarations.cl");
 OFFLOAD_EMBED(offload_cc_host_library, OFFLOAD_LIBRARY_FOLDER "/host.bc");
 OFFLOAD_EMBED(offload_cc_cuda_library, OFFLOAD_LIBRARY_FOLDER "/cuda.bc");
+OFFLOAD_EMBED(offload_cc_libdevice_library, OFFLOAD_LIBRARY_FOLDER "/cuda_libdevice.bc");
 
 static offload_cc_generator *const GENERATORS[] = {
     offload_cc_generate_conversion, offload_cc_generate_transfer, offload_cc_generate_atomic,
     offload_cc_generate_selection, offload_cc_generate_lanes};
 
 const char *offload_cc_builtin_prelude(const offload_cc_unit *unit) {
-  return strcmp(unit->target, "spirv") == 0 ? "" : offload_cc_declarations;
+  bool spirv = strcmp(unit->target, "spirv") == 0;
+  offload_buffer text = {0};
+  offload_buffer_print(&text, "%s%s%s", spirv ? "#define __OFFLOAD_SPIRV\n" : "",
+                       offload_cc_features, spirv ? "" : offload_cc_declarations);
+  return text.failed ? "#error out of memory\n" : text.bytes;
 }
 
 static unsigned attribute_kind(const char *name) {
@@ -34,6 +41,10 @@ static void rename_value(LLVMValueRef value, const char *name) {
 static offload_status open_library(offload_cc_builtin *builtin) {
   const char *start = builtin->cuda ? offload_cc_cuda_library : offload_cc_host_library;
   const char *end = builtin->cuda ? offload_cc_cuda_library_end : offload_cc_host_library_end;
+  if (builtin->cuda && offload_cc_libdevice()) {
+    start = offload_cc_libdevice_library;
+    end = offload_cc_libdevice_library_end;
+  }
   LLVMMemoryBufferRef bytes = LLVMCreateMemoryBufferWithMemoryRange(
       start, (uintptr_t)end - (uintptr_t)start, "built-ins", false);
   if (LLVMGetBitcodeModuleInContext2(builtin->unit->context, bytes, &builtin->library))
@@ -187,6 +198,7 @@ offload_status offload_cc_link_builtins(offload_cc_unit *unit) {
   offload_cc_builtin builtin = {.unit = unit, .cuda = strncmp(unit->target, "host", 4) != 0};
   OFFLOAD_TRY(open_library(&builtin));
   builtin.builder = LLVMCreateBuilderInContext(unit->context);
+  OFFLOAD_TRY(offload_cc_answer_space_queries(&builtin));
   OFFLOAD_TRY(offload_cc_lower_printf(&builtin));
   /* Generated code calls only the library, and the library only the target's primitives. */
   LLVMValueRef last = LLVMGetLastFunction(unit->module);

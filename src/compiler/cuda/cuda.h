@@ -11,7 +11,10 @@ offload_status offload_cc_add_cuda_entries(offload_cc_unit *unit, bool waits);
 /* Replaces the module with one in NVPTX's address spaces. */
 offload_status offload_cc_map_cuda_spaces(offload_cc_unit *unit);
 
-/* Links the functions of NVIDIA's maths library that the module calls. */
+/* NVIDIA's maths library, or NULL if no toolkit has it. Then the built-ins are all our own. */
+LLVMMemoryBufferRef offload_cc_libdevice(void);
+
+/* Links the functions of that library which the module calls. */
 offload_status offload_cc_link_libdevice(offload_cc_unit *unit);
 
 /* Works round a fault of the back end. To be called after the optimiser, which makes rotations. */

@@ -10,26 +10,37 @@
 
 static const char PREFIX[] = "__nv_";
 
-static const char *first_needed(LLVMModuleRef module) {
+static bool is_needed(LLVMModuleRef module) {
   for (LLVMValueRef function = LLVMGetFirstFunction(module); function;
        function = LLVMGetNextFunction(function))
     if (LLVMGetFirstUse(function) &&
         strncmp(offload_cc_name(function), PREFIX, strlen(PREFIX)) == 0)
-      return offload_cc_name(function) + strlen(PREFIX);
-  return NULL;
+      return true;
+  return false;
 }
 
-static LLVMMemoryBufferRef read_library(void) {
-  const char *toolkits[] = {getenv("CUDA_HOME"), "/usr/local/cuda", "/usr/lib/cuda", "/opt/cuda",
+static LLVMMemoryBufferRef read_from(const char *toolkit) {
+  char path[PATH_MAX], *message;
+  snprintf(path, sizeof path, "%s/nvvm/libdevice/libdevice.10.bc", toolkit);
+  LLVMMemoryBufferRef bytes;
+  return LLVMCreateMemoryBufferWithContentsOfFile(path, &bytes, &message) ? NULL : bytes;
+}
+
+static LLVMMemoryBufferRef search(void) {
+  const char *chosen = getenv("CUDA_HOME");
+  if (chosen && *chosen) return read_from(chosen);
+  const char *toolkits[] = {"/usr/local/cuda", "/usr/lib/cuda", "/opt/cuda",
                             getenv("CONDA_PREFIX")};
-  for (size_t i = 0; i < OFFLOAD_LENGTH(toolkits); i++) {
-    if (!toolkits[i]) continue;
-    char path[PATH_MAX], *message;
-    snprintf(path, sizeof path, "%s/nvvm/libdevice/libdevice.10.bc", toolkits[i]);
-    LLVMMemoryBufferRef bytes;
-    if (!LLVMCreateMemoryBufferWithContentsOfFile(path, &bytes, &message)) return bytes;
-  }
-  return NULL;
+  LLVMMemoryBufferRef bytes = NULL;
+  for (size_t i = 0; !bytes && i < OFFLOAD_LENGTH(toolkits); i++)
+    if (toolkits[i]) bytes = read_from(toolkits[i]);
+  return bytes;
+}
+
+LLVMMemoryBufferRef offload_cc_libdevice(void) {
+  static LLVMMemoryBufferRef bytes;
+  if (!bytes) bytes = search();
+  return bytes;
 }
 
 static bool asks_for_precision(LLVMValueRef call) {
@@ -69,16 +80,9 @@ static void round_to_even(const offload_cc_unit *unit) {
 }
 
 offload_status offload_cc_link_libdevice(offload_cc_unit *unit) {
-  const char *needed = first_needed(unit->module);
-  if (!needed) return OFFLOAD_OK;
-  LLVMMemoryBufferRef bytes = read_library();
-  if (!bytes)
-    return offload_fail(OFFLOAD_COMPILE_FAILED,
-                        "%s: '%s' needs the CUDA toolkit's nvvm/libdevice/libdevice.10.bc: install "
-                        "the toolkit, or set CUDA_HOME",
-                        unit->name, needed);
+  if (!is_needed(unit->module) || !offload_cc_libdevice()) return OFFLOAD_OK;
   LLVMModuleRef library;
-  if (LLVMGetBitcodeModuleInContext2(unit->context, bytes, &library))
+  if (LLVMGetBitcodeModuleInContext2(unit->context, offload_cc_libdevice(), &library))
     return offload_fail(OFFLOAD_FAILED, "cannot read libdevice.10.bc");
   LLVMSetTarget(library, LLVMGetTarget(unit->module));
   LLVMSetDataLayout(library, LLVMGetDataLayoutStr(unit->module));

@@ -13,13 +13,7 @@ BUILTIN real sincos(real x, real *cosine) {
 HELPER bool is_odd(real whole) { return trunc(whole / 2) != whole / 2; }
 
 /* sin(pi r) for |r| <= 0.5. */
-HELPER real sinpi_near_zero(real r) {
-#if defined HOST && REAL_BITS == 32
-  return sin_near_zero(r * M_PI_F);
-#else
-  return sin(r * R(M_PI));
-#endif
-}
+HELPER real sinpi_near_zero(real r) { return sin_near_zero(r * R(M_PI)); }
 
 BUILTIN real sinpi(real x) {
   real whole = rint(x), result = sinpi_near_zero(x - whole);

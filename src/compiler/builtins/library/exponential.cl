@@ -1,33 +1,11 @@
-/* Exponentials, logarithms and their kin for the host. They have no table and make no
- * call, so a loop over work-items vectorises through them. Each polynomial is a
- * minimax fit on the interval named beside it. */
-
-#define COUNT(array) (int)(sizeof(array) / sizeof(array)[0])
-
-/* Coefficients go from the constant term up. */
-#define POLYNOMIAL(x, ...)                                                                         \
-  ({                                                                                               \
-    const __typeof__(x) coefficients[] = {__VA_ARGS__};                                            \
-    __typeof__(x) sum = coefficients[COUNT(coefficients) - 1];                                     \
-    _Pragma("unroll") for (int i = COUNT(coefficients) - 2; i >= 0; i--) sum =                     \
-        mad(sum, x, coefficients[i]);                                                              \
-    sum;                                                                                           \
-  })
-
-/* Adding this rounds to an integer, and leaves it in the low bits. */
-#define ROUNDER BY_TYPE(0x1.8p23f, 0x1.8p52)
+/* Exponentials, logarithms and their kin. They have no table and make no call, so on the host a
+ * loop over work-items vectorises through them. */
 
 /* Each high part is short enough that its product with any exponent is exact. */
 #define LN2_HIGH BY_TYPE(0x1.62e4p-1f, 0x1.62e42fefa4p-1)
 #define LN2_LOW R(BY_TYPE(1.4286068203094173e-06, -1.7239444525614835e-13))
 #define LOG10_2_HIGH BY_TYPE(0x1.344p-2f, 0x1.34413509f8p-2)
 #define LOG10_2_LOW R(BY_TYPE(4.605038981195214e-06, -8.532344317057107e-14))
-
-/* Unlike clamp, this keeps a NaN. */
-HELPER real confine(real x, real limit) {
-  x = x > limit ? limit : x;
-  return x < -limit ? -limit : x;
-}
 
 HELPER real round_product(real x, real factor, signed_bits *whole) {
   real shifted = mad(x, factor, ROUNDER);
@@ -61,6 +39,25 @@ HELPER real join_exp(real q, signed_bits k) {
   return mad(q, first, first) * SUFFIXED(power_of_two)(k - (k >> 1));
 }
 
+/* (1 + q) 2^k - 1, where 2^k is in range. */
+HELPER real join_expm1(real q, signed_bits k) {
+  real scale = SUFFIXED(power_of_two)(k);
+  return mad(q, scale, scale - 1);
+}
+
+/* Beyond this, e^x and 1 have no digit in common. */
+#define FAR BY_TYPE(20, 40)
+
+BUILTIN real expm1(real x) {
+  signed_bits k;
+  real q = split_exp(x < -FAR ? -FAR : x, &k);
+  real near = join_expm1(q, k), far = join_exp(q, k);
+  return copysign(x > FAR ? far : near, x);
+}
+
+/* A GPU has an instruction for the exponentials of float. */
+#if defined HOST || REAL_BITS == 64
+
 BUILTIN real exp(real x) {
   signed_bits k;
   real q = split_exp(x, &k);
@@ -82,33 +79,17 @@ BUILTIN real exp10(real x) {
   return join_exp(expm1_near_zero(r * R(M_LN10)), k);
 }
 
-/* (1 + q) 2^k - 1, where 2^k is in range. */
-HELPER real join_expm1(real q, signed_bits k) {
-  real scale = SUFFIXED(power_of_two)(k);
-  return mad(q, scale, scale - 1);
-}
-
-/* Beyond this, e^x and 1 have no digit in common. */
-#define FAR BY_TYPE(20, 40)
-
-BUILTIN real expm1(real x) {
-  signed_bits k;
-  real q = split_exp(x < -FAR ? -FAR : x, &k);
-  real near = join_expm1(q, k), far = join_exp(q, k);
-  return copysign(x > FAR ? far : near, x);
-}
-
 BUILTIN real sinh(real x) {
   signed_bits k;
   real q = split_exp(fabs(x), &k), t = join_expm1(q, k);
-  real near = R(0.5) * (t + t / (t + 1)), far = join_exp(q, k - 1);
+  real near = R(0.5) * (t + quick_divide(t, t + 1)), far = join_exp(q, k - 1);
   return copysign(fabs(x) > FAR ? far : near, x);
 }
 
 BUILTIN real cosh(real x) {
   signed_bits k;
   real q = split_exp(fabs(x), &k), halved = join_exp(q, k - 1);
-  return halved + R(0.25) / halved;
+  return halved + quick_divide(R(0.25), min(halved, R(0x1p100)));
 }
 
 BUILTIN real tanh(real x) {
@@ -116,6 +97,8 @@ BUILTIN real tanh(real x) {
   real q = split_exp(2 * (fabs(x) > FAR ? FAR : fabs(x)), &k), t = join_expm1(q, k);
   return copysign(t / (t + 2), x);
 }
+
+#endif
 
 /* Gives m and the exponent such that a positive x is m 2^exponent, with m within a
  * factor of sqrt(2) of 1. */
@@ -135,7 +118,7 @@ HELPER real log_tail(real f) {
                     0.14180936f, -0.13245289f, 0.12910962f, -0.076245636f);
 #else
   /* ln(1 + f) = 2 atanh(s) = 2s + s z P(z), and 2s = f - s f. */
-  real s = f / (2 + f), z = s * s, half_square = 0.5 * f * f;
+  real s = quick_divide(f, 2 + f), z = s * s, half_square = 0.5 * f * f;
   real p =
       POLYNOMIAL(z, 0.6666666666666735, 0.39999999999410357, 0.2857142874330125, 0.2222219848189005,
                  0.18183569010971073, 0.1531393117402993, 0.14797146100448239);
@@ -144,9 +127,14 @@ HELPER real log_tail(real f) {
 }
 
 HELPER real finish_log(real x, real result) {
+#if defined CUDA && REAL_BITS == 32
+  real special = approximate_log2(x);
+  return AS(uint, x) - 1 < AS(uint, FLT_MAX) ? result : special;
+#else
   result = x < R(INFINITY) ? result : x;
   result = x == 0 ? -R(INFINITY) : result;
   return x < 0 ? R(NAN) : result;
+#endif
 }
 
 /* ln(x) + small */
@@ -170,19 +158,19 @@ BUILTIN real log10(real x) {
 
 BUILTIN real log1p(real x) {
   real sum = 1 + x;
-  return copysign(log_plus(sum, (x - (sum - 1)) / sum), x);
+  return copysign(log_plus(sum, quick_divide(x - (sum - 1), sum)), x);
 }
 
 /* Beyond this, x^2 and 1 have no digit in common. */
 #define LARGE BY_TYPE(0x1p13f, 0x1p28)
 
 BUILTIN real asinh(real x) {
-  real a = fabs(x), near = a + a * a / (1 + sqrt(mad(a, a, R(1))));
+  real a = fabs(x), near = a + quick_divide(a * a, 1 + quick_sqrt(mad(a, a, R(1))));
   return copysign(log1p(a > LARGE ? a - 1 : near) + (a > LARGE ? R(M_LN2) : R(0)), x);
 }
 
 BUILTIN real acosh(real x) {
-  real t = x - 1, near = t + sqrt(mad(t, t, 2 * t));
+  real t = x - 1, near = t + quick_sqrt(mad(t, t, 2 * t));
   real result = log1p(x > LARGE ? t : near) + (x > LARGE ? R(M_LN2) : R(0));
   return x < 1 ? R(NAN) : result;
 }
@@ -192,9 +180,11 @@ BUILTIN real atanh(real x) {
   return copysign(R(0.5) * log1p(2 * a / (1 - a)), x);
 }
 
+#ifdef HOST
 /* A step of Newton's method mends an estimate. It is arranged so that nothing overflows. */
 BUILTIN real cbrt(real x) {
   real a = fabs(x), root = exp2(log2(a) * R(1.0 / 3));
   root = mad(a / (root * root) - root, R(1.0 / 3), root);
   return isfinite(x) && x != 0 ? copysign(root, x) : x;
 }
+#endif

@@ -1,20 +1,6 @@
 /* More functions for the host in the manner of exponential.cl, for float alone. Where
  * float's digits would not do, they work in double. */
 
-HELPER float flip_sign(float x, uint if_odd) { return AS(float, AS(uint, x) ^ if_odd << 31); }
-
-/* sin(r) for |r| <= 0.57 pi. It never passes 1, which would make acos of it NaN. */
-HELPER float sin_near_zero(float r) {
-  float z = r * r;
-  float p =
-      POLYNOMIAL(z, -0.16666667f, 0.008333345f, -0.00019841974f, 2.7559518e-06f, -2.4234595e-08f);
-  return confine(mad(r * z, p, r), 1.0f);
-}
-
-/* What is lost in rounding pi to float, and then in rounding that. */
-#define PI_LOW (-0x1.777a5cp-24f)
-#define PI_LOWEST (-0x1.ee59dap-49f)
-
 /* Each of these two gives r, and the low bits of k, such that size + phase pi = k pi + r.
  * The phase is 0 or 0.5. This one is accurate below 2^20. */
 HELPER float reduce_small(float size, float phase, uint *k) {
@@ -42,50 +28,13 @@ HELPER float reduce_large(float size, double phase, uint *k) {
 HELPER float sin_with_phase(float x, float phase) {
   uint k;
   float r = reduce_small(fabs(x), phase, &k);
-  if (__builtin_expect(fabs(x) >= 0x1p20f, 0)) r = reduce_large(fabs(x), phase, &k);
+  if (RARELY(fabs(x) >= 0x1p20f)) r = reduce_large(fabs(x), phase, &k);
   return flip_sign(sin_near_zero(r), k);
 }
 
 BUILTIN float sin(float x) { return flip_sign(sin_with_phase(x, 0), AS(uint, x) >> 31); }
 BUILTIN float cos(float x) { return sin_with_phase(x, 0.5f); }
 BUILTIN float tan(float x) { return sin(x) / cos(x); }
-
-/* The angle of (x, y), for x and y that are neither negative nor NaN. */
-HELPER float first_quadrant_angle(float y, float x) {
-  float ratio = min(x, y) / max(x, y);
-  ratio = y == 0 ? 0 : x == y ? 1 : ratio;
-  float z = ratio * ratio;
-  float p = POLYNOMIAL(z, -0.33333153f, 0.19993769f, -0.14211024f, 0.10665893f, -0.075519934f,
-                       0.043209426f, -0.01636652f, 0.0029203598f);
-  float angle = mad(ratio * z, p, ratio);
-  return y > x ? M_PI_2_F - (angle - PI_LOW / 2) : angle;
-}
-
-BUILTIN float atan2(float y, float x) {
-  float angle = first_quadrant_angle(fabs(y), fabs(x));
-  angle = signbit(x) ? M_PI_F - (angle - PI_LOW) : angle;
-  return isunordered(x, y) ? NAN : copysign(angle, y);
-}
-
-BUILTIN float atan(float x) { return atan2(x, 1.0f); }
-
-/* asin(|x|) up to 0.5, and beyond that half of acos(|x|). */
-HELPER float folded_asin(float x) {
-  float a = fabs(x), z = a > 0.5f ? mad(a, -0.5f, 0.5f) : a * a, root = sqrt(z);
-  float s = a > 0.5f ? root : a;
-  return mad(s * z,
-             POLYNOMIAL(z, 0.16666754f, 0.07495253f, 0.04547591f, 0.024152817f, 0.042210504f), s);
-}
-
-BUILTIN float asin(float x) {
-  float angle = folded_asin(x);
-  return copysign(fabs(x) > 0.5f ? M_PI_2_F - mad(angle, 2.0f, -PI_LOW / 2) : angle, x);
-}
-
-BUILTIN float acos(float x) {
-  float angle = folded_asin(x), middle = M_PI_2_F - (copysign(angle, x) - PI_LOW / 2);
-  return x > 0.5f ? 2 * angle : x < -0.5f ? M_PI_F - mad(angle, 2.0f, -PI_LOW) : middle;
-}
 
 /* Below 1 this fits erf itself, and from 1 to 4 the logarithm of erfc. */
 BUILTIN float erf(float x) {

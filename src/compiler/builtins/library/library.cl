@@ -1,4 +1,4 @@
-/* The built-in library, compiled once with HOST and once with CUDA defined.
+/* The built-in library, compiled with HOST defined, with CUDA, and with CUDA and LIBDEVICE.
  *
  * It is compiled without clang's declarations, so each function comes after all that it
  * calls, and it calls nothing that offload-cc generates. */
@@ -18,6 +18,9 @@ BUILTIN __attribute__((const)) size_t get_local_size(uint);
 BUILTIN void barrier(cl_mem_fence_flags);
 
 #include "integer.cl"
+#ifdef CUDA
+#include "gpu/approximate.cl"
+#endif
 
 /* Some functions of float work in double. */
 #define REAL_BITS 64

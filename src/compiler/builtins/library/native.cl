@@ -6,23 +6,17 @@ BUILTIN float half_recip(float x) { return 1 / x; }
 
 #ifdef CUDA
 
-#define NATIVE(name, symbol)                                                                       \
-  __attribute__((const)) float fast_##name(float) __asm(symbol);                                   \
-  BUILTIN float native_##name(float x) { return fast_##name(x); }
-
-NATIVE(sin, "__nv_fast_sinf")
-NATIVE(cos, "__nv_fast_cosf")
-NATIVE(tan, "__nv_fast_tanf")
-NATIVE(exp, "__nv_fast_expf")
-NATIVE(exp10, "__nv_fast_exp10f")
-NATIVE(log, "__nv_fast_logf")
-NATIVE(log2, "__nv_fast_log2f")
-NATIVE(log10, "__nv_fast_log10f")
-NATIVE(sqrt, "llvm.nvvm.sqrt.approx.f")
-
-__attribute__((const)) float fast_divide(float, float) __asm("__nv_fast_fdividef");
-BUILTIN float native_divide(float x, float y) { return fast_divide(x, y); }
-BUILTIN float native_recip(float x) { return fast_divide(1, x); }
+BUILTIN float native_divide(float x, float y) { return approximate_divide(x, y); }
+BUILTIN float native_recip(float x) { return approximate_divide(1, x); }
+BUILTIN float native_sqrt(float x) { return approximate_sqrt(x); }
+BUILTIN float native_sin(float x) { return approximate_sin(x); }
+BUILTIN float native_cos(float x) { return approximate_cos(x); }
+BUILTIN float native_tan(float x) { return approximate_divide(native_sin(x), native_cos(x)); }
+BUILTIN float native_exp(float x) { return approximate_exp2(x * M_LOG2E_F); }
+BUILTIN float native_exp10(float x) { return approximate_exp2(x * (float)(M_LN10 / M_LN2)); }
+BUILTIN float native_log2(float x) { return approximate_log2(x); }
+BUILTIN float native_log(float x) { return approximate_log2(x) * M_LN2_F; }
+BUILTIN float native_log10(float x) { return approximate_log2(x) * (float)(M_LN2 / M_LN10); }
 BUILTIN float native_powr(float x, float y) { return exp2(y * native_log2(x)); }
 
 #else

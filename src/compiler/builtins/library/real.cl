@@ -25,12 +25,24 @@
 #define SIGN_BIT ((bits)1 << (REAL_BITS - 1))
 
 #include "exact.cl"
-#include "system.cl"
+#include "series.cl"
 #ifdef HOST
 #include "exponential.cl"
+#include "system.cl"
 #if REAL_BITS == 32
+#include "inverse.cl"
+
 #include "float.cl"
 #endif
+#elif defined LIBDEVICE
+#include "system.cl"
+#else
+#include "exponential.cl"
+#include "gpu/exponential.cl"
+#include "gpu/remainder.cl"
+#include "gpu/special.cl"
+#include "gpu/trigonometric.cl"
+#include "inverse.cl"
 #endif
 #include "derived.cl"
 #include "geometric.cl"

@@ -1,4 +1,5 @@
-/* Functions that come from libdevice on CUDA, and from the C library on the host. */
+/* Functions that come from libdevice on CUDA where it is installed, and from the C library on the
+ * host. */
 
 #ifdef CUDA
 #define SYSTEM_SYMBOL(name) __asm("__nv_" #name SUFFIX)

@@ -4,7 +4,10 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
-enum { ALIGNMENT = 128, PAGE = 4096 };
+#include "base/system.h"
+#include "plugins/opencl/slab.h"
+
+enum { PAGE = 4096 };
 
 static offload_status no_room(const offload_memory *memory) {
   return offload_fail(OFFLOAD_NO_MEMORY, "OpenCL has no room for %" PRIu64 " bytes", memory->size);
@@ -51,9 +54,14 @@ static offload_status allocate_on_device(const offload_cl_device *device, offloa
 static offload_status allocate_svm(const offload_cl_device *device, offload_memory *memory) {
   bool fine = device->svm & CL_DEVICE_SVM_FINE_GRAIN_BUFFER &&
               (memory->kind != OFFLOAD_DEVICE_MEMORY || device->uses_host_memory);
-  void *pointer = offload_cl.SVMAlloc(device->context,
-                                      CL_MEM_READ_WRITE | (fine ? CL_MEM_SVM_FINE_GRAIN_BUFFER : 0),
-                                      memory->size, ALIGNMENT);
+  /* Without the pool each array is allocated alone, so that checkers see overruns. */
+  bool cut = fine && device->uses_host_memory && memory->size <= OFFLOAD_CL_LARGEST_PIECE &&
+             !offload_is_switched_off("OFFLOAD_POOL");
+  offload_cl_memory *state = memory->state;
+  cl_svm_mem_flags flags = CL_MEM_READ_WRITE | (fine ? CL_MEM_SVM_FINE_GRAIN_BUFFER : 0);
+  void *pointer =
+      cut ? offload_cl_take_piece(device, memory->size, &state->slab)
+          : offload_cl.SVMAlloc(device->context, flags, memory->size, OFFLOAD_CL_ALIGNMENT);
   if (!pointer) return no_room(memory);
   memory->address = (uintptr_t)pointer;
   memory->host = fine ? pointer : NULL;
@@ -138,10 +146,28 @@ offload_status offload_cl_release_memory(void *device, offload_memory *memory) {
   if (state->cover) offload_cl.ReleaseMemObject(state->cover);
   if (memory->handle)
     offload_cl.ReleaseMemObject(memory->handle);
+  else if (state->slab)
+    offload_cl_return_piece(state->slab, offload_cl_pointer(memory, 0));
   else if (memory->origin == OFFLOAD_ALLOCATED)
     offload_cl.SVMFree(self->context, offload_cl_pointer(memory, 0));
   free_state(memory);
   return OFFLOAD_OK;
+}
+
+void offload_cl_locate(const offload_memory *memory, const void **buffer, uint64_t *begin) {
+  cl_mem parent = NULL;
+  size_t offset = 0;
+  void *host = NULL;
+  offload_cl.GetMemObjectInfo(memory->handle, CL_MEM_ASSOCIATED_MEMOBJECT, sizeof(cl_mem), &parent,
+                              NULL);
+  offload_cl.GetMemObjectInfo(memory->handle, CL_MEM_OFFSET, sizeof offset, &offset, NULL);
+  cl_mem whole = parent ? parent : memory->handle;
+  cl_mem_flags flags = 0;
+  offload_cl.GetMemObjectInfo(whole, CL_MEM_FLAGS, sizeof flags, &flags, NULL);
+  if (flags & CL_MEM_USE_HOST_PTR)
+    offload_cl.GetMemObjectInfo(whole, CL_MEM_HOST_PTR, sizeof host, &host, NULL);
+  *buffer = host ? NULL : whole;
+  *begin = (uintptr_t)host + offset;
 }
 
 offload_status offload_cl_as_buffer(offload_cl_device *device, offload_memory *memory,

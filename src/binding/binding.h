@@ -29,6 +29,11 @@ typedef struct offload_lua_slot {
   size_t next_free;
 } offload_lua_slot;
 
+/* A count of handles that may be garbage, and the count at which to collect them. */
+typedef struct offload_lua_gauge {
+  size_t count, limit;
+} offload_lua_gauge;
+
 /* One for each Lua state, in a userdata that outlives every handle. */
 typedef struct offload_lua_state {
   offload_runtime *runtime; /* NULL once the Lua state is closing */
@@ -45,8 +50,9 @@ typedef struct offload_lua_state {
   /* Every open handle's object, since Lua may skip a finalizer. Free slots are chained. */
   OFFLOAD_LIST(offload_lua_slot) slots;
   size_t free_slot, open_handles;
-  offload_buffer last_struct; /* what offload_lua_to_struct last made */
-  char layer[256];            /* what the source names of the Lua layer begin with */
+  offload_lua_gauge unfinalized, scarce; /* handles; see handle.c */
+  offload_buffer last_struct;            /* what offload_lua_to_struct last made */
+  char layer[256];                       /* what the source names of the Lua layer begin with */
 } offload_lua_state;
 
 typedef struct offload_lua_type {
@@ -70,6 +76,7 @@ typedef struct offload_handle {
   void *object; /* NULL when closed */
   offload_lua_state *state;
   size_t slot;
+  bool finalized, scarce;
 } offload_handle;
 
 extern const offload_lua_type offload_lua_device, offload_lua_queue, offload_lua_event,
@@ -111,6 +118,10 @@ offload_handle *offload_lua_new(lua_State *L, const offload_lua_type *type);
 void offload_lua_give(offload_handle *handle, void *object);
 
 void offload_lua_close(offload_handle *handle);
+
+/* Says that the handle is about to hold a descriptor or a driver's queue, of which a process can
+ * have far fewer than its size shows the collector. It may run the collector. */
+void offload_lua_mark_scarce(lua_State *L, offload_handle *handle);
 
 /* The handle of any type at `index`, open or closed, or NULL. Does not allocate. */
 offload_handle *offload_lua_any_handle(lua_State *L, int index);

@@ -14,7 +14,7 @@ static offload_event *check_event(lua_State *L, int index, const char *action) {
 
 static void push_event(lua_State *L, offload_device *device, uint32_t flags) {
   offload_handle *handle = offload_lua_new(L, &offload_lua_event);
-  if (flags & OFFLOAD_EVENT_EXPORTABLE) offload_lua_report_bytes(L, handle->state, 512 << 10);
+  if (flags & OFFLOAD_EVENT_EXPORTABLE) offload_lua_mark_scarce(L, handle);
   offload_event *event;
   offload_lua_try(L, offload_event_create(device, flags, &event));
   offload_lua_give(handle, event);
@@ -100,8 +100,14 @@ static int event_await(lua_State *L) {
 }
 
 static int event_descriptor(lua_State *L) {
+  offload_lua_mark_scarce(L, offload_lua_check_handle(L, 1, &offload_lua_event));
   int descriptor;
-  offload_lua_try(L, offload_event_descriptor(check_event(L, 1, "descriptor"), &descriptor));
+  offload_status status = offload_event_descriptor(check_event(L, 1, "descriptor"), &descriptor);
+  if (status == OFFLOAD_NO_MEMORY) {
+    lua_gc(L, LUA_GCCOLLECT);
+    status = offload_event_descriptor(check_event(L, 1, "descriptor"), &descriptor);
+  }
+  offload_lua_try(L, status);
   lua_pushinteger(L, descriptor);
   return 1;
 }

@@ -1,12 +1,36 @@
 /* The userdata that every type is made of, and its metatable. */
 #include "binding/binding.h"
 
+/* Lua's collector paces itself by its own heap, and counts garbage that has a finalizer as live for
+ * one more cycle, so on its own it falls ever further behind a loop that makes handles. A full
+ * collection is therefore forced when their number has doubled, and grown by these allowances and
+ * in proportion to the heap, which keeps its cost for each handle constant. */
+enum { SPARE_HANDLES = 1 << 14, HANDLES_PER_KIBIBYTE = 4 };
+enum { SPARE_SCARCE = 32, MOST_SPARE_SCARCE = 128, KIBIBYTES_PER_SCARCE = 512 };
+
+static void catch_up(lua_State *L, offload_lua_state *state) {
+  if (lua_gc(L, LUA_GCISRUNNING) != 1) return;
+  lua_gc(L, LUA_GCCOLLECT);
+  size_t heap = (size_t)lua_gc(L, LUA_GCCOUNT), spare = SPARE_SCARCE + heap / KIBIBYTES_PER_SCARCE;
+  state->unfinalized.limit = 2 * state->unfinalized.count + heap * HANDLES_PER_KIBIBYTE;
+  state->scarce.limit = 2 * state->scarce.count +
+                        (spare < MOST_SPARE_SCARCE ? spare : MOST_SPARE_SCARCE) - SPARE_SCARCE;
+}
+
+void offload_lua_mark_scarce(lua_State *L, offload_handle *handle) {
+  offload_lua_gauge *scarce = &handle->state->scarce;
+  if (handle->scarce) return;
+  handle->scarce = true;
+  if (++scarce->count > scarce->limit + SPARE_SCARCE) catch_up(L, handle->state);
+}
+
 offload_handle *offload_lua_new(lua_State *L, const offload_lua_type *type) {
   offload_handle *handle = lua_newuserdatauv(L, sizeof *handle, type->user_values);
   *handle = (offload_handle){.type = type, .slot = SIZE_MAX};
   offload_lua_state *state = handle->state = offload_lua_get_state(L);
   lua_rawgetp(L, LUA_REGISTRYINDEX, type);
   lua_setmetatable(L, -2);
+  if (++state->unfinalized.count > state->unfinalized.limit + SPARE_HANDLES) catch_up(L, state);
   if (state->free_slot == SIZE_MAX) {
     offload_lua_try(L, OFFLOAD_APPEND(&state->slots, ((offload_lua_slot){NULL, SIZE_MAX})));
     state->free_slot = state->slots.count - 1;
@@ -30,6 +54,7 @@ void offload_lua_close(offload_handle *handle) {
   offload_lua_state *state = handle->state;
   if (handle->slot == SIZE_MAX || !state->runtime) return;
   offload_lua_give(handle, NULL);
+  state->scarce.count -= handle->scarce;
   state->slots.items[handle->slot].next_free = state->free_slot;
   state->free_slot = handle->slot;
   handle->slot = SIZE_MAX;
@@ -62,7 +87,10 @@ static const offload_lua_type *own_type(lua_State *L) {
 
 static int collect(lua_State *L) {
   offload_handle *handle = offload_lua_test(L, 1, own_type(L));
-  if (handle) offload_lua_close(handle);
+  if (!handle) return 0;
+  offload_lua_close(handle);
+  handle->state->unfinalized.count -= !handle->finalized;
+  handle->finalized = true;
   return 0;
 }
 

@@ -10,11 +10,9 @@ offload_queue *offload_lua_check_queue(lua_State *L, int index) {
 }
 
 static int create_queue(lua_State *L) {
-  /* A driver's queue costs far more than its handle shows the collector. */
-  const uint64_t weight = 512 << 10;
   offload_device *device = offload_lua_check_device(L, 1);
   offload_handle *handle = offload_lua_new(L, &offload_lua_queue);
-  offload_lua_report_bytes(L, handle->state, weight);
+  offload_lua_mark_scarce(L, handle);
   offload_queue *queue;
   offload_lua_try(L, offload_queue_create(device, NULL, &queue));
   offload_lua_give(handle, queue);

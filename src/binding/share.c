@@ -54,6 +54,7 @@ static int import(lua_State *L) {
   offload_lua_try(L, offload_parse_handle(text, size, &handle));
   offload_handle *result =
       offload_lua_new(L, handle.is_event ? &offload_lua_event : &offload_lua_array);
+  offload_lua_mark_scarce(L, result);
   offload_status status;
   int attempt = 0;
   do status = import_into(result, offload_lua_check_device(L, 1), &handle);

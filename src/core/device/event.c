@@ -79,8 +79,10 @@ offload_status offload_event_record(offload_event *event, offload_queue *queue) 
 offload_status offload_event_descriptor(offload_event *event, int *descriptor) {
   offload_device *device = event->resource.device;
   OFFLOAD_TRY(offload_device_ready(device));
-  if (!event->notifier)
+  if (!event->notifier) {
+    offload_runtime_sweep(device->runtime); /* retired events hold descriptors */
     OFFLOAD_TRY(offload_notifier_create(device->plugin, event->handle, &event->notifier));
+  }
   *descriptor = offload_notifier_descriptor(event->notifier);
   uint64_t count = offload_event_count(event);
   return offload_notifier_watch(event->notifier, count,

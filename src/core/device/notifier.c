@@ -1,5 +1,6 @@
 #include "core/device/notifier.h"
 
+#include <errno.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
@@ -29,8 +30,11 @@ offload_status offload_notifier_create(const offload_plugin *plugin, void *event
   made->event = event;
   made->descriptor = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
   if (made->descriptor < 0) {
+    bool exhausted = errno == EMFILE;
+    offload_status status = offload_fail_errno("cannot make an event's descriptor");
     free(made);
-    return offload_fail_errno("cannot make an event's descriptor");
+    /* Events that wait to be collected hold descriptors too. */
+    return exhausted ? OFFLOAD_NO_MEMORY : status;
   }
   *notifier = made;
   return OFFLOAD_OK;

@@ -1,5 +1,6 @@
 /* Making arrays, and keeping Lua's collector in step with their memory. */
 #include "binding/tables.h"
+#include "core/memory/leftovers.h"
 #include "core/memory/staging.h"
 
 const char *const offload_lua_memory_kinds[] = {"device", "host", "shared", NULL};
@@ -33,6 +34,7 @@ offload_array *offload_lua_new_array(lua_State *L, offload_device *device, offlo
   offload_lua_try(L, offload_shape_bytes(shape, type, &bytes));
   offload_handle *handle = offload_lua_new(L, &offload_lua_array);
   offload_lua_state *state = handle->state;
+  if (exportable) offload_lua_mark_scarce(L, handle);
   /* The debt is paid only when the pool runs dry, which is when garbage is of use. */
   if (!exportable && offload_pool_holds(device, kind, bytes))
     state->unreported += bytes;
@@ -101,6 +103,15 @@ static int create_empty(lua_State *L) {
   return result(L, push_shaped(L, &wanted));
 }
 
+/* core.result(device, shape, dtype) is `empty` for an array that a generated kernel is about to
+ * write in full, or that only such kernels see. In a capture that kernel runs later, or never. */
+static int create_result(lua_State *L) {
+  create_empty(L);
+  const offload_handle *handle = offload_lua_check_handle(L, -1, &offload_lua_array);
+  if (!handle->state->capture) offload_will_overwrite(offload_array_span(handle->object));
+  return 1;
+}
+
 static int create_zeros(lua_State *L) {
   request wanted = read_request(L, 3);
   int array = push_shaped(L, &wanted);
@@ -136,6 +147,7 @@ static int create_range(lua_State *L) {
   uint64_t size = offload_type_size(wanted.dtype.type);
   char *bytes = offload_lua_buffer(L, (size_t)(count < piece ? count : piece) * size);
   const offload_array *target = offload_lua_check(L, written, &offload_lua_array);
+  offload_will_overwrite(offload_array_span(target));
   for (int64_t first = 0; first < count; first += piece) {
     int64_t length = count - first < piece ? count - first : piece;
     for (int64_t i = 0; i < length; i++)
@@ -213,6 +225,7 @@ void offload_lua_open_create(lua_State *L) {
                                           {"zeros", create_zeros},     {"full", create_full},
                                           {"arange", create_range},    {0}};
   offload_lua_add_methods(L, &offload_lua_device, constructors);
+  offload_lua_add_private(L, (const luaL_Reg[]){{"result", create_result}, {0}});
   offload_lua_add_methods(L, &offload_lua_array,
                           (const luaL_Reg[]){{"clone", clone}, {"to", move_to}, {0}});
 }

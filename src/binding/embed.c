@@ -5,9 +5,13 @@
 #include "binding/values.h"
 #include "core/device/drivers.h"
 #include "core/device/selector.h"
+#include "core/memory/foreign.h"
 #include "core/share/dlpack.h"
 
 static const char programs_key;
+
+/* Never seen by scripts: it is the user value of a closed array that was over wrapped memory. */
+static const offload_lua_type wrapping_type = {.name = "wrapping"};
 
 /* One call of the application's. `work` finds the value it names at index 1. */
 typedef struct call {
@@ -132,6 +136,7 @@ static int build_registered(lua_State *L) {
 }
 
 WORK(restrict_scripts) {
+  state->runtime->always_erases++;
   state->forbidden = OFFLOAD_LUA_COMPILING | OFFLOAD_LUA_FILES | OFFLOAD_LUA_SHARING;
   return OFFLOAD_OK;
 }
@@ -194,7 +199,28 @@ offload_status offload_push_wrapped(lua_State *L, int device, const offload_view
       (call){push_wrapped, .pushes = true, .input = view, .release = release, .context = context});
 }
 
-WORK(revoke_array) { return offload_array_revoke(offload_lua_check_array(L, 1, OFFLOAD_WRITE)); }
+void offload_lua_keep_wrapping(lua_State *L) {
+  const offload_handle *closing = offload_lua_test(L, 1, &offload_lua_array);
+  const offload_array *array = closing->object;
+  if (!array || !array->block->wrapping) return;
+  offload_handle *handle = offload_lua_new(L, &wrapping_type);
+  if (!closing->object) return; /* a finalizer has closed it meanwhile */
+  offload_lua_give(handle, offload_retain(array->block->wrapping));
+  lua_setiuservalue(L, 1, 1);
+}
+
+/* It runs no Lua code, which a script could make fail. No expression waits to read such memory. */
+WORK(revoke_array) {
+  const offload_handle *handle = offload_lua_test(L, 1, &offload_lua_array);
+  if (handle && !handle->object) {
+    lua_getiuservalue(L, 1, 1);
+    const offload_handle *kept = offload_lua_test(L, -1, &wrapping_type);
+    if (kept && kept->object) return offload_wrapping_revoke(kept->object);
+  }
+  const offload_array *array = offload_lua_check_array(L, 1, OFFLOAD_READ);
+  if (array->block->wrapping) return offload_wrapping_revoke(array->block->wrapping);
+  return offload_fail(OFFLOAD_INVALID, "%s is not wrapped memory", offload_array_text(array).text);
+}
 
 offload_status offload_revoke(lua_State *L, int index) {
   return protect(L, index, (call){.work = revoke_array});
@@ -251,6 +277,7 @@ offload_status offload_push_dlpack_versioned(lua_State *L, int device,
 }
 
 void offload_lua_open_embed(lua_State *L) {
+  offload_lua_define_type(L, &wrapping_type);
   lua_newtable(L);
   lua_rawsetp(L, LUA_REGISTRYINDEX, &programs_key);
   offload_lua_add_methods(L, &offload_lua_device,

@@ -4,10 +4,12 @@
 #include <math.h>
 
 #include "binding/values.h"
+#include "core/memory/lock.h"
 #include "core/transfer/bound_global.h"
 
 /* Never seen by scripts: it is the user value of the array that `map` returned. */
 static const offload_lua_type claim_type = {.name = "mapping"};
+static const offload_lua_type snapshot_type = {.name = "mappings"};
 
 static const char *const kind_names[] = {"alloc",   "to",     "from", "tofrom",
                                          "release", "delete", NULL};
@@ -19,21 +21,19 @@ static uint32_t read_flags(lua_State *L, int index, const char *const *allowed) 
          (offload_lua_flag_option(L, index, "close") ? OFFLOAD_MAP_CLOSE : 0);
 }
 
+static offload_array *array_at(lua_State *L, int index) {
+  return offload_lua_check(L, index, &offload_lua_array);
+}
+
 /* Either side of a mapping may be written through the other, so expressions over the host's array,
- * at `host`, and over any copy are told. */
+ * at `host`, and over its copy are told. */
 static void prepare(lua_State *L, const char *action, offload_device *device, int host) {
   offload_lua_state *state = offload_lua_get_state(L);
   offload_lua_check_not_capturing(L, state, action);
   offload_lua_before_writing(L, state, host);
-  for (const offload_mapping *mapping = device->mappings; state->watched && mapping;) {
-    bool watched = mapping->copy && mapping->copy->watchers;
-    if (watched) offload_lua_before_write(L, state, mapping->copy);
-    mapping = watched ? device->mappings : mapping->next; /* Lua may have changed the table */
-  }
-}
-
-static offload_array *host_array(lua_State *L) {
-  return offload_lua_check(L, 2, &offload_lua_array);
+  const offload_mapping *mapping =
+      offload_find_place(&device->mapped, offload_array_place(array_at(L, host)));
+  if (mapping && mapping->copy) offload_lua_before_write(L, state, mapping->copy);
 }
 
 static int map(lua_State *L) {
@@ -48,14 +48,14 @@ static int map(lua_State *L) {
   lua_setiuservalue(L, 5, 1);
   prepare(L, "map", device, 2);
   if (device->zero_copy == OFFLOAD_COPYING)
-    offload_lua_report_bytes(L, handle->state, host_array(L)->extent);
+    offload_lua_report_bytes(L, handle->state, array_at(L, 2)->extent);
   offload_array *mapped;
   offload_map_claim *claim = NULL;
   offload_status status =
-      offload_map(device, host_array(L), (offload_map_kind)kind, flags, &mapped, &claim);
+      offload_map(device, array_at(L, 2), (offload_map_kind)kind, flags, &mapped, &claim);
   if (status == OFFLOAD_NO_MEMORY) {
     lua_gc(L, LUA_GCCOLLECT);
-    status = offload_map(device, host_array(L), (offload_map_kind)kind, flags, &mapped, &claim);
+    status = offload_map(device, array_at(L, 2), (offload_map_kind)kind, flags, &mapped, &claim);
   }
   offload_lua_try(L, status);
   offload_lua_give(handle, mapped);
@@ -63,7 +63,7 @@ static int map(lua_State *L) {
   return 1;
 }
 
-void offload_lua_unmap_closing(lua_State *L) {
+static void unmap_claim(lua_State *L) {
   lua_getiuservalue(L, 1, 1);
   offload_handle *handle = offload_lua_test(L, -1, &claim_type);
   if (!handle || !handle->object) return;
@@ -71,6 +71,11 @@ void offload_lua_unmap_closing(lua_State *L) {
   offload_lua_before_write(L, handle->state, offload_claimed_array(handle->object)->block);
   if (handle->object) offload_lua_try(L, offload_unmap_claim(handle->object));
   offload_lua_close(handle);
+}
+
+void offload_lua_unmap_closing(lua_State *L) {
+  unmap_claim(L);
+  offload_lua_keep_wrapping(L);
 }
 
 static int unmap(lua_State *L) {
@@ -81,7 +86,7 @@ static int unmap(lua_State *L) {
   uint32_t flags = read_flags(L, 4, (const char *const[]){"always", "present", NULL});
   offload_lua_resolve(L, 2);
   prepare(L, "unmap", device, 2);
-  offload_lua_try(L, offload_unmap(device, host_array(L), kind, flags));
+  offload_lua_try(L, offload_unmap(device, array_at(L, 2), kind, flags));
   return 0;
 }
 
@@ -92,50 +97,76 @@ static int update(lua_State *L) {
   uint32_t flags = read_flags(L, 4, (const char *const[]){"present", NULL});
   offload_lua_resolve(L, 2);
   prepare(L, "update", device, 2);
-  offload_lua_try(L, offload_map_update(device, host_array(L),
+  offload_lua_try(L, offload_map_update(device, array_at(L, 2),
                                         from ? OFFLOAD_MAP_FROM : OFFLOAD_MAP_TO, flags));
   return 0;
 }
 
-/* Counted from the oldest. Finalizers may change the table between any two Lua calls. */
-static const offload_mapping *mapping_at(const offload_device *device, lua_Integer index) {
-  lua_Integer count = 0;
-  for (const offload_mapping *mapping = device->mappings; mapping; mapping = mapping->next) count++;
-  const offload_mapping *mapping = index <= count ? device->mappings : NULL;
-  for (; mapping && count > index; count--) mapping = mapping->next;
-  return mapping;
+/* A device's table at one moment, since finalizers may change it between any two Lua calls. */
+typedef struct snapshot {
+  offload_object object;
+  size_t count;
+  struct snapshot_entry {
+    offload_array *host;
+    uint64_t count;
+    bool locked;
+    char *global;
+  } entries[]; /* the latest first */
+} snapshot;
+
+static void destroy_snapshot(void *object) {
+  snapshot *taken = object;
+  for (size_t i = 0; i < taken->count; i++) {
+    offload_release(taken->entries[i].host);
+    free(taken->entries[i].global);
+  }
+  free(taken);
+}
+
+static offload_status take_snapshot(const offload_device *device, offload_handle *handle) {
+  size_t count = 0;
+  const offload_mapping *mapping;
+  LIST_FOREACH(mapping, &device->mappings, link) count++;
+  snapshot *taken = offload_new(sizeof *taken + count * sizeof *taken->entries, destroy_snapshot);
+  if (!taken) return OFFLOAD_NO_MEMORY;
+  offload_lua_give(handle, taken);
+  LIST_FOREACH(mapping, &device->mappings, link) {
+    const offload_array *host = mapping->host.array;
+    struct snapshot_entry *entry = &taken->entries[taken->count++];
+    entry->count = mapping->count;
+    entry->locked = offload_is_pinned(device, host->block);
+    if (mapping->global && !(entry->global = strdup(offload_bound_global_name(mapping->global))))
+      return offload_out_of_memory();
+    OFFLOAD_TRY(offload_array_like(host, host->block, host->offset, &entry->host));
+  }
+  return OFFLOAD_OK;
 }
 
 static int list_mappings(lua_State *L) {
   offload_device *device = offload_lua_check(L, 1, &offload_lua_device);
+  offload_handle *holder = offload_lua_new(L, &snapshot_type);
+  offload_lua_try(L, take_snapshot(device, holder));
+  const snapshot *taken = holder->object;
   lua_newtable(L);
-  for (lua_Integer index = 1; mapping_at(device, index); index++) {
+  for (size_t index = 1; index <= taken->count; index++) {
+    const struct snapshot_entry *entry = &taken->entries[taken->count - index];
     lua_createtable(L, 0, 5);
     offload_handle *handle = offload_lua_new(L, &offload_lua_array);
-    const offload_mapping *mapping = mapping_at(device, index);
-    if (!mapping) {
-      lua_pop(L, 2);
-      break;
-    }
-    offload_lua_give(handle, offload_retain(mapping->host));
-    uint64_t count = mapping->count, bytes = mapping->host->extent;
-    bool locked = offload_is_pinned(device, mapping->host->block), global = mapping->global;
-    if (global)
-      lua_pushstring(L, offload_bound_global_name(mapping->global));
-    else
-      lua_pushnil(L);
-    lua_setfield(L, -3, "global");
+    offload_lua_give(handle, offload_retain(entry->host));
     lua_setfield(L, -2, "host");
-    if (global)
+    lua_pushstring(L, entry->global);
+    lua_setfield(L, -2, "global");
+    if (entry->global)
       lua_pushnumber(L, HUGE_VAL);
     else
-      lua_pushinteger(L, (lua_Integer)count);
+      lua_pushinteger(L, (lua_Integer)entry->count);
     lua_setfield(L, -2, "count");
-    offload_lua_set_count(L, "nbytes", bytes);
-    lua_pushboolean(L, locked);
+    offload_lua_set_count(L, "nbytes", entry->host->extent);
+    lua_pushboolean(L, entry->locked);
     lua_setfield(L, -2, "locked");
-    lua_rawseti(L, -2, index);
+    lua_rawseti(L, -2, (lua_Integer)index);
   }
+  offload_lua_close(holder);
   return 1;
 }
 
@@ -204,6 +235,7 @@ void offload_lua_open_mapping(lua_State *L) {
       {"map", map},   {"unmap", unmap},   {"update", update},       {"mappings", list_mappings},
       {"lock", lock}, {"unlock", unlock}, {"zero_copy", zero_copy}, {0}};
   offload_lua_define_type(L, &claim_type);
+  offload_lua_define_type(L, &snapshot_type);
   offload_lua_add_methods(L, &offload_lua_device, methods);
   offload_lua_add_methods(L, &offload_lua_program, (const luaL_Reg[]){{"bind", bind}, {0}});
   offload_lua_add_public(

@@ -66,6 +66,8 @@ void offload_lua_end_writing(lua_State *L, int array, int written);
  * dev:map returned it. */
 void offload_lua_detach_closing(lua_State *L);
 void offload_lua_unmap_closing(lua_State *L);
+/* Then lets the application still revoke its memory through the closed handle. */
+void offload_lua_keep_wrapping(lua_State *L);
 
 /* Converts what is at `index` without resolving it; what suits nothing, a closed array
  * too, becomes OFFLOAD_VALUE_OTHER. It neither raises nor runs a finalizer, and needs four

@@ -1,7 +1,6 @@
 #include "core/close.h"
 
 #include "core/device/loan.h"
-#include "core/memory/pin.h"
 #include "core/memory/staging.h"
 #include "core/transfer/strided.h"
 
@@ -15,7 +14,6 @@ static void finish_work(offload_runtime *runtime) {
 static void empty_devices(offload_runtime *runtime) {
   for (size_t i = 0; i < runtime->devices.count; i++) {
     offload_device *device = runtime->devices.items[i];
-    offload_locks_release(device);
     offload_strided_release(device);
     offload_staging_release(device);
     offload_pool_release(device);

@@ -1,12 +1,18 @@
 #include "plugins/plugins.h"
 
+#include "plugins/opencl/memory.h"
+
 extern const offload_plugin offload_cuda_plugin, offload_level_zero_plugin, offload_opencl_plugin,
     offload_host_plugin;
 
 const offload_backend offload_backends[] = {
     {.plugin = &offload_cuda_plugin, .gpus = true, .dlpack_device = 2},
     {.plugin = &offload_level_zero_plugin, .gpus = true, .dlpack_device = 14},
-    {.plugin = &offload_opencl_plugin, .gpus = true, .cpus = true, .dlpack_device = 4},
+    {.plugin = &offload_opencl_plugin,
+     .gpus = true,
+     .cpus = true,
+     .dlpack_device = 4,
+     .locate = offload_cl_locate},
     {.plugin = &offload_host_plugin, .cpus = true, .own = true, .dlpack_device = 1},
     {0},
 };

@@ -76,7 +76,7 @@ function elementwise.run(device, form, operands, shape, out, target)
   if size == 0 and not core.capturing() then return nil end -- a graph's shape does not depend on sizes
   local key, arguments, inner = access.bind(operands, shape, target)
   if target and key == "" then
-    local dense <close> = device:empty(shape.sizes, form.type.name)
+    local dense <close> = core.result(device, shape.sizes, form.type.name)
     elementwise.run(device, form, operands, shape, dense)
     return target.array:copy(dense)
   end

@@ -285,7 +285,7 @@ function expression.assign(destination, value)
   local form, operands = forms.convert(term._form, of), params.bind(term, of)
   local node
   if clashes(operands, target) then
-    local temporary <close> = device:empty(shape.sizes, of.name)
+    local temporary <close> = core.result(device, shape.sizes, of.name)
     elementwise.run(device, form, operands, shape, temporary)
     node = target.argument:copy(temporary)
   else

@@ -30,7 +30,7 @@ local types = require "offload.compute.types"
 ---@field guard { changed: boolean, readers: table<offload.Term, true>? }
 ---@field unwatched? "aliased"|"external" others may write its memory unseen
 
-local empty = core.methods.device.empty
+local result = core.result
 
 local pending = {}
 
@@ -163,7 +163,7 @@ function pending.evaluate(term)
   local now = not plain and pending.scope()
   local place = now and pending.place_of(term, now)
   if not (plain or place or (roots[term] or parked[term]) and term._scope == now) then pending.use(term, now) end
-  value = empty(device, shape.sizes[2] and shape.sizes or shape.sizes[1] or shape.sizes, form.type.name)
+  value = result(device, shape.sizes[2] and shape.sizes or shape.sizes[1] or shape.sizes, form.type.name)
   if plain then
     elementwise.run_plain(device, form, operands, shape, value)
   elseif now then

@@ -1,4 +1,6 @@
 /* Running commands, and the command queues that run lists. */
+#include <sys/mman.h>
+
 #include "base/system.h"
 #include "driver.h"
 
@@ -45,9 +47,17 @@ static void begin_use(object *used) {
 
 static void end_use(object *used) { used->uses--; }
 
+/* A GPU clears a large array far faster than memset does. Discarding private pages is as fast. */
+static bool discard(const command *run) {
+  enum { LARGE = 4 << 20 };
+  const allocation *target = (const allocation *)run->operands[0];
+  return target && target->origin == ALLOCATED && target->descriptor < 0 && !run->pattern[0] &&
+         run->size % LARGE == 0 && madvise(run->to, run->size, MADV_DONTNEED) == 0;
+}
+
 static void fill(const command *run) {
   if (run->pattern_size == 1) {
-    memset(run->to, run->pattern[0], run->size);
+    if (!discard(run)) memset(run->to, run->pattern[0], run->size);
     return;
   }
   enum { LONGEST_BLOCK = 64 << 10 };

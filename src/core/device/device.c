@@ -22,6 +22,7 @@ offload_status offload_device_get(offload_runtime *runtime, offload_hardware *ha
   made->runtime = runtime;
   made->hardware = hardware;
   made->plugin = hardware->plugin;
+  made->backend = &offload_find_driver(made->plugin->name, strlen(made->plugin->name))->backend;
   made->info = &hardware->info;
   made->id = hardware->id;
   *device = runtime->devices.items[runtime->devices.count++] = made;

@@ -36,6 +36,7 @@ struct offload_device {
   offload_runtime *runtime;
   offload_hardware *hardware;
   const offload_plugin *plugin;
+  const struct offload_backend *backend;
   const offload_device_info *info;
   const char *id;
   /* Both are set by offload_device_ready. */
@@ -43,15 +44,16 @@ struct offload_device {
   offload_queue *queue; /* the default one */
 
   OFFLOAD_LIST(offload_queue *) queues;
+  offload_queue *abandoned; /* those with no references, the latest first */
   OFFLOAD_LIST(offload_peer) peers;
   char loss[512]; /* the cause, if this runtime saw the device fail */
   offload_traffic traffic;
   struct offload_pool *pool;
   struct offload_staging *staging;
   struct offload_strided_kernels *strided_kernels;
-  struct offload_mapping *mappings;
-  struct offload_lock_record *locks;
-  int zero_copy; /* see offload_zero_copy_mode; 0 until decided */
+  LIST_HEAD(, offload_mapping) mappings; /* the latest first */
+  void *mapped, *locks;                  /* tsearch trees of mappings and of locks, by place */
+  int zero_copy;                         /* see offload_zero_copy_mode; 0 until decided */
 };
 
 /* "cpu", "gpu" or "accelerator". */

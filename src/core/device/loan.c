@@ -6,11 +6,10 @@ struct offload_loan {
   offload_runtime *runtime;
   offload_object *object;
   offload_loan *next;
-  bool returned;
   max_align_t space[];
 };
 
-/* Guards every loan's `returned` and `next`, and every runtime's `finish_closing`. */
+/* Guards every runtime's `loans_out`, `returned_loans` and `finish_closing`. */
 static pthread_mutex_t loans_lock = PTHREAD_MUTEX_INITIALIZER;
 
 offload_status offload_lend(offload_runtime *runtime, void *object, size_t extra,
@@ -19,48 +18,41 @@ offload_status offload_lend(offload_runtime *runtime, void *object, size_t extra
   if (!made) return offload_out_of_memory();
   made->runtime = runtime;
   made->object = offload_retain(object);
+  runtime->loan_count++;
   pthread_mutex_lock(&loans_lock);
-  made->next = runtime->loans;
-  runtime->loans = made;
+  runtime->loans_out++;
   pthread_mutex_unlock(&loans_lock);
   *loan = made;
   *space = made->space;
   return OFFLOAD_OK;
 }
 
-static bool any_out(const offload_runtime *runtime) {
-  for (const offload_loan *loan = runtime->loans; loan; loan = loan->next)
-    if (!loan->returned) return true;
-  return false;
-}
-
 void offload_return_loan(offload_loan *loan) {
   offload_runtime *runtime = loan->runtime;
   pthread_mutex_lock(&loans_lock);
-  loan->returned = true;
-  bool last = runtime->finish_closing && !any_out(runtime);
+  loan->next = runtime->returned_loans;
+  runtime->returned_loans = loan;
+  bool last = --runtime->loans_out == 0 && runtime->finish_closing;
   pthread_mutex_unlock(&loans_lock);
   if (last) runtime->finish_closing(runtime);
 }
 
 void offload_collect_loans(offload_runtime *runtime) {
   pthread_mutex_lock(&loans_lock);
-  for (offload_loan **link = &runtime->loans; *link;) {
-    offload_loan *loan = *link;
-    if (!loan->returned) {
-      link = &loan->next;
-      continue;
-    }
-    *link = loan->next;
+  offload_loan *loan = runtime->returned_loans;
+  runtime->returned_loans = NULL;
+  pthread_mutex_unlock(&loans_lock);
+  for (offload_loan *next; loan; loan = next) {
+    next = loan->next;
+    runtime->loan_count--;
     offload_release(loan->object);
     free(loan);
   }
-  pthread_mutex_unlock(&loans_lock);
 }
 
 bool offload_leave_to_loans(offload_runtime *runtime, void (*finish_closing)(offload_runtime *)) {
   pthread_mutex_lock(&loans_lock);
-  bool left = any_out(runtime);
+  bool left = runtime->loans_out > 0;
   if (left) runtime->finish_closing = finish_closing;
   pthread_mutex_unlock(&loans_lock);
   return left;

@@ -5,6 +5,8 @@
 #ifndef OFFLOAD_CORE_DEVICE_OBJECT_H
 #define OFFLOAD_CORE_DEVICE_OBJECT_H
 
+#include <sys/queue.h>
+
 #include "base/list.h"
 
 typedef struct offload_array offload_array;
@@ -54,6 +56,8 @@ typedef struct offload_stamp {
 typedef struct offload_uses {
   offload_stamp write, reads[OFFLOAD_READERS];
   uint32_t read_count;
+  /* If set, it adds work of its own to the next submission that uses this, and clears itself. */
+  offload_status (*prepare)(offload_queue *queue, struct offload_uses *uses);
 } offload_uses;
 
 /* An object that holds something of a driver's. Its `destroy` ends in
@@ -64,6 +68,7 @@ typedef struct offload_resource {
   offload_uses uses;
   void (*dispose)(void *resource);
   struct offload_resource *next;
+  struct offload_resource **previous; /* the link to it, while it is retired */
 } offload_resource;
 
 /* Has `dispose` called once the resource's uses have ended; in a forked child, never. */

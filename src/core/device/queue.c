@@ -10,16 +10,22 @@ static const uint64_t SLICE_NANOSECONDS = 50000000;
 /* With this many dropped queues still busy, a new queue waits for one of them. */
 enum { MAX_ABANDONED = 32 };
 
-static void abandon(void *queue) { (void)queue; /* stamps may still name it */ }
+/* Stamps may still name the queue, so it stays. */
+static void abandon(void *object) {
+  offload_queue *queue = object;
+  queue->next_abandoned = queue->device->abandoned;
+  queue->device->abandoned = queue;
+}
 
 static offload_queue *reusable_queue(offload_device *device) {
-  size_t abandoned = 0;
-  for (size_t i = 0; i < device->queues.count; i++) {
-    offload_queue *queue = device->queues.items[i];
-    if (queue->object.references) continue;
+  size_t busy = 0;
+  for (offload_queue **link = &device->abandoned; *link; link = &(*link)->next_abandoned) {
+    offload_queue *queue = *link;
     offload_uses uses = {.write = {queue, queue->submitted}};
-    if (++abandoned == MAX_ABANDONED) offload_uses_wait(&uses, OFFLOAD_READ);
-    if (offload_uses_idle(&uses, OFFLOAD_READ)) return queue;
+    if (++busy == MAX_ABANDONED) offload_uses_wait(&uses, OFFLOAD_READ);
+    if (!offload_uses_idle(&uses, OFFLOAD_READ)) continue;
+    *link = queue->next_abandoned;
+    return queue;
   }
   return NULL;
 }
@@ -238,6 +244,7 @@ static offload_status follow_stamp(offload_queue *queue, offload_stamp stamp) {
 
 offload_status offload_queue_order(offload_queue *queue, offload_uses *uses,
                                    offload_access access) {
+  if (uses->prepare) OFFLOAD_TRY(uses->prepare(queue, uses));
   offload_stamp now = {queue, queue->submitted};
   OFFLOAD_TRY(follow_stamp(queue, uses->write));
   if (access & OFFLOAD_WRITE) {

@@ -20,6 +20,7 @@ typedef struct offload_fence {
 struct offload_queue {
   offload_object object; /* with no references it is idle, and may be handed out again */
   offload_device *device;
+  offload_queue *next_abandoned;
   void *handle;
   uint32_t number; /* on its device; 0 is the default queue */
   bool adopted;
@@ -58,7 +59,7 @@ static inline offload_status offload_queue_use(offload_queue *queue, offload_use
                                                offload_access access) {
   bool alone = (uses->write.queue == queue || !uses->write.queue) &&
                (uses->read_count == 0 || (uses->read_count == 1 && uses->reads[0].queue == queue));
-  if (!alone) return offload_queue_order(queue, uses, access);
+  if (!alone || uses->prepare) return offload_queue_order(queue, uses, access);
   bool writes = access & OFFLOAD_WRITE;
   *(writes ? &uses->write : &uses->reads[0]) = (offload_stamp){queue, queue->submitted};
   uses->read_count = !writes;

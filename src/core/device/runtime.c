@@ -35,43 +35,44 @@ offload_status offload_runtime_open(offload_runtime **runtime) {
   return OFFLOAD_OK;
 }
 
+static void insert_at(offload_resource **link, offload_resource *resource) {
+  resource->next = *link;
+  resource->previous = link;
+  if (*link) (*link)->previous = &resource->next;
+  *link = resource;
+}
+
 void offload_retire(void *resource) {
-  offload_resource *retired = resource;
-  offload_runtime *runtime = retired->device->runtime;
-  retired->next = runtime->retired;
-  runtime->retired = retired;
+  insert_at(&((offload_resource *)resource)->device->runtime->retired, resource);
 }
 
 void offload_unretire(void *resource) {
-  offload_resource *retired = resource, **link = &retired->device->runtime->retired;
-  while (*link != retired) link = &(*link)->next;
-  *link = retired->next;
+  offload_resource *retired = resource;
+  *retired->previous = retired->next;
+  if (retired->next) retired->next->previous = retired->previous;
 }
 
-/* Disposing of one resource may retire others, so passes repeat until none makes progress. */
+/* Disposing of one resource may retire others, which then come next. */
 static void dispose_of_ended(offload_runtime *runtime) {
-  for (bool progress = true; progress;) {
-    offload_resource *pending = runtime->retired, *kept = NULL, **last = &kept;
-    runtime->retired = NULL;
-    while (pending) {
-      offload_resource *resource = pending;
-      pending = resource->next;
-      if (resource->device->hardware->condition == OFFLOAD_INHERITED) continue;
-      if (offload_uses_idle(&resource->uses, OFFLOAD_WRITE)) {
-        resource->dispose(resource);
-      } else {
-        *last = resource;
-        last = &resource->next;
-      }
-    }
-    progress = runtime->retired != NULL;
-    *last = runtime->retired;
-    runtime->retired = kept;
+  offload_resource *busy = NULL;
+  while (runtime->retired) {
+    offload_resource *resource = runtime->retired;
+    offload_unretire(resource);
+    if (resource->device->hardware->condition == OFFLOAD_INHERITED) continue;
+    if (offload_uses_idle(&resource->uses, OFFLOAD_WRITE))
+      resource->dispose(resource);
+    else
+      insert_at(&busy, resource);
+  }
+  while (busy) {
+    offload_resource *resource = busy;
+    offload_unretire(resource);
+    offload_retire(resource);
   }
 }
 
 void offload_runtime_sweep(offload_runtime *runtime) {
-  if (runtime->loans) offload_collect_loans(runtime);
+  if (runtime->loan_count) offload_collect_loans(runtime);
   if (!runtime->retired || runtime->sweeping) return;
   char message[OFFLOAD_MESSAGE_BYTES];
   memcpy(message, offload_error_message(), strlen(offload_error_message()) + 1);

@@ -46,7 +46,13 @@ struct offload_runtime {
   bool sweeping;
   /* Counts revocations and changes of a block's `uses`, for those who remember either. */
   uint64_t block_changes;
-  struct offload_loan *loans; /* see loan.h */
+  void *areas; /* a tsearch tree; see area.h */
+  /* Non-zero while even memory that is about to be overwritten must lose its leftovers first: for a
+   * restricted script, and for each recorder, which saves what a launch finds. */
+  uint32_t always_erases;
+  /* See loan.h. The count is of those not yet collected. */
+  size_t loan_count, loans_out;
+  struct offload_loan *returned_loans;
   void (*finish_closing)(offload_runtime *runtime);
   void *graph_registry; /* what the runtime's graphs share */
   offload_observer *observers;

@@ -6,6 +6,7 @@
 
 #include "core/files/stream.h"
 #include "core/files/zlib.h"
+#include "core/memory/leftovers.h"
 #include "core/memory/staging.h"
 
 enum { PIECE = 16 << 20, INPUT = 64 << 10 };
@@ -145,6 +146,7 @@ offload_status offload_source_read_array(offload_source *source, const offload_a
     return offload_fail(OFFLOAD_INVALID, "a file is read only into a contiguous array");
   /* A driver may bring shared memory back on a page fault, which a system call does not raise. */
   bool direct = memory->host && memory->kind != OFFLOAD_SHARED_MEMORY;
+  offload_will_overwrite(offload_array_span(array));
   if (direct) OFFLOAD_TRY(offload_block_wait(array->block, OFFLOAD_WRITE));
   unsigned char *buffer = direct ? NULL : malloc(PIECE);
   if (!direct && !buffer) return offload_out_of_memory();

@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "core/graph/operation.h"
+#include "core/memory/area.h"
 
 offload_region offload_footstep_region(const offload_footstep *footstep) {
   offload_resource *resource = footstep->resource;
@@ -9,8 +10,14 @@ offload_region offload_footstep_region(const offload_footstep *footstep) {
   if (!footstep->is_block)
     return (offload_region){&resource->uses, 0, footstep->writes ? UINT64_MAX : 0,
                             footstep->writes};
-  /* Offsets under another name for a memory cannot be compared with its owner's. */
-  offload_uses *uses = ((offload_block *)resource)->uses;
+  offload_block *block = (offload_block *)resource;
+  offload_uses *uses = block->uses;
+  if (uses != &resource->uses && offload_is_ordered_by_place(block)) {
+    offload_place place =
+        offload_place_of((offload_span){&block->memory, footstep->offset, footstep->size});
+    return (offload_region){uses, place.begin, place.end, footstep->writes};
+  }
+  /* Offsets under any other name for a memory cannot be compared with its owner's. */
   if (uses != &resource->uses && footstep->size)
     return (offload_region){uses, 0, UINT64_MAX, footstep->writes};
   return (offload_region){uses, footstep->offset, footstep->offset + footstep->size,

@@ -3,6 +3,8 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "core/memory/area.h"
+
 static offload_text shape_text(const char *prefix, const offload_shape *shape) {
   offload_text result;
   const size_t room = sizeof result.text;
@@ -49,7 +51,10 @@ offload_status offload_shape_bytes(const offload_shape *shape, offload_type type
 }
 
 static void destroy(void *object) {
-  offload_release(((offload_array *)object)->block);
+  offload_block *block = ((offload_array *)object)->block;
+  block->arrays--;
+  if (block->area) offload_area_remove_array(block->area);
+  offload_release(block);
   free(object);
 }
 
@@ -100,6 +105,8 @@ offload_status offload_array_strided(offload_block *block, uint64_t offset, offl
   if (!made) return OFFLOAD_NO_MEMORY;
   made->device = block->resource.device;
   made->block = offload_retain(block);
+  block->arrays++;
+  if (block->area) offload_area_add_array(block->area);
   made->offset = offset;
   made->extent = extent;
   made->size = bytes / offload_type_size(type);
@@ -114,6 +121,11 @@ offload_status offload_array_strided(offload_block *block, uint64_t offset, offl
   }
   *array = made;
   return OFFLOAD_OK;
+}
+
+offload_status offload_array_like(const offload_array *model, offload_block *block, uint64_t offset,
+                                  offload_array **array) {
+  return offload_array_strided(block, offset, model->type, model->rank, model->axes, array);
 }
 
 void offload_dense_axes(const offload_shape *shape, offload_axis *axes) {
@@ -240,13 +252,9 @@ offload_status offload_array_retype(const offload_array *array, offload_type typ
 
 bool offload_arrays_overlap(const offload_array *a, const offload_array *b) {
   if (a->block->uses != b->block->uses || !a->extent || !b->extent) return false;
-  /* Blocks that share their uses are compared by address, or assumed to overlap. */
-  uint64_t first = a->offset, second = b->offset;
-  if (a->block != b->block) {
-    const offload_memory *x = &a->block->memory, *y = &b->block->memory;
-    if (!x->host || !y->host) return true;
-    first += (uintptr_t)x->host;
-    second += (uintptr_t)y->host;
-  }
-  return first < second + b->extent && second < first + a->extent;
+  if (a->block == b->block)
+    return a->offset < b->offset + b->extent && b->offset < a->offset + a->extent;
+  offload_place first = offload_array_place(a), second = offload_array_place(b);
+  /* Blocks that share their uses but cannot be compared are assumed to overlap. */
+  return first.space != second.space || offload_compare_places(&first, &second) == 0;
 }

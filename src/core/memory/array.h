@@ -64,6 +64,10 @@ offload_status offload_array_strided(offload_block *block, uint64_t offset, offl
                                      uint32_t rank, const offload_axis *axes,
                                      offload_array **array);
 
+/* The same, with the type, shape and strides of `model`. */
+offload_status offload_array_like(const offload_array *model, offload_block *block, uint64_t offset,
+                                  offload_array **array);
+
 /* Views. Indices and axes count from 0, and have been checked. */
 offload_status offload_array_row(const offload_array *array, int64_t index, offload_array **view);
 offload_status offload_array_slice(const offload_array *array, uint32_t axis, int64_t first,

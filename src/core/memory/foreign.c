@@ -1,5 +1,7 @@
 #include "core/memory/foreign.h"
 
+#include "core/memory/area.h"
+#include "core/memory/leftovers.h"
 #include "core/memory/pin.h"
 
 typedef struct keeper {
@@ -32,6 +34,13 @@ static offload_status read_axes(const offload_view *view, offload_axis *axes) {
   return OFFLOAD_OK;
 }
 
+static offload_status make_revocable(offload_block *block) {
+  block->wrapping = offload_new(sizeof *block->wrapping, free);
+  if (!block->wrapping) return OFFLOAD_NO_MEMORY;
+  block->wrapping->block = block;
+  return OFFLOAD_OK;
+}
+
 offload_status offload_array_wrap(offload_device *device, const offload_view *view,
                                   void (*release)(void *context), void *context,
                                   offload_array **array) {
@@ -54,11 +63,13 @@ offload_status offload_array_wrap(offload_device *device, const offload_view *vi
                             .handle = view->address ? NULL : view->handle};
   if (!extent) request = (offload_memory){.size = 256}; /* there is nothing to wrap */
   offload_block *block = NULL;
+  offload_runtime_sweep(device->runtime);
   offload_status status = offload_block_acquire(device, request, owner, NULL, &block);
+  if (status == OFFLOAD_OK) status = make_revocable(block);
+  if (status == OFFLOAD_OK && extent) status = offload_area_join(block, offset);
   if (status == OFFLOAD_OK)
     status = offload_array_strided(block, offset, view->type, view->rank, axes, array);
   if (status == OFFLOAD_OK) {
-    block->revocable = true;
     owner->release = release;
     owner->context = context;
   }
@@ -67,22 +78,30 @@ offload_status offload_array_wrap(offload_device *device, const offload_view *vi
   return status;
 }
 
-offload_status offload_array_revoke(const offload_array *array) {
-  offload_block *block = array->block;
-  if (!block->revocable)
-    return offload_fail(OFFLOAD_INVALID, "%s is not wrapped memory",
-                        offload_array_text(array).text);
-  offload_status status = offload_uses_wait(block->uses, OFFLOAD_WRITE);
-  if (!offload_uses_idle(block->uses, OFFLOAD_WRITE)) return status;
+offload_status offload_wrapping_revoke(const offload_wrapping *wrapping) {
+  offload_block *block = wrapping->block;
+  if (!block) return OFFLOAD_OK;
+  /* A wait ends early to report each failure of the script's work, which must not stop this. */
+  offload_status status = OFFLOAD_OK;
+  for (int failures = 0; !offload_uses_idle(block->uses, OFFLOAD_WRITE); failures++) {
+    if (status == OFFLOAD_INTERRUPTED || failures > 2 * (OFFLOAD_READERS + 1)) return status;
+    status = offload_uses_wait(block->uses, OFFLOAD_WRITE);
+  }
+  offload_block *held = block->arrays ? offload_retain(block) : NULL;
+  block->resource.device->runtime->block_changes++;
+  offload_area_leave(block);
   offload_revoke_pins(block);
   offload_block_revoke(block);
-  array->device->runtime->block_changes++;
+  offload_release(held);
   return OFFLOAD_OK;
 }
 
 offload_status offload_array_expose(const offload_array *array, offload_view *view) {
-  offload_block *block = array->block;
+  offload_block *block = array->block, *original = offload_pinned_block(block);
   if (block->revoked) return offload_block_refuse_revoked();
+  /* The application may write a new array at once, so erasing it must not come later. */
+  if (offload_has_leftovers(block)) OFFLOAD_TRY(offload_block_wait(block, OFFLOAD_WRITE));
+  OFFLOAD_TRY(offload_area_join(original, 0));
   const offload_memory *memory = &block->memory;
   *view = (offload_view){.type = array->type,
                          .rank = array->rank,
@@ -95,6 +114,6 @@ offload_status offload_array_expose(const offload_array *array, offload_view *vi
   }
   if (memory->address) view->address = (void *)(uintptr_t)(memory->address + array->offset);
   if (memory->host) view->host = (char *)memory->host + array->offset;
-  block->external = true;
+  block->external = original->external = true;
   return OFFLOAD_OK;
 }

@@ -9,7 +9,8 @@ offload_status offload_array_wrap(offload_device *device, const offload_view *vi
                                   void (*release)(void *context), void *context,
                                   offload_array **array);
 
-offload_status offload_array_revoke(const offload_array *array);
+/* Waits for the memory's work, ends its mappings and locks, and calls `release`. */
+offload_status offload_wrapping_revoke(const offload_wrapping *wrapping);
 
 /* From then on the array counts as one that others may write. */
 offload_status offload_array_expose(const offload_array *array, offload_view *view);

@@ -3,6 +3,8 @@
 #include <inttypes.h>
 
 #include "base/system.h"
+#include "core/memory/area.h"
+#include "core/memory/leftovers.h"
 
 /* Sizes fall into four classes for each power of two. Up to CLASSED bytes a block has
  * its class's size; a larger one is only rounded to GRAIN, so little memory is wasted. */
@@ -73,6 +75,9 @@ offload_status offload_pool_trim(offload_device *device) {
 static void dispose(void *resource) {
   offload_block *block = resource;
   offload_device *device = block->resource.device;
+  offload_area_leave(block);
+  if (block->wrapping) block->wrapping->block = NULL;
+  offload_release(block->wrapping);
   if (block->memory.origin != OFFLOAD_GLOBAL && !block->revoked && !block->borrowed)
     device->plugin->release_memory(device->handle, &block->memory);
   offload_release(block->owner);
@@ -82,6 +87,7 @@ static void dispose(void *resource) {
 static void destroy(void *object) {
   offload_block *block = object;
   offload_device *device = block->resource.device;
+  block->resource.uses.prepare = NULL;
   if (block->charged) {
     device->pool->use.used -= block->charged;
     device->runtime->memory_used -= block->charged;
@@ -93,6 +99,7 @@ static void destroy(void *object) {
     return;
   }
   block->watchers = 0;
+  if (block->area) offload_area_leave(block);
   /* It keeps its stamps, so its next user is ordered after its last. */
   struct offload_pool *pool = device->pool;
   uint64_t class_size;
@@ -204,19 +211,11 @@ static offload_status check_request(offload_device *device, offload_memory_kind 
 offload_status offload_submit_transfer(offload_queue *queue, const offload_command *command) {
   OFFLOAD_TRY(offload_queue_begin(queue));
   bool copies = command->kind == OFFLOAD_COPY;
+  offload_span to = copies ? command->copy.to : command->fill.to;
   if (copies) OFFLOAD_TRY(offload_queue_use_span(queue, command->copy.from, OFFLOAD_READ));
-  OFFLOAD_TRY(
-      offload_queue_use_span(queue, copies ? command->copy.to : command->fill.to, OFFLOAD_WRITE));
+  offload_will_overwrite(to);
+  OFFLOAD_TRY(offload_queue_use_span(queue, to, OFFLOAD_WRITE));
   return offload_device_check(queue->device, queue->device->plugin->submit(queue->handle, command));
-}
-
-/* A driver may hand out memory that held another array, which an importer must not see. */
-static offload_status erase(offload_block *block) {
-  offload_command fill = {
-      .kind = OFFLOAD_FILL,
-      .fill = {.to = {&block->memory, 0, block->memory.size}, .pattern_size = 1}};
-  OFFLOAD_TRY(offload_submit_transfer(block->resource.device->queue, &fill));
-  return offload_uses_wait(block->uses, OFFLOAD_WRITE);
 }
 
 static offload_status open_pool(offload_device *device) {
@@ -250,11 +249,13 @@ offload_status offload_block_allocate(offload_device *device, offload_memory_kin
     status = acquire_fresh(device, request, size, &made);
     if (!made) return status;
   }
+  if (size || exportable) offload_mark_leftovers(made);
   made->charged = size;
   device->runtime->memory_used += size;
   pool->use.used += size;
   if (pool->use.used > pool->use.peak) pool->use.peak = pool->use.used;
-  status = exportable ? erase(made) : OFFLOAD_OK;
+  status = exportable ? offload_erase_leftovers(made) : OFFLOAD_OK;
+  if (exportable && status == OFFLOAD_OK) status = offload_uses_wait(made->uses, OFFLOAD_WRITE);
   if (status == OFFLOAD_OK)
     *block = made;
   else
@@ -270,6 +271,7 @@ offload_status offload_block_refuse_revoked(void) {
 offload_status offload_block_wait(offload_block *block, offload_access access) {
   if (block->revoked) return offload_block_refuse_revoked();
   OFFLOAD_TRY(offload_device_ready(block->resource.device));
+  OFFLOAD_TRY(offload_erase_leftovers(block));
   /* Writes from outside are ordered only by what the queues wait for. */
   if (block->external) OFFLOAD_TRY(offload_device_sync(block->resource.device));
   return offload_uses_wait(block->uses, access);

@@ -4,6 +4,14 @@
 
 #include "core/device/queue.h"
 
+typedef struct offload_area offload_area; /* see area.h */
+
+/* The application's hold on memory that it has wrapped. It does not keep the block alive. */
+typedef struct offload_wrapping {
+  offload_object object;
+  offload_block *block; /* NULL once it is gone */
+} offload_wrapping;
+
 struct offload_block {
   offload_resource resource;
   offload_memory memory;
@@ -15,11 +23,14 @@ struct offload_block {
   bool borrowed; /* `owner` frees the memory */
   /* Something outside this runtime may use it: it is exportable, imported or wrapped. */
   bool external;
-  bool revocable;
   bool revoked;      /* the application took it back; no new work may touch it */
   uint32_t watchers; /* non-zero while pending expressions must be told of its next write */
-  struct offload_pin_record *pins; /* see pin.h */
-  void *export_record;             /* the sharing code's, valid while `owner` is */
+  struct offload_pin_record *pins;      /* see pin.h */
+  void *export_record;                  /* the sharing code's, valid while `owner` is */
+  offload_wrapping *wrapping;           /* NULL unless the application may revoke it */
+  size_t arrays;                        /* over this block */
+  offload_area *area;                   /* may be NULL */
+  LIST_ENTRY(offload_block) neighbours; /* in the area */
 };
 
 static inline offload_block *offload_block_of(offload_memory *memory) {

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/system.h"
+#include "core/memory/leftovers.h"
 
 enum {
   BUFFERS = 4,
@@ -186,6 +187,7 @@ offload_status offload_upload(offload_span to, const void *from) {
   offload_device *device = device_of(to);
   OFFLOAD_TRY(offload_device_ready(device));
   uint64_t began = start_clock(device);
+  offload_will_overwrite(to);
   if (to.memory->host && (to.size > QUEUED_WRITE || block->external ||
                           offload_uses_idle(block->uses, OFFLOAD_WRITE))) {
     OFFLOAD_TRY(offload_block_wait(block, OFFLOAD_WRITE));
@@ -245,6 +247,7 @@ offload_status offload_download(void *to, offload_span from) {
 
 offload_status offload_upload_pinned(offload_span to, offload_span host) {
   uint64_t began = start_clock(device_of(to));
+  offload_will_overwrite(to);
   OFFLOAD_TRY(submit_upload(to, (const char *)host.memory->host + host.offset,
                             offload_block_of(host.memory)->uses));
   count_transfer(device_of(to), true, to.size, began);

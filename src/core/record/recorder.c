@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "core/launch/launch.h"
+#include "core/memory/area.h"
 #include "core/memory/staging.h"
 #include "core/record/writer.h"
 #include "core/transfer/bound_global.h"
@@ -16,12 +17,6 @@ typedef struct piece {
   uint32_t region;
   uint64_t offset; /* in the region */
 } piece;
-
-/* Where a region lies. Addresses of one `space` can be compared. */
-typedef struct extent {
-  const void *space;
-  uint64_t begin, end;
-} extent;
 
 typedef struct saved_code {
   offload_hash identity;
@@ -36,14 +31,14 @@ struct offload_recorder {
   pid_t process;
   pthread_mutex_t lock; /* keeps an exit on another thread from ending the file inside an entry */
   offload_writer writer;
-  bool opened, ended;
+  bool opened, ended, stopped;
   char failure[512]; /* why it ended early */
   OFFLOAD_LIST(saved_code) codes;
 
   /* The launch under way. */
   offload_recorded_launch launch;
   OFFLOAD_LIST(piece) pieces;
-  OFFLOAD_LIST(extent) extents; /* one for each region */
+  OFFLOAD_LIST(offload_place) extents; /* one for each region */
   OFFLOAD_LIST(offload_array *) variables;
   /* The program's own, while the recorder listens in. */
   __typeof__(((offload_program *)0)->answer) answer;
@@ -52,24 +47,15 @@ struct offload_recorder {
 
 /* ---- Finding the regions ---- */
 
-static extent extent_of(offload_span span) {
-  const offload_memory *memory = span.memory;
-  uint64_t begin = memory->address + span.offset;
-  return (extent){memory->address ? NULL : memory->handle, begin, begin + span.size};
-}
-
-static bool contains(extent outer, extent inner) {
-  return outer.space == inner.space && outer.begin <= inner.begin && inner.end <= outer.end;
-}
-
-static offload_status add_region(offload_recorder *self, const char *variable, extent place) {
+static offload_status add_region(offload_recorder *self, const char *variable,
+                                 offload_place place) {
   offload_region region = {.variable = variable, .lead = place.begin % OFFLOAD_REGION_ALIGNMENT};
   OFFLOAD_TRY(OFFLOAD_APPEND(&self->launch.regions, region));
   return OFFLOAD_APPEND(&self->extents, place);
 }
 
 /* Grows an argument's extent over every argument that overlaps it, directly or through others. */
-static extent widen(extent place, const offload_launch *launch) {
+static offload_place widen(offload_place place, const offload_launch *launch) {
   const offload_signature *signature = launch->signature;
   for (bool grew = true; grew;) {
     grew = false;
@@ -77,9 +63,9 @@ static extent widen(extent place, const offload_launch *launch) {
       const offload_span *span =
           offload_argument_span(&signature->parameters[i], launch->arguments);
       if (!span || !span->memory) continue;
-      extent other = extent_of(*span);
+      offload_place other = offload_place_of(*span);
       if (other.space != place.space || other.end <= place.begin || place.end <= other.begin ||
-          contains(place, other))
+          offload_place_contains(place, other))
         continue;
       if (other.begin < place.begin) place.begin = other.begin;
       if (other.end > place.end) place.end = other.end;
@@ -91,9 +77,11 @@ static extent widen(extent place, const offload_launch *launch) {
 
 static offload_status add_piece(offload_recorder *self, const offload_launch *launch,
                                 offload_span span, bool written) {
-  extent place = extent_of(span);
+  offload_place place = offload_place_of(span);
   uint32_t region = 0;
-  while (region < self->extents.count && !contains(self->extents.items[region], place)) region++;
+  while (region < self->extents.count &&
+         !offload_place_contains(self->extents.items[region], place))
+    region++;
   if (region == self->extents.count) OFFLOAD_TRY(add_region(self, "", widen(place, launch)));
   piece added = {span, written, region, place.begin - self->extents.items[region].begin};
   return OFFLOAD_APPEND(&self->pieces, added);
@@ -116,7 +104,7 @@ static offload_status add_variables(offload_recorder *self, const offload_launch
     if (status == OFFLOAD_NOT_FOUND) continue;
     OFFLOAD_TRY(status);
     self->variables.items[self->variables.count++] = array;
-    OFFLOAD_TRY(add_region(self, name, extent_of(offload_array_span(array))));
+    OFFLOAD_TRY(add_region(self, name, offload_place_of(offload_array_span(array))));
     OFFLOAD_TRY(add_piece(self, launch, offload_array_span(array), true));
   }
   return OFFLOAD_OK;
@@ -286,14 +274,21 @@ static offload_status commit(offload_recorder *self) {
   return offload_writer_commit(&self->writer);
 }
 
+static void stop(offload_recorder *self) {
+  if (self->stopped) return;
+  self->stopped = true;
+  offload_stop_observing(self->runtime, &self->observer);
+  self->runtime->always_erases--;
+}
+
 offload_status offload_recorder_finish(offload_recorder *recorder) {
-  offload_stop_observing(recorder->runtime, &recorder->observer);
+  stop(recorder);
   return recorder->process == getpid() ? commit(recorder) : OFFLOAD_OK;
 }
 
 static void destroy(void *object) {
   offload_recorder *self = object;
-  offload_stop_observing(self->runtime, &self->observer);
+  stop(self);
   forget_launch(self);
   /* In a forked child, the unfinished file is the parent's. */
   if (self->process == getpid()) offload_writer_free(&self->writer);
@@ -320,6 +315,7 @@ static offload_recorder *create(offload_runtime *runtime, char *path) {
   self->observer = (offload_observer){.before = before, .after = after};
   pthread_mutex_init(&self->lock, NULL);
   offload_observe(runtime, &self->observer);
+  runtime->always_erases++;
   return self;
 }
 

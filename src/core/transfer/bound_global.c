@@ -8,18 +8,30 @@ struct offload_bound_global {
   offload_reload_watcher watcher;
   offload_program *program;
   offload_mapping *mapping;
+  offload_array *host;     /* unlike other mappings, a binding keeps it alive */
   offload_array *in_place; /* the device's name for the host's array, under "usm" */
   char name[];
 };
 
 const char *offload_bound_global_name(const offload_bound_global *bound) { return bound->name; }
 
+static offload_status check_reload(offload_reload_watcher *watcher, offload_program *program);
+
+/* The program's binding after `previous`, or with NULL its first. */
+static offload_bound_global *next_binding(const offload_program *program,
+                                          const offload_bound_global *previous) {
+  offload_reload_watcher *watcher =
+      previous ? previous->watcher.next : program->device->runtime->reload_watchers;
+  for (; watcher; watcher = watcher->next)
+    if (watcher->check == check_reload && ((offload_bound_global *)watcher)->program == program)
+      break;
+  return (offload_bound_global *)watcher;
+}
+
 static offload_bound_global *find_binding(const offload_program *program, const char *name) {
-  for (offload_mapping *mapping = program->device->mappings; mapping; mapping = mapping->next) {
-    offload_bound_global *bound = mapping->global;
-    if (bound && bound->program == program && strcmp(bound->name, name) == 0) return bound;
-  }
-  return NULL;
+  offload_bound_global *bound = program->unbind ? next_binding(program, NULL) : NULL;
+  while (bound && strcmp(bound->name, name) != 0) bound = next_binding(program, bound);
+  return bound;
 }
 
 offload_status offload_bound_global_storage(const offload_bound_global *bound,
@@ -36,31 +48,31 @@ offload_status offload_global_storage(offload_program *program, const char *name
                : offload_program_global(program, name, array);
 }
 
-static bool is_block_bound(const offload_program *program, const offload_block *host) {
-  for (offload_mapping *mapping = program->device->mappings; mapping; mapping = mapping->next)
-    if (mapping->global && mapping->global->program == program && mapping->global->in_place &&
-        mapping->host->block == host)
-      return true;
+static bool is_area_bound(const offload_program *program, const offload_area *area) {
+  for (const offload_bound_global *bound = NULL; (bound = next_binding(program, bound));)
+    if (bound->in_place && bound->host->block->area == area) return true;
   return false;
 }
 
 static void unbind(offload_bound_global *bound) {
-  offload_block *host = offload_retain(bound->mapping->host->block);
-  offload_remove_mapping(bound->mapping);
-  if (bound->in_place && !is_block_bound(bound->program, host)) offload_share_uses(host, NULL);
-  offload_release(host);
-  offload_release(bound->in_place);
   *bound->watcher.previous = bound->watcher.next;
   if (bound->watcher.next) bound->watcher.next->previous = bound->watcher.previous;
+  offload_area *area = bound->host->block->area;
+  if (bound->in_place && !is_area_bound(bound->program, area)) offload_area_borrow_uses(area, NULL);
+  offload_remove_mapping(bound->mapping);
+  offload_release(bound->in_place);
+  offload_release(bound->host);
   free(bound);
 }
 
 /* Bindings do not keep a program alive: it calls this before it lets go of its code. */
 static void unbind_program(offload_program *program) {
-  for (offload_mapping *mapping = program->device->mappings, *next; mapping; mapping = next) {
-    next = mapping->next;
-    if (mapping->global && mapping->global->program == program) unbind(mapping->global);
-  }
+  for (offload_bound_global *bound; (bound = next_binding(program, NULL));) unbind(bound);
+}
+
+/* Only a revocation ends a binding's mapping. The variable then keeps its own value. */
+static void end_binding(offload_attachment *attachment) {
+  unbind(OFFLOAD_CONTAINER(attachment, offload_mapping, host)->global);
 }
 
 static offload_status check_fits(offload_program *program, const char *name,
@@ -98,7 +110,7 @@ static offload_status aim_pointer(offload_program *program, const char *name,
 static offload_status check_reload(offload_reload_watcher *watcher, offload_program *program) {
   const offload_bound_global *bound = (offload_bound_global *)watcher;
   if (bound->program != program) return OFFLOAD_OK;
-  const offload_array *host = bound->mapping->host;
+  const offload_array *host = bound->host;
   OFFLOAD_TRY(check_fits(program, bound->name, host));
   if (!bound->in_place) return OFFLOAD_OK;
   OFFLOAD_TRY(offload_uses_wait(host->block->uses, OFFLOAD_WRITE));
@@ -108,17 +120,19 @@ static offload_status check_reload(offload_reload_watcher *watcher, offload_prog
 static void commit_reload(offload_reload_watcher *watcher, offload_program *program) {
   const offload_bound_global *bound = (offload_bound_global *)watcher;
   if (bound->program == program && bound->in_place)
-    offload_share_uses(bound->mapping->host->block, &program->code->resource.uses);
+    offload_area_borrow_uses(bound->host->block->area, &program->code->resource.uses);
 }
 
 static offload_status bind_in_place(offload_program *program, const char *name,
                                     const offload_array *host, offload_array **in_place) {
   offload_block *block = host->block;
-  if (block->revocable)
+  if (block->wrapping)
     return offload_fail(
         OFFLOAD_UNSUPPORTED,
         "variable '%s' cannot be bound in place to memory that the application may revoke", name);
-  if (block->uses != &block->resource.uses && block->uses != &program->code->resource.uses)
+  const offload_uses *borrowed = offload_area_borrowed_uses(block->area);
+  if (block->memory.origin == OFFLOAD_GLOBAL ||
+      (borrowed && borrowed != &program->code->resource.uses))
     return offload_fail(OFFLOAD_UNSUPPORTED, "%s belongs to a variable of another program",
                         offload_array_text(host).text);
   OFFLOAD_TRY(offload_block_wait(block, OFFLOAD_WRITE));
@@ -130,8 +144,7 @@ static offload_status seed(offload_program *program, const char *name, const off
   offload_array *global;
   OFFLOAD_TRY(offload_program_global(program, name, &global));
   offload_array *target = NULL;
-  offload_status status = offload_array_strided(global->block, global->offset, host->type,
-                                                host->rank, host->axes, &target);
+  offload_status status = offload_array_like(host, global->block, global->offset, &target);
   if (status == OFFLOAD_OK) status = offload_array_copy(target, host);
   offload_release(target);
   offload_release(global);
@@ -167,7 +180,9 @@ offload_status offload_bind_global(offload_program *program, const char *name,
   memcpy(bound->name, name, strlen(name) + 1);
   bound->program = program;
   program->unbind = unbind_program;
+  bound->host = offload_retain(host);
   bound->mapping->global = bound;
+  bound->mapping->host.end = end_binding;
   offload_reload_watcher **head = &device->runtime->reload_watchers;
   bound->watcher = (offload_reload_watcher){check_reload, commit_reload, *head, head};
   if (*head) (*head)->previous = &bound->watcher.next;

@@ -1,16 +1,31 @@
 #include "core/transfer/mapping.h"
 
+#include <search.h>
+
 #include "base/system.h"
+#include "core/memory/leftovers.h"
 #include "core/transfer/bound_global.h"
 #include "core/transfer/transfer.h"
 
+/* The maps of one range that are not undone yet. They form a stack, so that an unmap undoes the
+ * same one whether or not the claims have been released. A map with no claim left is only counted.
+ */
+typedef struct offload_mapped_range {
+  offload_place place;
+  offload_mapping *mapping;
+  LIST_HEAD(, offload_map_claim) claims; /* the latest first */
+  uint64_t unclaimed;                    /* maps before the earliest claim */
+  LIST_ENTRY(offload_mapped_range) link;
+} mapped_range;
+
 struct offload_map_claim {
   offload_object object;
-  offload_mapping *mapping; /* NULL once its count is taken */
+  mapped_range *range; /* NULL once its map is undone */
   offload_array *host;
   offload_map_kind kind;
   uint32_t flags;
-  offload_map_claim *next;
+  uint64_t unclaimed; /* maps between this claim and the next */
+  LIST_ENTRY(offload_map_claim) link;
 };
 
 offload_status offload_require(offload_runtime *runtime, offload_requirement requirement) {
@@ -80,76 +95,138 @@ static void log_mapping(offload_device *device, const offload_array *host, const
                 offload_array_text(host).text, (unsigned long long)count);
 }
 
+/* ---- The table ---- */
+
 offload_status offload_find_mapping(offload_device *device, const offload_array *host,
                                     offload_mapping **mapping) {
-  for (*mapping = device->mappings; *mapping; *mapping = (*mapping)->next) {
-    const offload_array *other = (*mapping)->host;
-    offload_overlap overlap = offload_compare_ranges(host, other);
-    if (overlap == OFFLOAD_INSIDE) break;
-    if (overlap == OFFLOAD_ACROSS)
-      return offload_fail(
-          OFFLOAD_INVALID, "%s at byte %llu partly overlaps %s at byte %llu, which is mapped on %s",
-          offload_array_text(host).text, (unsigned long long)host->offset,
-          offload_array_text(other).text, (unsigned long long)other->offset, device->id);
-  }
-  return OFFLOAD_OK;
+  offload_place place = offload_array_place(host);
+  *mapping = offload_find_place(&device->mapped, place);
+  if (!*mapping || offload_place_contains((*mapping)->place, place)) return OFFLOAD_OK;
+  const offload_array *other = (*mapping)->host.array;
+  return offload_fail(
+      OFFLOAD_INVALID, "%s at byte %llu partly overlaps %s at byte %llu, which is mapped on %s",
+      offload_array_text(host).text, (unsigned long long)host->offset,
+      offload_array_text(other).text, (unsigned long long)other->offset, device->id);
 }
 
-offload_status offload_add_mapping(offload_device *device, offload_array *host,
+static void end_mapping(offload_attachment *attachment) {
+  offload_remove_mapping(OFFLOAD_CONTAINER(attachment, offload_mapping, host));
+}
+
+offload_status offload_add_mapping(offload_device *device, const offload_array *host,
                                    offload_mapping **mapping) {
   offload_mapping *made = malloc(sizeof *made);
   if (!made) return offload_out_of_memory();
-  *made =
-      (offload_mapping){.device = device, .host = offload_retain(host), .next = device->mappings};
-  *mapping = device->mappings = made;
+  *made = (offload_mapping){.place = offload_array_place(host), .device = device};
+  offload_status status = offload_attach(&made->host, host, end_mapping);
+  if (status == OFFLOAD_OK && !tsearch(made, &device->mapped, offload_compare_places)) {
+    offload_detach(&made->host);
+    status = offload_out_of_memory();
+  }
+  if (status != OFFLOAD_OK) {
+    free(made);
+    return status;
+  }
+  LIST_INSERT_HEAD(&device->mappings, made, link);
+  *mapping = made;
   return OFFLOAD_OK;
 }
 
+static void free_range(void *object) {
+  mapped_range *range = object;
+  offload_map_claim *claim;
+  LIST_FOREACH(claim, &range->claims, link) claim->range = NULL;
+  free(range);
+}
+
 void offload_remove_mapping(offload_mapping *mapping) {
-  for (offload_map_claim *claim = mapping->claims; claim; claim = claim->next)
-    claim->mapping = NULL;
-  offload_mapping **link = &mapping->device->mappings;
-  while (*link != mapping) link = &(*link)->next;
-  *link = mapping->next;
+  tdestroy(mapping->range_tree, free_range);
+  tdelete(mapping, &mapping->device->mapped, offload_compare_places);
+  LIST_REMOVE(mapping, link);
   offload_release(mapping->copy);
   offload_release(mapping->pinned);
-  offload_release(mapping->host);
+  offload_detach(&mapping->host);
   free(mapping);
 }
 
-static void take_count(offload_map_claim *claim) {
-  offload_mapping *mapping = claim->mapping;
-  offload_map_claim **link = &mapping->claims;
-  while (*link != claim) link = &(*link)->next;
-  *link = claim->next;
-  claim->mapping = NULL;
+/* ---- Counts ---- */
+
+static int compare_ranges(const void *first, const void *second) {
+  const offload_place *a = first, *b = second;
+  return a->begin != b->begin ? (a->begin > b->begin) - (a->begin < b->begin)
+                              : (a->end > b->end) - (a->end < b->end);
+}
+
+static mapped_range *find_range(const offload_mapping *mapping, const offload_array *host) {
+  offload_place place = offload_array_place(host);
+  mapped_range **node = tfind(&place, &mapping->range_tree, compare_ranges);
+  return node ? *node : NULL;
+}
+
+static offload_status add_count(offload_mapping *mapping, offload_map_claim *claim) {
+  mapped_range *range = find_range(mapping, claim->host);
+  if (range) {
+    LIST_REMOVE(range, link);
+  } else {
+    range = malloc(sizeof *range);
+    if (range) *range = (mapped_range){offload_array_place(claim->host), .mapping = mapping};
+    if (!range || !tsearch(range, &mapping->range_tree, compare_ranges)) {
+      free(range);
+      return offload_out_of_memory();
+    }
+  }
+  LIST_INSERT_HEAD(&mapping->ranges, range, link);
+  LIST_INSERT_HEAD(&range->claims, claim, link);
+  claim->range = range;
+  mapping->count++;
+  return OFFLOAD_OK;
+}
+
+/* Takes a claim out of its stack. With `stays`, its map is still counted. */
+static void unlink_claim(offload_map_claim *claim, bool stays) {
+  offload_map_claim *earlier = LIST_NEXT(claim, link);
+  *(earlier ? &earlier->unclaimed : &claim->range->unclaimed) += claim->unclaimed + stays;
+  LIST_REMOVE(claim, link);
+  claim->range = NULL;
+}
+
+/* Undoes the claim's map, or with NULL the range's latest. */
+static void take_count(mapped_range *range, offload_map_claim *claim) {
+  offload_mapping *mapping = range->mapping;
+  offload_map_claim *latest = LIST_FIRST(&range->claims);
+  uint64_t *unclaimed = latest ? &latest->unclaimed : &range->unclaimed;
+  if (!claim && *unclaimed)
+    --*unclaimed;
+  else
+    unlink_claim(claim ? claim : latest, false);
+  if (LIST_EMPTY(&range->claims) && !range->unclaimed) {
+    tdelete(range, &mapping->range_tree, compare_ranges);
+    LIST_REMOVE(range, link);
+    free(range);
+  }
   if (--mapping->count == 0 && !mapping->global) offload_remove_mapping(mapping);
 }
 
 static void destroy_claim(void *object) {
   offload_map_claim *claim = object;
-  if (claim->mapping) take_count(claim);
+  if (claim->range) unlink_claim(claim, true);
   offload_release(claim->host);
   free(claim);
 }
 
-static offload_status view_like(const offload_array *host, offload_block *block, uint64_t offset,
-                                offload_array **view) {
-  return offload_array_strided(block, offset, host->type, host->rank, host->axes, view);
-}
+/* ---- Mapping and unmapping ---- */
 
-/* A copy starts as far into its block as the host's range does into this, so both are aligned
- * alike. */
-enum { ALIGNMENT = 128 };
+/* A copy starts this far into its block, so that it is aligned as the host's range is. */
+static uint64_t lead_of(offload_place place) { return place.begin % 128; }
 
 static offload_status device_side(const offload_mapping *mapping, const offload_array *host,
                                   offload_array **view) {
-  uint64_t inside = host->offset - mapping->host->offset;
+  uint64_t inside = offload_array_place(host).begin - mapping->place.begin;
   if (!mapping->global)
-    return view_like(host, mapping->copy, mapping->host->offset % ALIGNMENT + inside, view);
+    return offload_array_like(host, mapping->copy, lead_of(mapping->place) + inside, view);
   offload_array *global;
   OFFLOAD_TRY(offload_bound_global_storage(mapping->global, &global));
-  offload_status status = view_like(host, global->block, global->offset + inside, view);
+  offload_status status = offload_array_like(host, global->block, global->offset + inside, view);
   offload_release(global);
   return status;
 }
@@ -170,7 +247,7 @@ offload_status offload_map_in_place(offload_device *device, const offload_array 
                                     offload_array **mapped) {
   offload_block *alias = NULL;
   OFFLOAD_TRY(offload_pin(device, host->block, &alias));
-  offload_status status = view_like(host, alias, host->offset, mapped);
+  offload_status status = offload_array_like(host, alias, host->offset, mapped);
   offload_release(alias);
   return status;
 }
@@ -200,8 +277,11 @@ static offload_status map_without_copy(offload_device *device, const offload_arr
 static offload_status create_mapping(offload_device *device, offload_array *host,
                                      offload_mapping **mapping) {
   offload_block *copy = NULL;
-  OFFLOAD_TRY(offload_block_allocate(device, OFFLOAD_DEVICE_MEMORY,
-                                     host->offset % ALIGNMENT + host->extent, false, &copy));
+  uint64_t lead = lead_of(offload_array_place(host));
+  OFFLOAD_TRY(
+      offload_block_allocate(device, OFFLOAD_DEVICE_MEMORY, lead + host->extent, false, &copy));
+  /* It is filled at once, but for the lead, which no array reaches. */
+  offload_will_overwrite((offload_span){&copy->memory, 0, lead + host->extent});
   offload_status status = offload_add_mapping(device, host, mapping);
   if (status != OFFLOAD_OK) {
     offload_release(copy);
@@ -235,35 +315,41 @@ offload_status offload_map(offload_device *device, offload_array *host, offload_
   if (fresh && flags & OFFLOAD_MAP_PRESENT) return refuse_absent(device, host);
   offload_map_claim *made = offload_new(sizeof *made, destroy_claim);
   if (!made) return OFFLOAD_NO_MEMORY;
+  made->host = offload_retain(host);
+  made->kind = kind;
+  made->flags = flags;
   offload_status status = fresh ? create_mapping(device, host, &mapping) : OFFLOAD_OK;
-  if (status == OFFLOAD_OK) {
-    *made = (offload_map_claim){made->object, mapping, offload_retain(host),
-                                kind,         flags,   mapping->claims};
-    mapping->claims = made;
-    log_mapping(device, host, fresh ? "map" : "map again", ++mapping->count);
-    if (kind & OFFLOAD_MAP_TO && (fresh || flags & OFFLOAD_MAP_ALWAYS))
-      status = transfer(mapping, host, OFFLOAD_MAP_TO);
-  }
+  if (status == OFFLOAD_OK) status = add_count(mapping, made);
+  if (status == OFFLOAD_OK) log_mapping(device, host, fresh ? "map" : "map again", mapping->count);
+  /* A new copy is filled whatever the kind. Any element that no kernel writes, by design or because
+   * of an error, then keeps its value when it is copied back, as it does with zero-copy. */
+  if (status == OFFLOAD_OK && (fresh || (kind & OFFLOAD_MAP_TO && flags & OFFLOAD_MAP_ALWAYS)))
+    status = transfer(mapping, host, OFFLOAD_MAP_TO);
   if (status == OFFLOAD_OK) status = device_side(mapping, host, mapped);
-  if (status == OFFLOAD_OK)
+  if (status == OFFLOAD_OK) {
     *claim = made;
-  else
-    offload_release(made);
+    return OFFLOAD_OK;
+  }
+  if (made->range)
+    take_count(made->range, made);
+  else if (fresh && mapping)
+    offload_remove_mapping(mapping);
+  offload_release(made);
   return status;
 }
 
-/* A failed copy keeps the count, so nothing is lost. `claim` is NULL for a global with none. */
-static offload_status leave(offload_mapping *mapping, offload_map_claim *claim,
+/* A failed copy keeps the count, so nothing is lost. `range` is NULL for a global with no count. */
+static offload_status leave(offload_mapping *mapping, mapped_range *range, offload_map_claim *claim,
                             const offload_array *host, offload_map_kind kind, uint32_t flags) {
   bool last = mapping->count == 1 && !mapping->global;
   if (kind & OFFLOAD_MAP_FROM && (last || flags & OFFLOAD_MAP_ALWAYS))
     OFFLOAD_TRY(transfer(mapping, host, OFFLOAD_MAP_FROM));
   bool deletes = kind == OFFLOAD_MAP_DELETE && !mapping->global;
-  log_mapping(mapping->device, host, "unmap", deletes || !claim ? 0 : mapping->count - 1);
+  log_mapping(mapping->device, host, "unmap", deletes || !range ? 0 : mapping->count - 1);
   if (deletes)
     offload_remove_mapping(mapping);
-  else if (claim)
-    take_count(claim);
+  else if (range)
+    take_count(range, claim);
   return OFFLOAD_OK;
 }
 
@@ -286,18 +372,16 @@ offload_status offload_unmap(offload_device *device, const offload_array *host,
   offload_mapping *mapping = NULL;
   OFFLOAD_TRY(find_present(device, host, "unmap", flags, &mapping));
   if (!mapping) return OFFLOAD_OK;
-  /* The latest map of this very range is the one undone, or else the latest of all. */
-  offload_map_claim *claim = mapping->claims;
-  while (claim && (claim->host->offset != host->offset || claim->host->extent != host->extent))
-    claim = claim->next;
-  return leave(mapping, claim ? claim : mapping->claims, host, kind, flags);
+  /* The latest map of this very range is undone, or else one of the range that was mapped last. */
+  mapped_range *range = find_range(mapping, host);
+  return leave(mapping, range ? range : LIST_FIRST(&mapping->ranges), NULL, host, kind, flags);
 }
 
 const offload_array *offload_claimed_array(const offload_map_claim *claim) { return claim->host; }
 
 offload_status offload_unmap_claim(offload_map_claim *claim) {
-  return claim->mapping ? leave(claim->mapping, claim, claim->host, claim->kind, claim->flags)
-                        : OFFLOAD_OK;
+  if (!claim->range) return OFFLOAD_OK;
+  return leave(claim->range->mapping, claim->range, claim, claim->host, claim->kind, claim->flags);
 }
 
 offload_status offload_map_update(offload_device *device, const offload_array *host,

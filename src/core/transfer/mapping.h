@@ -2,6 +2,7 @@
 #ifndef OFFLOAD_CORE_TRANSFER_MAPPING_H
 #define OFFLOAD_CORE_TRANSFER_MAPPING_H
 
+#include "core/memory/area.h"
 #include "core/memory/pin.h"
 
 typedef enum offload_zero_copy {
@@ -22,20 +23,23 @@ typedef enum offload_map_kind {
 
 enum { OFFLOAD_MAP_ALWAYS = 1 << 0, OFFLOAD_MAP_PRESENT = 1 << 1, OFFLOAD_MAP_CLOSE = 1 << 2 };
 
-/* One count on a mapping. Its last release gives the count back and copies nothing,
- * unless an unmap has taken it already. */
+/* The right to undo one map. Releasing it leaves the mapping's count as it is. */
 typedef struct offload_map_claim offload_map_claim;
 
-/* An entry of a device's table. No two overlap. */
+/* An entry of a device's table. No two overlap. It lasts until its count is zero, or until no array
+ * is left over the host's memory. */
 typedef struct offload_mapping {
+  offload_place place;
   offload_device *device;
-  offload_array *host; /* as first mapped */
-  offload_block *copy; /* the device's side, unless it is a global */
+  offload_attachment host; /* as first mapped */
+  offload_block *copy;     /* the device's side, unless it is a global */
   struct offload_bound_global *global;
   offload_block *pinned;
-  offload_map_claim *claims; /* the latest first */
   uint64_t count;
-  struct offload_mapping *next;
+  /* The ranges that hold those counts: in a tsearch tree, and the latest mapped first. */
+  void *range_tree;
+  LIST_HEAD(, offload_mapped_range) ranges;
+  LIST_ENTRY(offload_mapping) link;
 } offload_mapping;
 
 /* Records the runtime's requirement, or fails if it conflicts with what holds already. */
@@ -59,7 +63,7 @@ offload_status offload_map_update(offload_device *device, const offload_array *h
 offload_status offload_find_mapping(offload_device *device, const offload_array *host,
                                     offload_mapping **mapping);
 /* An entry with no count and no device side yet. */
-offload_status offload_add_mapping(offload_device *device, offload_array *host,
+offload_status offload_add_mapping(offload_device *device, const offload_array *host,
                                    offload_mapping **mapping);
 void offload_remove_mapping(offload_mapping *mapping);
 

@@ -1,6 +1,7 @@
 #include "core/transfer/transfer.h"
 
 #include "core/launch/launch.h"
+#include "core/memory/leftovers.h"
 #include "core/memory/pin.h"
 #include "core/memory/staging.h"
 #include "core/transfer/strided.h"
@@ -88,6 +89,8 @@ static offload_status run_plan(offload_device *device, offload_plan *plan) {
 static offload_status copy_on_device(const offload_array *to, const offload_array *from) {
   offload_plan plan;
   OFFLOAD_TRY(offload_plan_copy(to, from, &plan));
+  if (plan.temporary) offload_will_overwrite(offload_array_span(plan.temporary));
+  if (to->contiguous && to->block != from->block) offload_will_overwrite(offload_array_span(to));
   return run_plan(to->device, &plan);
 }
 
@@ -197,6 +200,7 @@ static offload_status copy_between_devices(const offload_array *to, const offloa
   bool reads_in_place = from->contiguous && host_address(from),
        writes_in_place = to->contiguous && host_address(to);
   if (writes_in_place && (!reads_in_place || offload_is_host_array(to))) {
+    offload_will_overwrite(target);
     OFFLOAD_TRY(offload_block_wait(to->block, OFFLOAD_WRITE));
     return offload_array_read(from, host_address(to));
   }

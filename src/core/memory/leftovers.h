@@ -1,0 +1,24 @@
+/* A new block may hold leftovers: the bytes of a freed array, or of the heap. They are erased as
+ * part of its first use, unless that overwrites them all. */
+#ifndef OFFLOAD_CORE_MEMORY_LEFTOVERS_H
+#define OFFLOAD_CORE_MEMORY_LEFTOVERS_H
+
+#include "core/memory/memory.h"
+
+void offload_mark_leftovers(offload_block *block);
+
+static inline bool offload_has_leftovers(const offload_block *block) {
+  return block->resource.uses.prepare != NULL;
+}
+
+/* Says that all of the span is about to be written, before anything reads it. */
+static inline void offload_will_overwrite(offload_span span) {
+  offload_block *block = offload_block_of(span.memory);
+  if (span.size >= block->charged && !block->resource.device->runtime->always_erases)
+    block->resource.uses.prepare = NULL;
+}
+
+/* Submits the erasing now, if there is any to do. */
+offload_status offload_erase_leftovers(offload_block *block);
+
+#endif

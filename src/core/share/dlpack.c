@@ -38,11 +38,6 @@ static uint8_t code_of(offload_type type) {
   return type == OFFLOAD_BOOL ? BOOLEAN : FLOATING;
 }
 
-static int32_t device_type_of(const offload_device *device) {
-  const char *name = device->plugin->name;
-  return offload_find_driver(name, strlen(name))->backend.dlpack_device;
-}
-
 typedef struct lent_tensor {
   union {
     plain_tensor plain;
@@ -60,13 +55,18 @@ offload_status offload_export_tensor(offload_array *array, bool versioned, void 
   OFFLOAD_TRY(offload_block_wait(array->block, OFFLOAD_WRITE));
   OFFLOAD_TRY(offload_array_expose(array, &view));
   tensor_layout layout = {.data = view.address,
-                          .device_type = device_type_of(device),
+                          .device_type = device->backend->dlpack_device,
                           .device_id = (int32_t)device->info->path[0],
                           .rank = (int32_t)view.rank,
                           .code = code_of(view.type),
                           .bits = (uint8_t)(8 * offload_type_size(view.type)),
                           .lanes = 1};
-  if (layout.device_type == OPENCL && view.handle) {
+  if (layout.device_type == CUDA && view.kind != OFFLOAD_DEVICE_MEMORY) {
+    /* DLPack gives page-locked and managed memory the id 0, as they belong to no one device. */
+    layout.device_type = view.kind == OFFLOAD_HOST_MEMORY ? CUDA_HOST : CUDA_MANAGED;
+    layout.device_id = 0;
+    if (view.host) layout.data = view.host;
+  } else if (layout.device_type == OPENCL && view.handle) {
     layout.data = view.handle;
     layout.byte_offset = view.offset;
   } else if (layout.device_type == OPENCL || !layout.device_type) {
@@ -103,13 +103,21 @@ static void delete_versioned(void *context) {
   if (tensor->deleter) tensor->deleter(tensor);
 }
 
+/* Both the host and CUDA can reach page-locked and managed memory. */
+static bool is_memory_of(int32_t type, const offload_device *device) {
+  int32_t own = device->backend->dlpack_device;
+  return type == own ||
+         ((type == CUDA_HOST || type == CUDA_MANAGED) && (own == CUDA || own == CPU));
+}
+
 static offload_status find_device(offload_runtime *runtime, int32_t type, int32_t id,
                                   offload_device **device) {
   if (*device) {
-    if (device_type_of(*device) == type) return OFFLOAD_OK;
+    if (is_memory_of(type, *device)) return OFFLOAD_OK;
     return offload_fail(OFFLOAD_INVALID, "a tensor of DLPack device type %d is not memory of %s",
                         type, (*device)->id);
   }
+  type = type == CUDA_MANAGED ? CUDA : type == CUDA_HOST ? CPU : type;
   size_t count;
   const offload_driver *drivers = offload_drivers(&count);
   for (size_t i = 0; type && i < count; i++) {
@@ -136,10 +144,16 @@ static offload_status read_layout(const tensor_layout *layout, offload_view *vie
   if (view->rank > OFFLOAD_MAX_RANK)
     return offload_fail(OFFLOAD_UNSUPPORTED, "an array has at most %d dimensions",
                         OFFLOAD_MAX_RANK);
+  bool empty = false;
   for (uint32_t i = 0; i < view->rank; i++) {
     view->shape[i] = layout->shape[i];
-    view->strides[i] = !layout->strides ? 0 : layout->shape[i] > 1 ? layout->strides[i] : 1;
-    if (layout->strides && view->strides[i] == 0)
+    empty |= layout->shape[i] == 0;
+  }
+  /* An empty tensor's strides and address mean nothing. */
+  if (empty) return OFFLOAD_OK;
+  for (uint32_t i = 0; layout->strides && i < view->rank; i++) {
+    view->strides[i] = layout->shape[i] > 1 ? layout->strides[i] : 1;
+    if (view->strides[i] == 0)
       return offload_fail(
           OFFLOAD_UNSUPPORTED,
           "the tensor repeats its elements with a stride of 0; make it contiguous first");
@@ -167,11 +181,8 @@ offload_status offload_import_tensor(offload_runtime *runtime, offload_device *d
   OFFLOAD_TRY(read_layout(layout, &view));
   int32_t type = layout->device_type;
   if (type == CUDA_MANAGED) view.kind = OFFLOAD_SHARED_MEMORY;
-  OFFLOAD_TRY(find_device(runtime,
-                          type == CUDA_MANAGED ? CUDA
-                          : type == CUDA_HOST  ? CPU
-                                               : type,
-                          layout->device_id, &device));
+  OFFLOAD_TRY(find_device(runtime, type, layout->device_id, &device));
+  if (type == CUDA_HOST && !device->hardware->own) view.kind = OFFLOAD_HOST_MEMORY;
   return offload_array_wrap(device, &view, versioned ? delete_versioned : delete_plain, tensor,
                             array);
 }

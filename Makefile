@@ -3,11 +3,16 @@
 VERSION := $(shell sed -n 's/^.define OFFLOAD_VERSION "\(.*\)"/\1/p' include/offload.h)
 BUILD ?= build
 CFLAGS ?= -O2 -g
-LUA ?= lua5.4
 
-# Lua comes from LUA_INCDIR if that is given, else from pkg-config under one of its usual names.
-LUA_PACKAGE := $(shell for name in lua5.4 lua-5.4 lua54 lua; do \
-  pkg-config --exists "$$name >= 5.4" "$$name < 5.5" 2>/dev/null && echo $$name && break; done)
+# The Lua to build for is the version of the interpreter LUA, 5.4 or 5.5.
+ifndef LUA
+LUA := $(firstword $(foreach name,lua5.4 lua5.5 lua,$(if $(shell command -v $(name)),$(name))) lua5.4)
+endif
+LUA_VERSION := $(if $(filter 5.5,$(shell $(LUA) -e 'print(_VERSION)' 2>/dev/null)),5.5,5.4)
+
+# Its headers come from LUA_INCDIR if that is given, else from pkg-config under one of its usual names.
+LUA_PACKAGE := $(shell for name in lua$(LUA_VERSION) lua-$(LUA_VERSION) lua$(subst .,,$(LUA_VERSION)) lua; do \
+  pkg-config --modversion $$name 2>/dev/null | grep -q '^$(LUA_VERSION)' && echo $$name && break; done)
 lua_package = $(if $(LUA_PACKAGE),$(shell pkg-config $1 $(LUA_PACKAGE)))
 ifndef LUA_CFLAGS
 LUA_CFLAGS := $(if $(LUA_INCDIR),-I$(LUA_INCDIR),$(call lua_package,--cflags))
@@ -45,7 +50,7 @@ LINT_ABSENT :=
 PARTS := $(wildcard src/*/build.mk src/*/*/build.mk spec/*/build.mk spec/*/*/build.mk \
   examples/*/build.mk)
 # These goals start make again once the tools that the parts look for are installed.
-ifneq ($(filter-out deps run test fuzz sanitize%,$(or $(MAKECMDGOALS),all)),)
+ifneq ($(filter-out deps run test test-on-% fuzz sanitize%,$(or $(MAKECMDGOALS),all)),)
 include $(PARTS)
 endif
 

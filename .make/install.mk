@@ -4,8 +4,8 @@ BINDIR ?= $(PREFIX)/bin
 LIBDIR ?= $(PREFIX)/lib
 INCLUDEDIR ?= $(PREFIX)/include
 DOCDIR ?= $(PREFIX)/share/doc/lua-offload
-LUA_MODULEDIR ?= $(PREFIX)/share/lua/5.4
-LUA_CMODULEDIR ?= $(PREFIX)/lib/lua/5.4
+LUA_MODULEDIR ?= $(PREFIX)/share/lua/$(LUA_VERSION)
+LUA_CMODULEDIR ?= $(PREFIX)/lib/lua/$(LUA_VERSION)
 
 # Where a program that links the static library looks for offload-cc.
 $(BUILD)/generated/prefix.h: FORCE

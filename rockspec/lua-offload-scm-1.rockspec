@@ -18,7 +18,7 @@ description = {
 }
 
 supported_platforms = { "linux" }
-dependencies = { "lua >= 5.4, < 5.5" }
+dependencies = { "lua >= 5.4, < 5.6" }
 external_dependencies = {
   OPENCL = { header = "CL/cl.h" },
   PNG = { header = "png.h" },

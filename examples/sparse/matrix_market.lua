@@ -171,9 +171,9 @@ function matrix_market.read(path)
   local parsed, result = pcall(function()
     local lines = decode(bytes):gmatch "([^\n]*)\n?"
     return parse(function(keep_comments)
-      for line in lines do
+      for whole in lines do
         number = number + 1
-        if not keep_comments and line:find("%", 1, true) then line = line:match "^[^%%]*" end
+        local line = not keep_comments and whole:find("%", 1, true) and whole:match "^[^%%]*" or whole
         -- Some editors end a file with Ctrl-Z.
         if line:find "[^%s\26]" then return line end
       end

@@ -49,7 +49,7 @@ describe("the command", function()
     local output, status = run "--help"
     assert.equal(0, status)
     for _, word in ipairs { "Usage:", "--device", "info", "compile" } do assert.matches(word, output, 1, true) end
-    assert.same({ ("offload %s (Lua 5.4)\n"):format(offload.version), 0 }, { run "--version" })
+    assert.same({ ("offload %s (%s)\n"):format(offload.version, _VERSION), 0 }, { run "--version" })
   end)
 
   it("hands a command its own arguments", function()
@@ -125,9 +125,9 @@ describe("the libraries", function()
     for _, file in ipairs { "liblua-offload.a", "liblua-offload.so", "offload/core.so" } do
       local defined = symbols((file:find "%.a$" and "-g" or "-D") .. " --defined-only", file)
       assert.matches("luaopen_offload", defined)
-      for name in defined:gmatch "(%S+) %a %x" do
+      for symbol in defined:gmatch "(%S+) %a %x" do
         -- AddressSanitizer adds a marker for each global.
-        name = name:gsub("^__odr_asan%.", "")
+        local name = symbol:gsub("^__odr_asan%.", "")
         assert(name:find "^offload_" or name:find "^luaopen_offload", file .. " defines " .. name)
       end
     end

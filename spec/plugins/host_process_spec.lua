@@ -2,6 +2,10 @@
 local harness = require "spec.support.harness"
 
 local PRELUDE = [==[
+local function all_threads() return tonumber(io.open "/proc/self/status":read "a":match "Threads:%s*(%d+)") end
+local emulators = all_threads() - 1
+local function threads() return all_threads() - emulators end
+
 local offload = require "offload"
 local process = require "process_state"
 local pid = io.open "/proc/self/stat":read "n"
@@ -10,8 +14,6 @@ local function workers()
   local names <close> = io.popen(("cat /proc/%d/task/*/comm"):format(pid))
   return select(2, names:read "a":gsub("offload%-worker", ""))
 end
-
-local function threads() return tonumber(io.open "/proc/self/status":read "a":match "Threads:%s*(%d+)") end
 
 local SOURCE = [=[
   kernel void quick(global float *x, float a, float b) { x[get_global_id(0)] = a * b; }

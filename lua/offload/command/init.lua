@@ -14,7 +14,7 @@ Usage: offload [OPTIONS]                     open the prompt
        offload [OPTIONS] SCRIPT [ARGUMENTS]  run a Lua script; '-' is standard input
        offload [OPTIONS] COMMAND [ARGUMENTS]
 
-Runs OpenCL C kernels from Lua 5.4, on any device.
+Runs OpenCL C kernels from Lua, on any device.
 
 Commands (each takes --help):
   info [SELECTOR]          list the devices, and say why any are missing
@@ -36,7 +36,7 @@ Exit status: 0 success, 1 failure, 2 wrong usage, 130 interrupted, 143 terminate
 local function find_own_modules()
   local root = (process.executable() or ""):match "^([^;?]*)/bin/[^/]*$"
   if not root then return end
-  package.cpath = ("%s;%s/lib/lua/5.4/?.so;%s/?.so"):format(package.cpath, root, root)
+  package.cpath = ("%s;%s/lib/lua/%s/?.so;%s/?.so"):format(package.cpath, root, _VERSION:match "%S+$", root)
 end
 
 ---@param name string

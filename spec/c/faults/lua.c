@@ -59,7 +59,11 @@ static int recover(lua_State *L) {
 static int in_state(lua_State *L);
 
 static lua_State *new_state(void) {
+#if LUA_VERSION_NUM >= 505
+  lua_State *L = lua_newstate(allocate, NULL, 0);
+#else
   lua_State *L = lua_newstate(allocate, NULL);
+#endif
   CHECK(L != NULL);
   luaL_openlibs(L);
   luaL_getsubtable(L, LUA_REGISTRYINDEX, LUA_PRELOAD_TABLE);

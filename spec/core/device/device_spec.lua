@@ -146,7 +146,7 @@ harness.each_device("a device", function(dev)
       local dev = require "offload".device()
       dev:full(1000, 1):close()
       local a = dev:full(1000, 2)
-      io.write(a[1000], " ", dev:memory().used, " ")
+      io.write(("%g"):format(a[1000]), " ", dev:memory().used, " ")
       a:close()
       io.write(dev:memory().cached)
     ]]

@@ -18,6 +18,20 @@ TEST_PRODUCTS += $(BUILD)/level_zero/misuse
 $(BUILD)/level_zero/misuse: $(BUILD)/spec/support/level_zero/programs/misuse.o
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(LDFLAGS) $^ -lze_loader -pthread -o $@
+
+TEST_PRODUCTS += $(BUILD)/level_zero/census
+$(BUILD)/spec/support/level_zero/programs/census.o: CPPFLAGS += $(LUA_CFLAGS)
+$(BUILD)/level_zero/census: $(BUILD)/spec/support/level_zero/programs/census.o $$(LIBRARY_OBJECTS)
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) $(LDFLAGS) -Wl,--wrap=offload_load_library $^ $(LUA_LIBS) $(LIBS) -o $@
 else
 LINT_ABSENT += $(DRIVER_SOURCES) $(wildcard spec/support/level_zero/programs/*.c)
 endif
+
+# Against Intel's own driver, in its mode for no hardware. INTEL_ROOT is the folder into which its
+# packages were unpacked. Here a missing driver is a failure, where the whole suite would skip.
+INTEL_ROOT ?= /
+.PHONY: test-intel
+test-intel: test-products
+	OFFLOAD_BUILD=$(BUILD) OFFLOAD_INTEL_ROOT=$(call quote,$(abspath $(INTEL_ROOT))) \
+	  spec/support/run spec/plugins/level_zero_intel_spec.lua

@@ -163,6 +163,10 @@ describe("offload --check", function()
       .. "(1 time, first by work-item (8,0,0))", 1, true), output)
   end)
 
+  it("names the true work-item in a range that no group divides", function()
+    assert.matches("first by work%-item %(1000,0,0%)", (check 'dev:parfor("float *x", "x[i] = 1")(1001, dev:zeros(1000))'))
+  end)
+
   it("says when no kernel ran", function()
     assert.matches("nothing was checked", (check ""))
   end)

@@ -168,6 +168,7 @@ static void describe(cl_device_id id, offload_cl_device *device) {
       .understates_group = nvidia,
       .remembers_pointers = nvidia,
       .finds_locals_by_name = platform_is(device->platform, "Oclgrind"),
+      .reports_work_items = platform_is(device->platform, "Oclgrind"),
       .refuses_version_2 = variables && device->version >= 3 && (pocl || !lists_version_2(id))};
   device->has_variables = variables;
   device->divides_exactly =

@@ -17,7 +17,8 @@ typedef struct offload_cl_habits {
   bool remembers_pointers; /* an argument that was SVM once takes no buffer afterwards */
   /* A kernel's local variables are found by the start of their names. */
   bool finds_locals_by_name;
-  bool refuses_version_2; /* takes OpenCL C 2.0's features only as -cl-std=CL3.0 */
+  bool reports_work_items; /* it names them to the user, so they must have their true ids */
+  bool refuses_version_2;  /* takes OpenCL C 2.0's features only as -cl-std=CL3.0 */
 } offload_cl_habits;
 
 typedef struct offload_cl_device {

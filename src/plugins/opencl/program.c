@@ -151,7 +151,8 @@ static offload_status write_source(offload_cl_program *program, const offload_im
                                  OFFLOAD_USES_GLOBAL_SIZE)
                     : program->possible_uses == OFFLOAD_USES_GLOBAL_SIZE;
   bool has_static_functions = !standard || strcmp(standard, "CL1.2") >= 0;
-  program->exact_range = wanted && has_static_functions;
+  program->exact_range =
+      wanted && has_static_functions && !program->device->habits.reports_work_items;
   if (program->exact_range)
     offload_buffer_print(&program->source, "%s#line 1\n", offload_cl_exact_range);
   offload_buffer_add(&program->source, image->bytes, image->size);

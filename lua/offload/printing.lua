@@ -46,22 +46,23 @@ local function round_to(value, dtype)
   return (units % 1 == 0 and units - units % 2 or units // 1) * unit
 end
 
---- The fewest digits, up to the precision, that identify a value of the type.
+--- The fewest digits after the point, within the limits, that identify a value of the type.
 ---@param value number
 ---@param dtype string
 ---@param style "e"|"f"
----@param places? integer exactly this many
+---@param least integer
+---@param most integer
 ---@return string whole
 ---@return string fraction
 ---@return string exponent
-local function digits(value, dtype, style, places)
+local function digits(value, dtype, style, least, most)
   local text
-  for count = places or 0, places or PRECISION do
+  for count = least, most do
     text = ("%." .. count .. style):format(value)
     if round_to(tonumber(text) --[[@as number]], dtype) == value then break end
   end
   local whole, fraction, exponent = text:match "^(%-?%d+)[^%de]*(%d*)e?(.*)$"
-  return whole, places and fraction or fraction:gsub("0+$", ""), exponent
+  return whole, least > 0 and fraction or fraction:gsub("0+$", ""), exponent
 end
 
 ---@param value number
@@ -84,17 +85,33 @@ local function float_style(all, dtype)
   local places, exponent_digits = 0, 0
   for _, value in ipairs(all) do
     if not special(value) then
-      local _, fraction, exponent = digits(value, dtype, style)
+      local _, fraction, exponent = digits(value, dtype, style, 0, PRECISION)
       places, exponent_digits = math.max(places, #fraction), math.max(exponent_digits, #exponent - 1)
     end
   end
   return function(value)
     if special(value) then return special(value) --[[@as string]] end
-    local whole, fraction, exponent = digits(value, dtype, style, style == "e" and places or nil)
+    local whole, fraction, exponent = digits(value, dtype, style, style == "e" and places or 0,
+      style == "e" and places or PRECISION)
     if style == "f" then return whole .. "." .. fraction .. (" "):rep(places - #fraction) end
     return ("%s.%se%s%s%s"):format(whole, fraction, exponent:sub(1, 1), ("0"):rep(exponent_digits + 1 - #exponent),
       exponent:sub(2))
   end
+end
+
+--- A lone value has as many digits as identify it, as a NumPy scalar has.
+---@param value number
+---@param dtype string
+---@return string
+local function scalar(value, dtype)
+  if special(value) then return special(value) --[[@as string]] end
+  local whole, fraction, exponent = digits(value, dtype, "e", 0, 16)
+  local sign, figures = (whole .. fraction):match "(%-?)(%d+)"
+  local point = tonumber(exponent) + 1
+  if point < -3 or point > 16 then return ("%s%s%se%s"):format(whole, fraction == "" and "" or ".", fraction, exponent) end
+  if point < 1 then return ("%s0.%s%s"):format(sign, ("0"):rep(-point), figures) end
+  figures = figures .. ("0"):rep(point + 1 - #figures)
+  return ("%s%s.%s"):format(sign, figures:sub(1, point), figures:sub(point + 1))
 end
 
 ---@param value integer
@@ -136,6 +153,7 @@ function printing.elements(array)
   for _, size in ipairs(shape) do shown = shown * math.min(size, 2 * EDGE) end
   if shown > MOST_SHOWN then return "[...]" end
   local items = fetch(#shape == 0 and array:reshape(1) or array, abbreviate, all)
+  if #shape == 0 and dtype:find "f" then return scalar(all[1], dtype) end
   local text = dtype:find "f" and float_style(all, dtype) or dtype == "u64" and unsigned or tostring
   local width = 0
   for _, value in ipairs(all) do width = math.max(width, #text(value)) end

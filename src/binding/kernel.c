@@ -11,7 +11,7 @@ static void set_text(lua_State *L, const char *key, const char *text) {
 /* Any allocation may run a finalizer that reloads the program, so this holds no
  * parameter across one. */
 static const offload_parameter *find_parameter(lua_State *L, uint32_t index) {
-  static const offload_parameter gone = {.name = "", .type_name = ""};
+  static const offload_parameter gone = {.name = "", .type_name = "", .type = OFFLOAD_OPAQUE};
   const offload_kernel *kernel = offload_lua_check(L, 1, &offload_lua_kernel);
   return index < kernel->signature->parameter_count ? &kernel->signature->parameters[index] : &gone;
 }
@@ -19,9 +19,10 @@ static const offload_parameter *find_parameter(lua_State *L, uint32_t index) {
 static void push_parameters(lua_State *L, uint32_t count) {
   lua_createtable(L, (int)count, 0);
   for (uint32_t i = 0; i < count; i++) {
-    lua_createtable(L, 0, 4);
+    lua_createtable(L, 0, 5);
     set_text(L, "name", find_parameter(L, i)->name);
     set_text(L, "type", find_parameter(L, i)->type_name);
+    set_text(L, "dtype", offload_type_names[find_parameter(L, i)->type]);
     set_text(L, "space", offload_space_name(find_parameter(L, i)->space));
     set_text(L, "access", find_parameter(L, i)->access & OFFLOAD_WRITE ? "read_write" : "read");
     lua_rawseti(L, -2, i + 1);

@@ -1,6 +1,7 @@
 --- parfor and reduction: kernels made round a user's few lines of OpenCL C.
 local core = require "offload.core"
 local check_options = require "offload.compute.options"
+local overloads = require "offload.compute.overloads"
 local programs = require "offload.compute.programs"
 local reducer = require "offload.compute.reducer"
 local reductions = require "offload.compute.reductions"
@@ -32,7 +33,7 @@ local function read_parameters(text)
   local plain = text:gsub("/%*.-%*/", function(comment) return (comment:gsub("[^\n]", " ")) end):gsub("//[^\n]*", "")
   local declarations, names = {}, {}
   for declaration in (plain:find "%S" and plain .. "," or ""):gmatch "([^,]*)," do
-    local name = declaration:gsub("%b[]", ""):match "([%a_][%w_]*)%s*$"
+    local name = declaration:gsub("%b[]", ""):match "([%a_][%w_]*)[%s)]*$"
     if not name then core.fail(("params: expected a declaration such as 'float *x', got '%s'"):format(declaration)) end
     local spaced = not declaration:find "[*[]"
     for word in declaration:gmatch "[%w_]+" do spaced = spaced or SPACES[word:gsub("^__", "")] end
@@ -42,20 +43,29 @@ local function read_parameters(text)
   return table.concat(declarations, ","), names
 end
 
---- Declares the indices and sizes, but for names that the user has taken.
+local INDICES = { "i", "ix", "iy", "iz", "nx", "ny", "nz" }
+
+--- The indices and sizes, but for names that the user's parameters have taken.
 ---@param names string[]
+---@param form string a declaration of `$name`, which may use its `$value`
 ---@param values table<string, string>
 ---@return string
-local function declare_indices(names, values)
+local function declare_indices(names, form, values)
   local taken, text = {}, ""
   for _, name in ipairs(names) do taken[name] = true end
-  if taken.i then core.fail "params: 'i' is the index, so no parameter can have that name" end
-  for _, name in ipairs { "i", "ix", "iy", "iz", "nx", "ny", "nz" } do
+  for _, name in ipairs(INDICES) do
     if not taken[name] then
-      text = ("%s  __attribute__((unused)) const long %s = %s;\n"):format(text, name, values[name])
+      text = ("%s#ifndef %s\n%s\n#endif\n"):format(text, name, programs.fill(form, { name = name, value = values[name] }))
     end
   end
   return text
+end
+
+local AS_CONSTANT = "  __attribute__((__unused__)) const long $name = $value;"
+
+---@param device any
+local function check_device(device)
+  if getmetatable(device) ~= "offload.device" then core.fail "expected a device (methods are called with ':')" end
 end
 
 ---@param device offload.Device
@@ -63,11 +73,13 @@ end
 ---@param options table
 ---@return offload.Program
 local function build(device, source, options)
-  if getmetatable(device) ~= "offload.device" then core.fail "expected a device (methods are called with ':')" end
-  return device:program(programs.F64 .. section("preamble", options.preamble or "") .. GENERATED .. source, {
+  source = section("preamble", options.preamble or "") .. GENERATED .. source
+  local built, program = pcall(device.program, device, programs.F64 .. overloads.source(source, options.defines) .. source, {
     name = "generated", defines = options.defines, include = options.include, std = options.std,
     fast_math = options.fast_math,
   })
+  if not built then error(type(program) == "string" and overloads.hide(program) or program, 0) end
+  return program
 end
 
 ---@param options table
@@ -93,11 +105,12 @@ local WORK_ITEM = {
 ---@param options? table
 ---@return offload.Kernel
 function custom.parfor(device, params, body, options)
+  check_device(device)
   options = check_options(options, PROGRAM_OPTIONS)
   local name, declarations, names = kernel_name(options, "parfor"), read_parameters(params)
   local program <close> = build(device, table.concat {
-    "kernel void ", name, "(", section("params", declarations), GENERATED, ") {\n", declare_indices(names, WORK_ITEM),
-    "  {", section("body", body):sub(1, -2), "; }\n}\n",
+    "kernel void ", name, "(", section("params", declarations), GENERATED, ") {\n",
+    declare_indices(names, AS_CONSTANT, WORK_ITEM), "  {", section("body", body):sub(1, -2), "; }\n}\n",
   }, options)
   return program:kernel(name)
 end
@@ -137,8 +150,10 @@ end
 
 --- A reduction that was made from OpenCL C. Call it with a range and its arguments to get a number.
 ---@class offload.Reduction
----@field package kernels offload.ReductionKernels
+---@field package device offload.Device
 ---@field package type offload.Type
+---@field package build fun(out: offload.Type): offload.ReductionKernels
+---@field package kernels table<offload.Type, offload.ReductionKernels> by the type that they store
 ---@field package names string[]
 ---@overload fun(range: any, ...: any): any
 local Reduction = {}
@@ -171,11 +186,9 @@ local function run(reduction, out, range, ...)
     core.fail "a param for a reduction's range must hold a number, not a list"
   end
   table.move({ changing or sizes[1], sizes[2], sizes[3] }, 1, 3, #names + 1, arguments)
-  return reductions.deliver("a reduction", kernels.first.device, out, nil, reduction.type, function(into, of)
-    if of ~= reduction.type then
-      core.fail(("this reduction stores into %s, got %s"):format(reduction.type.name, of.name))
-    end
-    return reducer.run(kernels, arguments, into, 1, sizes[1] * sizes[2] * sizes[3], 1, changing)
+  return reductions.deliver("a reduction", reduction.device, out, nil, reduction.type, function(into, of)
+    kernels[of] = kernels[of] or reduction.build(of)
+    return reducer.run(kernels[of], arguments, into, 1, sizes[1] * sizes[2] * sizes[3], 1, changing)
   end)
 end
 
@@ -195,40 +208,87 @@ local reduction_metatable = {
   __index = Reduction,
   __call = function(self, ...) return run(self, nil, ...) end,
   __tostring = function(self)
-    return ("reduction of (%s) to %s on %s"):format(table.concat(self.names, ", "), self.type.name,
-      self.kernels.first.device.id)
+    return ("reduction of (%s) to %s on %s"):format(table.concat(self.names, ", "), self.type.name, self.device.id)
   end,
 }
+
+local DEFINITIONS = [[
+typedef $T offload_total;
+static inline offload_total offload_start(void) { return $truth($init); }
+static inline offload_total offload_combine(offload_total a, offload_total b) { return $truth($reduce); }
+static inline offload_total offload_map($parameters, long offload_i) {
+$indices  $give
+}
+#define offload_lift(x, k) (x)
+#define offload_FETCH(offload_x, offload_i) offload_x = offload_map($passed, offload_i);
+]]
+
+-- A float saturates as it becomes an integer, as in astype.
+local GIVE_INTEGER = [[
+__typeof__(+($map)) offload_x = ($map);
+  if (offload_x != offload_x) return 0;
+  return (__typeof__(offload_x))0.5f != 0 ? $saturate(offload_x) : ($T)offload_x;]]
+
+---@param device offload.Device
+---@param options table
+---@param of offload.Type
+---@return offload.Reduction
+local function create_reduction(device, options, of)
+  local name, declarations, names = kernel_name(options, "reduction"), read_parameters(options.params or "")
+  local values = {
+    T = of.value, truth = of.kind == "b" and "!!" or "", indices = declare_indices(names, AS_CONSTANT, POSITION),
+    saturate = ("convert_%s_sat"):format(of.value),
+    init = section("init", start_text(options.init, of)) .. GENERATED,
+    reduce = section("reduce", options.reduce) .. GENERATED, map = section("map", options.map) .. GENERATED,
+    parameters = section("params", #names > 0 and declarations .. "," or "") .. GENERATED
+      .. "long offload_nx, long offload_ny, long offload_nz",
+    passed = table.concat(names, ", ") .. (#names > 0 and ", " or "") .. "offload_nx, offload_ny, offload_nz",
+  }
+  values.give = programs.fill(of.least and GIVE_INTEGER or "return $truth($map);", values)
+  local definitions = programs.fill(DEFINITIONS, values)
+  ---@param out offload.Type
+  ---@return offload.ReductionKernels
+  local function build_for(out)
+    return reducer.build(device, true, {
+      name = name, parameters = values.parameters, fetch = "offload_FETCH", element = of.value, out = out,
+      result = types.convert("offload_sum", of, out),
+    }, function(passes) return build(device, programs.rounding(passes) .. definitions .. passes, options) end)
+  end
+  return setmetatable({ device = device, type = of, names = names, build = build_for, kernels = { [of] = build_for(of) } },
+    reduction_metatable)
+end
+
+--- The type of `map`, read from the signature of a kernel that points to one.
+---@param device offload.Device
+---@param options table
+---@return offload.Type?
+local function type_of_map(device, options)
+  local declarations, names = read_parameters(options.params or "")
+  local program <close> = build(device, table.concat {
+    "kernel void offload_probe(", section("params", #names > 0 and declarations .. "," or ""),
+    declare_indices(names, "long $name,", POSITION), "global __typeof__(+(", section("map", options.map), ")) *offload_x) {}\n",
+  }, options)
+  local parameters = program:kernel "offload_probe".params
+  return types.all[parameters[#parameters].dtype]
+end
 
 ---@param device offload.Device
 ---@param options table
 ---@return offload.Reduction
 function custom.reduction(device, options)
+  check_device(device)
   options = check_options(options, "params map reduce init dtype " .. PROGRAM_OPTIONS)
-  local name, of = kernel_name(options, "reduction"), types.check(options.dtype or "f32")
-  local declarations, names = read_parameters(options.params or "")
-  local parameters = section("params", #names > 0 and declarations .. "," or "") .. GENERATED
-    .. "long offload_nx, long offload_ny, long offload_nz"
-  local passed = table.concat(names, ", ") .. (#names > 0 and ", " or "") .. "offload_nx, offload_ny, offload_nz"
-  local give = of.kind == "b" and "return !!(" or "return ("
-  local source = table.concat {
-    "typedef ", of.value, " offload_total;\n",
-    "static inline offload_total offload_start(void) { ", give, section("init", start_text(options.init, of)),
-    GENERATED, "); }\nstatic inline offload_total offload_combine(offload_total a, offload_total b) { ", give,
-    section("reduce", options.reduce), GENERATED,
-    "); }\nstatic inline offload_total offload_map(", parameters, ", long offload_i) {\n",
-    declare_indices(names, POSITION), give, section("map", options.map), GENERATED, ");\n}\n",
-    "#define offload_lift(x, k) (x)\n",
-    "#define FETCH(offload_x, offload_i) offload_x = offload_map(", passed, ", offload_i);\n",
-  }
-  if getmetatable(device) == "offload.device" then
-    source = source .. reducer.source(device, true, {
-      name = name, parameters = parameters, element = of.value, result = "total", out = of,
-    })
-  end
-  local program <close> = build(device, source, options)
-  local kernels = { first = program:kernel(name), second = program:kernel(name .. "_parts"), by_groups = true }
-  return setmetatable({ kernels = kernels, type = of, names = names }, reduction_metatable)
+  if options.dtype ~= nil then return create_reduction(device, options, types.check(options.dtype)) end
+  -- A fault in the text is reported by the last build.
+  local probed, of = pcall(type_of_map, device, options)
+  local float = types.widest_float(device)
+  if not (probed and of) then return create_reduction(device, options, float) end
+  -- Integers may be combined as floats, by `fmax` say, and floats by what takes only an f32.
+  local widest, other = types.widest(of, device), of.kind == "f" and of or float
+  local made, reduction = pcall(create_reduction, device, options, widest)
+  if made then return reduction end
+  if other == widest then error(reduction, 0) end
+  return create_reduction(device, options, other)
 end
 
 return custom

@@ -26,15 +26,24 @@ static inline float $name($type x) {
 }
 ]]
 
+--- The functions that round to a half, of those that the source calls.
+---@param source string
+---@return string
+function programs.rounding(source)
+  local text = ""
+  for _, helper in ipairs { { name = "round_to_half", type = "float" },
+    { name = "double_to_half", type = "double" } } do
+    if source:find(helper.name, 1, true) then text = text .. programs.fill(ROUNDING, helper) end
+  end
+  return text
+end
+
 --- Builds generated source, with the helpers that it calls. It must not write through a `const` pointer.
 ---@param device offload.Device
 ---@param source string
 ---@return offload.Program
 function programs.build(device, source)
-  for _, helper in ipairs { { name = "round_to_half", type = "float" },
-    { name = "double_to_half", type = "double" } } do
-    if source:find(helper.name, 1, true) then source = programs.fill(ROUNDING, helper) .. source end
-  end
+  source = programs.rounding(source) .. source
   -- A fused multiply-add would make a result depend on how much was fused.
   local program = device:program(F64 .. "#pragma OPENCL FP_CONTRACT OFF\n" .. source, { name = "generated kernel" })
   core.trust_const(program)
@@ -43,18 +52,37 @@ end
 
 ---@class offload.Tuning
 ---@field gpu boolean
----@field group integer work-items that cooperate; a power of two
+---@field group integer the most work-items that cooperate; a power of two
 
 ---@type table<offload.Device, offload.Tuning>
 programs.tuning = setmetatable({}, {
   __index = function(known, device)
     local gpu = device.type ~= "cpu"
-    local group = gpu and 256 or 64
-    while group > device:info().max_group do group = group // 2 end
+    local group, info = gpu and 256 or 64, device:info()
+    while group > math.min(info.max_group, info.max_group_sizes[1]) do group = group // 2 end
     known[device] = { gpu = gpu, group = group }
     return known[device]
   end,
 })
+
+--- Builds kernels whose source depends on the size of their groups. A kernel may allow fewer
+--- work-items than its device does, and tells that only once it is built.
+---@param device offload.Device
+---@param make fun(group: integer): table<string, any> gives kernels by name
+---@return table<string, any> kernels with the size as `group`
+function programs.fit_group(device, make)
+  local group = programs.tuning[device].group
+  while true do
+    local kernels, tried = make(group), group
+    for _, kernel in pairs(kernels) do
+      while kernel.max_group > 0 and group > kernel.max_group do group = group // 2 end
+    end
+    if group == tried then
+      kernels.group = group
+      return kernels
+    end
+  end
+end
 
 --- Finds what `make(device, ...)` gave for this device and key, kept in `owner.built`.
 ---@generic T

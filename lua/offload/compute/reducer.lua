@@ -9,12 +9,17 @@ local types = require "offload.compute.types"
 
 local reducer = {}
 
--- `@` starts each name of ours, which a user's parameters then cannot hide.
+-- `@` starts each name of ours, so that a user's parameters and macros may have any other. For the
+-- same reason, the kernels reach the built-ins through functions.
 local COMMON = [[
-static inline void @emit(@total total, global $stored *out, global void *parts, long part, long at, long length) {
-  if (parts) ((global @total *)parts)[part] = total;
+static inline void @emit(@total @sum, global $stored *@out, global void *@parts, long @part, long @at, long @count) {
+  if (@parts) ((global @total *)@parts)[@part] = @sum;
   else $store
 }
+static inline long @local_id(void) { return get_local_id(0); }
+static inline long @group_id(int @axis) { return get_group_id(@axis); }
+static inline long @groups(void) { return get_num_groups(0); }
+static inline void @barrier(void) { barrier(CLK_LOCAL_MEM_FENCE); }
 #define @PART(x, i) x = ((global const @total *)@from)[i];
 #define @KEEP(x, k) (x)
 ]]
@@ -23,10 +28,10 @@ static inline void @emit(@total total, global $stored *out, global void *parts, 
 local BY_GROUPS = [[
 kernel void $name($parameters, global $stored *@out, global void *@parts, long @length, long @inner, long @count) {
   local @total @room[$L];
-  long @lane = get_local_id(0), @block = get_global_id(1), @base = @block * @length;
-  long @share = (@length / get_num_groups(0) / (16 * $L) + 1) * (16 * $L);
-  if (@length % (get_num_groups(0) * 16 * $L) == 0) @share = @length / get_num_groups(0);
-  long @k = get_group_id(0) * @share, @end = min(@k + @share, @length);
+  long @lane = @local_id(), @block = @group_id(1), @base = @block * @length;
+  long @share = (@length / @groups() / (16 * $L) + 1) * (16 * $L);
+  if (@length % (@groups() * 16 * $L) == 0) @share = @length / @groups();
+  long @k = @group_id(0) * @share, @end = @k + @share < @length ? @k + @share : @length;
   @total @sum = @start();
   $T @x;
 $wide
@@ -39,12 +44,15 @@ $wide
     @sum = @combine(@sum, $lift(@x, @k + @lane));
   }
   @room[@lane] = @sum;
-  for (int @half = $L / 2; @half > 0; @half /= 2) {
-    barrier(CLK_LOCAL_MEM_FENCE);
-    if (@lane < @half) @room[@lane] = @combine(@room[@lane], @room[@lane + @half]);
-  }
-  if (@lane == 0) @emit(@room[0], @out, @parts, @block * get_num_groups(0) + get_group_id(0), @block, @count);
+$halvings
+  if (@lane == 0) @emit(@room[0], @out, @parts, @block * @groups() + @group_id(0), @block, @count);
 }
+]]
+
+-- These are written out one by one, since PoCL 3.1 miscompiles some barriers in loops.
+local HALVING = [[
+  @barrier();
+  if (@lane < $half) @room[@lane] = @combine(@room[@lane], @room[@lane + $half]);
 ]]
 
 -- Sixteen elements of each work-item are on their way at once.
@@ -83,28 +91,31 @@ kernel void $name($parameters, global $stored *@out, global void *@parts, long @
 ---@class offload.ReductionSource
 ---@field name string of the kernel
 ---@field parameters string
----@field element string the type that FETCH(x, i) gives
+---@field fetch string a macro of (x, i), which sets `x` to element `i`
+---@field element string the type of that
 ---@field wide? boolean whether ALIGNED and FETCH4 exist
----@field result string of `total` and `length`, as a value of `out`
+---@field result string of `offload_sum` and `offload_count`, as a value of `out`
 ---@field out offload.Type
 
---- Source of both passes. It follows definitions of FETCH, the type `offload_total` of at most
+--- Source of both passes. It follows definitions of the macro, the type `offload_total` of at most
 --- 16 bytes, `offload_start()`, `offload_lift(x, k)` and `offload_combine(a, b)`.
----@param device offload.Device
+---@param group integer
 ---@param by_groups boolean
 ---@param source offload.ReductionSource
 ---@return string
-function reducer.source(device, by_groups, source)
+local function write_passes(group, by_groups, source)
   local values = {
-    L = programs.tuning[device].group, stored = source.out.stored, T4 = source.element .. "4",
-    store = types.store(source.out, "out", "at", source.result),
+    L = group, halvings = "", stored = source.out.stored, T4 = source.element .. "4",
+    store = types.store(source.out, "offload_out", "offload_at", source.result),
   }
   ---@param template string
   ---@return string
   local function fill(template) return programs.fill(template:gsub("@", "offload_"), values) end
+  values.half = group // 2
+  while values.half > 0 do values.halvings, values.half = values.halvings .. fill(HALVING), values.half // 2 end
   local pass = by_groups and BY_GROUPS or BY_ITEMS
   values.name, values.parameters, values.T = source.name, source.parameters, source.element
-  values.fetch, values.lift, values.wide = "FETCH", "offload_lift", source.wide and fill(WIDE) or ""
+  values.fetch, values.lift, values.wide = source.fetch, "offload_lift", source.wide and fill(WIDE) or ""
   local first = fill(COMMON .. pass)
   values.name, values.parameters, values.T = source.name .. "_parts", "global const void *offload_from", "offload_total"
   values.fetch, values.lift, values.wide = "offload_PART", "offload_KEEP", ""
@@ -137,6 +148,22 @@ end
 ---@field first offload.Kernel
 ---@field second offload.Kernel
 ---@field by_groups boolean
+---@field group integer
+
+--- Builds both passes, for groups as large as they allow.
+---@param device offload.Device
+---@param by_groups boolean
+---@param source offload.ReductionSource
+---@param build fun(text: string): offload.Program puts the definitions before the text, and builds it
+---@return offload.ReductionKernels
+function reducer.build(device, by_groups, source, build)
+  local kernels = programs.fit_group(device, function(group)
+    local program <close> = build(write_passes(group, by_groups, source))
+    return { first = program:kernel(source.name), second = program:kernel(source.name .. "_parts") }
+  end)
+  kernels.by_groups = by_groups
+  return kernels
+end
 
 --- Launches a reduction into `out`, a contiguous array or a param.
 ---@param kernels offload.ReductionKernels
@@ -150,7 +177,7 @@ end
 function reducer.run(kernels, arguments, out, outer, length, inner, changing)
   local device, by_groups, null = kernels.first.device, kernels.by_groups, core.api.null
   if outer * inner == 0 then return nil end
-  local group, count = programs.tuning[device].group, count_parts(device, by_groups, outer * inner, length)
+  local group, count = kernels.group, count_parts(device, by_groups, outer * inner, length)
   ---@param kernel offload.Kernel
   ---@param given any[]
   ---@param pieces integer

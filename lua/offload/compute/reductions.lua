@@ -43,28 +43,35 @@ local function worst(of, beats)
 end
 
 ---@class offload.ReductionKind
----@field type offload.Type of the result
+---@field type offload.Type of an array of results
+---@field exact? offload.Type of a result before it is stored, where that is wider
 ---@field total offload.Type
 ---@field start string
 ---@field lift? string
 ---@field combine? string
 ---@field beats? string
----@field result? string
+---@field result? string of `offload_sum` and `offload_count`, as a value of `exact`
 ---@field needs_elements? boolean
 
 ---@type table<string, fun(of: offload.Type, device: offload.Device): offload.ReductionKind>
 local KINDS = {}
 
 function KINDS.sum(of, device)
-  return { type = types.sum_of(of), total = types.accumulator(of, device), start = "0", combine = "a + b" }
+  return {
+    type = types.sum_of(of), exact = types.widest(of, device), total = types.accumulator(of, device), start = "0",
+    combine = "a + b",
+  }
 end
 
 KINDS.dot = KINDS.sum
 
 function KINDS.mean(of, device)
-  local total = types.widest_float(device)
+  local exact = types.widest_float(device)
+  -- Narrow integers add up exactly in 64 bits; the widest might wrap there.
+  local total = of.size < 8 and types.widest(of, device) or exact
   return {
-    type = of.kind == "f" and of or total, total = total, start = "0", combine = "a + b", result = "total / length",
+    type = of.kind == "f" and of or exact, exact = exact, total = total, start = "0", combine = "a + b",
+    result = types.convert("offload_sum", total, exact) .. " / offload_count",
   }
 end
 
@@ -74,7 +81,10 @@ for name, beats in pairs { min = "<", max = ">" } do
     return { type = of, total = of, start = worst(of, beats), combine = combine, needs_elements = true }
   end
   KINDS["arg" .. name] = function(of)
-    return { type = types.all.i64, total = of, start = worst(of, beats), beats = beats, needs_elements = true }
+    return {
+      type = types.all.i64, total = of, start = worst(of, beats), beats = beats, result = "offload_sum.at + 1",
+      needs_elements = true,
+    }
   end
 end
 
@@ -95,16 +105,15 @@ end
 ---@return offload.ReductionKernels
 local function build(device, name, kind, form, key, by_groups, out)
   local source = access.source(form, key, programs.tuning[device].gpu)
-  local result = kind.beats and "total.at + 1" or types.convert(kind.result or "total", kind.total, kind.type)
+  local exact = kind.exact or kind.type
+  local result = kind.result or types.convert("offload_sum", kind.total, exact)
   local definitions = programs.fill(kind.beats and POSITION or PLAIN, {
     total = kind.total.value, start = kind.start, lift = kind.lift or "x", combine = kind.combine, beats = kind.beats,
   })
-  local program <close> = programs.build(device, source.definitions .. definitions
-    .. reducer.source(device, by_groups, {
-    name = "reduce_" .. name, parameters = source.parameters, element = form.type.value, wide = source.wide,
-    result = types.convert(result, kind.type, out), out = out,
-  }))
-  return { first = program["reduce_" .. name], second = program["reduce_" .. name .. "_parts"], by_groups = by_groups }
+  return reducer.build(device, by_groups, {
+    name = "reduce_" .. name, parameters = source.parameters, fetch = "FETCH", element = form.type.value,
+    wide = source.wide, result = types.convert(result, exact, out), out = out,
+  }, function(passes) return programs.build(device, source.definitions .. definitions .. passes) end)
 end
 
 --- Gives `run` an array for a result, and returns the result as the caller asked for it.
@@ -156,27 +165,37 @@ local EXACT_UP_TO = { bool = 1, f16 = 1 << 11, f32 = 1 << 24, f64 = 1 << 53 }
 ---@param name string
 ---@param value any
 ---@param options any
----@param result? offload.Type in place of the usual one
 ---@return any
-function reductions.reduce(name, value, options, result)
+function reductions.reduce(name, value, options)
   options = check_options(options, name == "dot" and "out" or "axis out")
   local term = expression.take(value, name)
   local device, form, shape, operands = term._device, term._form, term._shape, term._operands --[[@as any[] ]]
   local kind, outer, length, inner, sizes = KINDS[name](form.type, device), 1, shape.size, 1, nil
-  kind.type = result or kind.type
   if options.axis ~= nil then outer, length, inner, sizes = shapes.split(shape, options.axis) end
   if length == 0 and kind.needs_elements then core.fail(("%s of an empty array has no value"):format(name)) end
-  return reductions.deliver(name, device, options.out, sizes, kind.type, function(into, of)
+  local result = not sizes and kind.exact or kind.type
+  return reductions.deliver(name, device, options.out, sizes, result, function(into, of)
     if kind.beats and length > (EXACT_UP_TO[of.name] or of.greatest) then
       core.fail(("%s cannot store indices up to %d in %s; give it an i64 array"):format(name, length, of.name))
     end
-    if of.kind == "f" and kind.type.kind == "f" then kind.type = of end -- rounded only once
     local key, arguments = access.bind(operands, shape)
     local by_groups = reducer.by_groups(outer, length, inner)
-    local variant = ("%s %s %s %s %s"):format(name, key, by_groups, kind.type.name, of.name)
+    local variant = ("%s %s %s %s"):format(name, key, by_groups, of.name)
     local kernels = programs.cached(form, device, variant, build, name, kind, form, key, by_groups, of)
     return reducer.run(kernels, arguments, into, outer, length, inner)
   end, operands)
+end
+
+---@param x any
+---@param y any
+---@param options any
+---@return any
+function reductions.dot(x, y, options)
+  local left, right = expression.take(x, "dot"), expression.take(y, "dot")
+  local a, b, device = left._shape, right._shape, left._device
+  if a ~= b then core.fail(("dot takes two arrays of one shape, got %s and %s"):format(a.text, b.text)) end
+  local of = types.widest(types.promote(left._form.type, right._form.type, device), device)
+  return reductions.reduce("dot", (left._form.type == of and x or expression.convert(x, of.name)) * y, options)
 end
 
 return reductions

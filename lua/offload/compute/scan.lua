@@ -100,10 +100,10 @@ kernel void scan_tiles($parameters, global $stored *out, global const $A *sums, 
   EACH_QUAD {
     $A run = rows[j / 16] + quads[j + j / 16];
     $R4 y;
-    y.s0 = run += ($A)four[q].s0;
-    y.s1 = run += ($A)four[q].s1;
-    y.s2 = run += ($A)four[q].s2;
-    y.s3 = run += ($A)four[q].s3;
+    run += ($A)four[q].s0, y.s0 = RESULT(run);
+    run += ($A)four[q].s1, y.s1 = RESULT(run);
+    run += ($A)four[q].s2, y.s2 = RESULT(run);
+    run += ($A)four[q].s3, y.s3 = RESULT(run);
     if (whole && (size_t)out % $bytes == 0) {
       $store_four
     } else {
@@ -132,19 +132,43 @@ kernel void scan_axis($parameters, global $stored *out, long length, long inner)
 ---@param device offload.Device
 ---@param form offload.Form
 ---@param key string
+---@param out offload.Type
 ---@param template string
+---@param group integer
 ---@return offload.Program
-local function build(device, form, key, template)
-  local tuning, result = programs.tuning[device], types.sum_of(form.type)
-  local source = access.source(form, key, tuning.gpu)
-  return programs.build(device, source.definitions .. programs.fill(template, {
-    parameters = source.parameters, L = tuning.group, TILE = TILE, load_wide = source.wide and LOAD_WIDE or "",
-    T = form.type.value, T4 = form.type.value .. "4", R = result.value, R4 = result.value .. "4",
-    A = types.accumulator(form.type, device).value, stored = result.stored, bytes = 4 * result.size,
-    store_run = types.store(result, "out", "i", "(" .. result.value .. ")run"),
-    store_four = types.store(result, "out", "first + j", "y", 4),
-    store_each = types.store(result, "out", "4 * (first + j) + k", "each[k]"),
+local function build(device, form, key, out, template, group)
+  local source = access.source(form, key, template == SHARED_TILES)
+  local total, exact = types.accumulator(form.type, device), types.widest(form.type, device)
+  local result = ("#define RESULT(x) %s\n"):format(types.convert(types.convert("(x)", total, exact), exact, out))
+  return programs.build(device, source.definitions .. result .. programs.fill(template, {
+    parameters = source.parameters, L = group, TILE = TILE, load_wide = source.wide and LOAD_WIDE or "",
+    T = form.type.value, T4 = form.type.value .. "4", R = out.value, R4 = out.value .. "4",
+    A = total.value, stored = out.stored, bytes = 4 * out.size,
+    store_run = types.store(out, "out", "i", "RESULT(run)"),
+    store_four = types.store(out, "out", "first + j", "y", 4),
+    store_each = types.store(out, "out", "4 * (first + j) + k", "each[k]"),
   }))
+end
+
+---@param device offload.Device
+---@param form offload.Form
+---@param key string
+---@param out offload.Type
+---@return { sums: offload.Kernel, scan: offload.Kernel, group: integer }
+local function build_tiles(device, form, key, out)
+  ---@param template string
+  ---@param group integer
+  ---@return table
+  local function make(template, group)
+    local program <close> = build(device, form, key, out, template, group)
+    return { sums = program.tile_sums, scan = program.scan_tiles }
+  end
+  local kernels = programs.tuning[device].gpu
+    and programs.fit_group(device, function(group) return group >= 16 and make(SHARED_TILES, group) or {} end)
+  if kernels and kernels.scan then return kernels end
+  kernels = make(SERIAL_TILES, 1)
+  kernels.group = 1
+  return kernels
 end
 
 ---@param arguments any[]
@@ -158,20 +182,20 @@ end
 --- `out` may be the input itself.
 ---@param term offload.Term
 ---@param out any
+---@param of offload.Type that of `out`
 ---@return any node in a capture
-local function scan_whole(term, out)
+local function scan_whole(term, out, of)
   local device, form, size = term._device, term._form, term._shape.size
   local key, arguments = access.bind(term._operands --[[@as any[] ]], term._shape)
-  local tuning = programs.tuning[device]
-  local program = programs.cached(form, device, "scan " .. key, build, form, key,
-    tuning.gpu and SHARED_TILES or SERIAL_TILES)
-  local tiles, group = (size + TILE - 1) // TILE, tuning.gpu and tuning.group or 1
-  local range = { tiles * group, group = group }
-  if tiles <= 1 then return program.scan_tiles(range, followed_by(arguments, out, core.api.null, size)) end
-  local sums <close> = device:empty(tiles, types.accumulator(form.type, device).name)
-  program.tile_sums(range, followed_by(arguments, sums, size))
-  scan_whole(expression.take(sums, "cumsum"), sums)
-  return program.scan_tiles(range, followed_by(arguments, out, sums, size))
+  local kernels = programs.cached(form, device, ("scan %s %s"):format(key, of.name), build_tiles, form, key, of)
+  local tiles = (size + TILE - 1) // TILE
+  local range = { tiles * kernels.group, group = kernels.group }
+  if tiles <= 1 then return kernels.scan(range, followed_by(arguments, out, core.api.null, size)) end
+  local total = types.accumulator(form.type, device)
+  local sums <close> = device:empty(tiles, total.name)
+  kernels.sums(range, followed_by(arguments, sums, size))
+  scan_whole(expression.take(sums, "cumsum"), sums, total)
+  return kernels.scan(range, followed_by(arguments, out, sums, size))
 end
 
 ---@param value any
@@ -185,21 +209,36 @@ function scan.cumsum(value, options)
   if options.axis ~= nil then outer, length, inner = shapes.split(shape, options.axis) end
   local sizes = options.axis and shape.sizes or { shape.size }
   return reductions.deliver("cumsum", device, options.out, sizes, result, function(into, of)
-    if of ~= result then
-      core.fail(("cumsum of %s stores into %s, got %s"):format(form.type.name, result.name, of.name))
-    end
-    if outer * inner == 1 then return scan_whole(term, into) end
+    if outer * inner == 1 then return scan_whole(term, into, of) end
     local key, arguments = access.bind(operands, shape)
-    local program = programs.cached(form, device, "scan along " .. key, build, form, key, ALONG)
+    local program = programs.cached(form, device, ("scan along %s %s"):format(key, of.name), build, form, key, of,
+      ALONG, 1)
     return program.scan_axis({ inner, outer }, followed_by(arguments, into, length, inner))
   end, operands)
 end
 
--- An element is kept where the count of kept ones rises.
+-- The mask is packed into words of 32 bits, and the words' counts are scanned. An element's place
+-- is then the count up to the end of its word, less that of the bits from its own on.
+local PACK_MASK = [[
+kernel void select_mask($parameters, global uint *words, global long *counts, long size) {
+  long first = get_global_id(0) * 32;
+  uint word = 0;
+  for (int k = 0; k < 32 && first + k < size; k++) {
+    $T x;
+    FETCH(x, first + k)
+    word |= (uint)x << k;
+  }
+  words[get_global_id(0)] = word;
+  counts[get_global_id(0)] = popcount(word);
+}
+]]
+
 local SELECT = [[
-kernel void select_kept($parameters, global $stored *out, global const long *counts) {
-  long i = get_global_id(0), at = i ? counts[i - 1] : 0;
-  if (counts[i] == at) return;
+kernel void select_kept($parameters, global $stored *out, global const uint *words, global const long *counts) {
+  long i = get_global_id(0);
+  uint rest = words[i >> 5] >> (i & 31);
+  if (!(rest & 1)) return;
+  long at = counts[i >> 5] - popcount(rest);
   $T x;
   FETCH(x, i)
   $store
@@ -209,13 +248,26 @@ kernel void select_kept($parameters, global $stored *out, global const long *cou
 ---@param device offload.Device
 ---@param form offload.Form
 ---@param key string
+---@param template string
 ---@return offload.Kernel
-local function build_select(device, form, key)
+local function build_select(device, form, key, template)
   local source, of = access.source(form, key, false), form.type
-  local program <close> = programs.build(device, source.definitions .. programs.fill(SELECT, {
+  local program <close> = programs.build(device, source.definitions .. programs.fill(template, {
     parameters = source.parameters, stored = of.stored, T = of.value, store = types.store(of, "out", "at", "x"),
   }))
-  return program.select_kept
+  return template == SELECT and program.select_kept or program.select_mask
+end
+
+--- Launches one of the two kernels of `select` over a term.
+---@param template string
+---@param term offload.Term
+---@param range integer
+---@param ... any the arguments after the term's
+local function run_select(template, term, range, ...)
+  local key, arguments = access.bind(term._operands --[[@as any[] ]], term._shape)
+  local variant = (template == SELECT and "select " or "select by ") .. key
+  local kernel = programs.cached(term._form, term._device, variant, build_select, term._form, key, template)
+  kernel(range, followed_by(arguments, ...))
 end
 
 ---@param value any
@@ -233,12 +285,13 @@ function scan.select(value, mask)
       shape.text, device.id, kept._form.type.name, kept._shape.text, kept._device.id))
   end
   if shape.size == 0 then return device:empty(0, form.type.name) end
-  local counts <close> = device:empty(shape.size, "i64")
-  scan_whole(kept, counts)
-  local result = device:empty(counts[shape.size], form.type.name)
-  local key, arguments = access.bind(term._operands --[[@as any[] ]], shape)
-  local kernel = programs.cached(form, device, "select " .. key, build_select, form, key)
-  kernel(shape.size, followed_by(arguments, result, counts))
+  local length = (shape.size + 31) // 32
+  local words <close> = device:empty(length, "u32")
+  local counts <close> = device:empty(length, "i64")
+  run_select(PACK_MASK, kept, length, words, counts, shape.size)
+  scan_whole(expression.take(counts, "select"), counts, types.all.i64)
+  local result = device:empty(counts[length], form.type.name)
+  run_select(SELECT, term, shape.size, result, words, counts)
   return result
 end
 

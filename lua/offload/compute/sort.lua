@@ -79,6 +79,7 @@ kernel void sort_tiles(global void *to, global const void *from, long length, in
     }
   }
   publish(tile, keys);
+  // PoCL 3.1 compiles this loop rightly, and crashes on its rounds when they are written out.
   for (int width = 1; width < L; width *= 2) {
     int start = (lane & ~(2 * width - 1)) * V;
     merge(tile, start, start + width * V, start + 2 * width * V, lane * V - start, keys);
@@ -141,18 +142,26 @@ local SHORT = 48
 
 ---@param device offload.Device
 ---@param of offload.Type
----@return { program: offload.Program, group: integer, tile: integer }
+---@return { tiles: offload.Kernel, merge: offload.Kernel, splits: offload.Kernel, short: offload.Kernel,
+---  group: integer, tile: integer }
 local function build(device, of)
   -- An odd V keeps neighbouring work-items on different banks of local memory.
-  local group, run = programs.tuning[device].group, of.size == 8 and 11 or 15
+  local run = of.size == 8 and 11 or 15
   local encode = of.kind == "i" and "x ^ SIGN" or "x"
   local decode = encode
   if of.kind == "f" then
     encode = ("(x & SIGN) && (key)(x & ~SIGN) <= %s ? ~x : x | SIGN"):format(INFINITY_BITS[of.name])
     decode = "x & SIGN ? x ^ SIGN : ~x"
   end
-  local source = programs.fill(SOURCE, { bits = of.bits, L = group, V = run, encode = encode, decode = decode })
-  return { program = programs.build(device, source), group = group, tile = group * run }
+  local kernels = programs.fit_group(device, function(group)
+    local source = programs.fill(SOURCE, { bits = of.bits, L = group, V = run, encode = encode, decode = decode })
+    local program <close> = programs.build(device, source)
+    return {
+      tiles = program.sort_tiles, merge = program.sort_merge, splits = program.sort_splits, short = program.sort_short,
+    }
+  end)
+  kernels.tile = kernels.group * run
+  return kernels
 end
 
 ---@param device offload.Device
@@ -163,10 +172,10 @@ end
 ---@return any node in a capture
 local function sort_rows(device, data, of, rows, length)
   local built = programs.cached(forms.array[of], device, "sort", build, of)
-  local program, tiles = built.program, (length + built.tile - 1) // built.tile
-  if length <= SHORT then return program.sort_short(rows, data, length) end
+  local tiles = (length + built.tile - 1) // built.tile
+  if length <= SHORT then return built.short(rows, data, length) end
   local range = { tiles * built.group, rows, group = { built.group, 1 } }
-  if tiles == 1 then return program.sort_tiles(range, data, data, length, 1) end
+  if tiles == 1 then return built.tiles(range, data, data, length, 1) end
   local other <close> = device:empty(rows * length, of.name)
   local splits <close> = device:empty(rows * tiles, "i64")
   local passes = 1
@@ -174,10 +183,10 @@ local function sort_rows(device, data, of, rows, length)
   -- The passes go to and fro, and the last must end in the array.
   local from, to = data, other
   if passes % 2 == 1 then from, to = other, data end
-  local node = program.sort_tiles(range, from, data, length, 0)
+  local node = built.tiles(range, from, data, length, 0)
   for pass = 1, passes do
-    program.sort_splits({ tiles, rows }, splits, from, length, 1 << pass - 1, tiles)
-    node = program.sort_merge(range, to, from, splits, length, 1 << pass - 1, pass == passes and 1 or 0)
+    built.splits({ tiles, rows }, splits, from, length, 1 << pass - 1, tiles)
+    node = built.merge(range, to, from, splits, length, 1 << pass - 1, pass == passes and 1 or 0)
     from, to = to, from
   end
   return node

@@ -93,10 +93,19 @@ function types.with_number(of, float, device)
   return of.kind == "b" and all.i64 or of
 end
 
---- The type of a sum's result.
+--- The type of an array of sums. A few thousand halves may overflow a half, as bytes do a byte.
 ---@param of offload.Type
 ---@return offload.Type
-function types.sum_of(of) return of.kind == "f" and of or of.kind == "u" and all.u64 or all.i64 end
+function types.sum_of(of)
+  if of.kind == "f" then return of.size < 4 and all.f32 or of end
+  return of.kind == "u" and all.u64 or all.i64
+end
+
+--- The widest type of the same kind: that of a product within a sum, and of a total read by Lua.
+---@param of offload.Type
+---@param device offload.Device
+---@return offload.Type
+function types.widest(of, device) return of.kind == "f" and types.widest_float(device) or types.sum_of(of) end
 
 --- The type that a sum is added up in. Integers wrap, so theirs is unsigned.
 ---@param of offload.Type
@@ -104,7 +113,7 @@ function types.sum_of(of) return of.kind == "f" and of or of.kind == "u" and all
 ---@return offload.Type
 function types.accumulator(of, device) return of.kind == "f" and types.widest_float(device) or all.u64 end
 
---- Source that converts `text` from one type's values to another's.
+--- Source that converts `text`, which it may repeat, from one type's values to another's.
 ---@param text string
 ---@param from offload.Type
 ---@param to offload.Type
@@ -116,9 +125,8 @@ function types.convert(text, from, to)
     return (from.name == "f64" and "double_to_half(%s)" or "round_to_half((float)(%s))"):format(text)
   end
   if from.kind == "f" and to.kind ~= "f" then
-    -- A plain cast of a value out of range is undefined.
-    local whole = to.name == "u64" and "(%s) < 0 ? (ulong)convert_long_sat(%s) : convert_ulong_sat(%s)"
-    text = (whole or "convert_long_sat(%s)"):format(text, text, text)
+    -- A plain cast of a value out of range is undefined. Mesa's saturating one does not make NaN 0.
+    return ("((%s) == (%s) ? convert_%s_sat(%s) : (%s)0)"):format(text, text, to.value, text, to.value)
   end
   return ("(%s)(%s)"):format(to.value, text)
 end

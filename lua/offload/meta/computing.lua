@@ -14,7 +14,7 @@
 ---@field map string the value for index `i`
 ---@field reduce string combines `a` and `b`; associative and commutative
 ---@field init number|string|boolean the value that changes no result
----@field dtype? offload.Dtype
+---@field dtype? offload.Dtype by default the widest type of the same kind as `map`
 
 ---@alias offload.Along { axis: integer?, out: any? }
 
@@ -111,7 +111,7 @@ function Computing:gt(other) end
 ---@return offload.Array
 function Computing:ge(other) end
 
----Converts the elements to another type.
+---Converts the elements to another type. A float saturates as it becomes an integer, and NaN gives 0.
 ---@param dtype offload.Dtype
 ---@return offload.Array
 function Computing:astype(dtype) end

@@ -68,6 +68,7 @@ function Program:close() end
 ---@field name string
 ---@field type string as written, without its address space
 ---@field space "global"|"constant"|"local"|"private"
+---@field dtype? offload.Dtype of the value or the pointee, or of their lanes; nil for a struct or void
 ---@field access "read"|"read_write"
 
 ---A function that runs on a device. Call it with a range and its arguments to launch it.

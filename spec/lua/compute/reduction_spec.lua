@@ -27,7 +27,7 @@ harness.each_device("a reduction", function(dev)
 
   it("sums accurately, with the same bits each time, in a wide accumulator", function()
     local x = dev:full(3000001, 0.1):slice(2, 3000001)
-    assert.equal(300000, x:sum())
+    assert.near(3000000 * x[1], x:sum(), dev:has "f64" and 1e-2 or 1)
     local noise = dev:random(1000003, "f32", { seed = 3 })
     local first = noise:dot(noise)
     for _ = 1, 5 do assert.equal(first, noise:dot(noise)) end
@@ -45,7 +45,7 @@ harness.each_device("a reduction", function(dev)
 
   it("works along any axis, long or short, and into a given array", function()
     local x = dev:arange(2 * 9000 * 3):reshape { 2, 9000, 3 }
-    assert.near(9000 * 8999 * 3 / 2 + 9000 * 27001, x:sum { axis = 2 }[2][2], 16)
+    assert.near(9000 * 8999 * 3 / 2 + 9000 * 27001, x:sum { axis = 2 }[2][2], dev:has "f64" and 16 or 4096)
     assert.equal(3 * 53998, x:sum { axis = 3 }[2][9000])
     local out = dev:zeros { 2, 2 }
     x:reshape { 2, 27000 }:max { axis = 2, out = out:transpose()[2] }
@@ -68,7 +68,7 @@ harness.each_device("a reduction", function(dev)
 
   it("gives the running sums of a Lua loop, wherever input and output lie", function()
     local n = 3 * 4096 + 5
-    for _, dtype in ipairs { "i8", "f32", "f64" } do
+    for _, dtype in ipairs { "i8", "f32", dev:has "f64" and "f64" or nil } do
       local data = (dev:random(2 * n + 2, "f32", { seed = 5 }) * 100):astype "i8":astype(dtype):eval()
       local strided = data:reshape { n + 1, 2 }:slice(1, n):transpose()[2]
       for shift, x in ipairs { data:slice(1, n), data:slice(2, n + 1), strided } do

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 const char *const offload_type_names[] = {"i8",  "u8",  "i16", "u16", "i32",  "u32", "i64",
@@ -47,7 +48,10 @@ offload_text offload_number_text(offload_number number) {
   } else if (number.kind == OFFLOAD_INTEGER) {
     snprintf(result.text, sizeof result.text, "%" PRId64, number.integer);
   } else {
-    snprintf(result.text, sizeof result.text, "%.15g", number.real);
+    for (int digits = 15; digits <= 17; digits++) {
+      snprintf(result.text, sizeof result.text, "%.*g", digits, number.real);
+      if (strtod(result.text, NULL) == number.real) break;
+    }
     char *comma = strchr(result.text, ','); /* some locales' decimal point */
     if (comma) *comma = '.';
   }

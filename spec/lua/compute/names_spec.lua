@@ -1,0 +1,22 @@
+local harness = require "spec.support.harness"
+
+harness.each_device("a user's few lines", function(dev)
+  it("may mix an index with other integers in min, max and clamp", function()
+    local out = dev:zeros({ 3, 4 }, "i32")
+    dev:parfor("int4 *out, uint last", [[
+      out[i] = max((int4)(LEFT, min(ix + 1, last), clamp(2 * i - 1, 0, 2), (int)min(1.5f, 2.5f)), 0);
+    ]], { preamble = "#define LEFT max(i - 1, 0)" })(3, out, 2)
+    assert.same({ { 0, 1, 0, 1 }, { 0, 2, 1, 1 }, { 1, 2, 2, 1 } }, out:totable())
+    local message = harness.raises(function() dev:parfor("float *x", "x[i] = max(x[i], 0);") end, "body:1:", "'max'")
+    assert.is_nil(message:find "offload_" or message:find "overloads", message)
+  end)
+
+  it("may name a parameter or macro as they could in a plain kernel", function()
+    local total = dev:reduction {
+      params = "int min, int barrier, int get_local_id, int (*rows)[2], int i", reduce = "a + b", init = 0,
+      map = "min + barrier + get_local_id + rows[ix][i] + length + nx", dtype = "i32",
+      defines = { length = 1000, total = 1, out = 1, FETCH = 1, nx = 10000 },
+    }
+    assert.equal(2 * 11006 + 60, total(2, 1, 2, 3, dev:array({ 10, 20, 30, 40 }, "i32"), 1))
+  end)
+end)

@@ -22,5 +22,9 @@ function core.metatables.array.__tostring(array)
   return readable and describe(array) .. "\n" .. elements or describe(array)
 end
 
+core.limit_arguments(offload, "offload")
+core.limit_arguments(offload.math, "offload.math")
+for owner, methods in pairs(core.methods) do core.limit_arguments(methods, owner) end
+
 core.has_layer = true
 return offload

@@ -168,4 +168,6 @@ function mpi.barrier()
   check(transport.barrier(), "barrier")
 end
 
+core.limit_arguments(mpi, "offload.mpi")
+
 return mpi

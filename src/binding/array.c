@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "binding/rows.h"
 #include "binding/values.h"
 #include "core/memory/staging.h"
 
@@ -52,6 +53,7 @@ static int get_item(lua_State *L) {
   int64_t index = check_index(L, array);
   if (array->rank > 1) {
     push_row(L, index);
+    offload_lua_note_row(L);
     return 1;
   }
   offload_lua_check_not_capturing(L, handle->state, "reading an array");
@@ -78,8 +80,9 @@ static int set_item(lua_State *L) {
   if (array->rank == 1 && (lua_type(L, 3) == LUA_TSTRING || lua_isnil(L, 3)))
     offload_lua_error(L, "an element of %s must be a number, got %s",
                       offload_array_text(array).text, offload_lua_kind_of(L, 3));
+  bool of_rows = array->rank > 1;
   push_row(L, index);
-  offload_lua_write(L, lua_gettop(L), 3);
+  (of_rows ? offload_lua_assign_row : offload_lua_write)(L, lua_gettop(L), 3);
   return 0;
 }
 
@@ -116,7 +119,7 @@ static uint32_t check_axis(lua_State *L, const offload_array *array, int64_t axi
 }
 
 static int slice(lua_State *L) {
-  lua_settop(L, 4);
+  lua_settop(L, 5);
   offload_handle *handle = begin_view(L);
   const offload_array *array = this_array(L);
   int64_t first = offload_lua_check_integer(L, 2, "a slice's first index"),
@@ -127,8 +130,18 @@ static int slice(lua_State *L) {
     offload_lua_error(L, "the slice %" PRId64 " to %" PRId64 " is out of range for axis %u of %s%s",
                       first, last, axis + 1, offload_array_text(array).text,
                       first == 0 ? " (indices start at 1)" : "");
+  int64_t step = lua_isnil(L, 5) ? 1 : offload_lua_check_integer(L, 5, "a slice's step");
+  if (step < 1) offload_lua_error(L, "a slice's step must be 1 or more, got %" PRId64, step);
   offload_array *view;
   offload_lua_try(L, offload_array_slice(array, axis, first - 1, last - first + 1, &view));
+  offload_lua_give(handle, view);
+  if (step == 1 || last <= first) return 1;
+  offload_axis axes[OFFLOAD_MAX_RANK];
+  memcpy(axes, view->axes, view->rank * sizeof *axes);
+  axes[axis].size = (last - first) / step + 1;
+  if (axes[axis].size > 1) axes[axis].stride *= step;
+  offload_lua_try(
+      L, offload_array_strided(view->block, view->offset, view->type, view->rank, axes, &view));
   offload_lua_give(handle, view);
   return 1;
 }
@@ -243,4 +256,7 @@ const offload_lua_type offload_lua_array = {
     .closing = closing,
 };
 
-void offload_lua_open_array(lua_State *L) { offload_lua_define_type(L, &offload_lua_array); }
+void offload_lua_open_array(lua_State *L) {
+  offload_lua_define_type(L, &offload_lua_array);
+  offload_lua_open_rows(L);
+}

@@ -5,7 +5,7 @@ LIBRARY_OBJECTS = $(OBJECTS) $(BUILD)/src/library/sources.o
 SONAME := liblua-offload.so.$(firstword $(subst ., ,$(VERSION)))
 
 PRODUCTS += $(BUILD)/liblua-offload.a $(BUILD)/liblua-offload.so $(BUILD)/lua-offload.pc
-GENERATED += $(addprefix $(BUILD)/generated/,layer_sources.h help_topics.h prefix.h)
+GENERATED += $(addprefix $(BUILD)/generated/,layer_sources.h help_topics.h arities.h prefix.h)
 
 $(BUILD)/lua-files: FORCE
 	$(call remember,$(LUA_FILES))
@@ -17,6 +17,10 @@ $(BUILD)/generated/layer_sources.h: src/library/embed.lua $(LAYER_FILES) $(BUILD
 $(BUILD)/generated/help_topics.h: src/library/help_topics.lua $(LUA_FILES) $(BUILD)/lua-files
 	@mkdir -p $(@D)
 	$(LUA) $< $(filter-out lua/offload/command/%,$(LUA_FILES)) >$@
+
+$(BUILD)/generated/arities.h: src/library/help_topics.lua $(LUA_FILES) $(BUILD)/lua-files
+	@mkdir -p $(@D)
+	$(LUA) $< --arities $(filter lua/offload/meta/%,$(LUA_FILES)) >$@
 
 $(BUILD)/src/library/%.o: CPPFLAGS += $(LUA_CFLAGS)
 

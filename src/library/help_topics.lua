@@ -1,7 +1,9 @@
--- Usage: lua help_topics.lua FILE...
+-- Usage: lua help_topics.lua [--arities] FILE...
 -- Gathers the LuaCATS comments of the public functions and classes, and prints the bytes of a
 -- Lua chunk that returns them, as a C initialiser. See offload.help.Topic for their form.
-local topics = {}
+-- With --arities it prints each function's owner, name and count of arguments instead.
+local topics, arities = {}, {}
+local wants_arities = arg[1] == "--arities" and table.remove(arg, 1)
 
 ---"offload" for the module, "device" for offload.Device, or nil for what is private.
 ---@param class string
@@ -67,6 +69,8 @@ local function read(path)
       if owner then
         if separator == "." and not owner:find "^offload" then parameters = parameters:gsub("^[^,]*,? *", "") end
         add(owner, name, parameters, comment)
+        local count = select(2, parameters:gsub("[^,]+", "")) + (owner:find "^offload" and 0 or 1)
+        arities[#arities + 1] = ("{%q, %q, %d},"):format(owner, name, parameters:find "%.%.%." and -1 or count)
       end
       comment, class = {}, nil
     end
@@ -74,5 +78,6 @@ local function read(path)
 end
 
 for _, path in ipairs(arg) do read(path) end
+if wants_arities then return print(table.concat(arities, "\n")) end
 local chunk = "return{" .. table.concat(topics, "\n") .. "}"
 print((chunk:gsub(".", function(byte) return byte:byte() .. (byte == "\n" and ",\n" or ",") end)))

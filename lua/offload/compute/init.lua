@@ -8,7 +8,6 @@ local pending = require "offload.compute.pending"
 local reductions = require "offload.compute.reductions"
 local scan = require "offload.compute.scan"
 local shortcut = require "offload.compute.shortcut"
-local types = require "offload.compute.types"
 
 local apply, evaluate = expression.apply, pending.evaluate
 local Expression, Formula = expression.metatable --[[@as table]], params.Formula --[[@as table]]
@@ -58,7 +57,7 @@ function api.math.clamp(x, low, high) return api.math.min(api.math.max(x, low), 
 --- These take an expression as it is, and fuse it into their own kernel.
 local methods = {
   astype = expression.convert, assign = expression.assign,
-  cumsum = scan.cumsum, select = scan.select, sort = require "offload.compute.sort",
+  dot = reductions.dot, cumsum = scan.cumsum, select = scan.select, sort = require "offload.compute.sort",
 }
 
 for name in ("eq ne lt le gt ge"):gmatch "%w+" do methods[name] = function_of(name) end
@@ -67,14 +66,7 @@ for name in ("sum mean min max argmin argmax any all"):gmatch "%w+" do
   methods[name] = function(x, options) return reductions.reduce(name, x, options) end
 end
 
-function methods.dot(x, y, options)
-  local left, right = expression.take(x, "dot"), expression.take(y, "dot")
-  local a, b, of = left._shape, right._shape, types.promote(left._form.type, right._form.type, left._device)
-  if a ~= b then core.fail(("dot takes two arrays of one shape, got %s and %s"):format(a.text, b.text)) end
-  -- A product of halves may overflow where the sum does not.
-  return reductions.reduce("dot", (of.name == "f16" and x:astype "f32" or x) * y, options, of)
-end
-
+core.limit_arguments(methods, "array")
 for name, method in pairs(methods) do array_methods[name], core.methods.param[name] = method, method end
 
 function methods.eval(x)

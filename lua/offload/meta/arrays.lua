@@ -162,8 +162,9 @@ function Array:to(device, opts) end
 ---@param first integer
 ---@param last integer
 ---@param axis? integer
+---@param step? integer takes every step-th index
 ---@return offload.Array
-function Array:slice(first, last, axis) end
+function Array:slice(first, last, axis, step) end
 
 ---Returns a view with the axes in another order, by default backwards.
 ---@param axes? integer[]

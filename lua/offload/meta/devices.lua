@@ -186,6 +186,11 @@ function core.locate_layer() end
 ---@param message string
 function core.fail(message) end
 
+---Makes each function of a table refuse more arguments than it declares.
+---@param functions table
+---@param owner string "offload", "offload.math" and so on, or the type that they are methods of
+function core.limit_arguments(functions, owner) end
+
 ---Counts open handles, and bytes in arrays.
 ---@return integer handles
 ---@return integer bytes

@@ -190,7 +190,7 @@ function reducer.run(kernels, arguments, out, outer, length, inner, changing)
     return kernel({ inner, outer, pieces }, table.unpack(given))
   end
   if count == 1 then return launch(kernels.first, arguments, 1, out, null, changing or length, inner, length) end
-  local parts <close> = device:empty(2 * outer * count * inner, "u64")
+  local parts <close> = core.result(device, 2 * outer * count * inner, "u64")
   launch(kernels.first, arguments, count, null, parts, changing or length, inner, length)
   return launch(kernels.second, { parts }, 1, out, null, count, inner, length)
 end

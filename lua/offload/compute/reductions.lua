@@ -132,7 +132,7 @@ function reductions.deliver(action, device, out, sizes, of, run, operands)
       core.fail(("reading the result of %s is not allowed while a graph is captured; store it in an array"):format(
         action))
     end
-    local result = device:empty(sizes or 1, of.name)
+    local result = core.result(device, sizes or 1, of.name)
     run(result, of)
     if sizes then return result end
     local closing <close> = result
@@ -153,7 +153,7 @@ function reductions.deliver(action, device, out, sizes, of, run, operands)
   if direct then
     node = run(target.argument, own)
   else
-    local temporary <close> = device:empty(shape.sizes, own.name)
+    local temporary <close> = core.result(device, shape.sizes, own.name)
     run(temporary, own)
     node = target.argument:copy(temporary)
   end

@@ -192,7 +192,7 @@ local function scan_whole(term, out, of)
   local range = { tiles * kernels.group, group = kernels.group }
   if tiles <= 1 then return kernels.scan(range, followed_by(arguments, out, core.api.null, size)) end
   local total = types.accumulator(form.type, device)
-  local sums <close> = device:empty(tiles, total.name)
+  local sums <close> = core.result(device, tiles, total.name)
   kernels.sums(range, followed_by(arguments, sums, size))
   scan_whole(expression.take(sums, "cumsum"), sums, total)
   return kernels.scan(range, followed_by(arguments, out, sums, size))
@@ -286,11 +286,11 @@ function scan.select(value, mask)
   end
   if shape.size == 0 then return device:empty(0, form.type.name) end
   local length = (shape.size + 31) // 32
-  local words <close> = device:empty(length, "u32")
-  local counts <close> = device:empty(length, "i64")
+  local words <close> = core.result(device, length, "u32")
+  local counts <close> = core.result(device, length, "i64")
   run_select(PACK_MASK, kept, length, words, counts, shape.size)
   scan_whole(expression.take(counts, "select"), counts, types.all.i64)
-  local result = device:empty(counts[length], form.type.name)
+  local result = core.result(device, counts[length], form.type.name)
   run_select(SELECT, term, shape.size, result, words, counts)
   return result
 end

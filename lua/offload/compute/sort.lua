@@ -176,8 +176,8 @@ local function sort_rows(device, data, of, rows, length)
   if length <= SHORT then return built.short(rows, data, length) end
   local range = { tiles * built.group, rows, group = { built.group, 1 } }
   if tiles == 1 then return built.tiles(range, data, data, length, 1) end
-  local other <close> = device:empty(rows * length, of.name)
-  local splits <close> = device:empty(rows * tiles, "i64")
+  local other <close> = core.result(device, rows * length, of.name)
+  local splits <close> = core.result(device, rows * tiles, "i64")
   local passes = 1
   while 1 << passes < tiles do passes = passes + 1 end
   -- The passes go to and fro, and the last must end in the array.

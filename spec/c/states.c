@@ -143,6 +143,26 @@ static void fork_after_use(void) {
   lua_close(L);
 }
 
+static void each_state_is_recorded(void) {
+  char folder[256], path[300];
+  snprintf(folder, sizeof folder, "%s/statesXXXXXX", getenv("TMPDIR") ? getenv("TMPDIR") : "/tmp");
+  CHECK(mkdtemp(folder) != NULL);
+  snprintf(path, sizeof path, "%s/run", folder);
+  setenv("OFFLOAD_RECORD", path, 1);
+  lua_State *first = open_state(), *second = open_state();
+  unsetenv("OFFLOAD_RECORD");
+  run(first, BUILD_ADD "add(1, dev:zeros(1, 'i32'), 1)");
+  run(second, BUILD_ADD "for n = 1, 2 do add(1, dev:zeros(1, 'i32'), n) end");
+  lua_close(first);
+  lua_close(second);
+  lua_State *L = open_state();
+  lua_pushstring(L, path);
+  lua_setglobal(L, "path");
+  run(L,
+      "assert(offload.replay(path).launches == 1 and offload.replay(path .. '.2').launches == 2)");
+  lua_close(L);
+}
+
 int main(void) {
   const char *selector = getenv("OFFLOAD_DEVICE");
   fork_before_use();
@@ -150,5 +170,6 @@ int main(void) {
   states_at_once();
   state_between_threads();
   fork_after_use();
+  each_state_is_recorded();
   return 0;
 }

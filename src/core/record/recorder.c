@@ -32,7 +32,9 @@ struct offload_recorder {
   pthread_mutex_t lock; /* keeps an exit on another thread from ending the file inside an entry */
   offload_writer writer;
   bool opened, ended, stopped;
-  char failure[512]; /* why it ended early */
+  bool ambient;                      /* OFFLOAD_RECORD asked for it */
+  LIST_ENTRY(offload_recorder) link; /* among those */
+  char failure[512];                 /* why it ended early */
   OFFLOAD_LIST(saved_code) codes;
 
   /* The launch under way. */
@@ -169,8 +171,23 @@ static bool is_written(const offload_recorder *self, uint32_t region) {
   return false;
 }
 
+/* The first Lua state that launches anything gets OFFLOAD_RECORD's path, and later ones PATH.2 on.
+ */
+static offload_status number_path(offload_recorder *self) {
+  static atomic_uint files;
+  unsigned number = atomic_fetch_add(&files, 1) + 1;
+  char *path;
+  if (number == 1) return OFFLOAD_OK;
+  if (asprintf(&path, "%s.%u", self->path, number) < 0) return offload_out_of_memory();
+  free(self->path);
+  self->path = path;
+  return OFFLOAD_OK;
+}
+
 static offload_status open_file(offload_recorder *self) {
-  if (!self->opened) OFFLOAD_TRY(offload_writer_open(&self->writer, self->path));
+  if (self->opened) return OFFLOAD_OK;
+  if (self->ambient) OFFLOAD_TRY(number_path(self));
+  OFFLOAD_TRY(offload_writer_open(&self->writer, self->path));
   self->opened = true;
   return OFFLOAD_OK;
 }
@@ -334,23 +351,35 @@ offload_status offload_recorder_start(offload_runtime *runtime, const char *path
 /* ---- OFFLOAD_RECORD ---- */
 
 static pthread_mutex_t ambient_lock = PTHREAD_MUTEX_INITIALIZER;
-static offload_recorder *ambient;
+static LIST_HEAD(, offload_recorder) ambient_recorders;
 
-/* There is no caller to tell of a failure, and then the path is as it was. */
-static void commit_ambient(void) {
-  pthread_mutex_lock(&ambient_lock);
-  if (ambient && ambient->process == getpid()) {
-    pthread_mutex_lock(&ambient->lock);
-    if (ambient->opened) commit(ambient);
-    pthread_mutex_unlock(&ambient->lock);
+/* There is no caller to tell of a failure, so it goes to the log. The path is then as it was. */
+static void commit_ambient(offload_recorder *self) {
+  if (self->process != getpid()) return;
+  pthread_mutex_lock(&self->lock);
+  const offload_text_hook *log = &self->runtime->log;
+  if (self->opened && !self->ended && commit(self) != OFFLOAD_OK && log->write) {
+    offload_fail(OFFLOAD_FAILED, "offload: cannot record to %s: %s\n", self->path,
+                 offload_error_message());
+    log->write(log->context, offload_error_message(), strlen(offload_error_message()));
   }
-  ambient = NULL;
+  pthread_mutex_unlock(&self->lock);
+}
+
+static void commit_all_ambient(void) {
+  pthread_mutex_lock(&ambient_lock);
+  offload_recorder *self;
+  LIST_FOREACH(self, &ambient_recorders, link) commit_ambient(self);
   pthread_mutex_unlock(&ambient_lock);
 }
 
 static void destroy_ambient(void *object) {
-  commit_ambient();
-  destroy(object);
+  offload_recorder *self = object;
+  pthread_mutex_lock(&ambient_lock);
+  commit_ambient(self);
+  LIST_REMOVE(self, link);
+  pthread_mutex_unlock(&ambient_lock);
+  destroy(self);
 }
 
 /* "%p" stands for the process id, since child processes inherit the setting. */
@@ -369,11 +398,13 @@ offload_status offload_recorder_from_environment(offload_runtime *runtime,
   const char *setting = getenv("OFFLOAD_RECORD");
   *recorder = NULL;
   if (!setting || !*setting) return OFFLOAD_OK;
+  offload_recorder *self = *recorder = create(runtime, expand_path(setting));
+  if (!self) return offload_out_of_memory();
+  self->ambient = true;
+  self->object.destroy = destroy_ambient;
   pthread_mutex_lock(&ambient_lock);
-  bool wanted = !ambient;
-  if (wanted) *recorder = ambient = create(runtime, expand_path(setting));
-  if (*recorder) ambient->object.destroy = destroy_ambient;
-  if (!registered) registered = atexit(commit_ambient) == 0;
+  LIST_INSERT_HEAD(&ambient_recorders, self, link);
+  if (!registered) registered = atexit(commit_all_ambient) == 0;
   pthread_mutex_unlock(&ambient_lock);
-  return wanted && !*recorder ? offload_out_of_memory() : OFFLOAD_OK;
+  return OFFLOAD_OK;
 }

@@ -11,8 +11,8 @@ offload_status offload_recorder_start(offload_runtime *runtime, const char *path
                                       offload_recorder **recorder);
 offload_status offload_recorder_finish(offload_recorder *recorder);
 
-/* Starts the recorder that OFFLOAD_RECORD asks for, unless another runtime has it, and else
- * gives NULL. It finishes when it is released or the process exits, if it saw a launch. */
+/* Starts the recorder that OFFLOAD_RECORD asks for, or gives NULL if that is not set.
+ * It finishes when it is released or the process exits, if it saw a launch. */
 offload_status offload_recorder_from_environment(offload_runtime *runtime,
                                                  offload_recorder **recorder);
 

@@ -237,6 +237,7 @@ static void describe_array(void *object, char *text, size_t size) {
 static void closing(lua_State *L) {
   offload_lua_detach_closing(L);
   offload_lua_unmap_closing(L);
+  offload_lua_keep_wrapping(L);
 }
 
 const offload_lua_type offload_lua_array = {

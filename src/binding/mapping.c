@@ -63,7 +63,7 @@ static int map(lua_State *L) {
   return 1;
 }
 
-static void unmap_claim(lua_State *L) {
+void offload_lua_unmap_closing(lua_State *L) {
   lua_getiuservalue(L, 1, 1);
   offload_handle *handle = offload_lua_test(L, -1, &claim_type);
   if (!handle || !handle->object) return;
@@ -71,11 +71,6 @@ static void unmap_claim(lua_State *L) {
   offload_lua_before_write(L, handle->state, offload_claimed_array(handle->object)->block);
   if (handle->object) offload_lua_try(L, offload_unmap_claim(handle->object));
   offload_lua_close(handle);
-}
-
-void offload_lua_unmap_closing(lua_State *L) {
-  unmap_claim(L);
-  offload_lua_keep_wrapping(L);
 }
 
 static int unmap(lua_State *L) {

@@ -33,13 +33,14 @@ harness.each_device("an application", function(dev)
     assert.is_true(height(400, "fall") < -0.7)
   end)
 
-  for _, peer in ipairs(({ host = { "numpy" }, cuda = { "torch", "cupy" } })[dev.backend] or {}) do
+  for _, peer in ipairs(({ host = { "numpy" }, cuda = { "numpy", "torch", "cupy" } })[dev.backend] or {}) do
     it("exchanges DLPack tensors with " .. peer, function()
       local python = harness.python(peer)
       if not python then return pending(peer .. " is not installed") end
       if os.getenv "OFFLOAD_SANITIZER" then return pending "Python cannot load a sanitized library" end
       if _VERSION ~= "Lua 5.4" then return pending "the peer embeds Lua 5.4" end
-      local command = ("%s spec/support/dlpack_peer.py %s/liblua-offload.so %s"):format(python, harness.build, peer)
+      local command = ("%s spec/support/dlpack_peer.py %s/liblua-offload.so %s %s")
+        :format(python, harness.build, peer, dev.id)
       local output, status = harness.shell("OFFLOAD_DEVICE= " .. command)
       assert.is_true(status == 0 and output:find "shared\n$" ~= nil, output)
     end)

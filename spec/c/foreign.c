@@ -109,10 +109,32 @@ static void takes_tensors(void) {
   CHECK(deletions == 1);
 }
 
+static void takes_empty_and_page_locked_tensors(void) {
+  float numbers[2] = {1, 2};
+  DLManagedTensor empty = {
+      .dl_tensor = {
+          numbers, {kDLCPU, 0}, 2, {kDLFloat, 32, 1}, (int64_t[]){0, 3}, (int64_t[]){0, 0}, 0}};
+  DLManagedTensor locked = {
+      .dl_tensor = {numbers, {kDLCUDAHost, 0}, 1, {kDLFloat, 32, 1}, (int64_t[]){2}, NULL, 0}};
+  DLManagedTensor managed = locked;
+  managed.dl_tensor.device.device_type = kDLCUDAManaged;
+  lua_State *L = open_state();
+  SUCCEEDS(offload_push_device(L, "host"));
+  SUCCEEDS(offload_push_dlpack(L, 1, &empty));
+  lua_setglobal(L, "empty");
+  SUCCEEDS(offload_push_dlpack(L, 1, &locked));
+  lua_setglobal(L, "locked");
+  SUCCEEDS(offload_push_dlpack(L, 1, &managed));
+  lua_setglobal(L, "managed");
+  run(L, "assert(empty.size == 0 and empty.shape[2] == 3); locked[1] = 5; assert(managed[1] == 5)");
+  lua_close(L);
+}
+
 int main(void) {
   wraps_and_revokes();
   releases_when_unused();
   lends_beyond_the_state();
   takes_tensors();
+  takes_empty_and_page_locked_tensors();
   return 0;
 }

@@ -59,6 +59,16 @@ harness.each_device("arrays that an application wraps", function(dev)
     assert.same({ 0, 0, 2, 4 }, a:totable())
   end)
 
+  it("come back through DLPack as memory of the same kind", function()
+    if dev.backend ~= "cuda" then return pending "only CUDA has a DLPack device type for each kind" end
+    for _, kind in ipairs { "device", "host", "shared" } do
+      local a = dev:zeros(2, "i32", { kind = kind })
+      local back = application.through_dlpack(a, dev)
+      program().add(2, back, 3)
+      assert.same({ kind, { 3, 3 } }, { back.kind, a:totable() })
+    end
+  end)
+
   it("are revoked though the script has closed them", function()
     harness.live()
     local wrapped, before = wrap(counting(4)), application.releases()

@@ -18,11 +18,11 @@ static int wrap(lua_State *L) {
   return 1;
 }
 
-/* through_dlpack(array) lends the array, and takes the tensor back as a new array. */
+/* through_dlpack(array [, device]) lends the array, and takes the tensor back as a new array. */
 static int through_dlpack(lua_State *L) {
   struct DLManagedTensor *tensor;
   check(L, offload_to_dlpack(L, 1, &tensor));
-  check(L, offload_push_dlpack(L, 0, tensor));
+  check(L, offload_push_dlpack(L, lua_isnoneornil(L, 2) ? 0 : 2, tensor));
   return 1;
 }
 

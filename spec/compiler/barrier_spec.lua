@@ -67,3 +67,36 @@ harness.each_device("barriers", function(dev)
     assert.same(expected, values:totable())
   end)
 end)
+
+harness.each_device("a kernel with many barriers", function(dev)
+  if dev.backend ~= "host" and dev.backend ~= "cuda" then return end -- PoCL takes minutes
+
+  local program = harness.once(function()
+    return dev:program(([[
+      kernel void shift(global int *x, int turns, int calls) {
+        local int cells[24];
+        int item = get_local_id(0) + 12 * get_local_id(1), id = 24 * get_group_id(0) + item, value = x[id];
+        for (int turn = 0; turn < turns; turn++) { %s }
+        if (calls) offload_call(1, 0);
+        barrier(CLK_LOCAL_MEM_FENCE);
+        x[id] = value;
+      }]]):format(([[
+        cells[item] = value + turn; barrier(CLK_LOCAL_MEM_FENCE);
+        value = cells[(item + 1) % 24]; barrier(CLK_LOCAL_MEM_FENCE);]]):rep(17)))
+  end)
+
+  it("keeps its work-items in step", function()
+    local x, expected = dev:arange(72, "i32"), {}
+    program().shift({ 36, 2, group = { 12, 2 } }, x, 3, 0)
+    for id = 0, 71 do
+      expected[id + 1] = id - id % 24 + (id + 51) % 24 + 17 * (0 + 1 + 2)
+    end
+    assert.same(expected, x:totable())
+  end)
+
+  it("ends at a call that fails", function()
+    local x = dev:arange(24, "i32")
+    harness.raises(function() program().shift({ 12, 2, group = { 12, 2 } }, x, 1, 1) end, "offload_call(1")
+    assert.same(dev:arange(24, "i32"):totable(), x:totable())
+  end)
+end)

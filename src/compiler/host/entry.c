@@ -9,6 +9,9 @@ enum { ARGUMENTS, GRID, FIRST, LAST, LOCAL, STORAGE };
 enum {
   FINISHED = 0,     /* as the next phase; no barrier leads to the first */
   FEWEST_LANES = 4, /* in a row that is worth a vector */
+  ABANDONED = -1,   /* in place of the next phase */
+  /* LLVM's time grows with the square of a function's loops, so more phases get a function each. */
+  MOST_INLINED_PHASES = 32,
   LOOP_COST = 8,
   BOUNDED_ARGUMENT_BYTES = 1024
 };
@@ -269,6 +272,100 @@ static void run_phases(const entry_maker *maker) {
   free(blocks);
 }
 
+/* A function that runs the phase for a whole group. It takes the maker's values and `one_lane`, and
+ * then the address at which to name the next phase. The group's corner stands for the global id. */
+static LLVMValueRef outline_phase(const entry_maker *outer, LLVMTypeRef type,
+                                  const offload_cpu_phase *phase) {
+  const offload_cpu_lowering *lowering = outer->lowering;
+  entry_maker maker = *outer;
+  maker.function = LLVMAddFunction(lowering->unit->module, "offload.group", type);
+  LLVMSetLinkage(maker.function, LLVMPrivateLinkage);
+  offload_cpu_set_attribute(maker.function, LLVMAttributeFunctionIndex, "nounwind", true);
+  offload_cpu_set_attribute(maker.function, OFFLOAD_CPU_STATE + 1, "noalias", true);
+  maker.values = offload_cc_allocate(maker.value_count + 2, sizeof(LLVMValueRef));
+  LLVMGetParams(maker.function, maker.values);
+  maker.one_lane = maker.values[maker.value_count];
+  memcpy(maker.corner, maker.values + OFFLOAD_CPU_GLOBAL_ID, sizeof maker.corner);
+  for (unsigned i = OFFLOAD_CPU_LOCAL_SIZE; i < OFFLOAD_CPU_LOCAL_SIZE + 3; i++)
+    if (LLVMIsConstant(outer->values[i])) maker.values[i] = outer->values[i];
+  LLVMPositionBuilderAtEnd(
+      maker.builder, LLVMAppendBasicBlockInContext(lowering->unit->context, maker.function, ""));
+  LLVMValueRef state = maker.values[OFFLOAD_CPU_STATE];
+  LLVMBuildStore(maker.builder, LLVMConstInt(lowering->word, FINISHED, false), state);
+  run_phase(&maker, phase);
+  LLVMBuildStore(maker.builder, LLVMBuildLoad2(maker.builder, lowering->word, state, ""),
+                 LLVMGetLastParam(maker.function));
+  LLVMBuildRetVoid(maker.builder);
+  free(maker.values);
+  return maker.function;
+}
+
+static LLVMValueRef make_phase_table(const entry_maker *maker, LLVMTypeRef type) {
+  unsigned count = maker->kernel->phase_count;
+  LLVMBasicBlockRef place = LLVMGetInsertBlock(maker->builder);
+  LLVMValueRef *functions = offload_cc_allocate(count, sizeof(LLVMValueRef));
+  for (unsigned i = 0; i < count; i++)
+    functions[i] = outline_phase(maker, type, &maker->kernel->phases[i]);
+  LLVMPositionBuilderAtEnd(maker->builder, place);
+  LLVMValueRef list = LLVMConstArray(maker->lowering->pointer, functions, count);
+  LLVMValueRef table = LLVMAddGlobal(maker->lowering->unit->module, LLVMTypeOf(list), "");
+  LLVMSetInitializer(table, list);
+  LLVMSetGlobalConstant(table, true);
+  LLVMSetLinkage(table, LLVMPrivateLinkage);
+  free(functions);
+  return table;
+}
+
+/* As run_phases, by one loop that calls through a table. A function that returns without naming the
+ * next phase has abandoned the launch. */
+static void run_outlined_phases(const entry_maker *maker) {
+  const offload_cpu_lowering *lowering = maker->lowering;
+  LLVMBuilderRef builder = maker->builder;
+  LLVMTypeRef word = lowering->word, state_type = maker->kernel->state;
+  LLVMValueRef state = offload_cpu_variable(builder, state_type);
+  LLVMValueRef next = offload_cpu_variable(builder, word);
+  maker->values[OFFLOAD_CPU_STATE] = state;
+  maker->values[OFFLOAD_CPU_PRIVATE_MEMORY] = LLVMConstNull(lowering->pointer);
+  unsigned count = maker->value_count + 2;
+  LLVMValueRef *arguments = offload_cc_allocate(count, sizeof(LLVMValueRef));
+  for (unsigned i = 0; i < maker->value_count; i++)
+    arguments[i] = maker->values[i] ? maker->values[i] : number(maker, 0);
+  memcpy(arguments + OFFLOAD_CPU_GLOBAL_ID, maker->corner, sizeof maker->corner);
+  arguments[count - 2] = maker->one_lane;
+  arguments[count - 1] = next;
+  LLVMTypeRef *types = offload_cc_allocate(count, sizeof(LLVMTypeRef));
+  for (unsigned i = 0; i < count; i++) types[i] = LLVMTypeOf(arguments[i]);
+  LLVMTypeRef type =
+      LLVMFunctionType(LLVMVoidTypeInContext(lowering->unit->context), types, count, false);
+  LLVMValueRef table = make_phase_table(maker, type);
+
+  LLVMBasicBlockRef turn = offload_cpu_new_block(builder),
+                    finished = offload_cpu_new_block(builder);
+  LLVMBasicBlockRef abandoned = offload_cpu_new_block(builder);
+  LLVMBuildStore(builder, LLVMConstNull(word), next);
+  LLVMBuildBr(builder, turn);
+  LLVMPositionBuilderAtEnd(builder, turn);
+  LLVMValueRef phase = offload_cpu_read(builder, next);
+  LLVMValueRef function =
+      LLVMBuildLoad2(builder, lowering->pointer,
+                     LLVMBuildGEP2(builder, lowering->pointer, table, &phase, 1, ""), "");
+  LLVMBuildMemCpy(
+      builder, LLVMBuildStructGEP2(builder, state_type, state, OFFLOAD_CPU_CURRENT, ""), 1,
+      LLVMBuildStructGEP2(builder, state_type, state, OFFLOAD_CPU_COMING, ""), 1,
+      number(maker, LLVMABISizeOfType(lowering->layout,
+                                      LLVMStructGetTypeAtIndex(state_type, OFFLOAD_CPU_CURRENT))));
+  LLVMBuildStore(builder, LLVMConstInt(word, ABANDONED, true), next);
+  LLVMBuildCall2(builder, type, function, arguments, count, "");
+  LLVMValueRef choice = LLVMBuildSwitch(builder, offload_cpu_read(builder, next), turn, 2);
+  LLVMAddCase(choice, LLVMConstInt(word, FINISHED, false), finished);
+  LLVMAddCase(choice, LLVMConstInt(word, ABANDONED, true), abandoned);
+  LLVMPositionBuilderAtEnd(builder, abandoned);
+  LLVMBuildRetVoid(builder);
+  LLVMPositionBuilderAtEnd(builder, finished);
+  free(arguments);
+  free(types);
+}
+
 /* The group's coordinates are divided out once, and then counted like an odometer's. */
 static void run_groups(entry_maker *maker) {
   LLVMBuilderRef builder = maker->builder;
@@ -295,7 +392,9 @@ static void run_groups(entry_maker *maker) {
       *size =
           least(maker, *size, LLVMBuildSub(builder, values[OFFLOAD_CPU_GLOBAL_SIZE], start, ""));
   }
-  if (maker->kernel->phase_count > 1)
+  if (maker->kernel->phase_count > MOST_INLINED_PHASES)
+    run_outlined_phases(maker);
+  else if (maker->kernel->phase_count > 1)
     run_phases(maker);
   else
     run_phase(maker, &maker->kernel->phases[0]);

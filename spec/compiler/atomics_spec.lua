@@ -73,6 +73,17 @@ describe("PTX", function()
     end
   end)
 
+  it("keeps the scopes of SPIR-V", function()
+    local path = harness.write(harness.folder() .. "/k.cl", [[
+      kernel void k(global atomic_int *p) {
+        atomic_fetch_add_explicit(p, 1, memory_order_relaxed, memory_scope_all_svm_devices);
+        mem_fence(CLK_GLOBAL_MEM_FENCE);
+      }]])
+    local spirv, status = harness.shell(("%s/bin/offload-cc --target spirv %s"):format(harness.quote(harness.build), path))
+    if status ~= 0 then return pending(spirv) end
+    assert.matches("atom%.sys.*membar%.gl", cuda.compile(spirv, "sm_75"))
+  end)
+
   it("has only atomics of system scope when that is asked for, through generic pointers too", function()
     local source = SCOPED:gsub("which == 0", "false")
     for _, ptx in ipairs { cuda.compile(source, "sm_90"), cuda.compile((source:gsub("%(global atomic", "(atomic")), "sm_90", "--std CL2.0") } do

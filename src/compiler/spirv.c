@@ -23,7 +23,8 @@ offload_status offload_cc_translate_spirv(const offload_buffer *spirv, offload_b
   const char *translator;
   int version;
   OFFLOAD_TRY(find_translator(false, &translator, &version));
-  const char *arguments[] = {translator, "-r", "--spirv-target-env=CL1.2", "/dev/stdin", "-o",
+  /* The built-ins of OpenCL C 1.2 would lose the orders and scopes of atomics. */
+  const char *arguments[] = {translator, "-r", "--spirv-target-env=CL2.0", "/dev/stdin", "-o",
                              "-",        NULL};
   return offload_cc_run_tool(arguments, spirv->bytes, spirv->size, bitcode);
 }

@@ -18,6 +18,13 @@ local F64 = [[
 ]]
 programs.F64 = F64
 
+-- A fused multiply-add would make a result depend on how much was fused. A template that serves
+-- several types tests even an integer for NaN.
+local PRAGMAS = [[
+#pragma OPENCL FP_CONTRACT OFF
+#pragma clang diagnostic ignored "-Wtautological-compare"
+]]
+
 local ROUNDING = [[
 static inline float $name($type x) {
   ushort bits;
@@ -44,8 +51,7 @@ end
 ---@return offload.Program
 function programs.build(device, source)
   source = programs.rounding(source) .. source
-  -- A fused multiply-add would make a result depend on how much was fused.
-  local program = device:program(F64 .. "#pragma OPENCL FP_CONTRACT OFF\n" .. source, { name = "generated kernel" })
+  local program = device:program(F64 .. PRAGMAS .. source, { name = "generated kernel" })
   core.trust_const(program)
   return program
 end

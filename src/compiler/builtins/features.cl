@@ -43,6 +43,3 @@
 #undef __opencl_c_ext_fp64_local_atomic_add
 #undef __opencl_c_ext_fp64_local_atomic_min_max
 #endif
-
-/* Code that serves several types tests for NaN with x != x. */
-#pragma clang diagnostic ignored "-Wtautological-compare"

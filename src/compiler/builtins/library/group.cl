@@ -35,9 +35,11 @@ void __offload_order(memory_order order, memory_scope scope) {
   if (order != memory_order_relaxed) fence(scope);
 }
 
+/* In SPIR-V, mem_fence has become this with the scope of a group. So that scope is no narrower. */
 BUILTIN void atomic_work_item_fence(cl_mem_fence_flags flags, memory_order order,
                                     memory_scope scope) {
-  if (order != memory_order_relaxed) fence(flags, scope);
+  if (order != memory_order_relaxed)
+    fence(flags, scope == memory_scope_work_group ? memory_scope_device : scope);
 }
 
 BUILTIN void work_group_barrier(cl_mem_fence_flags flags) { barrier(flags); }

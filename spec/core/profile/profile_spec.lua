@@ -83,6 +83,12 @@ harness.each_device("a profile", function(dev)
   end)
 end)
 
+describe("a long profile", function()
+  it("keeps its precision on a device whose long intervals are coarse", function()
+    assert.same({ "", 0 }, { harness.shell("OFFLOAD_DEVICE=host timeout 120 " .. harness.build .. "/spec/c/profile/long") })
+  end)
+end)
+
 describe("a profile", function()
   local host = offload.device "host"
   harness.check_leaks()

@@ -63,7 +63,7 @@ OFFLOAD_API offload_status offload_register_plugin(const offload_plugin *plugin)
 OFFLOAD_API offload_status offload_push_device(lua_State *L, const char *selector);
 
 /* Pushes a new device that works in the application's context, and in its in-order queue
- * unless that is NULL. They must outlive the Lua state. */
+ * unless that is NULL. On CUDA, NULL is the default stream. They must outlive the Lua state. */
 OFFLOAD_API offload_status offload_push_adopted_device(lua_State *L, const char *backend,
                                                        const offload_native *native);
 

@@ -155,11 +155,17 @@ describe("CUDA", function()
     end)
   end
 
-  it("leaves the application's current context as it was", function()
-    local output, status = harness.shell(("OFFLOAD_CC=%s %s"):format(
-      harness.quote(harness.build .. "/bin/offload-cc"), harness.quote(harness.build .. "/spec/c/cuda/context")))
-    assert.equal(0, status, output)
-  end)
+  for _, case in ipairs {
+    { "context", "leaves the application's current context as it was" },
+    { "streams order", "keeps order with the application's default stream, by each of its handles" },
+    { "streams capture", "works while the application captures a stream of its own" },
+  } do
+    it(case[2], function()
+      local output, status = harness.shell(("OFFLOAD_CC=%s timeout 120 %s/%s"):format(
+        harness.quote(harness.build .. "/bin/offload-cc"), harness.quote(harness.build .. "/spec/c/cuda"), case[1]))
+      assert.equal(0, status, output)
+    end)
+  end
 
   it("reports a lost device with its cause, while other devices go on", function()
     local output, status = harness.run [[

@@ -1,12 +1,16 @@
 #include "plugins/plugins.h"
 
+#include "plugins/cuda/types.h"
 #include "plugins/opencl/memory.h"
 
 extern const offload_plugin offload_cuda_plugin, offload_level_zero_plugin, offload_opencl_plugin,
     offload_host_plugin;
 
 const offload_backend offload_backends[] = {
-    {.plugin = &offload_cuda_plugin, .gpus = true, .dlpack_device = 2},
+    {.plugin = &offload_cuda_plugin,
+     .gpus = true,
+     .dlpack_device = 2,
+     .null_queue = CU_STREAM_LEGACY},
     {.plugin = &offload_level_zero_plugin, .gpus = true, .dlpack_device = 14},
     {.plugin = &offload_opencl_plugin,
      .gpus = true,

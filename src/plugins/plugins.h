@@ -11,6 +11,7 @@ typedef struct offload_backend {
   /* The preferred CPU device, which ONEAPI_DEVICE_SELECTOR cannot hide. */
   bool own;
   int32_t dlpack_device; /* its DLDeviceType, or 0 */
+  void *null_queue;      /* what an application means by a NULL queue; if NULL, it has none */
   /* Optional. For memory that has only a handle, gives the whole buffer that it is part of and its
    * offset there, or NULL and the address of the host's memory behind it. */
   void (*locate)(const offload_memory *memory, const void **buffer, uint64_t *begin);

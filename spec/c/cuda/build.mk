@@ -1,10 +1,10 @@
 # Programs that spec/plugins/cuda_spec.lua and spec/compiler/cuda_code_spec.lua run.
 CUDA_HOME ?= /usr/local/cuda
 CUDA_SPECS := $(BUILD)/spec/c/cuda
-TEST_PRODUCTS += $(CUDA_SPECS)/context $(CUDA_SPECS)/helpers
+TEST_PRODUCTS += $(CUDA_SPECS)/context $(CUDA_SPECS)/streams $(CUDA_SPECS)/helpers
 
-$(CUDA_SPECS)/context.o: CPPFLAGS += $(LUA_CFLAGS)
-$(CUDA_SPECS)/context: %: %.o $(BUILD)/liblua-offload.a
+$(CUDA_SPECS)/context.o $(CUDA_SPECS)/streams.o: CPPFLAGS += $(LUA_CFLAGS)
+$(CUDA_SPECS)/context $(CUDA_SPECS)/streams: %: %.o $(BUILD)/liblua-offload.a
 	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LUA_LIBS) $(LIBS) -o $@
 
 $(CUDA_SPECS)/helpers: %: %.o \

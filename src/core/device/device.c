@@ -42,7 +42,8 @@ offload_status offload_device_adopt(offload_runtime *runtime, const char *backen
     return status;
   }
   made->handle = hardware->handle;
-  status = offload_queue_create(made, native->queue, &made->queue);
+  status = offload_queue_create(made, native->queue ? native->queue : driver->backend.null_queue,
+                                &made->queue);
   if (status == OFFLOAD_OK) {
     *device = made;
   } else {

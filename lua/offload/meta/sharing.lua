@@ -5,6 +5,7 @@
 local Array = {}
 
 ---A printable handle by which another process of this user imports this view of an `ipc = true` array.
+---It first waits for the work that writes the array.
 ---@return string handle
 function Array:export() end
 

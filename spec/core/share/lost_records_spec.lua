@@ -32,8 +32,16 @@ harness.each_device("a shared event whose other process died", function(dev)
     it(("raises at every wait for a record that the %s never made"):format(role), function()
       local ev, peer = share_with(role)
       peer:kill()
-      harness.raises(function() ev:wait(60, 1) end, "record 1", cause)
-      harness.raises(function() ev:wait(60, 1) end, "record 1", cause)
+      for _, seconds in ipairs { 60, 0.05, 0 } do
+        harness.raises(function() ev:wait(seconds, 1) end, "record 1", cause)
+      end
+      harness.raises(function() dev:wait(ev, 1) end, "record 1", cause)
+      if role == "exporter" then return end
+      local successor <close> = Peer.start(dev)
+      successor:run("ev = dev:import(%q)", ev:export())
+      assert.is_false(ev:wait(0.05, 1))
+      successor:run "dev:record(ev)"
+      assert.is_true(ev:wait(60, 1))
     end)
   end
 

@@ -70,6 +70,14 @@ harness.each_device("sharing", function(dev)
       deep:export(), empty:export()) })
   end)
 
+  it("shows an importer all that was written before the export", function()
+    local a, slow = dev:zeros(2, "u32", IPC), dev:kernel(SLOW)
+    for value = 1, 2 do
+      dev:queue():launch(slow, 1, a, 20000000, value)
+      assert.equal(value, peer:run("a = dev:import(%q); return a[1]", a:export()))
+    end
+  end)
+
   it("orders work in both directions by numbered records", function()
     local a, there, back = dev:zeros(2, "u32", IPC), dev:event(IPC), dev:event(IPC)
     local slow = dev:kernel(SLOW)

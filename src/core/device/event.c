@@ -107,7 +107,7 @@ static offload_status await_submission(offload_event *event, uint64_t count, uin
     if (expired || waited >= next_check) {
       next_check = waited + check_interval;
       OFFLOAD_TRY(offload_runtime_check_interrupt(event->resource.device->runtime));
-      offload_status status = event->link->check(event->link, count);
+      offload_status status = event->link->check(event->link, count, expired);
       /* A process may submit the record and then end. */
       if (status != OFFLOAD_OK && offload_event_count(event) < count) return status;
     }
@@ -128,7 +128,7 @@ typedef struct awaited {
 
 static offload_status check_link(void *context) {
   const awaited *record = context;
-  return record->link->check(record->link, record->count);
+  return record->link->check(record->link, record->count, false);
 }
 
 offload_status offload_event_wait(offload_event *event, uint64_t count, uint64_t nanoseconds,

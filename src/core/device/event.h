@@ -9,8 +9,9 @@ typedef struct offload_event_link {
   offload_object object; /* the event releases it after the plugin's event */
   /* In shared memory: record numbers handed out, and the highest one submitted. */
   _Atomic uint64_t *reserved, *submitted;
-  /* Called while waiting for record `count`. Fails when it can no longer come. */
-  offload_status (*check)(struct offload_event_link *link, uint64_t count);
+  /* Called while waiting for record `count`. Fails when it can no longer come. `expired` tells
+   * that the wait has reached its time limit. */
+  offload_status (*check)(struct offload_event_link *link, uint64_t count, bool expired);
   /* Optional. Called before a record of this process's has its number, and then with it. */
   offload_status (*make_room)(struct offload_event_link *link);
   void (*claim)(struct offload_event_link *link, uint64_t count);

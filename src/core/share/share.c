@@ -21,18 +21,21 @@ static bool has_company(const offload_tie *tie, bool exporter_ended) {
   return !exporter_ended && offload_ledger_has_importers(share->ledger, share->address.entry);
 }
 
-static offload_status check_record(offload_event_link *link, uint64_t count) {
+static offload_status check_record(offload_event_link *link, uint64_t count, bool expired) {
   offload_tie *tie = (offload_tie *)link;
   const offload_share *share = tie->share;
   if (count <= ((const offload_event *)tie->holder)->count) return OFFLOAD_OK;
   bool exporter_ended = !share->hardware && !offload_ledger_has_exporter(share->ledger);
   uint64_t now = offload_nanoseconds();
-  if (now - tie->last_check > ONE_WAIT_NANOSECONDS || has_company(tie, exporter_ended))
-    tie->alone_since = now;
+  bool alone = !has_company(tie, exporter_ended);
+  if (!alone) tie->deserted = false;
+  if (!alone || now - tie->last_check > ONE_WAIT_NANOSECONDS) tie->alone_since = now;
   tie->last_check = now;
-  bool hopeless = exporter_ended && count > *link->submitted;
+  bool hopeless = (exporter_ended && count > *link->submitted) || (tie->deserted && expired);
   if (!hopeless && now - tie->alone_since < GRACE_NANOSECONDS) return OFFLOAD_OK;
-  tie->last_check = 0; /* the next wait has a grace of its own */
+  /* The next wait has a grace of its own, and then fails too, however short its limit is. */
+  tie->last_check = 0;
+  tie->deserted = true;
   return offload_fail(OFFLOAD_FAILED, "record %" PRIu64 " of the event will never come: %s", count,
                       exporter_ended ? "its exporter has ended"
                                      : "every other process has closed it or ended");
@@ -124,6 +127,8 @@ offload_status offload_export_array(const offload_array *array, char text[OFFLOA
     OFFLOAD_TRY(offload_share_table_export(device, &block->memory, NULL, &tie));
     tie_block(block, tie);
   }
+  /* Whoever gets the handle is to see all that was written before it was made. */
+  OFFLOAD_TRY(offload_uses_wait(block->uses, OFFLOAD_READ));
   offload_share_handle handle = name_share(block->export_record);
   handle.type = array->type;
   handle.offset = array->offset;

@@ -32,6 +32,7 @@ typedef struct offload_tie {
   offload_resource *holder; /* NULL while it is being made */
   /* For an event: how long a wait has gone on with nobody left to end it. */
   uint64_t alone_since, last_check;
+  bool deserted;    /* a wait has failed for that, and nobody has come since */
   uint64_t settled; /* a record that it has seen end, or fail to */
 } offload_tie;
 

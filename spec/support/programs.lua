@@ -17,6 +17,13 @@ function programs.storing(expression, before)
   return ("%s\nkernel void get(global int *out) { out[0] = %s; }\n"):format(before or "", expression)
 end
 
+-- Defines macros up to M<times>, which stands for 2^times copies of the text.
+function programs.doubling(times, text)
+  local lines = { "#define M0 " .. text }
+  for i = 1, times do lines[i + 1] = ("#define M%d M%d M%d"):format(i, i - 1, i - 1) end
+  return table.concat(lines, "\n") .. "\n"
+end
+
 -- What such a kernel stores.
 function programs.value(kernel)
   local out = kernel.device:zeros(1, "i32")

@@ -17,16 +17,23 @@
 
 enum { STREAMS = 3, MAX_OUTPUT = 1 << 30 };
 
-/* Above the standard streams, which the application may have closed. */
-static int open_stream(void) {
-  int low = memfd_create("offload", MFD_CLOEXEC);
-  if (low < 0 || low >= STREAMS) return low;
-  int high = fcntl(low, F_DUPFD_CLOEXEC, STREAMS);
-  close(low);
+int offload_above_streams(int descriptor) {
+  if (descriptor < 0 || descriptor >= STREAMS) return descriptor;
+  int high = fcntl(descriptor, F_DUPFD_CLOEXEC, STREAMS);
+  close(descriptor);
   return high;
 }
 
-static offload_status spawn(const char *const *arguments, const int *streams, pid_t *child) {
+offload_status offload_open_stream(const void *bytes, size_t size, int *stream) {
+  *stream = offload_above_streams(memfd_create("offload", MFD_CLOEXEC));
+  if (*stream < 0) return offload_fail_errno("cannot make a stream for a program");
+  OFFLOAD_TRY(offload_write_descriptor(*stream, "a program's input", bytes, size));
+  lseek(*stream, 0, SEEK_SET);
+  return OFFLOAD_OK;
+}
+
+offload_status offload_spawn(const char *const *arguments, const int *streams, bool own_group,
+                             pid_t *child) {
   posix_spawn_file_actions_t actions;
   posix_spawnattr_t attributes;
   posix_spawn_file_actions_init(&actions);
@@ -39,7 +46,8 @@ static offload_status spawn(const char *const *arguments, const int *streams, pi
   posix_spawnattr_setsigmask(&attributes, &signals);
   sigaddset(&signals, SIGCHLD); /* if ignored, the child could not wait for its own */
   posix_spawnattr_setsigdefault(&attributes, &signals);
-  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
+  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF |
+                                            (own_group ? POSIX_SPAWN_SETPGROUP : 0));
   if (!result)
     result =
         posix_spawn(child, arguments[0], &actions, &attributes, (char *const *)arguments, environ);
@@ -49,26 +57,22 @@ static offload_status spawn(const char *const *arguments, const int *streams, pi
   return result ? offload_fail_errno("cannot run '%s'", arguments[0]) : OFFLOAD_OK;
 }
 
-static offload_status collect(int stream, offload_buffer *buffer) {
+offload_status offload_read_stream(int stream, offload_buffer *buffer) {
   lseek(stream, 0, SEEK_SET);
   return offload_read_descriptor(stream, "a program's output", MAX_OUTPUT, buffer);
 }
 
 static offload_status run(offload_process *process, int *streams) {
-  for (int i = 0; i < (process->log ? STREAMS : STREAMS - 1); i++) {
-    streams[i] = open_stream();
-    if (streams[i] < 0) return offload_fail_errno("cannot run '%s'", process->arguments[0]);
-  }
-  OFFLOAD_TRY(offload_write_descriptor(streams[0], "a program's input", process->input,
-                                       process->input_size));
-  lseek(streams[0], 0, SEEK_SET);
+  OFFLOAD_TRY(offload_open_stream(process->input, process->input_size, &streams[0]));
+  OFFLOAD_TRY(offload_open_stream(NULL, 0, &streams[1]));
+  if (process->log) OFFLOAD_TRY(offload_open_stream(NULL, 0, &streams[2]));
   pid_t child = -1;
-  OFFLOAD_TRY(spawn(process->arguments, streams, &child));
+  OFFLOAD_TRY(offload_spawn(process->arguments, streams, false, &child));
   /* ECHILD too comes only once the child has ended. */
   process->wait_status = -1;
   while (waitpid(child, &process->wait_status, 0) < 0 && errno == EINTR) continue;
-  OFFLOAD_TRY(collect(streams[1], process->output));
-  return process->log ? collect(streams[2], process->log) : OFFLOAD_OK;
+  OFFLOAD_TRY(offload_read_stream(streams[1], process->output));
+  return process->log ? offload_read_stream(streams[2], process->log) : OFFLOAD_OK;
 }
 
 offload_status offload_run_process(offload_process *process) {

@@ -2,6 +2,7 @@
 #include <stdatomic.h>
 
 #include "binding/graphs.h"
+#include "binding/program.h"
 
 /* About what the core keeps for a node, which Lua's collector cannot see. */
 enum { NODE_BYTES = 1024 };
@@ -238,13 +239,17 @@ offload_handle *offload_lua_hold_graph(lua_State *L, int graph) {
   return holder;
 }
 
+/* Takes whether to wait for the kernels, the graph, and the body. */
 static int run_body(lua_State *L) {
+  lua_pushvalue(L, 2);
   lua_call(L, 1, 0);
   offload_lua_settle_expressions(L);
+  offload_graph *graph = offload_lua_test(L, 2, &offload_lua_graph)->object;
+  if (graph && lua_toboolean(L, 1)) offload_lua_try(L, offload_graph_await_kernels(graph));
   return 0;
 }
 
-bool offload_lua_capture_into(lua_State *L, int graph, int body, offload_scope scope) {
+static bool capture_body(lua_State *L, int graph, int body, offload_scope scope, bool waits) {
   static const offload_lua_capture hooks = {capture_launch, capture_fill, capture_copy};
   static atomic_llong captures;
   const offload_handle *handle = offload_lua_test(L, graph, &offload_lua_graph);
@@ -257,22 +262,53 @@ bool offload_lua_capture_into(lua_State *L, int graph, int body, offload_scope s
   lua_rawsetp(L, LUA_REGISTRYINDEX, &graph_key);
   state->capture = &hooks;
   state->capturing = &capturing;
+  state->runtime->defers_builds = true;
   object->scope = scope;
   object->captures++;
 
   /* With no continuation a yield is an error, so a capture never outlives this call. */
   lua_pushcfunction(L, run_body);
-  lua_pushvalue(L, body);
+  lua_pushboolean(L, waits);
   lua_pushvalue(L, graph);
-  bool captured = lua_pcall(L, 2, 0, 0) == LUA_OK;
+  lua_pushvalue(L, body);
+  bool captured = lua_pcall(L, 3, 0, 0) == LUA_OK;
 
   object->captures--;
   object->scope = outer_scope;
   state->capturing = outer;
   state->capture = outer ? &hooks : NULL;
+  state->runtime->defers_builds = outer;
   lua_rotate(L, outer_graph, -1);
   lua_rawsetp(L, LUA_REGISTRYINDEX, &graph_key);
   return captured;
+}
+
+bool offload_lua_capture_into(lua_State *L, int graph, int body, offload_scope scope) {
+  bool outermost = !offload_lua_test(L, graph, &offload_lua_graph)->state->capturing;
+  return capture_body(L, graph, body, scope, outermost);
+}
+
+static int prepare(lua_State *L) {
+  lua_settop(L, 2);
+  offload_device *device = offload_lua_check_device(L, 1);
+  if (!lua_isfunction(L, 2))
+    offload_lua_error(L, "prepare takes a function, got %s", offload_lua_kind_of(L, 2));
+  offload_lua_settle_expressions(L);
+  offload_handle *shown = offload_lua_new(L, &offload_lua_graph);
+  offload_graph *graph = NULL;
+  offload_lua_try(L, offload_graph_create(device, &graph));
+  offload_lua_give(shown, graph);
+  offload_handle *holder = offload_lua_hold_graph(L, 3); /* the function may close the other */
+  offload_handle *handle = offload_lua_new(L, &offload_lua_build);
+  bool captured = capture_body(L, 3, 2, graph->scope, false);
+  offload_build *build = NULL;
+  offload_status status = captured ? offload_graph_build_kernels(graph, &build) : OFFLOAD_OK;
+  offload_lua_close(shown);
+  offload_lua_close(holder);
+  if (!captured) return lua_error(L);
+  offload_lua_try(L, status);
+  offload_lua_give(handle, build);
+  return 1;
 }
 
 /* Nothing, or a number that no other capture or body has, and the graph. */
@@ -349,6 +385,7 @@ static int replaced_argument(lua_State *L) {
 void offload_lua_open_capture(lua_State *L) {
   lua_pushboolean(L, false);
   lua_rawsetp(L, LUA_REGISTRYINDEX, &graph_key);
+  offload_lua_add_methods(L, &offload_lua_device, (const luaL_Reg[]){{"prepare", prepare}, {0}});
   offload_lua_add_private(L, (const luaL_Reg[]){{"capturing", get_capture},
                                                 {"keep_rule", keep_rule},
                                                 {"count_nodes", count_nodes},

@@ -69,14 +69,16 @@ static int event_ready(lua_State *L) {
   return 1;
 }
 
+uint64_t offload_lua_time_out(lua_State *L, int index) {
+  if (lua_isnoneornil(L, index)) return OFFLOAD_FOREVER;
+  double seconds = lua_type(L, index) == LUA_TNUMBER ? lua_tonumber(L, index) : -1;
+  if (!(seconds >= 0)) offload_lua_error(L, "a time-out must be a number of seconds, 0 or more");
+  return seconds < 1e9 ? (uint64_t)(seconds * 1e9) : OFFLOAD_FOREVER;
+}
+
 static int event_wait(lua_State *L) {
   check_event(L, 1, "wait");
-  uint64_t nanoseconds = OFFLOAD_FOREVER;
-  if (!lua_isnoneornil(L, 2)) {
-    double seconds = lua_type(L, 2) == LUA_TNUMBER ? lua_tonumber(L, 2) : -1;
-    if (!(seconds >= 0)) offload_lua_error(L, "a time-out must be a number of seconds, 0 or more");
-    if (seconds < 1e9) nanoseconds = (uint64_t)(seconds * 1e9);
-  }
+  uint64_t nanoseconds = offload_lua_time_out(L, 2);
   lua_pushboolean(L, names_start(L, 3) || has_completed(L, optional_count(L, 3), nanoseconds));
   return 1;
 }

@@ -29,6 +29,11 @@ static void push_parameters(lua_State *L, uint32_t count) {
   }
 }
 
+static void push_max_group(lua_State *L, offload_kernel *kernel) {
+  offload_lua_try(L, offload_kernel_build(kernel));
+  lua_pushinteger(L, kernel->info.max_group);
+}
+
 static bool kernel_field(lua_State *L, void *object, const char *key) {
   const offload_kernel *kernel = object;
   if (strcmp(key, "name") == 0)
@@ -38,7 +43,7 @@ static bool kernel_field(lua_State *L, void *object, const char *key) {
   else if (strcmp(key, "device") == 0)
     offload_lua_push_device(L, kernel->device);
   else if (strcmp(key, "max_group") == 0)
-    lua_pushinteger(L, kernel->info.max_group);
+    push_max_group(L, object);
   else
     return false;
   return true;

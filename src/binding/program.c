@@ -19,13 +19,14 @@ static const char *check_bytes(lua_State *L, int index, size_t *size) {
   return lua_tolstring(L, index, size);
 }
 
-/* Takes (device, text or path, options), and leaves the program on top. */
-static offload_handle *create(lua_State *L, bool from_file) {
+/* Takes (device, text or path, options), and leaves the program or its build on top. */
+static offload_handle *create(lua_State *L, bool from_file, bool may_go_on) {
   lua_settop(L, 3);
   offload_lua_check_device(L, 1);
   offload_lua_check_allowed(L, OFFLOAD_LUA_COMPILING, "building a program");
   offload_program_options options;
-  offload_lua_check_program_options(L, 3, &options);
+  bool background = false;
+  offload_lua_check_program_options(L, 3, &options, may_go_on ? &background : NULL);
   const char *bytes = NULL;
   size_t size = 0;
   if (from_file) {
@@ -34,11 +35,14 @@ static offload_handle *create(lua_State *L, bool from_file) {
   } else {
     bytes = check_bytes(L, 2, &size);
   }
-  offload_handle *handle = offload_lua_new(L, &offload_lua_program);
+  offload_handle *handle =
+      offload_lua_new(L, background ? &offload_lua_build : &offload_lua_program);
+  offload_device *device = offload_lua_check_device(L, 1);
   offload_program *program = NULL;
-  offload_lua_try(
-      L, offload_program_create(offload_lua_check_device(L, 1), bytes, size, &options, &program));
-  offload_lua_give(handle, program);
+  offload_build *build = NULL;
+  offload_lua_try(L, background ? offload_build_program(device, bytes, size, &options, &build)
+                                : offload_program_create(device, bytes, size, &options, &program));
+  offload_lua_give(handle, background ? (void *)build : program);
   return handle;
 }
 
@@ -49,13 +53,13 @@ static void hurry_collector(lua_State *L) {
 }
 
 static int device_program(lua_State *L) {
-  create(L, false);
+  create(L, false, true);
   hurry_collector(L);
   return 1;
 }
 
 static int device_program_file(lua_State *L) {
-  create(L, true);
+  create(L, true, true);
   hurry_collector(L);
   return 1;
 }
@@ -72,7 +76,7 @@ static void push_new_kernel(lua_State *L, int program, const char *name) {
 }
 
 static int device_kernel(lua_State *L) {
-  offload_handle *handle = create(L, false);
+  offload_handle *handle = create(L, false, false);
   int index = lua_gettop(L);
   const offload_program *program = handle->object;
   const offload_interface *interface = &program->code->interface;
@@ -159,6 +163,28 @@ static int program_global(lua_State *L) {
   return 1;
 }
 
+/* `background` says how to build, and is no option of the program. */
+static bool has_options(lua_State *L, int index) {
+  if (lua_isnil(L, index)) return false;
+  int count = 0;
+  for (lua_pushnil(L); lua_next(L, index); lua_pop(L, 1)) count++;
+  bool only_background = offload_lua_option(L, index, "background") != LUA_TNIL && count == 1;
+  lua_pop(L, 1);
+  return !only_background;
+}
+
+static int reload_in_background(lua_State *L, const char *bytes, size_t size,
+                                const offload_program_options *options) {
+  offload_handle *handle = offload_lua_new(L, &offload_lua_build);
+  lua_pushvalue(L, 1);
+  lua_setiuservalue(L, -2, 1);
+  offload_build *build = NULL;
+  offload_lua_try(L, offload_build_reload(offload_lua_check_program(L, "reload"), bytes, size,
+                                          options, &build));
+  offload_lua_give(handle, build);
+  return 1;
+}
+
 static int program_reload(lua_State *L) {
   lua_settop(L, 3);
   offload_lua_check_program(L, "reload");
@@ -167,8 +193,10 @@ static int program_reload(lua_State *L) {
   size_t size = 0;
   const char *bytes = lua_isnil(L, 2) ? NULL : check_bytes(L, 2, &size);
   offload_program_options options;
-  offload_lua_check_program_options(L, 3, &options);
-  const offload_program_options *given = lua_isnil(L, 3) ? NULL : &options;
+  bool background;
+  offload_lua_check_program_options(L, 3, &options, &background);
+  const offload_program_options *given = has_options(L, 3) ? &options : NULL;
+  if (background) return reload_in_background(L, bytes, size, given);
   offload_status status =
       offload_program_reload(offload_lua_check_program(L, "reload"), bytes, size, given);
   /* A kernel or graph that is only garbage must have no say. */
@@ -182,9 +210,14 @@ static int program_reload(lua_State *L) {
   return 1;
 }
 
+static void cancel_builds(lua_State *L) {
+  offload_program_cancel_builds(offload_lua_test(L, 1, &offload_lua_program)->object);
+}
+
 static int program_close(lua_State *L) {
   offload_handle *handle = offload_lua_test(L, 1, &offload_lua_program);
-  if (!handle || handle->object) offload_lua_check_program(L, "close");
+  if (!handle || handle->object)
+    offload_program_cancel_builds(offload_lua_check_program(L, "close"));
   if (handle) offload_lua_close(handle);
   return 0;
 }
@@ -212,7 +245,7 @@ static int compile_bundle(lua_State *L) {
   const char **targets = offload_lua_buffer(L, ((size_t)count + 1) * sizeof *targets);
   for (int i = 0; i < count; i++) targets[i] = offload_lua_check_text(L, 4 + i, "a target");
   offload_program_options options;
-  offload_lua_check_program_options(L, 3, &options);
+  offload_lua_check_program_options(L, 3, &options, NULL);
   options.path = source;
   offload_buffer bundle = {0};
   offload_status status = offload_bundle_compile(offload_lua_get_state(L)->runtime, &options,
@@ -245,10 +278,12 @@ const offload_lua_type offload_lua_program = {.name = "program",
                                               .user_values = 2,
                                               .methods = methods,
                                               .field = program_field,
-                                              .describe = describe_program};
+                                              .describe = describe_program,
+                                              .closing = cancel_builds};
 
 void offload_lua_open_program(lua_State *L) {
   offload_lua_define_type(L, &offload_lua_program);
+  offload_lua_define_type(L, &offload_lua_build);
   offload_lua_add_methods(L, &offload_lua_program,
                           (const luaL_Reg[]){{"close", program_close}, {NULL, NULL}});
   offload_lua_add_methods(L, &offload_lua_device,

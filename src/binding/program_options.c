@@ -136,12 +136,15 @@ static const char *read_text(lua_State *L, int options, int anchor, const char *
   return text;
 }
 
-void offload_lua_check_program_options(lua_State *L, int index, offload_program_options *options) {
-  static const char *const keys[] = {"defines", "include",    "std",  "fast_math",
-                                     "lang",    "signatures", "name", NULL};
+void offload_lua_check_program_options(lua_State *L, int index, offload_program_options *options,
+                                       bool *background) {
+  const char *const keys[] = {"defines", "include",    "std",  "fast_math",
+                              "lang",    "signatures", "name", background ? "background" : NULL,
+                              NULL};
   static const char *const languages[] = {"opencl", "cuda", NULL};
   offload_lua_check_options(L, index, keys);
   *options = (offload_program_options){0};
+  if (background) *background = offload_lua_flag_option(L, index, "background");
   if (lua_isnoneornil(L, index)) {
     lua_pushnil(L);
     return;

@@ -5,7 +5,9 @@
 #include "binding/binding.h"
 #include "core/program/program.h"
 
-/* Pushes one value, which holds all that `options` points to. */
-void offload_lua_check_program_options(lua_State *L, int index, offload_program_options *options);
+/* Pushes one value, which holds all that `options` points to. `background` is set to that option,
+ * and is NULL where there is no such option. */
+void offload_lua_check_program_options(lua_State *L, int index, offload_program_options *options,
+                                       bool *background);
 
 #endif

@@ -93,4 +93,7 @@ void offload_lua_check_shape(lua_State *L, int index, offload_shape *shape);
 /* A kernel's __call: (kernel, range, …). */
 int offload_lua_call_kernel(lua_State *L);
 
+/* An optional number of seconds, as nanoseconds; OFFLOAD_FOREVER for none. */
+uint64_t offload_lua_time_out(lua_State *L, int index);
+
 #endif

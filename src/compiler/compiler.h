@@ -86,7 +86,7 @@ void offload_cc_dump(const offload_cc_unit *unit, const char *stage);
 
 /* ---- Other programs (tools.c) ---- */
 
-/* The path of one of LLVM's programs, such as "ld.lld", or NULL. A `version` of 0
+/* The path of one of LLVM's programs, such as "llvm-spirv", or NULL. A `version` of 0
  * means the LLVM that offload-cc is linked with, and also accepts the plain name on PATH. */
 const char *offload_cc_find_tool(const char *name, int version);
 

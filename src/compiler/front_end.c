@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "compiler/clang.h"
 #include "language/prelude/prelude.h"
 #include "language/text.h"
 
@@ -37,7 +38,8 @@ static offload_status compose_source(const offload_cc_unit *unit, const offload_
     offload_buffer_print(source, "#undef %s\n", absent_extensions[i]);
   offload_buffer_print(source, "%s", offload_cc_builtin_prelude(unit));
   offload_add_line_directive(source, 1, unit->name);
-  return offload_add_source(source, unit->name, input->bytes.bytes, input->bytes.size);
+  OFFLOAD_TRY(offload_add_source(source, unit->name, input->bytes.bytes, input->bytes.size));
+  return strcmp(unit->target, "spirv") == 0 ? offload_add_prelude(source) : OFFLOAD_OK;
 }
 
 static void add_arguments(offload_buffer *list, const char *const *arguments) {
@@ -46,6 +48,32 @@ static void add_arguments(offload_buffer *list, const char *const *arguments) {
 
 #define ADD(list, ...) add_arguments(list, (const char *const[]){__VA_ARGS__, NULL})
 
+/* Lists what follows `clang -cc1`, for that version of clang. */
+static void list_arguments(const offload_cc_unit *unit, const offload_cc_input *input, int version,
+                           offload_buffer *list) {
+  static char standard[64], features[sizeof extensions + 64];
+  snprintf(standard, sizeof standard, "-cl-std=%s", input->standard);
+  snprintf(features, sizeof features, "%s%s%s", extensions,
+           input->without_f64 ? "" : ",+cl_khr_fp64,+__opencl_c_fp64",
+           input->without_f16 ? "" : ",+cl_khr_fp16");
+  /* -O2 with no passes gives alias information and leaves optimising to the target.
+   * gnu89 inlining gives a plain `inline` function a body that can be called. */
+  ADD(list, "-triple", "spir64-unknown-unknown", "-emit-llvm-bc", "-O2", "-disable-llvm-passes",
+      "-disable-free", "-fgnu89-inline", standard, features, "-nostdsysteminc",
+      "-finclude-default-header", "-fdeclare-opencl-builtins", "-cl-kernel-arg-info",
+      "-cl-uniform-work-group-size", "-D__OPENCL_VERSION__=300", "-D__OFFLOAD_CC__",
+      "-ferror-limit", "20");
+  /* Only debug information tells int from uint in a variable, or a pointee's size.
+   * llvm-spirv needs typed pointers before version 16. */
+  if (!version)
+    ADD(list, "-debug-info-kind=limited", "-Werror=uninitialized", "-Werror=return-type");
+  else
+    ADD(list, "-w", version == 15 || version == 16 ? "-no-opaque-pointers" : NULL);
+  if (unit->fast_math) ADD(list, "-cl-fast-relaxed-math");
+  add_arguments(list, input->options);
+  ADD(list, "-x", "cl", "-");
+}
+
 offload_status offload_cc_run_clang(const offload_cc_unit *unit, const offload_cc_input *input,
                                     int version, offload_buffer *bitcode) {
   const char *clang = offload_cc_find_tool("clang", version);
@@ -53,33 +81,12 @@ offload_status offload_cc_run_clang(const offload_cc_unit *unit, const offload_c
     return offload_fail(OFFLOAD_NOT_FOUND,
                         "compiling OpenCL C needs clang-%d, which is not installed",
                         version ? version : LLVM_VERSION_MAJOR);
-  char standard[64], features[sizeof extensions + 64];
-  snprintf(standard, sizeof standard, "-cl-std=%s", input->standard);
-  snprintf(features, sizeof features, "%s%s%s", extensions,
-           input->without_f64 ? "" : ",+cl_khr_fp64,+__opencl_c_fp64",
-           input->without_f16 ? "" : ",+cl_khr_fp16");
   offload_buffer list = {0}, source = {0};
-  /* -O2 with no passes gives alias information and leaves optimising to the target.
-   * gnu89 inlining gives a plain `inline` function a body that can be called. */
-  ADD(&list, clang, "-cc1", "-triple", "spir64-unknown-unknown", "-emit-llvm-bc", "-O2",
-      "-disable-llvm-passes", "-disable-free", "-fgnu89-inline", standard, features,
-      "-nostdsysteminc", "-finclude-default-header", "-fdeclare-opencl-builtins",
-      "-cl-kernel-arg-info", "-cl-uniform-work-group-size", "-D__OPENCL_VERSION__=300",
-      "-D__OFFLOAD_CC__", "-ferror-limit", "20");
-  /* Only debug information tells int from uint in a variable, or a pointee's size.
-   * llvm-spirv needs typed pointers before version 16. */
-  if (!version)
-    ADD(&list, "-debug-info-kind=limited", "-Werror=uninitialized", "-Werror=return-type");
-  else
-    ADD(&list, "-w", version == 15 || version == 16 ? "-no-opaque-pointers" : NULL);
-  if (unit->fast_math) ADD(&list, "-cl-fast-relaxed-math");
-  add_arguments(&list, input->options);
-  ADD(&list, "-x", "cl", "-", "-o", "-");
+  ADD(&list, clang, "-cc1", "-o", "-");
+  list_arguments(unit, input, version, &list);
   offload_buffer_add(&list, &(const char *){NULL}, sizeof(char *));
   offload_status status = offload_buffer_status(&list);
   if (status == OFFLOAD_OK) status = compose_source(unit, input, &source);
-  if (status == OFFLOAD_OK && strcmp(unit->target, "spirv") == 0)
-    status = offload_add_prelude(&source);
   if (status == OFFLOAD_OK) {
     status =
         offload_cc_run_tool((const char *const *)list.bytes, source.bytes, source.size, bitcode);
@@ -91,7 +98,20 @@ offload_status offload_cc_run_clang(const offload_cc_unit *unit, const offload_c
   return status;
 }
 
-static offload_status parse(offload_cc_unit *unit, const offload_buffer *bitcode) {
+#ifdef OFFLOAD_CLANG_RESOURCES
+static offload_status compile_here(offload_cc_unit *unit, const offload_cc_input *input) {
+  static offload_buffer list, source;
+  ADD(&list, "-resource-dir", OFFLOAD_CLANG_RESOURCES);
+  list_arguments(unit, input, 0, &list);
+  OFFLOAD_TRY(offload_buffer_status(&list));
+  OFFLOAD_TRY(compose_source(unit, input, &source));
+  unit->module = offload_cc_call_clang(unit->context, (const char *const *)list.bytes,
+                                       list.size / sizeof(char *), source.bytes, source.size);
+  return unit->module ? OFFLOAD_OK : offload_fail(OFFLOAD_COMPILE_FAILED, "%s", "");
+}
+#endif
+
+offload_status offload_cc_parse(offload_cc_unit *unit, const offload_buffer *bitcode) {
   LLVMMemoryBufferRef memory =
       LLVMCreateMemoryBufferWithMemoryRange(bitcode->bytes, bitcode->size, unit->name, false);
   if (LLVMParseBitcodeInContext2(unit->context, memory, &unit->module))
@@ -109,14 +129,17 @@ static offload_status parse(offload_cc_unit *unit, const offload_buffer *bitcode
 offload_status offload_cc_load(offload_cc_unit *unit, const offload_cc_input *input) {
   const offload_buffer *bytes = &input->bytes;
   if (offload_is_bitcode(bytes->bytes, bytes->size)) {
-    OFFLOAD_TRY(parse(unit, bytes));
+    OFFLOAD_TRY(offload_cc_parse(unit, bytes));
     return offload_cc_verify(unit);
   }
+#ifdef OFFLOAD_CLANG_RESOURCES
+  if (!offload_is_spirv(bytes->bytes, bytes->size)) return compile_here(unit, input);
+#endif
   offload_buffer bitcode = {0};
   offload_status status = offload_is_spirv(bytes->bytes, bytes->size)
                               ? offload_cc_translate_spirv(bytes, &bitcode)
                               : offload_cc_run_clang(unit, input, 0, &bitcode);
-  if (status == OFFLOAD_OK) status = parse(unit, &bitcode);
+  if (status == OFFLOAD_OK) status = offload_cc_parse(unit, &bitcode);
   offload_buffer_free(&bitcode);
   return status;
 }

@@ -14,6 +14,9 @@ typedef struct offload_cc_input {
 /* Sets the unit's module from OpenCL C, bitcode or SPIR-V. */
 offload_status offload_cc_load(offload_cc_unit *unit, const offload_cc_input *input);
 
+/* The same, from bitcode that is known to be valid. */
+offload_status offload_cc_parse(offload_cc_unit *unit, const offload_buffer *bitcode);
+
 /* Compiles OpenCL C to bitcode with that version of clang; 0 is offload-cc's own. */
 offload_status offload_cc_run_clang(const offload_cc_unit *unit, const offload_cc_input *input,
                                     int version, offload_buffer *bitcode);
@@ -33,6 +36,14 @@ void offload_cc_debug_pointee_size(LLVMValueRef kernel, unsigned index, uint32_t
 void offload_cc_debug_fields(LLVMValueRef kernel, unsigned index,
                              const offload_parameter *parameter, offload_fields *fields);
 void offload_cc_debug_variable(LLVMValueRef global, offload_variable *variable);
+
+/* Makes all code take the variable's address from `pointer`. If that is `optional`, a null
+ * pointer stands for the variable's own address. */
+void offload_cc_redirect(LLVMValueRef variable, LLVMValueRef pointer, bool optional);
+
+/* Whether that leaves no use of the variable, except in the initial values of the variables that
+ * `may_hold` accepts. `may_hold` may be NULL. */
+bool offload_cc_can_redirect(LLVMValueRef variable, bool (*may_hold)(LLVMValueRef variable));
 
 /* Makes kernels reach each variable that can change through its OFFLOAD_POINTER_PREFIX one. */
 offload_status offload_cc_add_indirection(offload_cc_unit *unit);

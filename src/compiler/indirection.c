@@ -1,20 +1,27 @@
-/* Lets the host give a variable other storage, so that host and kernels share one copy. */
+/* Giving a variable other storage, so that kernels share one copy with the host or with the
+ * program's other modules. */
 #include <stdlib.h>
 #include <string.h>
 
 #include "compiler/front_end.h"
 
-/* A constant address inside another variable's initial value cannot be redirected. */
-static bool is_used_only_by_code(LLVMValueRef constant) {
+/* `simple` says that `rebuild` could make the constant. */
+static bool can_redirect(LLVMValueRef constant, bool simple, bool (*may_hold)(LLVMValueRef)) {
   for (LLVMUseRef use = LLVMGetFirstUse(constant); use; use = LLVMGetNextUse(use)) {
     LLVMValueRef user = LLVMGetUser(use);
-    if (LLVMIsAInstruction(user)) continue;
-    if (!LLVMIsAConstantExpr(user) || !is_used_only_by_code(user)) return false;
-    LLVMOpcode opcode = LLVMGetConstOpcode(user);
-    if (opcode != LLVMGetElementPtr && opcode != LLVMAddrSpaceCast && opcode != LLVMPtrToInt)
-      return false;
+    LLVMOpcode opcode = LLVMIsAConstantExpr(user) ? LLVMGetConstOpcode(user) : 0;
+    bool step =
+        opcode == LLVMGetElementPtr || opcode == LLVMAddrSpaceCast || opcode == LLVMPtrToInt;
+    bool can = LLVMIsAInstruction(user)      ? simple
+               : LLVMIsAGlobalVariable(user) ? may_hold && may_hold(user)
+                                             : can_redirect(user, simple && step, may_hold);
+    if (!can) return false;
   }
   return true;
+}
+
+bool offload_cc_can_redirect(LLVMValueRef variable, bool (*may_hold)(LLVMValueRef variable)) {
+  return can_redirect(variable, true, may_hold);
 }
 
 static bool depends_on(LLVMValueRef value, LLVMValueRef global) {
@@ -37,18 +44,19 @@ static LLVMValueRef rebuild(LLVMBuilderRef builder, LLVMValueRef value, LLVMValu
   return element;
 }
 
-static LLVMValueRef load_address(LLVMBuilderRef builder, LLVMValueRef global,
-                                 LLVMValueRef pointer) {
+static LLVMValueRef load_address(LLVMBuilderRef builder, LLVMValueRef global, LLVMValueRef pointer,
+                                 bool optional) {
   LLVMContextRef context = LLVMGetTypeContext(LLVMTypeOf(global));
   LLVMValueRef bound = LLVMBuildLoad2(builder, LLVMTypeOf(global), pointer, "");
   LLVMSetMetadata(bound, LLVMGetMDKindIDInContext(context, "invariant.load", 14),
                   LLVMMetadataAsValue(context, LLVMMDNodeInContext2(context, NULL, 0)));
+  if (!optional) return bound;
   return LLVMBuildSelect(builder, LLVMBuildIsNull(builder, bound, ""), global, bound, "");
 }
 
 /* New instructions go before the function's first, so the walk never meets them. */
 static void redirect(LLVMBuilderRef builder, LLVMValueRef function, LLVMValueRef global,
-                     LLVMValueRef pointer) {
+                     LLVMValueRef pointer, bool optional) {
   LLVMValueRef address = NULL;
   LLVMPositionBuilderBefore(builder, LLVMGetFirstInstruction(LLVMGetEntryBasicBlock(function)));
   for (LLVMBasicBlockRef block = LLVMGetFirstBasicBlock(function); block;
@@ -58,7 +66,7 @@ static void redirect(LLVMBuilderRef builder, LLVMValueRef function, LLVMValueRef
       for (unsigned i = 0; i < (unsigned)LLVMGetNumOperands(user); i++) {
         LLVMValueRef operand = LLVMGetOperand(user, i);
         if (!depends_on(operand, global)) continue;
-        if (!address) address = load_address(builder, global, pointer);
+        if (!address) address = load_address(builder, global, pointer, optional);
         LLVMValueRef replacement = rebuild(builder, operand, address);
         /* A phi must name one value for a block that it lists twice. */
         for (unsigned same = i; same < (unsigned)LLVMGetNumOperands(user); same++)
@@ -66,12 +74,20 @@ static void redirect(LLVMBuilderRef builder, LLVMValueRef function, LLVMValueRef
       }
 }
 
+void offload_cc_redirect(LLVMValueRef variable, LLVMValueRef pointer, bool optional) {
+  LLVMModuleRef module = LLVMGetGlobalParent(variable);
+  LLVMBuilderRef builder = LLVMCreateBuilderInContext(LLVMGetModuleContext(module));
+  for (LLVMValueRef function = LLVMGetFirstFunction(module); function;
+       function = LLVMGetNextFunction(function))
+    if (!LLVMIsDeclaration(function)) redirect(builder, function, variable, pointer, optional);
+  LLVMDisposeBuilder(builder);
+}
+
 offload_status offload_cc_add_indirection(offload_cc_unit *unit) {
-  LLVMBuilderRef builder = LLVMCreateBuilderInContext(unit->context);
   for (uint32_t i = 0, count = unit->interface.variable_count; i < count; i++) {
     const offload_variable *variable = &unit->interface.variables[i];
     LLVMValueRef global = LLVMGetNamedGlobal(unit->module, variable->name);
-    if (variable->constant || !is_used_only_by_code(global)) continue;
+    if (variable->constant || !offload_cc_can_redirect(global, NULL)) continue;
     offload_buffer name = {0};
     offload_buffer_print(&name, OFFLOAD_POINTER_PREFIX "%s", variable->name);
     OFFLOAD_TRY(offload_buffer_status(&name));
@@ -79,13 +95,10 @@ offload_status offload_cc_add_indirection(offload_cc_unit *unit) {
                                                        OFFLOAD_CC_GLOBAL);
     LLVMSetInitializer(pointer, LLVMConstNull(LLVMTypeOf(global)));
     LLVMSetAlignment(pointer, sizeof(uint64_t));
-    for (LLVMValueRef function = LLVMGetFirstFunction(unit->module); function;
-         function = LLVMGetNextFunction(function))
-      if (!LLVMIsDeclaration(function)) redirect(builder, function, global, pointer);
+    offload_cc_redirect(global, pointer, true);
     offload_variable added = {name.bytes, OFFLOAD_U64, false, 1, {1}, sizeof(uint64_t)};
     OFFLOAD_TRY(offload_interface_add_variable(&unit->interface, &added));
     offload_buffer_free(&name);
   }
-  LLVMDisposeBuilder(builder);
   return OFFLOAD_OK;
 }

@@ -6,6 +6,8 @@
 #include <unistd.h>
 
 #include "compiler/front_end.h"
+#include "compiler/server.h"
+#include "compiler/variants.h"
 
 #include "base/file.h"
 #include "language/protocol.h"
@@ -27,13 +29,20 @@ static const char usage[] =
     "  --indirect     reach variables through pointers that the host can set\n"
     "  --name NAME    what messages call the source\n"
     "  --reply        write the signatures too, in the form that offload reads\n"
+    "  --lazy N       with --reply: compile no kernel if there are more than N, and\n"
+    "                 save the program for --kernel\n"
+    "  --kernel NAME  FILE is a saved program; compile this kernel of it\n"
+    "  --variant KEY  which variant of that kernel; the default is plain\n"
+    "  --serve        stay, and run the jobs that offload sends\n"
     "  --help, --version\n";
 
 typedef struct request {
   offload_cc_unit unit;
   offload_cc_input input;
-  const char *path, *output;
+  const char *path, *output, *lazy, *kernel, *variant;
   bool reply, indirect;
+  bool partial; /* the image lacks the kernels */
+  offload_buffer saved;
 } request;
 
 /* Takes "--option value" or "--option=value". */
@@ -62,7 +71,9 @@ static bool parse_arguments(request *job, char **next) {
     const char *argument = *next;
     if (take_value(&next, "--target", &job->unit.target) || take_value(&next, "-o", &job->output) ||
         take_value(&next, "--std", &job->input.standard) ||
-        take_value(&next, "--name", &job->unit.name) ||
+        take_value(&next, "--name", &job->unit.name) || take_value(&next, "--lazy", &job->lazy) ||
+        take_value(&next, "--kernel", &job->kernel) ||
+        take_value(&next, "--variant", &job->variant) ||
         take_flag(argument, "--fast-math", &job->unit.fast_math) ||
         take_flag(argument, "--no-f64", &job->input.without_f64) ||
         take_flag(argument, "--no-f16", &job->input.without_f16) ||
@@ -109,6 +120,19 @@ static offload_status emit(request *job, offload_buffer *image) {
                       target);
 }
 
+static offload_status read_program(request *job) {
+  offload_cc_unit *unit = &job->unit;
+  OFFLOAD_TRY(offload_cc_load(unit, &job->input));
+  OFFLOAD_TRY(offload_cc_describe(unit));
+  /* These two targets' code does not come from this module. */
+  if (strcmp(unit->target, "none") == 0 || strcmp(unit->target, "spirv") == 0) return OFFLOAD_OK;
+  if (job->indirect) OFFLOAD_TRY(offload_cc_add_indirection(unit));
+  if (job->lazy) offload_cc_save_program(unit, &job->saved);
+  job->partial = job->saved.size && unit->interface.kernel_count > strtoul(job->lazy, NULL, 10) &&
+                 !offload_cc_may_be_refused(unit);
+  return offload_buffer_status(&job->saved);
+}
+
 static offload_status compile(request *job, offload_buffer *image) {
   offload_cc_unit *unit = &job->unit;
   offload_buffer *bytes = &job->input.bytes;
@@ -121,13 +145,14 @@ static offload_status compile(request *job, offload_buffer *image) {
   LLVMContextSetOpaquePointers(unit->context, true);
 #endif
   LLVMContextSetDiagnosticHandler(unit->context, print_diagnostic, &failed);
-  OFFLOAD_TRY(offload_cc_load(unit, &job->input));
-  OFFLOAD_TRY(offload_cc_describe(unit));
-  /* These two targets' code does not come from this module. */
-  if (job->indirect && strcmp(unit->target, "none") != 0 && strcmp(unit->target, "spirv") != 0)
-    OFFLOAD_TRY(offload_cc_add_indirection(unit));
+  if (job->kernel)
+    OFFLOAD_TRY(offload_cc_restore_variant(unit, bytes, job->kernel, job->variant));
+  else
+    OFFLOAD_TRY(read_program(job));
   offload_cc_dump(unit, "described");
-  OFFLOAD_TRY(emit(job, image));
+  uint32_t kernel_count = unit->interface.kernel_count;
+  if (!job->partial || offload_cc_keep_variables(unit)) OFFLOAD_TRY(emit(job, image));
+  unit->interface.kernel_count = kernel_count;
   if (failed) return offload_fail(OFFLOAD_COMPILE_FAILED, "%s: LLVM reported errors", unit->name);
   return offload_buffer_status(image);
 }
@@ -146,6 +171,8 @@ static offload_status reply(const request *job, offload_status status,
   if (status == OFFLOAD_OK) {
     offload_interface_write(&job->unit.interface, &bytes);
     offload_buffer_add_block(&bytes, image->bytes, image->size);
+    offload_buffer_add_u32(&bytes, !job->partial);
+    offload_buffer_add_block(&bytes, job->saved.bytes, job->saved.size);
   } else {
     offload_buffer_add_string(&bytes, offload_error_message());
   }
@@ -156,7 +183,13 @@ int main(int count, char **arguments) {
   if (count == 2 && strcmp(arguments[1], "--help") == 0) return fputs(usage, stdout) < 0;
   if (count == 2 && strcmp(arguments[1], "--version") == 0)
     return printf("offload-cc, LLVM %s\n", LLVM_VERSION_STRING) < 0;
-  static request job = {.unit.target = "host", .input.standard = "CL3.0"};
+  if (count == 2 && strcmp(arguments[1], "--serve") == 0) {
+    arguments = offload_cc_serve();
+    for (count = 0; arguments[count];) count++;
+  }
+  offload_cc_set_limits();
+  static request job = {
+      .unit.target = "host", .input.standard = "CL3.0", .variant = OFFLOAD_PLAIN_VARIANT};
   job.input.options = offload_cc_allocate((size_t)count + 1, sizeof(char *));
   if (count < 2 || !parse_arguments(&job, arguments + 1)) {
     fputs(usage, stderr);

@@ -6,15 +6,11 @@
 #include <string.h>
 
 #include "compiler/compiler.h"
-
-static _Noreturn void out_of_memory(void) {
-  fputs("offload-cc: out of memory\n", stderr);
-  _Exit(EXIT_FAILURE);
-}
+#include "compiler/server.h"
 
 void *offload_cc_allocate(size_t count, size_t size) {
   void *memory = calloc(count ? count : 1, size ? size : 1);
-  if (!memory) out_of_memory();
+  if (!memory) offload_cc_run_out_of_memory();
   return memory;
 }
 
@@ -23,7 +19,7 @@ void *offload_cc_get(const offload_table *table, const void *key) {
 }
 
 void offload_cc_put(offload_table *table, const void *key, void *value) {
-  if (offload_table_put(table, (uintptr_t)key, value)) out_of_memory();
+  if (offload_table_put(table, (uintptr_t)key, value)) offload_cc_run_out_of_memory();
 }
 
 const char *offload_cc_name(LLVMValueRef value) {

@@ -1,3 +1,4 @@
+#include <errno.h>
 #include <limits.h>
 #include <llvm/Config/llvm-config.h>
 #include <stdio.h>
@@ -26,8 +27,11 @@ offload_status offload_cc_run_tool(const char *const *arguments, const void *inp
   offload_process process = {arguments, input, size, output, NULL, 0};
   OFFLOAD_TRY(offload_run_process(&process));
   if (process.wait_status == 0) return OFFLOAD_OK;
-  if (WIFSIGNALED(process.wait_status))
-    return offload_fail(OFFLOAD_FAILED, "%s was ended by signal %d", arguments[0],
-                        WTERMSIG(process.wait_status));
+  /* It has this process's limits, so its end is told as this one's would be. */
+  if (WIFSIGNALED(process.wait_status)) {
+    errno = 0;
+    raise(WTERMSIG(process.wait_status));
+    return offload_fail(OFFLOAD_FAILED, "%s was ended by a signal", arguments[0]);
+  }
   return offload_fail(OFFLOAD_COMPILE_FAILED, "%s failed", arguments[0]);
 }

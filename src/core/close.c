@@ -2,6 +2,7 @@
 
 #include "core/device/loan.h"
 #include "core/memory/staging.h"
+#include "core/program/build.h"
 #include "core/transfer/strided.h"
 
 static void finish_work(offload_runtime *runtime) {
@@ -36,6 +37,7 @@ void offload_runtime_close(offload_runtime *runtime) {
   runtime->interrupted = NULL;
   runtime->observers = NULL;
   runtime->log_topics = 0;
+  offload_builds_close(runtime);
   finish_work(runtime);
   empty_devices(runtime);
   if (!offload_leave_to_loans(runtime, free_runtime)) free_runtime(runtime);

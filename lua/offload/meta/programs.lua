@@ -8,6 +8,7 @@
 ---@field lang? "opencl"|"cuda"
 ---@field signatures? table<string, string|string[]|false> parameters by kernel, for code that carries no types
 ---@field name? string what messages call the text
+---@field background? boolean return a build at once, in place of the program
 
 ---@class offload.Device
 local Device = {}
@@ -15,13 +16,13 @@ local Device = {}
 ---Builds a program from OpenCL C, or from a binary recognised by its bytes.
 ---@param text string
 ---@param opts? offload.ProgramOptions
----@return offload.Program
+---@return offload.Program|offload.Build|any
 function Device:program(text, opts) end
 
 ---Builds a program from a file of source, SPIR-V or bitcode, a bundle, or a device's own binary.
 ---@param path string
 ---@param opts? offload.ProgramOptions
----@return offload.Program
+---@return offload.Program|offload.Build|any
 function Device:program_file(path, opts) end
 
 ---Builds a program that has one kernel, and returns that kernel.
@@ -29,6 +30,11 @@ function Device:program_file(path, opts) end
 ---@param opts? offload.ProgramOptions
 ---@return offload.Kernel
 function Device:kernel(text, opts) end
+
+---Calls `fn` as a capture that is never run, and builds its kernels in the background.
+---@param fn fun(graph: offload.Graph)
+---@return offload.Build
+function Device:prepare(fn) end
 
 ---Code loaded on a device. `prog.NAME` is its kernel of that name.
 ---@class offload.Program
@@ -52,7 +58,7 @@ function Program:global(name) end
 ---Replaces the code under every kernel and graph; with no text, reads the file again.
 ---@param text? string
 ---@param opts? offload.ProgramOptions
----@return offload.Program
+---@return offload.Program|offload.Build|any
 function Program:reload(text, opts) end
 
 ---Answers the kernels' `offload_call(id, x)` with `fn(x)`; nil stops. Such a kernel's launch blocks.
@@ -63,6 +69,31 @@ function Program:serve(id, fn) end
 
 ---Lets go of the program; its kernels, globals and graphs keep the code for as long as they live.
 function Program:close() end
+
+---A program, a reload or kernels that are being built in the background.
+---@class offload.Build
+---@field device offload.Device
+local Build = {}
+
+---Tells whether the build has ended, well or badly.
+---@return boolean
+function Build:ready() end
+
+---Returns the program or raises the compile error; a reload takes effect here. False on a time-out.
+---@param seconds? number
+---@return offload.Program|boolean|any result true for a build from `dev:prepare`
+function Build:wait(seconds) end
+
+---As `wait`, but yields the running coroutine, with the build as its value, until it is ready.
+---@return offload.Program|boolean|any
+function Build:await() end
+
+---Returns a file descriptor that is readable once the build is ready.
+---@return integer
+function Build:descriptor() end
+
+---Stops the build, if it is still under way.
+function Build:close() end
 
 ---@class offload.Parameter
 ---@field name string

@@ -28,7 +28,7 @@ local function run_without_compiler(dev, path)
     local dev = require("offload").device %q
     local scale, y = dev:program_file(%q).scale, dev:zeros(2)
     scale(2, dev:array { 1, 2 }, y, 10)
-    print(y[1], y[2], scale.params[1].access)]]):format(dev.id, path), { OFFLOAD_CC = "/no/such" }))
+    print(y[1], y[2], scale.params[1].access)]]):format(dev.id, path), { OFFLOAD_CC = "/no/such", OFFLOAD_CACHE_SIZE = 0 }))
 end
 
 harness.each_device("a bundle", function(dev)
@@ -58,7 +58,6 @@ describe("a bundle", function()
   local on_x86 = host:info().target:find "x86"
 
   it("gives the host an image of its own architecture, at a level that it has", function()
-    if not programs.find_tool("ld.lld-16", "ld.lld") then return pending "no ld.lld, to link for another processor" end
     local own, foreign = "host:x86-64,host:x86-64-v4", "host:aarch64"
     if not on_x86 then own, foreign = foreign, own end
     assert.matches("11.0\t21.0\tread\n", run_without_compiler(host, bundle(foreign .. "," .. own)))

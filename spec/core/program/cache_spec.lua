@@ -2,7 +2,7 @@ local harness = require "spec.support.harness"
 local programs = require "spec.support.programs"
 local quote, shell = harness.quote, harness.shell
 
--- Stands in for offload-cc, and counts its runs.
+-- Stands in for offload-cc, and counts its starts.
 local function counting_compiler()
   local folder = harness.folder()
   local real = shell("realpath " .. quote(programs.compiler)):gsub("\n$", "")
@@ -36,6 +36,8 @@ harness.each_device("the cache", function(dev)
     assert.is_true(cold >= 1)
     assert.matches("7 7 $", (harness.run(script(dev.id, 7, 7), environment)))
     assert.equal(cold, runs())
+    environment.OFFLOAD_CC = "/no/such"
+    assert.matches("7 $", (harness.run(script(dev.id, 7), environment)))
   end)
 
   it("survives processes that race on it, and leaves only what one would", function()
@@ -59,19 +61,19 @@ harness.each_device("the cache", function(dev)
 end)
 
 describe("the cache", function()
-  local folder, compiler, runs, environment
+  local folder, compiler, environment
 
   before_each(function()
-    folder = harness.folder() .. "/cache"
-    compiler, runs = counting_compiler()
+    folder, compiler = harness.folder() .. "/cache", counting_compiler()
     environment = { OFFLOAD_CACHE_DIR = folder, OFFLOAD_CC = compiler }
   end)
 
   -- Builds a program for each number in a new process, and returns how many were compiled.
   local function compiled(...)
-    local before = runs()
-    assert.equal(table.concat({ ... }, " ") .. " ", (harness.run(script("host", ...), environment)))
-    return runs() - before
+    environment.OFFLOAD_INFO = "compiles"
+    local output = harness.run(script("host", ...), environment)
+    assert.equal(table.concat({ ... }, " ") .. " ", (output:gsub("offload: [^\n]*\n", "")))
+    return select(2, output:gsub(" compiled in ", ""))
   end
 
   it("tells options and compilers apart", function()

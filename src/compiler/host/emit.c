@@ -161,8 +161,7 @@ static offload_status make_entries(offload_cpu_lowering *lowering, offload_cpu_k
   return offload_cc_verify(lowering->unit);
 }
 
-static offload_status write_image(const offload_cpu_lowering *lowering, bool native,
-                                  offload_buffer *image) {
+static offload_status write_image(const offload_cpu_lowering *lowering, offload_buffer *image) {
   char *message = NULL;
   LLVMMemoryBufferRef object = NULL;
   if (LLVMTargetMachineEmitToMemoryBuffer(lowering->machine, lowering->unit->module, LLVMObjectFile,
@@ -170,7 +169,7 @@ static offload_status write_image(const offload_cpu_lowering *lowering, bool nat
     return offload_fail(OFFLOAD_COMPILE_FAILED, "%s: %s", lowering->unit->name, message);
   offload_buffer library = {0};
   offload_status status =
-      offload_cpu_link(LLVMGetBufferStart(object), LLVMGetBufferSize(object), native, &library);
+      offload_cpu_link(lowering->unit->name, LLVMGetBufferStart(object), &library);
   offload_host_header header = {.version = OFFLOAD_HOST_IMAGE_VERSION, .size = library.size};
   memcpy(header.magic, OFFLOAD_HOST_MAGIC, sizeof header.magic);
   snprintf(header.processor, sizeof header.processor, "%s", lowering->target->name);
@@ -201,5 +200,5 @@ offload_status offload_cc_emit_host(offload_cc_unit *unit, offload_buffer *image
   offload_cpu_end_abandoned(&lowering);
   /* A script can get at them as arrays, and a stray write must not crash it. */
   for (; *constants; constants++) LLVMSetGlobalConstant(*constants, false);
-  return write_image(&lowering, native, image);
+  return write_image(&lowering, image);
 }

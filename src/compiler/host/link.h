@@ -1,12 +1,11 @@
-/* Making a shared object of compiled code. */
+/* Making compiled code loadable. */
 #ifndef OFFLOAD_COMPILER_HOST_LINK_H
 #define OFFLOAD_COMPILER_HOST_LINK_H
 
 #include "compiler/compiler.h"
 
-/* `native` says that this machine's C libraries are those of the target. */
-offload_status offload_cpu_link(const char *object, size_t size, bool native,
-                                offload_buffer *library);
+/* Appends what follows an image's header, given an ELF object. `name` is for messages. */
+offload_status offload_cpu_link(const char *name, const char *object, offload_buffer *linked);
 
 /* Whether this machine's maths library has a function. */
 bool offload_cpu_has_maths(const char *name);

@@ -65,7 +65,9 @@ struct offload_runtime {
   uint64_t memory_used;  /* by arrays, on all devices */
   offload_requirement requirement;
   bool prefault, lock_mapped;
-  char *compiler; /* the application's path for offload-cc, or NULL */
+  char *compiler;                /* the application's path for offload-cc, or NULL */
+  struct offload_server *server; /* the warm offload-cc; see server.h */
+  bool defers_builds;            /* a graph is being captured, so no launch needs its kernel yet */
 
   uint32_t log_topics;
   offload_text_hook log;    /* whole lines; by default to stderr */

@@ -17,6 +17,7 @@ void offload_node_set_choice(offload_node *node, offload_choice *choice) {
   node->choice = choice;
   if (choice) offload_link_insert(&choice->nodes, &node->link);
   node->graph->task_nodes += offload_node_has_task(node);
+  node->graph->provisional |= offload_choice_is_provisional(choice);
 }
 
 static void remove_node(offload_node *node) {

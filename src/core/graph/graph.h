@@ -13,6 +13,7 @@
 
 #include "base/buffer.h"
 #include "core/graph/footprint.h"
+#include "core/program/build.h"
 
 /* A graph of the most nodes can be built, and then captured again for an update, in 1 GiB. */
 enum { OFFLOAD_MAX_NODES = 250000, OFFLOAD_MAX_NESTING = 32 };
@@ -82,6 +83,7 @@ struct offload_graph {
   OFFLOAD_LIST(offload_node *) nodes;
   uint64_t explicit_edges;
   uint32_t task_nodes;
+  bool provisional;                   /* the work of some node may be */
   offload_dependencies *dependencies; /* NULL unless the nodes wait to be sorted */
 
   offload_scope scope; /* where new nodes go */
@@ -147,6 +149,11 @@ offload_status offload_node_after(offload_node *node, offload_node *const *other
  * their operations if the shape is the same. The new nodes go in any case. */
 offload_status offload_graph_begin_update(offload_graph *graph);
 offload_status offload_graph_end_update(offload_graph *graph, bool apply);
+
+/* A capture only starts to build its kernels. The first of these waits for them, and checks the
+ * launches against them. The second gives a build that stands for them. */
+offload_status offload_graph_await_kernels(offload_graph *graph);
+offload_status offload_graph_build_kernels(const offload_graph *graph, offload_build **build);
 
 /* ---- Looking at graphs ---- */
 

@@ -165,6 +165,7 @@ offload_status offload_choice_replace(offload_choice *choice, offload_operation 
   if (device && device != choice->device)
     return offload_fail(OFFLOAD_INVALID, "the node is on device %s, but '%s' would run on %s",
                         choice->device->id, offload_operation_name(operation), device->id);
+  OFFLOAD_TRY(offload_operation_await_kernel(operation));
   offload_operation *old = offload_choice_active(choice);
   offload_choice_changed(choice, !same_footsteps(old->work, operation->work), true);
   choice->alternatives.items[choice->active].operation = offload_retain(operation);

@@ -117,6 +117,8 @@ typedef struct offload_work {
   const void *task;  /* for a host task, which has no commands */
   offload_plan plan; /* a loop or branch has one command */
   bool borrows_plan; /* its kernel is retained, but its arguments follow the footsteps */
+  /* Its kernel was still being built, so it must be prepared again before it can run. */
+  bool provisional;
   uint32_t footstep_count;
   offload_footstep footsteps[];
 } offload_work;
@@ -206,6 +208,9 @@ offload_device *offload_operation_device(const offload_operation *operation);
 /* A kernel's name, or "copy", "fill", "host task", "loop" or "branch". */
 const char *offload_operation_name(const offload_operation *operation);
 
+/* If its work is provisional, waits for its kernel and prepares the work again. */
+offload_status offload_operation_await_kernel(offload_operation *operation);
+
 /* ---- Changes ----
  * A change is a list of operations with new work staged; it starts as NULL. */
 
@@ -243,6 +248,10 @@ static inline offload_operation *offload_choice_active(const offload_choice *cho
 
 /* Its own name, or else its operation's. */
 const char *offload_choice_name(const offload_choice *choice, size_t index);
+
+/* Both concern all of its alternatives, and take NULL. */
+bool offload_choice_is_provisional(const offload_choice *choice);
+offload_status offload_choice_await_kernels(offload_choice *choice);
 
 void offload_choice_select(offload_choice *choice, size_t index);
 

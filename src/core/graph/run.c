@@ -180,6 +180,7 @@ offload_status offload_graph_run(offload_graph *graph, offload_queue *queue, uin
   if (graph->captures)
     return offload_fail(OFFLOAD_INVALID, "a graph cannot be run while it is being captured");
   OFFLOAD_TRY(offload_device_ready(graph->device));
+  if (graph->provisional) OFFLOAD_TRY(offload_graph_await_kernels(graph));
   if (times == 0) {
     OFFLOAD_TRY(offload_graph_update_edges(graph));
     return offload_native_prepare(graph);

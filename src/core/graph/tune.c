@@ -179,6 +179,7 @@ offload_status offload_choice_tune(offload_choice *choice, bool may_recall, doub
     return offload_fail(OFFLOAD_INVALID, "a choice with a host task cannot be tuned, since what "
                                          "the task does cannot be undone");
   OFFLOAD_TRY(offload_device_ready(choice->device));
+  OFFLOAD_TRY(offload_choice_await_kernels(choice));
   offload_hash key;
   OFFLOAD_TRY(make_key(choice, &key));
   size_t fastest = 0;

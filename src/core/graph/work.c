@@ -59,7 +59,10 @@ static offload_status prepare_launch(const offload_operation *operation, offload
   offload_value value;
   offload_range range;
   OFFLOAD_TRY(offload_operation_value(operation, 0, &value));
-  OFFLOAD_TRY(offload_set_range(kernel, &value, &range));
+  work->provisional = !kernel->built && kernel->device->runtime->defers_builds;
+  if (work->provisional) OFFLOAD_TRY(offload_kernel_start(kernel));
+  OFFLOAD_TRY(work->provisional ? offload_check_range(kernel, &value, &range)
+                                : offload_set_range(kernel, &value, &range));
   OFFLOAD_TRY(offload_check_argument_count(kernel, operation->operand_count - 1));
   add_code(work, kernel);
   for (uint32_t i = 0; i < signature->parameter_count; i++) {

@@ -64,7 +64,12 @@ static inline bool offload_plainly_suits(const offload_array *array, const offlo
          (parameter->lanes == 1 || offload_rows_suit(array, parameter));
 }
 
-/* Checks a range against the kernel and its device, and picks the group if it has none. */
+/* Checks a range against the kernel and its device, and picks the group if it has none. For a
+ * kernel that is not built the result is provisional. */
+offload_status offload_check_range(offload_kernel *kernel, const offload_value *value,
+                                   offload_range *range);
+
+/* The same, but it first builds the kernel. */
 offload_status offload_set_range(offload_kernel *kernel, const offload_value *value,
                                  offload_range *range);
 

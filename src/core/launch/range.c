@@ -75,7 +75,7 @@ static void choose_group(offload_kernel *kernel, offload_range *range) {
     most /= range->group[i];
     if (room > most) room = most;
   }
-  kernel->searched = *range;
+  if (kernel->built) kernel->searched = *range;
 }
 
 static offload_status check_group_count(const offload_kernel *kernel, const offload_range *range) {
@@ -136,7 +136,7 @@ static bool set_usual_range(const offload_kernel *kernel, const offload_value *v
     return false;
   if (listed && value->list.group_count) {
     items = (uint64_t)group->integer;
-    if (value->list.group_count != 1 || group->kind != OFFLOAD_INTEGER ||
+    if (!kernel->built || value->list.group_count != 1 || group->kind != OFFLOAD_INTEGER ||
         items - 1 >= group_limit(kernel) || items > info->max_group_sizes[0] || global % items)
       return false;
   } else if (kernel->searched.global[0] != global || kernel->searched.dimensions != 1) {
@@ -146,9 +146,8 @@ static bool set_usual_range(const offload_kernel *kernel, const offload_value *v
   return true;
 }
 
-offload_status offload_set_range(offload_kernel *kernel, const offload_value *value,
-                                 offload_range *range) {
-  if (set_usual_range(kernel, value, range)) return OFFLOAD_OK;
+offload_status offload_check_range(offload_kernel *kernel, const offload_value *value,
+                                   offload_range *range) {
   offload_range checked;
   offload_status status = set_range(kernel, value, &checked);
   if (status != OFFLOAD_OK)
@@ -156,4 +155,11 @@ offload_status offload_set_range(offload_kernel *kernel, const offload_value *va
                         offload_error_message());
   *range = checked;
   return OFFLOAD_OK;
+}
+
+offload_status offload_set_range(offload_kernel *kernel, const offload_value *value,
+                                 offload_range *range) {
+  if (set_usual_range(kernel, value, range)) return OFFLOAD_OK;
+  OFFLOAD_TRY(offload_kernel_build(kernel));
+  return offload_check_range(kernel, value, range);
 }

@@ -78,11 +78,11 @@ offload_status offload_code_save(const offload_code *code, offload_buffer *bundl
 static offload_status add_image(offload_runtime *runtime, const offload_recipe *recipe,
                                 const char *target, offload_buffer *bundle) {
   offload_compiler compiler;
-  offload_find_compiler(runtime, &compiler);
+  OFFLOAD_TRY(offload_find_compiler(runtime, &compiler));
   offload_artifact artifact = {0};
   offload_status status =
-      offload_compile(runtime, &compiler, recipe, strcmp(target, "source") == 0 ? "none" : target,
-                      OFFLOAD_FEATURE_F64 | OFFLOAD_FEATURE_F16, &artifact);
+      offload_compile(&compiler, recipe, strcmp(target, "source") == 0 ? "none" : target,
+                      OFFLOAD_FEATURE_F64 | OFFLOAD_FEATURE_F16, NULL, &artifact);
   if (status == OFFLOAD_OK && recipe->kind == OFFLOAD_RECIPE_SPIRV)
     status = offload_spirv_retype(recipe, &artifact.interface);
   offload_buffer_add_string(bundle, target);

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "core/program/job.h"
 
 #define SUFFIX ".entry"
 
@@ -77,8 +78,8 @@ static int open_folder(offload_runtime *runtime, bool create, char *path) {
   struct stat about;
   if (folder >= 0 && is_private(folder, &about)) return folder;
   if (create)
-    offload_log(runtime, OFFLOAD_LOG_COMPILES, "the cache %s is not used: %s", path,
-                folder < 0 ? "it cannot be opened" : "other users can write to it");
+    offload_build_log(runtime, false, "the cache %s is not used: %s", path,
+                      folder < 0 ? "it cannot be opened" : "other users can write to it");
   if (folder >= 0) close(folder);
   return -1;
 }
@@ -116,7 +117,7 @@ bool offload_cache_get(offload_runtime *runtime, offload_hash key, offload_buffe
     value->size = reader.left;
     value->bytes[value->size] = 0;
   } else {
-    offload_log(runtime, OFFLOAD_LOG_COMPILES, "ignoring the bad cache entry %s/%s", path, name);
+    offload_build_log(runtime, false, "ignoring the bad cache entry %s/%s", path, name);
     offload_buffer_free(value);
   }
   close(entry);
@@ -198,7 +199,7 @@ void offload_cache_put(offload_runtime *runtime, offload_hash key, const void *v
   offload_seal(&entry, 0);
   if (offload_buffer_status(&entry) != OFFLOAD_OK ||
       offload_write_file(path, entry.bytes, entry.size, OFFLOAD_FILE_PRIVATE) != OFFLOAD_OK)
-    offload_log(runtime, OFFLOAD_LOG_COMPILES, "not cached: %s", offload_error_message());
+    offload_build_log(runtime, false, "not cached: %s", offload_error_message());
   if (is_time_to_trim(key, entry.size, cap))
     trim(folder, cap);
   else

@@ -16,6 +16,7 @@ enum { PIECE_BYTES = 1 << 16, CALLS_BETWEEN_CHECKS = 256 };
 /* How long a user who interrupts waits for the kernel to notice. */
 static const uint64_t INTERRUPTED_NANOSECONDS = 200000000;
 
+/* A module that is connected. */
 typedef struct member {
   offload_code *code;
   offload_memory variable;
@@ -143,7 +144,7 @@ static offload_status send_address(offload_channel *channel, member *user) {
       device, device->plugin->upload(device->queue->handle, variable, &channel->memory.address));
 }
 
-offload_status offload_channel_open(offload_code *code, uint32_t uses) {
+offload_status offload_channel_open(offload_code *code, void *module, uint32_t uses) {
   offload_device *device = code->resource.device;
   if (!(uses & (OFFLOAD_USES_PRINTF | OFFLOAD_USES_HOST_CALLS)) ||
       !offload_device_has(device, OFFLOAD_FEATURE_HOST_CALLS) || !device->plugin->find_global)
@@ -151,7 +152,7 @@ offload_status offload_channel_open(offload_code *code, uint32_t uses) {
   member *user = calloc(1, sizeof *user);
   if (!user) return offload_out_of_memory();
   offload_status status = offload_device_check(
-      device, device->plugin->find_global(device->handle, code->handle, OFFLOAD_CHANNEL_VARIABLE,
+      device, device->plugin->find_global(device->handle, module, OFFLOAD_CHANNEL_VARIABLE,
                                           &user->variable));
   offload_channel *channel = NULL;
   if (status == OFFLOAD_OK) status = find_channel(device, &channel);
@@ -171,11 +172,14 @@ void offload_channel_close(offload_code *code) {
   offload_channel *channel = code->channel;
   if (!channel) return;
   code->channel = NULL;
-  member **link = &channel->members;
-  while ((*link)->code != code) link = &(*link)->next;
-  member *user = *link;
-  *link = user->next;
-  free(user);
+  for (member **link = &channel->members, *user; (user = *link);) {
+    if (user->code != code) {
+      link = &user->next;
+      continue;
+    }
+    *link = user->next;
+    free(user);
+  }
   drain(channel);
   if (channel->members) return;
 

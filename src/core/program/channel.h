@@ -4,9 +4,9 @@
 
 #include "core/program/program.h"
 
-/* Sets `code->channel` for code from offload-cc whose kernels have `uses`
- * OFFLOAD_USES_PRINTF or OFFLOAD_USES_HOST_CALLS. Does nothing for other code. */
-offload_status offload_channel_open(offload_code *code, uint32_t uses);
+/* Connects one of the code's modules, and sets `code->channel`, if it is from offload-cc and its
+ * kernels have `uses` OFFLOAD_USES_PRINTF or OFFLOAD_USES_HOST_CALLS. Does nothing for others. */
+offload_status offload_channel_open(offload_code *code, void *module, uint32_t uses);
 
 /* From the code's `dispose`. */
 void offload_channel_close(offload_code *code);

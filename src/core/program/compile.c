@@ -6,7 +6,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/process.h"
+#include "base/table.h"
+#include "core/program/job.h"
+#include "core/program/server.h"
 #include "language/protocol.h"
 #include "prefix.h"
 
@@ -18,18 +20,23 @@ void offload_artifact_write(const offload_artifact *artifact, offload_buffer *bu
   offload_interface_write(&artifact->interface, buffer);
   offload_buffer_add_block(buffer, artifact->image.bytes, artifact->image.size);
   offload_buffer_add_string(buffer, artifact->warnings.size ? artifact->warnings.bytes : "");
+  offload_buffer_add_u32(buffer, artifact->partial);
+  offload_buffer_add_block(buffer, artifact->saved.bytes, artifact->saved.size);
 }
 
 offload_status offload_artifact_read(offload_artifact *artifact, offload_reader *reader) {
   uint32_t format = offload_read_u32(reader);
   artifact->described = offload_read_u32(reader) != 0;
   OFFLOAD_TRY(offload_interface_read(&artifact->interface, reader));
-  size_t size;
+  size_t size, saved_size;
   const char *image = offload_read_block(reader, &size), *warnings = offload_read_string(reader);
+  artifact->partial = offload_read_u32(reader) != 0;
+  const char *saved = offload_read_block(reader, &saved_size);
   if (reader->failed || format > OFFLOAD_SAVED)
     return offload_fail(OFFLOAD_INVALID, "a compiled program is damaged");
   artifact->format = (offload_format)format;
   OFFLOAD_TRY(offload_buffer_receive(&artifact->warnings, warnings, strlen(warnings)));
+  OFFLOAD_TRY(offload_buffer_receive(&artifact->saved, saved, saved_size));
   return offload_buffer_receive(&artifact->image, image, size);
 }
 
@@ -37,6 +44,7 @@ void offload_artifact_free(offload_artifact *artifact) {
   offload_buffer_free(&artifact->image);
   offload_interface_free(&artifact->interface);
   offload_buffer_free(&artifact->warnings);
+  offload_buffer_free(&artifact->saved);
   *artifact = (offload_artifact){0};
 }
 
@@ -45,24 +53,19 @@ static bool always_reports_warnings;
 void offload_always_report_warnings(void) { always_reports_warnings = true; }
 
 void offload_report_warnings(offload_runtime *runtime, const offload_artifact *artifact) {
-  bool wanted = always_reports_warnings || runtime->log_topics & OFFLOAD_LOG_COMPILES;
-  if (!wanted || !artifact->warnings.size || !runtime->log.write) return;
-  offload_buffer lines = {0};
-  offload_buffer_print(&lines, "offload: %s\n", artifact->warnings.bytes);
-  if (!lines.failed) runtime->log.write(runtime->log.context, lines.bytes, lines.size);
-  offload_buffer_free(&lines);
+  if (artifact->warnings.size)
+    offload_build_log(runtime, always_reports_warnings, "%s", artifact->warnings.bytes);
 }
 
-static void stamp_file(const char *path, uint64_t *stamp) {
+static uint64_t stamp_file(const char *path) {
   struct stat about;
-  if (stat(path, &about) != 0) about = (struct stat){0};
-  stamp[0] = (uint64_t)about.st_size;
-  stamp[1] = (uint64_t)about.st_mtim.tv_sec;
-  stamp[2] = (uint64_t)about.st_mtim.tv_nsec;
+  if (stat(path, &about) != 0) return 0;
+  uint64_t changed = (uint64_t)about.st_mtim.tv_sec * 1000000000 + (uint64_t)about.st_mtim.tv_nsec;
+  return offload_mix(changed) ^ (uint64_t)about.st_size;
 }
 
 static char module_path[PATH_MAX];
-static uint64_t module_stamp[3];
+static uint64_t module_stamp;
 
 /* Lua may have loaded the module by a relative path, which holds only for now. */
 __attribute__((constructor)) static void find_module(void) {
@@ -70,8 +73,10 @@ __attribute__((constructor)) static void find_module(void) {
   if (!dladdr(module_path, &module) || !module.dli_fname || !strchr(module.dli_fname, '/') ||
       !realpath(module.dli_fname, module_path))
     module_path[0] = 0;
-  stamp_file(module_path, module_stamp);
+  module_stamp = stamp_file(module_path);
 }
+
+uint64_t offload_library_stamp(void) { return module_stamp; }
 
 /* From build/offload/core.so, PREFIX/lib/NAME.so and PREFIX/lib/lua/5.4/offload/core.so. */
 static bool find_beside(const char *file, char *path) {
@@ -94,25 +99,20 @@ static bool search(char *path) {
   return offload_find_executable(program_name, path);
 }
 
-static const char *chosen_compiler(const offload_runtime *runtime) {
+offload_status offload_find_compiler(offload_runtime *runtime, offload_compiler *compiler) {
   const char *chosen = runtime->compiler ? runtime->compiler : secure_getenv("OFFLOAD_CC");
-  return chosen && chosen[0] ? chosen : NULL;
-}
-
-void offload_find_compiler(const offload_runtime *runtime, offload_compiler *compiler) {
-  const char *chosen = chosen_compiler(runtime);
-  bool found;
-  if (!chosen)
-    found = search(compiler->path);
+  if (!chosen || !chosen[0])
+    compiler->found = search(compiler->path);
   else if (strchr(chosen, '/'))
-    found =
+    compiler->found =
         snprintf(compiler->path, PATH_MAX, "%s", chosen) < PATH_MAX && access(chosen, X_OK) == 0;
   else
-    found = offload_find_executable(chosen, compiler->path);
-  if (!found) compiler->path[0] = 0;
+    compiler->found = offload_find_executable(chosen, compiler->path);
+  if (!compiler->found) snprintf(compiler->path, PATH_MAX, "%s", chosen ? chosen : "");
+  compiler->runtime = runtime;
   compiler->indirect = runtime->requirement == OFFLOAD_REQUIRES_SHARED_MEMORY;
-  stamp_file(compiler->path, compiler->stamp);
-  memcpy(compiler->stamp + OFFLOAD_LENGTH(module_stamp), module_stamp, sizeof module_stamp);
+  compiler->stamp = compiler->found ? stamp_file(compiler->path) : 0;
+  return offload_server_get(runtime, &compiler->server);
 }
 
 offload_status offload_add_include_options(const offload_recipe *recipe, offload_strings *options) {
@@ -126,7 +126,8 @@ offload_status offload_add_include_options(const offload_recipe *recipe, offload
 }
 
 static offload_status make_arguments(const offload_compiler *compiler, const offload_recipe *recipe,
-                                     const char *target, uint32_t features, offload_strings *list) {
+                                     const char *target, uint32_t features,
+                                     const char *const *options, offload_strings *list) {
   OFFLOAD_TRY(offload_strings_add(list, "%s", compiler->path));
   OFFLOAD_TRY(offload_strings_add(list, "--reply"));
   OFFLOAD_TRY(offload_strings_add(list, "--target=%s", target));
@@ -136,6 +137,7 @@ static offload_status make_arguments(const offload_compiler *compiler, const off
   if (recipe->fast_math) OFFLOAD_TRY(offload_strings_add(list, "--fast-math"));
   if (!(features & OFFLOAD_FEATURE_F64)) OFFLOAD_TRY(offload_strings_add(list, "--no-f64"));
   if (!(features & OFFLOAD_FEATURE_F16)) OFFLOAD_TRY(offload_strings_add(list, "--no-f16"));
+  for (; options && *options; options++) OFFLOAD_TRY(offload_strings_add(list, "%s", *options));
   OFFLOAD_TRY(offload_add_include_options(recipe, list));
   OFFLOAD_TRY(offload_strings_add(list, "-"));
   return OFFLOAD_APPEND(list, NULL);
@@ -145,9 +147,15 @@ static offload_status explain_silence(const offload_recipe *recipe, const offloa
                                       const char *log) {
   int ending = process->wait_status;
   int signal = ending != -1 && WIFSIGNALED(ending) ? WTERMSIG(ending) : 0;
-  if (signal == SIGINT) return offload_fail(OFFLOAD_INTERRUPTED, "interrupted");
-  char how[48] = "gave no answer";
-  if (signal) snprintf(how, sizeof how, "was ended by signal %d", signal);
+  if (ending != -1 && WIFEXITED(ending) && WEXITSTATUS(ending) == OFFLOAD_EXIT_PAST_LIMIT) {
+    const char *last_line = strrchr(log, '\n');
+    return offload_fail(OFFLOAD_FAILED, "cannot compile %s: %s", recipe->name,
+                        last_line ? last_line + 1 : log);
+  }
+  char how[96] = "gave no answer";
+  if (signal)
+    snprintf(how, sizeof how, "%swas ended by signal %d",
+             signal == SIGSEGV ? "may have found it nested too deeply, and " : "", signal);
   if (process->output->size) snprintf(how, sizeof how, "is not of this version of offload");
   return offload_fail(OFFLOAD_FAILED, "cannot compile %s: %s %s%s%s", recipe->name,
                       process->arguments[0], how, log[0] ? "\n" : "", log);
@@ -172,22 +180,24 @@ static offload_status read_reply(offload_runtime *runtime, const offload_recipe 
   OFFLOAD_TRY(offload_buffer_receive(&artifact->warnings, log, strlen(log)));
   offload_report_warnings(runtime, artifact);
   OFFLOAD_TRY(offload_interface_read(&artifact->interface, &reply));
-  size_t size;
+  size_t size, saved_size;
   const char *image = offload_read_block(&reply, &size);
+  artifact->partial = !offload_read_u32(&reply);
+  const char *saved = offload_read_block(&reply, &saved_size);
   if (reply.failed) return explain_silence(recipe, process, log);
   artifact->format = OFFLOAD_COMPILED;
   artifact->described = true;
+  OFFLOAD_TRY(offload_buffer_receive(&artifact->saved, saved, saved_size));
   return offload_buffer_receive(&artifact->image, image, size);
 }
 
-offload_status offload_compile(offload_runtime *runtime, const offload_compiler *compiler,
-                               const offload_recipe *recipe, const char *target, uint32_t features,
+offload_status offload_compile(const offload_compiler *compiler, const offload_recipe *recipe,
+                               const char *target, uint32_t features, const char *const *options,
                                offload_artifact *artifact) {
-  if (!compiler->path[0]) {
-    const char *chosen = chosen_compiler(runtime);
-    if (chosen)
+  if (!compiler->found) {
+    if (compiler->path[0])
       return offload_fail(OFFLOAD_NOT_FOUND, "cannot compile %s: there is no offload-cc at '%s'",
-                          recipe->name, chosen);
+                          recipe->name, compiler->path);
     return offload_fail(OFFLOAD_NOT_FOUND,
                         "cannot compile %s: offload-cc was not found; build offload with LLVM, set "
                         "OFFLOAD_CC, or load a bundle",
@@ -197,11 +207,13 @@ offload_status offload_compile(offload_runtime *runtime, const offload_compiler 
   offload_buffer input = {0}, output = {0}, log = {0};
   offload_recipe_compose(recipe, &input);
   offload_status status = offload_buffer_status(&input);
-  if (status == OFFLOAD_OK) status = make_arguments(compiler, recipe, target, features, &arguments);
+  if (status == OFFLOAD_OK)
+    status = make_arguments(compiler, recipe, target, features, options, &arguments);
   offload_process process = {
       (const char *const *)arguments.items, input.bytes, input.size, &output, &log, 0};
-  if (status == OFFLOAD_OK) status = offload_run_process(&process);
-  if (status == OFFLOAD_OK) status = read_reply(runtime, recipe, &process, artifact);
+  if (status == OFFLOAD_OK)
+    status = offload_server_run(compiler->server, compiler->stamp, &process);
+  if (status == OFFLOAD_OK) status = read_reply(compiler->runtime, recipe, &process, artifact);
   if (status != OFFLOAD_OK) offload_artifact_free(artifact);
   offload_strings_free(&arguments);
   offload_buffer_free(&input);

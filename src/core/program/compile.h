@@ -6,10 +6,14 @@
 
 #include "core/program/recipe.h"
 
+/* A runtime's compiler as it was when it was looked for. Jobs take copies. */
 typedef struct offload_compiler {
-  char path[PATH_MAX]; /* empty when there is none */
-  bool indirect;       /* the runtime requires unified shared memory */
-  uint64_t stamp[6];   /* changes with that file, and with this library's */
+  offload_runtime *runtime;
+  struct offload_server *server;
+  char path[PATH_MAX]; /* if it is not found: the one that was asked for, if any */
+  bool found;
+  bool indirect;  /* the runtime requires unified shared memory */
+  uint64_t stamp; /* changes with that file */
 } offload_compiler;
 
 /* What a plugin can load, with its kernels. It starts zeroed. */
@@ -19,6 +23,8 @@ typedef struct offload_artifact {
   offload_interface interface;
   bool described;          /* the interface lists every kernel and variable */
   offload_buffer warnings; /* the compiler's log, without its last line end */
+  bool partial;            /* the image has only the program's variables, and may be empty */
+  offload_buffer saved;    /* what offload-cc makes variants from; may be empty */
 } offload_artifact;
 
 void offload_artifact_write(const offload_artifact *artifact, offload_buffer *buffer);
@@ -30,19 +36,20 @@ void offload_artifact_free(offload_artifact *artifact);
 void offload_always_report_warnings(void);
 void offload_report_warnings(offload_runtime *runtime, const offload_artifact *artifact);
 
-void offload_find_compiler(const offload_runtime *runtime, offload_compiler *compiler);
+/* It is no failure that there is none. */
+offload_status offload_find_compiler(offload_runtime *runtime, offload_compiler *compiler);
 
-/* Fills in an empty artifact. `features` are the device's. Fails with OFFLOAD_NOT_FOUND
- * when offload-cc, or a program that it needs, is not installed. */
-offload_status offload_compile(offload_runtime *runtime, const offload_compiler *compiler,
-                               const offload_recipe *recipe, const char *target, uint32_t features,
+/* Changes with this library's file. */
+uint64_t offload_library_stamp(void);
+
+/* Fills in an empty artifact. `features` are the device's. `options` are more arguments, ended by
+ * NULL, and may be NULL. Fails with OFFLOAD_NOT_FOUND when offload-cc, or a program that it needs,
+ * is not installed, and with OFFLOAD_FAILED when it crashed or reached one of its limits. */
+offload_status offload_compile(const offload_compiler *compiler, const offload_recipe *recipe,
+                               const char *target, uint32_t features, const char *const *options,
                                offload_artifact *artifact);
 
 /* Adds an -I for each folder that a recipe with needs_headers searches. */
 offload_status offload_add_include_options(const offload_recipe *recipe, offload_strings *options);
-
-/* Builds the recipe for the device, through the cache. */
-offload_status offload_code_build(offload_device *device, offload_recipe *recipe,
-                                  offload_code **code);
 
 #endif

@@ -1,6 +1,7 @@
 #include "core/program/globals.h"
 
 #include "core/memory/array.h"
+#include "language/protocol.h"
 
 /* The owner of a variable's block. */
 typedef struct offload_global {
@@ -120,6 +121,20 @@ offload_status offload_program_global(offload_program *program, const char *name
   offload_status status = offload_array_over(block, 0, variable->type, &shape, array);
   offload_release(block);
   return status;
+}
+
+offload_status offload_globals_share(offload_code *code, void *module, offload_memory lists[2]) {
+  offload_device *device = code->resource.device;
+  void *const modules[] = {module, code->handle};
+  for (size_t i = 0; i < OFFLOAD_LENGTH(modules); i++)
+    OFFLOAD_TRY(offload_device_check(device, device->plugin->find_global(device->handle, modules[i],
+                                                                         OFFLOAD_ADDRESSES_VARIABLE,
+                                                                         &lists[i])));
+  offload_command copy = {.kind = OFFLOAD_COPY,
+                          .copy = {{&lists[0], 0, lists[0].size}, {&lists[1], 0, lists[0].size}}};
+  OFFLOAD_TRY(offload_queue_begin(device->queue));
+  OFFLOAD_TRY(offload_queue_use(device->queue, &code->resource.uses, OFFLOAD_WRITE));
+  return offload_device_check(device, device->plugin->submit(device->queue->handle, &copy));
 }
 
 static bool is_kept(const offload_variable *old, const offload_variable *fresh) {

@@ -2,8 +2,9 @@
 
 #include <stdio.h>
 
-#include "core/program/compile.h"
+#include "core/program/code.h"
 #include "core/program/globals.h"
+#include "core/program/variant.h"
 
 static void destroy_program(void *object) {
   offload_program *program = object;
@@ -11,30 +12,36 @@ static void destroy_program(void *object) {
   offload_release(program->code);
   free(program->kernels.items);
   free(program->globals.items);
+  free(program->reloads.items);
   free(program);
 }
 
 static offload_status build(offload_device *device, const void *bytes, size_t size,
-                            const offload_program_options *options, const offload_recipe *previous,
+                            const offload_program_options *options, const offload_code *old,
                             offload_code **code) {
-  offload_recipe *recipe;
-  OFFLOAD_TRY(offload_recipe_create(device->plugin, bytes, size, options, previous, &recipe));
-  offload_status status = offload_code_build(device, recipe, code);
-  offload_release(recipe);
+  offload_job *job = NULL;
+  OFFLOAD_TRY(offload_code_plan(device, bytes, size, options, old, false, &job));
+  offload_status status = offload_code_finish(job, code);
+  offload_job_release(job);
   return status;
+}
+
+offload_status offload_program_of(offload_code *code, offload_program **program) {
+  offload_program *made = offload_new(sizeof *made, destroy_program);
+  if (!made) return OFFLOAD_NO_MEMORY;
+  made->device = code->resource.device;
+  made->code = offload_retain(code);
+  *program = made;
+  return OFFLOAD_OK;
 }
 
 offload_status offload_program_create(offload_device *device, const void *bytes, size_t size,
                                       const offload_program_options *options,
                                       offload_program **program) {
-  offload_program *made = offload_new(sizeof *made, destroy_program);
-  if (!made) return OFFLOAD_NO_MEMORY;
-  made->device = device;
-  offload_status status = build(device, bytes, size, options, NULL, &made->code);
-  if (status == OFFLOAD_OK)
-    *program = made;
-  else
-    offload_release(made);
+  offload_code *code = NULL;
+  OFFLOAD_TRY(build(device, bytes, size, options, NULL, &code));
+  offload_status status = offload_program_of(code, program);
+  offload_release(code);
   return status;
 }
 
@@ -65,32 +72,29 @@ static void destroy_kernel(void *object) {
   free(kernel);
 }
 
-/* Asks the plugin once for each of a code's kernels. */
-static offload_status find_function(offload_code *code, const offload_signature *signature) {
-  offload_function *function = &code->functions[signature - code->interface.kernels];
-  if (function->found) return OFFLOAD_OK;
-  for (uint32_t i = 0; i < signature->parameter_count; i++)
-    if (!signature->parameters[i].type_name)
-      return offload_fail(OFFLOAD_INVALID,
-                          "%s does not tell the types of kernel '%s'; give its %u parameters as in "
-                          "signatures = { %s = \"float *x, int n\" }",
-                          code->recipe->name, signature->name, signature->parameter_count,
-                          signature->name);
-  offload_device *device = code->resource.device;
-  OFFLOAD_TRY(offload_device_ready(device));
-  OFFLOAD_TRY(offload_device_check(
-      device, device->plugin->find_function(device->handle, code->handle, signature,
-                                            &function->handle, &function->info)));
-  function->found = true;
+offload_status offload_kernel_build(offload_kernel *kernel) {
+  if (kernel->built) return OFFLOAD_OK;
+  const offload_variant *variant = NULL;
+  OFFLOAD_TRY(
+      offload_variant_get(kernel->code, kernel->signature, OFFLOAD_PLAIN_VARIANT, &variant));
+  kernel->built = true;
+  kernel->function = variant->function;
+  kernel->info = variant->info;
+  kernel->searched = (offload_range){0};
   return OFFLOAD_OK;
 }
 
-/* The code has the kernel, and its function has been found. */
+offload_status offload_kernel_start(offload_kernel *kernel) {
+  offload_job *job;
+  return offload_variant_start(kernel->code, kernel->signature, OFFLOAD_PLAIN_VARIANT, &job);
+}
+
+/* The code has the kernel. */
 static void bind_kernel(offload_kernel *kernel, offload_code *code, const char *name) {
   kernel->signature = offload_interface_kernel(&code->interface, name);
-  const offload_function *function = &code->functions[kernel->signature - code->interface.kernels];
-  kernel->function = function->handle;
-  kernel->info = function->info;
+  kernel->built = false;
+  kernel->function = NULL;
+  kernel->info = (offload_function_info){.uneven_groups = true};
   kernel->searched = (offload_range){0};
   offload_release(kernel->code);
   kernel->code = offload_retain(code);
@@ -110,15 +114,20 @@ offload_status offload_program_kernel(offload_program *program, const char *name
     *kernel = offload_retain(program->kernels.items[i]);
     return OFFLOAD_OK;
   }
-  OFFLOAD_TRY(find_function(program->code, signature));
   OFFLOAD_TRY(OFFLOAD_RESERVE(&program->kernels, 1));
   offload_kernel *made = offload_new(sizeof *made, destroy_kernel);
   if (!made) return OFFLOAD_NO_MEMORY;
   made->device = program->device;
   made->program = offload_retain(program);
   bind_kernel(made, program->code, name);
-  *kernel = program->kernels.items[program->kernels.count++] = made;
-  return OFFLOAD_OK;
+  program->kernels.items[program->kernels.count++] = made;
+  /* Where that compiles nothing, a signature that the code contradicts is reported now. */
+  offload_status status = program->code->whole ? offload_kernel_build(made) : OFFLOAD_OK;
+  if (status == OFFLOAD_OK)
+    *kernel = made;
+  else
+    offload_release(made);
+  return status;
 }
 
 /* ---- Reloading ---- */
@@ -145,15 +154,21 @@ static offload_status check_kernels(const offload_program *program, offload_code
       return offload_fail(OFFLOAD_INVALID, "kernel '%s' is in use, and missing from the new code",
                           old->name);
     OFFLOAD_TRY(check_order(old, fresh));
-    OFFLOAD_TRY(find_function(code, fresh));
+    const offload_variant *variant;
+    if (program->kernels.items[i]->built)
+      OFFLOAD_TRY(offload_variant_get(code, fresh, OFFLOAD_PLAIN_VARIANT, &variant));
   }
   return OFFLOAD_OK;
 }
 
-/* The caller holds both the old code and the new. */
+/* The caller holds both the old code and the new, which has each variant that is in use. */
 static void switch_code(offload_program *program, offload_code *code) {
-  for (size_t i = 0; i < program->kernels.count; i++)
-    bind_kernel(program->kernels.items[i], code, program->kernels.items[i]->signature->name);
+  for (size_t i = 0; i < program->kernels.count; i++) {
+    offload_kernel *kernel = program->kernels.items[i];
+    bool built = kernel->built;
+    bind_kernel(kernel, code, kernel->signature->name);
+    if (built) offload_kernel_build(kernel);
+  }
   offload_release(program->code);
   program->code = offload_retain(code);
 }
@@ -177,19 +192,20 @@ static offload_status replace_code(offload_program *program, offload_code *old,
   return OFFLOAD_OK;
 }
 
-offload_status offload_program_reload(offload_program *program, const void *bytes, size_t size,
-                                      const offload_program_options *options) {
-  const offload_recipe *recipe = program->code->recipe;
-  if (!bytes && !options && !recipe->path && !recipe->given.bytes && !recipe->needs_headers)
-    return offload_fail(OFFLOAD_NOT_FOUND,
-                        "the program came from no file, so reload needs its new text");
-  offload_code *code = NULL;
-  OFFLOAD_TRY(build(program->device, bytes, size, options, recipe, &code));
+offload_status offload_program_replace(offload_program *program, offload_code *code) {
   offload_code *old = offload_retain(program->code);
   offload_status status = replace_code(program, old, code);
   if (status != OFFLOAD_OK)
-    offload_fail(status, "cannot reload %s: %s", recipe->name, offload_error_message());
+    offload_fail(status, "cannot reload %s: %s", old->recipe->name, offload_error_message());
   offload_release(old);
+  return status;
+}
+
+offload_status offload_program_reload(offload_program *program, const void *bytes, size_t size,
+                                      const offload_program_options *options) {
+  offload_code *code = NULL;
+  OFFLOAD_TRY(build(program->device, bytes, size, options, program->code, &code));
+  offload_status status = offload_program_replace(program, code);
   offload_release(code);
   return status;
 }

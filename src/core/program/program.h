@@ -8,24 +8,20 @@
 
 typedef struct offload_program offload_program;
 
-typedef struct offload_function {
-  void *handle;
-  offload_function_info info;
-  bool found;
-} offload_function;
-
 /* One version of a program, loaded on its device. A launch uses `resource.uses`:
  * as a write if its kernel has OFFLOAD_USES_GLOBALS, else as a read. The blocks of
  * its globals share those uses. */
 typedef struct offload_code {
   offload_resource resource;
-  void *handle;
+  void *handle;                    /* of its own module, if that is `loaded` */
   struct offload_channel *channel; /* NULL unless its kernels print or call the host */
   offload_interface interface;
-  offload_function *functions;   /* one for each of the interface's kernels */
-  struct offload_recipe *recipe; /* what it was built from */
-  offload_hash identity;         /* of the recipe; the same on every device */
+  struct offload_variant **variants;   /* a list for each of the interface's kernels */
+  struct offload_saved_program *saved; /* NULL if no more variants can be made */
+  struct offload_recipe *recipe;       /* what it was built from */
+  offload_hash identity;               /* of the recipe; the same on every device */
   bool loaded;
+  bool whole;           /* its own module has the kernels, and not only the variables */
   bool lists_variables; /* else the interface has only those that were asked for */
 } offload_code;
 
@@ -36,6 +32,7 @@ struct offload_program {
   /* The ones that are alive. They hold the program, and not the reverse. */
   OFFLOAD_LIST(offload_kernel *) kernels;
   OFFLOAD_LIST(struct offload_global *) globals;
+  OFFLOAD_LIST(struct offload_build *) reloads;
   /* Answers offload_call, or gives OFFLOAD_NOT_FOUND for an id that it does not know. May be NULL.
    */
   offload_status (*answer)(void *context, offload_program *program, int32_t id, int64_t argument,
@@ -52,6 +49,8 @@ struct offload_kernel {
   offload_program *program;
   offload_code *code;
   const offload_signature *signature; /* lives as long as `code` */
+  /* Until it is `built` it has no function, and `info` allows all that the device does. */
+  bool built;
   void *function;
   offload_function_info info;
   /* The last range whose group offload_set_range had to search for. A reload zeroes it. */
@@ -83,9 +82,19 @@ offload_status offload_program_create(offload_device *device, const void *bytes,
 offload_status offload_program_reload(offload_program *program, const void *bytes, size_t size,
                                       const offload_program_options *options);
 
+/* The last steps of those two, for code that has been built. */
+offload_status offload_program_of(offload_code *code, offload_program **program);
+offload_status offload_program_replace(offload_program *program, offload_code *code);
+
 /* The same object for as long as anyone holds it. */
 offload_status offload_program_kernel(offload_program *program, const char *name,
                                       offload_kernel **kernel);
+
+/* Gives the kernel its plain variant, which may have to be compiled or waited for. */
+offload_status offload_kernel_build(offload_kernel *kernel);
+
+/* Only starts that, so that several kernels are compiled side by side. */
+offload_status offload_kernel_start(offload_kernel *kernel);
 
 /* "a, b, c", cut to fit. */
 void offload_program_list_kernels(const offload_program *program, char *text, size_t size);

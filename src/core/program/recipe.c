@@ -265,6 +265,15 @@ void offload_recipe_write(const offload_recipe *recipe, offload_buffer *buffer) 
   offload_buffer_add_block(buffer, recipe->bytes.bytes, recipe->bytes.size);
 }
 
+offload_status offload_recipe_identify(const offload_recipe *recipe, offload_hash *identity) {
+  offload_buffer bytes = {0};
+  offload_recipe_write(recipe, &bytes);
+  *identity = offload_hash_bytes(bytes.bytes, bytes.size);
+  offload_status status = offload_buffer_status(&bytes);
+  offload_buffer_free(&bytes);
+  return status;
+}
+
 static offload_status read_strings(offload_reader *reader, offload_strings *strings) {
   uint32_t count = offload_read_u32(reader);
   if (count > MAX_OPTIONS) reader->failed = true;

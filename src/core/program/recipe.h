@@ -46,6 +46,8 @@ static inline bool offload_recipe_is_source(const offload_recipe *recipe) {
 void offload_recipe_compose(const offload_recipe *recipe, offload_buffer *text);
 
 void offload_recipe_write(const offload_recipe *recipe, offload_buffer *buffer);
+/* The hash of what that writes. */
+offload_status offload_recipe_identify(const offload_recipe *recipe, offload_hash *identity);
 offload_status offload_recipe_read(offload_reader *reader, offload_recipe **recipe);
 
 /* Adds a formatted string, which the list owns. */

@@ -1,7 +1,16 @@
-/* What offload-cc makes for a CPU: an offload_host_header, then a shared object.
+/* What offload-cc makes for a CPU: an offload_host_header, then the linked code.
  *
- * The object exports an offload_host_kernel for each kernel and an
- * offload_host_global for each program-scope variable, under prefixed names. */
+ * That is written as by base/buffer.h, and its places count from the start of the code:
+ *   - the size and the alignment of all its memory;
+ *   - the code and constants, as a block;
+ *   - the place of the data, which starts a page, and the data as a block; zeros follow it;
+ *   - a block of exports, each a name and a place;
+ *   - a 32-bit count of addresses to write into the data. Each is a place, the name of a function
+ *     of the C libraries or else "" for the start of the code, and a number to add.
+ * In version 1 it is a shared object.
+ *
+ * It exports an offload_host_kernel for each kernel and an offload_host_global for each
+ * program-scope variable, under prefixed names. */
 #ifndef OFFLOAD_HOST_IMAGE_H
 #define OFFLOAD_HOST_IMAGE_H
 
@@ -12,7 +21,7 @@
 #define OFFLOAD_HOST_GLOBAL_PREFIX "offload.global."
 
 enum {
-  OFFLOAD_HOST_IMAGE_VERSION = 1,
+  OFFLOAD_HOST_IMAGE_VERSION = 2,
   OFFLOAD_HOST_MAX_LANES = 16,  /* work-items in one vector; a multiple of every width */
   OFFLOAD_HOST_ALIGNMENT = 128, /* of arrays and of scratch memory: that of a double16 */
   OFFLOAD_HOST_MAX_GROUP = 4096,
@@ -23,7 +32,7 @@ typedef struct offload_host_header {
   char magic[8];
   uint32_t version, reserved;
   char processor[24]; /* the least that runs the code: "x86-64-v3" */
-  uint64_t size;      /* of the shared object */
+  uint64_t size;      /* of all that follows */
 } offload_host_header;
 
 /* One launch. Groups are numbered from 0 with dimension 0 running fastest. */

@@ -1,19 +1,15 @@
 #include "plugins/host/program.h"
 
-#include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
-#include "base/file.h"
+#include "plugins/host/loader.h"
 
 enum { PREFERRED_GROUP = 256, MOST_STORAGE = 256 << 20 };
 
 typedef struct loaded_program {
-  void *library;
+  offload_host_library library;
   offload_host_function *functions;
 } loaded_program;
 
@@ -22,61 +18,30 @@ bool offload_host_recognise(const void *bytes, size_t size) {
   return size >= sizeof *header && memcmp(bytes, OFFLOAD_HOST_MAGIC, sizeof header->magic) == 0;
 }
 
-static offload_status check_header(const offload_image *image) {
-  offload_host_header header = {0};
-  if (image->size >= sizeof header) memcpy(&header, image->bytes, sizeof header);
+static offload_status read_header(const offload_image *image, offload_host_header *header) {
   if (!offload_host_recognise(image->bytes, image->size))
     return offload_fail(OFFLOAD_INVALID, "the code was not compiled for the host device");
-  if (header.version != OFFLOAD_HOST_IMAGE_VERSION)
-    return offload_fail(OFFLOAD_UNSUPPORTED, "the host code has format version %u, not %d",
-                        header.version, OFFLOAD_HOST_IMAGE_VERSION);
-  if (header.size != image->size - sizeof header || header.processor[sizeof header.processor - 1])
+  memcpy(header, image->bytes, sizeof *header);
+  if (header->version < 1 || header->version > OFFLOAD_HOST_IMAGE_VERSION)
+    return offload_fail(OFFLOAD_UNSUPPORTED, "the host code has format version %u, not 1 to %d",
+                        header->version, OFFLOAD_HOST_IMAGE_VERSION);
+  if (header->size != image->size - sizeof *header ||
+      header->processor[sizeof header->processor - 1])
     return offload_fail(OFFLOAD_INVALID, "the host code is damaged");
-  return offload_host_check_processor(header.processor);
-}
-
-/* The loader hands back an object that it already has under the same path, and descriptors
- * are reused, so the path spells the file's inode in slashes and dots. A debugger opens the
- * path too, and would take "self" for itself. */
-static void unique_path(int file, char path[static 256]) {
-  struct stat identity = {0};
-  fstat(file, &identity);
-  char process[24] = "";
-  if (readlink("/proc/self", process, sizeof process - 1) <= 0) memcpy(process, "self", 5);
-  int length = snprintf(path, 64, "/proc/%s/fd", process);
-  for (uint64_t number = identity.st_ino; number; number >>= 1) {
-    path[length++] = '/';
-    if (number & 1) path[length++] = '.';
-  }
-  snprintf(path + length, 16, "/%d", file);
-}
-
-static offload_status open_library(const char *bytes, size_t size, void **library) {
-  int file = memfd_create("offload-kernels", MFD_CLOEXEC);
-  if (file < 0) return offload_fail_errno("cannot hold the program's code");
-  offload_status status = offload_write_descriptor(file, "a program's code", bytes, size);
-  if (status == OFFLOAD_OK) {
-    char path[256];
-    unique_path(file, path);
-    *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
-    if (!*library) status = offload_fail(OFFLOAD_FAILED, "cannot load host code: %s", dlerror());
-  }
-  close(file);
-  return status;
+  return offload_host_check_processor(header->processor);
 }
 
 offload_status offload_host_load_program(void *device, const offload_image *image, void **program) {
-  (void)device;
-  OFFLOAD_TRY(check_header(image));
+  offload_host_header header = {0};
+  OFFLOAD_TRY(read_header(image, &header));
   loaded_program *loaded = calloc(1, sizeof *loaded);
   if (!loaded) return offload_out_of_memory();
-  size_t skipped = sizeof(offload_host_header);
-  offload_status status =
-      open_library((const char *)image->bytes + skipped, image->size - skipped, &loaded->library);
+  offload_status status = offload_host_open_library(
+      &loaded->library, header.version, (const char *)image->bytes + sizeof header, header.size);
   if (status == OFFLOAD_OK)
     *program = loaded;
   else
-    free(loaded);
+    offload_host_unload_program(device, loaded);
   return status;
 }
 
@@ -88,7 +53,7 @@ offload_status offload_host_unload_program(void *device, void *program) {
     loaded->functions = function->next;
     free(function);
   }
-  dlclose(loaded->library);
+  offload_host_close_library(&loaded->library);
   free(loaded);
   return OFFLOAD_OK;
 }
@@ -98,7 +63,7 @@ static offload_status find_symbol(const loaded_program *loaded, const char *pref
                                   const char *name, const void **found) {
   char *symbol = NULL;
   if (asprintf(&symbol, "%s%s", prefix, name) < 0) return offload_out_of_memory();
-  *found = dlsym(loaded->library, symbol);
+  *found = offload_host_find_export(&loaded->library, symbol);
   free(symbol);
   return OFFLOAD_OK;
 }

@@ -1,0 +1,20 @@
+/* The one call of clang's library. It exists where OFFLOAD_CLANG_RESOURCES is defined. */
+#ifndef OFFLOAD_COMPILER_CLANG_H
+#define OFFLOAD_COMPILER_CLANG_H
+
+#include <llvm-c/Types.h>
+#include <stddef.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Compiles `source`, which has a NUL after it, as `clang -cc1` would with these arguments.
+ * Diagnostics go to standard error, and the result is NULL if any of them is an error. */
+LLVMModuleRef offload_cc_call_clang(LLVMContextRef context, const char *const *arguments,
+                                    size_t count, const char *source, size_t size);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

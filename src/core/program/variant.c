@@ -1,0 +1,231 @@
+#include "core/program/variant.h"
+
+#include "base/system.h"
+#include "core/program/channel.h"
+#include "core/program/globals.h"
+
+struct offload_saved_program {
+  atomic_size_t references;
+  offload_buffer bytes;
+  offload_hash hash;
+  bool fast_math;
+  char name[];
+};
+
+offload_status offload_saved_program_create(offload_module *module, offload_saved_program **saved) {
+  offload_buffer *bytes = &module->artifact.saved;
+  *saved = NULL;
+  if (!bytes->size) return OFFLOAD_OK;
+  size_t name_bytes = strlen(module->name) + 1;
+  offload_saved_program *made = malloc(sizeof *made + name_bytes);
+  if (!made) return offload_out_of_memory();
+  *made = (offload_saved_program){1, *bytes, offload_hash_bytes(bytes->bytes, bytes->size),
+                                  module->fast_math};
+  memcpy(made->name, module->name, name_bytes);
+  *bytes = (offload_buffer){0};
+  *saved = made;
+  return OFFLOAD_OK;
+}
+
+void offload_saved_program_release(offload_saved_program *saved) {
+  if (!saved || --saved->references) return;
+  offload_buffer_free(&saved->bytes);
+  free(saved);
+}
+
+/* ---- The job ---- */
+
+typedef struct variant_job {
+  offload_job job;
+  offload_module module;
+  offload_saved_program *saved;
+  offload_memory address_lists[2];
+  const char *key;
+  char kernel[];
+} variant_job;
+
+static offload_status identify(const variant_job *self, offload_hash *identity) {
+  offload_buffer parts = {0};
+  offload_buffer_add(&parts, &self->saved->hash, sizeof self->saved->hash);
+  offload_buffer_add_u32(&parts, self->saved->fast_math);
+  offload_buffer_add_string(&parts, self->kernel);
+  offload_buffer_add_string(&parts, self->key);
+  *identity = offload_hash_bytes(parts.bytes, parts.size);
+  offload_status status = offload_buffer_status(&parts);
+  offload_buffer_free(&parts);
+  return status;
+}
+
+static offload_status compile(variant_job *self, offload_hash identity) {
+  offload_module *module = &self->module;
+  const offload_device_info *info = module->device->info;
+  offload_recipe saved = {.kind = OFFLOAD_RECIPE_BITCODE,
+                          .name = self->saved->name,
+                          .fast_math = module->fast_math,
+                          .bytes = self->saved->bytes};
+  offload_status status = offload_compile(
+      &module->compiler, &saved, info->target, info->features,
+      (const char *[]){"--kernel", self->kernel, "--variant", self->key, NULL}, &module->artifact);
+  OFFLOAD_TRY(status == OFFLOAD_NOT_FOUND ? OFFLOAD_UNSUPPORTED : status);
+  OFFLOAD_TRY(offload_module_load(module, NULL));
+  offload_module_store(module, identity);
+  return OFFLOAD_OK;
+}
+
+static offload_status run_job(void *job) {
+  variant_job *self = job;
+  uint64_t began = offload_nanoseconds();
+  offload_hash identity;
+  OFFLOAD_TRY(identify(self, &identity));
+  offload_status status = offload_module_recall(&self->module, identity, NULL);
+  bool recalled = status == OFFLOAD_OK;
+  if (!recalled && !offload_is_final(status)) status = compile(self, identity);
+  if (status != OFFLOAD_OK)
+    return offload_fail(status, "kernel '%s': %s", self->kernel, offload_error_message());
+  offload_buffer_free(&self->module.artifact.image);
+  offload_build_log(self->job.runtime, false, "%s: kernel '%s' of %s %s in %llu ms",
+                    self->module.device->id, self->kernel, self->saved->name,
+                    recalled ? "loaded from the cache" : "compiled",
+                    (unsigned long long)((offload_nanoseconds() - began) / 1000000));
+  return OFFLOAD_OK;
+}
+
+static void clear_job(void *job) {
+  variant_job *self = job;
+  offload_module_clear(&self->module);
+  offload_saved_program_release(self->saved);
+}
+
+offload_job *offload_variant_job(offload_device *device, const offload_compiler *compiler,
+                                 offload_saved_program *saved, const char *kernel,
+                                 const char *key) {
+  size_t name_bytes = strlen(kernel) + 1;
+  variant_job *made =
+      offload_job_new(sizeof *made + name_bytes, device->runtime, run_job, clear_job);
+  if (!made) return NULL;
+  made->module = (offload_module){
+      .device = device, .name = saved->name, .fast_math = saved->fast_math, .compiler = *compiler};
+  saved->references++;
+  made->saved = saved;
+  made->key = key;
+  memcpy(made->kernel, kernel, name_bytes);
+  return &made->job;
+}
+
+/* ---- A code's variants ---- */
+
+static offload_status find_variant(offload_code *code, const offload_signature *kernel,
+                                   const char *key, offload_variant **variant) {
+  offload_variant **link = &code->variants[kernel - code->interface.kernels];
+  while (*link && strcmp((*link)->key, key) != 0) link = &(*link)->next;
+  if (!*link) *link = calloc(1, sizeof **link);
+  if (!*link) return offload_out_of_memory();
+  (*link)->key = key;
+  *variant = *link;
+  return OFFLOAD_OK;
+}
+
+static bool is_in_own_module(const offload_code *code, const char *key) {
+  return code->whole && strcmp(key, OFFLOAD_PLAIN_VARIANT) == 0;
+}
+
+/* Leaves the variant with a job that has succeeded, or may yet. */
+static offload_status provide_job(offload_code *code, const offload_signature *kernel,
+                                  offload_variant *variant) {
+  offload_job *old = variant->job;
+  if (old && (old->state == OFFLOAD_JOB_DONE ? old->status == OFFLOAD_OK : !old->cancelled))
+    return OFFLOAD_OK;
+  if (!code->saved)
+    return offload_fail(OFFLOAD_UNSUPPORTED, "kernel '%s' has no %s variant", kernel->name,
+                        variant->key);
+  offload_device *device = code->resource.device;
+  offload_compiler compiler;
+  OFFLOAD_TRY(offload_find_compiler(device->runtime, &compiler));
+  variant->job = offload_variant_job(device, &compiler, code->saved, kernel->name, variant->key);
+  offload_job_release(old);
+  return variant->job ? OFFLOAD_OK : OFFLOAD_NO_MEMORY;
+}
+
+static offload_status find_function(const offload_code *code, void *module,
+                                    offload_variant *variant) {
+  const offload_signature *signature = variant->signature;
+  for (uint32_t i = 0; i < signature->parameter_count; i++)
+    if (!signature->parameters[i].type_name)
+      return offload_fail(OFFLOAD_INVALID,
+                          "%s does not tell the types of kernel '%s'; give its %u parameters as in "
+                          "signatures = { %s = \"float *x, int n\" }",
+                          code->recipe->name, signature->name, signature->parameter_count,
+                          signature->name);
+  offload_device *device = code->resource.device;
+  return offload_device_check(device,
+                              device->plugin->find_function(device->handle, module, signature,
+                                                            &variant->function, &variant->info));
+}
+
+static offload_status build(offload_code *code, const offload_signature *kernel,
+                            offload_variant *variant) {
+  variant->signature = kernel;
+  if (is_in_own_module(code, variant->key)) return find_function(code, code->handle, variant);
+  OFFLOAD_TRY(provide_job(code, kernel, variant));
+  OFFLOAD_TRY(offload_device_check(code->resource.device, offload_job_finish(variant->job)));
+  variant_job *job = (variant_job *)variant->job;
+  const offload_module *module = &job->module;
+  if (strcmp(variant->key, OFFLOAD_PLAIN_VARIANT) != 0)
+    variant->signature = module->artifact.interface.kernels;
+  if (kernel->uses & OFFLOAD_USES_GLOBALS)
+    OFFLOAD_TRY(offload_globals_share(code, module->handle, job->address_lists));
+  OFFLOAD_TRY(offload_channel_open(code, module->handle, variant->signature->uses));
+  return find_function(code, module->handle, variant);
+}
+
+offload_status offload_variant_get(offload_code *code, const offload_signature *kernel,
+                                   const char *key, const offload_variant **variant) {
+  offload_variant *found = NULL;
+  OFFLOAD_TRY(find_variant(code, kernel, key, &found));
+  if (!found->ready) {
+    OFFLOAD_TRY(offload_device_ready(code->resource.device));
+    OFFLOAD_TRY(build(code, kernel, found));
+    found->ready = true;
+  }
+  *variant = found;
+  return OFFLOAD_OK;
+}
+
+offload_status offload_variant_start(offload_code *code, const offload_signature *kernel,
+                                     const char *key, offload_job **job) {
+  offload_variant *variant = NULL;
+  *job = NULL;
+  OFFLOAD_TRY(find_variant(code, kernel, key, &variant));
+  if (variant->ready || is_in_own_module(code, key)) return OFFLOAD_OK;
+  OFFLOAD_TRY(offload_device_ready(code->resource.device));
+  OFFLOAD_TRY(provide_job(code, kernel, variant));
+  if (variant->job->state == OFFLOAD_JOB_NEW) OFFLOAD_TRY(offload_job_start(variant->job));
+  *job = variant->job;
+  return OFFLOAD_OK;
+}
+
+offload_status offload_variant_adopt(offload_code *code, offload_job *job) {
+  const variant_job *self = (const variant_job *)job;
+  offload_variant *variant = NULL;
+  OFFLOAD_TRY(find_variant(code, offload_interface_kernel(&code->interface, self->kernel),
+                           self->key, &variant));
+  variant->job = offload_job_retain(job);
+  return OFFLOAD_OK;
+}
+
+void offload_variants_cancel(offload_code *code) {
+  for (uint32_t i = 0; code->variants && i < code->interface.kernel_count; i++)
+    for (offload_variant *variant = code->variants[i]; variant; variant = variant->next)
+      if (variant->job && !variant->ready) offload_job_cancel(variant->job);
+}
+
+void offload_variants_free(offload_code *code) {
+  for (uint32_t i = 0; code->variants && i < code->interface.kernel_count; i++)
+    for (offload_variant *variant; (variant = code->variants[i]);) {
+      code->variants[i] = variant->next;
+      offload_job_release(variant->job);
+      free(variant);
+    }
+  free(code->variants);
+  offload_saved_program_release(code->saved);
+}

@@ -88,11 +88,11 @@ static bool has_rules(lua_State *L, int index) {
 }
 
 /* Rules look only at an array's layout, so another array like it concerns none of them. */
-static bool concerns_rules(lua_State *L, int index, const offload_value *value) {
-  const offload_held *held = &param_at(L, index)->value;
-  if (!has_rules(L, index)) return false;
-  return value->kind != OFFLOAD_VALUE_ARRAY || held->kind != OFFLOAD_VALUE_ARRAY ||
-         !offload_arrays_alike(held->array, value->array);
+static bool concerns_rules(lua_State *L, int index, const offload_param *param,
+                           const offload_value *value) {
+  bool alike = value->kind == OFFLOAD_VALUE_ARRAY && param->value.kind == OFFLOAD_VALUE_ARRAY &&
+               offload_arrays_alike(param->value.array, value->array);
+  return !alike && has_rules(L, index);
 }
 
 /* Makes all the changes that the rules ask for, or none: a list of a param, its value, and a
@@ -145,7 +145,8 @@ static int set(lua_State *L) {
   if (lua_type(L, 2) != LUA_TNUMBER) offload_lua_resolve(L, 2);
   offload_value value;
   offload_lua_to_value(L, 2, &value);
-  if (concerns_rules(L, 1, &value) || offload_param_set(param_at(L, 1), &value) != OFFLOAD_OK)
+  offload_param *param = param_at(L, 1);
+  if (concerns_rules(L, 1, param, &value) || offload_param_set(param, &value) != OFFLOAD_OK)
     change_by_rules(L);
   keep_value(L, 1, 2);
   lua_settop(L, 1);
@@ -164,7 +165,7 @@ static int swap(lua_State *L) {
   offload_held_value(&first->value, &values[1]);
   /* Each change borrows the other param's value. */
   offload_param_change changes[] = {{first, NULL, second->value}, {second, NULL, first->value}};
-  if (concerns_rules(L, 1, &values[0]) || concerns_rules(L, 2, &values[1]) ||
+  if (concerns_rules(L, 1, first, &values[0]) || concerns_rules(L, 2, second, &values[1]) ||
       offload_params_change(changes, 2) != OFFLOAD_OK) {
     for (int i = 2; i >= 1; i--) {
       lua_pushcfunction(L, push_value);

@@ -31,21 +31,25 @@ end
 ---@param scope table|false
 ---@return offload.Term? term
 ---@return any? number
+---@return any? from_params whether a recipe would have to say so
 local function classify(value, scope)
   local kind = getmetatable(value)
   if kind == "offload.array" then return leaf_of(value) end
   if kind == "offload.expression" then
-    return (value._value or scope and pending.place_of(value, scope)) and leaf_of(pending.evaluate(value)) or value
+    if value._value or scope and pending.place_of(value, scope) then return leaf_of(pending.evaluate(value)) end
+    return value, nil, value._recipe
   end
-  if kind == "offload.formula" or math_type(value) or type(value) == "boolean" then return nil, value end
+  if math_type(value) or type(value) == "boolean" then return nil, value end
+  if kind == "offload.formula" then return nil, value, true end
   if kind ~= "offload.param" then
     core.fail(("an operand must be an array, a number or a param, got a %s%s"):format(kind_of(value),
       kind_of(value) == "table" and "; make an array of it with dev:array" or ""))
   end
   local held = core.param_value(value)
   local term = classify(held, scope)
-  if not term then return nil, value end
-  return scope and pending.param_leaf(value, held) or term
+  if not term then return nil, value, true end
+  if not scope then return term, nil, true end
+  return pending.param_leaf(value, held)
 end
 
 --- A term as it is now, whatever becomes of its expression.
@@ -55,7 +59,7 @@ local function snapshot(term)
   if rawget(term, "array") then return term end
   return {
     _form = term._form, _shape = term._shape, _device = term._device, _operands = term._operands,
-    _recipe = rawget(term, "_recipe"), _scope = term._scope,
+    _recipe = term._recipe, _scope = term._scope,
   }
 end
 
@@ -136,7 +140,7 @@ local function take_params(operator, given, terms, numbers, device, scope)
     local term = terms[i]
     if term then
       recipe[i] = not scope and getmetatable(given[i]) == "offload.param" and given[i] or snapshot(term)
-      direct = direct and not rawget(term, "_recipe")
+      direct = direct and not term._recipe
     else
       recipe[i], numbers[i] = numbers[i], params.value_of(numbers[i], values)
       direct = direct and math_type(numbers[i])
@@ -159,18 +163,16 @@ local function apply(operator, a, b, c)
   local scope, arity = pending.scope(), operator.arity
   local terms, numbers, shape, device, size, steps, has_params = { a, b, c }, { a, b, c }, nil, nil, 0, 0, false
   for i = 1, arity do
-    local given = numbers[i]
-    local term, number = classify(given, scope)
-    terms[i], numbers[i] = term, number
+    local term, number, from_params = classify(numbers[i], scope)
+    terms[i], numbers[i], has_params = term, number, has_params or from_params
     if term then
       if device and term._device ~= device then
         core.fail(("the operands are on two devices, %s and %s; move one with :to"):format(device.id, term._device.id))
       end
       device, size, steps = term._device, size + #term._operands, steps + term._form.steps
       shape = shape and shape ~= term._shape and shapes.broadcast(shape, term._shape) or term._shape
-      has_params = has_params or rawget(term, "_recipe") or not scope and getmetatable(given) == "offload.param"
     else
-      size, has_params = size + 1, has_params or not (math_type(number) or type(number) == "boolean")
+      size = size + 1
     end
   end
   if not (device and shape) then return apply_to_numbers(operator, numbers, scope and has_params) end
@@ -180,8 +182,11 @@ local function apply(operator, a, b, c)
   local unwatched
   for i = 1, arity do
     local term = terms[i]
-    if term and not rawget(term, "array") then use(term, scope) end
-    if term then unwatched = unwatched == "external" and unwatched or rawget(term, "unwatched") or unwatched end
+    if term and term._value == false then
+      use(term, scope)
+    elseif term and unwatched ~= "external" then
+      unwatched = term.unwatched or unwatched
+    end
   end
   return create(form, shape, device, operands, scope, unwatched, recipe)
 end
@@ -204,7 +209,7 @@ end
 ---@return offload.Term
 function expression.take(value, action)
   local term = take(value, action)
-  if not rawget(term, "_recipe") then return term end
+  if not term._recipe then return term end
   local bound = snapshot(term)
   bound._operands, bound._recipe = params.bind(bound), nil
   return bound
@@ -226,7 +231,7 @@ function expression.convert(value, dtype)
   local to, term, scope = types.check(dtype), take(value, "astype"), pending.scope()
   if term._form.steps > MOST_STEPS then term = leaf_of(pending.evaluate(term)) end
   local part = not scope and getmetatable(value) == "offload.param" and value
-    or rawget(term, "_recipe") and snapshot(term)
+    or term._recipe and snapshot(term)
   return create(forms.convert(term._form, to), term._shape, term._device, term._operands --[[@as any[] ]], scope,
     rawget(term, "unwatched"), part and { part, to = to })
 end
@@ -282,7 +287,7 @@ function expression.assign(destination, value)
     core.fail(("cannot assign the shape %s to %s"):format(term._shape.text, shape.text))
   end
   use(term, scope)
-  local form, operands = forms.convert(term._form, of), params.bind(term, of)
+  local form, operands = forms.convert(term._form, of), term._recipe and params.bind(term, of) or term._operands
   local node
   if clashes(operands, target) then
     local temporary <close> = core.result(device, shape.sizes, of.name)

@@ -86,8 +86,7 @@ function methods.close(x)
   if getmetatable(x) ~= "offload.expression" then return array_methods.close(x) end
   pending.forget(x)
   -- A closed array in its place gives every later use the usual error.
-  x._value, x._operands = x._value or x._device:empty(0), false
-  rawset(x, "_recipe", false)
+  x._value, x._operands, x._recipe = x._value or x._device:empty(0), false, false
   x._value:close()
 end
 

@@ -146,6 +146,10 @@ function params.read(param, what, read)
   return result
 end
 
+---@param part any of a recipe
+---@return boolean
+local function is_term(part) return type(part) == "table" and getmetatable(part) == nil end
+
 --- Works a term's form and operands out again from its recipe.
 ---@param term offload.Term
 ---@param values offload.Values
@@ -160,7 +164,7 @@ local function replay(term, values)
   local terms, numbers = {}, {}
   for i = 1, recipe.operator.arity do
     local part = recipe[i]
-    if getmetatable(part) == nil and type(part) == "table" then
+    if is_term(part) then
       terms[i] = replay(part, values)
     else
       numbers[i] = value_of(part, values)
@@ -170,6 +174,17 @@ local function replay(term, values)
   return { _form = form, _operands = operands }
 end
 
+--- A copy of a term for a rule to replay, which keeps no array alive once its param has let go.
+---@param term offload.Term
+---@return offload.Term
+local function without_arrays(term)
+  local recipe, operands = term._recipe, {}
+  for i, operand in ipairs(term._operands --[[@as any[] ]]) do operands[i] = math_type(operand) and operand or true end
+  local copy = recipe and { operator = recipe.operator, to = recipe.to }
+  for i, part in ipairs(recipe or {}) do copy[i] = is_term(part) and without_arrays(part) or part end
+  return { _form = term._form, _device = term._device, _operands = operands, _recipe = copy }
+end
+
 --- The operands for a node that computes a term, converted to `to` if that is given. In a capture
 --- their numbers follow the term's params. The types may come to differ as well, where whoever
 --- launches sets `operands.launch.kernel_for`, and the result keeps its type.
@@ -177,9 +192,9 @@ end
 ---@param to? offload.Type
 ---@return any[] operands
 function params.bind(term, to)
-  if not (rawget(term, "_recipe") and term._scope) then return term._operands --[[@as any[] ]] end
-  local source, present = { _recipe = term._recipe, _device = term._device }, {}
-  local first = replay(source, present)
+  if not (term._recipe and term._scope) then return term._operands --[[@as any[] ]] end
+  local source, present = without_arrays(term), {}
+  local first = replay(term, present)
   local captured, slots, launch = forms.convert(first._form, to or first._form.type), {}, {}
   local operands = table.move(first._operands --[[@as any[] ]], 1, #first._operands, 1, { launch = launch })
   for i, operand in ipairs(operands) do

@@ -3,7 +3,7 @@ local core = require "offload.core"
 local forms = require "offload.compute.forms"
 local types = require "offload.compute.types"
 
-local math_type, move, type = math.type, table.move, type
+local math_type, move = math.type, table.move
 
 local promotion = {}
 
@@ -111,7 +111,7 @@ function promotion.combine(operator, terms, numbers, device)
   local common, selects = type_of_arrays(operator, terms, device), operator.selects
   for i = 1, operator.arity do
     local number = numbers[i]
-    if type(number) == "boolean" then
+    if number == true or number == false then
       if not (operator.test or selects and i > 1) then core.fail(promotion.BOOLEAN_MASK) end
       numbers[i] = number and 1 or 0
     elseif number and not (selects and i == 1) then

@@ -73,7 +73,7 @@ return function(operator)
       if right == b then roots[b] = nil end
       local made = setmetatable({
         _form = form, _shape = term._shape, _device = term._device, _operands = operands,
-        _scope = false, _value = false, _plain = true,
+        _scope = false, _value = false, _plain = true, _recipe = false,
       }, Expression)
       local place = order.last + 1
       order.last, roots[made] = place, place

@@ -4,16 +4,15 @@ local harness = require "spec.support.harness"
 
 local clamp = offload.math.clamp
 
-local COMPARISONS = {
-  eq = function(a, b) return a == b end, lt = function(a, b) return a < b end, ge = function(a, b) return a >= b end,
-}
+local COMPARISONS = { lt = function(a, b) return a < b end }
 local TYPES = {
   u8 = { 0, 1, 200, 255 }, i64 = { math.mininteger, -1, (1 << 53) + 1, math.maxinteger },
   f16 = { -math.huge, 0, 2048, 65504, math.huge, 0 / 0 },
 }
 if os.getenv "OFFLOAD_SPEC_FULL" then
-  COMPARISONS.ne, COMPARISONS.le, COMPARISONS.gt =
-    function(a, b) return a ~= b end, function(a, b) return a <= b end, function(a, b) return a > b end
+  for name, symbol in pairs { eq = "==", ne = "~=", le = "<=", gt = ">", ge = ">=" } do
+    COMPARISONS[name] = load("local a, b = ...; return a " .. symbol .. " b")
+  end
   TYPES.i8, TYPES.u32, TYPES.i32 = { -128, -1, 0, 127 }, { 0, 1, (1 << 32) - 1 }, { -1 << 31, 0, (1 << 24) + 1 }
 end
 local NUMBERS = {
@@ -43,7 +42,7 @@ harness.each_device("a number beside an array", function(dev)
           end
           local title = ("%s %s %s"):format(dtype, name, number)
           assert.same(expected, x[name](x, number):totable(), title)
-          if name == "lt" then assert.same(mirrored, offload.param(number):lt(x):totable(), title) end
+          if dtype == "u8" then assert.same(mirrored, x[name](offload.param(number), x):totable(), title) end
         end
       end
     end

@@ -73,7 +73,7 @@ end
 ---@param options table
 ---@return offload.Program
 local function build(device, source, options)
-  source = section("preamble", options.preamble or "") .. GENERATED .. source
+  source = section("preamble", options.preamble or "") .. programs.SELF_COMPARISONS .. GENERATED .. source
   local built, program = pcall(device.program, device, programs.F64 .. overloads.source(source, options.defines) .. source, {
     name = "generated", defines = options.defines, include = options.include, std = options.std,
     fast_math = options.fast_math,

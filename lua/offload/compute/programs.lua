@@ -18,12 +18,11 @@ local F64 = [[
 ]]
 programs.F64 = F64
 
--- A fused multiply-add would make a result depend on how much was fused. A template that serves
--- several types tests even an integer for NaN.
-local PRAGMAS = [[
-#pragma OPENCL FP_CONTRACT OFF
-#pragma clang diagnostic ignored "-Wtautological-compare"
-]]
+--- A template that serves several types tests even an integer for NaN.
+programs.SELF_COMPARISONS = '#pragma clang diagnostic ignored "-Wtautological-compare"\n'
+
+-- A fused multiply-add would make a result depend on how much was fused.
+local PRAGMAS = programs.SELF_COMPARISONS .. "#pragma OPENCL FP_CONTRACT OFF\n"
 
 local ROUNDING = [[
 static inline float $name($type x) {

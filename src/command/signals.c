@@ -8,6 +8,10 @@
 
 #include "base/error.h"
 #include "command/command.h"
+#include "core/program/exit.h"
+
+/* How long a process that is dying of a signal waits for kernels that print. */
+enum { PRINTING_NANOSECONDS = 200000000 };
 
 /* How long SIGTERM and SIGHUP wait for a script that is inside a C function. */
 enum { GRACE_SECONDS = 5 };
@@ -94,6 +98,7 @@ static void on_signal(int number) {
 
 void offload_command_die(int number) {
   signal(SIGPIPE, SIG_IGN);
+  offload_finish_printing(PRINTING_NANOSECONDS);
   fflush(NULL);
   caught = number;
   die_now(number);

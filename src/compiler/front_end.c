@@ -18,24 +18,9 @@ static const char extensions[] =
     "+__opencl_c_atomic_order_acq_rel,+__opencl_c_atomic_order_seq_cst,"
     "+__opencl_c_program_scope_global_variables";
 
-/* clang's header announces these for every SPIR target. */
-static const char *const absent_extensions[] = {"cl_khr_subgroup_extended_types",
-                                                "cl_khr_subgroup_non_uniform_vote",
-                                                "cl_khr_subgroup_ballot",
-                                                "cl_khr_subgroup_non_uniform_arithmetic",
-                                                "cl_khr_subgroup_shuffle",
-                                                "cl_khr_subgroup_shuffle_relative",
-                                                "cl_khr_subgroup_clustered_reduce",
-                                                "cl_khr_subgroup_rotate",
-                                                "cl_khr_extended_bit_ops",
-                                                "cl_khr_integer_dot_product",
-                                                "__opencl_c_images"};
-
 static offload_status compose_source(const offload_cc_unit *unit, const offload_cc_input *input,
                                      offload_buffer *source) {
   offload_add_line_directive(source, 1, "<built-in>");
-  for (size_t i = 0; i < OFFLOAD_LENGTH(absent_extensions); i++)
-    offload_buffer_print(source, "#undef %s\n", absent_extensions[i]);
   offload_buffer_print(source, "%s", offload_cc_builtin_prelude(unit));
   offload_add_line_directive(source, 1, unit->name);
   OFFLOAD_TRY(offload_add_source(source, unit->name, input->bytes.bytes, input->bytes.size));

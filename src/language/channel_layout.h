@@ -5,7 +5,11 @@
 #define OFFLOAD_LANGUAGE_CHANNEL_LAYOUT_H
 
 /* The program's variable that holds the channel's address. */
-#define OFFLOAD_CHANNEL_VARIABLE "__offload_channel"
+#define OFFLOAD_CHANNEL_VARIABLE "__offload_ring_channel"
+
+/* The same in bundles whose kernels drop a record that would pass the end of the ring. That leaves
+ * a gap at which the reader stops, so they cannot share a channel with kernels that wait. */
+#define OFFLOAD_DROPPING_CHANNEL_VARIABLE "__offload_channel"
 
 typedef __UINT64_TYPE__ offload_word;
 
@@ -28,6 +32,7 @@ enum { OFFLOAD_ITEM_INTEGER, OFFLOAD_ITEM_REAL, OFFLOAD_ITEM_TEXT };
 #define OFFLOAD_ITEM_BITS(tag) ((tag) >> 8 & 0xff)
 #define OFFLOAD_ITEM_WORDS(tag) ((tag) >> 16)
 
+/* Records form a ring. The counts of words below run on past its end. */
 enum { OFFLOAD_RECORD_WORDS = 1 << 20 };
 
 typedef struct offload_channel_memory {
@@ -36,7 +41,9 @@ typedef struct offload_channel_memory {
   offload_word reserved_words, lost_records, after_printing[14];
   offload_word calls, after_calls[15];
   /* Set when no more calls will be answered. A work-item that calls must then end. */
-  offload_word cancelled, after_cancelled[15];
+  offload_word cancelled;
+  /* The host has read and zeroed so many words of records. */
+  offload_word freed_words, after_freeing[14];
   offload_port ports[OFFLOAD_PORTS];
   offload_word records[OFFLOAD_RECORD_WORDS];
 } offload_channel_memory;

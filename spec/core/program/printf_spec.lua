@@ -49,6 +49,20 @@ harness.each_device("printf", function(dev)
     check_cases(dev, STANDARD)
   end)
 
+  it("keeps its text however the script ends", function()
+    local script = ([==[
+      local dev = require("offload").device %q
+      local slow = dev:kernel [=[ kernel void slow(global volatile int *x) {
+        for (int i = 0; i < 200000; i++) *x += 1;
+        printf("the end\n");
+      } ]=]
+      slow(1, dev:zeros(1, "i32"))
+    ]==]):format(dev.id)
+    for _, ending in ipairs { "os.exit(3)", "os.exit(true, true)", "coroutine.wrap(os.exit)()", "error 'failed'" } do
+      assert.matches("the end\n", (harness.run(script .. ending)), 1, true)
+    end
+  end)
+
   if not dev:has "host_calls" then return end
 
   it("formats the rarer conversions, and copies those that do not suit their argument", function()
@@ -83,20 +97,30 @@ harness.each_device("printf", function(dev)
     end
   end)
 
-  it("says how many calls did not fit, tells the kernel too, and recovers", function()
+  it("loses nothing of a flood, and keeps its order", function()
     local output = output_of(dev, [==[
-      local flood = dev:kernel(([=[ kernel void flood(global int *failed) {
-        if (printf("%.1s", "TEXT") != 0) atomic_inc(failed);
+      local flood = dev:kernel(([=[ kernel void flood(global int *failed, int round) {
+        if (printf("%d %d%.1s\n", round, (int)get_global_id(0), "TEXT") != 0) atomic_inc(failed);
       } ]=]):gsub("TEXT", ("x"):rep(1000)), nil)
       local failed = dev:zeros(1, "i32")
-      flood(10000, failed)
+      flood(20000, failed, 1)
+      flood(10000, failed, 2)
       print(failed[1])
-      flood(3, failed)
-      dev:sync()
+      flood(1, failed, 3)
     ]==])
-    local printed, lost, failed = output:match "^(x+)\n%[offload: the output of (%d+) printf calls.-%]\n(%d+)\nxxx$"
-    assert(printed, output:sub(-300))
-    assert.equal(10000, #printed + lost)
-    assert.equal(lost, failed)
+    local counts, sums, latest = { 0, 0, 0 }, { 0, 0, 0 }, 1
+    assert.equal("0\n", (output:gsub("(%d) (%d+)x\n", function(digit, item)
+      local round = tonumber(digit)
+      assert(round >= latest, "the launches are out of order")
+      latest, counts[round], sums[round] = round, counts[round] + 1, sums[round] + item
+      return ""
+    end)))
+    assert.same({ { 20000, 10000, 1 }, { 19999 * 10000, 9999 * 5000, 0 } }, { counts, sums })
+  end)
+
+  it("keeps its text when a function that serves the kernel exits", function()
+    assert.equal("before\n", output_of(dev, [==[
+      local program = dev:program [=[ kernel void k(void) { printf("before\n"); offload_call(1, 0); } ]=]
+      program:serve(1, function() os.exit(0) end).k(1)]==]))
   end)
 end)

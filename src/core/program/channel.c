@@ -2,16 +2,13 @@
  * channel, so their output keeps the order of their launches. */
 #include "core/program/channel.h"
 
-#include <inttypes.h>
-#include <stdio.h>
-
 #include "base/system.h"
 #include "core/device/queue.h"
-#include "core/program/channel_format.h"
+#include "core/program/exit.h"
+#include "core/program/printer.h"
 
-/* Text is handed on in pieces of about this size, and a server that is kept busy looks
- * for an interrupt after this many calls. */
-enum { PIECE_BYTES = 1 << 16, CALLS_BETWEEN_CHECKS = 256 };
+/* A server that is kept busy looks for an interrupt after this many calls. */
+enum { CALLS_BETWEEN_CHECKS = 256 };
 
 /* How long a user who interrupts waits for the kernel to notice. */
 static const uint64_t INTERRUPTED_NANOSECONDS = 200000000;
@@ -25,11 +22,13 @@ typedef struct member {
 
 typedef struct offload_channel {
   offload_device *device;
+  const char *variable; /* through which its kernels reach it */
+  offload_printer *printer;
   offload_memory memory;
   offload_channel_memory *shared;
   member *members;
   offload_uses callers; /* the launches that may still call */
-  offload_word words_read, calls_answered, records_dropped;
+  offload_word calls_answered;
   struct offload_channel *next;
 } offload_channel;
 
@@ -38,50 +37,6 @@ static offload_word load(const offload_word *word) {
 }
 
 /* ---- Printing ---- */
-
-static void write_output(const offload_channel *channel, const char *text, size_t size) {
-  const offload_text_hook *output = &channel->device->runtime->output;
-  if (size) output->write(output->context, text, size);
-}
-
-/* Stops at the first record that a kernel has yet to finish. */
-static void print_records(offload_channel *channel) {
-  offload_buffer text = {0};
-  while (channel->words_read < OFFLOAD_RECORD_WORDS) {
-    const offload_word *record = &channel->shared->records[channel->words_read];
-    offload_word length = load(record);
-    if (length == 0 || length > OFFLOAD_RECORD_WORDS - channel->words_read) break;
-    channel->words_read += length;
-    size_t before = text.size;
-    offload_format_record(&text, record + 1, length - 1);
-    if (text.failed) channel->records_dropped++;
-    if (!text.failed && text.size < PIECE_BYTES) continue;
-    write_output(channel, text.bytes, text.failed ? before : text.size);
-    offload_buffer_free(&text);
-  }
-  write_output(channel, text.bytes, text.size);
-  offload_buffer_free(&text);
-}
-
-/* No kernel is using the channel. */
-static void start_afresh(offload_channel *channel) {
-  offload_channel_memory *shared = channel->shared;
-  print_records(channel);
-  offload_word lost = shared->lost_records + channel->records_dropped;
-  if (lost) {
-    char note[192];
-    snprintf(note, sizeof note,
-             "\n[offload: the output of %" PRIu64 " printf calls on %s was lost; there is room "
-             "for %zu MiB between two waits]\n",
-             (uint64_t)lost, channel->device->id, sizeof shared->records >> 20);
-    write_output(channel, note, strlen(note));
-  }
-  offload_word used =
-      shared->reserved_words < OFFLOAD_RECORD_WORDS ? shared->reserved_words : OFFLOAD_RECORD_WORDS;
-  memset(shared->records, 0, used * sizeof *shared->records);
-  shared->reserved_words = shared->lost_records = 0;
-  channel->words_read = channel->records_dropped = 0;
-}
 
 static void reopen_ports(offload_channel *channel) {
   offload_channel_memory *shared = channel->shared;
@@ -100,11 +55,8 @@ static bool is_idle(const offload_channel *channel) {
 static void drain(offload_channel *channel) {
   if (channel->device->hardware->condition == OFFLOAD_INHERITED) return;
   reopen_ports(channel);
-  if (!load(&channel->shared->reserved_words)) return;
-  if (is_idle(channel))
-    start_afresh(channel);
-  else
-    print_records(channel);
+  if (load(&channel->shared->reserved_words) || load(&channel->shared->lost_records))
+    offload_printer_flush(channel->printer, is_idle(channel));
 }
 
 /* Writes what kernels have printed to the runtime's output. */
@@ -115,9 +67,10 @@ static void drain_channels(offload_runtime *runtime) {
 
 /* ---- Opening and closing ---- */
 
-static offload_status find_channel(offload_device *device, offload_channel **found) {
+static offload_status find_channel(offload_device *device, const char *variable,
+                                   offload_channel **found) {
   for (*found = device->runtime->channels; *found; *found = (*found)->next)
-    if ((*found)->device == device) return OFFLOAD_OK;
+    if ((*found)->device == device && strcmp((*found)->variable, variable) == 0) return OFFLOAD_OK;
   offload_channel *channel = calloc(1, sizeof *channel);
   if (!channel) return offload_out_of_memory();
   channel->memory = (offload_memory){.kind = OFFLOAD_HOST_MEMORY, .size = sizeof *channel->shared};
@@ -128,6 +81,13 @@ static offload_status find_channel(offload_device *device, offload_channel **fou
   }
   channel->device = device;
   channel->shared = memset(channel->memory.host, 0, sizeof *channel->shared);
+  channel->variable = variable;
+  status = offload_printer_start(device, channel->shared, &channel->printer);
+  if (status != OFFLOAD_OK) {
+    device->plugin->release_memory(device->handle, &channel->memory);
+    free(channel);
+    return status;
+  }
   channel->next = device->runtime->channels;
   *found = device->runtime->channels = channel;
   device->runtime->drain_output = drain_channels;
@@ -146,16 +106,20 @@ static offload_status send_address(offload_channel *channel, member *user) {
 
 offload_status offload_channel_open(offload_code *code, void *module, uint32_t uses) {
   offload_device *device = code->resource.device;
+  if (uses & OFFLOAD_USES_PRINTF) OFFLOAD_TRY(offload_await_at_exit(code));
   if (!(uses & (OFFLOAD_USES_PRINTF | OFFLOAD_USES_HOST_CALLS)) ||
       !offload_device_has(device, OFFLOAD_FEATURE_HOST_CALLS) || !device->plugin->find_global)
     return OFFLOAD_OK;
   member *user = calloc(1, sizeof *user);
   if (!user) return offload_out_of_memory();
-  offload_status status = offload_device_check(
-      device, device->plugin->find_global(device->handle, module, OFFLOAD_CHANNEL_VARIABLE,
-                                          &user->variable));
+  static const char *const names[] = {OFFLOAD_CHANNEL_VARIABLE, OFFLOAD_DROPPING_CHANNEL_VARIABLE};
   offload_channel *channel = NULL;
-  if (status == OFFLOAD_OK) status = find_channel(device, &channel);
+  offload_status status = OFFLOAD_NOT_FOUND;
+  for (size_t i = 0; status == OFFLOAD_NOT_FOUND && i < OFFLOAD_LENGTH(names); i++) {
+    status = offload_device_check(
+        device, device->plugin->find_global(device->handle, module, names[i], &user->variable));
+    if (status == OFFLOAD_OK) status = find_channel(device, names[i], &channel);
+  }
   if (status != OFFLOAD_OK) {
     free(user);
     /* Code from another compiler prints by its driver's means. */
@@ -168,10 +132,7 @@ offload_status offload_channel_open(offload_code *code, void *module, uint32_t u
   return send_address(channel, user);
 }
 
-void offload_channel_close(offload_code *code) {
-  offload_channel *channel = code->channel;
-  if (!channel) return;
-  code->channel = NULL;
+static void leave_channel(offload_channel *channel, const offload_code *code) {
   for (member **link = &channel->members, *user; (user = *link);) {
     if (user->code != code) {
       link = &user->next;
@@ -187,8 +148,20 @@ void offload_channel_close(offload_code *code) {
   offload_channel **place = &device->runtime->channels;
   while (*place != channel) place = &(*place)->next;
   *place = channel->next;
+  offload_printer_stop(channel->printer);
   device->plugin->release_memory(device->handle, &channel->memory);
   free(channel);
+}
+
+void offload_channel_close(offload_code *code) {
+  offload_forget_at_exit(code);
+  if (!code->channel) return;
+  code->channel = NULL;
+  offload_device *device = code->resource.device;
+  for (offload_channel *channel = device->runtime->channels, *next; channel; channel = next) {
+    next = channel->next;
+    if (channel->device == device) leave_channel(channel, code);
+  }
 }
 
 /* ---- Serving ---- */
@@ -200,7 +173,7 @@ static offload_status answer_next(offload_channel *channel, offload_program *pro
   offload_port *port = &channel->shared->ports[(call - 1) % OFFLOAD_PORTS];
   *answered = load(&port->asked) == call;
   if (!*answered) return OFFLOAD_OK;
-  print_records(channel);
+  offload_printer_flush(channel->printer, false);
   int32_t id = (int32_t)port->id;
   int64_t result = 0;
   offload_status status = program->answer ? program->answer(program->answer_context, program, id,

@@ -2,24 +2,51 @@
 
 #include "language/channel_layout.h"
 
-extern global ulong __offload_channel;
-#define CHANNEL ((volatile global offload_channel_memory *)__offload_channel)
+extern global ulong __offload_ring_channel;
+#define CHANNEL ((volatile global offload_channel_memory *)__offload_ring_channel)
 
 HELPER ulong take(volatile global ulong *counter, ulong amount) {
   return __sync_fetch_and_add(counter, amount);
 }
 
-/* A place is an index into the records, or 0 once a record is known not to fit. */
+#ifdef CUDA
+HELPER void pause(ulong polls) { (void)polls; }
+HELPER void abandon(void) { __asm volatile("exit;"); }
+#else
+int sched_yield(void);
+int usleep(uint);
+
+/* The thread that answers may need this processor. */
+HELPER void pause(ulong polls) {
+  if (polls < 4096)
+    sched_yield();
+  else
+    usleep(50);
+}
+
+/* The host target makes this end the work-item's group. */
+void __offload_abandon(void);
+HELPER void abandon(void) { __offload_abandon(); }
+#endif
+
+/* A place counts words from the ring's start, or is 0 for a record that could never fit. */
 ulong __offload_print_begin(ulong words) {
+  if (words > OFFLOAD_RECORD_WORDS) {
+    take(&CHANNEL->lost_records, 1);
+    return 0;
+  }
   ulong start = take(&CHANNEL->reserved_words, words);
-  if (start + words <= OFFLOAD_RECORD_WORDS) return start + 1;
-  take(&CHANNEL->lost_records, 1);
-  return 0;
+  if (start + words > OFFLOAD_RECORD_WORDS) {
+    for (ulong polls = 0; start + words > CHANNEL->freed_words + OFFLOAD_RECORD_WORDS; polls++)
+      pause(polls);
+    fence_system();
+  }
+  return start + 1;
 }
 
 ulong __offload_print_word(ulong place, ulong word) {
   if (!place) return 0;
-  CHANNEL->records[place] = word;
+  CHANNEL->records[place % OFFLOAD_RECORD_WORDS] = word;
   return place + 1;
 }
 
@@ -46,29 +73,9 @@ ulong __offload_print_text(ulong place, constant uchar *text) {
 int __offload_print_end(ulong place, ulong words) {
   if (!place) return -1;
   fence_system();
-  CHANNEL->records[place - words] = words;
+  CHANNEL->records[(place - words) % OFFLOAD_RECORD_WORDS] = words;
   return 0;
 }
-
-#ifdef CUDA
-HELPER void pause(ulong polls) { (void)polls; }
-HELPER void abandon(void) { __asm volatile("exit;"); }
-#else
-int sched_yield(void);
-int usleep(uint);
-
-/* The thread that answers may need this processor. */
-HELPER void pause(ulong polls) {
-  if (polls < 4096)
-    sched_yield();
-  else
-    usleep(50);
-}
-
-/* The host target makes this end the work-item's group. */
-void __offload_abandon(void);
-HELPER void abandon(void) { __offload_abandon(); }
-#endif
 
 /* Asking and collecting share one loop, so that work-items in lockstep cannot wait for
  * each other at its end while one of them holds a port. */

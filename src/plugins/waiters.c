@@ -24,8 +24,10 @@ static struct watcher {
   const offload_shared_event *awaited; /* the thread is in its `wait`, outside the lock */
 } watcher = {.lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
 
+// NOLINTBEGIN(bugprone-macro-parentheses): a declarator cannot take them
 #define FOR_EACH(each)                                                                             \
   for (entry *each = watcher.list.items; each < watcher.list.items + watcher.list.count; each++)
+// NOLINTEND(bugprone-macro-parentheses)
 
 /* ---- The list. These are called under the lock. ---- */
 

@@ -1,6 +1,8 @@
 #include "plugins/level_zero/fill.h"
 
-#include "language/spirv.h"
+#include <spirv/unified1/spirv.h>
+#include <string.h>
+
 #include "plugins/level_zero/command.h"
 
 /* ---- The module ----
@@ -35,7 +37,7 @@ enum { VOID = 1, BOOL, USHORT, UINT, ULONG, ULONG3, INPUT, GLOBAL_ID };
   (uint32_t)(1 + sizeof((uint32_t[]){__VA_ARGS__}) / sizeof(uint32_t)) << SpvWordCountShift |      \
       SpvOp##name,                                                                                 \
       __VA_ARGS__
-#define BARE_OP(name) 1 << SpvWordCountShift | SpvOp##name
+#define BARE_OP(name) (1 << SpvWordCountShift | SpvOp##name)
 
 // clang-format off
 #define ENTRY_POINT(width) \

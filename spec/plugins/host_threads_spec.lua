@@ -93,3 +93,21 @@ describe("a cgroup's limits", function()
     end)
   end
 end)
+
+harness.each_device("after the main thread has ended, a script", function(dev)
+  it("compiles and runs kernels, and saves files", function()
+    local folder = harness.folder()
+    harness.write(folder .. "/value.h", "#define VALUE 7")
+    run(([[
+      process.outlive_main(function()
+        local dev, folder = offload.device(%q), %q
+        local x = dev:zeros(1, "i32", { ipc = dev:has "ipc" })
+        dev:kernel('#if __has_include("value.h")\n#include "value.h"\n#endif\n'
+          .. "kernel void k(global int *x) { *x = VALUE; }", { include = { folder } })(1, x)
+        if dev:has "ipc" then dev:record(dev:event { ipc = true }):wait() end
+        offload.save(folder .. "/x.npy", x)
+        assert(dev:load(folder .. "/x.npy")[1] == 7)
+      end)
+    ]]):format(dev.id, folder))
+  end)
+end)

@@ -91,7 +91,7 @@ static bool find_beside(const char *file, char *path) {
 static bool search(char *path) {
   if (find_beside(module_path, path)) return true;
   char executable[PATH_MAX] = "";
-  if (readlink("/proc/self/exe", executable, sizeof executable - 1) > 0 &&
+  if (readlink("/proc/thread-self/exe", executable, sizeof executable - 1) > 0 &&
       find_beside(executable, path))
     return true;
   if (offload_find_executable_in(OFFLOAD_BINDIR, strlen(OFFLOAD_BINDIR), program_name, path))

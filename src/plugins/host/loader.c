@@ -24,13 +24,14 @@ static offload_status hold_code(const char *bytes, size_t size, int *file) {
 
 /* The loader hands back an object that it already has under the same path, and descriptors
  * are reused, so the path spells the file's inode in slashes and dots. A debugger opens the
- * path too, and would take "self" for itself. */
+ * path too, and would take "thread-self" for itself. "self" has no descriptors once the main
+ * thread has ended. */
 static void unique_path(int file, char path[static 256]) {
   struct stat identity = {0};
   fstat(file, &identity);
-  char process[24] = "";
-  if (readlink("/proc/self", process, sizeof process - 1) <= 0) memcpy(process, "self", 5);
-  int length = snprintf(path, 64, "/proc/%s/fd", process);
+  char thread[40] = "";
+  if (readlink("/proc/thread-self", thread, sizeof thread - 1) <= 0) memcpy(thread, "self", 5);
+  int length = snprintf(path, 64, "/proc/%s/fd", thread);
   for (uint64_t number = identity.st_ino; number; number >>= 1) {
     path[length++] = '/';
     if (number & 1) path[length++] = '.';

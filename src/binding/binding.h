@@ -12,6 +12,14 @@
 #include "base/buffer.h"
 #include "core/device/runtime.h"
 
+#if LUA_VERSION_NUM != 504 && LUA_VERSION_NUM != 505
+#error "offload needs Lua 5.4 or 5.5, and these are the headers of another version"
+#endif
+_Static_assert(
+    sizeof(lua_Integer) == 8 && sizeof(lua_Number) == 8,
+    "offload needs a Lua with 64-bit integers and double-precision floats, to hold sizes, "
+    "addresses and f64 elements; build Lua without LUA_32BITS or other number types");
+
 /* Set while a graph captures. Each entry adds nodes in place of doing the work, and
  * pushes one value: the last node. Indices are absolute, and params come unresolved. */
 typedef struct offload_lua_capture {

@@ -7,9 +7,6 @@ const char *const offload_lua_memory_kinds[] = {"device", "host", "shared", NULL
 
 /* Less than this is not worth a step of the collector. */
 static const uint64_t REPORTED_BYTES = 4 << 20;
-/* A generational collector finds old garbage only when Lua's own heap has grown. So
- * memory in use may double, and grow by this, before a full collection is forced. */
-static const uint64_t SLACK_BYTES = 256 << 20;
 
 static void collect_fully(lua_State *L, offload_lua_state *state) {
   lua_gc(L, LUA_GCCOLLECT);
@@ -19,12 +16,24 @@ static void collect_fully(lua_State *L, offload_lua_state *state) {
 void offload_lua_report_bytes(lua_State *L, offload_lua_state *state, uint64_t bytes) {
   state->unreported += bytes;
   if (state->unreported < REPORTED_BYTES || lua_gc(L, LUA_GCISRUNNING) != 1) return;
+  uint64_t heap = (uint64_t)lua_gc(L, LUA_GCCOUNT) << 10;
+#if LUA_VERSION_NUM == 504
+  /* A generational collector finds old garbage only when Lua's own heap has grown. So
+   * memory in use may double, and grow by this, before a full collection is forced. */
+  static const uint64_t SLACK_BYTES = 256 << 20;
   uint64_t kibibytes = state->unreported >> 10;
   state->unreported = 0;
   lua_gc(L, LUA_GCSTEP, kibibytes < INT32_MAX ? (int)kibibytes : INT32_MAX);
-  uint64_t used = state->runtime->memory_used, heap = (uint64_t)lua_gc(L, LUA_GCCOUNT) << 10;
+  uint64_t used = state->runtime->memory_used;
   if (used < state->used_after_collection) state->used_after_collection = used;
   if (used > 2 * state->used_after_collection + SLACK_BYTES + heap) collect_fully(L, state);
+#else
+  /* A step of Lua 5.5 does a fixed amount of work, whatever size it is given. A full collection
+   * costs about as much as the heap is large, so it waits for as many bytes. */
+  if (state->unreported < heap) return;
+  state->unreported = 0;
+  collect_fully(L, state);
+#endif
 }
 
 offload_array *offload_lua_new_array(lua_State *L, offload_device *device, offload_type type,

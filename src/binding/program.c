@@ -48,8 +48,8 @@ static offload_handle *create(lua_State *L, bool from_file, bool may_go_on) {
 
 /* Loaded code is large beside its handle, so the collector is hurried. */
 static void hurry_collector(lua_State *L) {
-  enum { PROGRAM_KILOBYTES = 256 };
-  if (lua_gc(L, LUA_GCISRUNNING) == 1) lua_gc(L, LUA_GCSTEP, PROGRAM_KILOBYTES);
+  enum { PROGRAM_BYTES = 256 << 10 };
+  offload_lua_report_bytes(L, offload_lua_get_state(L), PROGRAM_BYTES);
 }
 
 static int device_program(lua_State *L) {

@@ -171,3 +171,18 @@ describe("offload.mpi", function()
     assert.is_nil(harness.shell(("ldd %s/offload/core.so"):format(harness.build)):find "libmpi")
   end)
 end)
+
+describe("offload.mpi over TCP, between two network namespaces", function()
+  it("solves Sod's tube to the same bits as alone, with one rank on each machine", function()
+    local UNSHARE = "unshare --map-root-user --net --uts "
+    local refusal, refused = harness.shell(UNSHARE .. "ip link add name one type veth peer name two")
+    if refused ~= 0 then return pending("namespaces cannot be joined here: " .. refusal:match "[^\n]*") end
+    local job = "lua5.4 -e 'print(\"local_size=\" .. require \"offload.mpi\".local_size)' examples/shock.lua"
+    local alone = launch(nil, "host", job)
+    local apart, status = launch(nil, "host", UNSHARE .. "spec/support/mpi/two_machines " .. job)
+    assert(status == 0 and apart:find "2 ranks" and select(2, apart:gsub("local_size=1", "")) == 2, apart)
+    assert.equal(alone:match "steps=%d+ checksum=%x+", (assert(apart:match "steps=%d+ checksum=%x+")))
+    local bytes_of_a_cell = 24
+    assert.is_true(tonumber(apart:match "received=(%d+)") > bytes_of_a_cell * alone:match "steps=(%d+)", apart)
+  end)
+end)

@@ -163,6 +163,7 @@ for _, dev in ipairs(devices) do
     end)
 
     it("times work on a queue that began without profiling", function()
+      if harness.is_mesa_22(dev) then return pending "the driver gives every time as zero" end
       local a, queue = dev:zeros(1031, "i32"), dev:queue()
       local count = dev:program(RANGES).count
       queue:launch(count, #a, a)

@@ -13,6 +13,12 @@ function harness.devices()
   return offload.devices(os.getenv "OFFLOAD_DEVICE")
 end
 
+-- Mesa's driver in Debian 12, whose faults docs/opencl.md lists.
+function harness.is_mesa_22(dev)
+  local info = dev:info()
+  return info.vendor:find "^Mesa" and info.driver:find "^22%."
+end
+
 local kept = 0
 
 -- Makes a value on first use, and keeps it for later tests without counting it as a leak.

@@ -36,6 +36,7 @@ harness.each_device("queues and events", function(dev)
   end)
 
   it("wait, time out and measure", function()
+    if harness.is_mesa_22(dev) then return pending "the driver gives every time as zero" end
     program()
     local began = dev:record()
     start_slow(dev, 1)

@@ -30,7 +30,8 @@ harness.each_device("mapping", function(dev)
   local add = harness.once(function() return dev:kernel(ADD) end)
 
   it("reports its mode", function()
-    local automatic = dev.type == "cpu" and os.getenv "OFFLOAD_ZERO_COPY" ~= "0" and "auto"
+    local automatic = dev.type == "cpu" and not harness.is_mesa_22(dev)
+      and os.getenv "OFFLOAD_ZERO_COPY" ~= "0" and "auto"
     if required or dev.type == "cpu" or dev.backend == "cuda" then
       assert.equal(required and "usm" or automatic, mode)
     else

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/system.h"
+#include "plugins/opencl/slab.h"
 
 enum { MAX_PLATFORMS = 32, MAX_DEVICES = 256, NO_PLATFORM = -1001 };
 
@@ -187,7 +188,9 @@ static void describe(cl_device_id id, offload_cl_device *device) {
   if (has_extension(id, "cl_khr_fp16")) info->features |= OFFLOAD_FEATURE_F16;
   if (has_extension(id, "cl_khr_int64_base_atomics")) info->features |= OFFLOAD_FEATURE_ATOMICS_64;
   if (device->svm || device->uses_host_memory) info->features |= OFFLOAD_FEATURE_SHARED_MEMORY;
-  if (device->uses_host_memory) info->features |= OFFLOAD_FEATURE_SUITS_ZERO_COPY;
+  /* A driver that wants more than an array's alignment could map only some arrays in place. */
+  if (device->uses_host_memory && device->host_alignment <= OFFLOAD_CL_ALIGNMENT)
+    info->features |= OFFLOAD_FEATURE_SUITS_ZERO_COPY;
   if (device->uses_host_memory && variables) info->features |= OFFLOAD_FEATURE_GLOBALS;
 }
 

@@ -176,16 +176,37 @@ local ITERATIONS <const>, SQUARED_RESIDUAL <const>, STATE_FIELDS <const> = 1, 5,
 ---of a few work-items takes a long run of rows, with no barrier.
 ---@param device offload.Device
 ---@param matrix sparse.Matrix
+---@param limit integer the most work-items in a group
 ---@return table vectors the range of `begin` and `update`
 ---@return table by_item that of `item_per_row`
 ---@return table by_group that of `group_per_row`
-local function plan(device, matrix)
+local function plan(device, matrix, limit)
   local function range(work, per_group, most, group)
+    while group > limit do group = group // 2 end
     return { math.min((work + per_group - 1) // per_group, most) * group, group = group }
   end
   local n, entries = matrix.size, #matrix.values
   if device.type == "gpu" then return range(n, 256, 1024, 256), range(n, 256, 1024, 256), range(n, 1, 2048, 32) end
   return range(n, 8192, 64, 1), range(entries, 49152, 64, 1), range(entries, 49152, 64, 4)
+end
+
+---Builds the kernels for a plan. A kernel may allow smaller groups than its device does, and tells
+---that only once it is built.
+---@param device offload.Device
+---@param matrix sparse.Matrix
+---@param limit integer
+---@return offload.Program program
+---@return table vectors
+---@return table by_item
+---@return table by_group
+local function build(device, matrix, limit)
+  local vectors, by_item, by_group = plan(device, matrix, limit)
+  local program = device:program(SOURCE, { defines = { GROUP = vectors.group, ROW_GROUP = by_group.group } })
+  for name, range in pairs { begin = vectors, update = vectors, item_per_row = by_item, group_per_row = by_group } do
+    local allowed = program[name].max_group
+    if allowed > 0 and allowed < range.group then return build(device, matrix, allowed) end
+  end
+  return program, vectors, by_item, by_group
 end
 
 local function groups_in(range) return range[1] // range.group end
@@ -211,8 +232,7 @@ Solver.PRODUCTS = { "item per row", "group per row" }
 ---@param matrix sparse.Matrix
 ---@return sparse.Solver
 function Solver.new(device, matrix)
-  local n, vectors, by_item, by_group = matrix.size, plan(device, matrix)
-  local program = device:program(SOURCE, { defines = { GROUP = vectors.group, ROW_GROUP = by_group.group } })
+  local n, program, vectors, by_item, by_group = matrix.size, build(device, matrix, device:info().max_group)
 
   local starts, columns = device:array(matrix.starts, "i32"), device:array(matrix.columns, "i32")
   local values, inverses = device:array(matrix.values, "f64"), {}

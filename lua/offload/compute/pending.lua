@@ -20,6 +20,7 @@ local types = require "offload.compute.types"
 ---@field _operands any[]|false leaves, and numbers or params, in the form's order
 ---@field _scope? table|false
 ---@field _recipe? offload.Recipe|false how it was written, if its form or its numbers depend on params
+---@field _failure? string why its kernel could not be built while it still had its inputs
 ---@field _value? offload.Array|false once computed
 ---@field _plain boolean its arrays are distinct, watched, and laid out like it, on a device with f64
 
@@ -129,6 +130,7 @@ function pending.use(term, now)
     changed = changed or type(operands[i]) == "table" and operands[i].guard.changed
   end
   if changed then
+    if rawget(term, "_failure") then error(term._failure, 0) end
     core.fail("this expression was used inside another (or in assign or a reduction), "
       .. "and its inputs may have changed since; call :eval() on it where it is written to keep its value")
   end
@@ -206,6 +208,23 @@ end
 ---@param term offload.Term
 function pending.forget(term) roots[term], parked[term] = nil, nil end
 
+---@param problem any
+---@return boolean
+local function lacks_memory(problem) return type(problem) == "string" and problem:find "out of memory" ~= nil end
+
+--- Computes a root whose inputs are about to change. One whose kernel cannot be built must not stand
+--- in the way of every write, so it keeps the error for whoever reads it.
+---@param term offload.Term
+local function save(term)
+  local computed, problem = pcall(pending.evaluate, term)
+  if computed then return end
+  local text = type(problem) == "string" and problem or ""
+  local lasting = text:find "building a program is not allowed" or text:find "cannot compile"
+  if not lasting or text:find "interrupted" or lacks_memory(text) then error(problem, 0) end
+  pending.forget(term)
+  rawset(term, "_failure", problem)
+end
+
 ---@param now table|false
 ---@param guard? table
 ---@param waiting? table<offload.Term, any>|false parked roots
@@ -222,12 +241,8 @@ local function evaluate_due(now, guard, waiting)
     end
   end
   table.sort(due, in_order)
-  for _, term in ipairs(due) do pending.evaluate(term) end
+  for _, term in ipairs(due) do save(term) end
 end
-
----@param problem any
----@return boolean
-local function lacks_memory(problem) return type(problem) == "string" and problem:find "out of memory" ~= nil end
 
 --- Computes the roots of a scope that read the guarded memory, or with no guard all of them.
 ---@param now table|false

@@ -71,6 +71,7 @@ end
 ---@param device offload.Device
 ---@return offload.Type
 function forms.working_type(operator, common, device)
+  if operator.widens then return types.widest(common, device) end
   if operator.kinds[common.kind] then return common end
   if operator.lifts == "float" then return types.float_for(common, device) end
   if operator.lifts == "quotient" then return types.widest_float(device) end

@@ -10,6 +10,7 @@ local core = require "offload.core"
 ---@field arity integer
 ---@field kinds table<string, string>
 ---@field lifts? "float"|"quotient"|"integer" what becomes of types that have no source
+---@field widens? boolean it works in the widest type of its operands' kind
 ---@field test? boolean the result is a mask
 ---@field selects? boolean its first operand is a mask
 ---@field symbol? string of a comparison
@@ -36,6 +37,7 @@ end
 define("+", 2, { b = "$1 | $2", iu = "($U)$1 + ($U)$2", f = "$1 + $2" })
 define("-", 2, { iu = "($U)$1 - ($U)$2", f = "$1 - $2" })
 define("*", 2, { b = "$1 & $2", iu = "($U)$1 * ($U)$2", f = "$1 * $2" })
+define("product", 2, { iu = "($U)$1 * ($U)$2", f = "$1 * $2" }, { widens = true })
 define("/", 2, { f = "$1 / $2" }, { lifts = "quotient" })
 define("negation", 1, { iu = "-($U)$1", f = "-$1" })
 

@@ -3,9 +3,11 @@ local core = require "offload.core"
 local access = require "offload.compute.access"
 local check_options = require "offload.compute.options"
 local expression = require "offload.compute.expression"
+local operators = require "offload.compute.operators"
 local programs = require "offload.compute.programs"
 local reducer = require "offload.compute.reducer"
 local shapes = require "offload.compute.shapes"
+local shortcut = require "offload.compute.shortcut"
 local types = require "offload.compute.types"
 
 local reductions = {}
@@ -186,16 +188,17 @@ function reductions.reduce(name, value, options)
   end, operands)
 end
 
+local multiply = shortcut(operators.all.product)
+
 ---@param x any
 ---@param y any
 ---@param options any
 ---@return any
 function reductions.dot(x, y, options)
   local left, right = expression.take(x, "dot"), expression.take(y, "dot")
-  local a, b, device = left._shape, right._shape, left._device
+  local a, b = left._shape, right._shape
   if a ~= b then core.fail(("dot takes two arrays of one shape, got %s and %s"):format(a.text, b.text)) end
-  local of = types.widest(types.promote(left._form.type, right._form.type, device), device)
-  return reductions.reduce("dot", (left._form.type == of and x or expression.convert(x, of.name)) * y, options)
+  return reductions.reduce("dot", multiply(x, y), options)
 end
 
 return reductions

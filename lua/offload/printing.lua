@@ -108,7 +108,7 @@ local function scalar(value, dtype)
   local whole, fraction, exponent = digits(value, dtype, "e", 0, 16)
   local sign, figures = (whole .. fraction):match "(%-?)(%d+)"
   local point = tonumber(exponent) + 1
-  if point < -3 or point > 16 then return ("%s%s%se%s"):format(whole, fraction == "" and "" or ".", fraction, exponent) end
+  if point < -3 or point > 16 then return whole .. (fraction == "" and "" or ".") .. fraction .. "e" .. exponent end
   if point < 1 then return ("%s0.%s%s"):format(sign, ("0"):rep(-point), figures) end
   figures = figures .. ("0"):rep(point + 1 - #figures)
   return ("%s%s.%s"):format(sign, figures:sub(1, point), figures:sub(point + 1))

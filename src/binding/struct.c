@@ -52,7 +52,7 @@ static bool add_entry(lua_State *L, offload_buffer *buffer, const char *name, in
   if (depth > OFFLOAD_MAX_FIELD_DEPTH || start + strlen(name) + length > MAX_TABLE_BYTES ||
       !lua_checkstack(L, 4))
     return false;
-  offload_entry entry = {OFFLOAD_NUMBER_ENTRY};
+  offload_entry entry = {.kind = OFFLOAD_NUMBER_ENTRY};
   if (bytes)
     entry = (offload_entry){OFFLOAD_BYTES_ENTRY, .count = (uint32_t)length};
   else if (lua_istable(L, value))

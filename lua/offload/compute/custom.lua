@@ -55,7 +55,7 @@ local function declare_indices(names, form, values)
   for _, name in ipairs(names) do taken[name] = true end
   for _, name in ipairs(INDICES) do
     if not taken[name] then
-      text = ("%s#ifndef %s\n%s\n#endif\n"):format(text, name, programs.fill(form, { name = name, value = values[name] }))
+      text = text .. programs.fill("#ifndef $name\n" .. form .. "\n#endif\n", { name = name, value = values[name] })
     end
   end
   return text
@@ -74,7 +74,8 @@ end
 ---@return offload.Program
 local function build(device, source, options)
   source = section("preamble", options.preamble or "") .. programs.SELF_COMPARISONS .. GENERATED .. source
-  local built, program = pcall(device.program, device, programs.F64 .. overloads.source(source, options.defines) .. source, {
+  source = programs.F64 .. overloads.source(source, options.defines) .. source
+  local built, program = pcall(device.program, device, source, {
     name = "generated", defines = options.defines, include = options.include, std = options.std,
     fast_math = options.fast_math,
   })
@@ -226,8 +227,7 @@ $indices  $give
 -- A float saturates as it becomes an integer, as in astype.
 local GIVE_INTEGER = [[
 __typeof__(+($map)) offload_x = ($map);
-  if (offload_x != offload_x) return 0;
-  return (__typeof__(offload_x))0.5f != 0 ? $saturate(offload_x) : ($T)offload_x;]]
+  return (__typeof__(offload_x))0.5f != 0 ? $saturated : ($T)offload_x;]]
 
 ---@param device offload.Device
 ---@param options table
@@ -237,7 +237,7 @@ local function create_reduction(device, options, of)
   local name, declarations, names = kernel_name(options, "reduction"), read_parameters(options.params or "")
   local values = {
     T = of.value, truth = of.kind == "b" and "!!" or "", indices = declare_indices(names, AS_CONSTANT, POSITION),
-    saturate = ("convert_%s_sat"):format(of.value),
+    saturated = types.convert("offload_x", types.all.f32, of),
     init = section("init", start_text(options.init, of)) .. GENERATED,
     reduce = section("reduce", options.reduce) .. GENERATED, map = section("map", options.map) .. GENERATED,
     parameters = section("params", #names > 0 and declarations .. "," or "") .. GENERATED
@@ -254,8 +254,8 @@ local function create_reduction(device, options, of)
       result = types.convert("offload_sum", of, out),
     }, function(passes) return build(device, programs.rounding(passes) .. definitions .. passes, options) end)
   end
-  return setmetatable({ device = device, type = of, names = names, build = build_for, kernels = { [of] = build_for(of) } },
-    reduction_metatable)
+  local reduction = { device = device, type = of, names = names, build = build_for, kernels = { [of] = build_for(of) } }
+  return setmetatable(reduction, reduction_metatable)
 end
 
 --- The type of `map`, read from the signature of a kernel that points to one.
@@ -266,10 +266,20 @@ local function type_of_map(device, options)
   local declarations, names = read_parameters(options.params or "")
   local program <close> = build(device, table.concat {
     "kernel void offload_probe(", section("params", #names > 0 and declarations .. "," or ""),
-    declare_indices(names, "long $name,", POSITION), "global __typeof__(+(", section("map", options.map), ")) *offload_x) {}\n",
+    declare_indices(names, "long $name,", POSITION),
+    "global __typeof__(+(", section("map", options.map), ")) *offload_x) {}\n",
   }, options)
   local parameters = program:kernel "offload_probe".params
   return types.all[parameters[#parameters].dtype]
+end
+
+---@param value any
+---@return any
+local function copy(value)
+  if type(value) ~= "table" then return value end
+  local made = {}
+  for key, item in next, value do made[key] = item end
+  return made
 end
 
 ---@param device offload.Device
@@ -277,7 +287,9 @@ end
 ---@return offload.Reduction
 function custom.reduction(device, options)
   check_device(device)
-  options = check_options(options, "params map reduce init dtype " .. PROGRAM_OPTIONS)
+  -- Kernels for another type of `out` are built later, by when the caller may have changed the tables.
+  options = copy(check_options(options, "params map reduce init dtype " .. PROGRAM_OPTIONS))
+  options.defines, options.include = copy(options.defines), copy(options.include)
   if options.dtype ~= nil then return create_reduction(device, options, types.check(options.dtype)) end
   -- A fault in the text is reported by the last build.
   local probed, of = pcall(type_of_map, device, options)

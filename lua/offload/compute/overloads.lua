@@ -17,7 +17,9 @@ local WIDENED = { "long", "int", "uint" }
 ---@return string
 local function define(name, result, parameters, cast)
   local declared, passed = {}, {}
-  for i, of in ipairs(parameters) do declared[i], passed[i] = ("%s offload_%d"):format(of, i), cast .. "offload_" .. i end
+  for i, of in ipairs(parameters) do
+    declared[i], passed[i] = ("%s offload_%d"):format(of, i), cast .. "offload_" .. i
+  end
   return ("static inline __attribute__((__overloadable__, __unused__)) %s %s%s(%s) { return %s(%s); }\n"):format(
     result, PREFIX, name, table.concat(declared, ", "), name, table.concat(passed, ", "))
 end
@@ -29,7 +31,9 @@ local function define_all(name, arity)
   local lines = {}
   for _, scalar in ipairs(SCALARS) do
     local extension = EXTENSIONS[scalar]
-    if extension then lines[#lines + 1] = ("#ifdef %s\n#pragma OPENCL EXTENSION %s : enable\n"):format(extension, extension) end
+    if extension then
+      lines[#lines + 1] = ("#ifdef %s\n#pragma OPENCL EXTENSION %s : enable\n"):format(extension, extension)
+    end
     for _, lanes in ipairs { "", "2", "3", "4", "8", "16" } do
       local of = scalar .. lanes
       lines[#lines + 1] = define(name, of, { of, of, arity == 3 and of or nil }, "")
@@ -38,7 +42,8 @@ local function define_all(name, arity)
     if extension then lines[#lines + 1] = "#endif\n" end
   end
   for mixture = 1, (arity == 3 and 27 or 9) - 1 do
-    local parameters = { WIDENED[mixture % 3 + 1], WIDENED[mixture // 3 % 3 + 1], arity == 3 and WIDENED[mixture // 9 + 1] or nil }
+    local parameters = { WIDENED[mixture % 3 + 1], WIDENED[mixture // 3 % 3 + 1] }
+    if arity == 3 then parameters[3] = WIDENED[mixture // 9 + 1] end
     if table.concat(parameters):find "long" then lines[#lines + 1] = define(name, "long", parameters, "(long)") end
   end
   local list = arity == 3 and "a, b, c" or "a, b"

@@ -163,7 +163,7 @@ function pending.evaluate(term)
   -- It stays a root until it has its value, so a failure here loses nothing.
   local plain = term._plain and roots[term] and not core.capturing()
   local now = not plain and pending.scope()
-  local place = now and pending.place_of(term, now)
+  local place = now and pending.place_of(term, now) or nil
   if not (plain or place or (roots[term] or parked[term]) and term._scope == now) then pending.use(term, now) end
   value = result(device, shape.sizes[2] and shape.sizes or shape.sizes[1] or shape.sizes, form.type.name)
   if plain then

@@ -29,10 +29,12 @@ local DOTS = { { 0x01, 0x02, 0x04, 0x40 }, { 0x08, 0x10, 0x20, 0x80 } }
 ---@param summary offload.show.Summary
 ---@param visit fun(index: integer, value: number)
 local function scan(line, summary, visit)
+  local unsigned = line.dtype == "u64"
   for first = 1, #line, ELEMENTS_PER_READ do
     local values = line:slice(first, math.min(#line, first + ELEMENTS_PER_READ - 1)):totable()
     for index, value in ipairs(values) do
       value = value == true and 1.0 or (value or 0) + 0.0
+      if unsigned and value < 0 then value = value + 2.0 ^ 64 end
       if value - value == 0 then
         if value < summary.low then summary.low = value end
         if value > summary.high then summary.high = value end

@@ -170,7 +170,8 @@ describe("offload --check", function()
   end)
 
   it("names the true work-item in a range that no group divides", function()
-    assert.matches("first by work%-item %(1000,0,0%)", (check 'dev:parfor("float *x", "x[i] = 1")(1001, dev:zeros(1000))'))
+    local output = check 'dev:parfor("float *x", "x[i] = 1")(1001, dev:zeros(1000))'
+    assert.matches("first by work%-item %(1000,0,0%)", output)
   end)
 
   it("says when no kernel ran", function()

@@ -32,7 +32,7 @@ harness.each_device("a value keeps its width", function(dev)
 
   -- Each line of these compiles a kernel or two.
   local function in_full(title, body)
-    if FULL or dev.backend == "host" then return with_doubles(title, body) end
+    if FULL or dev.backend == "host" or dev.backend == "cuda" then return with_doubles(title, body) end
     it(title, function() pending "host covers it; set OFFLOAD_SPEC_FULL=1 for this device too" end)
   end
 
@@ -55,6 +55,10 @@ harness.each_device("a value keeps its width", function(dev)
     assert.equal(4, dev:reduction { map = "i", reduce = "fmax(a, b)", init = 0 }(5))
     local least = dev:reduction { params = "float x", map = "x", reduce = "min(a, b)", init = INF, dtype = "i16" }
     assert.same({ 32767, -32768, 0 }, { least(1, 1e9), least(1, -INF), least(1, NAN) })
+  end)
+
+  it("as it is plotted", function()
+    assert.matches("from 1 to 1.8", require "offload.interactive.show"(dev:array({ 1, -1 }, "u64"), { color = false }))
   end)
 
   it("as it is printed alone", function()

@@ -1,5 +1,6 @@
 /* Values that the core keeps, and params, which share one among many operands. */
 #include "core/graph/operation.h"
+#include "core/launch/struct.h"
 
 static offload_status hold_copy(const void *bytes, size_t size, offload_held *held) {
   held->copy.data = malloc(size + 1);
@@ -56,6 +57,7 @@ static void destroy_param(void *object) {
 }
 
 offload_status offload_hold_for_param(const offload_value *value, offload_held *held) {
+  if (value->kind == OFFLOAD_VALUE_STRUCT) OFFLOAD_TRY(offload_check_entries(value->bytes.data));
   if (value->kind != OFFLOAD_VALUE_OTHER) return offload_hold(value, held);
   return offload_fail(OFFLOAD_INVALID, "a param holds an argument or a range, got %s",
                       value->description);

@@ -71,7 +71,9 @@ static offload_status expected(const char *what, const offload_value *value) {
 }
 
 static offload_type unsigned_twin(const offload_parameter *parameter) {
-  return parameter->either_sign ? (offload_type)(parameter->type | 1) : parameter->type;
+  return parameter->either_sign && parameter->type <= OFFLOAD_U64
+             ? (offload_type)(parameter->type | 1)
+             : parameter->type;
 }
 
 static bool suits(offload_type element, const offload_parameter *parameter) {

@@ -37,15 +37,17 @@ static offload_status blame(const path *at) {
                       offload_error_message());
 }
 
-#define EACH_MEMBER(member, whole)                                                                 \
-  for (const offload_field *member = (whole) + 1; member < (whole) + (whole)->span;                \
-       member += member->span)
+/* The member after `member`, or the first after NULL. NULL at the end. */
+static const offload_field *next_member(const offload_field *whole, const offload_field *member) {
+  member = member ? member + member->span : whole + 1;
+  return member < whole + whole->span ? member : NULL;
+}
 
 /* As in C, the members of an anonymous struct or union belong to the one that holds it. */
 static bool is_anonymous(const offload_field *member) { return !member->name[0]; }
 
 static void list_members(const offload_field *whole, offload_text *text) {
-  EACH_MEMBER(member, whole) {
+  for (const offload_field *member = NULL; (member = next_member(whole, member));) {
     if (is_anonymous(member))
       list_members(member, text);
     else
@@ -60,7 +62,7 @@ offload_text offload_member_names(const offload_field *whole) {
 }
 
 static bool has_member(const offload_field *whole, const char *name) {
-  EACH_MEMBER(member, whole) {
+  for (const offload_field *member = NULL; (member = next_member(whole, member));) {
     if (is_anonymous(member) ? has_member(member, name) : strcmp(member->name, name) == 0)
       return true;
   }
@@ -106,7 +108,7 @@ static offload_status store_members(const offload_field *whole, const offload_en
                                     const path *at, unsigned char *to) {
   bool one_of = whole->kind == OFFLOAD_UNION_FIELD;
   uint32_t given = 0;
-  EACH_MEMBER(member, whole) {
+  for (const offload_field *member = NULL; (member = next_member(whole, member));) {
     const offload_entry *entry = find_entry(table, member);
     path below = {at, member->name, 0};
     given += entry != NULL;
@@ -172,4 +174,21 @@ offload_status offload_store_struct(const offload_field *whole, const offload_en
                                     unsigned char *to) {
   memset(to, 0, whole->size);
   return store(whole, table, NULL, to);
+}
+
+static offload_status check_entry(const offload_entry *entry, const path *at) {
+  if (entry->kind == OFFLOAD_OTHER_ENTRY) {
+    offload_fail(OFFLOAD_INVALID, "a struct cannot hold %s", entry->description);
+    return blame(at);
+  }
+  bool named = entry->kind == OFFLOAD_NAMED_ENTRY;
+  if (!named && entry->kind != OFFLOAD_LIST_ENTRY) return OFFLOAD_OK;
+  const offload_entry *part = offload_first_entry(entry);
+  for (uint32_t i = 1; i <= entry->count; i++, part = offload_next_entry(part))
+    OFFLOAD_TRY(check_entry(part, &(path){at, named ? part->name : NULL, i}));
+  return OFFLOAD_OK;
+}
+
+offload_status offload_check_entries(const offload_entry *table) {
+  return check_entry(table, NULL);
 }

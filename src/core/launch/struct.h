@@ -40,6 +40,9 @@ static inline const offload_entry *offload_next_entry(const offload_entry *entry
 offload_status offload_store_struct(const offload_field *whole, const offload_entry *table,
                                     unsigned char *to);
 
+/* Fails, naming the field, if the table holds a value that no struct can take. */
+offload_status offload_check_entries(const offload_entry *table);
+
 /* "a, b, c", cut to fit. */
 offload_text offload_member_names(const offload_field *whole);
 

@@ -125,8 +125,10 @@ function types.convert(text, from, to)
     return (from.name == "f64" and "double_to_half(%s)" or "round_to_half((float)(%s))"):format(text)
   end
   if from.kind == "f" and to.kind ~= "f" then
-    -- A plain cast of a value out of range is undefined. Mesa's saturating one does not make NaN 0.
-    return ("((%s) == (%s) ? convert_%s_sat(%s) : (%s)0)"):format(text, text, to.value, text, to.value)
+    -- A plain cast of a value out of range is undefined. Mesa's saturating conversions do not make NaN 0,
+    -- and its compiler crashes on those to the narrow types.
+    text = ("convert_%s_sat((%s) == (%s) ? %s : 0)"):format(to.size < 4 and "int" or to.value, text, text, text)
+    if to.size < 4 then text = ("clamp(%s, %d, %d)"):format(text, to.least, to.greatest) end
   end
   return ("(%s)(%s)"):format(to.value, text)
 end

@@ -85,7 +85,8 @@ end)
 
 describe("a long profile", function()
   it("keeps its precision on a device whose long intervals are coarse", function()
-    assert.same({ "", 0 }, { harness.shell("OFFLOAD_DEVICE=host timeout 120 " .. harness.build .. "/spec/c/profile/long") })
+    local command = "OFFLOAD_DEVICE=host timeout 120 " .. harness.build .. "/spec/c/profile/long"
+    assert.same({ "", 0 }, { harness.shell(command) })
   end)
 end)
 

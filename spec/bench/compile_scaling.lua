@@ -2,7 +2,9 @@
 local offload = require "offload"
 local report = require "spec.bench.support.report"
 
-local STEP = "cells[item] = value; barrier(CLK_LOCAL_MEM_FENCE); value += cells[item ^ 1]; barrier(CLK_LOCAL_MEM_FENCE);"
+local STEP = [[
+  cells[item] = value; barrier(CLK_LOCAL_MEM_FENCE);
+  value += cells[item ^ 1]; barrier(CLK_LOCAL_MEM_FENCE);]]
 local SHAPES = { { "in a row", STEP }, { "in loops", "for (int i = 0; i < n; i++) { " .. STEP .. " }" } }
 
 local function seconds(step, barriers)
@@ -24,7 +26,7 @@ end
 report.section "Compiling many barriers for the host"
 for _, shape in ipairs(SHAPES) do
   report.row {
-    name = "360 barriers " .. shape[1], ours = seconds(shape[2], 360), baseline = seconds(shape[2], 36), against = "36 barriers",
-    at_most = 12,
+    name = "360 barriers " .. shape[1], ours = seconds(shape[2], 360), baseline = seconds(shape[2], 36),
+    against = "36 barriers", at_most = 12,
   }
 end

@@ -8,8 +8,9 @@ local ITEMS, CALLS = 1 << 20, 256
 -- `x` lies between 0 and 1.
 local EXPRESSIONS = {
   "exp(8 * x)", "exp2(8 * x)", "exp10(x)", "expm1(4 * x)", "log(8 * x)", "log2(8 * x)", "log10(8 * x)", "log1p(x)",
-  "pow(8 * x, 3 - x)", "cbrt(8 * x)", "rsqrt(x)", "hypot(x, 2 - x)", "fmod(100 * x, 2 - x)", "remainder(100 * x, 2 - x)",
-  "sin(20 * x)", "cos(20 * x)", "tan(20 * x)", "sinpi(8 * x)", "asin(x)", "acos(x)", "atan(4 * x)", "atan2(x, 1 - 2 * x)",
+  "pow(8 * x, 3 - x)", "cbrt(8 * x)", "rsqrt(x)", "hypot(x, 2 - x)", "fmod(100 * x, 2 - x)",
+  "remainder(100 * x, 2 - x)", "atan2(x, 1 - 2 * x)",
+  "sin(20 * x)", "cos(20 * x)", "tan(20 * x)", "sinpi(8 * x)", "asin(x)", "acos(x)", "atan(4 * x)",
   "sinh(4 * x)", "cosh(4 * x)", "tanh(4 * x)", "asinh(4 * x)", "acosh(1 + x)", "atanh(x)",
   "erf(3 * x)", "erfc(3 * x)", "tgamma(8 * x)", "lgamma(8 * x)",
 }
@@ -28,9 +29,10 @@ local function source_for(type)
 end
 
 local function has_libdevice()
+  local compiler = shell.quote((os.getenv "OFFLOAD_BUILD" or "build") .. "/bin/offload-cc")
+  local source = shell.quote "kernel void k(global double *x) { *x = exp(*x); }"
   local function ptx(environment)
-    return (shell.run(("echo 'kernel void k(global double *x) { *x = exp(*x); }' | %s %s/bin/offload-cc --target sm_90 -")
-      :format(environment, shell.quote(os.getenv "OFFLOAD_BUILD" or "build"))))
+    return (shell.run(("echo %s | %s %s --target sm_90 -"):format(source, environment, compiler)))
   end
   return ptx "" ~= ptx "CUDA_HOME=none"
 end
@@ -53,8 +55,9 @@ for _, type in ipairs { "float", "double" } do
       end
     end
     local seconds = report.time_in_turns(works, { rounds = 5, per = 1 })
-    speeds[index] =
-      report.row { name = type .. " " .. expression, ours = seconds.ours, baseline = seconds.libdevice, against = "libdevice" }
+    speeds[index] = report.row {
+      name = type .. " " .. expression, ours = seconds.ours, baseline = seconds.libdevice, against = "libdevice",
+    }
   end
   report.row {
     name = type .. ", geometric mean", ours = report.geometric_mean(speeds), baseline = 1, against = "libdevice",

@@ -54,8 +54,10 @@ describe("PTX", function()
   -- The kinds of fence and atomic in the code, in order.
   local function synchronisation(statement)
     local found = {}
-    for name in cuda.compile(("kernel void k(global atomic_int *p) { %s; }"):format(statement), "sm_75"):gmatch "[%w.]+" do
-      found[#found + 1] = name:match "^membar%.%a+" or name:match "^bar%.sync" or name:match "^atom%.sys" or name:match "^atom"
+    local ptx = cuda.compile(("kernel void k(global atomic_int *p) { %s; }"):format(statement), "sm_75")
+    for name in ptx:gmatch "[%w.]+" do
+      found[#found + 1] = name:match "^membar%.%a+" or name:match "^bar%.sync"
+        or name:match "^atom%.sys" or name:match "^atom"
     end
     return table.concat(found, " ")
   end
@@ -63,10 +65,12 @@ describe("PTX", function()
   it("gives atomics and fences their scope", function()
     for _, case in ipairs {
       { "atomic_fetch_add_explicit(p, 1, memory_order_relaxed, memory_scope_all_svm_devices)", "atom.sys" },
-      { "atomic_store_explicit(p, 1, memory_order_release, memory_scope_all_devices)", "membar.sys atom.sys membar.sys" },
+      { "atomic_store_explicit(p, 1, memory_order_release, memory_scope_all_devices)",
+        "membar.sys atom.sys membar.sys" },
       { "atomic_fetch_or_explicit(p, 1, memory_order_acquire, memory_scope_work_group)", "membar.cta atom membar.cta" },
       { "atomic_fetch_add(p, 1)", "membar.gl atom membar.gl" },
-      { "atomic_work_item_fence(CLK_GLOBAL_MEM_FENCE, memory_order_seq_cst, memory_scope_all_svm_devices)", "membar.sys" },
+      { "atomic_work_item_fence(CLK_GLOBAL_MEM_FENCE, memory_order_seq_cst, memory_scope_all_svm_devices)",
+        "membar.sys" },
       { "work_group_barrier(CLK_GLOBAL_MEM_FENCE, memory_scope_all_svm_devices)", "membar.sys bar.sync membar.sys" },
     } do
       assert.equal(case[2], synchronisation(case[1]), case[1])
@@ -79,14 +83,16 @@ describe("PTX", function()
         atomic_fetch_add_explicit(p, 1, memory_order_relaxed, memory_scope_all_svm_devices);
         mem_fence(CLK_GLOBAL_MEM_FENCE);
       }]])
-    local spirv, status = harness.shell(("%s/bin/offload-cc --target spirv %s"):format(harness.quote(harness.build), path))
+    local compiler = harness.quote(harness.build .. "/bin/offload-cc")
+    local spirv, status = harness.shell(("%s --target spirv %s"):format(compiler, harness.quote(path)))
     if status ~= 0 then return pending(spirv) end
     assert.matches("atom%.sys.*membar%.gl", cuda.compile(spirv, "sm_75"))
   end)
 
   it("has only atomics of system scope when that is asked for, through generic pointers too", function()
     local source = SCOPED:gsub("which == 0", "false")
-    for _, ptx in ipairs { cuda.compile(source, "sm_90"), cuda.compile((source:gsub("%(global atomic", "(atomic")), "sm_90", "--std CL2.0") } do
+    local generic = source:gsub("%(global atomic", "(atomic")
+    for _, ptx in ipairs { cuda.compile(source, "sm_90"), cuda.compile(generic, "sm_90", "--std CL2.0") } do
       assert.is_true(select(2, ptx:gsub("atom%.sys", "")) >= 12)
       assert.is_nil(ptx:gsub("atom%.sys", ""):find "atom%.")
     end

@@ -43,7 +43,9 @@ describe("PTX", function()
   it("never both waits for an earlier kernel and loads non-coherently", function()
     local source = [[
       constant float table[] = { 1, 2, 3 };
-      kernel void k(global const float *restrict x, constant int *at, global float *restrict y) { *y = *x + table[*at]; }]]
+      kernel void k(global const float *restrict x, constant int *at, global float *restrict y) {
+        *y = *x + table[*at];
+      }]]
     assert.matches("ld.global.nc", assembles(source, "sm_80"), 1, true)
     local ptx = assembles(source, "sm_90")
     assert.is_false(ptx:find "griddepcontrol" and ptx:find "ld%.global%.nc" and true or false)

@@ -64,7 +64,7 @@ end)
 describe("the offload command", function()
   local function run(source)
     local script = harness.write(harness.folder() .. "/script.lua", source)
-    return (harness.shell(("%s/bin/offload --device host %s"):format(harness.quote(harness.build), harness.quote(script))))
+    return (harness.shell(harness.quote(harness.build .. "/bin/offload") .. " --device host " .. harness.quote(script)))
   end
 
   it("shows a kernel's warnings, from the cache too", function()

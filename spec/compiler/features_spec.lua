@@ -12,7 +12,8 @@ local TRIALS = {
   __opencl_c_int64 = "ok = ((long)one << 40) / 2 == 1L << 39;",
   cl_khr_int64_base_atomics = "atom_add(cell, 1L << 40); ok = *cell == 1L << 40;",
   cl_khr_int64_extended_atomics = "atom_max(cell, 1L << 40); ok = *cell == 1L << 40;",
-  __opencl_c_named_address_space_builtins = "fract(2.5f * one, (global float *)cell); ok = *(global float *)cell == 2;",
+  __opencl_c_named_address_space_builtins =
+    "fract(2.5f * one, (global float *)cell); ok = *(global float *)cell == 2;",
   __opencl_c_program_scope_global_variables = "variable += one; ok = variable == 42;",
   __opencl_c_work_group_collective_functions = "ok = work_group_reduce_add(one) == 1 && work_group_all(one);",
   __opencl_c_generic_address_space = [[
@@ -25,7 +26,9 @@ local TRIALS = {
 }
 
 local function atomic(type, place, operation, order, scope)
-  return ("atomic_fetch_%s_explicit((%s atomic_%s *)%s, (%s)3, memory_order_%s, memory_scope_%s); ok = *(%s %s *)%s == 3;")
+  return ([[
+    atomic_fetch_%s_explicit((%s atomic_%s *)%s, (%s)3, memory_order_%s, memory_scope_%s);
+    ok = *(%s %s *)%s == 3;]])
     :format(operation, place[1], type, place[2], type, order, scope, place[1], type, place[2])
 end
 
@@ -57,7 +60,8 @@ local candidates = harness.once(function()
   for _, standard in ipairs(STANDARDS) do
     local options = (" --target=spir64 -cl-std=%s -E -dM -x cl /dev/null"):format(standard)
     for name in harness.shell("clang-" .. version .. options .. " || clang" .. options):gmatch "#define ([%w_]+)" do
-      local announces = name:find "^cl_" or name:find "^__opencl_c_" or name:find "^FP_FAST" or name == "__IMAGE_SUPPORT__"
+      local announces = name:find "^cl_" or name:find "^__opencl_c_" or name:find "^FP_FAST"
+        or name == "__IMAGE_SUPPORT__"
       if announces and not found[name] then found[name], names[#names + 1] = true, name end
     end
   end
@@ -84,7 +88,8 @@ local function source()
       bool ok;]] }
   for index, name in ipairs(candidates()) do
     lines[#lines + 1] = ("#ifdef %s\n%s\n#endif"):format(name, TRIALS[name]
-      and ("{ *cell = *near = 0; barrier(3); %s results[%d] = ok ? 1 : -1; barrier(3); }"):format(TRIALS[name], index - 1)
+      and ("{ *cell = *near = 0; barrier(3); %s results[%d] = ok ? 1 : -1; barrier(3); }")
+        :format(TRIALS[name], index - 1)
       or ("#error %s is defined, but has no trial"):format(name))
   end
   return table.concat(lines, "\n") .. "\n}"

@@ -8,7 +8,8 @@ return function(dev, source)
     assert(file:write(source))
   end
   local output, status = shell.run(("CUDA_HOME=none %s/bin/offload compile %s --target %s -o %s"):format(
-    shell.quote(os.getenv "OFFLOAD_BUILD" or "build"), shell.quote(path), dev:info().target, shell.quote(path .. ".bundle")))
+    shell.quote(os.getenv "OFFLOAD_BUILD" or "build"), shell.quote(path), dev:info().target,
+    shell.quote(path .. ".bundle")))
   os.remove(path)
   assert(status == 0, output)
   local program = dev:program_file(path .. ".bundle")

@@ -1,4 +1,5 @@
 /* Atomics: atomic_NAME and atom_NAME, offload_atomic_add, and those of OpenCL C 2.0. */
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -123,7 +124,8 @@ static LLVMValueRef combine_reals(const offload_cc_builtin *builtin, LLVMAtomicR
   if (operation == LLVMAtomicRMWBinOpFAdd) return LLVMBuildFAdd(builtin->builder, old, value, "");
   offload_cc_operand real = {.type = builtin->overload.operands[0].type, .lanes = 1};
   offload_cc_overload overload = {.count = 2, .operands = {real, real}};
-  strcpy(overload.name, operation == LLVMAtomicRMWBinOpFMin ? "fmin" : "fmax");
+  snprintf(overload.name, sizeof overload.name, "%s",
+           operation == LLVMAtomicRMWBinOpFMin ? "fmin" : "fmax");
   LLVMValueRef function = offload_cc_find_overload(builtin->library, &overload);
   return offload_cc_call_library(builtin, offload_cc_name(function), (LLVMValueRef[]){old, value});
 }

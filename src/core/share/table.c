@@ -9,10 +9,11 @@
 #include "core/share/owners.h"
 #include "core/share/socket.h"
 
-enum { REAP_MILLISECONDS = 50 };
+enum { REAP_MILLISECONDS = 50, BUCKETS = 4096 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static offload_share *shares;
+/* Every share by its token, and the exports that have no tie but still have importers. */
+static LIST_HEAD(share_list, offload_share) buckets[BUCKETS], abandoned_shares;
 static struct {
   bool running;
   offload_ledger *ledger;
@@ -34,7 +35,8 @@ static void forget_parent(void) {
   server.running = false;
   offload_ledger_forget_all(server.ledger);
   server.ledger = NULL;
-  shares = NULL;
+  memset(buckets, 0, sizeof buckets);
+  LIST_INIT(&abandoned_shares);
   pthread_mutex_init(&fetching, NULL);
   unlock_table();
 }
@@ -48,9 +50,12 @@ static void prepare(void) {
 
 /* ---- The list. These are called under `lock`. ---- */
 
+/* A process counts its tokens up in the first word. */
+static struct share_list *bucket_of(offload_token token) { return &buckets[token.words[0] % BUCKETS]; }
+
 static offload_share *find_share(offload_token token) {
-  offload_share *share = shares;
-  while (share && !offload_same_token(share->address.token, token)) share = share->next;
+  offload_share *share = LIST_FIRST(bucket_of(token));
+  while (share && !offload_same_token(share->address.token, token)) share = LIST_NEXT(share, in_bucket);
   return share;
 }
 
@@ -71,9 +76,7 @@ static void leave(const offload_share *share) {
 static bool try_to_end(offload_share *share) {
   if (share->ties || (share->hardware && !offload_ledger_end(share->ledger, share->address.entry)))
     return false;
-  offload_share **link = &shares;
-  while (*link != share) link = &(*link)->next;
-  *link = share->next;
+  LIST_REMOVE(share, in_bucket);
   if (!share->hardware) leave(share);
   return true;
 }
@@ -100,6 +103,7 @@ static void untie(void *object) {
   bool ended = try_to_end(share);
   if (!ended && !share->ties) {
     share->entry->held = false;
+    LIST_INSERT_HEAD(&abandoned_shares, share, in_abandoned);
     eventfd_write(server.wake, 1);
   }
   unlock_table();
@@ -109,15 +113,21 @@ static void untie(void *object) {
 
 /* Frees the abandoned exports that have lost their importers. Returns whether others remain. */
 static bool reap(void) {
-  for (;;) {
-    bool remain = false;
-    lock_table();
-    offload_share *share = shares;
-    for (; share && !try_to_end(share); share = share->next) remain = remain || !share->ties;
-    unlock_table();
-    if (!share) return remain;
+  struct share_list ended = {0};
+  lock_table();
+  for (offload_share *share = LIST_FIRST(&abandoned_shares), *next; share; share = next) {
+    next = LIST_NEXT(share, in_abandoned);
+    if (!try_to_end(share)) continue;
+    LIST_REMOVE(share, in_abandoned);
+    LIST_INSERT_HEAD(&ended, share, in_abandoned);
+  }
+  bool remain = !LIST_EMPTY(&abandoned_shares);
+  unlock_table();
+  for (offload_share *share = LIST_FIRST(&ended), *next; share; share = next) {
+    next = LIST_NEXT(share, in_abandoned);
     free_share(share);
   }
+  return remain;
 }
 
 /* ---- The server ---- */
@@ -180,8 +190,7 @@ static offload_tie *new_tie(offload_device *device) {
 
 static void list_share(offload_share *share, offload_tie *tie) {
   lock_table();
-  share->next = shares;
-  shares = share;
+  LIST_INSERT_HEAD(bucket_of(share->address.token), share, in_bucket);
   attach(tie, share);
   unlock_table();
 }
@@ -299,6 +308,7 @@ static offload_status tie_to_share(const offload_export_address *address, offloa
   offload_share *share = find_share(address->token);
   bool stale = share ? !share->hardware && !offload_ledger_has_exporter(share->ledger)
                      : server.ledger && offload_same_token(address->server, server.ledger->name);
+  if (share && !stale && !share->ties) LIST_REMOVE(share, in_abandoned);
   if (share && !stale) attach(tie, share);
   unlock_table();
   if (stale) return offload_refuse_stale_handle();

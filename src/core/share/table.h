@@ -9,9 +9,9 @@
 #include "core/device/event.h"
 #include "core/share/ledger.h"
 
-/* Nothing but `ties` and `next` changes while it has a tie. */
+/* Nothing but `ties` and the links changes while it has a tie. */
 typedef struct offload_share {
-  struct offload_share *next;
+  LIST_ENTRY(offload_share) in_bucket, in_abandoned;
   struct offload_tie *ties;
   offload_export_address address;
   offload_ledger *ledger;

@@ -3,6 +3,7 @@
 
 #include "binding/values.h"
 #include "core/graph/operation.h"
+#include "core/memory/leftovers.h"
 
 enum { IS_OPERAND = 2 }; /* an array's second user value: true once an expression has held it */
 
@@ -90,6 +91,12 @@ static int check_shape(lua_State *L) {
   return 1;
 }
 
+/* Says that a kernel is about to write all of the array, before anything reads it. */
+static int will_overwrite(lua_State *L) {
+  if (array_at(L, 1)->contiguous) offload_will_overwrite(offload_array_span(array_at(L, 1)));
+  return 0;
+}
+
 /* Even in a capture: for state that lasts from one run to the next. */
 static int zero_now(lua_State *L) {
   offload_lua_try(L, offload_array_fill(array_at(L, 1), &(uint64_t){0}));
@@ -142,6 +149,7 @@ void offload_lua_open_layout(lua_State *L) {
                                        {"span", get_span},
                                        {"overlaps_unevenly", overlaps_unevenly},
                                        {"check_shape", check_shape},
+                                       {"will_overwrite", will_overwrite},
                                        {"zero_now", zero_now},
                                        {0}};
   offload_lua_add_private(L, functions);

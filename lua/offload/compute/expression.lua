@@ -269,6 +269,19 @@ local function clashes(operands, target)
   return false
 end
 
+-- From this many elements, it pays to spare a new target the erasing of its leftovers.
+local SPARED_SIZE = 1 << 12
+
+--- Says that a kernel is about to write all of the target, unless it also reads that memory.
+---@param operands any[]
+---@param target offload.Leaf
+local function announce_overwrite(operands, target)
+  for _, operand in ipairs(operands) do
+    if type(operand) == "table" and operand.guard == target.guard then return end
+  end
+  core.will_overwrite(target.array)
+end
+
 --- Stores a value in an array, broadcast to its shape and converted to its type.
 ---@param destination any
 ---@param value any
@@ -294,6 +307,7 @@ function expression.assign(destination, value)
     elementwise.run(device, form, operands, shape, temporary)
     node = target.argument:copy(temporary)
   else
+    if shape.size >= SPARED_SIZE and not scope then announce_overwrite(operands, target) end
     node = elementwise.run(device, form, operands, shape, target.argument, not target.dense and target or nil)
   end
   return scope and node or destination

@@ -239,6 +239,7 @@ function Computing:sort(opts) end
 ---@field check_shape fun(shape: any): integer[]
 ---@field trust_const fun(program: offload.Program)
 ---@field result fun(device: offload.Device, shape: offload.Shape, dtype: string): offload.Array
+---@field will_overwrite fun(array: offload.Array)
 ---@field zero_now fun(array: offload.Array)
 ---@field open_source fun(path: string, prefix: string): any, integer
 ---@field seek_source fun(source: any, offset: integer, ...: any)

@@ -31,6 +31,11 @@ harness.each_device("a new array", function(dev)
     end
   end)
 
+  it("shows none to an expression that is assigned to it", function()
+    local a = dev:empty(dirty(4096), "i32")
+    assert.is_true(is_zero(a:assign(a * 2)))
+  end)
+
   it("keeps what a graph or a kernel on another queue writes first", function()
     local a, b = dev:empty(dirty(64), "i32"), dev:empty(dirty(64), "i32")
     local target = offload.param(a)

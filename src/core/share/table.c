@@ -51,11 +51,14 @@ static void prepare(void) {
 /* ---- The list. These are called under `lock`. ---- */
 
 /* A process counts its tokens up in the first word. */
-static struct share_list *bucket_of(offload_token token) { return &buckets[token.words[0] % BUCKETS]; }
+static struct share_list *bucket_of(offload_token token) {
+  return &buckets[token.words[0] % BUCKETS];
+}
 
 static offload_share *find_share(offload_token token) {
   offload_share *share = LIST_FIRST(bucket_of(token));
-  while (share && !offload_same_token(share->address.token, token)) share = LIST_NEXT(share, in_bucket);
+  while (share && !offload_same_token(share->address.token, token))
+    share = LIST_NEXT(share, in_bucket);
   return share;
 }
 

@@ -210,14 +210,16 @@ static int program_reload(lua_State *L) {
   return 1;
 }
 
-static void cancel_builds(lua_State *L) {
-  offload_program_cancel_builds(offload_lua_test(L, 1, &offload_lua_program)->object);
+static void let_go(offload_program *program) {
+  offload_program_cancel_builds(program);
+  offload_release_bound_program(program);
 }
+
+static void closing(lua_State *L) { let_go(offload_lua_test(L, 1, &offload_lua_program)->object); }
 
 static int program_close(lua_State *L) {
   offload_handle *handle = offload_lua_test(L, 1, &offload_lua_program);
-  if (!handle || handle->object)
-    offload_program_cancel_builds(offload_lua_check_program(L, "close"));
+  if (!handle || handle->object) let_go(offload_lua_check_program(L, "close"));
   if (handle) offload_lua_close(handle);
   return 0;
 }
@@ -279,7 +281,7 @@ const offload_lua_type offload_lua_program = {.name = "program",
                                               .methods = methods,
                                               .field = program_field,
                                               .describe = describe_program,
-                                              .closing = cancel_builds};
+                                              .closing = closing};
 
 void offload_lua_open_program(lua_State *L) {
   offload_lua_define_type(L, &offload_lua_program);

@@ -226,6 +226,22 @@ harness.each_device("mapping", function(dev)
     end)
   end
 
+  it("keeps a binding whose program is collected", function()
+    if not (dev:has "globals" and dev:info().target) then
+      return pending "offload-cc does not compile for this device"
+    end
+    local h = host:array({ 10, 20, 30 }, "i32")
+    do
+      local program = dev:program(TABLE, { std = "CL2.0", defines = { STEP = 1 } })
+      program:bind("table", h)
+      program:bind("table", h)
+      program.bump(3, 1)
+    end
+    harness.live()
+    dev:update(h, "from")
+    assert.same({ 11, 21, 31 }, h:totable())
+  end)
+
   it("binds a global to a host array", function()
     if not (dev:has "globals" and dev:info().target) then
       return pending "offload-cc does not compile for this device"

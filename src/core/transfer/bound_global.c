@@ -8,8 +8,10 @@ struct offload_bound_global {
   offload_reload_watcher watcher;
   offload_program *program;
   offload_mapping *mapping;
-  offload_array *host;     /* unlike other mappings, a binding keeps it alive */
-  offload_array *in_place; /* the device's name for the host's array, under "usm" */
+  /* Under "usm": the host's array, which kernels need, and the device's name for it. */
+  offload_array *host, *in_place;
+  /* Otherwise the variable holds results, so the program is kept until it is closed. */
+  bool holds_program;
   char name[];
 };
 
@@ -57,20 +59,29 @@ static bool is_area_bound(const offload_program *program, const offload_area *ar
 static void unbind(offload_bound_global *bound) {
   *bound->watcher.previous = bound->watcher.next;
   if (bound->watcher.next) bound->watcher.next->previous = bound->watcher.previous;
-  offload_area *area = bound->host->block->area;
+  offload_area *area = bound->mapping->host.array->block->area;
   if (bound->in_place && !is_area_bound(bound->program, area)) offload_area_borrow_uses(area, NULL);
   offload_remove_mapping(bound->mapping);
   offload_release(bound->in_place);
   offload_release(bound->host);
+  if (bound->holds_program) offload_release(bound->program);
   free(bound);
 }
 
-/* Bindings do not keep a program alive: it calls this before it lets go of its code. */
+void offload_release_bound_program(offload_program *program) {
+  for (offload_bound_global *bound = NULL;
+       program->unbind && (bound = next_binding(program, bound));) {
+    if (bound->holds_program) offload_release(program);
+    bound->holds_program = false;
+  }
+}
+
+/* A program calls this before it lets go of its code. */
 static void unbind_program(offload_program *program) {
   for (offload_bound_global *bound; (bound = next_binding(program, NULL));) unbind(bound);
 }
 
-/* Only a revocation ends a binding's mapping. The variable then keeps its own value. */
+/* The host's memory is revoked, or nothing can name it any more. The variable keeps its value. */
 static void end_binding(offload_attachment *attachment) {
   unbind(OFFLOAD_CONTAINER(attachment, offload_mapping, host)->global);
 }
@@ -110,7 +121,7 @@ static offload_status aim_pointer(offload_program *program, const char *name,
 static offload_status check_reload(offload_reload_watcher *watcher, offload_program *program) {
   const offload_bound_global *bound = (offload_bound_global *)watcher;
   if (bound->program != program) return OFFLOAD_OK;
-  const offload_array *host = bound->host;
+  const offload_array *host = bound->mapping->host.array;
   OFFLOAD_TRY(check_fits(program, bound->name, host));
   if (!bound->in_place) return OFFLOAD_OK;
   OFFLOAD_TRY(offload_uses_wait(host->block->uses, OFFLOAD_WRITE));
@@ -165,6 +176,7 @@ offload_status offload_bind_global(offload_program *program, const char *name,
     return offload_fail(OFFLOAD_INVALID,
                         "%s is mapped on %s already, so it cannot be bound to variable '%s'",
                         offload_array_text(host).text, device->id, name);
+  if (existing) return earlier->in_place ? OFFLOAD_OK : seed(program, name, host);
   offload_bound_global *bound = calloc(1, sizeof *bound + strlen(name) + 1);
   if (!bound) return offload_out_of_memory();
   offload_status status = offload_add_mapping(device, host, &bound->mapping);
@@ -180,7 +192,11 @@ offload_status offload_bind_global(offload_program *program, const char *name,
   memcpy(bound->name, name, strlen(name) + 1);
   bound->program = program;
   program->unbind = unbind_program;
-  bound->host = offload_retain(host);
+  bound->holds_program = !bound->in_place;
+  if (bound->holds_program)
+    offload_retain(program);
+  else
+    bound->host = offload_retain(host);
   bound->mapping->global = bound;
   bound->mapping->host.end = end_binding;
   offload_reload_watcher **head = &device->runtime->reload_watchers;

@@ -14,6 +14,9 @@ typedef struct offload_bound_global offload_bound_global;
 /* The variable takes the array's value. It replaces an earlier binding of the name. */
 offload_status offload_bind_global(offload_program *program, const char *name, offload_array *host);
 
+/* Call as a program is closed, holding a reference. Its bindings then no longer keep it alive. */
+void offload_release_bound_program(offload_program *program);
+
 /* What kernels see as the variable: offload_program_global, unless it is bound in place. */
 offload_status offload_global_storage(offload_program *program, const char *name,
                                       offload_array **array);

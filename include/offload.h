@@ -79,7 +79,8 @@ OFFLOAD_API offload_status offload_push_wrapped(lua_State *L, int device, const 
                                                 void (*release)(void *context), void *context);
 
 /* Takes wrapped memory back: waits for its work, and calls `release`. Later use of the array,
- * of its views and of graphs that hold them is an error. */
+ * of its views and of graphs that hold them is an error. It works on an array that a script has
+ * closed too, as does offload_wait_for_array. */
 OFFLOAD_API offload_status offload_revoke(lua_State *L, int index);
 
 /* Describes the array at `index`, with no wait. The memory lives as long as the array. */

@@ -209,14 +209,19 @@ void offload_lua_keep_wrapping(lua_State *L) {
   lua_setiuservalue(L, 1, 1);
 }
 
+/* The wrapping that the array at 1 had before a script closed it, or NULL. */
+static const offload_wrapping *kept_wrapping(lua_State *L) {
+  const offload_handle *handle = offload_lua_test(L, 1, &offload_lua_array);
+  if (!handle || handle->object) return NULL;
+  lua_getiuservalue(L, 1, 1);
+  const offload_handle *kept = offload_lua_test(L, -1, &wrapping_type);
+  return kept ? kept->object : NULL;
+}
+
 /* It runs no Lua code, which a script could make fail. No expression waits to read such memory. */
 WORK(revoke_array) {
-  const offload_handle *handle = offload_lua_test(L, 1, &offload_lua_array);
-  if (handle && !handle->object) {
-    lua_getiuservalue(L, 1, 1);
-    const offload_handle *kept = offload_lua_test(L, -1, &wrapping_type);
-    if (kept && kept->object) return offload_wrapping_revoke(kept->object);
-  }
+  const offload_wrapping *kept = kept_wrapping(L);
+  if (kept) return offload_wrapping_revoke(kept);
   const offload_array *array = offload_lua_check_array(L, 1, OFFLOAD_READ);
   if (array->block->wrapping) return offload_wrapping_revoke(array->block->wrapping);
   return offload_fail(OFFLOAD_INVALID, "%s is not wrapped memory", offload_array_text(array).text);
@@ -236,7 +241,10 @@ offload_status offload_get_view(lua_State *L, int index, offload_view *view) {
 
 WORK(wait_for_array) {
   offload_access access = (offload_access)arguments->number;
-  return offload_block_wait(offload_lua_check_array(L, 1, access)->block, access);
+  const offload_wrapping *kept = kept_wrapping(L);
+  if (!kept) return offload_block_wait(offload_lua_check_array(L, 1, access)->block, access);
+  /* Nothing may hold the block, and the sweep of a wait could free it. */
+  return kept->block ? offload_uses_wait(kept->block->uses, access) : OFFLOAD_OK;
 }
 
 offload_status offload_wait_for_array(lua_State *L, int index, offload_access access) {

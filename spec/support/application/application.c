@@ -31,6 +31,11 @@ static int revoke(lua_State *L) {
   return 0;
 }
 
+static int wait_for(lua_State *L) {
+  check(L, offload_wait_for_array(L, 1, OFFLOAD_READ_WRITE));
+  return 0;
+}
+
 static int count_releases(lua_State *L) {
   lua_pushinteger(L, releases);
   return 1;
@@ -41,22 +46,16 @@ static int restrict_scripts(lua_State *L) {
   return 0;
 }
 
-static int register_program(lua_State *L) {
-  size_t size;
-  const char *source = luaL_checklstring(L, 2, &size);
-  check(L, offload_register_program(L, luaL_checkstring(L, 1), source, size));
-  return 0;
-}
-
 OFFLOAD_API int luaopen_application(lua_State *L);
 
 int luaopen_application(lua_State *L) {
   static const luaL_Reg functions[] = {{"wrap", wrap},
                                        {"through_dlpack", through_dlpack},
                                        {"revoke", revoke},
+                                       {"wait", wait_for},
                                        {"releases", count_releases},
                                        {"restrict", restrict_scripts},
-                                       {"register", register_program},
+
                                        {0}};
   luaL_newlib(L, functions);
   return 1;

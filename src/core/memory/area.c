@@ -24,8 +24,10 @@ offload_place offload_place_of(offload_span span) {
   uint64_t begin = memory->host ? (uintptr_t)memory->host : memory->address;
   if (!begin) {
     space = memory->handle;
-    const offload_backend *backend = offload_block_of(span.memory)->resource.device->backend;
-    if (backend->locate && memory->handle) backend->locate(memory, &space, &begin);
+    const offload_block *block = offload_block_of(span.memory);
+    const offload_backend *backend = block->resource.device->backend;
+    if (backend->locate && memory->handle && !block->revoked)
+      backend->locate(memory, &space, &begin);
   }
   return (offload_place){space, begin + span.offset, begin + span.offset + span.size};
 }

@@ -67,11 +67,12 @@ static int set_item(lua_State *L) {
   if (lua_type(L, 2) == LUA_TSTRING)
     offload_lua_error(L, "an array's field '%s' cannot be set", lua_tostring(L, 2));
   const offload_lua_state *state = offload_lua_check_handle(L, 1, &offload_lua_array)->state;
+  bool captured = offload_lua_is_capturing(L, state);
   const offload_array *array =
-      offload_lua_check_array(L, 1, state->capture ? OFFLOAD_READ : OFFLOAD_WRITE);
+      offload_lua_check_array(L, 1, captured ? OFFLOAD_READ : OFFLOAD_WRITE);
   int64_t index = check_index(L, array);
   offload_number number;
-  if (array->rank == 1 && !state->capture && offload_lua_to_number(L, 3, &number)) {
+  if (array->rank == 1 && !captured && offload_lua_to_number(L, 3, &number)) {
     unsigned char element[8];
     offload_lua_try(L, offload_store_number(array->type, number, element));
     offload_lua_try(L, offload_upload(element_span(array, index), element));

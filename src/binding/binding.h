@@ -47,6 +47,7 @@ typedef struct offload_lua_state {
   offload_runtime *runtime; /* NULL once the Lua state is closing */
   const offload_lua_capture *capture;
   struct offload_lua_capturing *capturing; /* the capture's own */
+  bool captures_in_finalizer;              /* a finalizer began that capture */
   bool serving;                            /* a kernel's call is being answered: refuse all calls */
   uint32_t forbidden;
   lua_State *main_thread;
@@ -112,6 +113,13 @@ offload_lua_state *offload_lua_get_state(lua_State *L);
 
 /* Raises if the application forbade `what`; `action` names the call. */
 void offload_lua_check_allowed(lua_State *L, uint32_t what, const char *action);
+
+static inline bool offload_lua_in_finalizer(lua_State *L) { return lua_gc(L, LUA_GCISRUNNING) < 0; }
+
+/* Whether calls add nodes now. A finalizer that interrupts a capture is no part of it. */
+static inline bool offload_lua_is_capturing(lua_State *L, const offload_lua_state *state) {
+  return state->capture && (state->captures_in_finalizer || !offload_lua_in_finalizer(L));
+}
 
 /* Raises while a graph captures: "<action> is not allowed while a graph is captured". */
 void offload_lua_check_not_capturing(lua_State *L, const offload_lua_state *state,

@@ -260,6 +260,8 @@ static bool capture_body(lua_State *L, int graph, int body, offload_scope scope,
   int outer_graph = offload_lua_push_capturing(L);
   lua_pushvalue(L, graph);
   lua_rawsetp(L, LUA_REGISTRYINDEX, &graph_key);
+  bool outer_in_finalizer = state->captures_in_finalizer;
+  state->captures_in_finalizer = offload_lua_in_finalizer(L);
   state->capture = &hooks;
   state->capturing = &capturing;
   state->runtime->defers_builds = true;
@@ -276,6 +278,7 @@ static bool capture_body(lua_State *L, int graph, int body, offload_scope scope,
   object->captures--;
   object->scope = outer_scope;
   state->capturing = outer;
+  state->captures_in_finalizer = outer_in_finalizer;
   state->capture = outer ? &hooks : NULL;
   state->runtime->defers_builds = outer;
   lua_rotate(L, outer_graph, -1);
@@ -314,7 +317,7 @@ static int prepare(lua_State *L) {
 /* Nothing, or a number that no other capture or body has, and the graph. */
 static int get_capture(lua_State *L) {
   const offload_lua_state *state = offload_lua_get_state(L);
-  if (!state->capturing) return 0;
+  if (!offload_lua_is_capturing(L, state)) return 0;
   lua_pushinteger(L, state->capturing->identity);
   offload_lua_push_capturing(L);
   return 2;

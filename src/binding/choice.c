@@ -125,7 +125,7 @@ static int call(lua_State *L) {
   offload_lua_state *state = offload_lua_check_handle(L, 1, &offload_lua_choice)->state;
   if (lua_gettop(L) > 1)
     offload_lua_error(L, "a choice takes no arguments: each alternative has its own");
-  if (state->capture) {
+  if (offload_lua_is_capturing(L, state)) {
     offload_lua_add_choice(L, offload_lua_push_capturing(L), 1);
     return 1;
   }

@@ -17,7 +17,7 @@ static bool should_retry(lua_State *L, offload_status status, int attempt) {
 
 void offload_lua_fill(lua_State *L, int array, int value) {
   offload_lua_state *state = offload_lua_get_state(L);
-  if (state->capture) {
+  if (offload_lua_is_capturing(L, state)) {
     offload_lua_before_writing(L, state, array);
     state->capture->fill(L, array, value);
     return;
@@ -37,7 +37,7 @@ void offload_lua_fill(lua_State *L, int array, int value) {
 
 void offload_lua_copy(lua_State *L, int to, int from) {
   offload_lua_state *state = offload_lua_get_state(L);
-  if (state->capture) {
+  if (offload_lua_is_capturing(L, state)) {
     if (lua_istable(L, from)) offload_lua_resolve(L, from); /* an expression; a param stays */
     offload_lua_before_writing(L, state, to);
     state->capture->copy(L, to, from);
@@ -53,7 +53,7 @@ void offload_lua_copy(lua_State *L, int to, int from) {
 }
 
 int offload_lua_begin_writing(lua_State *L, int array) {
-  if (!offload_lua_get_state(L)->capture) {
+  if (!offload_lua_is_capturing(L, offload_lua_get_state(L))) {
     offload_lua_check_array(L, array, OFFLOAD_WRITE);
     return array;
   }
@@ -99,7 +99,7 @@ void offload_lua_write(lua_State *L, int array, int data) {
   if (type == LUA_TNUMBER || type == LUA_TBOOLEAN) {
     offload_lua_fill(L, array, data);
   } else if (type != LUA_TUSERDATA && lua_type(L, data) == LUA_TUSERDATA &&
-             offload_lua_get_state(L)->capture) {
+             offload_lua_is_capturing(L, offload_lua_get_state(L))) {
     offload_lua_error(L,
                       "a captured write cannot follow a param that holds %s; give the param an "
                       "array, made with dev:array",

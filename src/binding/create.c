@@ -1,4 +1,5 @@
 /* Making arrays, and keeping Lua's collector in step with their memory. */
+#include "binding/graphs.h"
 #include "binding/tables.h"
 #include "core/memory/leftovers.h"
 #include "core/memory/staging.h"
@@ -107,6 +108,17 @@ static int result(lua_State *L, int index) {
   return 1;
 }
 
+/* In a capture the node on top of the stack gives the array its first contents. As those depend on
+ * no other array, it gets them now too. */
+static int constant_result(lua_State *L, int index) {
+  const offload_handle *handle = offload_lua_test(L, -1, &offload_lua_node);
+  const offload_node *node = handle ? handle->object : NULL;
+  const offload_plan *plan = node && node->graph ? &offload_node_active_work(node)->plan : NULL;
+  for (uint32_t i = 0; plan && i < plan->count; i++)
+    offload_lua_try(L, offload_submit_transfer(node->graph->device->queue, &plan->commands[i]));
+  return result(L, index);
+}
+
 static int create_empty(lua_State *L) {
   request wanted = read_request(L, 3);
   return result(L, push_shaped(L, &wanted));
@@ -117,7 +129,11 @@ static int create_empty(lua_State *L) {
 static int create_result(lua_State *L) {
   create_empty(L);
   const offload_handle *handle = offload_lua_check_handle(L, -1, &offload_lua_array);
-  if (!handle->state->capture) offload_will_overwrite(offload_array_span(handle->object));
+  const offload_array *array = handle->object;
+  if (offload_lua_is_capturing(L, handle->state))
+    offload_await_run(array->block);
+  else
+    offload_will_overwrite(offload_array_span(array));
   return 1;
 }
 
@@ -139,7 +155,7 @@ static int create_full(lua_State *L) {
     offload_lua_try(L, offload_lua_store(wanted.dtype, number, element));
   int array = push_shaped(L, &wanted);
   offload_lua_fill(L, array, 3);
-  return result(L, array);
+  return constant_result(L, array);
 }
 
 static int create_range(lua_State *L) {
@@ -167,7 +183,7 @@ static int create_range(lua_State *L) {
                                       bytes));
   }
   offload_lua_end_writing(L, array, written);
-  return result(L, array);
+  return constant_result(L, array);
 }
 
 /* A param stays at `source`, so that a captured copy follows it. */
@@ -181,6 +197,9 @@ static int create_copy(lua_State *L, request wanted, int source) {
   offload_shape shape = offload_array_shape(original);
   int array = push_array(L, &wanted, &shape);
   offload_lua_copy(L, array, source);
+  const offload_handle *copy = offload_lua_check_handle(L, array, &offload_lua_array);
+  if (offload_lua_is_capturing(L, copy->state))
+    offload_await_run(((offload_array *)copy->object)->block);
   return result(L, array);
 }
 
@@ -209,7 +228,7 @@ static int create_from_data(lua_State *L) {
   }
   int array = push_array(L, &wanted, &shape);
   offload_lua_write_bytes(L, array, bytes);
-  return result(L, array);
+  return constant_result(L, array);
 }
 
 static int clone(lua_State *L) {

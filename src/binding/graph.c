@@ -45,12 +45,10 @@ static int capture(lua_State *L) {
 }
 
 static int create_graph(lua_State *L) {
-  /* A driver's graph costs far more than its handle shows the collector. */
-  const uint64_t weight = 64 << 10;
   lua_settop(L, 2);
   offload_device *device = offload_lua_check_device(L, 1);
   offload_handle *handle = offload_lua_new(L, &offload_lua_graph);
-  offload_lua_report_bytes(L, handle->state, weight);
+  offload_lua_mark_scarce(L, handle); /* a driver's graph costs far more than its handle */
   offload_graph *graph = NULL;
   offload_lua_try(L, offload_graph_create(device, &graph));
   offload_lua_give(handle, graph);
@@ -211,21 +209,27 @@ static int run_graph(lua_State *L, int index) {
   offload_lua_state *state = handle->state;
   uint64_t times =
       lua_isnil(L, index + 1) ? 1 : offload_lua_check_size(L, index + 1, "the count of runs");
-  if (state->capture) {
+  if (offload_lua_is_capturing(L, state)) {
     offload_lua_add_graph(L, offload_lua_push_capturing(L), index, times);
     return 1;
   }
-  offload_handle *holder = push_run_holder(L, index);
+  offload_handle *holder = graph_at(L, index)->task_nodes ? push_run_holder(L, index) : NULL;
   offload_graph *graph = graph_at(L, index);
   offload_queue *queue = index > 1 ? offload_lua_check_queue(L, 1) : graph->device->queue;
-  offload_lua_give(holder, offload_retain(graph));
-  if (graph->task_nodes) lua_getiuservalue(L, index, OFFLOAD_LUA_GRAPH_RULES);
+  offload_retain(graph);
+  if (holder) {
+    offload_lua_give(holder, graph);
+    lua_getiuservalue(L, index, OFFLOAD_LUA_GRAPH_RULES);
+  }
   lua_getiuservalue(L, index, 1);
   running run = {L, state, lua_gettop(L), false};
   state->launcher = L;
   offload_status status = offload_graph_run(
       graph, queue, times, &(offload_run_hooks){call_task, before_write, &state->watched, &run});
-  if (!graph->running) offload_lua_give(holder, NULL);
+  if (!holder)
+    offload_release(graph);
+  else if (!graph->running) /* else this call came from a host task, and was refused */
+    offload_lua_give(holder, NULL);
   if (run.raised) return lua_error(L);
   offload_lua_try(L, status);
   return 0;

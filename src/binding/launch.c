@@ -89,7 +89,7 @@ static bool try_launch(lua_State *L, const offload_handle *handle, int kernel_in
 static int launch(lua_State *L, int kernel_index) {
   const offload_handle *handle = offload_lua_check_handle(L, kernel_index, &offload_lua_kernel);
   offload_lua_state *state = handle->state;
-  if (state->capture) {
+  if (offload_lua_is_capturing(L, state)) {
     for (int i = kernel_index + 1; i <= lua_gettop(L); i++)
       if (lua_istable(L, i)) offload_lua_resolve(L, i); /* expressions; params stay */
     announce_writes(L, state, kernel_index);

@@ -41,7 +41,8 @@ void offload_lua_check_allowed(lua_State *L, uint32_t what, const char *action) 
 
 void offload_lua_check_not_capturing(lua_State *L, const offload_lua_state *state,
                                      const char *action) {
-  if (state->capture) offload_lua_error(L, "%s is not allowed while a graph is captured", action);
+  if (offload_lua_is_capturing(L, state))
+    offload_lua_error(L, "%s is not allowed while a graph is captured", action);
 }
 
 void offload_lua_push_core(lua_State *L) { lua_rawgetp(L, LUA_REGISTRYINDEX, &core_key); }

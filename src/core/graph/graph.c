@@ -79,6 +79,7 @@ static offload_status append(offload_graph *graph, offload_scope scope, offload_
   made->times = 1;
   offload_node_set_choice(made, choice);
   for (offload_node *outer = scope.parent; outer; outer = outer->scope.parent) outer->size++;
+  graph->has_new_nodes = true;
   *node = graph->nodes.items[graph->nodes.count++] = made;
   return OFFLOAD_OK;
 }

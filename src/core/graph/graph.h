@@ -101,6 +101,7 @@ struct offload_graph {
   bool serial; /* no two nodes can run at once, so no change can need an edge */
 
   bool built;
+  bool has_new_nodes; /* that no run has seen */
   OFFLOAD_LIST(struct offload_segment *) segments;
   uint64_t builds, patches;
 

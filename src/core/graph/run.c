@@ -1,5 +1,6 @@
 /* Running a graph: its segments through the plugin, and all else from here. */
 #include "core/graph/native.h"
+#include "core/memory/leftovers.h"
 #include "core/memory/staging.h"
 
 typedef struct run {
@@ -40,6 +41,16 @@ static offload_status catch_up(const run *now) {
     OFFLOAD_TRY(tell_watchers(now));
   } while (now->graph->moved);
   return offload_native_prepare(now->graph);
+}
+
+/* The arrays that a capture made have their values from this run on. */
+static void end_awaiting(offload_graph *graph) {
+  for (size_t i = 0; graph->has_new_nodes && i < graph->footprint.territories.count; i++) {
+    const offload_territory *territory = graph->footprint.territories.items[i];
+    offload_block *block = block_at(territory->touches);
+    if (block && territory->writers) offload_end_awaiting(block);
+  }
+  graph->has_new_nodes = false;
 }
 
 static offload_status call_task(const run *now, const offload_node *node) {
@@ -188,6 +199,7 @@ offload_status offload_graph_run(offload_graph *graph, offload_queue *queue, uin
   run now = {graph, queue, hooks};
   graph->running = offload_retain(queue);
   offload_status status = catch_up(&now);
+  if (status == OFFLOAD_OK) end_awaiting(graph);
   if (status == OFFLOAD_OK) status = repeat(&now, 0, (uint32_t)graph->nodes.count, times);
   graph->running = NULL;
   offload_release(queue);

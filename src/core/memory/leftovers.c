@@ -65,9 +65,24 @@ static offload_status prepare(offload_queue *queue, offload_uses *uses) {
 
 void offload_mark_leftovers(offload_block *block) { block->resource.uses.prepare = prepare; }
 
+static offload_status refuse_unwritten(offload_queue *queue, offload_uses *uses) {
+  (void)queue;
+  (void)uses;
+  return offload_fail(OFFLOAD_INVALID, "this array was made in a capture, and has no value until "
+                                       "its graph has run");
+}
+
+void offload_await_run(offload_block *block) {
+  if (offload_has_leftovers(block)) block->resource.uses.prepare = refuse_unwritten;
+}
+
+void offload_end_awaiting(offload_block *block) {
+  if (block->resource.uses.prepare == refuse_unwritten) offload_mark_leftovers(block);
+}
+
 offload_status offload_erase_leftovers(offload_block *block) {
   if (!offload_has_leftovers(block)) return OFFLOAD_OK;
   offload_queue *queue = block->resource.device->queue;
   OFFLOAD_TRY(offload_queue_begin(queue));
-  return prepare(queue, block->uses);
+  return block->resource.uses.prepare(queue, block->uses);
 }

@@ -18,6 +18,11 @@ static inline void offload_will_overwrite(offload_span span) {
     block->resource.uses.prepare = NULL;
 }
 
+/* A block that a captured node is to fill has no value yet. Until a graph that writes it is run, or
+ * it is overwritten whole, any use of it fails. */
+void offload_await_run(offload_block *block);
+void offload_end_awaiting(offload_block *block);
+
 /* Submits the erasing now, if there is any to do. */
 offload_status offload_erase_leftovers(offload_block *block);
 

@@ -149,7 +149,10 @@ function reductions.deliver(action, device, out, sizes, of, run, operands)
   end
   local direct = target.dense
   for _, operand in ipairs(sizes and operands or {}) do
-    if type(operand) == "table" and operand.guard == target.guard then direct = false end
+    -- A param may come to hold `out`, and only a running sum reads such an array element for element.
+    local may_alias = type(operand) == "table" and operand._shape == shape and action ~= "cumsum"
+      and (operand.argument ~= operand.array or target.argument ~= target.array)
+    if may_alias or type(operand) == "table" and operand.guard == target.guard then direct = false end
   end
   local node
   if direct then

@@ -115,6 +115,14 @@ harness.each_device("a captured expression", function(dev)
     end
   end)
 
+  it("is reduced rightly into a param that comes to hold a broadcast operand", function()
+    local m, row, out = dev:zeros { 3, 3 }, dev:full(3, 1), param(dev:zeros(3))
+    local graph = dev:graph(function() (m + row):sum { axis = 2, out = out } end)
+    out:set(row)
+    graph:run()
+    assert.same({ 3, 3, 3 }, row:totable())
+  end)
+
   it("is computed for each test when it is a flag", function()
     local u, limit = param(dev:full(1, 8)), param(1)
     local function halve() u:assign(u / 2) end

@@ -14,7 +14,7 @@ static offload_handle *param_handle(lua_State *L, int index) {
   return handle ? handle : offload_lua_test(L, index, &offload_lua_sized_scratch);
 }
 
-void offload_lua_settle_operand(lua_State *L, int index) {
+void offload_lua_resolve_operand(lua_State *L, int index) {
   if (!param_handle(L, index)) offload_lua_resolve(L, index);
 }
 
@@ -137,7 +137,7 @@ static offload_node *add_made(lua_State *L, offload_graph *graph, offload_operat
 
 offload_node *offload_lua_add_operation(lua_State *L, int graph, offload_operation_kind kind,
                                         int first, int count) {
-  for (int i = 0; i < count; i++) offload_lua_settle_operand(L, first + i);
+  for (int i = 0; i < count; i++) offload_lua_resolve_operand(L, first + i);
   offload_handle *handle = push_node(L, graph);
   offload_graph *object = offload_lua_check(L, graph, &offload_lua_graph);
   offload_kernel *kernel =
@@ -157,7 +157,7 @@ void offload_lua_add_task(lua_State *L, int graph, int function) {
 }
 
 void offload_lua_add_choice(lua_State *L, int graph, int choice) {
-  offload_lua_settle_expressions(L);
+  offload_lua_flush_expressions(L);
   offload_handle *handle = push_node(L, graph);
   keep_tasks(L, graph, choice);
   offload_node *node = NULL;
@@ -167,7 +167,7 @@ void offload_lua_add_choice(lua_State *L, int graph, int choice) {
 }
 
 void offload_lua_add_graph(lua_State *L, int graph, int child, uint64_t times) {
-  offload_lua_settle_expressions(L);
+  offload_lua_flush_expressions(L);
   offload_handle *handle = push_node(L, graph);
   keep_tasks(L, graph, child);
   offload_node *node = NULL;
@@ -186,8 +186,7 @@ struct offload_lua_capturing {
   lua_Integer identity;
 };
 
-/* Under its address the registry has the innermost capture's graph, else false: any
- * coroutine that the body resumes must find it. */
+/* Its address is the key, in Lua's registry, of the innermost capture's graph or false. */
 static const char graph_key;
 
 int offload_lua_push_capturing(lua_State *L) {
@@ -243,7 +242,7 @@ offload_handle *offload_lua_hold_graph(lua_State *L, int graph) {
 static int run_body(lua_State *L) {
   lua_pushvalue(L, 2);
   lua_call(L, 1, 0);
-  offload_lua_settle_expressions(L);
+  offload_lua_flush_expressions(L);
   offload_graph *graph = offload_lua_test(L, 2, &offload_lua_graph)->object;
   if (graph && lua_toboolean(L, 1)) offload_lua_try(L, offload_graph_await_kernels(graph));
   return 0;
@@ -296,7 +295,7 @@ static int prepare(lua_State *L) {
   offload_device *device = offload_lua_check_device(L, 1);
   if (!lua_isfunction(L, 2))
     offload_lua_error(L, "prepare takes a function, got %s", offload_lua_kind_of(L, 2));
-  offload_lua_settle_expressions(L);
+  offload_lua_flush_expressions(L);
   offload_handle *shown = offload_lua_new(L, &offload_lua_graph);
   offload_graph *graph = NULL;
   offload_lua_try(L, offload_graph_create(device, &graph));
@@ -358,8 +357,9 @@ static int body_writes(lua_State *L) {
   const offload_graph *graph = captured_graph(L);
   const offload_node *loop = graph->scope.parent;
   if (!loop) return 0;
-  offload_footstep read = {&array->block->resource, array->offset, array->extent, .is_block = true};
-  lua_pushboolean(L, offload_node_body_conflicts(loop, offload_footstep_region(&read)));
+  offload_work_access read = {&array->block->resource, array->offset, array->extent,
+                              .is_block = true};
+  lua_pushboolean(L, offload_node_body_conflicts(loop, offload_access_bytes(&read)));
   bool has_task = false;
   for (uint32_t at = loop->position; at < loop->position + loop->size; at++)
     has_task |= offload_node_has_task(graph->nodes.items[at]);

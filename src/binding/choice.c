@@ -46,7 +46,7 @@ static void add_alternative(lua_State *L, int number) {
                       what, lua_istable(L, GIVEN) ? "a table that starts with " : "",
                       offload_lua_kind_of(L, ACTION));
   if (!calls && lua_gettop(L) == ACTION) lua_pushnil(L);
-  for (int i = OPERANDS; i <= lua_gettop(L); i++) offload_lua_settle_operand(L, i);
+  for (int i = OPERANDS; i <= lua_gettop(L); i++) offload_lua_resolve_operand(L, i);
   const void *task = calls ? offload_lua_keep_task(L, CHOICE, ACTION) : NULL;
   offload_kernel *kernel = calls ? NULL : offload_lua_check(L, ACTION, &offload_lua_kernel);
   offload_choice *choice = choice_at(L, CHOICE);
@@ -129,10 +129,10 @@ static int call(lua_State *L) {
     offload_lua_add_choice(L, offload_lua_push_capturing(L), 1);
     return 1;
   }
-  for (uint32_t i = 0; state->watched && i < active_work(L)->footstep_count; i++) {
-    const offload_footstep *footstep = &active_work(L)->footsteps[i];
-    if (footstep->is_block && footstep->writes)
-      offload_lua_before_write(L, state, (offload_block *)footstep->resource);
+  for (uint32_t i = 0; state->watched && i < active_work(L)->access_count; i++) {
+    const offload_work_access *access = &active_work(L)->accesses[i];
+    if (access->is_block && access->writes)
+      offload_lua_before_write(L, state, (offload_block *)access->resource);
   }
   const offload_work *work = active_work(L);
   if (work->task) {

@@ -17,12 +17,12 @@ static void check_function(lua_State *L, int index, const char *what) {
 
 static bool is_open(lua_State *L) { return offload_lua_test(L, 1, &offload_lua_graph)->object; }
 
-/* Raises the error on top of the stack, once the graph is as it was at the mark. The rules that
- * it had then are just below the error. */
-static int undo(lua_State *L, offload_handle *holder, offload_graph_mark mark) {
+/* Raises the error on top of the stack, once the graph is as it was at the checkpoint. The rules
+ * that it had then are just below the error. */
+static int undo(lua_State *L, offload_handle *holder, offload_checkpoint checkpoint) {
   lua_insert(L, -2);
   lua_setiuservalue(L, 1, OFFLOAD_LUA_GRAPH_RULES);
-  offload_graph_roll_back(holder->object, mark);
+  offload_graph_roll_back(holder->object, checkpoint);
   offload_lua_close(holder);
   offload_lua_prune_tasks(L, 1);
   return lua_error(L);
@@ -32,13 +32,13 @@ static int capture(lua_State *L) {
   lua_settop(L, 2);
   graph_at(L, 1);
   check_function(L, 2, "what a graph captures");
-  offload_lua_settle_expressions(L);
+  offload_lua_flush_expressions(L);
   offload_handle *holder = offload_lua_hold_graph(L, 1);
   offload_graph *graph = holder->object;
   offload_lua_try(L, offload_graph_check_editable(graph));
-  offload_graph_mark mark = offload_graph_now(graph);
+  offload_checkpoint checkpoint = offload_graph_now(graph);
   lua_getiuservalue(L, 1, OFFLOAD_LUA_GRAPH_RULES);
-  if (!offload_lua_capture_into(L, 1, 2, graph->scope)) return undo(L, holder, mark);
+  if (!offload_lua_capture_into(L, 1, 2, graph->scope)) return undo(L, holder, checkpoint);
   offload_lua_close(holder);
   lua_settop(L, 1);
   return 1;
@@ -59,7 +59,7 @@ static int create_graph(lua_State *L) {
 
 static int add(lua_State *L) {
   graph_at(L, 1);
-  offload_lua_settle_expressions(L);
+  offload_lua_flush_expressions(L);
   if (offload_lua_test(L, 2, &offload_lua_kernel)) {
     if (lua_gettop(L) == 2) lua_pushnil(L);
     offload_lua_add_operation(L, 1, OFFLOAD_LAUNCHES, 3, lua_gettop(L) - 2);
@@ -86,11 +86,11 @@ static int add_control(lua_State *L, offload_operation_kind kind, int first, int
   offload_node *node = offload_lua_add_operation(L, 1, kind, first, lua_gettop(L) - first + 1);
   offload_handle *holder = offload_lua_test(L, first - 1, &offload_lua_graph);
   offload_lua_give(holder, offload_retain(node->graph));
-  offload_graph_mark mark = {node->number, node->graph->explicit_edges};
+  offload_checkpoint checkpoint = {node->number, node->graph->explicit_edges};
   lua_getiuservalue(L, 1, OFFLOAD_LUA_GRAPH_RULES);
   if (!offload_lua_capture_into(L, 1, yes, (offload_scope){node, false}) ||
       (no && is_open(L) && !offload_lua_capture_into(L, 1, no, (offload_scope){node, true})))
-    return undo(L, holder, mark);
+    return undo(L, holder, checkpoint);
   lua_pop(L, 1);
   offload_lua_close(holder);
   return 1;
@@ -100,8 +100,8 @@ static int add_loop(lua_State *L) {
   lua_settop(L, 4);
   graph_at(L, 1);
   check_function(L, 3, "a loop's body");
-  offload_lua_settle_expressions(L);
-  offload_lua_settle_operand(L, 2);
+  offload_lua_flush_expressions(L);
+  offload_lua_resolve_operand(L, 2);
   offload_lua_new(L, &offload_lua_graph);
   lua_pushvalue(L, 2);
   if (lua_isnil(L, 4))
@@ -123,7 +123,7 @@ static int add_branch(lua_State *L) {
   graph_at(L, 1);
   check_function(L, 3, "a branch's first arm");
   if (!lua_isnil(L, 4)) check_function(L, 4, "a branch's second arm");
-  offload_lua_settle_expressions(L);
+  offload_lua_flush_expressions(L);
   offload_lua_new(L, &offload_lua_graph);
   lua_pushvalue(L, 2);
   return add_control(L, OFFLOAD_BRANCHES, 6, 3, lua_isnil(L, 4) ? 0 : 4);
@@ -134,7 +134,7 @@ static int update(lua_State *L) {
   offload_lua_check_not_capturing(L, offload_lua_check_handle(L, 1, &offload_lua_graph)->state,
                                   "update");
   check_function(L, 2, "what a graph captures");
-  offload_lua_settle_expressions(L);
+  offload_lua_flush_expressions(L);
   offload_handle *holder = offload_lua_hold_graph(L, 1);
   offload_lua_try(L, offload_graph_begin_update(holder->object));
   lua_getiuservalue(L, 1, OFFLOAD_LUA_GRAPH_RULES);

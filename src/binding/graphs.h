@@ -21,13 +21,13 @@ extern const offload_lua_type offload_lua_sized_scratch;
 /* ---- Operands ---- */
 
 /* Like offload_lua_resolve, but a param stays itself. */
-void offload_lua_settle_operand(lua_State *L, int index);
+void offload_lua_resolve_operand(lua_State *L, int index);
 
-/* From a settled value. Like the next, it neither raises nor allocates in Lua. */
+/* From a resolved value. Like the next, it neither raises nor allocates in Lua. */
 offload_status offload_lua_set_operand(lua_State *L, int index, offload_operation *operation,
                                        uint32_t operand);
 
-/* A finished operation whose operands are the `count` settled values from `first`. */
+/* A finished operation whose operands are the `count` resolved values from `first`. */
 offload_status offload_lua_make_operation(lua_State *L, offload_operation_kind kind,
                                           offload_kernel *kernel, const void *task, int first,
                                           int count, offload_operation **operation);
@@ -54,7 +54,7 @@ void offload_lua_add_graph(lua_State *L, int graph, int child, uint64_t times);
 
 /* Computes every pending expression, before a scope or a node that may write anything, and
  * at the end of a scope. It may run any Lua code, and in a capture add nodes. */
-static inline void offload_lua_settle_expressions(lua_State *L) {
+static inline void offload_lua_flush_expressions(lua_State *L) {
   offload_lua_before_write(L, offload_lua_get_state(L), NULL);
 }
 

@@ -122,9 +122,9 @@ static const void *push_options(lua_State *L) {
       luaL_checkstack(L, LUA_MINSTACK, NULL);
     }
   }
-  offload_lua_settle_operand(L, RANGE);
+  offload_lua_resolve_operand(L, RANGE);
   for (int value = FIRST_PAIR + 1; value <= lua_gettop(L); value += 2)
-    offload_lua_settle_operand(L, value);
+    offload_lua_resolve_operand(L, value);
   return lua_isfunction(L, KERNEL) ? offload_lua_keep_task(L, GRAPH, KERNEL) : NULL;
 }
 

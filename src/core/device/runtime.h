@@ -54,7 +54,7 @@ struct offload_runtime {
   size_t loan_count, loans_out;
   struct offload_loan *returned_loans;
   void (*finish_closing)(offload_runtime *runtime);
-  void *graph_registry; /* what the runtime's graphs share */
+  void *graph_operations; /* what the runtime's graphs share */
   offload_observer *observers;
   struct offload_channel *channels; /* of programs that print; see channel.h */
   /* Called after waits, to pass on what kernels have printed. NULL until a program prints. */

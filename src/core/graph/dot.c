@@ -69,49 +69,49 @@ typedef struct label {
   offload_buffer *text;
   const offload_graph *graph;
   uint32_t lines, comparisons;
-  offload_region named[MOST_LINES];
+  offload_byte_access named[MOST_LINES];
 } label;
 
 static bool is_full(const label *edge) {
   return edge->lines == MOST_LINES || edge->comparisons >= MOST_COMPARISONS;
 }
 
-static void begin_line(label *edge, offload_region region) {
+static void begin_line(label *edge, offload_byte_access bytes) {
   if (edge->lines) offload_buffer_print(edge->text, "\\n");
-  edge->named[edge->lines++] = region;
+  edge->named[edge->lines++] = bytes;
 }
 
-static bool is_named(const label *edge, offload_region region) {
+static bool is_named(const label *edge, offload_byte_access bytes) {
   for (uint32_t i = 0; i < edge->lines; i++)
-    if (edge->named[i].uses == region.uses && edge->named[i].begin == region.begin &&
-        edge->named[i].end == region.end)
+    if (edge->named[i].uses == bytes.uses && edge->named[i].begin == bytes.begin &&
+        edge->named[i].end == bytes.end)
       return true;
   return false;
 }
 
-static bool conflicts(label *edge, const offload_node *from, offload_region region) {
+static bool conflicts(label *edge, const offload_node *from, offload_byte_access bytes) {
   for (uint32_t at = from->position; at < from->position + from->size && !is_full(edge); at++) {
     edge->comparisons++;
-    if (offload_node_conflicts(edge->graph->nodes.items[at], region)) return true;
+    if (offload_node_conflicts(edge->graph->nodes.items[at], bytes)) return true;
   }
   return false;
 }
 
 /* An array goes by the name that the waiting node has for it. */
 static void name_arrays(label *edge, const offload_node *from, const offload_operation *operation) {
-  for (uint32_t i = 0; i < operation->work->footstep_count; i++) {
-    const offload_footstep *footstep = &operation->work->footsteps[i];
-    offload_region region = offload_footstep_region(footstep);
-    if (is_named(edge, region) || !conflicts(edge, from, region)) continue;
-    begin_line(edge, region);
+  for (uint32_t i = 0; i < operation->work->access_count; i++) {
+    const offload_work_access *access = &operation->work->accesses[i];
+    offload_byte_access bytes = offload_access_bytes(access);
+    if (is_named(edge, bytes) || !conflicts(edge, from, bytes)) continue;
+    begin_line(edge, bytes);
     offload_value value;
-    if (footstep->operand == OFFLOAD_NO_OPERAND ||
-        offload_operation_value(operation, footstep->operand, &value) != OFFLOAD_OK) {
+    if (access->operand == OFFLOAD_NO_OPERAND ||
+        offload_operation_value(operation, access->operand, &value) != OFFLOAD_OK) {
       offload_buffer_print(edge->text, "program state");
       continue;
     }
     if (operation->kernel) {
-      const char *name = operation->kernel->signature->parameters[footstep->operand - 1].name;
+      const char *name = operation->kernel->signature->parameters[access->operand - 1].name;
       add_text(edge->text, name ? name : "");
       offload_buffer_print(edge->text, ": ");
     }

@@ -25,10 +25,10 @@ void offload_graph_forget(offload_graph *graph) {
   offload_footprint_free(&graph->footprint);
   for (size_t i = 0; graph->covered.nodes && i < graph->nodes.count; i++) {
     offload_node *node = graph->nodes.items[i];
-    node->touches.count = node->after.count = 0;
+    node->accesses.count = node->after.count = 0;
     node->listed = node->moved = node->stale = false;
   }
-  graph->covered = (offload_graph_mark){0};
+  graph->covered = (offload_checkpoint){0};
   graph->changed = NULL;
   graph->edges = 0;
   graph->moved = graph->serial = false;
@@ -176,7 +176,7 @@ offload_status offload_graph_update_edges(offload_graph *graph) {
   offload_hazards hazards = {0};
   offload_status status = afresh ? place_all(graph, &hazards) : place_moved(graph);
   if (status == OFFLOAD_OK)
-    status = offload_footprint_settle(&graph->footprint, graph->serial ? NULL : &hazards);
+    status = offload_footprint_examine(&graph->footprint, graph->serial ? NULL : &hazards);
   if (status == OFFLOAD_OK) status = cover(graph, hazards.items, hazards.count);
   free(hazards.items);
   if (status != OFFLOAD_OK) {

@@ -23,7 +23,7 @@ void offload_node_set_choice(offload_node *node, offload_choice *choice) {
 static void remove_node(offload_node *node) {
   offload_node_set_choice(node, NULL);
   free(node->explicit_edges.items);
-  free(node->touches.items);
+  free(node->accesses.items);
   free(node->after.items);
   node->graph = NULL;
   offload_release(node);
@@ -34,7 +34,7 @@ static void destroy_graph(void *object) {
   offload_release(graph->running); /* if a host task closed the Lua state */
   offload_graph_forget(graph);
   for (size_t i = 0; i < graph->nodes.count; i++) remove_node(graph->nodes.items[i]);
-  offload_release(graph->registry);
+  offload_release(graph->operations);
   free(graph->nodes.items);
   free(graph->originals);
   free(graph->segments.items);
@@ -45,7 +45,7 @@ offload_status offload_graph_create(offload_device *device, offload_graph **grap
   offload_graph *made = offload_new(sizeof *made, destroy_graph);
   if (!made) return OFFLOAD_NO_MEMORY;
   made->device = device;
-  offload_status status = offload_registry_get(device->runtime, &made->registry);
+  offload_status status = offload_operation_list_get(device->runtime, &made->operations);
   if (status == OFFLOAD_OK)
     *graph = made;
   else
@@ -166,7 +166,7 @@ offload_status offload_graph_add_graph(offload_graph *graph, offload_graph *chil
   bool unrolled = count == 0 || times <= 1 || times <= UNROLLED_NODES / count;
   uint64_t copies = count == 0 ? 0 : unrolled ? times : 1;
   OFFLOAD_TRY(check_room(graph, 1 + copies * count));
-  offload_graph_mark mark = offload_graph_now(graph);
+  offload_checkpoint checkpoint = offload_graph_now(graph);
   offload_node *group = NULL;
   OFFLOAD_TRY(append(graph, graph->scope, OFFLOAD_GROUP_NODE, NULL, &group));
   group->times = unrolled ? 1 : times;
@@ -176,7 +176,7 @@ offload_status offload_graph_add_graph(offload_graph *graph, offload_graph *chil
   if (status == OFFLOAD_OK)
     *node = group;
   else
-    offload_graph_roll_back(graph, mark);
+    offload_graph_roll_back(graph, checkpoint);
   return status;
 }
 
@@ -207,24 +207,26 @@ offload_status offload_graph_make_trips(offload_graph *graph, offload_array **tr
 
 /* ---- Undoing ---- */
 
-void offload_graph_roll_back(offload_graph *graph, offload_graph_mark mark) {
+void offload_graph_roll_back(offload_graph *graph, offload_checkpoint checkpoint) {
   offload_graph_sort(graph);
-  if (graph->covered.nodes > mark.nodes || graph->covered.explicit_edges > mark.explicit_edges)
+  if (graph->covered.nodes > checkpoint.nodes ||
+      graph->covered.explicit_edges > checkpoint.explicit_edges)
     offload_graph_forget(graph);
   offload_node **nodes = graph->nodes.items;
   for (size_t i = 0; i < graph->nodes.count; i++) {
     offload_node *node = nodes[i];
     while (node->explicit_edges.count &&
-           node->explicit_edges.items[node->explicit_edges.count - 1].number >= mark.explicit_edges)
+           node->explicit_edges.items[node->explicit_edges.count - 1].number >=
+               checkpoint.explicit_edges)
       node->explicit_edges.count--;
-    if (node->number < mark.nodes) continue;
+    if (node->number < checkpoint.nodes) continue;
     for (offload_node *outer = node->scope.parent; outer; outer = outer->scope.parent)
       outer->size--;
   }
   uint32_t count = 0;
   for (size_t i = 0; i < graph->nodes.count; i++) {
     offload_node *node = nodes[i];
-    if (node->number >= mark.nodes) {
+    if (node->number >= checkpoint.nodes) {
       remove_node(node);
     } else {
       node->position = count;
@@ -232,24 +234,23 @@ void offload_graph_roll_back(offload_graph *graph, offload_graph_mark mark) {
     }
   }
   graph->nodes.count = count;
-  graph->explicit_edges = mark.explicit_edges;
+  graph->explicit_edges = checkpoint.explicit_edges;
 }
 
 /* ---- Looking at nodes ---- */
 
-bool offload_node_conflicts(const offload_node *node, offload_region region) {
+bool offload_node_conflicts(const offload_node *node, offload_byte_access bytes) {
   for (size_t i = 0; i < offload_node_alternatives(node); i++) {
     const offload_work *work = offload_node_work(node, i);
-    for (uint32_t j = 0; j < work->footstep_count; j++)
-      if (offload_regions_conflict(region, offload_footstep_region(&work->footsteps[j])))
-        return true;
+    for (uint32_t j = 0; j < work->access_count; j++)
+      if (offload_accesses_conflict(bytes, offload_access_bytes(&work->accesses[j]))) return true;
   }
   return false;
 }
 
-bool offload_node_body_conflicts(const offload_node *node, offload_region region) {
+bool offload_node_body_conflicts(const offload_node *node, offload_byte_access bytes) {
   for (uint32_t at = node->position + 1; at < node->position + node->size; at++)
-    if (offload_node_conflicts(node->graph->nodes.items[at], region)) return true;
+    if (offload_node_conflicts(node->graph->nodes.items[at], bytes)) return true;
   return false;
 }
 

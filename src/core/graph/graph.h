@@ -34,7 +34,7 @@ typedef struct offload_scope {
 
 typedef struct offload_explicit_edge {
   offload_node *from;
-  uint64_t number; /* among the graph's */
+  uint64_t number; /* in the order in which the graph got its explicit edges */
 } offload_explicit_edge;
 
 struct offload_node {
@@ -49,20 +49,20 @@ struct offload_node {
   offload_scope scope;
   offload_choice *choice; /* NULL for a sub-graph */
   offload_link link;      /* in the choice's `nodes` */
-  uint64_t times;         /* that a sub-graph runs */
+  uint64_t times;         /* how often a sub-graph runs */
   OFFLOAD_LIST(offload_explicit_edge) explicit_edges;
 
   bool listed;       /* among the graph's `changed` */
   bool moved, stale; /* see offload_choice_changed */
   offload_node *next_changed;
-  OFFLOAD_LIST(offload_touch) touches;
-  OFFLOAD_LIST(uint32_t) after; /* positions */
+  OFFLOAD_LIST(offload_node_access) accesses;
+  OFFLOAD_LIST(uint32_t) after; /* the positions of the nodes that it waits for */
 
   /* Each node of a chain has an edge from the one before. `chain` is the position of the
    * first, where a search notes the last one that it has `reached`. */
   uint32_t chain, reached;
   bool chain_goes_on;
-  uint64_t visited, chain_visited; /* by which search */
+  uint64_t visited, chain_visited; /* the last search that came here */
 
   struct offload_segment *segment; /* the plugin's graph that holds it, if any */
   uint32_t slot, width;            /* its nodes there */
@@ -71,15 +71,15 @@ struct offload_node {
   offload_node *successor;
 };
 
-typedef struct offload_graph_mark {
+typedef struct offload_checkpoint {
   uint32_t nodes;
   uint64_t explicit_edges;
-} offload_graph_mark;
+} offload_checkpoint;
 
 struct offload_graph {
   offload_object object;
   offload_device *device;
-  offload_registry *registry;
+  offload_operation_list *operations;
   OFFLOAD_LIST(offload_node *) nodes;
   uint64_t explicit_edges;
   uint32_t task_nodes;
@@ -87,15 +87,15 @@ struct offload_graph {
   offload_dependencies *dependencies; /* NULL unless the nodes wait to be sorted */
 
   offload_scope scope; /* where new nodes go */
-  uint32_t captures;   /* in progress */
+  uint32_t captures;   /* how many are in progress */
   /* In an update: what the graph had before the new capture, and those nodes by number. */
-  offload_graph_mark before_update;
+  offload_checkpoint before_update;
   offload_node **originals;
 
-  offload_graph_mark covered; /* by the footprint and the edges */
+  offload_checkpoint covered; /* the nodes and explicit edges that were analysed */
   uint64_t block_changes;     /* the runtime's count, when the footprint last caught up */
   offload_node *changed;
-  bool moved; /* one of those has */
+  bool moved; /* the accesses of a changed node are not placed yet */
   offload_footprint footprint;
   uint64_t edges, searches;
   bool serial; /* no two nodes can run at once, so no change can need an edge */
@@ -129,21 +129,21 @@ const offload_operation *offload_graph_next_replaced(const offload_graph *graph)
 /* The array for the count of trips of a loop that is added next. */
 offload_status offload_graph_make_trips(offload_graph *graph, offload_array **trips);
 
-/* Borrowed; NULL unless the node is a loop. */
+/* Lends a loop's count of trips. It returns NULL for any other node. */
 offload_array *offload_node_trips(const offload_node *node);
 
-static inline offload_graph_mark offload_graph_now(const offload_graph *graph) {
-  return (offload_graph_mark){(uint32_t)graph->nodes.count, graph->explicit_edges};
+static inline offload_checkpoint offload_graph_now(const offload_graph *graph) {
+  return (offload_checkpoint){(uint32_t)graph->nodes.count, graph->explicit_edges};
 }
 
-/* Removes the nodes and the explicit edges made since the mark. */
-void offload_graph_roll_back(offload_graph *graph, offload_graph_mark mark);
+/* Removes the nodes and the explicit edges made since the checkpoint. */
+void offload_graph_roll_back(offload_graph *graph, offload_checkpoint checkpoint);
 
 /* Moves the newest nodes, from number `first` on, ahead of node number `place` of their scope.
  * They must write nothing that the older nodes use. */
 void offload_graph_move_back(offload_graph *graph, uint32_t first, uint32_t place);
 
-/* Orders the node after each of the others, or else after none. */
+/* Orders the node after all of the others. If one is refused, no edge is added. */
 offload_status offload_node_after(offload_node *node, offload_node *const *others, size_t count);
 
 /* Nodes added between these two are the new capture. With `apply`, the old nodes take
@@ -158,7 +158,7 @@ offload_status offload_graph_build_kernels(const offload_graph *graph, offload_b
 
 /* ---- Looking at graphs ---- */
 
-/* Its operation's name, or "choice" or "sub-graph". */
+/* Returns its operation's name, or "choice" or "sub-graph". */
 const char *offload_node_name(const offload_node *node);
 
 static inline bool offload_node_has_task(const offload_node *node) {
@@ -177,11 +177,11 @@ static inline offload_work *offload_node_active_work(const offload_node *node) {
   return offload_choice_active(node->choice)->work;
 }
 
-/* Whether any alternative of the node itself, not what is inside it, conflicts with the region. */
-bool offload_node_conflicts(const offload_node *node, offload_region region);
+/* Whether any alternative of the node itself, not what is inside it, conflicts with the access. */
+bool offload_node_conflicts(const offload_node *node, offload_byte_access bytes);
 
-/* Whether a node inside this one conflicts with the region. */
-bool offload_node_body_conflicts(const offload_node *node, offload_region region);
+/* Whether a node inside this one conflicts with the access. */
+bool offload_node_body_conflicts(const offload_node *node, offload_byte_access bytes);
 
 /* Where a branch's second arm begins: the end of the node, if it has none. */
 uint32_t offload_node_second_arm(const offload_node *node);

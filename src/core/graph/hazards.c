@@ -1,9 +1,9 @@
-/* Finding the hazards on one memory, in time that is nearly linear in its touches.
+/* Finding the hazards on one memory, in time that is nearly linear in its accesses.
  *
  * The memory is cut into pieces, each with its last writer and its readers since.
  * Exact hazards can be quadratic in number: n writers of slices, then n readers of
- * the whole. So a touch that meets a crowd is treated as a write of all the pieces
- * that it meets. Later touches then wait for it alone, which is safe, and still lets
+ * the whole. So an access that meets a crowd is treated as a write of all the pieces
+ * that it meets. Later accesses then wait for it alone, which is safe, and still lets
  * them overlap one another. */
 #include "core/graph/footprint.h"
 
@@ -21,8 +21,8 @@ typedef struct piece {
 } piece;
 
 typedef struct tracker {
-  OFFLOAD_LIST(const offload_touch *) touches;
-  OFFLOAD_LIST(uint64_t) cuts; /* every offset at which a touch begins or ends, in order */
+  OFFLOAD_LIST(const offload_node_access *) accesses;
+  OFFLOAD_LIST(uint64_t) cuts; /* every offset at which an access begins or ends, in order */
   piece *pieces;
   /* A bit for each cut at which a piece begins, and one for each of those words that is not 0. */
   uint64_t *begins, *summary;
@@ -106,39 +106,40 @@ static offload_status write_pieces(tracker *track, uint32_t position, uint32_t b
   return OFFLOAD_OK;
 }
 
-static offload_status track_touch(tracker *track, const offload_touch *touch) {
-  uint32_t begin = find_cut(track, touch->begin), end = find_cut(track, touch->end), count = 0;
-  bool writes = touch->writes;
+static offload_status track_access(tracker *track, const offload_node_access *access) {
+  uint32_t begin = find_cut(track, access->begin), end = find_cut(track, access->end), count = 0;
+  bool writes = access->writes;
   writes |= !split(track, begin);
   writes |= !split(track, end);
   begin = piece_around(track, begin);
   for (uint32_t at = begin; at < end && !writes; at = track->pieces[at].end)
     writes = ++count > CROWD;
-  return (writes ? write_pieces : read_pieces)(track, touch->position, begin, end);
+  return (writes ? write_pieces : read_pieces)(track, access->position, begin, end);
 }
 
 static int compare_positions(const void *first, const void *second) {
-  const offload_touch *a = *(const offload_touch *const *)first;
-  const offload_touch *b = *(const offload_touch *const *)second;
+  const offload_node_access *a = *(const offload_node_access *const *)first;
+  const offload_node_access *b = *(const offload_node_access *const *)second;
   return (a->position > b->position) - (a->position < b->position);
 }
 
 static offload_status gather(tracker *track, const offload_link *link) {
   for (; link; link = link->next) {
-    const offload_touch *touch = OFFLOAD_CONTAINER(link, offload_touch, link);
-    if (touch->begin == touch->end) continue;
-    OFFLOAD_TRY(OFFLOAD_APPEND(&track->touches, touch));
-    OFFLOAD_TRY(OFFLOAD_APPEND(&track->cuts, touch->begin));
-    OFFLOAD_TRY(OFFLOAD_APPEND(&track->cuts, touch->end));
+    const offload_node_access *access = OFFLOAD_CONTAINER(link, offload_node_access, link);
+    if (access->begin == access->end) continue;
+    OFFLOAD_TRY(OFFLOAD_APPEND(&track->accesses, access));
+    OFFLOAD_TRY(OFFLOAD_APPEND(&track->cuts, access->begin));
+    OFFLOAD_TRY(OFFLOAD_APPEND(&track->cuts, access->end));
   }
   return OFFLOAD_OK;
 }
 
-static offload_status track_all(tracker *track, const offload_territory *territory) {
-  OFFLOAD_TRY(gather(track, territory->touches));
-  OFFLOAD_TRY(gather(track, territory->aliases));
-  if (track->touches.count < 2) return OFFLOAD_OK;
-  qsort(track->touches.items, track->touches.count, sizeof(offload_touch *), compare_positions);
+static offload_status track_all(tracker *track, const offload_access_set *set) {
+  OFFLOAD_TRY(gather(track, set->accesses));
+  OFFLOAD_TRY(gather(track, set->aliases));
+  if (track->accesses.count < 2) return OFFLOAD_OK;
+  qsort(track->accesses.items, track->accesses.count, sizeof(offload_node_access *),
+        compare_positions);
   size_t count = track->cuts.count = offload_sort_words(track->cuts.items, track->cuts.count);
   size_t words = count / 64 + 1;
   track->pieces = calloc(count, sizeof *track->pieces);
@@ -147,15 +148,15 @@ static offload_status track_all(tracker *track, const offload_territory *territo
   track->summary = track->begins + words;
   track->pieces[0] = (piece){(uint32_t)count - 1, NONE, NONE, 0};
   begin_piece(track, 0);
-  for (size_t i = 0; i < track->touches.count; i++)
-    OFFLOAD_TRY(track_touch(track, track->touches.items[i]));
+  for (size_t i = 0; i < track->accesses.count; i++)
+    OFFLOAD_TRY(track_access(track, track->accesses.items[i]));
   return OFFLOAD_OK;
 }
 
-offload_status offload_find_hazards(const offload_territory *territory, offload_hazards *hazards) {
+offload_status offload_find_hazards(const offload_access_set *set, offload_hazards *hazards) {
   tracker track = {.hazards = hazards};
-  offload_status status = track_all(&track, territory);
-  free(track.touches.items);
+  offload_status status = track_all(&track, set);
+  free(track.accesses.items);
   free(track.cuts.items);
   free(track.pieces);
   free(track.begins);

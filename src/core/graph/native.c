@@ -15,8 +15,8 @@ static const offload_command *command_at(const offload_plan *plan, uint32_t inde
 
 /* A plugin must not be shown memory that it has released. */
 static offload_status check_blocks(const offload_node *node) {
-  for (size_t i = 0; i < node->touches.count; i++) {
-    const offload_block *block = node->touches.items[i].block;
+  for (size_t i = 0; i < node->accesses.count; i++) {
+    const offload_block *block = node->accesses.items[i].block;
     if (block && block->revoked) return offload_block_refuse_revoked();
   }
   return OFFLOAD_OK;
@@ -229,7 +229,7 @@ static bool is_endless(const offload_node *loop) {
   if (offload_choice_active(loop->choice)->operands[1].param ||
       plan_of(loop)->commands[0].control.max_trips != UINT64_MAX)
     return false;
-  offload_region flag = offload_footstep_region(&offload_node_work(loop, 0)->footsteps[0]);
+  offload_byte_access flag = offload_access_bytes(&offload_node_work(loop, 0)->accesses[0]);
   return !offload_node_body_conflicts(loop, flag);
 }
 

@@ -14,16 +14,16 @@ static void destroy_operation(void *object) {
   offload_link_remove(&operation->link);
   offload_release(operation->work);
   offload_release(operation->kernel);
-  offload_release(operation->registry);
+  offload_release(operation->operations);
   free(operation);
 }
 
-static offload_operation *allocate(offload_registry *registry, offload_operation_kind kind,
+static offload_operation *allocate(offload_operation_list *list, offload_operation_kind kind,
                                    offload_kernel *kernel, const void *task, uint32_t count) {
   offload_operation *operation =
       offload_new(sizeof *operation + count * sizeof *operation->operands, destroy_operation);
   if (!operation) return NULL;
-  operation->registry = offload_retain(registry);
+  operation->operations = offload_retain(list);
   operation->kind = kind;
   operation->kernel = offload_retain(kernel);
   operation->task = task;
@@ -34,10 +34,10 @@ static offload_operation *allocate(offload_registry *registry, offload_operation
 offload_status offload_operation_create(offload_runtime *runtime, offload_operation_kind kind,
                                         offload_kernel *kernel, const void *task,
                                         uint32_t operand_count, offload_operation **operation) {
-  offload_registry *registry = NULL;
-  OFFLOAD_TRY(offload_registry_get(runtime, &registry));
-  offload_operation *made = allocate(registry, kind, kernel, task, operand_count);
-  offload_release(registry);
+  offload_operation_list *list = NULL;
+  OFFLOAD_TRY(offload_operation_list_get(runtime, &list));
+  offload_operation *made = allocate(list, kind, kernel, task, operand_count);
+  offload_release(list);
   if (!made) return OFFLOAD_NO_MEMORY;
   *operation = made;
   return OFFLOAD_OK;
@@ -71,14 +71,14 @@ offload_status offload_operation_inherit(offload_operation *operation, uint32_t 
 
 offload_status offload_operation_finish(offload_operation *operation) {
   OFFLOAD_TRY(offload_work_prepare(operation, &operation->work));
-  offload_link_insert(&operation->registry->operations, &operation->link);
+  offload_link_insert(&operation->operations->first, &operation->link);
   return OFFLOAD_OK;
 }
 
 offload_status offload_operation_clone(const offload_operation *other,
                                        offload_operation **operation) {
   offload_operation *made =
-      allocate(other->registry, other->kind, other->kernel, other->task, other->operand_count);
+      allocate(other->operations, other->kind, other->kernel, other->task, other->operand_count);
   if (!made) return OFFLOAD_NO_MEMORY;
   offload_status status = OFFLOAD_OK;
   for (uint32_t i = 0; i < other->operand_count && status == OFFLOAD_OK; i++)
@@ -109,7 +109,7 @@ offload_status offload_operation_value(const offload_operation *operation, uint3
 
 offload_device *offload_operation_device(const offload_operation *operation) {
   const offload_work *work = operation->work;
-  return work->footstep_count ? work->footsteps[0].resource->device : NULL;
+  return work->access_count ? work->accesses[0].resource->device : NULL;
 }
 
 const char *offload_operation_name(const offload_operation *operation) {
@@ -127,10 +127,10 @@ offload_status offload_change_stage(offload_operation **change, offload_operatio
   return OFFLOAD_OK;
 }
 
-static bool same_footsteps(const offload_work *a, const offload_work *b) {
-  if (a->footstep_count != b->footstep_count) return false;
-  for (uint32_t i = 0; i < a->footstep_count; i++) {
-    const offload_footstep *x = &a->footsteps[i], *y = &b->footsteps[i];
+static bool same_accesses(const offload_work *a, const offload_work *b) {
+  if (a->access_count != b->access_count) return false;
+  for (uint32_t i = 0; i < a->access_count; i++) {
+    const offload_work_access *x = &a->accesses[i], *y = &b->accesses[i];
     if (x->resource != y->resource || x->offset != y->offset || x->size != y->size ||
         x->writes != y->writes)
       return false;
@@ -143,7 +143,7 @@ void offload_change_commit(offload_operation **change, bool memory_moved) {
     offload_choice *choice = operation->choice;
     if (choice)
       offload_choice_changed(choice,
-                             memory_moved || !same_footsteps(operation->work, operation->staged),
+                             memory_moved || !same_accesses(operation->work, operation->staged),
                              offload_choice_active(choice) == operation);
     offload_release(operation->work);
     operation->work = operation->staged;
@@ -167,7 +167,7 @@ offload_status offload_choice_replace(offload_choice *choice, offload_operation 
                         choice->device->id, offload_operation_name(operation), device->id);
   OFFLOAD_TRY(offload_operation_await_kernel(operation));
   offload_operation *old = offload_choice_active(choice);
-  offload_choice_changed(choice, !same_footsteps(old->work, operation->work), true);
+  offload_choice_changed(choice, !same_accesses(old->work, operation->work), true);
   choice->alternatives.items[choice->active].operation = offload_retain(operation);
   operation->choice = choice;
   old->choice = NULL;

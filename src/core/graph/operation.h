@@ -28,7 +28,7 @@ static inline void offload_link_insert(offload_link **head, offload_link *link) 
   *head = link;
 }
 
-/* Harmless when it is in no list. */
+/* This is harmless for a link that is in no list. */
 static inline void offload_link_remove(offload_link *link) {
   if (link->previous) *link->previous = link->next;
   if (link->next) link->next->previous = link->previous;
@@ -88,26 +88,26 @@ bool offload_arrays_overlap_unevenly(const offload_array *a, const offload_array
 
 #define OFFLOAD_NO_OPERAND UINT32_MAX
 
-/* Some bytes of a block, or a program's code. */
-typedef struct offload_footstep {
+/* A read or a write that work makes: of some bytes of a block, or of a program's code. */
+typedef struct offload_work_access {
   offload_resource *resource; /* retained by the work */
   uint64_t offset, size;
   uint32_t operand;
   bool is_block, writes;
-} offload_footstep;
+} offload_work_access;
 
-/* The same as hazards see it: regions conflict when they have the same `uses`, share a
+/* An access with its aliases resolved. Two of them conflict when they have the same `uses`, share a
  * byte, and one writes. */
-typedef struct offload_region {
+typedef struct offload_byte_access {
   offload_uses *uses;
   uint64_t begin, end;
   bool writes;
-} offload_region;
+} offload_byte_access;
 
-/* A reload, or anything that the runtime's `block_changes` counts, may change it. */
-offload_region offload_footstep_region(const offload_footstep *footstep);
+/* A reload, or anything that the runtime's `block_changes` counts, may change the result. */
+offload_byte_access offload_access_bytes(const offload_work_access *access);
 
-static inline bool offload_regions_conflict(offload_region a, offload_region b) {
+static inline bool offload_accesses_conflict(offload_byte_access a, offload_byte_access b) {
   return a.uses == b.uses && (a.writes || b.writes) && a.begin < a.end && b.begin < b.end &&
          a.begin < b.end && b.begin < a.end;
 }
@@ -116,11 +116,11 @@ typedef struct offload_work {
   offload_object object;
   const void *task;  /* for a host task, which has no commands */
   offload_plan plan; /* a loop or branch has one command */
-  bool borrows_plan; /* its kernel is retained, but its arguments follow the footsteps */
+  bool borrows_plan; /* its kernel is retained, but its arguments follow the accesses */
   /* Its kernel was still being built, so it must be prepared again before it can run. */
   bool provisional;
-  uint32_t footstep_count;
-  offload_footstep footsteps[];
+  uint32_t access_count;
+  offload_work_access accesses[];
 } offload_work;
 
 /* Checks the operation with its params' present values. */
@@ -128,7 +128,7 @@ offload_status offload_work_prepare(const offload_operation *operation, offload_
 
 /* ---- Operations ---- */
 
-/* With the operands that each takes. */
+/* The comments list the operands of each kind. */
 typedef enum offload_operation_kind {
   OFFLOAD_LAUNCHES, /* the range, then the arguments */
   OFFLOAD_COPIES,   /* to, from */
@@ -157,20 +157,20 @@ typedef struct offload_operand {
 } offload_operand;
 
 /* All of a runtime's operations, for a reload to visit. */
-typedef struct offload_registry {
+typedef struct offload_operation_list {
   offload_object object;
   offload_runtime *runtime;
   offload_reload_watcher watcher;
-  offload_link *operations;
+  offload_link *first;
   offload_operation *staged; /* between a reload's check and its commit */
-} offload_registry;
+} offload_operation_list;
 
-/* Gives a reference to the runtime's one registry. */
-offload_status offload_registry_get(offload_runtime *runtime, offload_registry **registry);
+/* Gives a reference to the runtime's one list of operations. */
+offload_status offload_operation_list_get(offload_runtime *runtime, offload_operation_list **list);
 
 struct offload_operation {
   offload_object object;
-  offload_registry *registry;
+  offload_operation_list *operations;
   offload_link link;
   offload_operation_kind kind;
   uint32_t operand_count;
@@ -202,7 +202,7 @@ offload_status offload_operation_clone(const offload_operation *other,
 offload_status offload_operation_value(const offload_operation *operation, uint32_t index,
                                        offload_value *value);
 
-/* Of a finished one; NULL for a host task. */
+/* The device of a finished operation, or NULL for a host task. */
 offload_device *offload_operation_device(const offload_operation *operation);
 
 /* A kernel's name, or "copy", "fill", "host task", "loop" or "branch". */
@@ -215,7 +215,7 @@ offload_status offload_operation_await_kernel(offload_operation *operation);
  * A change is a list of operations with new work staged; it starts as NULL. */
 
 offload_status offload_change_stage(offload_operation **change, offload_operation *operation);
-/* With `memory_moved`, equal footsteps may no longer be the same memory. */
+/* With `memory_moved`, equal accesses may no longer be the same memory. */
 void offload_change_commit(offload_operation **change, bool memory_moved);
 void offload_change_abandon(offload_operation **change);
 
@@ -237,7 +237,7 @@ struct offload_choice {
 };
 
 offload_status offload_choice_create(offload_choice **choice);
-/* Only before any node has the choice. It retains the finished operation. */
+/* Adds and retains a finished operation. No node may have the choice yet. */
 offload_status offload_choice_add(offload_choice *choice, offload_operation *operation,
                                   const char *name);
 offload_status offload_choice_plain(offload_operation *operation, offload_choice **choice);
@@ -246,7 +246,7 @@ static inline offload_operation *offload_choice_active(const offload_choice *cho
   return choice->alternatives.items[choice->active].operation;
 }
 
-/* Its own name, or else its operation's. */
+/* Returns the alternative's own name, or else its operation's. */
 const char *offload_choice_name(const offload_choice *choice, size_t index);
 
 /* Both concern all of its alternatives, and take NULL. */
@@ -258,7 +258,7 @@ void offload_choice_select(offload_choice *choice, size_t index);
 /* Puts a finished operation of the same kind in the active alternative's place. */
 offload_status offload_choice_replace(offload_choice *choice, offload_operation *operation);
 
-/* Tells its nodes that some alternative's footsteps `moved`, or that what they run is `stale`. */
+/* Tells its nodes that some alternative's accesses `moved`, or that what they run is `stale`. */
 void offload_choice_changed(offload_choice *choice, bool moved, bool stale);
 
 /* Selects the fastest alternative. Unless it `recalled` the answer from the cache, it

@@ -18,7 +18,7 @@ void offload_graph_move_back(offload_graph *graph, uint32_t first, uint32_t plac
   offload_graph_sort(graph);
   offload_node **nodes = graph->nodes.items;
   uint32_t target = first;
-  /* A node that was moved back itself no longer marks the point where it was added. */
+  /* A node that was moved back itself no longer stands at the point where it was added. */
   for (uint32_t at = first, left = first > place ? first - place : 0; left;
        left -= nodes[at]->number >= place)
     if (nodes[--at]->number >= place && !nodes[at]->overtaken) target = at;
@@ -75,9 +75,9 @@ offload_status offload_node_after(offload_node *node, offload_node *const *other
   offload_graph *graph = node->graph;
   OFFLOAD_TRY(offload_graph_check_editable(graph));
   for (size_t i = 0; i < count; i++) OFFLOAD_TRY(check_edge(node, others[i]));
-  offload_graph_mark mark = offload_graph_now(graph);
+  offload_checkpoint checkpoint = offload_graph_now(graph);
   offload_status status = OFFLOAD_OK;
   for (size_t i = 0; i < count && status == OFFLOAD_OK; i++) status = add_edge(node, others[i]);
-  if (status != OFFLOAD_OK) offload_graph_roll_back(graph, mark);
+  if (status != OFFLOAD_OK) offload_graph_roll_back(graph, checkpoint);
   return status;
 }

@@ -123,11 +123,11 @@ static offload_status check_overlaps(const offload_operand *operand) {
   const offload_array *array = operand->param->value.array;
   const offload_parameter *parameters = operation->kernel->signature->parameters;
   bool writes = parameters[operand - operation->operands - 1].access & OFFLOAD_WRITE;
-  for (uint32_t i = 0; i < work->footstep_count; i++) {
-    const offload_footstep *footstep = &work->footsteps[i];
-    if (!footstep->is_block || !(writes || footstep->writes)) continue;
+  for (uint32_t i = 0; i < work->access_count; i++) {
+    const offload_work_access *access = &work->accesses[i];
+    if (!access->is_block || !(writes || access->writes)) continue;
     offload_value other;
-    OFFLOAD_TRY(offload_operation_value(operation, footstep->operand, &other));
+    OFFLOAD_TRY(offload_operation_value(operation, access->operand, &other));
     if (offload_arrays_overlap_unevenly(array, other.array))
       return offload_fail(OFFLOAD_INVALID,
                           "this param is an operand of a captured expression, whose target would "

@@ -12,7 +12,7 @@ typedef struct run {
 /* ---- Keeping up with the host ---- */
 
 static offload_block *block_at(const offload_link *link) {
-  return link ? OFFLOAD_CONTAINER(link, offload_touch, link)->block : NULL;
+  return link ? OFFLOAD_CONTAINER(link, offload_node_access, link)->block : NULL;
 }
 
 /* Once a node has moved, the footprint may name blocks that are gone. */
@@ -24,11 +24,11 @@ static offload_status tell_block(const run *now, const offload_link *link) {
 
 static offload_status tell_watchers(const run *now) {
   const offload_footprint *footprint = &now->graph->footprint;
-  for (size_t i = 0; *now->hooks->watched && i < footprint->territories.count; i++) {
-    const offload_territory *territory = footprint->territories.items[i];
-    if (!territory->writers) continue;
-    OFFLOAD_TRY(tell_block(now, territory->touches));
-    for (const offload_link *link = territory->aliases; link; link = link->next)
+  for (size_t i = 0; *now->hooks->watched && i < footprint->sets.count; i++) {
+    const offload_access_set *set = footprint->sets.items[i];
+    if (!set->writers) continue;
+    OFFLOAD_TRY(tell_block(now, set->accesses));
+    for (const offload_link *link = set->aliases; link; link = link->next)
       OFFLOAD_TRY(tell_block(now, link));
   }
   return OFFLOAD_OK;
@@ -45,10 +45,10 @@ static offload_status catch_up(const run *now) {
 
 /* The arrays that a capture made have their values from this run on. */
 static void end_awaiting(offload_graph *graph) {
-  for (size_t i = 0; graph->has_new_nodes && i < graph->footprint.territories.count; i++) {
-    const offload_territory *territory = graph->footprint.territories.items[i];
-    offload_block *block = block_at(territory->touches);
-    if (block && territory->writers) offload_end_awaiting(block);
+  for (size_t i = 0; graph->has_new_nodes && i < graph->footprint.sets.count; i++) {
+    const offload_access_set *set = graph->footprint.sets.items[i];
+    offload_block *block = block_at(set->accesses);
+    if (block && set->writers) offload_end_awaiting(block);
   }
   graph->has_new_nodes = false;
 }
@@ -64,24 +64,23 @@ static offload_status call_task(const run *now, const offload_node *node) {
 static bool is_revoked(const offload_block *block) { return block && block->revoked; }
 
 static offload_status use_footprint(offload_queue *queue, const offload_footprint *footprint) {
-  for (size_t i = 0; i < footprint->territories.count; i++) {
-    const offload_territory *territory = footprint->territories.items[i];
-    bool revoked = is_revoked(block_at(territory->touches));
-    for (const offload_link *link = territory->aliases; link; link = link->next)
+  for (size_t i = 0; i < footprint->sets.count; i++) {
+    const offload_access_set *set = footprint->sets.items[i];
+    bool revoked = is_revoked(block_at(set->accesses));
+    for (const offload_link *link = set->aliases; link; link = link->next)
       revoked |= is_revoked(block_at(link));
     if (revoked) return offload_block_refuse_revoked();
-    OFFLOAD_TRY(offload_queue_use(queue, territory->uses,
-                                  territory->writers ? OFFLOAD_WRITE : OFFLOAD_READ));
+    OFFLOAD_TRY(offload_queue_use(queue, set->uses, set->writers ? OFFLOAD_WRITE : OFFLOAD_READ));
   }
   return OFFLOAD_OK;
 }
 
-static offload_status use_touches(offload_queue *queue, const offload_node *node) {
-  for (size_t i = 0; i < node->touches.count; i++) {
-    const offload_touch *touch = &node->touches.items[i];
-    if (is_revoked(touch->block)) return offload_block_refuse_revoked();
-    OFFLOAD_TRY(offload_queue_use(queue, touch->territory->uses,
-                                  touch->writes ? OFFLOAD_WRITE : OFFLOAD_READ));
+static offload_status use_accesses(offload_queue *queue, const offload_node *node) {
+  for (size_t i = 0; i < node->accesses.count; i++) {
+    const offload_node_access *access = &node->accesses.items[i];
+    if (is_revoked(access->block)) return offload_block_refuse_revoked();
+    OFFLOAD_TRY(
+        offload_queue_use(queue, access->set->uses, access->writes ? OFFLOAD_WRITE : OFFLOAD_READ));
   }
   return OFFLOAD_OK;
 }
@@ -99,7 +98,7 @@ static offload_status run_segment(const run *now, offload_segment *segment) {
     OFFLOAD_TRY(use_footprint(queue, &graph->footprint));
   else
     for (uint32_t at = segment->begin; at < segment->end; at++)
-      OFFLOAD_TRY(use_touches(queue, graph->nodes.items[at]));
+      OFFLOAD_TRY(use_accesses(queue, graph->nodes.items[at]));
   OFFLOAD_TRY(offload_queue_use(queue, &segment->resource.uses, OFFLOAD_WRITE));
   offload_queue_note(queue, segment->title);
   return offload_device_check(device, device->plugin->run_graph(queue->handle, segment->handle));

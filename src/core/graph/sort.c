@@ -52,31 +52,30 @@ static offload_status add_arc(offload_dependencies *all, uint32_t first, uint32_
 }
 
 /* Whatever conflicts with an access that this write covers will wait for the write instead. */
-static void drop_covered(offload_node *earlier, const offload_touch *write) {
-  for (size_t i = 0; i < earlier->touches.count; i++) {
-    offload_touch *touch = &earlier->touches.items[i];
-    if (touch->territory != write->territory || touch->begin < write->begin ||
-        touch->end > write->end)
+static void drop_covered(offload_node *earlier, const offload_node_access *write) {
+  for (size_t i = 0; i < earlier->accesses.count; i++) {
+    offload_node_access *access = &earlier->accesses.items[i];
+    if (access->set != write->set || access->begin < write->begin || access->end > write->end)
       continue;
-    offload_unindex_touch(touch);
-    touch->end = touch->begin;
+    offload_unindex_access(access);
+    access->end = access->begin;
   }
 }
 
-static offload_status add_hazards(offload_dependencies *all, offload_touch *touch) {
+static offload_status add_hazards(offload_dependencies *all, offload_node_access *access) {
   all->found.count = 0;
-  OFFLOAD_TRY(offload_find_overlaps(touch, &all->found));
-  if (!touch->writes && all->found.count > CROWD &&
+  OFFLOAD_TRY(offload_find_overlaps(access, &all->found));
+  if (!access->writes && all->found.count > CROWD &&
       all->arcs.count > ARCS_EACH * all->vertices.count + ARCS_SHARED) {
-    touch->writes = true;
-    return add_hazards(all, touch);
+    access->writes = true;
+    return add_hazards(all, access);
   }
   for (size_t i = 0; i < all->found.count; i++) {
     uint32_t earlier = (uint32_t)all->found.items[i];
-    OFFLOAD_TRY(add_arc(all, earlier, touch->position));
-    if (touch->writes) drop_covered(all->vertices.items[earlier].node, touch);
+    OFFLOAD_TRY(add_arc(all, earlier, access->position));
+    if (access->writes) drop_covered(all->vertices.items[earlier].node, access);
   }
-  offload_index_touch(touch);
+  offload_index_access(access);
   return OFFLOAD_OK;
 }
 
@@ -85,8 +84,8 @@ static offload_status add_vertex(offload_dependencies *all, offload_node *node) 
   uint32_t at = node->position, task = all->last_task;
   OFFLOAD_TRY(OFFLOAD_APPEND(&all->vertices, ((vertex){node, .arcs = {NONE, NONE}})));
   OFFLOAD_TRY(offload_footprint_place(&node->graph->footprint, node));
-  for (size_t i = 0; i < node->touches.count; i++)
-    OFFLOAD_TRY(add_hazards(all, &node->touches.items[i]));
+  for (size_t i = 0; i < node->accesses.count; i++)
+    OFFLOAD_TRY(add_hazards(all, &node->accesses.items[i]));
   for (size_t i = 0; i < node->explicit_edges.count; i++)
     OFFLOAD_TRY(add_arc(all, node->explicit_edges.items[i].from->position, at));
   if (task != NONE) OFFLOAD_TRY(add_arc(all, task, at));
@@ -197,7 +196,7 @@ void offload_graph_sort(offload_graph *graph) {
   for (uint32_t at = 0; at < all->vertices.count; at++) {
     offload_node *node = all->vertices.items[at].node;
     sort_level(all, at + 1, at + node->size, node->position + 1);
-    node->touches.count = 0;
+    node->accesses.count = 0;
   }
   offload_footprint_free(&graph->footprint);
   free(all->vertices.items);

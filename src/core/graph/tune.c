@@ -117,8 +117,8 @@ static offload_status save_globals(trials *test, offload_program *program) {
 
 static offload_status save_written(trials *test, const offload_operation *operation) {
   const offload_work *work = operation->work;
-  for (uint32_t i = 0; i < work->footstep_count; i++) {
-    const offload_footstep *step = &work->footsteps[i];
+  for (uint32_t i = 0; i < work->access_count; i++) {
+    const offload_work_access *step = &work->accesses[i];
     if (!step->is_block || !step->writes) continue;
     offload_block *block = (offload_block *)step->resource;
     OFFLOAD_TRY(save(test, (offload_span){&block->memory, step->offset, step->size}));

@@ -110,6 +110,6 @@ offload_status offload_graph_end_update(offload_graph *graph, bool apply) {
   offload_graph_roll_back(graph, graph->before_update);
   free(graph->originals);
   graph->originals = NULL;
-  graph->before_update = (offload_graph_mark){0};
+  graph->before_update = (offload_checkpoint){0};
   return status;
 }

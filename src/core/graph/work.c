@@ -1,27 +1,26 @@
-/* Checking an operation's operands, and turning them into commands and footsteps. */
+/* Checking an operation's operands, and turning them into commands and accesses. */
 #include <math.h>
 
 #include "core/graph/operation.h"
 #include "core/memory/area.h"
 
-offload_region offload_footstep_region(const offload_footstep *footstep) {
-  offload_resource *resource = footstep->resource;
+offload_byte_access offload_access_bytes(const offload_work_access *access) {
+  offload_resource *resource = access->resource;
   /* Kernels that merely share their code do not conflict. */
-  if (!footstep->is_block)
-    return (offload_region){&resource->uses, 0, footstep->writes ? UINT64_MAX : 0,
-                            footstep->writes};
+  if (!access->is_block)
+    return (offload_byte_access){&resource->uses, 0, access->writes ? UINT64_MAX : 0,
+                                 access->writes};
   offload_block *block = (offload_block *)resource;
   offload_uses *uses = block->uses;
   if (uses != &resource->uses && offload_is_ordered_by_place(block)) {
     offload_place place =
-        offload_place_of((offload_span){&block->memory, footstep->offset, footstep->size});
-    return (offload_region){uses, place.begin, place.end, footstep->writes};
+        offload_place_of((offload_span){&block->memory, access->offset, access->size});
+    return (offload_byte_access){uses, place.begin, place.end, access->writes};
   }
   /* Offsets under any other name for a memory cannot be compared with its owner's. */
-  if (uses != &resource->uses && footstep->size)
-    return (offload_region){uses, 0, UINT64_MAX, footstep->writes};
-  return (offload_region){uses, footstep->offset, footstep->offset + footstep->size,
-                          footstep->writes};
+  if (uses != &resource->uses && access->size)
+    return (offload_byte_access){uses, 0, UINT64_MAX, access->writes};
+  return (offload_byte_access){uses, access->offset, access->offset + access->size, access->writes};
 }
 
 static void destroy_work(void *object) {
@@ -30,19 +29,19 @@ static void destroy_work(void *object) {
     offload_release(work->plan.kernels[0]);
   else
     offload_plan_free(&work->plan);
-  for (uint32_t i = 0; i < work->footstep_count; i++) offload_release(work->footsteps[i].resource);
+  for (uint32_t i = 0; i < work->access_count; i++) offload_release(work->accesses[i].resource);
   free(work);
 }
 
 static void add_array(offload_work *work, const offload_array *array, uint32_t operand,
                       bool writes) {
-  work->footsteps[work->footstep_count++] = (offload_footstep){
+  work->accesses[work->access_count++] = (offload_work_access){
       offload_retain(array->block), array->offset, array->extent, operand, true, writes};
 }
 
 /* Printing counts as writing, so that kernels print in the order of their nodes. */
 static void add_code(offload_work *work, const offload_kernel *kernel) {
-  work->footsteps[work->footstep_count++] = (offload_footstep){
+  work->accesses[work->access_count++] = (offload_work_access){
       .resource = offload_retain(kernel->code),
       .operand = OFFLOAD_NO_OPERAND,
       .writes = kernel->signature->uses & (OFFLOAD_USES_GLOBALS | OFFLOAD_USES_PRINTF)};
@@ -78,7 +77,7 @@ static offload_status prepare_launch(const offload_operation *operation, offload
   return OFFLOAD_OK;
 }
 
-/* Adds the footstep of an operand that must be an array. `role` names it in errors. */
+/* Adds the access of an operand that must be an array. `role` names it in errors. */
 static offload_status take_array(const offload_operation *operation, uint32_t index,
                                  const char *role, bool writes, offload_work *work,
                                  const offload_array **array) {
@@ -165,7 +164,7 @@ static offload_status prepare_control(const offload_operation *operation, offloa
   return OFFLOAD_OK;
 }
 
-static uint32_t most_footsteps(const offload_operation *operation) {
+static uint32_t most_accesses(const offload_operation *operation) {
   /* A copy's two arrays, its temporary one, and the code of two strided commands. */
   if (!operation->kernel) return operation->kind == OFFLOAD_CALLS ? 0 : 5;
   const offload_signature *signature = operation->kernel->signature;
@@ -176,7 +175,7 @@ static uint32_t most_footsteps(const offload_operation *operation) {
 }
 
 offload_status offload_work_prepare(const offload_operation *operation, offload_work **work) {
-  size_t size = sizeof **work + most_footsteps(operation) * sizeof(offload_footstep);
+  size_t size = sizeof **work + most_accesses(operation) * sizeof(offload_work_access);
   size_t argument_bytes = operation->kernel ? operation->kernel->signature->argument_bytes : 0;
   offload_work *made = offload_new(size + argument_bytes, destroy_work);
   if (!made) return OFFLOAD_NO_MEMORY;

@@ -255,3 +255,18 @@ void offload_restore_signals(const offload_signals *saved, int keep) {
       sigaction(number, &saved->actions[number], NULL);
   }
 }
+
+/* The C library's hook for the destructors of thread-local objects. */
+extern int __cxa_thread_atexit_impl(void (*destroy)(void *), void *object, void *library)
+    __attribute__((weak));
+extern void *__dso_handle __attribute__((visibility("hidden")));
+
+static void run_hook(void *hook) { ((offload_exit_hook *)hook)->run(); }
+
+/* Handlers run newest first, and LLVM adds its own as it compiles, so atexit is only the second
+ * best. The main thread's own destructors run before every handler. */
+void offload_before_exit(offload_exit_hook *hook) {
+  if (!hook->at_exit) hook->at_exit = atexit(hook->run) == 0;
+  if (!hook->on_main_thread && gettid() == getpid() && __cxa_thread_atexit_impl)
+    hook->on_main_thread = __cxa_thread_atexit_impl(run_hook, hook, &__dso_handle) == 0;
+}

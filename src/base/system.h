@@ -19,6 +19,15 @@ void offload_back_off(uint64_t since);
 offload_status offload_start_thread(pthread_t *thread, size_t stack, void *(*run)(void *),
                                     void *argument);
 
+typedef struct offload_exit_hook {
+  void (*run)(void); /* may be called twice */
+  bool at_exit, on_main_thread;
+} offload_exit_hook;
+
+/* Has `exit` run the hook before it destroys drivers' objects, which is sure only if this has been
+ * called on the main thread. Call it as often as is handy, from one thread at a time. */
+void offload_before_exit(offload_exit_hook *hook);
+
 /* Processors that this process may use, by affinity, cgroup quota, OFFLOAD_THREADS
  * and offload_limit_threads. At least 1. */
 uint32_t offload_thread_count(void);

@@ -81,6 +81,16 @@ harness.each_device("a build in the background", function(dev)
     assert.equal(5, value(get))
   end)
 
+  it("lets the process exit at any point of it", function()
+    local script = [[
+      local dev = require "offload".device %q
+      local source = ("kernel void k(global float *x) { *x = sin(*x) * %%d; }"):format(math.random(1 << 30))
+      build = dev:program(source, { background = true })
+      build:wait(%g)
+      os.exit(0)]]
+    for _, seconds in ipairs { 0.1, 0.4 } do assert.same({ "", 0 }, { harness.run(script:format(dev.id, seconds)) }) end
+  end)
+
   it("explains its misuse", function()
     raises(function() dev:kernel(storing "5", BACKGROUND) end, "background")
     raises(function() dev:program(storing "5", { background = 1 }) end, "background")

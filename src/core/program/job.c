@@ -108,12 +108,10 @@ static void forget_parent(void) {
   drop_lock();
 }
 
+/* A driver must not be compiling while `exit` destroys its objects. */
 static void end_all(void) { offload_jobs_end(NULL); }
 
 static void watch_forks(void) { pthread_atfork(take_lock, drop_lock, forget_parent); }
-
-/* A driver must not be compiling while `exit` destroys its objects. */
-static void watch_exit(void) { atexit(end_all); }
 
 static offload_status add_thread(void) {
   pthread_t thread;
@@ -125,10 +123,11 @@ static offload_status add_thread(void) {
 }
 
 offload_status offload_job_start(offload_job *job) {
-  static pthread_once_t forks = PTHREAD_ONCE_INIT, exits = PTHREAD_ONCE_INIT;
+  static pthread_once_t forks = PTHREAD_ONCE_INIT;
+  static offload_exit_hook exits = {.run = end_all};
   pthread_once(&forks, watch_forks);
-  pthread_once(&exits, watch_exit);
   take_lock();
+  offload_before_exit(&exits);
   offload_status status = !threads || threads < offload_thread_count() ? add_thread() : OFFLOAD_OK;
   if (threads) {
     status = OFFLOAD_OK;

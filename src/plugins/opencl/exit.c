@@ -7,11 +7,6 @@
 
 static const uint64_t PATIENCE_NANOSECONDS = 5000000000;
 
-/* The C library's hook for the destructors of thread-local objects. */
-extern int __cxa_thread_atexit_impl(void (*destroy)(void *), void *object, void *library)
-    __attribute__((weak));
-extern void *__dso_handle __attribute__((visibility("hidden")));
-
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static OFFLOAD_LIST(cl_command_queue) queues;
 static _Atomic pid_t process; /* that has the driver's threads, until they have settled */
@@ -36,23 +31,11 @@ static void settle(void) {
   pthread_mutex_unlock(&lock);
 }
 
-static void settle_main_thread(void *unused) {
-  (void)unused;
-  settle();
-}
-
-/* Handlers run newest first, and LLVM adds its own as it compiles, so atexit is only the second
- * best. The main thread's own destructors run before every handler. */
-static void register_handlers(void) {
-  static bool main_thread_registered;
-  if (!process && atexit(settle) == 0) process = getpid();
-  if (!main_thread_registered && gettid() == getpid() && __cxa_thread_atexit_impl)
-    main_thread_registered = __cxa_thread_atexit_impl(settle_main_thread, NULL, &__dso_handle) == 0;
-}
-
 offload_status offload_cl_await_at_exit(cl_command_queue queue) {
   pthread_mutex_lock(&lock);
-  register_handlers();
+  static offload_exit_hook hook = {.run = settle};
+  offload_before_exit(&hook);
+  if (!process) process = getpid();
   offload_status status = OFFLOAD_APPEND(&queues, queue);
   pthread_mutex_unlock(&lock);
   return status;

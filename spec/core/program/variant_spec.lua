@@ -126,3 +126,32 @@ describe("a constant that holds a variable's address", function()
     assert.equal(5, value(prog.get))
   end)
 end)
+
+describe("for CUDA", function()
+  it("a program's variables and each of its kernels assemble apart", function()
+    if not programs.find_tool "ptxas" then return pending "ptxas is not installed" end
+    local folder = harness.folder()
+    local function shell(command)
+      local output, status = harness.shell(("cd %s && %s"):format(folder, command))
+      assert.same({ "", 0 }, { output, status })
+    end
+    local compile = harness.shell("realpath " .. programs.compiler):gsub("\n", " --target sm_90 ")
+    harness.write(folder .. "/k.cl", [[
+      global int table[3] = { 1, 2, 3 };
+      static global int hidden = 10;
+      global int *global chosen = &table[1];
+      constant int unused[2] = { 4, 5 };
+      kernel void first(global int *out) { printf("%d", *out = *chosen + hidden++); }
+      kernel void second(global int *out) { first(out); table[*out] = 1; }]])
+    shell(compile .. "--reply --lazy 0 k.cl -o reply")
+    local reply = harness.read(folder .. "/reply")
+    harness.write(folder .. "/variables.ptx", reply:match "%.version[^\0]*")
+    harness.write(folder .. "/saved", reply:sub(reply:find("BC\xC0\xDE", 1, true) - 8, -2))
+    shell(compile .. "--kernel second saved -o second.ptx")
+    shell "ptxas -arch sm_90 variables.ptx -o a.cubin && ptxas -arch sm_90 second.ptx -o b.cubin"
+    local variables, second = harness.read(folder .. "/variables.ptx"), harness.read(folder .. "/second.ptx")
+    assert.matches("__offload_addresses%[3%] = ", variables)
+    assert.matches("%.entry second.*__offload_addresses", second)
+    assert.is_nil(variables:find ".entry" or second:find ".entry first" or second:find "table" or second:find "unused")
+  end)
+end)

@@ -64,4 +64,12 @@ const offload_lua_type offload_lua_kernel = {.name = "kernel",
                                              .field = kernel_field,
                                              .describe = describe_kernel};
 
-void offload_lua_open_kernel(lua_State *L) { offload_lua_define_type(L, &offload_lua_kernel); }
+static int start_kernel(lua_State *L) {
+  offload_lua_try(L, offload_kernel_start(offload_lua_check(L, 1, &offload_lua_kernel)));
+  return 0;
+}
+
+void offload_lua_open_kernel(lua_State *L) {
+  offload_lua_define_type(L, &offload_lua_kernel);
+  offload_lua_add_private(L, (const luaL_Reg[]){{"start_kernel", start_kernel}, {NULL, NULL}});
+}

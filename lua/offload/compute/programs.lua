@@ -70,8 +70,17 @@ programs.tuning = setmetatable({}, {
   end,
 })
 
+--- What goes before the name of a kernel that always runs in groups of this size. Knowing that saves
+--- the host's compiler a quarter of its time.
+---@param device offload.Device
+---@param group integer
+---@return string
+function programs.fixed_group(device, group)
+  return device.backend == "host" and ("__attribute__((reqd_work_group_size(%d, 1, 1)))"):format(group) or ""
+end
+
 --- Builds kernels whose source depends on the size of their groups. A kernel may allow fewer
---- work-items than its device does, and tells that only once it is built.
+--- work-items than its device does, and tells that only once it is built. They are compiled side by side.
 ---@param device offload.Device
 ---@param make fun(group: integer): table<string, any> gives kernels by name
 ---@return table<string, any> kernels with the size as `group`
@@ -79,6 +88,7 @@ function programs.fit_group(device, make)
   local group = programs.tuning[device].group
   while true do
     local kernels, tried = make(group), group
+    for _, kernel in pairs(kernels) do core.start_kernel(kernel) end
     for _, kernel in pairs(kernels) do
       while kernel.max_group > 0 and group > kernel.max_group do group = group // 2 end
     end

@@ -26,7 +26,8 @@ static inline void @barrier(void) { barrier(CLK_LOCAL_MEM_FENCE); }
 
 -- A group for each part of each block, when `inner` is 1.
 local BY_GROUPS = [[
-kernel void $name($parameters, global $stored *@out, global void *@parts, long @length, long @inner, long @count) {
+kernel $fixed
+void $name($parameters, global $stored *@out, global void *@parts, long @length, long @inner, long @count) {
   local @total @room[$L];
   long @lane = @local_id(), @block = @group_id(1), @base = @block * @length;
   long @share = (@length / @groups() / (16 * $L) + 1) * (16 * $L);
@@ -99,14 +100,16 @@ kernel void $name($parameters, global $stored *@out, global void *@parts, long @
 
 --- Source of both passes. It follows definitions of the macro, the type `offload_total` of at most
 --- 16 bytes, `offload_start()`, `offload_lift(x, k)` and `offload_combine(a, b)`.
+---@param device offload.Device
 ---@param group integer
 ---@param by_groups boolean
 ---@param source offload.ReductionSource
 ---@return string
-local function write_passes(group, by_groups, source)
+local function write_passes(device, group, by_groups, source)
   local values = {
     L = group, halvings = "", stored = source.out.stored, T4 = source.element .. "4",
     store = types.store(source.out, "offload_out", "offload_at", source.result),
+    fixed = programs.fixed_group(device, group),
   }
   ---@param template string
   ---@return string
@@ -158,7 +161,7 @@ end
 ---@return offload.ReductionKernels
 function reducer.build(device, by_groups, source, build)
   local kernels = programs.fit_group(device, function(group)
-    local program <close> = build(write_passes(group, by_groups, source))
+    local program <close> = build(write_passes(device, group, by_groups, source))
     return { first = program:kernel(source.name), second = program:kernel(source.name .. "_parts") }
   end)
   kernels.by_groups = by_groups

@@ -7,14 +7,17 @@ local programs = require "offload.compute.programs"
 local shapes = require "offload.compute.shapes"
 
 -- Elements are sorted as unsigned keys of the same order, with every NaN last.
-local SOURCE = [[
+local KEYS = [[
 typedef $bits key;
-#define L $L
-#define V $V
-#define TILE (L * V)
 #define SIGN ((key)((key)1 << (8 * sizeof(key) - 1)))
 static inline key encode(key x) { return $encode; }
 static inline key decode(key x) { return $decode; }
+]]
+
+local TILES = [[
+#define L $L
+#define V $V
+#define TILE (L * V)
 
 // Of the first `count` elements of two merged runs, how many come from `a`.
 #define SPLIT(name, space, index) \
@@ -61,7 +64,8 @@ static inline void write_tile(global key *to, local const key *tile, int count, 
   }
 }
 
-kernel void sort_tiles(global void *to, global const void *from, long length, int last) {
+kernel $fixed
+void sort_tiles(global void *to, global const void *from, long length, int last) {
   local key tile[TILE + 1];
   int lane = get_local_id(0), count = min((long)TILE, length - (long)get_group_id(0) * TILE);
   long base = get_global_id(1) * length + get_group_id(0) * TILE;
@@ -100,7 +104,8 @@ kernel void sort_splits(global long *splits, global const void *from, long lengt
   splits[get_global_id(1) * tiles + index] = split_global(a, a_size, b, b_size, skip);
 }
 
-kernel void sort_merge(global void *to, global const void *from, global const long *splits, long length, long run,
+kernel $fixed
+void sort_merge(global void *to, global const void *from, global const long *splits, long length, long run,
                        int last) {
   local key tile[TILE + 1];
   long index = get_group_id(0);
@@ -123,7 +128,9 @@ kernel void sort_merge(global void *to, global const void *from, global const lo
   publish(tile, keys);
   write_tile((global key *)to + get_global_id(1) * length + index * TILE, tile, count, last);
 }
+]]
 
+local SHORT_ROWS = [[
 kernel void sort_short(global void *rows, long length) {
   global key *row = (global key *)rows + get_global_id(0) * length;
   for (long i = 1; i < length; i++) {
@@ -140,25 +147,36 @@ local INFINITY_BITS = { f16 = "0x7c00", f32 = "0x7f800000", f64 = "0x7ff00000000
 -- A row this short is sorted by one work-item.
 local SHORT = 48
 
----@param device offload.Device
 ---@param of offload.Type
----@return { tiles: offload.Kernel, merge: offload.Kernel, splits: offload.Kernel, short: offload.Kernel,
----  group: integer, tile: integer }
-local function build(device, of)
-  -- An odd V keeps neighbouring work-items on different banks of local memory.
-  local run = of.size == 8 and 11 or 15
+---@return string
+local function define_keys(of)
   local encode = of.kind == "i" and "x ^ SIGN" or "x"
   local decode = encode
   if of.kind == "f" then
     encode = ("(x & SIGN) && (key)(x & ~SIGN) <= %s ? ~x : x | SIGN"):format(INFINITY_BITS[of.name])
     decode = "x & SIGN ? x ^ SIGN : ~x"
   end
+  return programs.fill(KEYS, { bits = of.bits, encode = encode, decode = decode })
+end
+
+---@param device offload.Device
+---@param of offload.Type
+---@return offload.Kernel
+local function build_short(device, of)
+  local program <close> = programs.build(device, define_keys(of) .. SHORT_ROWS)
+  return program.sort_short
+end
+
+---@param device offload.Device
+---@param of offload.Type
+---@return { tiles: offload.Kernel, merge: offload.Kernel, splits: offload.Kernel, group: integer, tile: integer }
+local function build(device, of)
+  -- An odd V keeps neighbouring work-items on different banks of local memory.
+  local run = of.size == 8 and 11 or 15
   local kernels = programs.fit_group(device, function(group)
-    local source = programs.fill(SOURCE, { bits = of.bits, L = group, V = run, encode = encode, decode = decode })
-    local program <close> = programs.build(device, source)
-    return {
-      tiles = program.sort_tiles, merge = program.sort_merge, splits = program.sort_splits, short = program.sort_short,
-    }
+    local tiles = programs.fill(TILES, { L = group, V = run, fixed = programs.fixed_group(device, group) })
+    local program <close> = programs.build(device, define_keys(of) .. tiles)
+    return { tiles = program.sort_tiles, merge = program.sort_merge, splits = program.sort_splits }
   end)
   kernels.tile = kernels.group * run
   return kernels
@@ -171,9 +189,11 @@ end
 ---@param length integer
 ---@return any node in a capture
 local function sort_rows(device, data, of, rows, length)
+  if length <= SHORT then
+    return programs.cached(forms.array[of], device, "short sort", build_short, of)(rows, data, length)
+  end
   local built = programs.cached(forms.array[of], device, "sort", build, of)
   local tiles = (length + built.tile - 1) // built.tile
-  if length <= SHORT then return built.short(rows, data, length) end
   local range = { tiles * built.group, rows, group = { built.group, 1 } }
   if tiles == 1 then return built.tiles(range, data, data, length, 1) end
   local other <close> = core.result(device, rows * length, of.name)

@@ -119,3 +119,7 @@ local core = {}
 ---@param opts? offload.ProgramOptions
 ---@param ... string targets
 function core.compile_bundle(source, output, opts, ...) end
+
+---Starts to compile a kernel in the background, unless it is compiled already.
+---@param kernel offload.Kernel
+function core.start_kernel(kernel) end

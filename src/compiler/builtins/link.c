@@ -7,6 +7,7 @@
 #include "base/list.h"
 #include "builtins.h"
 #include "compiler/cuda/cuda.h"
+#include "compiler/host/lowering.h"
 #include "language/channel_layout.h"
 #include "language/prelude/embed.h"
 
@@ -193,9 +194,17 @@ static offload_status link_library(const offload_cc_builtin *builtin) {
   return status;
 }
 
-offload_status offload_cc_link_builtins(offload_cc_unit *unit) {
-  OFFLOAD_TRY(offload_cc_refuse_undefined(unit, may_be_builtin));
-  offload_cc_builtin builtin = {.unit = unit, .cuda = strncmp(unit->target, "host", 4) != 0};
+/* Opening the library is a seventh of the work on a small kernel, which often calls none of it. */
+static bool calls_only_host_primitives(LLVMModuleRef module) {
+  OFFLOAD_EACH_FUNCTION(function, module)
+  if (LLVMIsDeclaration(function) && !LLVMGetIntrinsicID(function) &&
+      !offload_cpu_is_primitive(offload_cc_name(function)))
+    return false;
+  return true;
+}
+
+static offload_status define_builtins(offload_cc_builtin builtin) {
+  offload_cc_unit *unit = builtin.unit;
   OFFLOAD_TRY(open_library(&builtin));
   builtin.builder = LLVMCreateBuilderInContext(unit->context);
   OFFLOAD_TRY(offload_cc_answer_space_queries(&builtin));
@@ -208,6 +217,14 @@ offload_status offload_cc_link_builtins(offload_cc_unit *unit) {
   OFFLOAD_TRY(link_library(&builtin));
   define_scratch(&builtin);
   define_channel(unit->module);
+  return OFFLOAD_OK;
+}
+
+offload_status offload_cc_link_builtins(offload_cc_unit *unit) {
+  OFFLOAD_TRY(offload_cc_refuse_undefined(unit, may_be_builtin));
+  bool cuda = strncmp(unit->target, "host", 4) != 0;
+  if (cuda || !calls_only_host_primitives(unit->module))
+    OFFLOAD_TRY(define_builtins((offload_cc_builtin){.unit = unit, .cuda = cuda}));
   for (LLVMValueRef function = LLVMGetFirstFunction(unit->module); function;
        function = LLVMGetNextFunction(function))
     finish_function(unit->context, function);

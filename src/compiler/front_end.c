@@ -59,8 +59,9 @@ static void list_arguments(const offload_cc_unit *unit, const offload_cc_input *
   ADD(list, "-x", "cl", "-");
 }
 
-offload_status offload_cc_run_clang(const offload_cc_unit *unit, const offload_cc_input *input,
-                                    int version, offload_buffer *bitcode) {
+/* `action` follows the usual arguments, and so overrides theirs. */
+static offload_status spawn_clang(const offload_cc_unit *unit, const offload_cc_input *input,
+                                  int version, const char *const *action, offload_buffer *output) {
   const char *clang = offload_cc_find_tool("clang", version);
   if (!clang)
     return offload_fail(OFFLOAD_NOT_FOUND,
@@ -69,17 +70,42 @@ offload_status offload_cc_run_clang(const offload_cc_unit *unit, const offload_c
   offload_buffer list = {0}, source = {0};
   ADD(&list, clang, "-cc1", "-o", "-");
   list_arguments(unit, input, version, &list);
+  add_arguments(&list, action);
   offload_buffer_add(&list, &(const char *){NULL}, sizeof(char *));
   offload_status status = offload_buffer_status(&list);
   if (status == OFFLOAD_OK) status = compose_source(unit, input, &source);
   if (status == OFFLOAD_OK) {
     status =
-        offload_cc_run_tool((const char *const *)list.bytes, source.bytes, source.size, bitcode);
+        offload_cc_run_tool((const char *const *)list.bytes, source.bytes, source.size, output);
     /* The log says it all. */
     if (status == OFFLOAD_COMPILE_FAILED) offload_fail(status, "%s", "");
   }
   offload_buffer_free(&list);
   offload_buffer_free(&source);
+  return status;
+}
+
+offload_status offload_cc_run_clang(const offload_cc_unit *unit, const offload_cc_input *input,
+                                    int version, offload_buffer *bitcode) {
+  return spawn_clang(unit, input, version, (const char *const[]){NULL}, bitcode);
+}
+
+offload_status offload_cc_emit_source(const offload_cc_unit *unit, const offload_cc_input *input,
+                                      offload_buffer *image) {
+  /* What clang writes before this line is its own header and our prelude. */
+  static const char mark[] = "/* The program, with its headers. */\n";
+  static const char *const action[] = {"-E", "-frewrite-includes", "-fuse-line-directives", NULL};
+  offload_cc_input marked = *input;
+  offload_buffer output = marked.bytes = (offload_buffer){0};
+  offload_buffer_print(&marked.bytes, "%s", mark);
+  OFFLOAD_TRY(offload_buffer_receive(&marked.bytes, input->bytes.bytes, input->bytes.size));
+  offload_status status = spawn_clang(unit, &marked, 0, action, &output);
+  const char *start = output.size ? strstr(output.bytes, mark) : NULL;
+  if (status == OFFLOAD_OK)
+    status = start ? offload_buffer_receive(image, start, strlen(start))
+                   : offload_fail(OFFLOAD_FAILED, "%s: clang gave no source", unit->name);
+  offload_buffer_free(&marked.bytes);
+  offload_buffer_free(&output);
   return status;
 }
 

@@ -48,6 +48,10 @@ bool offload_cc_can_redirect(LLVMValueRef variable, bool (*may_hold)(LLVMValueRe
 /* Makes kernels reach each variable that can change through its OFFLOAD_POINTER_PREFIX one. */
 offload_status offload_cc_add_indirection(offload_cc_unit *unit);
 
+/* The OpenCL C source, with every header that clang reads written into it. */
+offload_status offload_cc_emit_source(const offload_cc_unit *unit, const offload_cc_input *input,
+                                      offload_buffer *image);
+
 /* Translations by llvm-spirv. */
 offload_status offload_cc_emit_spirv(offload_cc_unit *unit, const offload_cc_input *input,
                                      offload_buffer *image);

@@ -19,7 +19,7 @@ static const char usage[] =
     "Compiles OpenCL C, LLVM bitcode or SPIR-V for one target. FILE may be -.\n"
     "offload runs this itself; to precompile kernels, use 'offload compile'.\n"
     "  --target T     host (the default), host:x86-64[-v2|-v3|-v4], host:aarch64,\n"
-    "                 sm_NN, spirv, or none\n"
+    "                 sm_NN, spirv, opencl-c (the source with its headers), or none\n"
     "  -o FILE        where the image goes; the default is standard output\n"
     "  -DNAME[=TEXT]  define a macro\n"
     "  -IFOLDER       search a folder for headers\n"
@@ -128,7 +128,8 @@ static offload_status read_program(request *job) {
   if (strcmp(unit->target, "none") == 0 || strcmp(unit->target, "spirv") == 0) return OFFLOAD_OK;
   if (job->indirect) OFFLOAD_TRY(offload_cc_add_indirection(unit));
   if (job->lazy) offload_cc_save_program(unit, &job->saved);
-  job->partial = job->saved.size && unit->interface.kernel_count > strtoul(job->lazy, NULL, 10) &&
+  job->partial = job->lazy && job->saved.size &&
+                 unit->interface.kernel_count > strtoul(job->lazy, NULL, 10) &&
                  !offload_cc_may_be_refused(unit);
   return offload_buffer_status(&job->saved);
 }
@@ -139,6 +140,8 @@ static offload_status compile(request *job, offload_buffer *image) {
   OFFLOAD_TRY(strcmp(job->path, "-") == 0
                   ? offload_read_descriptor(STDIN_FILENO, "-", OFFLOAD_MAX_PROGRAM_BYTES, bytes)
                   : offload_read_file(job->path, OFFLOAD_MAX_PROGRAM_BYTES, bytes));
+  if (strcmp(unit->target, "opencl-c") == 0)
+    return offload_cc_emit_source(unit, &job->input, image);
   static bool failed;
   unit->context = LLVMContextCreate();
 #if LLVM_VERSION_MAJOR < 17

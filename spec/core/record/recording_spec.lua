@@ -53,6 +53,22 @@ harness.each_device("a recording made", function(dev)
     assert.same({ ("4 launches on %s: all match exactly\n"):format(dev.id), 0 }, { output, status })
   end)
 
+  it("holds the headers that only a preprocessor can find", function()
+    local folder = harness.folder()
+    harness.write(folder .. "/seven.h", "#pragma once\n#define VALUE (7 * SCALE)\n")
+    local put = dev:kernel([[
+      #define TEXT(name) #name
+      #define HEADER(name) TEXT(name.h)
+      #if __has_include("seven.h")
+      #include HEADER(seven)
+      #endif
+      kernel void put(global int *x) { *x = VALUE; }
+    ]], { include = folder, defines = { SCALE = 2 } })
+    offload.record(folder .. "/run", function() put(1, dev:zeros(1, "i32")) end)
+    os.remove(folder .. "/seven.h")
+    assert.is_true(offload.replay(folder .. "/run", { device = dev }).ok)
+  end)
+
   it("verifies on every other device, within the tolerance", function()
     for _, other in ipairs { offload.device "host", table.unpack(harness.devices()) } do
       local report = offload.replay(recorded(), { device = other })

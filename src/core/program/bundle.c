@@ -65,14 +65,39 @@ static void write_head(const offload_recipe *recipe, bool with_recipe, size_t im
   offload_buffer_add_u32(bundle, (uint32_t)image_count);
 }
 
-offload_status offload_code_save(const offload_code *code, offload_buffer *bundle) {
-  const offload_recipe *recipe = code->recipe;
-  if (recipe->kind == OFFLOAD_RECIPE_BUNDLE)
-    return offload_buffer_receive(bundle, recipe->bytes.bytes, recipe->bytes.size);
+static offload_status save_recipe(const offload_recipe *recipe, offload_buffer *bundle) {
   size_t start = bundle->size;
   write_head(recipe, true, 0, bundle);
   offload_seal(bundle, start);
   return offload_buffer_status(bundle);
+}
+
+/* The compiler writes in the headers that we could not follow. If it cannot, as when only a driver
+ * accepts the source, the bundle names their folders. */
+static offload_status save_with_headers(const offload_device *device, const offload_recipe *recipe,
+                                        offload_buffer *bundle) {
+  offload_compiler compiler;
+  OFFLOAD_TRY(offload_find_compiler(device->runtime, &compiler));
+  offload_artifact source = {0};
+  offload_status status =
+      offload_compile(&compiler, recipe, "opencl-c", device->info->features, NULL, &source);
+  if (status == OFFLOAD_INTERRUPTED || status == OFFLOAD_NO_MEMORY) return status;
+  if (status != OFFLOAD_OK) return save_recipe(recipe, bundle);
+  offload_recipe whole = *recipe;
+  whole.bytes = source.image;
+  whole.needs_headers = false;
+  status = save_recipe(&whole, bundle);
+  offload_artifact_free(&source);
+  return status;
+}
+
+offload_status offload_code_save(const offload_code *code, offload_buffer *bundle) {
+  const offload_recipe *recipe = code->recipe;
+  if (recipe->kind == OFFLOAD_RECIPE_BUNDLE)
+    return offload_buffer_receive(bundle, recipe->bytes.bytes, recipe->bytes.size);
+  if (recipe->needs_headers && recipe->kind == OFFLOAD_RECIPE_OPENCL_C)
+    return save_with_headers(code->resource.device, recipe, bundle);
+  return save_recipe(recipe, bundle);
 }
 
 static offload_status add_image(offload_runtime *runtime, const offload_recipe *recipe,

@@ -7,6 +7,7 @@
 #include "core/device/selector.h"
 #include "core/memory/foreign.h"
 #include "core/share/dlpack.h"
+#include "core/transfer/mapping.h"
 
 static const char programs_key;
 
@@ -182,13 +183,27 @@ offload_status offload_get_native(lua_State *L, int index, offload_native *nativ
   return protect(L, index, (call){get_native, .output = native});
 }
 
+/* A new array over mapped memory shares the mapping only if a script could still reach that. The
+ * answer must not depend on when the collector last ran. */
+static void give_wrapped(lua_State *L, offload_handle *handle, offload_array *array) {
+  offload_lua_give(handle, array);
+  if (!offload_is_mapped(array)) return;
+  offload_uncount_array(array->block);
+  /* What a finalizer or a retired graph lets go of is found by the round after it. */
+  for (int round = 0; round < 2 && offload_is_mapped(array); round++) {
+    lua_gc(L, LUA_GCCOLLECT);
+    offload_runtime_settle(array->device->runtime);
+  }
+  offload_count_array(array->block);
+}
+
 WORK(push_wrapped) {
   offload_device *device = offload_lua_check_device(L, 1);
   offload_handle *handle = offload_lua_new(L, &offload_lua_array);
   offload_array *array;
   OFFLOAD_TRY(
       offload_array_wrap(device, arguments->input, arguments->release, arguments->context, &array));
-  offload_lua_give(handle, array);
+  give_wrapped(L, handle, array);
   return OFFLOAD_OK;
 }
 
@@ -271,7 +286,7 @@ WORK(push_dlpack) {
   offload_array *array;
   OFFLOAD_TRY(
       offload_import_tensor(state->runtime, device, arguments->number, arguments->context, &array));
-  offload_lua_give(handle, array);
+  give_wrapped(L, handle, array);
   return OFFLOAD_OK;
 }
 

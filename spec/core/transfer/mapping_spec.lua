@@ -1,3 +1,4 @@
+local application = require "application"
 local offload = require "offload"
 local harness = require "spec.support.harness"
 local raises = harness.raises
@@ -72,6 +73,12 @@ harness.each_device("mapping", function(dev)
     dev:unmap(h, "release")
     dev:unmap(h, "tofrom")
     assert.same({ { 1, 11 }, {} }, { h:totable(), dev:mappings() })
+  end)
+
+  it("gives a new wrap no mapping that a dropped wrap of the same memory left", function()
+    collectgarbage "stop"
+    finally(function() collectgarbage "restart" end)
+    for frame = 1, 3 do assert.equal(frame, dev:map(application.frame(host, frame), "to")[1]) end
   end)
 
   it("frees a mapped or locked array that nothing can reach", function()
@@ -275,7 +282,8 @@ if required or os.getenv "OFFLOAD_ZERO_COPY" then return end
 describe("mapping", function()
   for _, setting in ipairs { "OFFLOAD_ZERO_COPY=0", "OFFLOAD_SPEC_USM=1" } do
     it("passes the same specs with " .. setting, function()
-      local output, status = harness.shell(setting .. " lua5.4 spec/support/busted.lua -o TAP spec/core/transfer/mapping_spec.lua")
+      local command = " lua5.4 spec/support/busted.lua -o TAP spec/core/transfer/mapping_spec.lua"
+      local output, status = harness.shell(setting .. command)
       assert.equal(0, status, (output:gsub("\nok[^\n]*", "")))
     end)
   end

@@ -18,6 +18,16 @@ static int wrap(lua_State *L) {
   return 1;
 }
 
+/* frame(device, number) wraps the same word of the application's each time, with that value in it.
+ */
+static int wrap_frame(lua_State *L) {
+  static _Alignas(4096) int32_t word;
+  word = (int32_t)luaL_checkinteger(L, 2);
+  offload_view view = {OFFLOAD_I32, 1, {1}, .address = &word};
+  check(L, offload_push_wrapped(L, 1, &view, NULL, NULL));
+  return 1;
+}
+
 /* through_dlpack(array [, device]) lends the array, and takes the tensor back as a new array. */
 static int through_dlpack(lua_State *L) {
   struct DLManagedTensor *tensor;
@@ -50,6 +60,7 @@ OFFLOAD_API int luaopen_application(lua_State *L);
 
 int luaopen_application(lua_State *L) {
   static const luaL_Reg functions[] = {{"wrap", wrap},
+                                       {"frame", wrap_frame},
                                        {"through_dlpack", through_dlpack},
                                        {"revoke", revoke},
                                        {"wait", wait_for},

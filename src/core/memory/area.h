@@ -46,9 +46,19 @@ const offload_uses *offload_area_borrowed_uses(const offload_area *area);
  * compared to. */
 bool offload_is_ordered_by_place(offload_block *block);
 
-/* Arrays call these as they are made and destroyed. */
 void offload_area_add_array(offload_area *area);
 void offload_area_remove_array(offload_area *area);
+
+/* Count the arrays over a block, as they are made and destroyed. */
+static inline void offload_count_array(offload_block *block) {
+  block->arrays++;
+  if (block->area) offload_area_add_array(block->area);
+}
+
+static inline void offload_uncount_array(offload_block *block) {
+  block->arrays--;
+  if (block->area) offload_area_remove_array(block->area);
+}
 
 /* A mapping or a lock. It does not keep the memory alive: once no other array is left over the
  * area, nothing can name it again, and `end` is called, which must detach it. */

@@ -52,8 +52,7 @@ offload_status offload_shape_bytes(const offload_shape *shape, offload_type type
 
 static void destroy(void *object) {
   offload_block *block = ((offload_array *)object)->block;
-  block->arrays--;
-  if (block->area) offload_area_remove_array(block->area);
+  offload_uncount_array(block);
   offload_release(block);
   free(object);
 }
@@ -105,8 +104,7 @@ offload_status offload_array_strided(offload_block *block, uint64_t offset, offl
   if (!made) return OFFLOAD_NO_MEMORY;
   made->device = block->resource.device;
   made->block = offload_retain(block);
-  block->arrays++;
-  if (block->area) offload_area_add_array(block->area);
+  offload_count_array(block);
   made->offset = offset;
   made->extent = extent;
   made->size = bytes / offload_type_size(type);

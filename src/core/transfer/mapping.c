@@ -109,6 +109,14 @@ offload_status offload_find_mapping(offload_device *device, const offload_array 
       offload_array_text(other).text, (unsigned long long)other->offset, device->id);
 }
 
+bool offload_is_mapped(const offload_array *array) {
+  const offload_runtime *runtime = array->device->runtime;
+  offload_place place = offload_array_place(array);
+  for (size_t i = 0; i < runtime->devices.count; i++)
+    if (offload_find_place(&runtime->devices.items[i]->mapped, place)) return true;
+  return false;
+}
+
 static void end_mapping(offload_attachment *attachment) {
   offload_remove_mapping(OFFLOAD_CONTAINER(attachment, offload_mapping, host));
 }

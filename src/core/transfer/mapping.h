@@ -62,6 +62,8 @@ offload_status offload_map_update(offload_device *device, const offload_array *h
 /* The entry that holds all of `host`, or NULL. Fails if one holds a part of it. */
 offload_status offload_find_mapping(offload_device *device, const offload_array *host,
                                     offload_mapping **mapping);
+/* Whether any device has a mapping of any of the array's bytes. */
+bool offload_is_mapped(const offload_array *array);
 /* An entry with no count and no device side yet. */
 offload_status offload_add_mapping(offload_device *device, const offload_array *host,
                                    offload_mapping **mapping);

@@ -301,6 +301,7 @@ function expression.assign(destination, value)
   end
   use(term, scope)
   local form, operands = forms.convert(term._form, of), term._recipe and params.bind(term, of) or term._operands
+  ---@cast operands any[]
   local node
   if clashes(operands, target) then
     local temporary <close> = core.result(device, shape.sizes, of.name)

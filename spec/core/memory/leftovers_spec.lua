@@ -51,7 +51,9 @@ harness.each_device("a new array", function(dev)
   it("shows none when it is large and was touched only here and there", function()
     local count = 4 << 20
     local old = dev:empty(count, "i32")
-    for _, index in ipairs { 1, 1000, count // 3, count // 2, count } do program().add(1, old:slice(index, index), 1) end
+    for _, index in ipairs { 1, 1000, count // 3, count // 2, count } do
+      program().add(1, old:slice(index, index), 1)
+    end
     old:close()
     local a = dev:empty(count, "i32")
     program().add(1, a, 0)

@@ -17,7 +17,8 @@ local SCRIPT = [[
 harness.each_device("random programs of maps, views, graphs, locks and wraps", function(dev)
   for mode, setting in pairs { ["the device's own mode"] = "1", ["copy mode"] = "0" } do
     it("give the same results with and without collections, in " .. mode, function()
-      assert.same({ "", 0 }, { harness.run(SCRIPT:format(SEEDS), { OFFLOAD_DEVICE = dev.id, OFFLOAD_ZERO_COPY = setting }) })
+      local environment = { OFFLOAD_DEVICE = dev.id, OFFLOAD_ZERO_COPY = setting }
+      assert.same({ "", 0 }, { harness.run(SCRIPT:format(SEEDS), environment) })
     end)
   end
 end)

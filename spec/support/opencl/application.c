@@ -1,4 +1,5 @@
 /* The OpenCL plugin with an application's own context, queue and cl_mem, on every device. */
+#include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -6,6 +7,7 @@
 #include "base/system.h"
 #include "plugins/opencl/driver.h"
 #include "plugins/opencl/log.h"
+#include "plugins/opencl/memory.h"
 
 #define EXPECT(condition) expect(condition, #condition, __LINE__)
 #define SUCCEED(call) expect((call) == OFFLOAD_OK, #call, __LINE__)
@@ -94,6 +96,24 @@ static void launches_on_views_of_a_wrapped_buffer(void *device, void *queue,
   offload_cl.ReleaseMemObject(buffer);
 }
 
+static void locates_sub_buffers(const offload_native *native) {
+  static _Alignas(4096) char bytes[8192];
+  __typeof__(clCreateSubBuffer) *create_part; /* the plugin itself has no use for it */
+  *(void **)&create_part = dlsym(dlopen("libOpenCL.so.1", RTLD_LAZY), "clCreateSubBuffer");
+  for (int on_host = 0; on_host < 2; on_host++) {
+    cl_mem whole = offload_cl.CreateBuffer(native->context, on_host ? CL_MEM_USE_HOST_PTR : 0,
+                                           sizeof bytes, on_host ? bytes : NULL, NULL);
+    cl_mem part =
+        create_part(whole, 0, CL_BUFFER_CREATE_TYPE_REGION, &(cl_buffer_region){4096, 16}, NULL);
+    const void *buffer;
+    uint64_t begin;
+    offload_cl_locate(&(offload_memory){.handle = part}, &buffer, &begin);
+    EXPECT(buffer == (on_host ? NULL : whole) && begin == (on_host ? (uintptr_t)bytes : 0) + 4096);
+    offload_cl.ReleaseMemObject(part);
+    offload_cl.ReleaseMemObject(whole);
+  }
+}
+
 static void refuses_what_belongs_to_another_context(void *stranger, const offload_native *native) {
   void *queue = NULL;
   EXPECT(plugin->adopt_queue(stranger, native->queue, &queue) == OFFLOAD_INVALID);
@@ -141,6 +161,7 @@ static void adopts(uint32_t index) {
   EXPECT(memcmp(&shown, &native, sizeof native) == 0 && info.path[0] == index);
   launches_on_views_of_a_wrapped_buffer(device, queue, &native);
   waits_for_a_polled_event(device, queue);
+  locates_sub_buffers(&native);
   refuses_what_belongs_to_another_context(own, &native);
   SUCCEED(plugin->destroy_queue(device, queue));
   SUCCEED(plugin->close_device(device));

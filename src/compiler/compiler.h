@@ -22,7 +22,7 @@ enum {
   OFFLOAD_CC_GENERIC
 };
 
-/* As a target receives it, the module has opaque pointers and no debug information,
+/* As a target receives it, the module has opaque pointers, no debug information but lines,
  * and has been through SROA only. Built-ins are declarations with their mangled
  * names. Each kernel is the spir_kernel function named by its signature, with one
  * argument for each parameter (a struct is a `byval` pointer), and may be called
@@ -70,8 +70,8 @@ const char *offload_cc_plain_name(LLVMValueRef function);
 offload_status offload_cc_run_passes(offload_cc_unit *unit, const char *pipeline,
                                      LLVMTargetMachineRef machine);
 
-/* Gives the module the machine's triple and data layout, and gives every function
- * and call the C calling convention. Address spaces stay as they are. */
+/* Drops the module's lines, gives it the machine's triple and data layout, and gives every
+ * function and call the C calling convention. Address spaces stay as they are. */
 void offload_cc_retarget(LLVMModuleRef module, LLVMTargetMachineRef machine);
 
 /* Fails, naming it, if a function is used but is neither defined, nor an

@@ -1,9 +1,9 @@
 /* Signatures and variables, from the module and its kernel_arg metadata. */
-#include <llvm-c/DebugInfo.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "compiler/checks/flatten.h"
 #include "compiler/front_end.h"
 
 static LLVMValueRef metadata_operand(LLVMValueRef kernel, const char *key, unsigned index) {
@@ -247,12 +247,11 @@ offload_status offload_cc_describe(offload_cc_unit *unit) {
   for (LLVMValueRef function = LLVMGetFirstFunction(module); function;
        function = LLVMGetNextFunction(function))
     prepare_function(function);
-  OFFLOAD_TRY(offload_cc_run_passes(unit, "globaldce,function(sroa)", NULL));
+  OFFLOAD_TRY(offload_cc_promote(unit));
   for (LLVMValueRef function = LLVMGetFirstFunction(module); function;
        function = LLVMGetNextFunction(function))
     if (is_kernel(function)) OFFLOAD_TRY(describe_kernel(unit, function));
   for (LLVMValueRef global = LLVMGetFirstGlobal(module); global; global = LLVMGetNextGlobal(global))
     OFFLOAD_TRY(describe_variable(unit, global));
-  LLVMStripModuleDebugInfo(module);
-  return OFFLOAD_OK;
+  return offload_cc_run_passes(unit, "strip-nonlinetable-debuginfo", NULL);
 }

@@ -1,5 +1,6 @@
 #include <limits.h>
 #include <llvm-c/Analysis.h>
+#include <llvm-c/DebugInfo.h>
 #include <llvm-c/Transforms/PassBuilder.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -51,6 +52,7 @@ offload_status offload_cc_run_passes(offload_cc_unit *unit, const char *pipeline
 }
 
 void offload_cc_retarget(LLVMModuleRef module, LLVMTargetMachineRef machine) {
+  LLVMStripModuleDebugInfo(module);
   LLVMSetTarget(module, LLVMGetTargetMachineTriple(machine));
   LLVMSetModuleDataLayout(module, LLVMCreateTargetDataLayout(machine));
   for (LLVMValueRef function = LLVMGetFirstFunction(module); function;

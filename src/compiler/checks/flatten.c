@@ -1,0 +1,180 @@
+#include "compiler/checks/flatten.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "compiler/host/ir.h"
+#include "compiler/server.h"
+
+enum { FUNCTION = LLVMAttributeFunctionIndex };
+
+/* ---- Lines and names ---- */
+
+static const char *copy_text(const char *text, size_t length) {
+  return memcpy(offload_cc_allocate(length + 1, 1), text, length);
+}
+
+offload_cc_place offload_cc_place_of(const offload_cc_unit *unit, LLVMValueRef instruction) {
+  unsigned length = 0;
+  const char *file = LLVMGetDebugLocFilename(instruction, &length);
+  return (offload_cc_place){length ? copy_text(file, length) : unit->name,
+                            LLVMGetDebugLocLine(instruction)};
+}
+
+/* clang writes "function.name" for a function's static variable, and "__const.function.name" for
+ * an array's initial value. LLVM adds suffixes that start with a dot, and numbers after a clash. */
+const char *offload_cc_source_name(LLVMValueRef object) {
+  const char *name = offload_cc_name(object);
+  if (LLVMIsAGlobalVariable(object) && name[0] != '.') {
+    if (strncmp(name, "__const.", 8) == 0) name += 8;
+    if (strchr(name, '.')) name = strchr(name, '.') + 1;
+  }
+  return copy_text(name, strcspn(name, "."));
+}
+
+/* Two arrays called q would be q and q15. With a dot after each name, the number stands apart. */
+static void name_private_variables(LLVMValueRef function) {
+  enum { NAME_OPERAND = 1 };
+  LLVMValueRef *instructions = offload_cpu_instructions(function);
+  for (LLVMValueRef *each = instructions; *each; each++) {
+    if (!offload_cpu_calls(*each, "llvm.dbg.declare")) continue;
+    LLVMValueRef described = LLVMGetOperand(*each, 0);
+    LLVMValueRef slot = LLVMGetMDNodeNumOperands(described) ? LLVMGetOperand(described, 0) : NULL;
+    LLVMValueRef text = LLVMGetOperand(LLVMGetOperand(*each, 1), NAME_OPERAND);
+    if (text && LLVMIsAAllocaInst(slot)) {
+      char name[128];
+      snprintf(name, sizeof name, "%s.", LLVMGetMDString(text, &(unsigned){0}));
+      LLVMSetValueName2(slot, name, strlen(name));
+    }
+    LLVMInstructionEraseFromParent(*each);
+  }
+  free(instructions);
+}
+
+/* ---- Addresses ---- */
+
+LLVMValueRef offload_cc_build_step(LLVMBuilderRef builder, LLVMTargetDataRef layout,
+                                   LLVMValueRef address) {
+  LLVMTypeRef type = LLVMGetGEPSourceElementType(address);
+  LLVMTypeRef size = LLVMInt64TypeInContext(LLVMGetTypeContext(type));
+  LLVMValueRef sum = LLVMConstNull(size);
+  for (int i = 1; i < LLVMGetNumOperands(address); i++) {
+    LLVMValueRef index = LLVMGetOperand(address, i), bytes;
+    if (i > 1 && LLVMGetTypeKind(type) == LLVMStructTypeKind) {
+      unsigned field = (unsigned)LLVMConstIntGetZExtValue(index);
+      bytes = LLVMConstInt(size, LLVMOffsetOfElement(layout, type, field), false);
+      type = LLVMStructGetTypeAtIndex(type, field);
+    } else {
+      if (i > 1) type = LLVMGetElementType(type);
+      bytes = LLVMBuildMul(builder, LLVMBuildIntCast2(builder, index, size, true, ""),
+                           LLVMConstInt(size, LLVMABISizeOfType(layout, type), false), "");
+    }
+    if (!LLVMIsNull(bytes)) sum = LLVMIsNull(sum) ? bytes : LLVMBuildAdd(builder, sum, bytes, "");
+  }
+  return sum;
+}
+
+/* ---- Promoting ---- */
+
+typedef struct private_slot {
+  LLVMBuilderRef builder;
+  LLVMTargetDataRef layout;
+  uint64_t size;
+} private_slot;
+
+static bool has_constant_indices(LLVMValueRef address) {
+  for (int i = 1; i < LLVMGetNumOperands(address); i++)
+    if (!LLVMIsAConstantInt(LLVMGetOperand(address, i))) return false;
+  return true;
+}
+
+static uint64_t bytes_moved(const private_slot *slot, LLVMValueRef user, LLVMValueRef pointer) {
+  if (offload_cpu_is_access(user) && offload_cpu_accessed_address(user) == pointer)
+    return LLVMStoreSizeOfType(slot->layout, offload_cpu_accessed_type(user));
+  bool fixed = LLVMIsAMemIntrinsic(user) && LLVMIsAConstantInt(LLVMGetOperand(user, 2));
+  return fixed ? LLVMConstIntGetZExtValue(LLVMGetOperand(user, 2)) : 0;
+}
+
+static bool strays(const private_slot *slot, LLVMValueRef pointer, uint64_t offset) {
+  for (LLVMUseRef use = LLVMGetFirstUse(pointer); use; use = LLVMGetNextUse(use)) {
+    LLVMValueRef user = LLVMGetUser(use);
+    uint64_t bytes = bytes_moved(slot, user, pointer);
+    if (bytes && (offset > slot->size || bytes > slot->size - offset)) return true;
+    if ((LLVMIsABitCastInst(user) || LLVMIsAAddrSpaceCastInst(user)) && strays(slot, user, offset))
+      return true;
+    if (!LLVMIsAGetElementPtrInst(user) || !has_constant_indices(user)) continue;
+    LLVMValueRef step = offload_cc_build_step(slot->builder, slot->layout, user);
+    if (strays(slot, user, offset + LLVMConstIntGetZExtValue(step))) return true;
+  }
+  return false;
+}
+
+/* SROA leaves alone an array whose address is taken as an integer. */
+offload_status offload_cc_promote(offload_cc_unit *unit) {
+  OFFLOAD_EACH_FUNCTION (function, unit->module) name_private_variables(function);
+  OFFLOAD_TRY(offload_cc_run_passes(unit, "globaldce,function(mem2reg)", NULL));
+  private_slot slot = {LLVMCreateBuilderInContext(unit->context),
+                       LLVMGetModuleDataLayout(unit->module), 0};
+  OFFLOAD_LIST(LLVMValueRef) pins = {0};
+  OFFLOAD_EACH_FUNCTION (function, unit->module) {
+    if (LLVMIsDeclaration(function)) continue;
+    OFFLOAD_EACH_INSTRUCTION (each, LLVMGetEntryBasicBlock(function)) {
+      if (!LLVMIsAAllocaInst(each)) continue;
+      slot.size = LLVMABISizeOfType(slot.layout, LLVMGetAllocatedType(each));
+      LLVMPositionBuilderBefore(slot.builder, LLVMGetNextInstruction(each));
+      if (!strays(&slot, each, 0)) continue;
+      LLVMValueRef pin =
+          LLVMBuildPtrToInt(slot.builder, each, LLVMInt64TypeInContext(unit->context), "");
+      if (OFFLOAD_APPEND(&pins, pin)) offload_cc_run_out_of_memory();
+    }
+  }
+  LLVMDisposeBuilder(slot.builder);
+  offload_status status = offload_cc_run_passes(unit, "function(sroa)", NULL);
+  for (size_t i = 0; i < pins.count; i++) LLVMInstructionEraseFromParent(pins.items[i]);
+  free(pins.items);
+  return status;
+}
+
+/* ---- Inlining ---- */
+
+static bool is_pointer(LLVMValueRef value) {
+  return LLVMGetTypeKind(LLVMTypeOf(value)) == LLVMPointerTypeKind && !LLVMIsAFunction(value);
+}
+
+/* A function that the user keeps out of line may stay so if neither it nor its callees use memory.
+ */
+static bool must_be_inlined(offload_table *known, LLVMValueRef function) {
+  static bool yes = true, no = false;
+  if (!LLVMIsAFunction(function) || LLVMIsDeclaration(function)) return false;
+  const bool *found = offload_cc_get(known, function);
+  if (found) return *found;
+  offload_cc_put(known, function, &no);
+  bool must = false;
+  LLVMValueRef *instructions = offload_cpu_instructions(function);
+  for (LLVMValueRef *each = instructions; *each && !must; each++) {
+    for (int i = 0; i < LLVMGetNumOperands(*each); i++) {
+      LLVMValueRef operand = LLVMGetOperand(*each, i);
+      must |= is_pointer(operand) || must_be_inlined(known, operand);
+    }
+  }
+  free(instructions);
+  offload_cc_put(known, function, must ? &yes : &no);
+  return must;
+}
+
+offload_status offload_cc_flatten(offload_cc_unit *unit) {
+  offload_table known = {0};
+  bool any = false;
+  OFFLOAD_EACH_FUNCTION (function, unit->module) {
+    if (LLVMIsDeclaration(function) || !LLVMGetFirstUse(function)) continue;
+    if (offload_cpu_attribute(function, FUNCTION, "noinline") && !must_be_inlined(&known, function))
+      continue;
+    offload_cpu_set_attribute(function, FUNCTION, "noinline", false);
+    offload_cpu_set_attribute(function, FUNCTION, "alwaysinline", true);
+    any = true;
+  }
+  offload_table_free(&known);
+  if (!any) return OFFLOAD_OK;
+  OFFLOAD_TRY(offload_cc_run_passes(unit, "always-inline", NULL));
+  return offload_cc_promote(unit);
+}

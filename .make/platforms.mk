@@ -23,7 +23,8 @@ test-on-rusticl:
 # The kernel compiler is this machine's own, which is much faster than an emulated one.
 test-on-arm:
 	$(call prepare_platform,$(BUILD)/bin/offload-cc)
-	@$(MAKE) $(BUILD_OPTIONS) all $(PLATFORM_BUILD)/process_state.so BUILD=$(PLATFORM_BUILD) \
+	@$(MAKE) $(BUILD_OPTIONS) BUILD=$(PLATFORM_BUILD) \
+	  $(addprefix $(PLATFORM_BUILD)/,offload/core.so bin/offload liblua-offload.so process_state.so) \
 	  CC=aarch64-linux-gnu-gcc LD=aarch64-linux-gnu-ld AR=aarch64-linux-gnu-ar \
 	  LLVM_CONFIG= MPI_PACKAGE=none LEVEL_ZERO=no \
 	  CFLAGS='$(CFLAGS) $(addprefix -isystem$(PLATFORM_ROOT)/usr/include,/ /aarch64-linux-gnu)' \

@@ -40,7 +40,7 @@ $(BUILD)/liblua-offload.so: $$(LIBRARY_OBJECTS) $(BUILD)/objects
 space := $() $()
 describe_package = printf '%s\n' \
   $(call quote,libdir=$(subst $(space),\ ,$1)) $(call quote,includedir=$(subst $(space),\ ,$2)) '' \
-  'Name: lua-offload' 'Description: OpenCL C kernels on any device, from Lua 5.4' \
+  'Name: lua-offload' 'Description: OpenCL C kernels on any device, from Lua $(LUA_VERSION)' \
   'Version: $(VERSION)' $(call quote,Cflags: -I$${includedir} $(LUA_CFLAGS)) \
   $(call quote,Libs: -L$${libdir} -llua-offload $(LUA_LIBS)) $(call quote,Libs.private: $(LIBS))
 

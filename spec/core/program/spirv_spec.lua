@@ -97,7 +97,8 @@ harness.each_device("SPIR-V", function(dev)
   loading("from offload-cc gives right results, with the types as written", function()
     local prog = dev:program(emitted)
     programs.check_language(assert, prog)
-    assert.same({ name = "in", type = "real *", space = "global", access = "read" }, prog.mixture.params[2])
+    assert.same({ name = "in", type = "real *", dtype = "f32", space = "global", access = "read" },
+      prog.mixture.params[2])
     local signed = dev:zeros(8, "i32")
     raises(function() prog.total({ 8, group = 8 }, signed, signed, require("offload").scratch(32)) end, "u32")
     raises(function() prog.total({ 8, group = 4 }, signed, signed, require("offload").scratch(32)) end, "8")
@@ -150,7 +151,8 @@ harness.each_device("LLVM bitcode", function(dev)
     local typed = through_spirv and clang:find "1[56]$" and " -Xclang -no-opaque-pointers" or ""
     local prog = dev:program_file(bitcode("-target spir64 -cl-kernel-arg-info -O0" .. typed))
     programs.check_language(assert, prog)
-    assert.same({ name = "in", type = "const real *", space = "global", access = "read" }, prog.mixture.params[2])
+    assert.same({ name = "in", type = "const real *", dtype = "f32", space = "global", access = "read" },
+      prog.mixture.params[2])
   end)
 
   needing(missing)("is refused when it is for another machine, or cut short", function()

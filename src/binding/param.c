@@ -106,8 +106,8 @@ static int apply_rules(lua_State *L) {
   size_t count = lua_rawlen(L, 1) / 3, made = 0;
   offload_param_change *changes = offload_lua_buffer(L, count * sizeof *changes);
   for (size_t i = 0; i < count; i++, lua_settop(L, 2)) {
-    lua_rawgeti(L, 1, (lua_Integer)(3 * i + 1));
-    bool keeps_kernel = lua_rawgeti(L, 1, (lua_Integer)(3 * i + 3)) == LUA_TBOOLEAN;
+    lua_rawgeti(L, 1, 3 * (lua_Integer)i + 1);
+    bool keeps_kernel = lua_rawgeti(L, 1, 3 * (lua_Integer)i + 3) == LUA_TBOOLEAN;
     changes[i] = (offload_param_change){
         param_at(L, 3),
         .kernel = keeps_kernel ? NULL : offload_lua_check(L, 4, &offload_lua_kernel)};
@@ -115,7 +115,7 @@ static int apply_rules(lua_State *L) {
   offload_status status = OFFLOAD_OK;
   for (; made < count && status == OFFLOAD_OK; made++, lua_settop(L, 2)) {
     offload_value value;
-    lua_rawgeti(L, 1, (lua_Integer)(3 * made + 2));
+    lua_rawgeti(L, 1, 3 * (lua_Integer)made + 2);
     offload_lua_to_value(L, 3, &value);
     status = offload_hold_for_param(&value, &changes[made].value);
   }

@@ -2,6 +2,7 @@
 local core = require "offload.core"
 local check_options = require "offload.compute.options"
 local overloads = require "offload.compute.overloads"
+local captured_params = require "offload.compute.params"
 local programs = require "offload.compute.programs"
 local reducer = require "offload.compute.reducer"
 local reductions = require "offload.compute.reductions"
@@ -167,6 +168,13 @@ local function read_range(range)
   return { sizes[1], sizes[2] or 1, sizes[3] or 1 }
 end
 
+--- A captured reduction follows a param's range along one dimension.
+---@param range any
+local function check_changing_range(range)
+  if not math.type(range) then core.fail "a param for a reduction's range must hold a number, not a list" end
+  read_range(range)
+end
+
 ---@param reduction offload.Reduction
 ---@param out any
 ---@param range any
@@ -183,9 +191,7 @@ local function run(reduction, out, range, ...)
   end
   local sizes = read_range(range)
   local changing = core.capturing() and getmetatable(range) == "offload.param" and range or nil
-  if changing and not math.type(core.param_value(changing)) then
-    core.fail "a param for a reduction's range must hold a number, not a list"
-  end
+  if changing then captured_params.read(changing, "range", check_changing_range) end
   table.move({ changing or sizes[1], sizes[2], sizes[3] }, 1, 3, #names + 1, arguments)
   return reductions.deliver("a reduction", reduction.device, out, nil, reduction.type, function(into, of)
     kernels[of] = kernels[of] or reduction.build(of)

@@ -64,9 +64,9 @@ end
 ---@return offload.Array
 local function count_of_draws(device, seed)
   core.before_node()
-  local draws = core.replaced_argument "offload_seed" == seed and core.replaced_argument "offload_draws"
-  if draws then return draws end
-  draws = device:empty(1, "u64")
+  local old = core.replaced_argument "offload_seed" == seed and core.replaced_argument "offload_draws"
+  if old then return old end
+  local draws = device:empty(1, "u64")
   core.zero_now(draws)
   return draws
 end

@@ -1,5 +1,4 @@
 -- What belongs to a capture: the arrays made in it do, and finalizers do not.
-local offload = require "offload"
 local harness = require "spec.support.harness"
 local kernels = require "spec.support.graph_kernels"
 

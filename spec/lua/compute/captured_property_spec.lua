@@ -65,9 +65,20 @@ local function random_step(dtypes)
     function(world) world.out:assign(formula(world) * 1) end,
     function(world) first(world):max { out = world.total } end,
     function(world) world.out:assign(first(world) + world.params[index].size) end,
-    function(world)
+    function(world, graph)
+      local function going() return world.total:lt(3) & world.total:ne(world.numbers[index]) end
+      local function body()
+        world.params[index]:assign(first(world))
+        world.total:assign(world.total + 1)
+      end
+      world.total:fill(0)
+      if graph then return graph:loop(going(), body, 5) end
+      if world.checks_body then body() end
+      while going():item() do body() end
+    end,
+    function(world, graph)
       local twice = first(world)
-      world.out:assign(world.captured and twice or twice:eval())
+      world.out:assign(graph and twice or twice:eval())
       world.params[index]:assign(second(world))
       world.other:assign(twice)
     end,
@@ -128,16 +139,29 @@ local function is_stated(problem)
   return false
 end
 
+-- A plain loop may make no trip, but a graph checks its body all the same.
+local function can_be_written(step, world)
+  world.checks_body = true
+  return (pcall(step, world))
+end
+
 -- Returns how many runs it compared.
 local function try_program(dev, dtypes)
   local layout, makers = { dtype = pick(dtypes), shape = pick(SHAPES) }, { random_array(pick(dtypes), pick(SHAPES)) }
   for i = 2, ARRAYS do makers[i] = random_array(layout.dtype, layout.shape) end
   local numbers, out_type, step = { random_number(), random_number() }, pick(dtypes), random_step(dtypes)
   local plain, world = new_world(dev, makers, numbers, out_type), new_world(dev, makers, numbers, out_type)
-  world.captured = true
-  local captured, graph = pcall(dev.graph, dev, function() step(world) end)
-  assert.equal(pcall(step, plain), captured, graph)
-  if not captured then return 0 end
+  local nested = random(3) == 1
+  local captured, graph = pcall(dev.graph, dev, function(outer)
+    if not nested then return step(world, outer) end
+    local child <close> = dev:graph(function(inner) step(world, inner) end)
+    child:run()
+  end)
+  if not captured then
+    assert.is_false(can_be_written(step, plain), graph)
+    return 0
+  end
+  step(plain)
   local _ <close>, runs = graph, 0
   for _ = 0, CHANGES do
     graph:run()
@@ -150,7 +174,7 @@ local function try_program(dev, dtypes)
     elseif not is_stated(problem) then
       local trial = new_world(dev, makers, { plain.numbers[1]:get(), plain.numbers[2]:get() }, out_type)
       change(trial)
-      assert.is_false((pcall(step, trial)), problem)
+      assert.is_false(can_be_written(step, trial), problem)
       assert.is_nil(problem:find "kernel '", problem)
     end
     step(plain)

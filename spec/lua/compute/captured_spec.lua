@@ -123,6 +123,17 @@ harness.each_device("a captured expression", function(dev)
     assert.same({ 3, 3, 3 }, row:totable())
   end)
 
+  it("checks a reduction's range as the plain call does", function()
+    local count = dev:reduction { params = "float a", map = "a", reduce = "a + b", init = 0, dtype = "f32" }
+    local n, out = param(2), dev:zeros(1)
+    local graph = dev:graph(function() count:into(out, n, 1) end)
+    raises(function() n:set(-1) end, "negative")
+    raises(function() n:set { 1, 2 } end, "must hold a number")
+    n:set(5)
+    graph:run()
+    assert.equal(5, out[1])
+  end)
+
   it("is computed for each test when it is a flag", function()
     local u, limit = param(dev:full(1, 8)), param(1)
     local function halve() u:assign(u / 2) end

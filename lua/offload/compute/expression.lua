@@ -143,7 +143,7 @@ local function take_params(operator, given, terms, numbers, device, scope)
       direct = direct and not term._recipe
     else
       recipe[i], numbers[i] = numbers[i], params.value_of(numbers[i], values)
-      direct = direct and math_type(numbers[i])
+      direct = direct and math_type(numbers[i]) ~= nil
     end
   end
   if not direct then return recipe end
@@ -233,7 +233,7 @@ function expression.convert(value, dtype)
   local part = not scope and getmetatable(value) == "offload.param" and value
     or term._recipe and snapshot(term)
   return create(forms.convert(term._form, to), term._shape, term._device, term._operands --[[@as any[] ]], scope,
-    rawget(term, "unwatched"), part and { part, to = to })
+    rawget(term, "unwatched"), part and { part, to = to } or nil)
 end
 
 --- Writes a snapshot, or a part of its recipe, again in the present capture.
@@ -300,7 +300,8 @@ function expression.assign(destination, value)
     core.fail(("cannot assign the shape %s to %s"):format(term._shape.text, shape.text))
   end
   use(term, scope)
-  local form, operands = forms.convert(term._form, of), term._recipe and params.bind(term, of) or term._operands
+  local form = forms.convert(term._form, of)
+  local operands = term._recipe and params.bind(term, of) or term._operands --[[@as any[] ]]
   ---@cast operands any[]
   local node
   if clashes(operands, target) then

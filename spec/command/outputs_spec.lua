@@ -13,7 +13,8 @@ describe("an output option", function()
       :format(folder, harness.quote(programs), command))
   end
   for name, text in pairs(FILES) do harness.write(folder .. "/" .. name, text) end
-  run "ln -s sim.lua soft.json; ln sim.lua hard.json; ln -s k.cl soft.bundle; ln k.cl hard.bundle; ln -s . here"
+  run "ln -s sim.lua soft.json; ln sim.lua hard.json; ln -s k.cl soft.bundle; ln k.cl hard.bundle; ln k.cl hard.bin"
+  run "ln -s . here"
 
   for _, command in ipairs {
     "offload --profile sim.lua </dev/null", "offload --profile=sim data", "offload --profile here/sim.lua sim.lua",
@@ -21,6 +22,7 @@ describe("an output option", function()
     "offload --check --profile k.cl sim.lua",
     "offload compile k.cl -o ./k.cl", "offload compile k.cl -osoft.bundle", "offload compile k.cl --output=hard.bundle",
     "offload compile k.cl -o k.h", "offload compile k.cl -o sim.lua",
+    "offload-cc k.cl -o k.cl", "offload-cc k.cl -o=here/k.h", "offload-cc - -I. -o hard.bin <k.cl",
   } do
     it("is refused in " .. command, function()
       local output, status = run(command)
@@ -31,7 +33,10 @@ describe("an output option", function()
   end
 
   it("replaces an earlier output, whatever its name", function()
-    for _, command in ipairs { "offload --profile timeline sim.lua", "offload compile k.cl -o kernels" } do
+    for _, command in ipairs {
+      "offload --profile timeline sim.lua", "offload compile k.cl -o kernels", "offload-cc k.cl -o image",
+      "offload-cc k.cl --target sm_80 -o image",
+    } do
       for _ = 1, 2 do assert.equal(0, select(2, run(command)), command) end
     end
   end)

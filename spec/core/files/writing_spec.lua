@@ -77,7 +77,7 @@ describe("a write that the system refuses", function()
     }
     local output = try("ulimit -f 256;", actions)
     assert.equal(#actions, select(2, output:gsub("File too large", "")), output)
-    assert.matches("File too large", try("ulimit -f 1;", { kernel .. "f(1, x)" }))
+    assert.matches("File too large", try("ulimit -f 0; OFFLOAD_CACHE_DIR=FOLDER/cache", { kernel .. "f(1, x)" }))
   end)
 
   for _, dev in ipairs(harness.devices()) do

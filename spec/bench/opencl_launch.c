@@ -1,5 +1,6 @@
 /* A four-argument launch from plain C, as a Lua module, so that both sides of the comparison take
- * turns on one thread. It is opened with a device, counted over all platforms, and the largest range. */
+ * turns on one thread. It is opened with a device, counted over all platforms, and the largest
+ * range. */
 #define CL_TARGET_OPENCL_VERSION 120
 #include <CL/cl.h>
 #include <lauxlib.h>
@@ -38,7 +39,8 @@ static void set_arguments(long turn) {
   check(clSetKernelArg(kernel, 3, sizeof n, &n));
 }
 
-/* Makes so many launches of a range, padded to whole groups, and waits. It sets all four arguments for each, or else only once. */
+/* Makes so many launches of a range, padded to whole groups, and waits. It sets all four arguments
+ * for each, or else only once. */
 static int launch_all(lua_State *L) {
   long launches = (long)luaL_checkinteger(L, 1);
   bool changing = lua_toboolean(L, 2);

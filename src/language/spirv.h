@@ -43,6 +43,6 @@ static inline const char *spirv_string(const uint32_t *at, uint32_t index) {
 }
 
 #define OFFLOAD_SPIRV_EACH(at, first, end)                                                         \
-  for (const uint32_t *at = (first); (at) < (end); (at) += spirv_length(at))
+  for (const uint32_t *(at) = (first); (at) < (end); (at) += spirv_length(at))
 
 #endif

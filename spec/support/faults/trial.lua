@@ -7,6 +7,10 @@ local live = require "spec.support.live"
 local step = require "spec.support.faults.workload"[name]
 local dev = offload.device(id)
 
+-- Lua makes the metatable of its large string buffers on first use. If memory runs out halfway
+-- through that, every later buffer fails, so it is made before any fault strikes.
+assert(#(" "):rep(1 << 16) > 0)
+
 local function check_loss(returned, message)
   assert(returned or message:find "is lost: .*injected", message)
   local ok, later = pcall(dev.zeros, dev, 1)

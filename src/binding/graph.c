@@ -213,8 +213,9 @@ static int run_graph(lua_State *L, int index) {
     offload_lua_add_graph(L, offload_lua_push_capturing(L), index, times);
     return 1;
   }
-  offload_handle *holder = graph_at(L, index)->task_nodes ? push_run_holder(L, index) : NULL;
-  offload_graph *graph = graph_at(L, index);
+  offload_graph *graph = handle->object;
+  offload_handle *holder = graph->task_nodes ? push_run_holder(L, index) : NULL;
+  if (holder) graph_at(L, index); /* a finalizer may have closed it meanwhile */
   offload_queue *queue = index > 1 ? offload_lua_check_queue(L, 1) : graph->device->queue;
   offload_retain(graph);
   if (holder) {

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "binding/values.h"
+#include "language/status_source.h"
 
 /* Tells pending expressions of the arrays that the kernel writes. */
 static void announce_writes(lua_State *L, offload_lua_state *state, int kernel_index) {
@@ -141,6 +142,8 @@ void offload_lua_open_launch(lua_State *L) {
   offload_lua_add_methods(L, &offload_lua_queue, methods);
   offload_lua_add_public(L, (const luaL_Reg[]){{"scratch", make_scratch}, {0}});
   offload_lua_push_core(L);
+  lua_pushfstring(L, "%s%s", offload_status_layout_source(), offload_status_functions_source());
+  lua_setfield(L, -2, "status_source");
   lua_getfield(L, -1, "api");
   lua_pushlightuserdata(L, NULL);
   lua_setfield(L, -2, "null");

@@ -138,8 +138,9 @@ static const char *read_text(lua_State *L, int options, int anchor, const char *
 
 void offload_lua_check_program_options(lua_State *L, int index, offload_program_options *options,
                                        bool *background) {
-  const char *const keys[] = {"defines", "include",    "std",  "fast_math",
-                              "lang",    "signatures", "name", background ? "background" : NULL,
+  const char *const keys[] = {"defines",   "include", "std",
+                              "fast_math", "lang",    "signatures",
+                              "name",      "checks",  background ? "background" : NULL,
                               NULL};
   static const char *const languages[] = {"opencl", "cuda", NULL};
   offload_lua_check_options(L, index, keys);
@@ -162,5 +163,7 @@ void offload_lua_check_program_options(lua_State *L, int index, offload_program_
         offload_lua_check_choice(L, anchor + 1, "lang", languages) ? OFFLOAD_YES : OFFLOAD_NO;
   if (offload_lua_option(L, index, "fast_math") != LUA_TNIL)
     options->fast_math = offload_lua_flag_option(L, index, "fast_math") ? OFFLOAD_YES : OFFLOAD_NO;
+  if (offload_lua_option(L, index, "checks") != LUA_TNIL)
+    options->checks = offload_lua_flag_option(L, index, "checks") ? OFFLOAD_YES : OFFLOAD_NO;
   lua_settop(L, anchor);
 }

@@ -33,7 +33,8 @@ static const char usage[] =
     "  --lazy N       with --reply: compile no kernel if there are more than N, and\n"
     "                 save the program for --kernel\n"
     "  --kernel NAME  FILE is a saved program; compile this kernel of it\n"
-    "  --variant KEY  which variant of that kernel; the default is plain\n"
+    "  --variant KEY  which accesses to check: plain (none, the default), checked (all),\n"
+    "                 or proved (those that no launch can prove)\n"
     "  --serve        stay, and run the jobs that offload sends\n"
     "  --help, --version\n";
 
@@ -134,7 +135,11 @@ static offload_status read_program(request *job) {
   job->partial = job->lazy && job->saved.size &&
                  unit->interface.kernel_count > strtoul(job->lazy, NULL, 10) &&
                  !offload_cc_may_be_refused(unit);
-  return offload_buffer_status(&job->saved);
+  OFFLOAD_TRY(offload_buffer_status(&job->saved));
+  if (job->partial) return OFFLOAD_OK;
+  /* With no saved program, this one variant must serve the launches that are not proved too. */
+  bool only = !job->saved.size && strcmp(job->variant, OFFLOAD_PROVED_VARIANT) == 0;
+  return offload_cc_make_variant(unit, only ? OFFLOAD_CHECKED_VARIANT : job->variant);
 }
 
 static offload_status compile(request *job, offload_buffer *image) {

@@ -9,11 +9,14 @@
 #include "language/protocol.h"
 #include "language/scan.h"
 
-/* The keys. A `rewrite` is given a module with one kernel, and may change its signature. */
-static const struct {
-  const char *key;
-  offload_status (*rewrite)(offload_cc_unit *unit);
-} variants[] = {{OFFLOAD_PLAIN_VARIANT, NULL}};
+offload_status offload_cc_make_variant(offload_cc_unit *unit, const char *key) {
+  (void)unit;
+  bool plain = strcmp(key, OFFLOAD_PLAIN_VARIANT) == 0;
+  bool proved = strcmp(key, OFFLOAD_PROVED_VARIANT) == 0;
+  if (!plain && !proved && strcmp(key, OFFLOAD_CHECKED_VARIANT) != 0)
+    return offload_fail(OFFLOAD_INVALID, "unknown variant '%s'", key);
+  return OFFLOAD_OK;
+}
 
 /* ---- Variables ---- */
 
@@ -109,10 +112,7 @@ offload_status offload_cc_restore_variant(offload_cc_unit *unit, const offload_b
   if (!signature) return offload_fail(OFFLOAD_INVALID, "%s has no kernel '%s'", unit->name, kernel);
   OFFLOAD_TRY(offload_cc_parse(unit, &bitcode));
   OFFLOAD_TRY(keep_kernel(unit, signature));
-  for (size_t i = 0; i < OFFLOAD_LENGTH(variants); i++)
-    if (strcmp(variants[i].key, key) == 0)
-      return variants[i].rewrite ? variants[i].rewrite(unit) : OFFLOAD_OK;
-  return offload_fail(OFFLOAD_INVALID, "unknown variant '%s'", key);
+  return offload_cc_make_variant(unit, key);
 }
 
 /* ---- Foreseeing what targets refuse ---- */

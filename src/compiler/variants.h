@@ -20,6 +20,10 @@ bool offload_cc_may_be_refused(const offload_cc_unit *unit);
 /* Leaves only the variables that can change, and returns whether there are any. */
 bool offload_cc_keep_variables(offload_cc_unit *unit);
 
+/* Rewrites each kernel of the unit as the key says. That may add hidden parameters and sites to its
+ * interface. The keys are in language/protocol.h. */
+offload_status offload_cc_make_variant(offload_cc_unit *unit, const char *key);
+
 /* Sets the unit's module and interface to those of one variant of one kernel. */
 offload_status offload_cc_restore_variant(offload_cc_unit *unit, const offload_buffer *saved,
                                           const char *kernel, const char *key);

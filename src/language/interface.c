@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "language/status_layout.h"
+
 enum { MAX_ALIGNMENT = 1 << 20 };
 
 static const struct {
@@ -90,6 +92,10 @@ offload_status offload_interface_add_kernel(offload_interface *interface,
   if (!fields) return offload_out_of_memory();
   interface->fields = fields;
   fields[interface->kernel_count] = NULL;
+  offload_checks *checks = with_room(interface->checks, interface->kernel_count, sizeof *checks);
+  if (!checks) return offload_out_of_memory();
+  interface->checks = checks;
+  checks[interface->kernel_count] = (offload_checks){0};
   offload_parameter *parameters = malloc(size);
   if (!parameters) return offload_out_of_memory();
   char *room = (char *)(parameters + count);
@@ -116,6 +122,54 @@ offload_status offload_interface_add_kernel(offload_interface *interface,
   }
   kernels[interface->kernel_count++] = copy;
   return OFFLOAD_OK;
+}
+
+/* Replaces a kernel's signature by one that has more parameters. */
+static offload_status lengthen(offload_interface *interface, uint32_t kernel,
+                               const offload_signature *longer) {
+  offload_signature *signature = &interface->kernels[kernel];
+  offload_fields *fields = interface->fields[kernel];
+  if (fields) {
+    fields = reallocarray(fields, longer->parameter_count, sizeof *fields);
+    if (!fields) return offload_out_of_memory();
+    for (uint32_t i = signature->parameter_count; i < longer->parameter_count; i++)
+      fields[i] = (offload_fields){0};
+    interface->fields[kernel] = fields;
+  }
+  offload_interface copy = {0};
+  offload_status status = offload_interface_add_kernel(&copy, longer);
+  if (status == OFFLOAD_OK) {
+    offload_signature old = *signature;
+    *signature = copy.kernels[0];
+    copy.kernels[0] = old;
+  }
+  offload_interface_free(&copy);
+  return status;
+}
+
+offload_status offload_interface_add_hidden(offload_interface *interface, uint32_t kernel,
+                                            bool with_sizes) {
+  offload_signature longer = interface->kernels[kernel];
+  uint32_t own = offload_own_parameter_count(&longer), count = own + 2;
+  for (uint32_t i = 0; with_sizes && i < own; i++)
+    count += longer.parameters[i].space != OFFLOAD_BY_VALUE;
+  if (count <= longer.parameter_count) return OFFLOAD_OK;
+  offload_parameter *parameters = calloc(count, sizeof *parameters);
+  if (!parameters) return offload_out_of_memory();
+  memcpy(parameters, longer.parameters, own * sizeof *parameters);
+  for (uint32_t i = own; i < count; i++) {
+    parameters[i] = (offload_parameter){.name = OFFLOAD_SIZE_PARAMETER, .type_name = "ulong"};
+    offload_parse_type("ulong", strlen("ulong"), &parameters[i]);
+  }
+  parameters[own].name = OFFLOAD_STATUS_PARAMETER;
+  parameters[own].type_name = "ulong *";
+  parameters[own].space = OFFLOAD_GLOBAL_POINTER;
+  parameters[own + 1].name = OFFLOAD_LAUNCH_PARAMETER;
+  longer.parameters = parameters;
+  longer.parameter_count = count;
+  offload_status status = lengthen(interface, kernel, &longer);
+  free(parameters);
+  return status;
 }
 
 offload_status offload_fields_add(offload_fields *fields, const offload_field *field) {
@@ -221,6 +275,8 @@ void offload_finish_variable(offload_variable *variable) {
 offload_status offload_interface_copy(offload_interface *interface, const offload_interface *from) {
   for (uint32_t i = 0; i < from->kernel_count; i++) {
     OFFLOAD_TRY(offload_interface_add_kernel(interface, &from->kernels[i]));
+    OFFLOAD_TRY(
+        offload_checks_copy(&interface->checks[interface->kernel_count - 1], &from->checks[i]));
     for (uint32_t p = 0; from->fields[i] && p < from->kernels[i].parameter_count; p++)
       OFFLOAD_TRY(offload_interface_set_fields(interface, interface->kernel_count - 1, p,
                                                &from->fields[i][p]));
@@ -288,6 +344,8 @@ void offload_interface_write(const offload_interface *interface, offload_buffer 
   for (uint32_t i = 0; i < interface->kernel_count; i++)
     for (uint32_t p = 0; p < interface->kernels[i].parameter_count; p++)
       write_fields(interface->fields[i] ? &interface->fields[i][p] : &(offload_fields){0}, buffer);
+  for (uint32_t i = 0; i < interface->kernel_count; i++)
+    offload_checks_write(&interface->checks[i], buffer);
 }
 
 static offload_status damaged(void) {
@@ -375,6 +433,8 @@ offload_status offload_interface_read(offload_interface *interface, offload_read
   for (uint32_t i = first; i < interface->kernel_count; i++)
     for (uint32_t p = 0; p < interface->kernels[i].parameter_count; p++)
       OFFLOAD_TRY(read_struct(interface, i, p, reader));
+  for (uint32_t i = first; i < interface->kernel_count; i++)
+    OFFLOAD_TRY(offload_checks_read(&interface->checks[i], reader));
   return OFFLOAD_OK;
 }
 
@@ -383,12 +443,14 @@ void offload_interface_free(offload_interface *interface) {
     for (uint32_t p = 0; interface->fields[i] && p < interface->kernels[i].parameter_count; p++)
       offload_fields_free(&interface->fields[i][p]);
     free(interface->fields[i]);
+    offload_checks_free(&interface->checks[i]);
     free((void *)interface->kernels[i].parameters);
   }
   for (uint32_t i = 0; i < interface->variable_count; i++)
     free((void *)interface->variables[i].name);
   free(interface->kernels);
   free(interface->fields);
+  free(interface->checks);
   free(interface->variables);
   *interface = (offload_interface){0};
 }

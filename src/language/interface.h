@@ -4,6 +4,7 @@
 
 #include "base/buffer.h"
 #include "base/list.h"
+#include "language/checks.h"
 
 /* No signature's block of arguments is larger. */
 #define OFFLOAD_MAX_ARGUMENT_BYTES 8192
@@ -67,6 +68,7 @@ void offload_fields_free(offload_fields *fields);
 typedef struct offload_interface {
   offload_signature *kernels;
   offload_fields **fields; /* for each kernel, NULL or one for each parameter */
+  offload_checks *checks;  /* for each kernel */
   offload_variable *variables;
   uint32_t kernel_count, variable_count;
 } offload_interface;
@@ -76,6 +78,11 @@ offload_status offload_interface_add_kernel(offload_interface *interface,
                                             const offload_signature *signature);
 offload_status offload_interface_add_variable(offload_interface *interface,
                                               const offload_variable *variable);
+
+/* Appends to a kernel the hidden parameters of status_layout.h that it lacks. Its name and its
+ * parameters may move. */
+offload_status offload_interface_add_hidden(offload_interface *interface, uint32_t kernel,
+                                            bool with_sizes);
 
 /* Checks and copies the fields of a struct that is a kernel's parameter, or its pointee. */
 offload_status offload_interface_set_fields(offload_interface *interface, uint32_t kernel,
@@ -99,7 +106,7 @@ const offload_variable *offload_interface_variable(const offload_interface *inte
 
 void offload_interface_write(const offload_interface *interface, offload_buffer *buffer);
 /* These add to `interface`, which the caller frees whatever the outcome. The second reads
- * version 1 of the format, which ends before the structs. */
+ * version 1 of the format, which ends before the structs and the checks. */
 offload_status offload_interface_read(offload_interface *interface, offload_reader *reader);
 offload_status offload_interface_read_version_1(offload_interface *interface,
                                                 offload_reader *reader);

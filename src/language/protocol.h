@@ -12,7 +12,7 @@
 #define OFFLOAD_LANGUAGE_PROTOCOL_H
 
 enum {
-  OFFLOAD_REPLY_VERSION = 0x43430003,
+  OFFLOAD_REPLY_VERSION = 0x43430004,
   OFFLOAD_MAX_SOURCE_BYTES = 16 << 20, /* with its headers */
   OFFLOAD_MAX_PROGRAM_BYTES = 256 << 20,
   OFFLOAD_COMPILER_STACK_BYTES = 8 << 20,
@@ -29,8 +29,12 @@ enum {
   OFFLOAD_JOB_FILES
 };
 
-/* The key of a kernel as it was written. compiler/variants.c lists the keys. */
+/* The keys of variants. The first checks no access, and the last checks all. The second leaves out
+ * those that the kernel's summary describes, so it suits a launch for which they were proved. Where
+ * the summary describes them all, that is the same code as the first. */
 #define OFFLOAD_PLAIN_VARIANT "plain"
+#define OFFLOAD_PROVED_VARIANT "proved"
+#define OFFLOAD_CHECKED_VARIANT "checked"
 
 /* The addresses of the variables that all of a program's variants share. */
 #define OFFLOAD_ADDRESSES_VARIABLE "__offload_addresses"

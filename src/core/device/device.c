@@ -103,6 +103,10 @@ offload_status offload_device_sync(offload_device *device) {
 
 void offload_device_free(offload_device *device) {
   for (size_t i = 0; i < device->queues.count; i++) offload_queue_free(device->queues.items[i]);
+  if (device->hardware->condition != OFFLOAD_INHERITED) {
+    if (device->side.event) device->plugin->destroy_event(device->handle, device->side.event);
+    if (device->side.queue) device->plugin->destroy_queue(device->handle, device->side.queue);
+  }
   if (device->hardware->adopted) offload_hardware_disown(device->hardware);
   free(device->queues.items);
   free(device->peers.items);

@@ -45,6 +45,11 @@ struct offload_device {
 
   OFFLOAD_LIST(offload_queue *) queues;
   offload_queue *abandoned; /* those with no references, the latest first */
+  /* The plugin's queue through which monitors reach their blocks, once one has had to. */
+  struct {
+    void *queue, *event;
+    uint64_t records;
+  } side;
   OFFLOAD_LIST(offload_peer) peers;
   char loss[512]; /* the cause, if this runtime saw the device fail */
   offload_traffic traffic;

@@ -144,11 +144,10 @@ offload_status offload_event_wait(offload_event *event, uint64_t count, uint64_t
   if (status == OFFLOAD_FAILED && event->stamp.queue)
     offload_queue_blame(event->stamp.queue, status);
   if (status != OFFLOAD_OK || !*done) return status;
-  if (count == event->count) OFFLOAD_TRY(offload_queue_take_failure(event->stamp.queue));
   /* Another process's later record may have stood in for ours. */
   if (count == event->count && !event->link) offload_stamp_reached(event->stamp);
   offload_work_ended(device->runtime);
-  return OFFLOAD_OK;
+  return count == event->count ? offload_queue_take_failure(event->stamp.queue) : OFFLOAD_OK;
 }
 
 offload_status offload_event_precede(offload_event *event, uint64_t count, offload_queue *queue) {

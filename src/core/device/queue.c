@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "base/system.h"
+#include "core/device/monitor.h"
 
 /* Waits look for an interrupt this often. */
 static const uint64_t SLICE_NANOSECONDS = 50000000;
@@ -22,7 +23,11 @@ static offload_queue *reusable_queue(offload_device *device) {
   for (offload_queue **link = &device->abandoned; *link; link = &(*link)->next_abandoned) {
     offload_queue *queue = *link;
     offload_uses uses = {.write = {queue, queue->submitted}};
-    if (++busy == MAX_ABANDONED) offload_uses_wait(&uses, OFFLOAD_READ);
+    if (++busy == MAX_ABANDONED) {
+      device->runtime->holds_faults++;
+      offload_uses_wait(&uses, OFFLOAD_READ);
+      device->runtime->holds_faults--;
+    }
     if (!offload_uses_idle(&uses, OFFLOAD_READ)) continue;
     *link = queue->next_abandoned;
     return queue;
@@ -63,6 +68,7 @@ void offload_queue_free(offload_queue *queue) {
     if (queue->marker.event) device->plugin->destroy_event(device->handle, queue->marker.event);
     device->plugin->destroy_queue(device->handle, queue->handle);
   }
+  offload_monitor_free(queue->monitor);
   free(queue->failure);
   free(queue);
 }
@@ -148,7 +154,9 @@ static offload_status fence_after(offload_stamp stamp, offload_fence **fence) {
 }
 
 void offload_stamp_reached(offload_stamp stamp) {
-  if (stamp.queue && stamp.count > stamp.queue->completed) stamp.queue->completed = stamp.count;
+  if (!stamp.queue || stamp.count <= stamp.queue->completed) return;
+  stamp.queue->completed = stamp.count;
+  offload_monitors_look(stamp.queue->device->runtime);
 }
 
 static bool has_ended(offload_stamp stamp) {
@@ -182,7 +190,8 @@ void offload_queue_keep_failure(offload_queue *queue) {
 }
 
 offload_status offload_queue_take_failure(offload_queue *queue) {
-  if (!queue || !queue->failure) return OFFLOAD_OK;
+  if (!queue) return OFFLOAD_OK;
+  if (!queue->failure) return offload_take_fault(queue->device->runtime);
   char *failure = atomic_exchange(&queue->failure, NULL);
   offload_fail(OFFLOAD_FAILED, "%s", failure);
   free(failure);
@@ -190,9 +199,8 @@ offload_status offload_queue_take_failure(offload_queue *queue) {
 }
 
 offload_status offload_stamp_wait(offload_stamp stamp, uint64_t nanoseconds, bool *done) {
-  OFFLOAD_TRY(offload_queue_take_failure(stamp.queue));
   *done = has_ended(stamp);
-  if (*done) return OFFLOAD_OK;
+  if (*done || stamp.queue->failure) return offload_queue_take_failure(stamp.queue);
   offload_fence *fence;
   OFFLOAD_TRY(fence_after(stamp, &fence));
   OFFLOAD_TRY(wait_for_fence(stamp.queue, fence, nanoseconds, done));

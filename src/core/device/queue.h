@@ -24,7 +24,8 @@ struct offload_queue {
   void *handle;
   uint32_t number; /* on its device; 0 is the default queue */
   bool adopted;
-  _Atomic(char *) failure; /* found by a poll, for the next wait to report */
+  _Atomic(char *) failure;         /* found by a poll, for the next wait to report */
+  struct offload_monitor *monitor; /* NULL until a kernel needs a status block */
   uint64_t submitted;
   uint64_t completed; /* known to have ended; it may lag */
   uint64_t next_fence;
@@ -86,8 +87,8 @@ bool offload_uses_idle(offload_uses *uses, offload_access access);
 /* Notes what the submission just begun runs: a kernel's name, or a word for a graph. */
 void offload_queue_note(offload_queue *queue, const char *name);
 
-/* Any thread may keep its latest error for the queue's next wait. That takes it, and so fails once.
- * Both take NULL. */
+/* Any thread may keep its latest error for the queue's next wait. That takes it, or else the
+ * runtime's fault, and so fails once. Both take NULL. */
 void offload_queue_keep_failure(offload_queue *queue);
 offload_status offload_queue_take_failure(offload_queue *queue);
 

@@ -2,7 +2,10 @@
 #ifndef OFFLOAD_CORE_DEVICE_RUNTIME_H
 #define OFFLOAD_CORE_DEVICE_RUNTIME_H
 
+#include <sys/queue.h>
+
 #include "core/device/object.h"
+#include "language/status_layout.h"
 
 /* Topics of the log, as bits. */
 enum {
@@ -60,6 +63,16 @@ struct offload_runtime {
   /* Called after waits, to pass on what kernels have printed. NULL until a program prints. */
   void (*drain_output)(offload_runtime *runtime);
   struct offload_reload_watcher *reload_watchers; /* see program.h */
+
+  /* See monitor.h. The function writes at most OFFLOAD_MESSAGE_BYTES. */
+  struct offload_monitor *monitors;
+  void (*describe_fault)(offload_runtime *runtime, const offload_fault_record *fault,
+                         char *message);
+  char fault[OFFLOAD_MESSAGE_BYTES]; /* for the next wait to report; empty if there is none */
+  uint32_t holds_faults;             /* non-zero during waits whose failure no script would see */
+  /* The variants that take a status block, and the number that the latest was given. */
+  LIST_HEAD(, offload_variant) numbered_variants;
+  uint32_t variant_number;
 
   uint64_t memory_limit; /* on `memory_used`; UINT64_MAX for none */
   uint64_t memory_used;  /* by arrays, on all devices */

@@ -104,6 +104,7 @@ struct offload_graph {
   bool has_new_nodes; /* that no run has seen */
   OFFLOAD_LIST(struct offload_segment *) segments;
   uint64_t builds, patches;
+  offload_queue *status_queue; /* whose status block its segments use; NULL if they use none */
 
   offload_queue *running; /* the queue of the run that is under way, retained */
 };

@@ -3,6 +3,8 @@
 
 #include <stdio.h>
 
+#include "core/launch/fault.h"
+
 static const offload_command nothing = {.kind = OFFLOAD_NOTHING};
 
 static const offload_plan *plan_of(const offload_node *node) {
@@ -18,6 +20,24 @@ static offload_status check_blocks(const offload_node *node) {
   for (size_t i = 0; i < node->accesses.count; i++) {
     const offload_block *block = node->accesses.items[i].block;
     if (block && block->revoked) return offload_block_refuse_revoked();
+  }
+  return OFFLOAD_OK;
+}
+
+static bool takes_status(const offload_plan *plan, uint32_t index) {
+  return index < plan->count && plan->commands[index].kind == OFFLOAD_LAUNCH &&
+         offload_takes_status(&plan->commands[index].launch, plan->kernels[index]);
+}
+
+/* Readies a node's launches for the queue that runs the graph, or is likely to. */
+static offload_status attach_status(offload_graph *graph, const offload_node *node) {
+  const offload_plan *plan = plan_of(node);
+  for (uint32_t i = 0; i < plan->count; i++) {
+    if (!takes_status(plan, i)) continue;
+    if (!graph->status_queue)
+      graph->status_queue = graph->running ? graph->running : graph->device->queue;
+    OFFLOAD_TRY(
+        offload_attach_status(graph->status_queue, &plan->commands[i].launch, plan->kernels[i]));
   }
   return OFFLOAD_OK;
 }
@@ -39,6 +59,7 @@ void offload_native_drop(offload_graph *graph) {
     graph->nodes.items[i]->segment = NULL;
   while (graph->segments.count) offload_release(graph->segments.items[--graph->segments.count]);
   graph->built = false;
+  graph->status_queue = NULL;
 }
 
 static void mention(offload_segment *segment, const offload_node *node) {
@@ -118,10 +139,10 @@ static void list_alternatives(lowering *low, const offload_node *node) {
   offload_graph_node *slot = &low->slots.items[node->slot];
   slot->alternatives = low->functions.items + low->functions.count;
   for (size_t i = 0; i < offload_node_alternatives(node); i++) {
-    const offload_kernel *kernel = offload_node_work(node, i)->plan.kernels[0];
+    const offload_plan *plan = &offload_node_work(node, i)->plan;
     bool launched = i == node->choice->active && slot->command.kind == OFFLOAD_LAUNCH;
-    if (!kernel || launched) continue;
-    low->functions.items[low->functions.count++] = kernel->function;
+    if (!plan->kernels[0] || launched) continue;
+    low->functions.items[low->functions.count++] = plan->commands[0].launch.function;
     slot->alternative_count++;
   }
 }
@@ -165,7 +186,7 @@ static offload_status keep_codes(offload_segment *segment, const offload_plan *p
   return OFFLOAD_OK;
 }
 
-static offload_status describe(lowering *low) {
+static offload_status describe(offload_graph *graph, lowering *low) {
   offload_segment *segment = low->segment;
   size_t count = segment->end - segment->begin, edges = 0, alternatives = 0, slots = 0;
   low->followed = calloc(count, sizeof *low->followed);
@@ -173,6 +194,7 @@ static offload_status describe(lowering *low) {
   for (uint32_t at = segment->begin; at < segment->end; at++) {
     const offload_node *node = low->nodes[at];
     OFFLOAD_TRY(check_blocks(node));
+    if (node->choice) OFFLOAD_TRY(attach_status(graph, node));
     mention(segment, node);
     edges += node->after.count;
     alternatives += offload_node_alternatives(node);
@@ -202,7 +224,7 @@ static offload_status create_segment(offload_graph *graph, uint32_t begin, uint3
   segment->begin = begin;
   segment->end = end;
   lowering low = {.nodes = graph->nodes.items, .segment = segment};
-  offload_status status = describe(&low);
+  offload_status status = describe(graph, &low);
   void *handle = NULL;
   if (status == OFFLOAD_OK)
     status =
@@ -285,12 +307,13 @@ static offload_status build(offload_graph *graph) {
 
 /* ---- Patching ---- */
 
-static offload_status patch(const offload_node *node) {
+static offload_status patch(offload_graph *graph, const offload_node *node) {
   offload_segment *segment = node->segment;
   offload_device *device = segment->resource.device;
   const offload_plan *plan = plan_of(node);
   if (plan->count > node->width) return OFFLOAD_UNSUPPORTED;
   OFFLOAD_TRY(check_blocks(node));
+  OFFLOAD_TRY(attach_status(graph, node));
   mention(segment, node);
   for (uint32_t i = 0; i < node->width; i++) {
     OFFLOAD_TRY(offload_device_check(
@@ -303,11 +326,26 @@ static offload_status patch(const offload_node *node) {
   return OFFLOAD_OK;
 }
 
+/* Each queue has its own status block, so a run on another queue patches the nodes that use one. */
+static offload_status follow_queue(offload_graph *graph) {
+  if (!graph->status_queue || !graph->running || graph->status_queue == graph->running)
+    return OFFLOAD_OK;
+  OFFLOAD_TRY(offload_monitor_provide(graph->running));
+  graph->status_queue = graph->running;
+  for (size_t i = 0; i < graph->nodes.count; i++) {
+    const offload_node *node = graph->nodes.items[i];
+    if (node->segment && node->choice &&
+        (takes_status(plan_of(node), 0) || takes_status(plan_of(node), 1)))
+      OFFLOAD_TRY(patch(graph, node));
+  }
+  return OFFLOAD_OK;
+}
+
 offload_status offload_native_prepare(offload_graph *graph) {
-  offload_status status = OFFLOAD_OK;
+  offload_status status = follow_queue(graph);
   uint64_t patches = 0;
   for (offload_node *node = graph->changed; node; node = node->next_changed) {
-    if (node->stale && node->segment && status == OFFLOAD_OK) status = patch(node);
+    if (node->stale && node->segment && status == OFFLOAD_OK) status = patch(graph, node);
     patches += node->stale;
     node->listed = node->stale = false;
   }

@@ -1,4 +1,5 @@
 /* Running a graph: its segments through the plugin, and all else from here. */
+#include "core/device/monitor.h"
 #include "core/graph/native.h"
 #include "core/memory/leftovers.h"
 #include "core/memory/staging.h"
@@ -101,6 +102,7 @@ static offload_status run_segment(const run *now, offload_segment *segment) {
       OFFLOAD_TRY(use_accesses(queue, graph->nodes.items[at]));
   OFFLOAD_TRY(offload_queue_use(queue, &segment->resource.uses, OFFLOAD_WRITE));
   offload_queue_note(queue, segment->title);
+  if (graph->status_queue) queue->monitor->may_fault = queue->submitted;
   return offload_device_check(device, device->plugin->run_graph(queue->handle, segment->handle));
 }
 

@@ -3,6 +3,8 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "core/launch/fault.h"
+#include "core/launch/proof.h"
 #include "core/launch/struct.h"
 
 const char *offload_space_name(offload_space space) {
@@ -247,11 +249,41 @@ static offload_status check_local_memory(const offload_kernel *kernel,
                       signature->name, bytes, kernel->device->id, limit);
 }
 
-offload_status offload_make_launch(const offload_kernel *kernel, const offload_range *range,
-                                   const unsigned char *arguments, offload_command *command) {
+static offload_status check_group(const offload_kernel *kernel, const offload_range *range) {
+  uint32_t items = range->group[0] * range->group[1] * range->group[2];
+  uint32_t most = kernel->checked->info.max_group;
+  if (!most || items <= most) return OFFLOAD_OK;
+  return offload_fail(OFFLOAD_INVALID,
+                      "kernel '%s': a group of %u work-items is above its limit of %u on %s when "
+                      "all its accesses must be checked",
+                      kernel->signature->name, items, most, kernel->device->id);
+}
+
+static offload_status choose_variant(offload_kernel *kernel, const offload_range *range,
+                                     const unsigned char *arguments,
+                                     const offload_variant **variant) {
+  offload_fault_record fault;
+  offload_verdict verdict = offload_prove(kernel, range, arguments, &fault);
+  if (verdict == OFFLOAD_DISPROVED) return offload_refuse_launch(kernel, &fault);
+  if (verdict == OFFLOAD_PROVED) return OFFLOAD_OK;
+  if (!kernel->checked) OFFLOAD_TRY(offload_kernel_build_checked(kernel));
+  *variant = kernel->checked;
+  return check_group(kernel, range);
+}
+
+offload_status offload_make_launch(offload_kernel *kernel, const offload_range *range,
+                                   unsigned char *arguments, offload_command *command) {
   OFFLOAD_TRY(check_local_memory(kernel, arguments));
-  command->kind =
-      range->global[0] && range->global[1] && range->global[2] ? OFFLOAD_LAUNCH : OFFLOAD_NOTHING;
-  command->launch = (offload_launch){kernel->function, kernel->signature, *range, arguments};
+  const offload_variant *variant = kernel->built;
+  bool empty = !range->global[0] || !range->global[1] || !range->global[2];
+  command->kind = empty ? OFFLOAD_NOTHING : OFFLOAD_LAUNCH;
+  if (!variant) {
+    command->launch = (offload_launch){NULL, kernel->signature, *range, arguments};
+    return OFFLOAD_OK;
+  }
+  if (kernel->checks->summary.size && !empty)
+    OFFLOAD_TRY(choose_variant(kernel, range, arguments, &variant));
+  if (variant->number) offload_set_hidden_arguments(kernel, variant, arguments);
+  command->launch = (offload_launch){variant->function, variant->signature, *range, arguments};
   return OFFLOAD_OK;
 }

@@ -73,10 +73,11 @@ offload_status offload_check_range(offload_kernel *kernel, const offload_value *
 offload_status offload_set_range(offload_kernel *kernel, const offload_value *value,
                                  offload_range *range);
 
-/* Checks what depends on all arguments together. The command borrows them, and is
- * OFFLOAD_NOTHING for an empty range. */
-offload_status offload_make_launch(const offload_kernel *kernel, const offload_range *range,
-                                   const unsigned char *arguments, offload_command *command);
+/* Checks what depends on all arguments together, chooses the variant, and adds its hidden
+ * arguments. The command borrows them, and is OFFLOAD_NOTHING for an empty range. It has no
+ * function if the kernel is not built. */
+offload_status offload_make_launch(offload_kernel *kernel, const offload_range *range,
+                                   unsigned char *arguments, offload_command *command);
 
 /* Submits a launch of `kernel`, a copy or a fill, in order with all that it touches.
  * OFFLOAD_NOTHING does nothing. A kernel that calls the host is served until it ends. */

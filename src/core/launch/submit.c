@@ -1,12 +1,13 @@
 /* Submitting one command: ordering it, logging it, and showing it to observers. */
 #include <inttypes.h>
 
+#include "core/launch/fault.h"
 #include "core/launch/launch.h"
 #include "core/program/channel.h"
 
 static offload_status use_launch(offload_queue *queue, const offload_launch *launch,
                                  offload_kernel *kernel) {
-  const offload_signature *signature = launch->signature;
+  const offload_signature *signature = kernel->signature;
   for (uint32_t i = 0; i < signature->parameter_count; i++) {
     const offload_parameter *parameter = &signature->parameters[i];
     const offload_span *span = offload_argument_span(parameter, launch->arguments);
@@ -23,6 +24,8 @@ static inline offload_status submit(offload_queue *queue, const offload_command 
   if (command->kind != OFFLOAD_LAUNCH) return offload_submit_transfer(queue, command);
   OFFLOAD_TRY(offload_queue_begin(queue));
   OFFLOAD_TRY(use_launch(queue, &command->launch, kernel));
+  if (offload_takes_status(&command->launch, kernel))
+    OFFLOAD_TRY(offload_attach_status(queue, &command->launch, kernel));
   offload_device *device = queue->device;
   OFFLOAD_TRY(offload_device_check(device, device->plugin->submit(queue->handle, command)));
   if (kernel->signature->uses & OFFLOAD_USES_HOST_CALLS)
@@ -52,10 +55,16 @@ static void log_command(offload_queue *queue, const offload_command *command) {
 static offload_status submit_observed(offload_observer *observer, offload_queue *queue,
                                       const offload_command *command, offload_kernel *kernel) {
   if (!observer) return submit(queue, command, kernel);
-  if (observer->before) OFFLOAD_TRY(observer->before(observer, queue, command, kernel));
-  offload_status submitted = submit_observed(observer->next, queue, command, kernel);
+  offload_runtime *runtime = queue->device->runtime;
+  runtime->holds_faults++;
   offload_status status =
-      observer->after ? observer->after(observer, queue, command, kernel, submitted) : OFFLOAD_OK;
+      observer->before ? observer->before(observer, queue, command, kernel) : OFFLOAD_OK;
+  runtime->holds_faults--;
+  OFFLOAD_TRY(status);
+  offload_status submitted = submit_observed(observer->next, queue, command, kernel);
+  runtime->holds_faults++;
+  if (observer->after) status = observer->after(observer, queue, command, kernel, submitted);
+  runtime->holds_faults--;
   return submitted != OFFLOAD_OK ? submitted : status;
 }
 

@@ -80,7 +80,7 @@ static offload_status plan_kernels(offload_build *build, offload_kernel *const *
   for (size_t i = 0; i < count; i++) {
     offload_job *part = NULL;
     OFFLOAD_TRY(offload_variant_start(kernels[i]->code, kernels[i]->signature,
-                                      OFFLOAD_PLAIN_VARIANT, &part));
+                                      kernels[i]->code->usual_key, &part));
     if (!part) continue;
     OFFLOAD_TRY(offload_job_add_part(build->job, part));
     OFFLOAD_TRY(OFFLOAD_APPEND(&build->kernels, offload_retain(kernels[i])));

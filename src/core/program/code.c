@@ -6,7 +6,7 @@
 
 typedef struct wanted_variant {
   char *kernel;
-  const char *key;
+  const char *key; /* NULL for the usual one */
 } wanted_variant;
 
 /* Its parts build variants. */
@@ -25,8 +25,9 @@ typedef struct code_job {
 static offload_status start_part(code_job *self, const char *kernel, const char *key) {
   const offload_module *module = &self->module;
   if (!self->saved || !offload_interface_kernel(&module->artifact.interface, kernel) ||
-      (!module->artifact.partial && strcmp(key, OFFLOAD_PLAIN_VARIANT) == 0))
+      (key ? self->recipe->unchecked : !module->artifact.partial))
     return OFFLOAD_OK;
+  if (!key) key = offload_recipe_usual_key(self->recipe);
   offload_job *part =
       offload_variant_job(module->device, &module->compiler, self->saved, kernel, key);
   if (!part) return OFFLOAD_NO_MEMORY;
@@ -53,7 +54,7 @@ static offload_status run_job(void *job) {
   const offload_interface *interface = &module->artifact.interface;
   for (uint32_t i = 0; self->most_kernels == OFFLOAD_MAX_KERNELS && i < interface->kernel_count;
        i++)
-    OFFLOAD_TRY(start_part(self, interface->kernels[i].name, OFFLOAD_PLAIN_VARIANT));
+    OFFLOAD_TRY(start_part(self, interface->kernels[i].name, NULL));
   return self->job.parts.count ? offload_job_finish_parts(&self->job) : OFFLOAD_OK;
 }
 
@@ -72,7 +73,8 @@ static offload_status want_variants(code_job *self, const offload_code *old) {
       OFFLOAD_TRY(OFFLOAD_RESERVE(&self->wanted, 1));
       char *kernel = strdup(old->interface.kernels[i].name);
       if (!kernel) return offload_out_of_memory();
-      self->wanted.items[self->wanted.count++] = (wanted_variant){kernel, variant->key};
+      self->wanted.items[self->wanted.count++] =
+          (wanted_variant){kernel, strcmp(variant->key, old->usual_key) == 0 ? NULL : variant->key};
     }
   return OFFLOAD_OK;
 }
@@ -126,9 +128,28 @@ static void dispose_code(void *resource) {
   offload_variants_free(code);
   if (code->loaded)
     offload_device_check(device, device->plugin->unload_program(device->handle, code->handle));
+  for (uint32_t i = 0; code->own_signatures && i < code->interface.kernel_count; i++)
+    code->interface.kernels[i] = code->own_signatures[i];
+  free(code->own_signatures);
   offload_interface_free(&code->interface);
   offload_release(code->recipe);
   free(code);
+}
+
+static offload_status hide_parameters(offload_code *code) {
+  code->own_signatures = calloc(code->interface.kernel_count + 1, sizeof(offload_signature));
+  if (!code->own_signatures) return offload_out_of_memory();
+  for (uint32_t i = 0; i < code->interface.kernel_count; i++) {
+    offload_signature *shown = &code->interface.kernels[i];
+    code->own_signatures[i] = *shown;
+    shown->parameter_count = offload_own_parameter_count(shown);
+    if (!code->saved) continue;
+    uint32_t room = shown->argument_bytes + sizeof(offload_span) + sizeof(uint64_t);
+    for (uint32_t p = 0; p < shown->parameter_count; p++)
+      if (shown->parameters[p].space != OFFLOAD_BY_VALUE) room += sizeof(uint64_t);
+    shown->argument_bytes = room < OFFLOAD_MAX_ARGUMENT_BYTES ? room : OFFLOAD_MAX_ARGUMENT_BYTES;
+  }
+  return OFFLOAD_OK;
 }
 
 static offload_status take_results(code_job *self, offload_code *code) {
@@ -139,12 +160,14 @@ static offload_status take_results(code_job *self, offload_code *code) {
   code->lists_variables = module->artifact.described;
   code->interface = module->artifact.interface;
   code->recipe = self->recipe;
+  code->usual_key = offload_recipe_usual_key(self->recipe);
   code->identity = self->identity;
   code->saved = self->saved;
   module->loaded = false;
   module->artifact.interface = (offload_interface){0};
   self->recipe = NULL;
   self->saved = NULL;
+  OFFLOAD_TRY(hide_parameters(code));
   code->variants = calloc(code->interface.kernel_count + 1, sizeof(offload_variant *));
   if (!code->variants) return offload_out_of_memory();
   for (size_t i = 0; i < self->job.parts.count; i++)

@@ -27,9 +27,10 @@ static offload_status load(maker *self) { return offload_module_load(self->modul
 static offload_status compile_for(maker *self, const char *target) {
   char most[16];
   snprintf(most, sizeof most, "%u", self->most_kernels);
-  return offload_compile(&self->module->compiler, self->recipe, target,
-                         self->device->info->features, (const char *[]){"--lazy", most, NULL},
-                         self->artifact);
+  return offload_compile(
+      &self->module->compiler, self->recipe, target, self->device->info->features,
+      (const char *[]){"--lazy", most, "--variant", offload_recipe_usual_key(self->recipe), NULL},
+      self->artifact);
 }
 
 static offload_status refuse(const maker *self, const char *what) {

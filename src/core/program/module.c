@@ -4,7 +4,7 @@
 #include "core/program/job.h"
 
 /* Part of every key: change it with the layout of an entry, or with what one means. */
-static const char entry_kind[] = "module 3";
+static const char entry_kind[] = "module 4";
 
 static offload_status add_listed_kernel(void *interface, const offload_signature *signature) {
   return offload_interface_add_kernel(interface, signature);

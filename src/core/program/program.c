@@ -74,26 +74,30 @@ static void destroy_kernel(void *object) {
 
 offload_status offload_kernel_build(offload_kernel *kernel) {
   if (kernel->built) return OFFLOAD_OK;
-  const offload_variant *variant = NULL;
-  OFFLOAD_TRY(
-      offload_variant_get(kernel->code, kernel->signature, OFFLOAD_PLAIN_VARIANT, &variant));
-  kernel->built = true;
-  kernel->function = variant->function;
-  kernel->info = variant->info;
+  offload_code *code = kernel->code;
+  OFFLOAD_TRY(offload_variant_get(code, kernel->signature, code->usual_key, &kernel->built));
+  kernel->info = kernel->built->info;
   kernel->searched = (offload_range){0};
   return OFFLOAD_OK;
 }
 
+offload_status offload_kernel_build_checked(offload_kernel *kernel) {
+  offload_code *code = kernel->code;
+  return offload_variant_get(code, kernel->signature,
+                             code->saved ? OFFLOAD_CHECKED_VARIANT : code->usual_key,
+                             &kernel->checked);
+}
+
 offload_status offload_kernel_start(offload_kernel *kernel) {
   offload_job *job;
-  return offload_variant_start(kernel->code, kernel->signature, OFFLOAD_PLAIN_VARIANT, &job);
+  return offload_variant_start(kernel->code, kernel->signature, kernel->code->usual_key, &job);
 }
 
 /* The code has the kernel. */
 static void bind_kernel(offload_kernel *kernel, offload_code *code, const char *name) {
   kernel->signature = offload_interface_kernel(&code->interface, name);
-  kernel->built = false;
-  kernel->function = NULL;
+  kernel->checks = &code->interface.checks[kernel->signature - code->interface.kernels];
+  kernel->built = kernel->checked = NULL;
   kernel->info = (offload_function_info){.uneven_groups = true};
   kernel->searched = (offload_range){0};
   offload_release(kernel->code);
@@ -156,7 +160,7 @@ static offload_status check_kernels(const offload_program *program, offload_code
     OFFLOAD_TRY(check_order(old, fresh));
     const offload_variant *variant;
     if (program->kernels.items[i]->built)
-      OFFLOAD_TRY(offload_variant_get(code, fresh, OFFLOAD_PLAIN_VARIANT, &variant));
+      OFFLOAD_TRY(offload_variant_get(code, fresh, code->usual_key, &variant));
   }
   return OFFLOAD_OK;
 }

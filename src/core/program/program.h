@@ -15,7 +15,11 @@ typedef struct offload_code {
   offload_resource resource;
   void *handle;                    /* of its own module, if that is `loaded` */
   struct offload_channel *channel; /* NULL unless its kernels print or call the host */
+  /* As scripts see it. Its kernels have no hidden parameters, but `argument_bytes` has room for
+   * those of any variant. */
   offload_interface interface;
+  offload_signature *own_signatures;   /* the same kernels, as its own module has them */
+  const char *usual_key;               /* of the variants that a `whole` module holds */
   struct offload_variant **variants;   /* a list for each of the interface's kernels */
   struct offload_saved_program *saved; /* NULL if no more variants can be made */
   struct offload_recipe *recipe;       /* what it was built from */
@@ -49,9 +53,10 @@ struct offload_kernel {
   offload_program *program;
   offload_code *code;
   const offload_signature *signature; /* lives as long as `code` */
-  /* Until it is `built` it has no function, and `info` allows all that the device does. */
-  bool built;
-  void *function;
+  const offload_checks *checks;       /* likewise */
+  /* The usual variant, and the one for launches that are not proved. Each is NULL until it is
+   * built. `info` is the first's, and until then allows all that the device does. */
+  const struct offload_variant *built, *checked;
   offload_function_info info;
   /* The last range whose group offload_set_range had to search for. A reload zeroes it. */
   offload_range searched;
@@ -70,7 +75,7 @@ typedef struct offload_program_options {
   const char *name; /* for messages */
   const char *standard;
   const char *path; /* the file to read, when there are no bytes */
-  offload_answer fast_math, cuda;
+  offload_answer fast_math, cuda, checks;
 } offload_program_options;
 
 /* `options` may be NULL. Fails with OFFLOAD_UNSUPPORTED when there is no compiler. */
@@ -90,10 +95,13 @@ offload_status offload_program_replace(offload_program *program, offload_code *c
 offload_status offload_program_kernel(offload_program *program, const char *name,
                                       offload_kernel **kernel);
 
-/* Gives the kernel its plain variant, which may have to be compiled or waited for. */
+/* Gives the kernel its usual variant, which may have to be compiled or waited for. */
 offload_status offload_kernel_build(offload_kernel *kernel);
 
-/* Only starts that, so that several kernels are compiled side by side. */
+/* The same for `checked`. That is the usual variant where no other can be made. */
+offload_status offload_kernel_build_checked(offload_kernel *kernel);
+
+/* Only starts to build the usual variant, so that several kernels are compiled side by side. */
 offload_status offload_kernel_start(offload_kernel *kernel);
 
 /* "a, b, c", cut to fit. */

@@ -127,6 +127,7 @@ static offload_status set_options(offload_recipe *recipe, const offload_program_
     return offload_fail(OFFLOAD_INVALID,
                         "at most %d each of defines, include folders and signatures", MAX_OPTIONS);
   recipe->fast_math = options->fast_math ? options->fast_math == OFFLOAD_YES : previous->fast_math;
+  recipe->unchecked = options->checks ? options->checks == OFFLOAD_NO : previous->unchecked;
   recipe->cuda = options->cuda ? options->cuda == OFFLOAD_YES : previous->cuda;
   const char *standard = recipe->cuda == previous->cuda ? previous->standard : NULL;
   OFFLOAD_TRY(set_standard(recipe, options->standard ? options->standard : standard));
@@ -250,12 +251,13 @@ static void write_strings(const offload_strings *strings, offload_buffer *buffer
   for (size_t i = 0; i < strings->count; i++) offload_buffer_add_string(buffer, strings->items[i]);
 }
 
-enum { FAST_MATH = 1, NEEDS_HEADERS = 2 };
+enum { FAST_MATH = 1, NEEDS_HEADERS = 2, UNCHECKED = 4 };
 
 void offload_recipe_write(const offload_recipe *recipe, offload_buffer *buffer) {
   offload_buffer_add_u32(buffer, recipe->kind);
-  offload_buffer_add_u32(buffer,
-                         recipe->fast_math * FAST_MATH | recipe->needs_headers * NEEDS_HEADERS);
+  offload_buffer_add_u32(buffer, recipe->fast_math * FAST_MATH |
+                                     recipe->needs_headers * NEEDS_HEADERS |
+                                     recipe->unchecked * UNCHECKED);
   offload_buffer_add_string(buffer, recipe->name);
   offload_buffer_add_string(buffer, recipe->standard);
   write_strings(&recipe->defines, buffer);
@@ -288,6 +290,7 @@ static offload_status read_fields(offload_reader *reader, offload_recipe *recipe
   recipe->kind = (offload_recipe_kind)kind;
   recipe->cuda = kind == OFFLOAD_RECIPE_CUDA_C;
   recipe->fast_math = flags & FAST_MATH;
+  recipe->unchecked = flags & UNCHECKED;
   recipe->needs_headers = flags & NEEDS_HEADERS;
   OFFLOAD_TRY(set_text(&recipe->name, offload_read_string(reader)));
   const char *standard = offload_read_string(reader);

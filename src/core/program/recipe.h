@@ -3,6 +3,7 @@
 #define OFFLOAD_CORE_PROGRAM_RECIPE_H
 
 #include "core/program/program.h"
+#include "language/protocol.h"
 
 /* Stored in bundles. */
 typedef enum offload_recipe_kind {
@@ -30,6 +31,7 @@ typedef struct offload_recipe {
   char *name, *standard, *path;
   offload_strings defines, includes, signatures;
   bool fast_math, cuda;
+  bool unchecked;
 } offload_recipe;
 
 /* Takes what `options` leaves unsaid from `previous`, which may be NULL. `plugin`, if
@@ -40,6 +42,11 @@ offload_status offload_recipe_create(const offload_plugin *plugin, const void *b
 
 static inline bool offload_recipe_is_source(const offload_recipe *recipe) {
   return recipe->kind <= OFFLOAD_RECIPE_CUDA_C;
+}
+
+/* The key of the variant that most launches of its kernels need. */
+static inline const char *offload_recipe_usual_key(const offload_recipe *recipe) {
+  return recipe->unchecked ? OFFLOAD_PLAIN_VARIANT : OFFLOAD_PROVED_VARIANT;
 }
 
 /* Appends what a compiler is given: the defines and the source, or the binary. */

@@ -126,7 +126,7 @@ static offload_status find_variant(offload_code *code, const offload_signature *
 }
 
 static bool is_in_own_module(const offload_code *code, const char *key) {
-  return code->whole && strcmp(key, OFFLOAD_PLAIN_VARIANT) == 0;
+  return code->whole && strcmp(key, code->usual_key) == 0;
 }
 
 /* Leaves the variant with a job that has succeeded, or may yet. */
@@ -164,18 +164,32 @@ static offload_status find_function(const offload_code *code, void *module,
 
 static offload_status build(offload_code *code, const offload_signature *kernel,
                             offload_variant *variant) {
-  variant->signature = kernel;
+  size_t index = (size_t)(kernel - code->interface.kernels);
+  variant->code = code;
+  variant->signature = &code->own_signatures[index];
+  variant->checks = &code->interface.checks[index];
   if (is_in_own_module(code, variant->key)) return find_function(code, code->handle, variant);
   OFFLOAD_TRY(provide_job(code, kernel, variant));
   OFFLOAD_TRY(offload_device_check(code->resource.device, offload_job_finish(variant->job)));
   variant_job *job = (variant_job *)variant->job;
   const offload_module *module = &job->module;
-  if (strcmp(variant->key, OFFLOAD_PLAIN_VARIANT) != 0)
-    variant->signature = module->artifact.interface.kernels;
+  variant->signature = module->artifact.interface.kernels;
+  variant->checks = module->artifact.interface.checks;
   if (kernel->uses & OFFLOAD_USES_GLOBALS)
     OFFLOAD_TRY(offload_globals_share(code, module->handle, job->address_lists));
   OFFLOAD_TRY(offload_channel_open(code, module->handle, variant->signature->uses));
   return find_function(code, module->handle, variant);
+}
+
+static void give_number(offload_runtime *runtime, offload_variant *variant) {
+  variant->number = runtime->variant_number++ % OFFLOAD_MAX_VARIANT_NUMBER + 1;
+  LIST_INSERT_HEAD(&runtime->numbered_variants, variant, numbered);
+}
+
+const offload_variant *offload_variant_numbered(const offload_runtime *runtime, uint32_t number) {
+  const offload_variant *variant = LIST_FIRST(&runtime->numbered_variants);
+  while (variant && variant->number != number) variant = LIST_NEXT(variant, numbered);
+  return variant;
 }
 
 offload_status offload_variant_get(offload_code *code, const offload_signature *kernel,
@@ -186,6 +200,8 @@ offload_status offload_variant_get(offload_code *code, const offload_signature *
     OFFLOAD_TRY(offload_device_ready(code->resource.device));
     OFFLOAD_TRY(build(code, kernel, found));
     found->ready = true;
+    if (found->signature->parameter_count > kernel->parameter_count)
+      give_number(code->resource.device->runtime, found);
   }
   *variant = found;
   return OFFLOAD_OK;
@@ -223,6 +239,7 @@ void offload_variants_free(offload_code *code) {
   for (uint32_t i = 0; code->variants && i < code->interface.kernel_count; i++)
     for (offload_variant *variant; (variant = code->variants[i]);) {
       code->variants[i] = variant->next;
+      if (variant->number) LIST_REMOVE(variant, numbered);
       offload_job_release(variant->job);
       free(variant);
     }

@@ -1,7 +1,7 @@
 /* The one way to get a function: by a kernel and a key, built when first needed, and cached.
  *
  * A key is one of the string constants of language/protocol.h, and offload-cc knows what each
- * means. Where a code's own module has every kernel, those are its plain variants. Any other
+ * means. Where a code's own module has every kernel, those are its usual variants. Any other
  * variant is compiled from the code's saved program into a module of its own, which shares the
  * code's variables and its channel. Variants last as long as their code. */
 #ifndef OFFLOAD_CORE_PROGRAM_VARIANT_H
@@ -16,12 +16,21 @@ typedef struct offload_variant {
   struct offload_variant *next; /* of the same kernel */
   offload_job *job;             /* it owns the variant's module, if there is one */
   bool ready;                   /* the fields below are set */
-  const offload_signature *signature;
+  const offload_code *code;
+  const offload_signature *signature; /* with its hidden parameters */
+  const offload_checks *checks;
   void *function;
   offload_function_info info;
+  uint32_t number; /* in its runtime; 0 unless it has hidden parameters */
+  LIST_ENTRY(offload_variant) numbered;
 } offload_variant;
 
-/* In all of these `kernel` is one of the code's signatures. Only the plain variant is sure to
+enum { OFFLOAD_MAX_VARIANT_NUMBER = (1 << 24) - 1 };
+
+/* NULL if there is none. */
+const offload_variant *offload_variant_numbered(const offload_runtime *runtime, uint32_t number);
+
+/* In all of these `kernel` is one of the code's signatures. Only the usual variant is sure to
  * exist: any other is OFFLOAD_UNSUPPORTED unless the code has a saved program. */
 
 /* Lends the variant, having built it or waited for it. */

@@ -192,8 +192,11 @@ static offload_status open_file(offload_recorder *self) {
   return OFFLOAD_OK;
 }
 
-static offload_status save_before(offload_recorder *self, const offload_launch *launch,
+static offload_status save_before(offload_recorder *self, const offload_launch *submitted,
                                   const offload_kernel *kernel) {
+  /* Hidden arguments are not recorded. */
+  const offload_launch *launch =
+      &(offload_launch){NULL, kernel->signature, submitted->range, submitted->arguments};
   offload_recorded_launch *saved = &self->launch;
   saved->kernel = launch->signature->name;
   saved->device = kernel->device->id;

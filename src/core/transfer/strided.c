@@ -109,7 +109,7 @@ static offload_status find_kernel(offload_device *device, size_t width, size_t d
     snprintf(rank, sizeof rank, "RANK=%u", ranks[depth]);
     const char *defines[] = {element_defines[width], rank};
     offload_program_options options = {
-        .defines = defines, .define_count = 2, .name = "strided_copy"};
+        .defines = defines, .define_count = 2, .name = "strided_copy", .checks = OFFLOAD_NO};
     offload_program *program;
     OFFLOAD_TRY(offload_program_create(device, source, sizeof source - 1, &options, &program));
     offload_status status = offload_program_kernel(program, "strided_copy", slot);
@@ -142,8 +142,10 @@ offload_status offload_strided_launch(const offload_array *to, const offload_arr
   else
     memcpy(arguments + parameters[2].offset, element, size);
   memcpy(arguments + parameters[3].offset, l.axes, ranks[depth] * sizeof l.axes[0]);
-  *command = (offload_command){OFFLOAD_LAUNCH,
-                               .launch = {found->function, found->signature, range, arguments}};
-  *kernel = offload_retain(found);
-  return OFFLOAD_OK;
+  offload_status status = offload_make_launch(found, &range, arguments, command);
+  if (status == OFFLOAD_OK)
+    *kernel = offload_retain(found);
+  else
+    free(arguments);
+  return status;
 }

@@ -1,0 +1,43 @@
+local offload = require "offload"
+local core = require "offload.core"
+local harness = require "spec.support.harness"
+local raises = harness.raises
+
+local REPORTING = core.status_source .. [[
+//! fault 7: own.lua:5: index {1} is out of bounds for {{1} {2}, at {x}
+kernel void put(global int *x, long n, OFFLOAD_STATUS_PARAMETERS) {
+  long i = get_global_id(0);
+  if (i < n) x[i] += 1; else OFFLOAD_FAULT(7, -i, n);
+}
+]]
+
+harness.each_device("a fault that generated source reports", function(dev)
+  local program = harness.once(function() return dev:program(REPORTING, { checks = false }) end)
+
+  it("is raised once, in its own words, by the next wait", function()
+    local put, x = program().put, dev:zeros(4, "i32")
+    assert.equal(2, #put.params)
+    for round = 1, 2 do
+      put(5, x, 4)
+      raises(function() dev:sync() end, "own.lua:5: index -4 is out of bounds for {1} 4, at 5")
+      assert.same({ round, round, round, round }, x:totable())
+    end
+  end)
+
+  it("is raised after a graph's run on any queue, and follows a patch", function()
+    local x, range, q = dev:zeros(4, "i32"), offload.param(4), dev:queue()
+    local graph = dev:graph(function()
+      program().put(range, x, 4)
+      program().put(4, x, 4)
+    end)
+    for _, queue in ipairs { dev, q, dev } do
+      range:set(4)
+      queue:run(graph)
+      queue:sync()
+      range:set(5)
+      queue:run(graph)
+      raises(function() queue:sync() end, "index -4 is out of bounds")
+    end
+    assert.equal(12, x[1])
+  end)
+end)

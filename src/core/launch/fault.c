@@ -1,0 +1,132 @@
+#include "core/launch/fault.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "core/launch/launch.h"
+#include "core/program/recipe.h"
+
+/* ---- Words ---- */
+
+static void add_item(offload_buffer *text, const offload_fault_record *fault) {
+  const unsigned long *item = fault->item;
+  if (item[2])
+    offload_buffer_print(text, "(%lu, %lu, %lu)", item[0], item[1], item[2]);
+  else if (item[1])
+    offload_buffer_print(text, "(%lu, %lu)", item[0], item[1]);
+  else
+    offload_buffer_print(text, "%lu", item[0]);
+}
+
+static void add_access(offload_buffer *text, const offload_site *site,
+                       const offload_fault_record *fault) {
+  if (site->kind != OFFLOAD_PARAMETER_SITE && site->kind != OFFLOAD_VARIABLE_SITE) {
+    offload_buffer_print(text, "through a pointer that is null or points to no array");
+    return;
+  }
+  long unit = site->element_size, index = fault->offset / unit - (fault->offset % unit < 0);
+  unsigned long count = fault->size / site->element_size;
+  if (site->name[0])
+    offload_buffer_print(text, "%s[%ld]", site->name, index);
+  else
+    offload_buffer_print(text, "index %ld", index);
+  offload_buffer_print(text, " of %lu element%s", count, count == 1 ? "" : "s");
+}
+
+static void add_site(offload_buffer *text, const char *kernel, const offload_site *site,
+                     const offload_fault_record *fault) {
+  offload_buffer_print(text, "kernel '%s' %s out of bounds", kernel,
+                       site->writes ? "wrote" : "read");
+  if (site->line) offload_buffer_print(text, " at %s:%u", site->file, site->line);
+  offload_buffer_print(text, ": ");
+  add_access(text, site, fault);
+  offload_buffer_print(text, ", in work-item ");
+  add_item(text, fault);
+}
+
+/* Fills in a message of generated source; see language/status.cl. */
+static void add_message(offload_buffer *text, const char *next, const offload_fault_record *fault) {
+  static const char keys[] = "12xyz";
+  const long values[] = {fault->offset, (long)fault->size, (long)fault->item[0] + 1,
+                         (long)fault->item[1] + 1, (long)fault->item[2] + 1};
+  for (; *next && *next != '\n'; next++) {
+    const char *key = next[0] == '{' && next[1] && next[2] == '}' ? strchr(keys, next[1]) : NULL;
+    if (key)
+      offload_buffer_print(text, "%ld", values[key - keys]);
+    else
+      offload_buffer_add(text, next, 1);
+    next += key ? 2 : next[0] == '{' && next[1] == '{';
+  }
+}
+
+static const char *find_message(const offload_recipe *recipe, unsigned long site) {
+  char start[48];
+  int length =
+      snprintf(start, sizeof start, "\n//! fault %lu: ", site - OFFLOAD_FIRST_MESSAGE_SITE);
+  const char *found = offload_recipe_is_source(recipe) ? strstr(recipe->bytes.bytes, start) : NULL;
+  return found ? found + length : NULL;
+}
+
+/* A kernel with a race may have written anything, so the record is not trusted. */
+static void describe_fault(offload_runtime *runtime, const offload_fault_record *fault,
+                           char *message) {
+  const offload_variant *variant = offload_variant_numbered(
+      runtime, (uint32_t)(fault->launch >> (OFFLOAD_SERIAL_BITS + OFFLOAD_PLACE_BITS)));
+  size_t place = fault->launch >> OFFLOAD_SERIAL_BITS & ((1U << OFFLOAD_PLACE_BITS) - 1);
+  offload_buffer text = {0};
+  const char *own = variant ? find_message(variant->code->recipe, fault->site) : NULL;
+  if (own) {
+    add_message(&text, own, fault);
+  } else if (variant && fault->site < variant->checks->sites.count) {
+    (void)place;
+    add_site(&text, variant->signature->name, &variant->checks->sites.items[fault->site], fault);
+  }
+  snprintf(message, OFFLOAD_MESSAGE_BYTES, "%s",
+           text.size ? text.bytes : "a kernel went out of bounds");
+  offload_buffer_free(&text);
+}
+
+offload_status offload_refuse_launch(const offload_kernel *kernel,
+                                     const offload_fault_record *fault) {
+  if (fault->site >= kernel->checks->sites.count)
+    return offload_fail(OFFLOAD_INVALID, "kernel '%s' would go out of bounds",
+                        kernel->signature->name);
+  offload_buffer text = {0};
+  add_site(&text, kernel->signature->name, &kernel->checks->sites.items[fault->site], fault);
+  offload_status status = offload_buffer_status(&text);
+  if (status == OFFLOAD_OK) status = offload_fail(OFFLOAD_INVALID, "%s", text.bytes);
+  offload_buffer_free(&text);
+  return status;
+}
+
+/* ---- Hidden arguments ---- */
+
+void offload_set_hidden_arguments(const offload_kernel *kernel, const offload_variant *variant,
+                                  unsigned char *arguments) {
+  const offload_signature *signature = variant->signature;
+  uint32_t own = kernel->signature->parameter_count;
+  uint64_t *next = (uint64_t *)(arguments + signature->parameters[own + 1].offset);
+  *next++ = (uint64_t)variant->number << (OFFLOAD_SERIAL_BITS + OFFLOAD_PLACE_BITS);
+  for (uint32_t i = 0; i < own && signature->parameter_count > own + 2; i++) {
+    const offload_parameter *parameter = &signature->parameters[i];
+    if (parameter->space == OFFLOAD_LOCAL_POINTER)
+      *next++ = *(const uint64_t *)(arguments + parameter->offset);
+    else if (parameter->space != OFFLOAD_BY_VALUE)
+      *next++ = offload_argument_span(parameter, arguments)->size;
+  }
+}
+
+offload_status offload_attach_status(offload_queue *queue, const offload_launch *launch,
+                                     const offload_kernel *kernel) {
+  OFFLOAD_TRY(offload_monitor_provide(queue));
+  queue->device->runtime->describe_fault = describe_fault;
+  const offload_parameter *hidden =
+      &launch->signature->parameters[kernel->signature->parameter_count];
+  unsigned char *arguments = (unsigned char *)launch->arguments;
+  *(offload_span *)(arguments + hidden[0].offset) = offload_monitor_span(queue->monitor);
+  uint64_t *number = (uint64_t *)(arguments + hidden[1].offset);
+  const uint64_t serial = (1U << OFFLOAD_SERIAL_BITS) - 1;
+  *number = (*number & ~serial) | (queue->submitted & serial);
+  queue->monitor->may_fault = queue->submitted;
+  return OFFLOAD_OK;
+}

@@ -1,0 +1,3 @@
+# ccache cannot see what the assembler includes.
+$(BUILD)/src/language/status_source.o: export CCACHE_DISABLE := 1
+$(BUILD)/src/language/status_source.o: src/language/status_layout.h src/language/status.cl

@@ -52,7 +52,7 @@ local function many_kernels(count, factor)
 end
 
 report.section "A first use, in a new process with an empty cache, on the CPU"
-local ARRAY = "local x = dev:full(100000, 1)\n"
+local ARRAY = "local x = dev:full(100000, 1);\n"
 compare("a new expression", ARRAY .. "time('seconds', function() (x * 2 + x):eval() end)", 1.5)
 compare("another, after it", ARRAY .. "(x - 1):eval(); time('seconds', function() (x * 2 + x):eval() end)", 1.5)
 compare("a first sum", ARRAY .. "time('seconds', function() x:sum() end)", 1.5)

@@ -46,10 +46,13 @@ static offload_handle *create(lua_State *L, bool from_file, bool may_go_on) {
   return handle;
 }
 
-/* Loaded code is large beside its handle, so the collector is hurried. */
+/* Loaded code is large beside its handle, so the collector is hurried. Its steps take longer as
+ * more programs are kept, so they then come less often. */
 static void hurry_collector(lua_State *L) {
-  enum { PROGRAM_BYTES = 256 << 10 };
-  offload_lua_report_bytes(L, offload_lua_get_state(L), PROGRAM_BYTES);
+  enum { PROGRAM_BYTES = 256 << 10, FEW_PROGRAMS = 256 };
+  offload_lua_state *state = offload_lua_get_state(L);
+  offload_lua_report_bytes(L, state,
+                           PROGRAM_BYTES / (1 + state->runtime->code_count / FEW_PROGRAMS));
 }
 
 static int device_program(lua_State *L) {

@@ -80,6 +80,7 @@ struct offload_runtime {
   bool prefault, lock_mapped;
   char *compiler;                /* the application's path for offload-cc, or NULL */
   struct offload_server *server; /* the warm offload-cc; see server.h */
+  size_t code_count;             /* versions of programs that have not been released */
   bool defers_builds;            /* a graph is being captured, so no launch needs its kernel yet */
 
   uint32_t log_topics;

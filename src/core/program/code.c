@@ -116,7 +116,9 @@ offload_status offload_code_plan(offload_device *device, const void *bytes, size
 
 /* ---- The code ---- */
 
-static void destroy_code(void *code) {
+static void destroy_code(void *object) {
+  offload_code *code = object;
+  code->resource.device->runtime->code_count--;
   offload_variants_cancel(code);
   offload_retire(code);
 }
@@ -196,6 +198,7 @@ offload_status offload_code_finish(offload_job *job, offload_code **code) {
   offload_code *made = offload_new_resource(sizeof *made, device, dispose_code);
   if (!made) return OFFLOAD_NO_MEMORY;
   made->resource.object.destroy = destroy_code;
+  job->runtime->code_count++;
   status = take_results(self, made);
   if (status == OFFLOAD_OK)
     *code = made;

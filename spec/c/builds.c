@@ -30,7 +30,9 @@ static void *build_and_close(void *unused) {
   lua_State *L = open_builder();
   run(L, "local first = dev:program(source(1), later)\n"
          "local prog = dev:program(source(2))\n"
-         "prog.add(1, x)\n"
+         "local function step() prog.add(1, x); x:assign(x * 1) end\n"
+         "dev:prepare(step)\n"
+         "dev:graph(step):run()\n"
          "local reload = prog:reload(source(10), later)\n"
          "reload:descriptor()\n"
          "repeat prog.get(1, x); assert(x[1] == 2) until reload:wait(0.001)\n"
@@ -38,6 +40,7 @@ static void *build_and_close(void *unused) {
          "first:wait().add(1, x); assert(x[1] == 1)\n"
          "dev:program(source(3), later):close()\n"
          "kept = { dev:program(endless, later), prog:reload(source(4), later) }\n"
+         "dev:prepare(function() dev:program(source(6)).get(1, x) end)\n"
          "kept[1]:wait(0.05)");
   lua_close(L);
   return unused;

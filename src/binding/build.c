@@ -78,6 +78,7 @@ static int resume_await(lua_State *L, int status, lua_KContext context) {
 static int build_await(lua_State *L) { return resume_await(L, LUA_OK, 0); }
 
 static int build_descriptor(lua_State *L) {
+  offload_lua_mark_scarce(L, offload_lua_check_handle(L, 1, &offload_lua_build));
   int descriptor;
   offload_lua_try(L, offload_build_descriptor(build_at(L), &descriptor));
   lua_pushinteger(L, descriptor);
@@ -97,6 +98,11 @@ static void describe_build(void *object, char *text, size_t size) {
            build->job->state == OFFLOAD_JOB_DONE ? "ready" : "under way");
 }
 
+static void cancel(lua_State *L) {
+  const offload_build *build = offload_lua_test(L, 1, &offload_lua_build)->object;
+  offload_job_cancel(build->job);
+}
+
 const offload_lua_type offload_lua_build = {
     .name = "build",
     .closable = true,
@@ -108,4 +114,5 @@ const offload_lua_type offload_lua_build = {
                                   {0}},
     .field = build_field,
     .describe = describe_build,
+    .closing = cancel,
 };

@@ -143,6 +143,18 @@ harness.each_device("kernels that a capture builds", function(dev)
 end)
 
 describe("on the host", function()
+  it("a preparation that is dropped goes on", function()
+    local output = harness.run(([[
+      local dev = require "offload".device "host"
+      local prog, x = dev:program(%q), dev:zeros(4, "i32")
+      local folder = os.getenv "OFFLOAD_CACHE_DIR"
+      dev:prepare(function() prog.add(4, x, 1) end)
+      collectgarbage()
+      os.execute(("timeout 60 sh -c 'until [ $(ls %%s | wc -l) = 2 ]; do sleep 0.02; done; echo cached'"):format(folder))
+    ]]):format(PAIR), { OFFLOAD_CACHE_DIR = harness.folder() })
+    assert.equal("cached\n", output)
+  end)
+
   it("a capture refuses a launch that its kernel turns out not to fit", function()
     local dev = require "offload".device "host"
     local prog = dev:program(PAIR .. [[

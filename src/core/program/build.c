@@ -8,7 +8,7 @@ static void destroy_build(void *object) {
   offload_build *build = object;
   offload_program *program = build->program;
   if (build->job) {
-    offload_job_cancel(build->job);
+    if (build->kind != OFFLOAD_BUILDS_KERNELS) offload_job_cancel(build->job);
     offload_job_close_descriptor(build->job);
   }
   for (size_t i = 0; program && i < program->reloads.count; i++)
@@ -127,6 +127,7 @@ offload_status offload_build_finish(offload_build *build) {
   OFFLOAD_TRY(offload_build_wait(build, OFFLOAD_FOREVER, &done));
   OFFLOAD_TRY(build->kind == OFFLOAD_BUILDS_KERNELS ? finish_kernels(build) : finish_code(build));
   build->finished = true;
+  offload_job_drop_parts(build->job); /* they hold modules, which must go with their code */
   return OFFLOAD_OK;
 }
 

@@ -11,7 +11,7 @@ typedef enum offload_build_kind {
   OFFLOAD_BUILDS_KERNELS
 } offload_build_kind;
 
-/* Its last release cancels it. */
+/* Its last release cancels it, unless it builds kernels, which are of use without it. */
 typedef struct offload_build {
   offload_resource resource;
   offload_build_kind kind;

@@ -49,10 +49,14 @@ void *offload_job_retain(void *job) {
   return job;
 }
 
+void offload_job_drop_parts(offload_job *job) {
+  while (job->parts.count) offload_job_release(job->parts.items[--job->parts.count]);
+}
+
 void offload_job_release(void *released) {
   offload_job *job = released;
   if (!job || --job->references) return;
-  for (size_t i = 0; i < job->parts.count; i++) offload_job_release(job->parts.items[i]);
+  offload_job_drop_parts(job);
   if (job->clear) job->clear(job);
   free(job->parts.items);
   free(job->message);

@@ -69,6 +69,9 @@ offload_status offload_job_add_part(offload_job *job, offload_job *part);
  * first of them did that was not cancelled. */
 offload_status offload_job_finish_parts(offload_job *job);
 
+/* For the owner of a job that is done. */
+void offload_job_drop_parts(offload_job *job);
+
 /* ---- For code that may be called by a job, or by the runtime's own thread ---- */
 
 /* Fails with OFFLOAD_INTERRUPTED if the work should stop. */

@@ -175,6 +175,8 @@ local function build(device, of)
   local run = of.size == 8 and 11 or 15
   local kernels = programs.fit_group(device, function(group)
     local tiles = programs.fill(TILES, { L = group, V = run, fixed = programs.fixed_group(device, group) })
+    -- Unrolling keeps the keys in a GPU's registers. On the host it slows the compiler and the sort alike.
+    if device.backend == "host" then tiles = tiles:gsub("#pragma unroll\n", "") end
     local program <close> = programs.build(device, define_keys(of) .. tiles)
     return { tiles = program.sort_tiles, merge = program.sort_merge, splits = program.sort_splits }
   end)

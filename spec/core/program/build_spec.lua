@@ -150,7 +150,8 @@ describe("on the host", function()
       local folder = os.getenv "OFFLOAD_CACHE_DIR"
       dev:prepare(function() prog.add(4, x, 1) end)
       collectgarbage()
-      os.execute(("timeout 60 sh -c 'until [ $(ls %%s | wc -l) = 2 ]; do sleep 0.02; done; echo cached'"):format(folder))
+      local wait = "timeout 60 sh -c 'until [ $(ls %%s | wc -l) = 2 ]; do sleep 0.02; done; echo cached'"
+      os.execute(wait:format(folder))
     ]]):format(PAIR), { OFFLOAD_CACHE_DIR = harness.folder() })
     assert.equal("cached\n", output)
   end)

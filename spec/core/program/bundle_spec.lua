@@ -28,7 +28,8 @@ local function run_without_compiler(dev, path)
     local dev = require("offload").device %q
     local scale, y = dev:program_file(%q).scale, dev:zeros(2)
     scale(2, dev:array { 1, 2 }, y, 10)
-    print(y[1], y[2], scale.params[1].access)]]):format(dev.id, path), { OFFLOAD_CC = "/no/such", OFFLOAD_CACHE_SIZE = 0 }))
+    print(y[1], y[2], scale.params[1].access)]]):format(dev.id, path),
+    { OFFLOAD_CC = "/no/such", OFFLOAD_CACHE_SIZE = 0 }))
 end
 
 harness.each_device("a bundle", function(dev)

@@ -109,8 +109,8 @@ describe("the warm compiler", function()
 
   it("drops its job at Ctrl-C, and goes on", function()
     passes [[
-      os.execute(("(until pgrep -P \"$(pgrep -x offload-cc -P %d)\"; do sleep 0.02; done; kill -INT %d) >/dev/null 2>&1 &")
-        :format(pid, pid))
+      local once_busy = 'until pgrep -P "$(pgrep -x offload-cc -P %d)"; do sleep 0.02; done'
+      os.execute(("(%s; kill -INT %d) >/dev/null 2>&1 &"):format(once_busy:format(pid), pid))
       local ok, message = pcall(function() pcall(dev.program, dev, ENDLESS) end)
       assert(not ok and message:find "interrupted", message)
       eventually(function() return #children(children(pid)[1]) == 0 end)

@@ -105,7 +105,8 @@ end)
 describe("a mistake in a kernel that is never used", function()
   for expected, mistake in pairs {
     ["'missing' is called but not defined"] = "int missing(int); kernel void bad(global int *x) { *x = missing(1); }",
-    ["recursive"] = "int f(int n) { return n < 2 ? n : f(n - 1) + f(n - 2); } kernel void bad(global int *x) { *x = f(*x); }",
+    ["recursive"] = "int f(int n) { return n < 2 ? n : f(n - 1) + f(n - 2); }"
+      .. "kernel void bad(global int *x) { *x = f(*x); }",
     ["private memory"] = "kernel void bad(global int *x) { int a[5 << 20]; a[x[0]] = 1; *x = a[x[1]]; }",
     ["'odd'"] = "int __attribute__((overloadable)) odd(int); kernel void bad(global int *x) { *x = odd(1); }",
   } do

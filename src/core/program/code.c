@@ -106,11 +106,13 @@ offload_status offload_code_plan(offload_device *device, const void *bytes, size
   /* A program's only kernel is about to be needed, and one call of the compiler is quicker than
    * two. But in a capture the second call runs beside those for other kernels. */
   made->most_kernels = background && !old ? OFFLOAD_MAX_KERNELS : !runtime->defers_builds;
+  /* Modules share variables and the channel through this entry. */
+  if (!device->plugin->find_global) made->most_kernels = OFFLOAD_MAX_KERNELS;
   offload_status status = fill_job(made, bytes, size, options, old);
   if (status == OFFLOAD_OK)
     *job = &made->job;
   else
-    offload_job_release(made);
+    offload_job_release(&made->job);
   return status;
 }
 

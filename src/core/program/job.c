@@ -53,8 +53,7 @@ void offload_job_drop_parts(offload_job *job) {
   while (job->parts.count) offload_job_release(job->parts.items[--job->parts.count]);
 }
 
-void offload_job_release(void *released) {
-  offload_job *job = released;
+void offload_job_release(offload_job *job) {
   if (!job || --job->references) return;
   offload_job_drop_parts(job);
   if (job->clear) job->clear(job);
@@ -98,7 +97,10 @@ static void *work(void *unused) {
   take_lock();
   starting--;
   pthread_cond_broadcast(&progress);
-  while (!TAILQ_EMPTY(&queued)) execute_queued(TAILQ_FIRST(&queued));
+  while (!TAILQ_EMPTY(&queued)) {
+    execute_queued(TAILQ_FIRST(&queued));
+    if (threads > offload_thread_count()) break; /* `hurry` added one */
+  }
   threads--;
   drop_lock();
   return unused;
@@ -272,6 +274,7 @@ offload_status offload_job_finish_parts(offload_job *job) {
   for (size_t i = 0; i < job->parts.count; i++)
     if (parts[i]->state == OFFLOAD_JOB_QUEUED) execute_queued(parts[i]);
   for (size_t i = 0; i < job->parts.count; i++)
+    // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): the job's own reference keeps the part
     while (parts[i]->state != OFFLOAD_JOB_DONE) pthread_cond_wait(&progress, &lock);
   drop_lock();
   for (size_t i = 0; i < job->parts.count; i++)

@@ -40,7 +40,7 @@ typedef struct offload_job {
 void *offload_job_new(size_t size, offload_runtime *runtime, offload_status (*run)(void *job),
                       void (*clear)(void *job));
 void *offload_job_retain(void *job);
-void offload_job_release(void *job); /* takes NULL */
+void offload_job_release(offload_job *job); /* takes NULL */
 
 /* Leaves a new job to the process's threads for builds, which exist only while they have work. */
 offload_status offload_job_start(offload_job *job);

@@ -25,8 +25,14 @@ offload_status offload_lua_set_operand(lua_State *L, int index, offload_operatio
     bool tied = lua_getiuservalue(L, index, OFFLOAD_LUA_TIES_LAYOUT) == LUA_TBOOLEAN;
     lua_pop(L, 1);
     offload_param_use use = tied ? OFFLOAD_AS_LAYOUT : OFFLOAD_AS_VALUE;
-    if (handle->type == &offload_lua_sized_scratch) use = OFFLOAD_AS_SCRATCH;
-    offload_operation_bind(operation, operand, handle->object, use);
+    size_t unit = 0;
+    if (handle->type == &offload_lua_sized_scratch) {
+      use = OFFLOAD_AS_SCRATCH;
+      lua_getiuservalue(L, index, OFFLOAD_LUA_SCRATCH_TYPE);
+      unit = offload_type_size((offload_type)lua_tointeger(L, -1));
+      lua_pop(L, 1);
+    }
+    offload_operation_bind(operation, operand, handle->object, use, (uint32_t)unit);
     return OFFLOAD_OK;
   }
   offload_value value;

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "binding/values.h"
+#include "core/device/monitor.h"
 
 bool offload_lua_find_caller(lua_State *L, const offload_lua_state *state, lua_Debug *frame) {
   size_t length = state ? strlen(state->layer) : 0;
@@ -25,10 +26,16 @@ void offload_lua_where(lua_State *L) {
 
 void offload_lua_raise(lua_State *L) {
   luaL_checkstack(L, 4, NULL);
+  const offload_lua_state *state = offload_lua_find_state(L);
+  const offload_runtime *runtime = state ? state->runtime : NULL;
+  bool placed = runtime && runtime->fault.has_place && offload_is_fault(runtime);
   lua_pushstring(L, offload_error_message());
-  offload_lua_where(L);
-  lua_insert(L, -2);
-  lua_concat(L, 2);
+  /* A kernel's fault may name the line of its launch, which says more than that of the wait. */
+  if (!placed) {
+    offload_lua_where(L);
+    lua_insert(L, -2);
+    lua_concat(L, 2);
+  }
   lua_error(L);
   __builtin_unreachable();
 }

@@ -15,7 +15,9 @@ extern const offload_lua_type offload_lua_graph, offload_lua_node, offload_lua_c
 enum { OFFLOAD_LUA_TIES_LAYOUT = 2, OFFLOAD_LUA_PARAM_RULES };
 enum { OFFLOAD_LUA_GRAPH_RULES = 2, OFFLOAD_LUA_RUN_HOLDER };
 
-/* What offload.scratch makes of a param. Its object is the param, its user value the handle. */
+/* What offload.scratch makes of a param. Its object is the param, and its first user value the
+ * handle. The second is the offload_type of its elements. */
+enum { OFFLOAD_LUA_SCRATCH_TYPE = 2 };
 extern const offload_lua_type offload_lua_sized_scratch;
 
 /* ---- Operands ---- */

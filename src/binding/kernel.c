@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "binding/values.h"
+#include "language/protocol.h"
 
 static void set_text(lua_State *L, const char *key, const char *text) {
   lua_pushstring(L, text);
@@ -34,6 +35,13 @@ static void push_max_group(lua_State *L, offload_kernel *kernel) {
   lua_pushinteger(L, kernel->info.max_group);
 }
 
+static const char *checks_of(const offload_kernel *kernel) {
+  const offload_code *code = kernel->code;
+  if (code->whole ? kernel->checks->guarded : strcmp(code->usual_key, OFFLOAD_PLAIN_VARIANT) != 0)
+    return "all";
+  return kernel->checks->summary.size ? "launch" : "none";
+}
+
 static bool kernel_field(lua_State *L, void *object, const char *key) {
   const offload_kernel *kernel = object;
   if (strcmp(key, "name") == 0)
@@ -42,6 +50,8 @@ static bool kernel_field(lua_State *L, void *object, const char *key) {
     push_parameters(L, kernel->signature->parameter_count);
   else if (strcmp(key, "device") == 0)
     offload_lua_push_device(L, kernel->device);
+  else if (strcmp(key, "checks") == 0)
+    lua_pushstring(L, checks_of(kernel));
   else if (strcmp(key, "max_group") == 0)
     push_max_group(L, object);
   else

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "binding/values.h"
+#include "core/launch/fault.h"
 #include "language/status_source.h"
 
 /* Tells pending expressions of the arrays that the kernel writes. */
@@ -82,6 +83,10 @@ static bool try_launch(lua_State *L, const offload_handle *handle, int kernel_in
   }
   offload_command command;
   offload_lua_try(L, offload_make_launch(kernel, &range, arguments, &command));
+  lua_Debug frame;
+  if (offload_may_fault(&command.launch, kernel) &&
+      offload_lua_find_caller(L, handle->state, &frame))
+    offload_set_place(&command.launch, kernel, frame.short_src, frame.currentline);
   handle->state->launcher = L;
   offload_lua_try(L, offload_submit(queue, &command, kernel));
   return true;
@@ -112,12 +117,14 @@ static int launch_on_queue(lua_State *L) {
 }
 
 static int make_scratch(lua_State *L) {
-  int64_t bytes = offload_lua_check_integer(L, 1, "a scratch size");
-  if (bytes < 1) offload_lua_error(L, "a scratch size must be 1 byte or more, got %" PRId64, bytes);
+  int64_t count = offload_lua_check_integer(L, 1, "a scratch size");
+  size_t unit = lua_isnoneornil(L, 2) ? 1 : offload_type_size(offload_lua_check_type(L, 2));
+  uint64_t bytes = 0;
+  offload_lua_try(L, offload_scratch_bytes((offload_number){.integer = count}, unit, &bytes));
   offload_handle *handle = offload_lua_new(L, &offload_lua_scratch);
   offload_scratch *scratch = offload_new(sizeof *scratch, free);
   if (!scratch) offload_lua_raise(L);
-  scratch->bytes = (uint64_t)bytes;
+  scratch->bytes = bytes;
   offload_lua_give(handle, scratch);
   return 1;
 }

@@ -242,18 +242,21 @@ static const char plain_scratch_key;
 
 static int make_plain_scratch(lua_State *L) {
   lua_rawgetp(L, LUA_REGISTRYINDEX, &plain_scratch_key);
-  lua_insert(L, -2);
-  lua_call(L, 1, 1);
+  lua_insert(L, -3);
+  lua_call(L, 2, 1);
   return 1;
 }
 
 static int make_scratch(lua_State *L) {
-  lua_settop(L, 1);
+  lua_settop(L, 2);
   if (!offload_lua_test(L, 1, &offload_lua_param)) return make_plain_scratch(L);
+  offload_type type = lua_isnil(L, 2) ? OFFLOAD_U8 : offload_lua_check_type(L, 2);
   offload_handle *handle = offload_lua_new(L, &offload_lua_sized_scratch);
   offload_lua_give(handle, offload_retain(param_at(L, 1)));
   lua_pushvalue(L, 1);
-  lua_setiuservalue(L, 2, 1);
+  lua_setiuservalue(L, 3, 1);
+  lua_pushinteger(L, type);
+  lua_setiuservalue(L, 3, OFFLOAD_LUA_SCRATCH_TYPE);
   return 1;
 }
 
@@ -261,12 +264,15 @@ static int push_present_scratch(lua_State *L) {
   offload_lua_check(L, 1, &offload_lua_sized_scratch);
   lua_getiuservalue(L, 1, 1);
   offload_lua_resolve(L, -1);
+  lua_getiuservalue(L, 1, OFFLOAD_LUA_SCRATCH_TYPE);
+  lua_pushstring(L, offload_type_names[lua_tointeger(L, -1)]);
+  lua_remove(L, -2);
   return make_plain_scratch(L);
 }
 
 const offload_lua_type offload_lua_sized_scratch = {
     .name = "scratch sized by a param",
-    .user_values = 1,
+    .user_values = 2,
     .metamethods = (const luaL_Reg[]){{"__offload_value", push_present_scratch}, {0}},
 };
 

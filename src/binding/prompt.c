@@ -1,11 +1,11 @@
-/* What help, time and show need from below Lua. */
+/* What help, time, show and the command need from below Lua. */
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
 #include "binding/values.h"
-#include "core/device/queue.h"
+#include "core/device/monitor.h"
 
 /* The doc comments of the public functions, as a Lua chunk. */
 static const unsigned char help_chunk[] = {
@@ -59,10 +59,17 @@ static int settle_devices(lua_State *L) {
   return 1;
 }
 
+/* Raises the fault of a kernel that a script did not wait for. */
+static int await_faults(lua_State *L) {
+  offload_lua_try(L, offload_await_faults(offload_lua_get_state(L)->runtime));
+  return 0;
+}
+
 void offload_lua_open_prompt(lua_State *L) {
   static const luaL_Reg functions[] = {{"help_topics", help_topics},
                                        {"type_of", type_of},
                                        {"terminal", terminal},
+                                       {"await_faults", await_faults},
                                        {"settle_devices", settle_devices},
                                        {NULL, NULL}};
   offload_lua_add_private(L, functions);

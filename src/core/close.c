@@ -1,5 +1,7 @@
 #include "core/close.h"
 
+#include <stdio.h>
+
 #include "core/device/loan.h"
 #include "core/memory/staging.h"
 #include "core/program/build.h"
@@ -10,6 +12,14 @@ static void finish_work(offload_runtime *runtime) {
     offload_device *device = runtime->devices.items[i];
     for (size_t j = 0; j < device->queues.count; j++) offload_queue_sync(device->queues.items[j]);
   }
+}
+
+/* No wait is left to raise it. */
+static void report_fault(const offload_runtime *runtime) {
+  if (!runtime->fault.pending || !runtime->log.write) return;
+  char line[sizeof runtime->fault.text + 16];
+  int length = snprintf(line, sizeof line, "offload: %s\n", runtime->fault.text);
+  runtime->log.write(runtime->log.context, line, (size_t)length);
 }
 
 static void empty_devices(offload_runtime *runtime) {
@@ -38,7 +48,9 @@ void offload_runtime_close(offload_runtime *runtime) {
   runtime->observers = NULL;
   runtime->log_topics = 0;
   offload_builds_close(runtime);
+  runtime->holds_faults++;
   finish_work(runtime);
+  report_fault(runtime);
   empty_devices(runtime);
   if (!offload_leave_to_loans(runtime, free_runtime)) free_runtime(runtime);
 }

@@ -22,6 +22,7 @@ Options:
   -I FOLDER                search a folder for headers
   --std VERSION            CL1.2, CL2.0 or CL3.0
   --fast-math              trade exactness for speed
+  --no-checks              do not check the kernels' accesses to memory
   -h, --help               show this text]=]
 
 ---@param device offload.Device
@@ -60,6 +61,9 @@ return function(arguments)
   local source = given[1]
   local output = given.output or source:gsub("%.[^./]*$", "") .. ".bundle"
   if output == source then misused(("the bundle would replace '%s'"):format(source)) end
-  local options = { defines = given.all.D, include = given.all.I, std = given.std, fast_math = given["fast-math"] }
+  local options = {
+    defines = given.all.D, include = given.all.I, std = given.std, fast_math = given["fast-math"],
+    checks = not given["no-checks"],
+  }
   core.compile_bundle(source, output, options, table.unpack(resolve_targets(given.all.target)))
 end

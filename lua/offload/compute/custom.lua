@@ -10,7 +10,7 @@ local types = require "offload.compute.types"
 
 local custom = {}
 
-local PROGRAM_OPTIONS = "preamble name defines include std fast_math"
+local PROGRAM_OPTIONS = "preamble name defines include std fast_math checks"
 
 --- The user's text on lines of its own, numbered from 1 under its name.
 ---@param name string
@@ -78,7 +78,7 @@ local function build(device, source, options)
   source = programs.F64 .. overloads.source(source, options.defines) .. source
   local built, program = pcall(device.program, device, source, {
     name = "generated", defines = options.defines, include = options.include, std = options.std,
-    fast_math = options.fast_math,
+    fast_math = options.fast_math, checks = options.checks,
   })
   if not built then error(type(program) == "string" and overloads.hide(program) or program, 0) end
   return program

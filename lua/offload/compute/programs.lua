@@ -44,13 +44,14 @@ function programs.rounding(source)
   return text
 end
 
---- Builds generated source, with the helpers that it calls. It must not write through a `const` pointer.
+--- Builds generated source, with the helpers that it calls. Its indices must be right, as they are
+--- not checked, and it must not write through a `const` pointer.
 ---@param device offload.Device
 ---@param source string
 ---@return offload.Program
 function programs.build(device, source)
   source = programs.rounding(source) .. source
-  local program = device:program(F64 .. PRAGMAS .. source, { name = "generated kernel" })
+  local program = device:program(F64 .. PRAGMAS .. source, { name = "generated kernel", checks = false })
   core.trust_const(program)
   return program
 end

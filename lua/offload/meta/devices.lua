@@ -29,10 +29,11 @@ function offload.clock() end
 ---@class offload.Scratch
 ---@field nbytes integer
 
----Makes the argument for a kernel's `local` pointer.
----@param bytes integer
+---Makes the argument for a kernel's `local` pointer: room for `count` elements of a type, or for `count` bytes.
+---@param count integer|offload.Param
+---@param dtype? offload.Dtype
 ---@return offload.Scratch
-function offload.scratch(bytes) end
+function offload.scratch(count, dtype) end
 
 ---An in-order queue of work.
 ---@class offload.Queue

@@ -41,3 +41,49 @@ harness.each_device("a fault that generated source reports", function(dev)
     assert.equal(12, x[1])
   end)
 end)
+
+harness.each_device("a fault", function(dev)
+  local program = harness.once(function() return dev:program(REPORTING, { checks = false }) end)
+
+  local WAITS = {
+    ["reading an element"] = function(x) return x[1] end,
+    ["reading a whole array"] = function(x) return x:totable() end,
+    ["an event"] = function() dev:record():wait() end,
+    ["another queue that follows it"] = function(x)
+      local q <close> = dev:queue()
+      q:launch(program().put, 4, x, 4)
+      q:sync()
+    end,
+  }
+  for name, wait in pairs(WAITS) do
+    it("is raised by " .. name, function()
+      local x = dev:zeros(4, "i32")
+      program().put(5, x, 4)
+      raises(function() wait(x) end, "out of bounds")
+      dev:sync()
+    end)
+  end
+
+  it("outlives its program", function()
+    local x, other = dev:zeros(4, "i32"), dev:program(REPORTING, { checks = false })
+    other.put(5, x, 4)
+    other:close()
+    raises(function()
+      collectgarbage()
+      dev:zeros(1 << 16):close()
+      dev:sync()
+    end, "own.lua:5")
+  end)
+
+  it("that nothing waits for is told as the script ends", function()
+    local path = harness.folder() .. "/unseen.lua"
+    harness.write(path, ([[
+      local dev = require "offload".device %q
+      dev:kernel(%q, { checks = false })(5, dev:zeros(4, "i32"), 4)
+    ]]):format(dev.id, REPORTING))
+    local expected = "offload: own.lua:5: index -4 is out of bounds for {1} 4, at 5"
+    local output, status = harness.shell(("%s/bin/offload %s"):format(harness.build, path))
+    assert.same({ expected, 1 }, { output:match "[^\n]*", status })
+    assert.equal(expected, harness.run(("dofile %q"):format(path)):match "[^\n]*")
+  end)
+end)

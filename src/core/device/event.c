@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/system.h"
+#include "core/device/monitor.h"
 #include "core/device/notifier.h"
 
 static void dispose(void *resource) {
@@ -146,8 +147,10 @@ offload_status offload_event_wait(offload_event *event, uint64_t count, uint64_t
   if (status != OFFLOAD_OK || !*done) return status;
   /* Another process's later record may have stood in for ours. */
   if (count == event->count && !event->link) offload_stamp_reached(event->stamp);
+  offload_monitors_look(device->runtime);
   offload_work_ended(device->runtime);
-  return count == event->count ? offload_queue_take_failure(event->stamp.queue) : OFFLOAD_OK;
+  if (count == event->count) OFFLOAD_TRY(offload_queue_take_failure(event->stamp.queue));
+  return offload_take_fault(device->runtime);
 }
 
 offload_status offload_event_precede(offload_event *event, uint64_t count, offload_queue *queue) {

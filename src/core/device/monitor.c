@@ -114,7 +114,8 @@ static void keep_fault(offload_monitor *monitor, const offload_fault_record *fau
   offload_runtime *runtime = monitor->queue->device->runtime;
   char message[OFFLOAD_MESSAGE_BYTES];
   memcpy(message, offload_error_message(), strlen(offload_error_message()) + 1);
-  if (!runtime->fault[0]) runtime->describe_fault(runtime, fault, runtime->fault);
+  if (!runtime->fault.pending) runtime->describe_fault(runtime, fault);
+  runtime->fault.pending = true;
   offload_monitor_clear(monitor, offsetof(offload_status_block, failed_launch), sizeof(uint64_t));
   offload_monitor_clear(monitor, offsetof(offload_status_block, faulted), sizeof(uint32_t));
   offload_fail(OFFLOAD_OK, "%s", message);
@@ -124,8 +125,6 @@ void offload_monitors_look(offload_runtime *runtime) {
   for (offload_monitor *monitor = runtime->monitors; monitor; monitor = monitor->next) {
     const offload_queue *queue = monitor->queue;
     if (monitor->seen >= monitor->may_fault || queue->device->hardware->condition) continue;
-    /* A download costs time, so it needs news of this very queue. */
-    if (!monitor->record && monitor->seen == queue->completed) continue;
     monitor->seen = queue->completed;
     offload_fault_record fault;
     if (take_record(monitor, &fault)) keep_fault(monitor, &fault);
@@ -133,8 +132,20 @@ void offload_monitors_look(offload_runtime *runtime) {
 }
 
 offload_status offload_take_fault(offload_runtime *runtime) {
-  if (!runtime->fault[0] || runtime->holds_faults) return OFFLOAD_OK;
-  offload_fail(OFFLOAD_FAILED, "%s", runtime->fault);
-  runtime->fault[0] = 0;
-  return OFFLOAD_FAILED;
+  if (!runtime->fault.pending || runtime->holds_faults) return OFFLOAD_OK;
+  runtime->fault.pending = false;
+  return offload_fail(OFFLOAD_FAILED, "%s", runtime->fault.text);
+}
+
+bool offload_is_fault(const offload_runtime *runtime) {
+  return runtime->fault.text[0] && strcmp(runtime->fault.text, offload_error_message()) == 0;
+}
+
+offload_status offload_await_faults(offload_runtime *runtime) {
+  for (offload_monitor *monitor = runtime->monitors; monitor; monitor = monitor->next) {
+    offload_uses uses = {.write = {monitor->queue, monitor->may_fault}};
+    if (!monitor->queue->device->hardware->condition)
+      OFFLOAD_TRY(offload_uses_wait(&uses, OFFLOAD_READ));
+  }
+  return offload_take_fault(runtime);
 }

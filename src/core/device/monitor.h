@@ -42,6 +42,12 @@ void offload_monitors_look(offload_runtime *runtime);
 /* Fails, once, with the fault that the runtime keeps. */
 offload_status offload_take_fault(offload_runtime *runtime);
 
+/* Whether the latest failure was that. */
+bool offload_is_fault(const offload_runtime *runtime);
+
+/* Waits for the work that might yet fault, and takes the fault. */
+offload_status offload_await_faults(offload_runtime *runtime);
+
 void offload_monitor_free(offload_monitor *monitor); /* takes NULL */
 
 #endif

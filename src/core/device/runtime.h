@@ -64,12 +64,15 @@ struct offload_runtime {
   void (*drain_output)(offload_runtime *runtime);
   struct offload_reload_watcher *reload_watchers; /* see program.h */
 
-  /* See monitor.h. The function writes at most OFFLOAD_MESSAGE_BYTES. */
-  struct offload_monitor *monitors;
-  void (*describe_fault)(offload_runtime *runtime, const offload_fault_record *fault,
-                         char *message);
-  char fault[OFFLOAD_MESSAGE_BYTES]; /* for the next wait to report; empty if there is none */
-  uint32_t holds_faults;             /* non-zero during waits whose failure no script would see */
+  struct offload_monitor *monitors; /* see monitor.h */
+  /* The latest fault of a kernel, and what puts one into words. */
+  struct {
+    char text[1024];
+    bool has_place; /* the text starts with a line of a script */
+    bool pending;   /* the next wait reports it */
+  } fault;
+  void (*describe_fault)(offload_runtime *runtime, const offload_fault_record *fault);
+  uint32_t holds_faults; /* non-zero during waits whose failure no script would see */
   /* The variants that take a status block, and the number that the latest was given. */
   LIST_HEAD(, offload_variant) numbered_variants;
   uint32_t variant_number;

@@ -105,6 +105,8 @@ struct offload_graph {
   OFFLOAD_LIST(struct offload_segment *) segments;
   uint64_t builds, patches;
   offload_queue *status_queue; /* whose status block its segments use; NULL if they use none */
+  bool may_fault;              /* one of their launches */
+  bool refuses;                /* a launch is left out of them as it is certain to fault */
 
   offload_queue *running; /* the queue of the run that is under way, retained */
 };

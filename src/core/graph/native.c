@@ -38,8 +38,13 @@ static offload_status attach_status(offload_graph *graph, const offload_node *no
       graph->status_queue = graph->running ? graph->running : graph->device->queue;
     OFFLOAD_TRY(
         offload_attach_status(graph->status_queue, &plan->commands[i].launch, plan->kernels[i]));
+    graph->may_fault |= offload_may_fault(&plan->commands[i].launch, plan->kernels[i]);
   }
   return OFFLOAD_OK;
+}
+
+static bool is_refused(const offload_node *node) {
+  return node->choice && offload_is_refused(command_at(plan_of(node), 0));
 }
 
 static void dispose_of_segment(void *resource) {
@@ -58,7 +63,7 @@ void offload_native_drop(offload_graph *graph) {
   for (size_t i = 0; graph->segments.count && i < graph->nodes.count; i++)
     graph->nodes.items[i]->segment = NULL;
   while (graph->segments.count) offload_release(graph->segments.items[--graph->segments.count]);
-  graph->built = false;
+  graph->built = graph->may_fault = graph->refuses = false;
   graph->status_queue = NULL;
 }
 
@@ -141,7 +146,8 @@ static void list_alternatives(lowering *low, const offload_node *node) {
   for (size_t i = 0; i < offload_node_alternatives(node); i++) {
     const offload_plan *plan = &offload_node_work(node, i)->plan;
     bool launched = i == node->choice->active && slot->command.kind == OFFLOAD_LAUNCH;
-    if (!plan->kernels[0] || launched) continue;
+    if (!plan->kernels[0] || plan->commands[0].launch.function == &offload_no_function || launched)
+      continue;
     low->functions.items[low->functions.count++] = plan->commands[0].launch.function;
     slot->alternative_count++;
   }
@@ -263,6 +269,7 @@ static bool needs_core(const offload_graph *graph, const offload_node *node, boo
     if (offload_node_has_task(inner) || inner->times != 1 || (control && !with_control))
       return true;
     if (inner->kind == OFFLOAD_LOOP_NODE && is_endless(inner)) return true;
+    if (is_refused(inner)) return true;
   }
   return false;
 }
@@ -301,6 +308,8 @@ static offload_status build(offload_graph *graph) {
   if (!offload_device_has(device, OFFLOAD_FEATURE_NATIVE_GRAPHS)) return OFFLOAD_OK;
   offload_status status = split(graph, 0, (uint32_t)graph->nodes.count,
                                 offload_device_has(device, OFFLOAD_FEATURE_GRAPH_CONTROL));
+  for (size_t i = 0; i < graph->nodes.count; i++)
+    graph->refuses |= is_refused(graph->nodes.items[i]);
   if (status != OFFLOAD_OK) offload_native_drop(graph);
   return status;
 }
@@ -311,7 +320,7 @@ static offload_status patch(offload_graph *graph, const offload_node *node) {
   offload_segment *segment = node->segment;
   offload_device *device = segment->resource.device;
   const offload_plan *plan = plan_of(node);
-  if (plan->count > node->width) return OFFLOAD_UNSUPPORTED;
+  if (plan->count > node->width || is_refused(node)) return OFFLOAD_UNSUPPORTED;
   OFFLOAD_TRY(check_blocks(node));
   OFFLOAD_TRY(attach_status(graph, node));
   mention(segment, node);
@@ -342,7 +351,8 @@ static offload_status follow_queue(offload_graph *graph) {
 }
 
 offload_status offload_native_prepare(offload_graph *graph) {
-  offload_status status = follow_queue(graph);
+  offload_status status =
+      graph->refuses && graph->changed ? OFFLOAD_UNSUPPORTED : follow_queue(graph);
   uint64_t patches = 0;
   for (offload_node *node = graph->changed; node; node = node->next_changed) {
     if (node->stale && node->segment && status == OFFLOAD_OK) status = patch(graph, node);

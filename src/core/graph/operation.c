@@ -49,11 +49,12 @@ offload_status offload_operation_set(offload_operation *operation, uint32_t inde
 }
 
 void offload_operation_bind(offload_operation *operation, uint32_t index, offload_param *param,
-                            offload_param_use use) {
+                            offload_param_use use, uint32_t unit) {
   offload_operand *operand = &operation->operands[index];
   operand->param = offload_retain(param);
   operand->operation = operation;
   operand->use = use;
+  operand->unit = unit;
   offload_link_insert(&param->operands, &operand->link);
 }
 
@@ -61,7 +62,7 @@ offload_status offload_operation_inherit(offload_operation *operation, uint32_t 
                                          const offload_operation *other) {
   const offload_operand *operand = &other->operands[index];
   if (operand->param) {
-    offload_operation_bind(operation, index, operand->param, operand->use);
+    offload_operation_bind(operation, index, operand->param, operand->use, operand->unit);
     return OFFLOAD_OK;
   }
   offload_value value;
@@ -96,14 +97,17 @@ offload_status offload_operation_value(const offload_operation *operation, uint3
   const offload_operand *operand = &operation->operands[index];
   offload_held_value(operand->param ? &operand->param->value : &operand->constant, value);
   if (!operand->param || operand->use != OFFLOAD_AS_SCRATCH) return OFFLOAD_OK;
-  int64_t bytes = 0;
-  if (value->kind != OFFLOAD_VALUE_NUMBER || value->number.kind == OFFLOAD_TRUTH ||
-      !offload_exact_integer(value->number, &bytes) || bytes < 1)
-    return offload_fail(OFFLOAD_INVALID,
-                        "kernel '%s', argument %u: a scratch size must be 1 byte or more, got %s",
-                        offload_operation_name(operation), index, offload_value_text(value).text);
+  uint64_t bytes = 0;
+  offload_status status =
+      value->kind == OFFLOAD_VALUE_NUMBER
+          ? offload_scratch_bytes(value->number, operand->unit, &bytes)
+          : offload_fail(OFFLOAD_INVALID, "a scratch size must be a number, got %s",
+                         offload_value_text(value).text);
+  if (status != OFFLOAD_OK)
+    return offload_fail(status, "kernel '%s', argument %u: %s", offload_operation_name(operation),
+                        index, offload_error_message());
   value->kind = OFFLOAD_VALUE_SCRATCH;
-  value->scratch = (uint64_t)bytes;
+  value->scratch = bytes;
   return OFFLOAD_OK;
 }
 

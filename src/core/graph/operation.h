@@ -140,7 +140,7 @@ typedef enum offload_operation_kind {
 
 typedef enum offload_param_use {
   OFFLOAD_AS_VALUE,
-  OFFLOAD_AS_SCRATCH, /* its number stands for scratch of that many bytes */
+  OFFLOAD_AS_SCRATCH, /* its number stands for scratch of that many elements */
   OFFLOAD_AS_LAYOUT   /* a kernel was generated for a number here, or for this type and shape */
 } offload_param_use;
 
@@ -152,6 +152,7 @@ typedef struct offload_operand {
       offload_link link;
       offload_operation *operation;
       offload_param_use use;
+      uint32_t unit; /* the size of those elements */
     };
   };
 } offload_operand;
@@ -189,7 +190,7 @@ offload_status offload_operation_create(offload_runtime *runtime, offload_operat
 offload_status offload_operation_set(offload_operation *operation, uint32_t index,
                                      const offload_value *value);
 void offload_operation_bind(offload_operation *operation, uint32_t index, offload_param *param,
-                            offload_param_use use);
+                            offload_param_use use, uint32_t unit);
 /* Takes the operand that `other` has at that index. */
 offload_status offload_operation_inherit(offload_operation *operation, uint32_t index,
                                          const offload_operation *other);

@@ -4,7 +4,14 @@
 #include <stdio.h>
 
 #include "core/launch/launch.h"
+#include "core/launch/proof.h"
 #include "core/program/recipe.h"
+
+/* A launch's number has three parts. From the top they are the number of its variant, its place
+ * among the variant's counted from 1, and which of its queue's recent submissions it is. */
+enum { VARIANT_SHIFT = 32, PLACE_SHIFT = 24, MAX_PLACES = 255, SERIAL_MASK = (1 << 24) - 1 };
+
+char offload_no_function;
 
 /* ---- Words ---- */
 
@@ -61,38 +68,42 @@ static void add_message(offload_buffer *text, const char *next, const offload_fa
 
 static const char *find_message(const offload_recipe *recipe, unsigned long site) {
   char start[48];
-  int length =
-      snprintf(start, sizeof start, "\n//! fault %lu: ", site - OFFLOAD_FIRST_MESSAGE_SITE);
+  int length = snprintf(start, sizeof start,
+                        OFFLOAD_MESSAGE_MARK "%lu: ", site - OFFLOAD_FIRST_MESSAGE_SITE);
   const char *found = offload_recipe_is_source(recipe) ? strstr(recipe->bytes.bytes, start) : NULL;
   return found ? found + length : NULL;
 }
 
-/* A kernel with a race may have written anything, so the record is not trusted. */
-static void describe_fault(offload_runtime *runtime, const offload_fault_record *fault,
-                           char *message) {
-  const offload_variant *variant = offload_variant_numbered(
-      runtime, (uint32_t)(fault->launch >> (OFFLOAD_SERIAL_BITS + OFFLOAD_PLACE_BITS)));
-  size_t place = fault->launch >> OFFLOAD_SERIAL_BITS & ((1U << OFFLOAD_PLACE_BITS) - 1);
-  offload_buffer text = {0};
+/* Code that is not checked may have written anything, so the record is not trusted. */
+static void describe_fault(offload_runtime *runtime, const offload_fault_record *fault) {
+  const offload_variant *variant =
+      offload_variant_numbered(runtime, (uint32_t)(fault->launch >> VARIANT_SHIFT));
+  size_t place = (fault->launch >> PLACE_SHIFT & MAX_PLACES) - 1;
   const char *own = variant ? find_message(variant->code->recipe, fault->site) : NULL;
+  offload_buffer text = {0};
+  runtime->fault.has_place = own != NULL;
   if (own) {
     add_message(&text, own, fault);
   } else if (variant && fault->site < variant->checks->sites.count) {
-    (void)place;
+    runtime->fault.has_place = place < variant->places.count;
+    if (runtime->fault.has_place)
+      offload_buffer_print(&text, "%s:%d: ", variant->places.items[place].script,
+                           variant->places.items[place].line);
     add_site(&text, variant->signature->name, &variant->checks->sites.items[fault->site], fault);
   }
-  snprintf(message, OFFLOAD_MESSAGE_BYTES, "%s",
+  snprintf(runtime->fault.text, sizeof runtime->fault.text, "%s",
            text.size ? text.bytes : "a kernel went out of bounds");
   offload_buffer_free(&text);
 }
 
-offload_status offload_refuse_launch(const offload_kernel *kernel,
-                                     const offload_fault_record *fault) {
-  if (fault->site >= kernel->checks->sites.count)
-    return offload_fail(OFFLOAD_INVALID, "kernel '%s' would go out of bounds",
-                        kernel->signature->name);
+offload_status offload_refuse_launch(const offload_launch *launch, offload_kernel *kernel) {
+  offload_fault_record fault = {.site = UINT64_MAX};
+  offload_prove(kernel, &launch->range, launch->arguments, &fault);
+  const char *name = kernel->signature->name;
+  if (fault.site >= kernel->checks->sites.count)
+    return offload_fail(OFFLOAD_INVALID, "kernel '%s' would go out of bounds", name);
   offload_buffer text = {0};
-  add_site(&text, kernel->signature->name, &kernel->checks->sites.items[fault->site], fault);
+  add_site(&text, name, &kernel->checks->sites.items[fault.site], &fault);
   offload_status status = offload_buffer_status(&text);
   if (status == OFFLOAD_OK) status = offload_fail(OFFLOAD_INVALID, "%s", text.bytes);
   offload_buffer_free(&text);
@@ -106,7 +117,7 @@ void offload_set_hidden_arguments(const offload_kernel *kernel, const offload_va
   const offload_signature *signature = variant->signature;
   uint32_t own = kernel->signature->parameter_count;
   uint64_t *next = (uint64_t *)(arguments + signature->parameters[own + 1].offset);
-  *next++ = (uint64_t)variant->number << (OFFLOAD_SERIAL_BITS + OFFLOAD_PLACE_BITS);
+  *next++ = (uint64_t)variant->number << VARIANT_SHIFT;
   for (uint32_t i = 0; i < own && signature->parameter_count > own + 2; i++) {
     const offload_parameter *parameter = &signature->parameters[i];
     if (parameter->space == OFFLOAD_LOCAL_POINTER)
@@ -116,17 +127,34 @@ void offload_set_hidden_arguments(const offload_kernel *kernel, const offload_va
   }
 }
 
+static uint64_t *number_of(const offload_launch *launch, const offload_kernel *kernel) {
+  const offload_parameter *status =
+      &launch->signature->parameters[kernel->signature->parameter_count];
+  return (uint64_t *)(launch->arguments + status[1].offset);
+}
+
+/* A launch that finds no room for its place goes without. */
+void offload_set_place(const offload_launch *launch, const offload_kernel *kernel,
+                       const char *script, int line) {
+  offload_variant *variant = (offload_variant *)offload_variant_of(launch, kernel);
+  size_t at = 0;
+  while (at < variant->places.count && (variant->places.items[at].line != line ||
+                                        strcmp(variant->places.items[at].script, script) != 0))
+    at++;
+  if (at == variant->places.count) {
+    offload_script_place place = {.line = line};
+    snprintf(place.script, sizeof place.script, "%s", script);
+    if (at == MAX_PLACES || OFFLOAD_APPEND(&variant->places, place)) return;
+  }
+  *number_of(launch, kernel) |= (at + 1) << PLACE_SHIFT;
+}
+
 offload_status offload_attach_status(offload_queue *queue, const offload_launch *launch,
                                      const offload_kernel *kernel) {
   OFFLOAD_TRY(offload_monitor_provide(queue));
   queue->device->runtime->describe_fault = describe_fault;
-  const offload_parameter *hidden =
-      &launch->signature->parameters[kernel->signature->parameter_count];
-  unsigned char *arguments = (unsigned char *)launch->arguments;
-  *(offload_span *)(arguments + hidden[0].offset) = offload_monitor_span(queue->monitor);
-  uint64_t *number = (uint64_t *)(arguments + hidden[1].offset);
-  const uint64_t serial = (1U << OFFLOAD_SERIAL_BITS) - 1;
-  *number = (*number & ~serial) | (queue->submitted & serial);
-  queue->monitor->may_fault = queue->submitted;
+  uint64_t *number = number_of(launch, kernel);
+  ((offload_span *)number)[-1] = offload_monitor_span(queue->monitor);
+  *number = (*number & ~(uint64_t)SERIAL_MASK) | (queue->submitted & SERIAL_MASK);
   return OFFLOAD_OK;
 }

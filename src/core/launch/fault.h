@@ -5,10 +5,6 @@
 #include "core/device/monitor.h"
 #include "core/program/variant.h"
 
-/* A launch's number tells its variant, the place in the script that made it, and which of its
- * queue's recent submissions it is. */
-enum { OFFLOAD_SERIAL_BITS = 16, OFFLOAD_PLACE_BITS = 24 };
-
 /* Sets all hidden arguments but the status block, for a variant that has them. */
 void offload_set_hidden_arguments(const offload_kernel *kernel, const offload_variant *variant,
                                   unsigned char *arguments);
@@ -23,8 +19,29 @@ static inline bool offload_takes_status(const offload_launch *launch,
 offload_status offload_attach_status(offload_queue *queue, const offload_launch *launch,
                                      const offload_kernel *kernel);
 
-/* Fails with the words for a fault that the kernel's summary foretells. */
-offload_status offload_refuse_launch(const offload_kernel *kernel,
-                                     const offload_fault_record *fault);
+/* The variant of a launch that takes the status block. */
+static inline const offload_variant *offload_variant_of(const offload_launch *launch,
+                                                        const offload_kernel *kernel) {
+  return launch->signature == kernel->built->signature ? kernel->built : kernel->checked;
+}
+
+static inline bool offload_may_fault(const offload_launch *launch, const offload_kernel *kernel) {
+  return offload_takes_status(launch, kernel) && offload_variant_of(launch, kernel)->may_fault;
+}
+
+/* Tells such a launch which line of a script made it, for the words of its fault. */
+void offload_set_place(const offload_launch *launch, const offload_kernel *kernel,
+                       const char *script, int line);
+
+/* Its address is the function of a launch that cannot run; see offload_make_launch. */
+extern char offload_no_function;
+
+/* For a built kernel: whether its summary foretold a fault. */
+static inline bool offload_is_refused(const offload_command *command) {
+  return command->kind == OFFLOAD_LAUNCH && command->launch.function == &offload_no_function;
+}
+
+/* Fails with the words for that fault. */
+offload_status offload_refuse_launch(const offload_launch *launch, offload_kernel *kernel);
 
 #endif

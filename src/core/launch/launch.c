@@ -68,6 +68,17 @@ offload_text offload_value_text(const offload_value *value) {
   return result;
 }
 
+offload_status offload_scratch_bytes(offload_number count, size_t unit, uint64_t *bytes) {
+  int64_t elements = 0, size = 0;
+  if (count.kind == OFFLOAD_TRUTH || !offload_exact_integer(count, &elements) || elements < 1)
+    return offload_fail(OFFLOAD_INVALID, "a scratch size must be 1 %s or more, got %s",
+                        unit == 1 ? "byte" : "element", offload_number_text(count).text);
+  if (__builtin_mul_overflow(elements, unit, &size))
+    return offload_fail(OFFLOAD_INVALID, "scratch of %" PRId64 " elements is too large", elements);
+  *bytes = (uint64_t)size;
+  return OFFLOAD_OK;
+}
+
 static offload_status expected(const char *what, const offload_value *value) {
   return offload_fail(OFFLOAD_INVALID, "expected %s, got %s", what, offload_value_text(value).text);
 }
@@ -264,8 +275,8 @@ static offload_status choose_variant(offload_kernel *kernel, const offload_range
                                      const offload_variant **variant) {
   offload_fault_record fault;
   offload_verdict verdict = offload_prove(kernel, range, arguments, &fault);
-  if (verdict == OFFLOAD_DISPROVED) return offload_refuse_launch(kernel, &fault);
-  if (verdict == OFFLOAD_PROVED) return OFFLOAD_OK;
+  if (verdict == OFFLOAD_DISPROVED) *variant = NULL;
+  if (verdict != OFFLOAD_UNPROVED) return OFFLOAD_OK;
   if (!kernel->checked) OFFLOAD_TRY(offload_kernel_build_checked(kernel));
   *variant = kernel->checked;
   return check_group(kernel, range);
@@ -277,12 +288,12 @@ offload_status offload_make_launch(offload_kernel *kernel, const offload_range *
   const offload_variant *variant = kernel->built;
   bool empty = !range->global[0] || !range->global[1] || !range->global[2];
   command->kind = empty ? OFFLOAD_NOTHING : OFFLOAD_LAUNCH;
+  if (variant && kernel->checks->summary.size && !empty)
+    OFFLOAD_TRY(choose_variant(kernel, range, arguments, &variant));
   if (!variant) {
-    command->launch = (offload_launch){NULL, kernel->signature, *range, arguments};
+    command->launch = (offload_launch){&offload_no_function, kernel->signature, *range, arguments};
     return OFFLOAD_OK;
   }
-  if (kernel->checks->summary.size && !empty)
-    OFFLOAD_TRY(choose_variant(kernel, range, arguments, &variant));
   if (variant->number) offload_set_hidden_arguments(kernel, variant, arguments);
   command->launch = (offload_launch){variant->function, variant->signature, *range, arguments};
   return OFFLOAD_OK;

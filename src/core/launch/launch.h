@@ -39,6 +39,9 @@ typedef struct offload_value {
 /* "f32[4]", "the number 2.5", "a table of 3 numbers". */
 offload_text offload_value_text(const offload_value *value);
 
+/* The size of scratch for `count` elements of `unit` bytes. */
+offload_status offload_scratch_bytes(offload_number count, size_t unit, uint64_t *bytes);
+
 /* Fails, giving the signature, unless the kernel takes `count` arguments. */
 offload_status offload_check_argument_count(const offload_kernel *kernel, size_t count);
 
@@ -75,7 +78,8 @@ offload_status offload_set_range(offload_kernel *kernel, const offload_value *va
 
 /* Checks what depends on all arguments together, chooses the variant, and adds its hidden
  * arguments. The command borrows them, and is OFFLOAD_NOTHING for an empty range. It has no
- * function if the kernel is not built. */
+ * function if the kernel is not built, or if it is certain to fault. Submitting it then fails, so a
+ * graph may pass through such a state as its params are set one by one. */
 offload_status offload_make_launch(offload_kernel *kernel, const offload_range *range,
                                    unsigned char *arguments, offload_command *command);
 

@@ -24,8 +24,10 @@ static inline offload_status submit(offload_queue *queue, const offload_command 
   if (command->kind != OFFLOAD_LAUNCH) return offload_submit_transfer(queue, command);
   OFFLOAD_TRY(offload_queue_begin(queue));
   OFFLOAD_TRY(use_launch(queue, &command->launch, kernel));
-  if (offload_takes_status(&command->launch, kernel))
+  if (offload_takes_status(&command->launch, kernel)) {
     OFFLOAD_TRY(offload_attach_status(queue, &command->launch, kernel));
+    if (offload_may_fault(&command->launch, kernel)) queue->monitor->may_fault = queue->submitted;
+  }
   offload_device *device = queue->device;
   OFFLOAD_TRY(offload_device_check(device, device->plugin->submit(queue->handle, command)));
   if (kernel->signature->uses & OFFLOAD_USES_HOST_CALLS)
@@ -71,6 +73,7 @@ static offload_status submit_observed(offload_observer *observer, offload_queue 
 offload_status offload_submit(offload_queue *queue, const offload_command *command,
                               offload_kernel *kernel) {
   if (command->kind == OFFLOAD_NOTHING) return OFFLOAD_OK;
+  if (offload_is_refused(command)) return offload_refuse_launch(&command->launch, kernel);
   offload_runtime *runtime = queue->device->runtime;
   if (runtime->log_topics) log_command(queue, command);
   offload_observer *observers = runtime->observers;
@@ -82,7 +85,8 @@ offload_status offload_submit(offload_queue *queue, const offload_command *comma
     status = submit_observed(observers, queue, command, kernel);
     runtime->observers = observers;
   }
-  if (status != OFFLOAD_OK && kernel && !strstr(offload_error_message(), kernel->signature->name))
+  if (status != OFFLOAD_OK && kernel && !strstr(offload_error_message(), kernel->signature->name) &&
+      !offload_is_fault(runtime))
     offload_fail(status, "kernel '%s': %s", kernel->signature->name, offload_error_message());
   return status;
 }

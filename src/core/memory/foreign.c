@@ -81,14 +81,17 @@ offload_status offload_array_wrap(offload_device *device, const offload_view *vi
 offload_status offload_wrapping_revoke(const offload_wrapping *wrapping) {
   offload_block *block = wrapping->block;
   if (!block) return OFFLOAD_OK;
+  offload_runtime *runtime = block->resource.device->runtime;
   /* A wait ends early to report each failure of the script's work, which must not stop this. */
   offload_status status = OFFLOAD_OK;
   for (int failures = 0; !offload_uses_idle(block->uses, OFFLOAD_WRITE); failures++) {
     if (status == OFFLOAD_INTERRUPTED || failures > 2 * (OFFLOAD_READERS + 1)) return status;
+    runtime->holds_faults++;
     status = offload_uses_wait(block->uses, OFFLOAD_WRITE);
+    runtime->holds_faults--;
   }
   offload_block *held = block->arrays ? offload_retain(block) : NULL;
-  block->resource.device->runtime->block_changes++;
+  runtime->block_changes++;
   offload_area_leave(block);
   offload_revoke_pins(block);
   offload_block_revoke(block);

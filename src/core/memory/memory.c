@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/system.h"
+#include "core/device/monitor.h"
 #include "core/memory/area.h"
 #include "core/memory/leftovers.h"
 
@@ -274,7 +275,8 @@ offload_status offload_block_wait(offload_block *block, offload_access access) {
   OFFLOAD_TRY(offload_erase_leftovers(block));
   /* Writes from outside are ordered only by what the queues wait for. */
   if (block->external) OFFLOAD_TRY(offload_device_sync(block->resource.device));
-  return offload_uses_wait(block->uses, access);
+  OFFLOAD_TRY(offload_uses_wait(block->uses, access));
+  return offload_take_fault(block->resource.device->runtime);
 }
 
 void offload_block_revoke(offload_block *block) {

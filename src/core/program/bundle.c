@@ -16,6 +16,7 @@ static offload_status read_contents(offload_reader *reader, uint32_t version,
                                     offload_bundle *bundle) {
   uint32_t flags = offload_read_u32(reader);
   bundle->fast_math = flags & FAST_MATH;
+  bundle->predates_checks = version == 1;
   if (flags & HAS_RECIPE) OFFLOAD_TRY(offload_recipe_read(reader, &bundle->recipe));
   uint32_t count = offload_read_u32(reader);
   if (count > OFFLOAD_MAX_BUNDLE_IMAGES)
@@ -26,6 +27,7 @@ static offload_status read_contents(offload_reader *reader, uint32_t version,
     OFFLOAD_TRY(version == 1 ? offload_interface_read_version_1(&image->interface, reader)
                              : offload_interface_read(&image->interface, reader));
     image->bytes = offload_read_block(reader, &image->size);
+    if (version > 1) image->checked = offload_read_block(reader, &image->checked_size);
   }
   if (reader->failed || reader->left) return offload_fail(OFFLOAD_INVALID, "its sizes are wrong");
   return OFFLOAD_OK;
@@ -100,20 +102,55 @@ offload_status offload_code_save(const offload_code *code, offload_buffer *bundl
   return save_recipe(recipe, bundle);
 }
 
+static offload_status compile_image(const offload_compiler *compiler, const offload_recipe *recipe,
+                                    const char *target, const char *const *options,
+                                    offload_artifact *artifact) {
+  OFFLOAD_TRY(offload_compile(compiler, recipe, strcmp(target, "source") == 0 ? "none" : target,
+                              OFFLOAD_FEATURE_F64 | OFFLOAD_FEATURE_F16, options, artifact));
+  if (recipe->kind != OFFLOAD_RECIPE_SPIRV) return OFFLOAD_OK;
+  return offload_spirv_retype(recipe, &artifact->interface);
+}
+
+static void write_image(const offload_artifact *artifact, offload_buffer *buffer) {
+  offload_interface_write(&artifact->interface, buffer);
+  offload_buffer_add_block(buffer, artifact->image.bytes, artifact->image.size);
+}
+
+/* Whether launches that are proved would gain by an image of their own. Two images cannot share
+ * variables that change. */
+static bool gains_by_proofs(const offload_artifact *checked) {
+  const offload_interface *interface = &checked->interface;
+  bool gains = false;
+  for (uint32_t i = 0; i < interface->variable_count; i++)
+    if (!interface->variables[i].constant) return false;
+  for (uint32_t i = 0; i < interface->kernel_count; i++) {
+    if (interface->kernels[i].uses & OFFLOAD_USES_GLOBALS) return false;
+    gains |= interface->checks[i].guarded && interface->checks[i].summary.size;
+  }
+  return gains;
+}
+
 static offload_status add_image(offload_runtime *runtime, const offload_recipe *recipe,
                                 const char *target, offload_buffer *bundle) {
   offload_compiler compiler;
   OFFLOAD_TRY(offload_find_compiler(runtime, &compiler));
-  offload_artifact artifact = {0};
+  const char *key = recipe->unchecked ? OFFLOAD_PLAIN_VARIANT : OFFLOAD_CHECKED_VARIANT;
+  offload_artifact first = {0}, proved = {0};
   offload_status status =
-      offload_compile(&compiler, recipe, strcmp(target, "source") == 0 ? "none" : target,
-                      OFFLOAD_FEATURE_F64 | OFFLOAD_FEATURE_F16, NULL, &artifact);
-  if (status == OFFLOAD_OK && recipe->kind == OFFLOAD_RECIPE_SPIRV)
-    status = offload_spirv_retype(recipe, &artifact.interface);
+      compile_image(&compiler, recipe, target, (const char *[]){"--variant", key, NULL}, &first);
+  if (status == OFFLOAD_OK && gains_by_proofs(&first) && strcmp(target, "spirv") != 0)
+    status = compile_image(
+        &compiler, recipe, target,
+        (const char *[]){"--lazy=16384", "--variant", OFFLOAD_PROVED_VARIANT, NULL}, &proved);
+  offload_buffer checked = {0};
+  if (proved.image.size) write_image(&first, &checked);
   offload_buffer_add_string(bundle, target);
-  offload_interface_write(&artifact.interface, bundle);
-  offload_buffer_add_block(bundle, artifact.image.bytes, artifact.image.size);
-  offload_artifact_free(&artifact);
+  write_image(proved.image.size ? &proved : &first, bundle);
+  offload_buffer_add_block(bundle, checked.bytes, checked.size);
+  if (status == OFFLOAD_OK) status = offload_buffer_status(&checked);
+  offload_buffer_free(&checked);
+  offload_artifact_free(&first);
+  offload_artifact_free(&proved);
   return status;
 }
 

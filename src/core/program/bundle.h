@@ -11,12 +11,17 @@ typedef struct offload_bundle_image {
   const char *target, *bytes;
   size_t size;
   offload_interface interface;
+  /* Unless this is empty, the image is the "proved" variant, and this is the "checked" one: an
+   * interface, and then a block with its image. */
+  const char *checked;
+  size_t checked_size;
 } offload_bundle_image;
 
 /* It points into the bytes that it was read from. */
 typedef struct offload_bundle {
   offload_recipe *recipe; /* may be NULL */
   bool fast_math;
+  bool predates_checks;
   uint32_t image_count;
   offload_bundle_image images[OFFLOAD_MAX_BUNDLE_IMAGES];
 } offload_bundle;

@@ -24,10 +24,11 @@ typedef struct code_job {
 
 static offload_status start_part(code_job *self, const char *kernel, const char *key) {
   const offload_module *module = &self->module;
-  if (!self->saved || !offload_interface_kernel(&module->artifact.interface, kernel) ||
-      (key ? self->recipe->unchecked : !module->artifact.partial))
+  bool needless =
+      key ? strcmp(module->usual_key, OFFLOAD_PLAIN_VARIANT) == 0 : !module->artifact.partial;
+  if (needless || !self->saved || !offload_interface_kernel(&module->artifact.interface, kernel))
     return OFFLOAD_OK;
-  if (!key) key = offload_recipe_usual_key(self->recipe);
+  if (!key) key = module->usual_key;
   offload_job *part =
       offload_variant_job(module->device, &module->compiler, self->saved, kernel, key);
   if (!part) return OFFLOAD_NO_MEMORY;
@@ -164,7 +165,7 @@ static offload_status take_results(code_job *self, offload_code *code) {
   code->lists_variables = module->artifact.described;
   code->interface = module->artifact.interface;
   code->recipe = self->recipe;
-  code->usual_key = offload_recipe_usual_key(self->recipe);
+  code->usual_key = module->usual_key;
   code->identity = self->identity;
   code->saved = self->saved;
   module->loaded = false;

@@ -25,6 +25,7 @@ typedef struct offload_artifact {
   offload_buffer warnings; /* the compiler's log, without its last line end */
   bool partial;            /* the image has only the program's variables, and may be empty */
   offload_buffer saved;    /* what offload-cc makes variants from; may be empty */
+  bool precompiled;        /* `saved` is rather the checked code of a bundle's image */
 } offload_artifact;
 
 void offload_artifact_write(const offload_artifact *artifact, offload_buffer *buffer);

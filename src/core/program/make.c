@@ -29,8 +29,7 @@ static offload_status compile_for(maker *self, const char *target) {
   snprintf(most, sizeof most, "%u", self->most_kernels);
   return offload_compile(
       &self->module->compiler, self->recipe, target, self->device->info->features,
-      (const char *[]){"--lazy", most, "--variant", offload_recipe_usual_key(self->recipe), NULL},
-      self->artifact);
+      (const char *[]){"--lazy", most, "--variant", self->module->usual_key, NULL}, self->artifact);
 }
 
 static offload_status refuse(const maker *self, const char *what) {
@@ -265,7 +264,10 @@ static offload_status load_image(maker *self, const offload_bundle_image *image,
   artifact->format = format;
   artifact->described = true;
   offload_buffer_add(&artifact->image, image->bytes, image->size);
+  artifact->precompiled = image->checked_size > 0;
   offload_status status = offload_interface_copy(&artifact->interface, &image->interface);
+  if (status == OFFLOAD_OK && artifact->precompiled)
+    status = offload_buffer_receive(&artifact->saved, image->checked, image->checked_size);
   if (status == OFFLOAD_OK) status = load(self);
   if (status != OFFLOAD_OK) offload_artifact_free(artifact);
   return status;
@@ -279,9 +281,16 @@ static offload_status translate_image(maker *self, const offload_bundle_image *i
   offload_artifact compiled = {0};
   OFFLOAD_TRY(offload_compile(&self->module->compiler, &spirv, self->device->info->target,
                               self->device->info->features, NULL, &compiled));
-  offload_bundle_image translated = {image->target, compiled.image.bytes, compiled.image.size,
-                                     image->interface};
-  offload_status status = load_image(self, &translated, OFFLOAD_COMPILED);
+  offload_bundle_image translated = {.bytes = compiled.image.bytes, .size = compiled.image.size};
+  offload_interface *interface = &translated.interface;
+  offload_status status = offload_interface_copy(interface, &image->interface);
+  for (uint32_t i = 0; i < interface->kernel_count && status == OFFLOAD_OK; i++) {
+    const offload_signature *kernel =
+        offload_interface_kernel(&compiled.interface, interface->kernels[i].name);
+    if (kernel) status = offload_spirv_match_hidden(interface, i, kernel);
+  }
+  if (status == OFFLOAD_OK) status = load_image(self, &translated, OFFLOAD_COMPILED);
+  offload_interface_free(interface);
   offload_artifact_free(&compiled);
   return status;
 }
@@ -297,10 +306,30 @@ static offload_status refuse_bundle(const maker *self, const offload_bundle *bun
       self->recipe->name, self->device->id, list[0] ? list : "none", target[0] ? target : "source");
 }
 
+static offload_status make_from_source(maker *self, const offload_bundle *bundle,
+                                       const offload_interface *known, const char **how) {
+  bundle->recipe->unchecked |= self->recipe->unchecked;
+  self->known = known;
+  self->recipe = bundle->recipe;
+  self->module->name = self->recipe->name;
+  self->module->usual_key = offload_recipe_usual_key(self->recipe);
+  return make_from_recipe(self, how);
+}
+
 static offload_status load_bundle(maker *self, const offload_bundle *bundle, const char **how) {
   const char *target = self->device->info->target;
-  *how = "loaded from a bundle";
   self->module->fast_math = bundle->fast_math;
+  /* Its images are not checked, and it has no summaries. */
+  if (bundle->predates_checks && bundle->recipe && self->module->compiler.found &&
+      !self->recipe->unchecked) {
+    offload_status made = make_from_source(self, bundle, NULL, how);
+    if (made == OFFLOAD_OK || offload_is_final(made) || !bundle->image_count) return made;
+    offload_artifact_free(self->artifact);
+    offload_buffer_free(&self->probe);
+    free(self->objection);
+    self->objection = NULL;
+  }
+  *how = "loaded from a bundle";
   offload_status status = OFFLOAD_OK;
   for (const offload_bundle_image *image = NULL; (image = best_image(bundle, target, image));) {
     status = load_image(self, image, OFFLOAD_COMPILED);
@@ -309,10 +338,7 @@ static offload_status load_bundle(maker *self, const offload_bundle *bundle, con
   const offload_bundle_image *spirv = best_image(bundle, "spirv", NULL);
   if (bundle->recipe) {
     const offload_bundle_image *source = best_image(bundle, "source", NULL);
-    self->known = source ? &source->interface : NULL;
-    self->recipe = bundle->recipe;
-    self->module->name = self->recipe->name;
-    return make_from_recipe(self, how);
+    return make_from_source(self, bundle, source ? &source->interface : NULL, how);
   }
   if (status != OFFLOAD_OK) return status;
   if (spirv && offload_takes_format(self->device, OFFLOAD_SPIRV))
@@ -344,9 +370,13 @@ offload_status offload_module_make(offload_module *module, offload_recipe **reci
                 .artifact = &module->artifact,
                 .recipe = *recipe,
                 .most_kernels = most_kernels};
+  module->usual_key = offload_recipe_usual_key(*recipe);
   offload_status status = self.recipe->kind == OFFLOAD_RECIPE_BUNDLE
                               ? make_from_bundle(&self, recipe, how)
                               : make_from_recipe(&self, how);
+  const offload_interface *interface = &module->artifact.interface;
+  for (uint32_t i = 0; (*recipe)->unchecked && i < interface->kernel_count; i++)
+    offload_buffer_free(&interface->checks[i].summary);
   offload_buffer_free(&module->artifact.image);
   free(self.objection);
   offload_buffer_free(&self.probe);

@@ -13,6 +13,7 @@ typedef struct offload_module {
   offload_compiler compiler;
 
   offload_artifact artifact;
+  const char *usual_key; /* of a program's module; a bundle has a say in it */
   void *handle;
   bool loaded;
 } offload_module;

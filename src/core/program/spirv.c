@@ -366,17 +366,26 @@ offload_status offload_spirv_describe(const char *name, const void *bytes, size_
   return offload_fail(status, "cannot load %s as SPIR-V: %s", name, offload_error_message());
 }
 
+offload_status offload_spirv_match_hidden(offload_interface *interface, uint32_t kernel,
+                                          const offload_signature *compiled) {
+  uint32_t hidden = compiled->parameter_count - offload_own_parameter_count(compiled);
+  return hidden ? offload_interface_add_hidden(interface, kernel, hidden > 2) : OFFLOAD_OK;
+}
+
 offload_status offload_spirv_retype(const offload_recipe *recipe, offload_interface *interface) {
   offload_interface own = {0};
   offload_status status =
       offload_spirv_describe(recipe->name, recipe->bytes.bytes, recipe->bytes.size, &own);
-  for (uint32_t k = 0; k < own.kernel_count; k++) {
+  for (uint32_t k = 0; k < own.kernel_count && status == OFFLOAD_OK; k++) {
     offload_signature *kernel = &own.kernels[k];
     const offload_signature *analysed = offload_interface_kernel(interface, kernel->name);
-    if (!analysed || analysed->parameter_count != kernel->parameter_count) continue;
+    if (!analysed || offload_own_parameter_count(analysed) != offload_own_parameter_count(kernel))
+      continue;
     kernel->uses = analysed->uses;
-    for (uint32_t i = 0; i < kernel->parameter_count; i++)
+    for (uint32_t i = 0; i < offload_own_parameter_count(kernel); i++)
       ((offload_parameter *)kernel->parameters)[i].access = analysed->parameters[i].access;
+    status = offload_checks_copy(&own.checks[k], &interface->checks[analysed - interface->kernels]);
+    if (status == OFFLOAD_OK) status = offload_spirv_match_hidden(&own, k, analysed);
   }
   offload_interface_free(interface);
   *interface = own;

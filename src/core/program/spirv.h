@@ -14,4 +14,8 @@ offload_status offload_spirv_describe(const char *name, const void *bytes, size_
  * and uses, which only offload-cc works out. Types are then alike on every device. */
 offload_status offload_spirv_retype(const offload_recipe *recipe, offload_interface *interface);
 
+/* Gives a kernel the hidden parameters that it gained as it was compiled. */
+offload_status offload_spirv_match_hidden(offload_interface *interface, uint32_t kernel,
+                                          const offload_signature *compiled);
+
 #endif

@@ -8,7 +8,7 @@ struct offload_saved_program {
   atomic_size_t references;
   offload_buffer bytes;
   offload_hash hash;
-  bool fast_math;
+  bool fast_math, precompiled;
   char name[];
 };
 
@@ -20,7 +20,7 @@ offload_status offload_saved_program_create(offload_module *module, offload_save
   offload_saved_program *made = malloc(sizeof *made + name_bytes);
   if (!made) return offload_out_of_memory();
   *made = (offload_saved_program){1, *bytes, offload_hash_bytes(bytes->bytes, bytes->size),
-                                  module->fast_math};
+                                  module->fast_math, module->artifact.precompiled};
   memcpy(made->name, module->name, name_bytes);
   *bytes = (offload_buffer){0};
   *saved = made;
@@ -72,8 +72,24 @@ static offload_status compile(variant_job *self, offload_hash identity) {
   return OFFLOAD_OK;
 }
 
+/* Loads the checked code that came in a bundle. That has every kernel. */
+static offload_status unpack(variant_job *self) {
+  offload_artifact *artifact = &self->module.artifact;
+  offload_reader reader = {.next = self->saved->bytes.bytes, .left = self->saved->bytes.size};
+  artifact->format = OFFLOAD_COMPILED;
+  artifact->described = true;
+  OFFLOAD_TRY(offload_interface_read(&artifact->interface, &reader));
+  size_t size;
+  const char *image = offload_read_block(&reader, &size);
+  if (reader.failed || !offload_interface_kernel(&artifact->interface, self->kernel))
+    return offload_fail(OFFLOAD_INVALID, "%s is a damaged bundle", self->saved->name);
+  OFFLOAD_TRY(offload_buffer_receive(&artifact->image, image, size));
+  return offload_module_load(&self->module, NULL);
+}
+
 static offload_status run_job(void *job) {
   variant_job *self = job;
+  if (self->saved->precompiled) return unpack(self);
   uint64_t began = offload_nanoseconds();
   offload_hash identity;
   OFFLOAD_TRY(identify(self, &identity));
@@ -162,6 +178,16 @@ static offload_status find_function(const offload_code *code, void *module,
                                                             &variant->function, &variant->info));
 }
 
+static bool takes_same_arguments(const offload_signature *variant,
+                                 const offload_signature *kernel) {
+  bool same = offload_own_parameter_count(variant) == kernel->parameter_count &&
+              variant->argument_bytes <= kernel->argument_bytes;
+  for (uint32_t i = 0; same && i < kernel->parameter_count; i++)
+    same = variant->parameters[i].space == kernel->parameters[i].space &&
+           variant->parameters[i].offset == kernel->parameters[i].offset;
+  return same;
+}
+
 static offload_status build(offload_code *code, const offload_signature *kernel,
                             offload_variant *variant) {
   size_t index = (size_t)(kernel - code->interface.kernels);
@@ -173,16 +199,31 @@ static offload_status build(offload_code *code, const offload_signature *kernel,
   OFFLOAD_TRY(offload_device_check(code->resource.device, offload_job_finish(variant->job)));
   variant_job *job = (variant_job *)variant->job;
   const offload_module *module = &job->module;
-  variant->signature = module->artifact.interface.kernels;
-  variant->checks = module->artifact.interface.checks;
+  const offload_interface *interface = &module->artifact.interface;
+  variant->signature = offload_interface_kernel(interface, kernel->name);
+  if (!variant->signature || !takes_same_arguments(variant->signature, kernel))
+    return offload_fail(OFFLOAD_INVALID, "the %s variant of kernel '%s' is damaged", variant->key,
+                        kernel->name);
+  variant->checks = &interface->checks[variant->signature - interface->kernels];
   if (kernel->uses & OFFLOAD_USES_GLOBALS)
     OFFLOAD_TRY(offload_globals_share(code, module->handle, job->address_lists));
   OFFLOAD_TRY(offload_channel_open(code, module->handle, variant->signature->uses));
   return find_function(code, module->handle, variant);
 }
 
+/* Checked code takes sizes unless there is no pointer to give one for. */
+static bool may_fault(const offload_variant *variant, const offload_signature *kernel) {
+  const offload_recipe *recipe = variant->code->recipe;
+  if (offload_recipe_is_source(recipe) && strstr(recipe->bytes.bytes, OFFLOAD_MESSAGE_MARK))
+    return true;
+  if (variant->signature->parameter_count > kernel->parameter_count + 2) return true;
+  for (uint32_t i = 0; i < kernel->parameter_count; i++)
+    if (kernel->parameters[i].space != OFFLOAD_BY_VALUE) return false;
+  return variant->checks->sites.count > 0;
+}
+
 static void give_number(offload_runtime *runtime, offload_variant *variant) {
-  variant->number = runtime->variant_number++ % OFFLOAD_MAX_VARIANT_NUMBER + 1;
+  variant->number = runtime->variant_number++ % UINT32_MAX + 1;
   LIST_INSERT_HEAD(&runtime->numbered_variants, variant, numbered);
 }
 
@@ -200,8 +241,10 @@ offload_status offload_variant_get(offload_code *code, const offload_signature *
     OFFLOAD_TRY(offload_device_ready(code->resource.device));
     OFFLOAD_TRY(build(code, kernel, found));
     found->ready = true;
-    if (found->signature->parameter_count > kernel->parameter_count)
+    if (found->signature->parameter_count > kernel->parameter_count) {
       give_number(code->resource.device->runtime, found);
+      found->may_fault = may_fault(found, kernel);
+    }
   }
   *variant = found;
   return OFFLOAD_OK;
@@ -241,6 +284,7 @@ void offload_variants_free(offload_code *code) {
       code->variants[i] = variant->next;
       if (variant->number) LIST_REMOVE(variant, numbered);
       offload_job_release(variant->job);
+      free(variant->places.items);
       free(variant);
     }
   free(code->variants);

@@ -11,6 +11,15 @@
 #include "core/program/module.h"
 #include "language/protocol.h"
 
+/* A line of a script that has launched a variant. */
+typedef struct offload_script_place {
+  char script[60];
+  int line;
+} offload_script_place;
+
+/* What comes before the number of a message in generated source; see language/status.cl. */
+#define OFFLOAD_MESSAGE_MARK "\n//! fault "
+
 typedef struct offload_variant {
   const char *key;
   struct offload_variant *next; /* of the same kernel */
@@ -23,9 +32,9 @@ typedef struct offload_variant {
   offload_function_info info;
   uint32_t number; /* in its runtime; 0 unless it has hidden parameters */
   LIST_ENTRY(offload_variant) numbered;
+  bool may_fault; /* it has them not only so that it can be stopped */
+  OFFLOAD_LIST(offload_script_place) places;
 } offload_variant;
-
-enum { OFFLOAD_MAX_VARIANT_NUMBER = (1 << 24) - 1 };
 
 /* NULL if there is none. */
 const offload_variant *offload_variant_numbered(const offload_runtime *runtime, uint32_t number);

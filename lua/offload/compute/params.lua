@@ -36,34 +36,45 @@ local function held_by(param, values)
   return values[param]
 end
 
+local value_of
+
+--- The value of a formula's part. It is remembered, as a formula may share its parts many times over.
+---@param formula offload.Formula
+---@param position integer
+---@param values offload.Values
+---@return number?
+local function value_of_part(formula, position, values)
+  local part = formula.parts[position]
+  local value = values[part]
+  if math_type(value) then return value end
+  value = value_of(part, values)
+  if type(part) == "table" then values[part] = value end
+  if value ~= true and value ~= false then return value end
+  local operator = formula.operator
+  if not (operator.test or operator.selects and position > 1) then core.fail(promotion.BOOLEAN_MASK) end
+  return value and 1 or 0
+end
+
 --- What a number, boolean, param or formula comes to.
 ---@param number any
 ---@param values offload.Values
 ---@return number|boolean
-local function value_of(number, values)
-  if type(number) == "userdata" then
+function value_of(number, values)
+  local kind = type(number)
+  if kind == "userdata" then
     local held = held_by(number, values)
     if math_type(held) or type(held) == "boolean" then return held end
     core.fail "this param is a number in a captured expression, so it must stay one"
   end
-  if type(number) ~= "table" then return number end
-  if values[number] then return values[number] end
-  local operator, parts = number.operator, {}
-  for i, part in ipairs(number.parts) do
-    local value = value_of(part, values)
-    if type(value) == "boolean" then
-      if not (operator.test or operator.selects and i > 1) then core.fail(promotion.BOOLEAN_MASK) end
-      value = value and 1 or 0
-    end
-    parts[i] = value
-  end
-  local computed, result = pcall(operator.on_numbers, parts[1], parts[2], parts[3])
-  if not computed then
-    core.fail(("cannot apply %s to the number%s %s"):format(operator.name, parts[2] and "s" or "",
-      table.concat(parts, " and ")))
-  end
-  values[number] = result
-  return result
+  if kind ~= "table" then return number end
+  local operator = number.operator
+  local a = value_of_part(number, 1, values)
+  local b = operator.arity > 1 and value_of_part(number, 2, values) or nil
+  local c = operator.arity > 2 and value_of_part(number, 3, values) or nil
+  local computed, result = pcall(operator.on_numbers, a, b, c)
+  if computed then return result end
+  return core.fail(("cannot apply %s to the number%s %s"):format(operator.name, b and "s" or "",
+    table.concat({ a, b, c }, " and ")))
 end
 params.value_of = value_of
 
@@ -96,13 +107,16 @@ local NO_RULES = {}
 ---@return any[] changes a param, its value, and a kernel or false, for each
 function core.follow_params(p, p_value, q, q_value)
   if p_value == nil then core.fail "a param holds an argument or a range, got nil" end
-  local values, changes, rules = { [p] = p_value }, { p, p_value, false }, core.rules_of(p) or NO_RULES
+  -- The nils make room for two more changes.
+  local values, changes = { [p] = p_value }, { p, p_value, false, nil, nil, nil, nil, nil, nil }
+  local rules = core.rules_of(p) or NO_RULES
   if q then
     values[q] = q_value
     add_change(changes, q, q_value)
   end
-  for rule in pairs(rules) do rule(values, changes) end
-  for rule in pairs(q and core.rules_of(q) or NO_RULES) do
+  for rule in next, rules do rule(values, changes) end
+  if not q then return changes end
+  for rule in next, core.rules_of(q) or NO_RULES do
     if not rules[rule] then rule(values, changes) end
   end
   return changes
@@ -150,28 +164,74 @@ end
 ---@return boolean
 local function is_term(part) return type(part) == "table" and getmetatable(part) == nil end
 
---- Works a term's form and operands out again from its recipe.
+--- How a param or formula in a recipe becomes an operand, for as long as it keeps its kind.
+---@class offload.Input
+---@field source offload.Param|offload.Formula
+---@field kind "integer"|"float"|"boolean"
+---@field convert function from promotion.converter, which takes the next three
+---@field operator offload.Operator
+---@field of offload.Type
+---@field position integer
+---@field at integer its index among the operands
+---@field last integer that of its operator's last operand
+
+--- Works a term's form and operands out again from its recipe, and lists its inputs.
 ---@param term offload.Term
 ---@param values offload.Values
+---@param inputs offload.Input[]
+---@param before integer how many operands come before the term's
 ---@return offload.Term
-local function replay(term, values)
+local function replay(term, values, inputs, before)
   local recipe = term._recipe
   if not recipe then return term end
   if recipe.to then
-    local part = replay(recipe[1], values)
+    local part = replay(recipe[1], values, inputs, before)
     return { _form = forms.convert(part._form, recipe.to), _operands = part._operands }
   end
-  local terms, numbers = {}, {}
-  for i = 1, recipe.operator.arity do
+  local operator, terms, numbers, own, at = recipe.operator, {}, {}, {}, before
+  for i = 1, operator.arity do
     local part = recipe[i]
     if is_term(part) then
-      terms[i] = replay(part, values)
+      terms[i] = replay(part, values, inputs, at)
+      at = at + #terms[i]._operands
     else
-      numbers[i] = value_of(part, values)
+      numbers[i], at = value_of(part, values), at + 1
+      if getmetatable(part) then
+        own[#own + 1] = { source = part, kind = math_type(numbers[i]) or "boolean", position = i, at = at }
+      end
     end
   end
-  local form, operands = promotion.combine(recipe.operator, terms, numbers, term._device)
+  local form, operands, of = promotion.combine(operator, terms, numbers, term._device)
+  for _, input in ipairs(own) do
+    input.convert, input.operator, input.of = promotion.converter(operator, input.position), operator, of
+    input.last, inputs[#inputs + 1] = before + #operands, input
+  end
   return { _form = form, _operands = operands }
+end
+
+--- Lists the changes of a term's slots, if no input has changed its kind. Then the form is the same too.
+---@param inputs offload.Input[]
+---@param slots table<integer, offload.Param>
+---@param values offload.Values
+---@param changes any[]
+---@return boolean listed
+local function convert_inputs(inputs, slots, values, changes)
+  local first = #changes
+  local count = first
+  for i = 1, #inputs do
+    local input = inputs[i]
+    local number = values[input.source] or value_of(input.source, values)
+    if math_type(number) ~= input.kind then
+      for j = count, first + 1, -1 do changes[j] = nil end
+      return false
+    end
+    local held, tie = input.convert(input.operator, number, input.of, input.position)
+    changes[count + 1], changes[count + 2], changes[count + 3], count = slots[input.at], held, false, count + 3
+    if tie then
+      changes[count + 1], changes[count + 2], changes[count + 3], count = slots[input.last], tie, false, count + 3
+    end
+  end
+  return true
 end
 
 --- A copy of a term for a rule to replay, which keeps no array alive once its param has let go.
@@ -193,8 +253,8 @@ end
 ---@return any[] operands
 function params.bind(term, to)
   if not (term._recipe and term._scope) then return term._operands --[[@as any[] ]] end
-  local source, present = without_arrays(term), {}
-  local first = replay(term, present)
+  local source, present, inputs = without_arrays(term), {}, {}
+  local first = replay(term, present, inputs, 0)
   local captured, slots, launch = forms.convert(first._form, to or first._form.type), {}, {}
   local operands = table.move(first._operands --[[@as any[] ]], 1, #first._operands, 1, { launch = launch })
   for i, operand in ipairs(operands) do
@@ -203,8 +263,14 @@ function params.bind(term, to)
       operands[i] = slots[i]
     end
   end
+  -- Something else may refuse a change that was replayed. `accepted` is part of that change, so it tells.
+  local proposed, replays, accepted = nil, 0, core.api.param(0)
   add_rule(present, function(values, changes)
-    local now, kernel_for = replay(source, values), launch.kernel_for
+    if proposed and core.param_value(accepted) == replays then inputs = proposed end
+    proposed = nil
+    if convert_inputs(inputs, slots, values, changes) then return end
+    local listed = {}
+    local now, kernel_for = replay(source, values, listed, 0), launch.kernel_for
     local form = forms.convert(now._form, to or now._form.type)
     if form.type ~= captured.type or not (kernel_for or forms.same(form, captured)) then
       core.fail("this param was captured in an expression whose type would change between integer and float; "
@@ -212,6 +278,8 @@ function params.bind(term, to)
     end
     local kernel = kernel_for and kernel_for(form)
     for i, slot in pairs(slots) do add_change(changes, slot, now._operands[i], kernel) end
+    proposed, replays = listed, replays + 1
+    add_change(changes, accepted, replays)
   end)
   return operands
 end

@@ -3,7 +3,7 @@ local core = require "offload.core"
 local forms = require "offload.compute.forms"
 local types = require "offload.compute.types"
 
-local math_type, move = math.type, table.move
+local HUGE, math_type, move, round = math.huge, math.type, table.move, core.round
 
 local promotion = {}
 
@@ -51,38 +51,48 @@ local function nearest_integer(of, number)
   return held, held < number and -1 or 0
 end
 
---- Compares an array with a number by value, without leaving the array's type: the kernel gets the
+--- An array is compared with a number by value, without leaving the array's type: the kernel gets the
 --- nearest number that the type holds, and the answer for the elements that equal that.
+---@param operator offload.Operator
+---@param number number
+---@param of offload.Type
+---@param position integer of the number among the operands
+---@return number held
+---@return integer tie
+local function comparand_for(operator, number, of, position)
+  local test, side = operator.on_numbers, position == 1 and -1 or 1
+  local held, sign -- the sign is that of an element minus the number
+  if of.kind == "f" then
+    -- A float stands for its nearest, so that x:eq(0.1) finds 0.1, unless it is out of the type's range.
+    held = round(of.name, number)
+    local exactly = held == 0 or held == HUGE or held == -HUGE or math_type(number) == "integer"
+    sign = exactly and (held < number and -1 or held > number and 1) or 0
+  elseif number ~= number then
+    held, sign = nearest_integer(of, test(-side, 0) == 1 and -HUGE or HUGE), number
+  elseif of.name == "u64" and math_type(number) == "integer" and test(-1, 0) == test(1, 0) then
+    held, sign = number, 0 -- eq and ne find an element by what reading it gives
+  else
+    held, sign = nearest_integer(of, number)
+  end
+  return held, test(side * sign, 0)
+end
+
 ---@param operator offload.Operator
 ---@param term offload.Term
 ---@param number number
 ---@param array_first boolean
 ---@return offload.Form
 ---@return any[] operands
+---@return offload.Type
 local function compare_with_number(operator, term, number, array_first)
   local of = term._form.type
-  ---@param sign number of an element minus the number
-  ---@return boolean
-  local function answer(sign) return operator.on_numbers(array_first and sign or -sign, 0) == 1 end
-  local held, sign
-  if of.kind == "f" then
-    -- A float stands for its nearest, so that x:eq(0.1) finds 0.1, unless it is out of the type's range.
-    held = core.round(of.name, number)
-    local exactly = math_type(number) == "integer" or held == 0 or math.abs(held) == math.huge
-    sign = exactly and (held < number and -1 or held > number and 1) or 0
-  elseif number ~= number then
-    held, sign = nearest_integer(of, answer(-1) and -math.huge or math.huge), number
-  elseif of.name == "u64" and math_type(number) == "integer" and answer(-1) == answer(1) then
-    held, sign = number, 0 -- eq and ne find an element by what reading it gives
-  else
-    held, sign = nearest_integer(of, number)
-  end
+  local held, tie = comparand_for(operator, number, of, array_first and 2 or 1)
   local own, slot = term._operands --[[@as any[] ]], forms.number[of]
   local operands = move(own, 1, #own, array_first and 1 or 2, array_first and {} or { held })
   if array_first then operands[#operands + 1] = held end
-  operands[#operands + 1] = answer(sign) and 1 or 0
+  operands[#operands + 1] = tie
   return forms.apply(operator.with_tie, of, array_first and term._form or slot, array_first and slot or term._form,
-    slot), operands
+    slot), operands, of
 end
 
 --- What the kernel gets for a number that is an operand in this type.
@@ -91,13 +101,27 @@ end
 ---@param of offload.Type
 ---@return any
 local function argument_for(operator, number, of)
-  if of.name == "f16" then return core.round("f16", number) end
+  if of.name == "f16" then return round("f16", number) end
   if not of.least then return number end
   local held, sign = number, number < of.least and 1 or number > of.greatest and -1 or 0
   if operator.bound then held, sign = nearest_integer(of, number) end
   -- A bound that no element can reach changes nothing.
   if sign == 0 or sign == operator.bound then return held end
   return core.fail(("%d is out of range for %s; convert the array with astype first"):format(number, of.name))
+end
+
+---@param _ offload.Operator
+---@param number number
+---@return integer
+local function mask_for(_, number) return number ~= 0 and 1 or 0 end
+
+--- The function with which `combine` turns the number at this position into the kernel's. A comparison's
+--- gives a second number, which is the last of the operator's operands.
+---@param operator offload.Operator
+---@param position integer
+---@return fun(operator: offload.Operator, number: number, of: offload.Type, position: integer): number, integer?
+function promotion.converter(operator, position)
+  return operator.with_tie and comparand_for or operator.selects and position == 1 and mask_for or argument_for
 end
 
 --- The form and the operands of an operator's result. Each operand is in `terms` or in `numbers`.
@@ -107,6 +131,7 @@ end
 ---@param device offload.Device
 ---@return offload.Form
 ---@return any[] operands
+---@return offload.Type of what its numbers were converted to
 function promotion.combine(operator, terms, numbers, device)
   local common, selects = type_of_arrays(operator, terms, device), operator.selects
   for i = 1, operator.arity do
@@ -129,12 +154,12 @@ function promotion.combine(operator, terms, numbers, device)
       move(own, 1, #own, #operands + 1, operands)
       parts[i] = term._form
     elseif selects and i == 1 then
-      operands[1], parts[i] = numbers[i] ~= 0 and 1 or 0, forms.number[types.all.bool]
+      operands[1], parts[i] = mask_for(operator, numbers[i]), forms.number[types.all.bool]
     else
       operands[#operands + 1], parts[i] = argument_for(operator, numbers[i], working), forms.number[working]
     end
   end
-  return forms.apply(operator, working, parts[1], parts[2], parts[3]), operands
+  return forms.apply(operator, working, parts[1], parts[2], parts[3]), operands, working
 end
 
 return promotion

@@ -33,6 +33,19 @@ harness.each_device("a captured expression", function(dev)
     end
   end)
 
+  it("keeps its types when something else refuses a param's new kind of number", function()
+    local p, x, out, count = param(1), dev:array({ 1, 2 }, "u8"), dev:zeros(2), dev:zeros(1, "i32")
+    local graph = dev:graph(function() out:assign(x + p) end)
+    local whole = dev:graph(function() count:fill(p) end)
+    raises(function() p:set(0.5) end, "0.5")
+    whole:close()
+    for _, value in ipairs { 0.25, 0.75, 2, 3 } do
+      p:set(value)
+      graph:run()
+      assert.same({ 1 + value, 2 + value }, out:totable())
+    end
+  end)
+
   it("refuses a value that the plain call refuses, in its words, and changes nothing", function()
     local p, x, out, total = param(2), dev:array({ 1, 2 }, "u8"), dev:zeros(2, "u8"), dev:zeros(1, "u64")
     local rate, y = param(1), dev:zeros(2)

@@ -76,6 +76,10 @@ return {
 
   ["source"] = { "16 MiB", function() dev:program((" "):rep((16 << 20) + 1)) end },
   ["a header"] = { "too large", function() dev:program(('#include "%s"'):format(write("big.h", "", 2 << 30))) end },
+  ["a header with a computed name"] = { "too large", function()
+    local path = write("computed.h", "", 17 << 20)
+    dev:program(('#define SAME(name) name\n#include SAME("%s")'):format(path))
+  end },
   ["a header that includes itself"] = { "nested", function()
     dev:program(('#include "%s"'):format(write("self.h", '#include "self.h"\n#include "self.h"\n')))
   end },

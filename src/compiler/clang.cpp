@@ -6,6 +6,19 @@
 
 #include "compiler/clang.h"
 
+namespace {
+/* The real files. Only here is a header seen whose name the preprocessor has computed. */
+struct checked_files : llvm::vfs::ProxyFileSystem {
+  checked_files() : ProxyFileSystem(llvm::vfs::getRealFileSystem()) {}
+
+  llvm::ErrorOr<std::unique_ptr<llvm::vfs::File>>
+  openFileForRead(const llvm::Twine &path) override {
+    if (auto about = status(path)) offload_cc_check_header(path.str().c_str(), about->getSize());
+    return ProxyFileSystem::openFileForRead(path);
+  }
+};
+} // namespace
+
 static void create_diagnostics(clang::CompilerInstance &compiler) {
 #if LLVM_VERSION_MAJOR >= 20
   compiler.createDiagnostics(*llvm::vfs::getRealFileSystem());
@@ -24,6 +37,7 @@ LLVMModuleRef offload_cc_call_clang(LLVMContextRef context, const char *const *a
                                                  compiler.getDiagnostics()))
     return nullptr;
   create_diagnostics(compiler); /* again, now that the options for warnings are known */
+  compiler.createFileManager(llvm::makeIntrusiveRefCnt<checked_files>());
   clang::FrontendInputFile &input = compiler.getFrontendOpts().Inputs.front();
   input = {llvm::MemoryBufferRef({source, size}, "<stdin>"), input.getKind()};
   return compiler.ExecuteAction(action) ? llvm::wrap(action.takeModule().release()) : nullptr;

@@ -4,6 +4,7 @@
 
 #include <llvm-c/Types.h>
 #include <stddef.h>
+#include <stdint.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -13,6 +14,9 @@ extern "C" {
  * Diagnostics go to standard error, and the result is NULL if any of them is an error. */
 LLVMModuleRef offload_cc_call_clang(LLVMContextRef context, const char *const *arguments,
                                     size_t count, const char *source, size_t size);
+
+/* Ends the process, as passing any cap does, if the header is too large. */
+void offload_cc_check_header(const char *path, uint64_t size);
 
 #ifdef __cplusplus
 }

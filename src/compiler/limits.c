@@ -8,6 +8,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "compiler/clang.h"
 #include "compiler/server.h"
 #include "language/protocol.h"
 
@@ -22,6 +23,13 @@ static _Noreturn void give_up(const char *message) {
 }
 
 _Noreturn void offload_cc_run_out_of_memory(void) { give_up(memory_message); }
+
+void offload_cc_check_header(const char *path, uint64_t size) {
+  if (size <= OFFLOAD_MAX_SOURCE_BYTES) return;
+  fprintf(stderr, "the header \"%s\" is too large: the limit is %d bytes\n", path,
+          OFFLOAD_MAX_SOURCE_BYTES);
+  _exit(OFFLOAD_EXIT_PAST_LIMIT);
+}
 
 static void run_out_of_time(int signal) {
   (void)signal;

@@ -22,11 +22,40 @@ harness.each_device("assigning rows", function(dev)
     assert.same({ { 3, 4 }, { 0, 0 }, { 5, 6 } }, m:totable())
   end)
 
-  it("refuses a view whose row the same statement has replaced", function()
+  it("gives each row of a statement what a table would get", function()
+    local function moves(m, zeros)
+      m[1], m[2], m[3] = m[2], m[3], m[1]
+      m[1], m[2], m[3] = m[3], m[3], m[2]
+      local first, last = m[1], m[3]
+      m[1], m[3] = last, first
+      m[1], m[2] = m[2], zeros
+      return m
+    end
+    assert.same(moves(matrix():totable(), { 0, 0 }), moves(matrix(), { 0, 0 }):totable())
     local m = matrix()
-    raises(function() m[1], m[2], m[3] = m[2], m[3], m[1] end, "clone")
-    raises(function() m[1], m[2] = m[2], { 0, 0 } end, "clone")
-    raises(function() m[1], m[2] = m[2], m[1]:clone() end, "clone")
+    m[1], m[2], m[3] = m[2], m[3], 0
+    assert.same({ { 3, 4 }, { 5, 6 }, { 0, 0 } }, m:totable())
+    local cube = dev:arange(4):reshape { 1, 4, 1 }
+    cube[1][1], cube[1][2], cube[1][3] = cube[1][3], cube[1][1], cube[1][2]
+    assert.same({ { { 2 }, { 0 }, { 1 }, { 3 } } }, cube:totable())
+  end)
+
+  it("rotates many rows in one statement", function()
+    local rows, m = {}, dev:arange(40):reshape { 40, 1 }
+    for i = 1, 40 do rows[i] = ("m[%d]"):format(i) end
+    load(("local m = ...; %s = %s, m[1]"):format(table.concat(rows, ", "), table.concat(rows, ", ", 2)))(m)
+    for i = 1, 40 do assert.equal(i % 40, m[i][1]) end
+  end)
+
+  it("completes a rotation through a variable, and refuses any other use of that", function()
+    local m = matrix()
+    local kept = m[1]
+    for i = 1, 2 do m[i] = m[i + 1] end
+    m[3] = kept
+    assert.same({ { 3, 4 }, { 5, 6 }, { 1, 2 } }, m:totable())
+    kept = m[1]
+    m[1] = m[2]
+    raises(function() m[3] = kept end, "clone")
   end)
 
   it("leaves a named view following its row", function()

@@ -53,7 +53,7 @@ static int get_item(lua_State *L) {
   int64_t index = check_index(L, array);
   if (array->rank > 1) {
     push_row(L, index);
-    offload_lua_note_row(L);
+    offload_lua_note_row(L, handle->state);
     return 1;
   }
   offload_lua_check_not_capturing(L, handle->state, "reading an array");

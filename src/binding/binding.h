@@ -60,6 +60,7 @@ typedef struct offload_lua_state {
   OFFLOAD_LIST(offload_lua_slot) slots;
   size_t free_slot, open_handles;
   offload_lua_gauge unfinalized, scarce; /* handles; see handle.c */
+  uint32_t rows_noted;                   /* see rows.c */
   offload_buffer last_struct;            /* what offload_lua_to_struct last made */
   char layer[256];                       /* what the source names of the Lua layer begin with */
 } offload_lua_state;

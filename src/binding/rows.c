@@ -1,15 +1,21 @@
-/* In `m[1], m[2] = m[2], m[1]` both values are views, so the first assignment changes the value of
- * the second. The latest views of rows are therefore remembered. When one of those rows is assigned
- * to, its view is marked, and a later assignment from that view either completes a swap or raises.
- */
+/* In `m[1], m[2] = m[2], m[1]` both values are views, so the first assignment would change the
+ * value of the second. The values that a statement has still to assign are its function's
+ * temporaries, so those over the row are first replaced by copies.
+ *
+ * A view in a variable, as in `t = m[1]; m[1] = m[2]; m[2] = t`, must stay a view. The latest views
+ * of rows are therefore remembered. When one of those rows is replaced by another, its view is
+ * marked, and a later assignment from that view either completes a swap or rotation, or raises. */
 #include "binding/rows.h"
 
 #include "binding/values.h"
+#include "core/graph/operation.h"
 
-enum { RECENT = 16, NEXT_PLACE = RECENT + 1 };
+/* The ring's table also has the mark of the latest rotation, which may still be under way. */
+enum { RECENT = 16, LATEST_MARK };
 
-/* A mark is a list. It is empty unless the row was replaced by another, whose view it then has. */
-enum { REPLACEMENT = 1, OLD_CONTENTS };
+/* A mark is a list: the row that completes the rotation when it is assigned to, and what it gets.
+ */
+enum { LAST_SOURCE = 1, OLD_CONTENTS };
 
 /* Their addresses are the registry's keys for two weak tables: a ring of views, and their marks. */
 static const char recent_key, marks_key;
@@ -24,42 +30,35 @@ static void create_weak_table(lua_State *L, const char *key, const char *mode, i
 }
 
 void offload_lua_open_rows(lua_State *L) {
-  create_weak_table(L, &recent_key, "v", NEXT_PLACE);
+  create_weak_table(L, &recent_key, "v", LATEST_MARK);
   create_weak_table(L, &marks_key, "k", 0);
 }
 
-void offload_lua_note_row(lua_State *L) {
+void offload_lua_note_row(lua_State *L, offload_lua_state *state) {
   lua_rawgetp(L, LUA_REGISTRYINDEX, &recent_key);
-  lua_rawgeti(L, -1, NEXT_PLACE);
-  lua_Integer place = lua_tointeger(L, -1) % RECENT + 1;
-  lua_pushvalue(L, -3);
-  lua_rawseti(L, -3, place);
-  lua_pushinteger(L, place);
-  lua_rawseti(L, -3, NEXT_PLACE);
-  lua_pop(L, 2);
+  lua_pushvalue(L, -2);
+  lua_rawseti(L, -2, state->rows_noted++ % RECENT + 1);
+  lua_pop(L, 1);
+}
+
+static const offload_array *array_or_null(lua_State *L, int index) {
+  const offload_handle *handle = offload_lua_test(L, index, &offload_lua_array);
+  return handle ? handle->object : NULL;
+}
+
+static void push_copy(lua_State *L, int view) {
+  const offload_array *array = offload_lua_check(L, view, &offload_lua_array);
+  offload_shape shape = offload_array_shape(array);
+  offload_lua_new_array(L, array->device, array->type, &shape, OFFLOAD_DEVICE_MEMORY, false);
+  int copy = lua_gettop(L);
+  offload_lua_copy(L, copy, view);
+  lua_settop(L, copy);
 }
 
 static bool same_row(lua_State *L, int first, int second) {
-  const offload_handle *x = offload_lua_test(L, first, &offload_lua_array),
-                       *y = offload_lua_test(L, second, &offload_lua_array);
-  const offload_array *a = x ? x->object : NULL, *b = y ? y->object : NULL;
+  const offload_array *a = array_or_null(L, first), *b = array_or_null(L, second);
   return a && b && a->block == b->block && a->offset == b->offset && a->type == b->type &&
          a->rank == b->rank && memcmp(a->axes, b->axes, a->rank * sizeof *a->axes) == 0;
-}
-
-/* A script that has given a view a name may well mean it to follow its row. */
-static bool is_in_variable(lua_State *L, int view) {
-  lua_Debug frame;
-  if (!offload_lua_find_caller(L, offload_lua_find_state(L), &frame)) return false;
-  bool found = false;
-  const char *name;
-  for (int i = 1; !found && (name = lua_getlocal(L, &frame, i)); i++, lua_pop(L, 1))
-    found = name[0] != '(' && lua_rawequal(L, -1, view);
-  lua_getinfo(L, "f", &frame);
-  for (int i = 1; !found && lua_getupvalue(L, -1, i); i++, lua_pop(L, 1))
-    found = lua_rawequal(L, -1, view);
-  lua_pop(L, 1);
-  return found;
 }
 
 /* Returns the index of what to write: the value, or in a swap what its row held. */
@@ -70,9 +69,9 @@ static int choose_source(lua_State *L, int row, int value, int marks) {
   lua_pushvalue(L, value);
   lua_pushnil(L);
   lua_rawset(L, marks);
-  bool by_row = lua_rawgeti(L, mark, REPLACEMENT) != LUA_TNIL;
-  if (same_row(L, -1, row) && lua_rawgeti(L, mark, OLD_CONTENTS) != LUA_TNIL) return lua_gettop(L);
-  if (!by_row && is_in_variable(L, value)) return value;
+  lua_rawgeti(L, mark, LAST_SOURCE);
+  lua_rawgeti(L, mark, OLD_CONTENTS);
+  if (same_row(L, -2, row)) return lua_gettop(L);
   offload_lua_error(L,
                     "this value is a view of a row that has been assigned to since; keep the "
                     "row's old contents with m[i]:clone(), or write m[i] again for its new ones");
@@ -90,43 +89,95 @@ static bool forget(lua_State *L, int recent, int view) {
   return found;
 }
 
-/* Pushes the mark for views of a row that is about to be assigned to. */
-static void push_mark(lua_State *L, int row, int replacement) {
-  lua_createtable(L, 2, 0);
-  if (!replacement) return;
-  int mark = lua_gettop(L);
-  lua_pushvalue(L, replacement);
-  lua_rawseti(L, mark, REPLACEMENT);
-  const offload_array *array = offload_lua_check(L, row, &offload_lua_array);
-  offload_shape shape = offload_array_shape(array);
-  offload_lua_new_array(L, array->device, array->type, &shape, OFFLOAD_DEVICE_MEMORY, false);
-  offload_lua_copy(L, mark + 1, row);
-  lua_settop(L, mark + 1);
-  lua_rawseti(L, mark, OLD_CONTENTS);
+/* Finds the frame's temporaries that may wait to be assigned. Those above the value are left over
+ * from earlier statements, and so is a function with all above it, which is a call that has ended.
+ */
+static void find_waiting(lua_State *L, const lua_Debug *frame, int value, int *first, int *end) {
+  bool is_unique = lua_istable(L, value) || lua_isuserdata(L, value);
+  int i = 1, last = 0;
+  *first = 1;
+  for (const char *name; (name = lua_getlocal(L, frame, i)); i++) {
+    bool is_value = lua_rawequal(L, -1, value), is_function = lua_isfunction(L, -1);
+    lua_pop(L, 1);
+    if (strcmp(name, "(temporary)") != 0) {
+      *first = i + 1;
+      is_unique &= !is_value;
+    } else if (is_function) {
+      break;
+    } else if (is_value) {
+      last = i;
+    }
+  }
+  *end = is_unique && last ? last : i;
 }
 
-void offload_lua_assign_row(lua_State *L, int row, int value) {
-  luaL_checkstack(L, RECENT + LUA_MINSTACK, NULL);
-  lua_rawgetp(L, LUA_REGISTRYINDEX, &recent_key);
-  lua_rawgetp(L, LUA_REGISTRYINDEX, &marks_key);
-  int marks = lua_gettop(L), recent = marks - 1;
-  if (same_row(L, row, value)) {
-    offload_lua_write(L, row, value);
-    return;
+/* A view with more dimensions than the row is no value for one: it is what the statement indexes.
+ */
+static void copy_waiting_values(lua_State *L, int row, int value) {
+  lua_Debug frame;
+  if (!offload_lua_find_caller(L, offload_lua_find_state(L), &frame)) return;
+  int i, end, top = lua_gettop(L);
+  for (find_waiting(L, &frame, value, &i, &end); i < end; i++, lua_settop(L, top)) {
+    lua_getlocal(L, &frame, i);
+    const offload_array *view = array_or_null(L, -1), *target = array_or_null(L, row);
+    if (!view || view->rank > target->rank || !offload_arrays_overlap(view, target)) continue;
+    push_copy(L, top + 1);
+    lua_setlocal(L, &frame, i);
   }
-  int source = choose_source(L, row, value, marks), first_view = lua_gettop(L) + 1;
-  bool from_row = forget(L, recent, value) || source != value;
+}
+
+/* Whether the row was the last source of the latest rotation. If so, `value` now is. */
+static bool continue_rotation(lua_State *L, int recent, int row, int value) {
+  int top = lua_gettop(L);
+  bool continues = lua_rawgeti(L, recent, LATEST_MARK) == LUA_TTABLE &&
+                   lua_rawgeti(L, -1, LAST_SOURCE) && same_row(L, -1, row);
+  if (continues) {
+    lua_pushvalue(L, value);
+    lua_rawseti(L, top + 1, LAST_SOURCE);
+  }
+  lua_settop(L, top);
+  return continues;
+}
+
+/* Marks the recent views of a row that is about to be replaced by the row at `value`. */
+static void mark_views(lua_State *L, int recent, int marks, int row, int value) {
+  bool continues = continue_rotation(L, recent, row, value);
+  int first_view = lua_gettop(L) + 1;
   for (int i = 1; i <= RECENT; i++) {
     lua_rawgeti(L, recent, i);
     if (!same_row(L, -1, row)) lua_pop(L, 1);
   }
   int mark = lua_gettop(L) + 1;
-  if (mark > first_view) push_mark(L, row, from_row ? value : 0);
-  offload_lua_write(L, row, source);
+  if (mark == first_view) return;
+  lua_createtable(L, 2, 0);
+  lua_pushvalue(L, value);
+  lua_rawseti(L, mark, LAST_SOURCE);
+  push_copy(L, row);
+  lua_rawseti(L, mark, OLD_CONTENTS);
   for (int view = first_view; view < mark; view++) {
     forget(L, recent, view);
     lua_pushvalue(L, view);
     lua_pushvalue(L, mark);
     lua_rawset(L, marks);
   }
+  if (!continues) lua_rawseti(L, recent, LATEST_MARK);
+}
+
+static bool fits(const offload_array *row, const offload_array *value) {
+  return row && value && offload_arrays_alike(row, value);
+}
+
+void offload_lua_assign_row(lua_State *L, int row, int value) {
+  luaL_checkstack(L, RECENT + LUA_MINSTACK, NULL);
+  int source = value;
+  if (!same_row(L, row, value)) {
+    copy_waiting_values(L, row, value);
+    lua_rawgetp(L, LUA_REGISTRYINDEX, &recent_key);
+    lua_rawgetp(L, LUA_REGISTRYINDEX, &marks_key);
+    int marks = lua_gettop(L), recent = marks - 1;
+    source = choose_source(L, row, value, marks);
+    if (fits(array_or_null(L, row), array_or_null(L, value)) && forget(L, recent, value))
+      mark_views(L, recent, marks, row, value);
+  }
+  offload_lua_write(L, row, source);
 }

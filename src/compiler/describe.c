@@ -242,12 +242,16 @@ static void prepare_function(LLVMValueRef function) {
                                    LLVMGetEnumAttributeKindForName(names[i], strlen(names[i])));
 }
 
-offload_status offload_cc_describe(offload_cc_unit *unit) {
-  LLVMModuleRef module = unit->module;
-  for (LLVMValueRef function = LLVMGetFirstFunction(module); function;
+offload_status offload_cc_prepare(offload_cc_unit *unit) {
+  for (LLVMValueRef function = LLVMGetFirstFunction(unit->module); function;
        function = LLVMGetNextFunction(function))
     prepare_function(function);
-  OFFLOAD_TRY(offload_cc_promote(unit));
+  return offload_cc_promote(unit);
+}
+
+offload_status offload_cc_describe(offload_cc_unit *unit) {
+  LLVMModuleRef module = unit->module;
+  OFFLOAD_TRY(offload_cc_prepare(unit));
   for (LLVMValueRef function = LLVMGetFirstFunction(module); function;
        function = LLVMGetNextFunction(function))
     if (is_kernel(function)) OFFLOAD_TRY(describe_kernel(unit, function));

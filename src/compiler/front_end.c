@@ -9,6 +9,8 @@
 #include "language/prelude/prelude.h"
 #include "language/text.h"
 
+static const char DEBUG_INFORMATION[] = "-debug-info-kind=limited";
+
 /* Images stay on so that they can be refused by name. */
 static const char extensions[] =
     "-cl-ext=-all,+cl_khr_byte_addressable_store,+cl_clang_storage_class_specifiers,"
@@ -47,11 +49,11 @@ static void list_arguments(const offload_cc_unit *unit, const offload_cc_input *
       "-disable-free", "-fgnu89-inline", standard, features, "-nostdsysteminc",
       "-finclude-default-header", "-fdeclare-opencl-builtins", "-cl-kernel-arg-info",
       "-cl-uniform-work-group-size", "-D__OPENCL_VERSION__=300", "-D__OFFLOAD_CC__",
-      "-ferror-limit", "20");
+      "-ferror-limit", "20", "-fdebug-compilation-dir=.");
   /* Only debug information tells int from uint in a variable, or a pointee's size.
    * llvm-spirv needs typed pointers before version 16. */
   if (!version)
-    ADD(list, "-debug-info-kind=limited", "-Werror=uninitialized", "-Werror=return-type");
+    ADD(list, DEBUG_INFORMATION, "-Werror=uninitialized", "-Werror=return-type");
   else
     ADD(list, "-w", version == 15 || version == 16 ? "-no-opaque-pointers" : NULL);
   if (unit->fast_math) ADD(list, "-cl-fast-relaxed-math");
@@ -86,8 +88,9 @@ static offload_status spawn_clang(const offload_cc_unit *unit, const offload_cc_
 }
 
 offload_status offload_cc_run_clang(const offload_cc_unit *unit, const offload_cc_input *input,
-                                    int version, offload_buffer *bitcode) {
-  return spawn_clang(unit, input, version, (const char *const[]){NULL}, bitcode);
+                                    int version, bool with_lines, offload_buffer *bitcode) {
+  return spawn_clang(unit, input, version,
+                     (const char *const[]){with_lines ? DEBUG_INFORMATION : NULL, NULL}, bitcode);
 }
 
 offload_status offload_cc_emit_source(const offload_cc_unit *unit, const offload_cc_input *input,
@@ -149,7 +152,7 @@ offload_status offload_cc_load(offload_cc_unit *unit, const offload_cc_input *in
   offload_buffer bitcode = {0};
   offload_status status = offload_is_spirv(bytes->bytes, bytes->size)
                               ? offload_cc_translate_spirv(bytes, &bitcode)
-                              : offload_cc_run_clang(unit, input, 0, &bitcode);
+                              : offload_cc_run_clang(unit, input, 0, true, &bitcode);
   if (status == OFFLOAD_OK) status = offload_cc_parse(unit, &bitcode);
   offload_buffer_free(&bitcode);
   return status;

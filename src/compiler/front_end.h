@@ -19,9 +19,12 @@ offload_status offload_cc_parse(offload_cc_unit *unit, const offload_buffer *bit
 
 /* Compiles OpenCL C to bitcode with that version of clang; 0 is offload-cc's own. */
 offload_status offload_cc_run_clang(const offload_cc_unit *unit, const offload_cc_input *input,
-                                    int version, offload_buffer *bitcode);
+                                    int version, bool with_lines, offload_buffer *bitcode);
 
-/* Fills in the unit's interface, and leaves the module as targets expect it. */
+/* Hides all functions but the kernels, and turns private variables into values. */
+offload_status offload_cc_prepare(offload_cc_unit *unit);
+
+/* Does that, fills in the unit's interface, and leaves the module as targets expect it. */
 offload_status offload_cc_describe(offload_cc_unit *unit);
 
 /* Whether the kernel may write through this pointer argument. */
@@ -52,9 +55,9 @@ offload_status offload_cc_add_indirection(offload_cc_unit *unit);
 offload_status offload_cc_emit_source(const offload_cc_unit *unit, const offload_cc_input *input,
                                       offload_buffer *image);
 
-/* Translations by llvm-spirv. */
+/* Translations by llvm-spirv. Input that is SPIR-V already is left as it is, without checks. */
 offload_status offload_cc_emit_spirv(offload_cc_unit *unit, const offload_cc_input *input,
-                                     offload_buffer *image);
+                                     bool checked, offload_buffer *image);
 offload_status offload_cc_translate_spirv(const offload_buffer *spirv, offload_buffer *bitcode);
 
 #endif

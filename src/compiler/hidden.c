@@ -27,7 +27,7 @@ static void lengthen(offload_cc_unit *unit, LLVMValueRef old, const offload_sign
   for (unsigned i = had; i < count; i++)
     types[i] = signature->parameters[i].space == OFFLOAD_BY_VALUE
                    ? LLVMInt64TypeInContext(unit->context)
-                   : LLVMPointerTypeInContext(unit->context, OFFLOAD_CC_GLOBAL);
+                   : LLVMPointerType(LLVMInt64TypeInContext(unit->context), OFFLOAD_CC_GLOBAL);
   LLVMSetValueName2(old, "", 0);
   LLVMValueRef kernel =
       LLVMAddFunction(unit->module, signature->name,

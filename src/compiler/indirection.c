@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "compiler/checks/checks.h"
 #include "compiler/front_end.h"
 
 /* `simple` says that `rebuild` could make the constant. */
@@ -50,8 +51,10 @@ static LLVMValueRef load_address(LLVMBuilderRef builder, LLVMValueRef global, LL
   LLVMValueRef bound = LLVMBuildLoad2(builder, LLVMTypeOf(global), pointer, "");
   LLVMSetMetadata(bound, LLVMGetMDKindIDInContext(context, "invariant.load", 14),
                   LLVMMetadataAsValue(context, LLVMMDNodeInContext2(context, NULL, 0)));
-  if (!optional) return bound;
-  return LLVMBuildSelect(builder, LLVMBuildIsNull(builder, bound, ""), global, bound, "");
+  if (optional)
+    bound = LLVMBuildSelect(builder, LLVMBuildIsNull(builder, bound, ""), global, bound, "");
+  offload_cc_mark_address(bound, global);
+  return bound;
 }
 
 /* New instructions go before the function's first, so the walk never meets them. */
@@ -72,6 +75,9 @@ static void redirect(LLVMBuilderRef builder, LLVMValueRef function, LLVMValueRef
         for (unsigned same = i; same < (unsigned)LLVMGetNumOperands(user); same++)
           if (LLVMGetOperand(user, same) == operand) LLVMSetOperand(user, same, replacement);
       }
+  /* Checks look in the kernel for the variables that it may reach through helpers or pointers. */
+  if (!address && LLVMGetFunctionCallConv(function) == LLVMSPIRKERNELCallConv)
+    load_address(builder, global, pointer, optional);
 }
 
 void offload_cc_redirect(LLVMValueRef variable, LLVMValueRef pointer, bool optional) {

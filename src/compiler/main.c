@@ -114,7 +114,9 @@ static void print_diagnostic(LLVMDiagnosticInfoRef diagnostic, void *failed) {
 static offload_status emit(request *job, offload_buffer *image) {
   const char *target = job->unit.target;
   if (strcmp(target, "none") == 0) return OFFLOAD_OK;
-  if (strcmp(target, "spirv") == 0) return offload_cc_emit_spirv(&job->unit, &job->input, image);
+  if (strcmp(target, "spirv") == 0)
+    return offload_cc_emit_spirv(&job->unit, &job->input,
+                                 strcmp(job->variant, OFFLOAD_PLAIN_VARIANT) != 0, image);
   if (strncmp(target, "sm_", 3) == 0) return offload_cc_emit_cuda(&job->unit, image);
   if ((strncmp(target, "host", 4) == 0 || strncmp(target, "x86-64", 6) == 0 ||
        strcmp(target, "aarch64") == 0))

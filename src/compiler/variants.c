@@ -3,6 +3,7 @@
 #include <llvm-c/BitWriter.h>
 #include <stdlib.h>
 
+#include "compiler/checks/checks.h"
 #include "compiler/front_end.h"
 #include "compiler/host/lowering.h"
 #include "compiler/server.h"
@@ -10,12 +11,11 @@
 #include "language/scan.h"
 
 offload_status offload_cc_make_variant(offload_cc_unit *unit, const char *key) {
-  (void)unit;
   bool plain = strcmp(key, OFFLOAD_PLAIN_VARIANT) == 0;
   bool proved = strcmp(key, OFFLOAD_PROVED_VARIANT) == 0;
   if (!plain && !proved && strcmp(key, OFFLOAD_CHECKED_VARIANT) != 0)
     return offload_fail(OFFLOAD_INVALID, "unknown variant '%s'", key);
-  return OFFLOAD_OK;
+  return plain ? OFFLOAD_OK : offload_cc_add_checks(unit, proved);
 }
 
 /* ---- Variables ---- */

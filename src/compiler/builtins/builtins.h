@@ -44,6 +44,12 @@ offload_cc_generator offload_cc_generate_atomic, offload_cc_generate_conversion,
 /* Replaces each call of printf with calls into the library. */
 offload_status offload_cc_lower_printf(offload_cc_builtin *builtin);
 
+/* Whether a call of printf reads that argument as a string. */
+bool offload_cc_prints_text(LLVMValueRef call, unsigned index);
+
+/* NULL unless the pointer is to a literal string. */
+const char *offload_cc_literal_text(LLVMValueRef format);
+
 /* Replaces each call of to_global, to_local, to_private and get_fence with its result. */
 offload_status offload_cc_answer_space_queries(const offload_cc_builtin *builtin);
 

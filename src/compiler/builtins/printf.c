@@ -8,8 +8,11 @@ static LLVMValueRef word(const offload_cc_builtin *builtin, uint64_t value) {
   return offload_cc_integer(offload_cc_type(builtin, OFFLOAD_U64, 1), value);
 }
 
-/* NULL unless the format is a literal. */
-static const char *literal_text(LLVMValueRef format) {
+const char *offload_cc_literal_text(LLVMValueRef format) {
+  /* A typed pointer to a literal is the address of its element 0. */
+  if (LLVMIsAConstantExpr(format) && LLVMGetNumOperands(format) == 3 &&
+      LLVMIsNull(LLVMGetOperand(format, 1)) && LLVMIsNull(LLVMGetOperand(format, 2)))
+    format = LLVMGetOperand(format, 0);
   if (!LLVMIsAGlobalVariable(format) || LLVMIsDeclaration(format)) return NULL;
   LLVMValueRef text = LLVMGetInitializer(format);
   if (!LLVMIsAConstantDataSequential(text) || !LLVMIsConstantString(text)) return NULL;
@@ -28,11 +31,11 @@ static char conversion_letter(const char *format, unsigned index) {
   return '\0';
 }
 
-static bool is_text(LLVMValueRef call, unsigned index) {
+bool offload_cc_prints_text(LLVMValueRef call, unsigned index) {
   LLVMTypeRef type = LLVMTypeOf(LLVMGetOperand(call, index));
   if (LLVMGetTypeKind(type) != LLVMPointerTypeKind) return false;
   if (LLVMGetPointerAddressSpace(type) != OFFLOAD_CC_CONSTANT) return false;
-  const char *format = literal_text(LLVMGetOperand(call, 0));
+  const char *format = offload_cc_literal_text(LLVMGetOperand(call, 0));
   return index == 0 || !format || conversion_letter(format, index) == 's';
 }
 
@@ -66,7 +69,7 @@ static LLVMValueRef lower_call(const offload_cc_builtin *builtin, LLVMValueRef c
   LLVMValueRef size = word(builtin, 1 + count);
   for (unsigned i = 0; i < count; i++) {
     LLVMValueRef value = LLVMGetOperand(call, i);
-    LLVMValueRef words = is_text(call, i)
+    LLVMValueRef words = offload_cc_prints_text(call, i)
                              ? offload_cc_call_library(builtin, "__offload_text_words", &value)
                              : word(builtin, offload_cc_lane_count(LLVMTypeOf(value)));
     size = LLVMBuildAdd(builtin->builder, size, words, "");
@@ -74,9 +77,10 @@ static LLVMValueRef lower_call(const offload_cc_builtin *builtin, LLVMValueRef c
   LLVMValueRef place = offload_cc_call_library(builtin, "__offload_print_begin", &size);
   for (unsigned i = 0; i < count; i++) {
     LLVMValueRef value = LLVMGetOperand(call, i);
-    place = is_text(call, i) ? offload_cc_call_library(builtin, "__offload_print_text",
-                                                       (LLVMValueRef[]){place, value})
-                             : write_number(builtin, place, value);
+    place = offload_cc_prints_text(call, i)
+                ? offload_cc_call_library(builtin, "__offload_print_text",
+                                          (LLVMValueRef[]){place, value})
+                : write_number(builtin, place, value);
   }
   return offload_cc_call_library(builtin, "__offload_print_end", (LLVMValueRef[]){place, size});
 }
@@ -86,7 +90,7 @@ offload_status offload_cc_lower_printf(offload_cc_builtin *builtin) {
   if (!function || !LLVMIsDeclaration(function)) return OFFLOAD_OK;
   for (LLVMUseRef use; (use = LLVMGetFirstUse(function));) {
     LLVMValueRef call = LLVMIsACallInst(LLVMGetUser(use));
-    if (!call || LLVMGetNumArgOperands(call) == 0 || !is_text(call, 0))
+    if (!call || LLVMGetNumArgOperands(call) == 0 || !offload_cc_prints_text(call, 0))
       return offload_fail(OFFLOAD_COMPILE_FAILED, "%s: printf needs a format in constant memory",
                           builtin->unit->name);
     LLVMPositionBuilderBefore(builtin->builder, call);

@@ -141,39 +141,42 @@ static bool is_pointer(LLVMValueRef value) {
   return LLVMGetTypeKind(LLVMTypeOf(value)) == LLVMPointerTypeKind && !LLVMIsAFunction(value);
 }
 
-/* A function that the user keeps out of line may stay so if neither it nor its callees use memory.
- */
-static bool must_be_inlined(offload_table *known, LLVMValueRef function) {
+static bool uses_memory(offload_table *known, LLVMValueRef function) {
   static bool yes = true, no = false;
   if (!LLVMIsAFunction(function) || LLVMIsDeclaration(function)) return false;
   const bool *found = offload_cc_get(known, function);
   if (found) return *found;
   offload_cc_put(known, function, &no);
-  bool must = false;
+  bool uses = false;
   LLVMValueRef *instructions = offload_cpu_instructions(function);
-  for (LLVMValueRef *each = instructions; *each && !must; each++) {
+  for (LLVMValueRef *each = instructions; *each && !uses; each++) {
     for (int i = 0; i < LLVMGetNumOperands(*each); i++) {
       LLVMValueRef operand = LLVMGetOperand(*each, i);
-      must |= is_pointer(operand) || must_be_inlined(known, operand);
+      uses |= is_pointer(operand) || uses_memory(known, operand);
     }
   }
   free(instructions);
-  offload_cc_put(known, function, must ? &yes : &no);
-  return must;
+  offload_cc_put(known, function, uses ? &yes : &no);
+  return uses;
+}
+
+bool offload_cc_uses_memory(LLVMValueRef function) {
+  offload_table known = {0};
+  bool uses = uses_memory(&known, function);
+  offload_table_free(&known);
+  return uses;
 }
 
 offload_status offload_cc_flatten(offload_cc_unit *unit) {
-  offload_table known = {0};
   bool any = false;
   OFFLOAD_EACH_FUNCTION (function, unit->module) {
     if (LLVMIsDeclaration(function) || !LLVMGetFirstUse(function)) continue;
-    if (offload_cpu_attribute(function, FUNCTION, "noinline") && !must_be_inlined(&known, function))
+    if (offload_cpu_attribute(function, FUNCTION, "noinline") && !offload_cc_uses_memory(function))
       continue;
     offload_cpu_set_attribute(function, FUNCTION, "noinline", false);
     offload_cpu_set_attribute(function, FUNCTION, "alwaysinline", true);
     any = true;
   }
-  offload_table_free(&known);
   if (!any) return OFFLOAD_OK;
   OFFLOAD_TRY(offload_cc_run_passes(unit, "always-inline", NULL));
   return offload_cc_promote(unit);

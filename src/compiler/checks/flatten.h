@@ -13,6 +13,9 @@ offload_status offload_cc_promote(offload_cc_unit *unit);
  * be called again. */
 offload_status offload_cc_flatten(offload_cc_unit *unit);
 
+/* Whether the value is a defined function which, or a callee of which, handles a pointer. */
+bool offload_cc_uses_memory(LLVMValueRef function);
+
 typedef struct offload_cc_place {
   const char *file; /* the unit's name where the code has no lines */
   uint32_t line;    /* or 0 */

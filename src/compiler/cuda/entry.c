@@ -1,6 +1,7 @@
 /* Entry points, and the work-item functions. */
 #include <string.h>
 
+#include "compiler/checks/checks.h"
 #include "compiler/cuda/cuda.h"
 #include "plugins/cuda/abi.h"
 
@@ -291,6 +292,11 @@ static void define_barrier(const offload_cc_unit *unit, LLVMBuilderRef builder) 
   LLVMBuildRetVoid(builder);
 }
 
+static bool is_rare(LLVMValueRef function) {
+  return strncmp(offload_cc_name(function), OFFLOAD_CC_RARE_PREFIX,
+                 strlen(OFFLOAD_CC_RARE_PREFIX)) == 0;
+}
+
 static void mark_for_inlining(LLVMValueRef function) {
   static const char *const hindrances[] = {"noinline", "optnone"};
   for (size_t i = 0; i < OFFLOAD_LENGTH(hindrances); i++)
@@ -318,7 +324,7 @@ offload_status offload_cc_add_cuda_entries(offload_cc_unit *unit, bool waits) {
   define_barrier(unit, builder);
   for (LLVMValueRef function = LLVMGetFirstFunction(unit->module); function;
        function = LLVMGetNextFunction(function))
-    if (!LLVMIsDeclaration(function)) mark_for_inlining(function);
+    if (!LLVMIsDeclaration(function) && !is_rare(function)) mark_for_inlining(function);
   for (uint32_t i = 0; i < count; i++) build_entry(&entries[i], waits);
   /* Neither pass removes the answers, though nothing uses them yet. */
   OFFLOAD_TRY(offload_cc_run_passes(unit, "always-inline,globaldce", NULL));

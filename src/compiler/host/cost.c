@@ -41,7 +41,8 @@ static bool can_widen(const offload_cpu_block *block, LLVMValueRef instruction) 
 
 static bool is_free(LLVMValueRef instruction) {
   return LLVMIsAPHINode(instruction) || LLVMIsABitCastInst(instruction) ||
-         LLVMIsAGetElementPtrInst(instruction) || LLVMIsAReturnInst(instruction);
+         LLVMIsAGetElementPtrInst(instruction) || LLVMIsAReturnInst(instruction) ||
+         LLVMIsAFreezeInst(instruction);
 }
 
 static double scalar_cost(LLVMValueRef instruction) {
@@ -159,11 +160,17 @@ static bool drains(const offload_cpu_flow *flow, const offload_cpu_block *loop) 
 /* Whether the time of one call can be told from its instructions. A helper that is out of
  * line may loop, or wait for the host. */
 static bool is_bounded(LLVMValueRef instruction) {
-  if (!LLVMIsACallInst(instruction)) return true;
+  if (!LLVMIsACallInst(instruction) || offload_cpu_is_rare(instruction)) return true;
   if (!offload_cpu_calls(instruction, "llvm.mem"))
     return LLVMIsDeclaration(LLVMGetCalledValue(instruction));
   LLVMValueRef length = LLVMGetOperand(instruction, 2);
   return LLVMIsAConstantInt(length) && LLVMConstIntGetZExtValue(length) <= 256;
+}
+
+static bool reports_fault(const offload_cpu_block *block) {
+  OFFLOAD_EACH_INSTRUCTION (instruction, block->handle)
+    if (offload_cpu_is_rare(instruction)) return true;
+  return false;
 }
 
 void offload_cpu_choose_lanes(const offload_cpu_lowering *lowering, const offload_cpu_flow *flow,
@@ -174,7 +181,7 @@ void offload_cpu_choose_lanes(const offload_cpu_lowering *lowering, const offloa
   unsigned instructions = 0, widened = 0;
   for (unsigned i = 0; i < flow->count; i++) {
     const offload_cpu_block *block = flow->blocks[i];
-    double weight = 1;
+    double weight = reports_fault(block) ? 0 : 1;
     for (unsigned depth = 0; depth < block->depth && depth < DEEPEST_LOOP; depth++) weight *= TRIPS;
     double waste = possible && block->loop && drains(flow, block->loop) ? 2 : 1;
     OFFLOAD_EACH_INSTRUCTION (instruction, block->handle) {

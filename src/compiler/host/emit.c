@@ -11,23 +11,16 @@
 #else
 #define COMBINE "instcombine"
 #endif
-#if LLVM_VERSION_MAJOR >= 19
-#define LOWER_SWITCH "lower-switch"
-#else
-#define LOWER_SWITCH "lowerswitch"
-#endif
 #define UNROLL_WHOLE "loop-unroll<O3;no-partial;no-runtime;no-peeling;no-upperbound>"
-
-/* The form that the analysis of flow needs. */
-#define CANONICAL LOWER_SWITCH ",mergereturn,loop-simplify,lcssa"
 
 /* instcombine must wait until after widening: it hides strides in masks and shifts.
  * Unrolling lets small private arrays become registers. */
 static const char simplify_items[] =
     "function(sroa,early-cse,simplifycfg,loop-mssa(loop-rotate,licm)," UNROLL_WHOLE
-    ",sroa,early-cse<memssa>,instsimplify,simplifycfg,adce," CANONICAL ")";
+    ",sroa,early-cse<memssa>,instsimplify,simplifycfg,adce," OFFLOAD_CPU_CANONICAL ")";
 
-static const char simplify_phases[] = "function(sroa,early-cse,simplifycfg,adce," CANONICAL ")";
+static const char simplify_phases[] =
+    "function(sroa,early-cse,simplifycfg,adce," OFFLOAD_CPU_CANONICAL ")";
 
 static const char optimise[] =
     "function(sroa,adce),always-inline,globaldce,function(sroa,sccp,early-cse<memssa>," COMBINE

@@ -190,7 +190,8 @@ bool offload_cpu_is_individual(LLVMValueRef instruction) {
            LLVMGetOrdering(instruction) != LLVMAtomicOrderingNotAtomic;
   case LLVMCall:
     return !offload_cpu_is_pure_call(instruction) && !offload_cpu_calls(instruction, "llvm.mem") &&
-           !offload_cpu_calls(instruction, "llvm.experimental.noalias");
+           !offload_cpu_calls(instruction, "llvm.experimental.noalias") &&
+           !offload_cpu_is_rare(instruction);
   default: return false;
   }
 }

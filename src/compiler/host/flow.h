@@ -7,7 +7,16 @@
 #ifndef OFFLOAD_COMPILER_HOST_FLOW_H
 #define OFFLOAD_COMPILER_HOST_FLOW_H
 
+#include <llvm/Config/llvm-config.h>
+
 #include "compiler/host/ir.h"
+
+/* The passes that give a function the form which the analysis needs. */
+#if LLVM_VERSION_MAJOR >= 19
+#define OFFLOAD_CPU_CANONICAL "lower-switch,mergereturn,loop-simplify,lcssa"
+#else
+#define OFFLOAD_CPU_CANONICAL "lowerswitch,mergereturn,loop-simplify,lcssa"
+#endif
 
 typedef struct offload_cpu_block {
   LLVMBasicBlockRef handle;

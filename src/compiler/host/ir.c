@@ -167,3 +167,15 @@ void offload_cpu_cut_after(LLVMBuilderRef builder, LLVMValueRef last) {
   }
   LLVMBuildBr(builder, tail);
 }
+
+void offload_cpu_mark_likely(LLVMValueRef branch) {
+  enum { LIKELY = 2000 };
+  static const char kind[] = "prof", name[] = "branch_weights";
+  LLVMContextRef context = LLVMGetTypeContext(LLVMTypeOf(branch));
+  LLVMTypeRef word = LLVMInt32TypeInContext(context);
+  LLVMMetadataRef weights[] = {LLVMMDStringInContext2(context, name, sizeof name - 1),
+                               LLVMValueAsMetadata(LLVMConstInt(word, LIKELY, false)),
+                               LLVMValueAsMetadata(LLVMConstInt(word, 1, false))};
+  LLVMSetMetadata(branch, LLVMGetMDKindIDInContext(context, kind, sizeof kind - 1),
+                  LLVMMetadataAsValue(context, LLVMMDNodeInContext2(context, weights, 3)));
+}

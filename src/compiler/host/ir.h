@@ -5,7 +5,7 @@
 #include <llvm-c/Target.h>
 #include <string.h>
 
-#include "compiler/compiler.h"
+#include "compiler/checks/checks.h"
 
 #define OFFLOAD_EACH_FUNCTION(function, module)                                                    \
   for (LLVMValueRef function = LLVMGetFirstFunction(module); (function);                           \
@@ -80,5 +80,13 @@ void offload_cpu_add_incoming(LLVMValueRef phi, LLVMValueRef value, LLVMBasicBlo
 
 /* Makes `last` the end of its block, but for a branch to a block with the rest. */
 void offload_cpu_cut_after(LLVMBuilderRef builder, LLVMValueRef last);
+
+/* Says that a conditional branch nearly always goes to its first successor. */
+void offload_cpu_mark_likely(LLVMValueRef branch);
+
+/* Whether the instruction is a call that is made only after a fault. */
+static inline bool offload_cpu_is_rare(LLVMValueRef instruction) {
+  return offload_cpu_calls(instruction, OFFLOAD_CC_RARE_PREFIX);
+}
 
 #endif

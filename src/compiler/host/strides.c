@@ -163,6 +163,7 @@ static offload_cpu_shape of_instruction(const stride_search *search, LLVMValueRe
   case LLVMTrunc:
   case LLVMSExt:
   case LLVMZExt:
+  case LLVMFreeze:
   case LLVMAddrSpaceCast: return of_cast(search, value);
   case LLVMSelect:
     if (!operand(search, value, 0).varies)

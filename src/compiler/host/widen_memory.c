@@ -5,8 +5,7 @@
 
 enum {
   WIDEST_STEP = 4, /* elements from one lane to the next, for a single span */
-  LONGEST_SPAN = WIDEST_STEP * OFFLOAD_HOST_MAX_LANES,
-  LIKELY = 2000
+  LONGEST_SPAN = WIDEST_STEP * OFFLOAD_HOST_MAX_LANES
 };
 
 /* One work-item's value; `lane` is an integer. */
@@ -195,16 +194,6 @@ static void access_scattered(const wide_access *access, offload_cpu_wide *result
   }
 }
 
-static void mark_likely(const offload_cpu_lowering *lowering, LLVMValueRef branch) {
-  LLVMContextRef context = lowering->unit->context;
-  static const char kind[] = "prof", name[] = "branch_weights";
-  LLVMMetadataRef weights[] = {LLVMMDStringInContext2(context, name, sizeof name - 1),
-                               LLVMValueAsMetadata(LLVMConstInt(lowering->word, LIKELY, false)),
-                               LLVMValueAsMetadata(LLVMConstInt(lowering->word, 1, false))};
-  LLVMSetMetadata(branch, LLVMGetMDKindIDInContext(context, kind, sizeof kind - 1),
-                  LLVMMetadataAsValue(context, LLVMMDNodeInContext2(context, weights, 3)));
-}
-
 /* Two ways to make one access, which meet again. */
 typedef struct access_fork {
   LLVMBasicBlockRef paths[2], after;
@@ -289,7 +278,7 @@ static void access_if_stride_holds(const wide_access *access, offload_cpu_access
                                    offload_cpu_wide *result) {
   offload_cpu_widener *widener = access->widener;
   access_fork fork = begin_fork(widener->builder, offload_cpu_holds(widener, access->address));
-  mark_likely(widener->lowering, fork.branch);
+  offload_cpu_mark_likely(fork.branch);
   access_as(access, kind, step, &fork.results[0]);
   end_path(widener->builder, &fork, 0);
   access_rarely(access, &fork.results[1]);

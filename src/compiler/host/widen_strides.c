@@ -79,6 +79,7 @@ void offload_cpu_widen_stride(offload_cpu_widener *widener, LLVMValueRef instruc
   case LLVMAddrSpaceCast:
     result->base = LLVMBuildAddrSpaceCast(builder, operand_base(widener, instruction, 0), type, "");
     break;
+  case LLVMFreeze: result->base = operand_base(widener, instruction, 0); break;
   case LLVMSelect:
     result->base = LLVMBuildSelect(
         builder, offload_cpu_find(widener, LLVMGetOperand(instruction, 0))->scalar,

@@ -1,0 +1,78 @@
+#include <llvm-c/DebugInfo.h>
+
+#include "compiler/checks/pass.h"
+
+static bool is_described(LLVMValueRef instruction) {
+  LLVMContextRef context = LLVMGetTypeContext(LLVMTypeOf(instruction));
+  return LLVMGetMetadata(instruction, LLVMGetMDKindIDInContext(context, OFFLOAD_CC_DESCRIBED,
+                                                               strlen(OFFLOAD_CC_DESCRIBED)));
+}
+
+static offload_status refuse_recursion(const offload_cc_checker *checker,
+                                       LLVMValueRef instruction) {
+  if (!LLVMIsACallInst(instruction) || !offload_cc_uses_memory(LLVMGetCalledValue(instruction)))
+    return OFFLOAD_OK;
+  return offload_fail(OFFLOAD_COMPILE_FAILED,
+                      "%s: function '%s' is recursive, which OpenCL C does not allow",
+                      checker->unit->name, offload_cc_plain_name(LLVMGetCalledValue(instruction)));
+}
+
+/* A wrong promise, or an undefined value, would let LLVM remove a test and keep its access. */
+static void withdraw_promises(LLVMBuilderRef builder, LLVMValueRef kernel) {
+  LLVMValueRef *instructions = offload_cpu_instructions(kernel);
+  for (LLVMValueRef *each = instructions; *each; each++) {
+    for (int i = 0; i < LLVMGetNumOperands(*each); i++)
+      if (LLVMIsUndef(LLVMGetOperand(*each, i)))
+        LLVMSetOperand(*each, i, LLVMConstNull(LLVMTypeOf(LLVMGetOperand(*each, i))));
+    bool ends = LLVMIsAUnreachableInst(*each);
+    LLVMPositionBuilderBefore(builder, *each);
+    if (ends) LLVMBuildRetVoid(builder);
+    if (ends || offload_cpu_calls(*each, "llvm.assume")) LLVMInstructionEraseFromParent(*each);
+  }
+  free(instructions);
+}
+
+static offload_status list_accesses(offload_cc_checker *checker, bool partly) {
+  LLVMValueRef *instructions = offload_cpu_instructions(checker->hidden.kernel);
+  offload_status status = OFFLOAD_OK;
+  for (LLVMValueRef *each = instructions; *each && status == OFFLOAD_OK; each++) {
+    status = refuse_recursion(checker, *each);
+    if (!partly || !is_described(*each)) offload_cc_list_accesses(checker, *each);
+  }
+  free(instructions);
+  return status;
+}
+
+static offload_status check_kernel(offload_cc_unit *unit, uint32_t index, bool partly) {
+  offload_cc_checker checker = {
+      .unit = unit,
+      .index = index,
+      .hidden.kernel = LLVMGetNamedFunction(unit->module, unit->interface.kernels[index].name),
+      .builder = LLVMCreateBuilderInContext(unit->context),
+      .layout = LLVMGetModuleDataLayout(unit->module),
+      .bit = LLVMInt1TypeInContext(unit->context),
+      .byte = LLVMInt8TypeInContext(unit->context),
+      .word = LLVMInt32TypeInContext(unit->context),
+      .size = LLVMInt64TypeInContext(unit->context)};
+  unit->interface.checks[index].guarded = true;
+  OFFLOAD_TRY(list_accesses(&checker, partly));
+  if (!checker.accesses.count) return OFFLOAD_OK;
+  OFFLOAD_TRY(offload_cc_add_hidden(unit, index, true, &checker.hidden));
+  offload_cc_trace_accesses(&checker);
+  offload_cc_remove_tests(&checker);
+  return offload_cc_guard_accesses(&checker);
+}
+
+offload_status offload_cc_add_checks(offload_cc_unit *unit, bool partly) {
+  OFFLOAD_TRY(offload_cc_flatten(unit));
+  LLVMBuilderRef builder = LLVMCreateBuilderInContext(unit->context);
+  for (uint32_t i = 0; i < unit->interface.kernel_count; i++)
+    withdraw_promises(builder, LLVMGetNamedFunction(unit->module, unit->interface.kernels[i].name));
+  LLVMDisposeBuilder(builder);
+  OFFLOAD_TRY(offload_cc_run_passes(unit, "function(" OFFLOAD_CPU_CANONICAL ")", NULL));
+  for (uint32_t i = 0; i < unit->interface.kernel_count; i++)
+    OFFLOAD_TRY(check_kernel(unit, i, partly));
+  LLVMStripModuleDebugInfo(unit->module);
+  offload_cc_dump(unit, "checked");
+  return OFFLOAD_OK;
+}

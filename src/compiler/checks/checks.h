@@ -1,0 +1,27 @@
+/* Making kernels check their accesses to memory.
+ *
+ * An access outside the object that its pointer came from is not made. A load gives zero, the
+ * fault is reported as language/status_layout.h says, and the kernel goes on. */
+#ifndef OFFLOAD_COMPILER_CHECKS_CHECKS_H
+#define OFFLOAD_COMPILER_CHECKS_CHECKS_H
+
+#include "compiler/compiler.h"
+
+/* An instruction with metadata of this kind is one that the kernel's summary describes. */
+#define OFFLOAD_CC_DESCRIBED "offload.described"
+
+/* Functions whose names start so run only when a check has failed. They stay out of line, never
+ * wait, and cost nothing where they are not reached. */
+#define OFFLOAD_CC_RARE_PREFIX "__offload_rare_"
+
+/* Checks the accesses of each of the unit's kernels, but for the described ones if `partly`. A
+ * kernel that has any left gains its hidden parameters and its sites. The module loses its lines.
+ */
+offload_status offload_cc_add_checks(offload_cc_unit *unit, bool partly);
+
+/* ---- Variables that were moved (objects.c) ---- */
+
+/* Records that the instruction gives the address of this variable's storage. */
+void offload_cc_mark_address(LLVMValueRef instruction, LLVMValueRef variable);
+
+#endif

@@ -50,6 +50,10 @@ static void push_numbers(lua_State *L, const offload_number *numbers, uint32_t c
 static int push_value(lua_State *L) {
   offload_value value;
   offload_held_value(&param_at(L, 1)->value, &value);
+  if (value.kind == OFFLOAD_VALUE_NUMBER) {
+    offload_lua_push_number(L, value.number);
+    return 1;
+  }
   if (value.kind == OFFLOAD_VALUE_STRUCT) {
     offload_lua_push_struct(L, &value);
     return 1;

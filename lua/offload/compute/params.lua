@@ -216,16 +216,15 @@ end
 ---@param changes any[]
 ---@return boolean listed
 local function convert_inputs(inputs, slots, values, changes)
-  local first = #changes
-  local count = first
+  for i = 1, #inputs do
+    local source = inputs[i].source
+    values[source] = values[source] or value_of(source, values)
+    if math_type(values[source]) ~= inputs[i].kind then return false end
+  end
+  local count = #changes
   for i = 1, #inputs do
     local input = inputs[i]
-    local number = values[input.source] or value_of(input.source, values)
-    if math_type(number) ~= input.kind then
-      for j = count, first + 1, -1 do changes[j] = nil end
-      return false
-    end
-    local held, tie = input.convert(input.operator, number, input.of, input.position)
+    local held, tie = input.convert(input.operator, values[input.source], input.of, input.position)
     changes[count + 1], changes[count + 2], changes[count + 3], count = slots[input.at], held, false, count + 3
     if tie then
       changes[count + 1], changes[count + 2], changes[count + 3], count = slots[input.last], tie, false, count + 3

@@ -35,15 +35,18 @@ harness.each_device("a captured expression", function(dev)
 
   it("keeps its types when something else refuses a param's new kind of number", function()
     local p, x, out, count = param(1), dev:array({ 1, 2 }, "u8"), dev:zeros(2), dev:zeros(1, "i32")
-    local graph = dev:graph(function() out:assign(x + p) end)
+    local graph = dev:graph(function() out:assign(x * 1 + p) end)
     local whole = dev:graph(function() count:fill(p) end)
     raises(function() p:set(0.5) end, "0.5")
     whole:close()
-    for _, value in ipairs { 0.25, 0.75, 2, 3 } do
+    for _, value in ipairs { 2, 0.25, 0.75, 2, 3 } do
       p:set(value)
       graph:run()
       assert.same({ 1 + value, 2 + value }, out:totable())
     end
+    p:set(255)
+    graph:run()
+    assert.same({ 0, 1 }, out:totable())
   end)
 
   it("refuses a value that the plain call refuses, in its words, and changes nothing", function()

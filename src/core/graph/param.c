@@ -149,7 +149,8 @@ static offload_status stage_uses(offload_operation **change, const offload_param
   return OFFLOAD_OK;
 }
 
-/* Doing this again undoes it. An operation's work holds its old kernel in the meantime. */
+/* Doing this again undoes it, in reverse order where two params share an operation. An operation's
+ * work holds its old kernel in the meantime. */
 static void exchange(offload_param_change *change) {
   offload_held value = change->param->value;
   change->param->value = change->value;
@@ -174,7 +175,7 @@ offload_status offload_params_change(offload_param_change *changes, size_t count
     offload_change_commit(&staged, false);
   } else {
     offload_change_abandon(&staged);
-    for (size_t i = 0; i < count; i++) exchange(&changes[i]);
+    while (count) exchange(&changes[--count]);
   }
   return status;
 }

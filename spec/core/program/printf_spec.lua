@@ -16,7 +16,7 @@ local STANDARD = {
   { [["[%5d] [%-5d] [%05d] [%+d] [%.3d] [%#x]", 42, 42, 42, 42, 7, 255]],
     "[   42] [42   ] [00042] [+42] [007] [0xff]" },
   { [["%f %.2f %8.3f %e", 1.5f, 2.125f + one, -0.25f, 1024.0f]], "1.500000 3.12   -0.250 1.024000e+03" },
-  { [["%s, [%6s] [%-6s] [%.2s] %c 100%%", "text", "ab", "ab", "abcdef", 'z']], "text, [    ab] [ab    ] [ab] z 100%" },
+  { [["%s, [%6s] [%-6s] [%.2s] %c", "text", "ab", "ab", "abcdef", 'z']], "text, [    ab] [ab    ] [ab] z" },
   { [["%v4hld", (int4)(1, -2, 3, 4)]], "1,-2,3,4" },
   { [["%.1v4hlf", (float4)(1, 2, 3, 4.5f) * one]], "1.0,2.0,3.0,4.5" },
 }
@@ -47,6 +47,11 @@ end
 harness.each_device("printf", function(dev)
   it("formats numbers, text and vectors", function()
     check_cases(dev, STANDARD)
+  end)
+
+  it("writes a doubled percent sign once", function()
+    if harness.is_mesa_22(dev) then return pending "the driver may write both" end
+    check_cases(dev, { { [["%d%% of %d, 100%%", 5, 6]], "5% of 6, 100%" } })
   end)
 
   it("keeps its text however the script ends", function()

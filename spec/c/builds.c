@@ -12,9 +12,10 @@ static const char prelude[] =
     "    .. 'kernel void add(global int *x) { *x = total += %d; }'\n"
     "    .. 'kernel void get(global int *x) { *x = total; }'):format(n)\n"
     "end\n"
-    "endless = '#define M0\\n'\n"
-    "for i = 1, 40 do endless = endless .. ('#define M%d M%d M%d\\n'):format(i, i - 1, i - 1) end\n"
-    "endless = endless .. 'kernel void k(global int *x) { M40 }'\n"
+    "endless = 'typedef struct {} S0;'\n"
+    "for i = 1, 40 do endless = endless .. ('typedef struct { S%d a, b; } S%d;'):format(i - 1, i) "
+    "end\n"
+    "endless = endless .. 'void copy(global S40 *s) { s[0] = s[1]; } kernel void k(void) {}'\n"
     "x, later = dev:zeros(1, 'i32'), { background = true }";
 
 static lua_State *open_builder(void) {

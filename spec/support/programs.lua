@@ -24,6 +24,13 @@ function programs.doubling(times, text)
   return table.concat(lines, "\n") .. "\n"
 end
 
+-- Source that takes far longer than any spec waits, and no memory: clang visits 2^40 empty structs.
+function programs.endless()
+  local lines = { "typedef struct {} S0;" }
+  for i = 1, 40 do lines[i + 1] = ("typedef struct { S%d a, b; } S%d;"):format(i - 1, i) end
+  return programs.storing("1", table.concat(lines, "\n") .. "void copy(global S40 *s) { s[0] = s[1]; }")
+end
+
 -- What such a kernel stores.
 function programs.value(kernel)
   local out = kernel.device:zeros(1, "i32")

@@ -1,6 +1,7 @@
 /* clang's front end as a library, which spares each build the start of another program. */
 #include <clang/CodeGen/CodeGenAction.h>
 #include <clang/Frontend/CompilerInstance.h>
+#include <clang/Lex/Preprocessor.h>
 #include <llvm/IR/Module.h>
 #include <llvm/Support/VirtualFileSystem.h>
 
@@ -17,6 +18,29 @@ struct checked_files : llvm::vfs::ProxyFileSystem {
     return ProxyFileSystem::openFileForRead(path);
   }
 };
+
+/* An expansion counts as a token, since macros may call one another for ever and give nothing. */
+struct counted_expansions : clang::PPCallbacks {
+  void MacroExpands(const clang::Token &, const clang::MacroDefinition &, clang::SourceRange,
+                    const clang::MacroArgs *) override {
+    offload_cc_count_macro_token(0);
+  }
+};
+
+struct counting_action : clang::EmitLLVMOnlyAction {
+  using EmitLLVMOnlyAction::EmitLLVMOnlyAction;
+
+  void ExecuteAction() override {
+    clang::Preprocessor &preprocessor = getCompilerInstance().getPreprocessor();
+    preprocessor.addPPCallbacks(std::make_unique<counted_expansions>());
+    preprocessor.setPreprocessToken(true); /* those in directives and macros' arguments too */
+    preprocessor.setTokenWatcher([](const clang::Token &token) {
+      if (token.getLocation().isMacroID() && !token.isAnnotation())
+        offload_cc_count_macro_token(token.getLength());
+    });
+    EmitLLVMOnlyAction::ExecuteAction();
+  }
+};
 } // namespace
 
 static void create_diagnostics(clang::CompilerInstance &compiler) {
@@ -31,7 +55,7 @@ LLVMModuleRef offload_cc_call_clang(LLVMContextRef context, const char *const *a
                                     size_t count, const char *source, size_t size) {
   /* Neither is freed, as the process is about to end. */
   auto &compiler = *new clang::CompilerInstance;
-  auto &action = *new clang::EmitLLVMOnlyAction(llvm::unwrap(context));
+  auto &action = *new counting_action(llvm::unwrap(context));
   create_diagnostics(compiler);
   if (!clang::CompilerInvocation::CreateFromArgs(compiler.getInvocation(), {arguments, count},
                                                  compiler.getDiagnostics()))

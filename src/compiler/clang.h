@@ -18,6 +18,9 @@ LLVMModuleRef offload_cc_call_clang(LLVMContextRef context, const char *const *a
 /* Ends the process, as passing any cap does, if the header is too large. */
 void offload_cc_check_header(const char *path, uint64_t size);
 
+/* Counts a token that a macro has made, and ends the process likewise if there are too many. */
+void offload_cc_count_macro_token(size_t length);
+
 #ifdef __cplusplus
 }
 #endif

@@ -1,6 +1,7 @@
 /* The caps on one job. */
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -13,6 +14,10 @@
 #include "language/protocol.h"
 
 enum { DEFAULT_MEBIBYTES = 2048, DEFAULT_SECONDS = 60, LARGEST_SETTING = 1 << 24 };
+
+/* Pasting can double a token's length at each step, so a long token counts as several. */
+enum { DEFAULT_MILLIONS_OF_TOKENS = 2, BYTES_PER_TOKEN = 32 };
+static uint64_t most_tokens = UINT64_MAX;
 
 /* These are written beforehand, as a signal handler prints them. */
 static char memory_message[128] = "it needs more memory than the compiler has\n", time_message[128];
@@ -28,6 +33,17 @@ void offload_cc_check_header(const char *path, uint64_t size) {
   if (size <= OFFLOAD_MAX_SOURCE_BYTES) return;
   fprintf(stderr, "the header \"%s\" is too large: the limit is %d bytes\n", path,
           OFFLOAD_MAX_SOURCE_BYTES);
+  _exit(OFFLOAD_EXIT_PAST_LIMIT);
+}
+
+void offload_cc_count_macro_token(size_t length) {
+  static uint64_t tokens;
+  tokens += 1 + length / BYTES_PER_TOKEN;
+  if (tokens <= most_tokens) return;
+  fprintf(stderr,
+          "its macros make more than the compiler's limit of %" PRIu64
+          " million tokens (OFFLOAD_CC_TOKENS)\n",
+          most_tokens / 1000000);
   _exit(OFFLOAD_EXIT_PAST_LIMIT);
 }
 
@@ -67,6 +83,7 @@ static rlim_t mapped_bytes(void) {
 void offload_cc_set_limits(void) {
   unsigned long mebibytes = read_setting("OFFLOAD_CC_MEMORY", DEFAULT_MEBIBYTES);
   unsigned long seconds = read_setting("OFFLOAD_CC_SECONDS", DEFAULT_SECONDS);
+  most_tokens = read_setting("OFFLOAD_CC_TOKENS", DEFAULT_MILLIONS_OF_TOKENS) * UINT64_C(1000000);
   snprintf(memory_message, sizeof memory_message,
            "it needs more than the compiler's limit of %lu MiB of memory (OFFLOAD_CC_MEMORY)\n",
            mebibytes);

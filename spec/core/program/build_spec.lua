@@ -6,7 +6,7 @@ local raises, storing, value = harness.raises, programs.storing, programs.value
 local BACKGROUND = { background = true }
 
 -- A build of this does not end until it is closed.
-local ENDLESS = programs.doubling(40, "") .. storing "M40 1"
+local ENDLESS = programs.endless()
 
 local function is_readable(descriptor)
   local pid = harness.read "/proc/self/stat":match "^%d+"

@@ -2,9 +2,6 @@
 local harness = require "spec.support.harness"
 local programs = require "spec.support.programs"
 
--- Macros that expand to nothing, for far longer than any spec waits.
-local ENDLESS = programs.doubling(40, "") .. programs.storing "M40 1"
-
 local PRELUDE = ([[
   local offload = require "offload"
   local programs = require "spec.support.programs"
@@ -33,7 +30,7 @@ local PRELUDE = ([[
     return server, job
   end
   local function gone(id) return not io.open("/proc/" .. id) end
-]]):format(ENDLESS)
+]]):format(programs.endless())
 
 local function run(source, environment)
   environment = environment or {}
@@ -133,7 +130,11 @@ harness.each_device("source that is too much for the compiler", function(dev)
 
   it("is refused at the limit on memory", function()
     local source = programs.doubling(30, "out[0]++;") .. "kernel void k(global int *out) { M30 }"
-    assert.matches("^false.*limit of 32 MiB of memory", refusal(source, { OFFLOAD_CC_MEMORY = 32 }))
+    assert.matches("^false.*limit of 32 MiB of memory", refusal(source, { OFFLOAD_CC_MEMORY = 32, OFFLOAD_CC_TOKENS = 1000 }))
+  end)
+
+  it("is refused when its macros make too many tokens", function()
+    assert.matches("^false.*limit of 2 million tokens", refusal(programs.doubling(40, "") .. programs.storing "M40 1"))
   end)
 end)
 
@@ -142,4 +143,19 @@ describe("source that takes the compiler too long", function()
     local output = run("print(pcall(dev.program, dev, ENDLESS))", { OFFLOAD_CC_SECONDS = 1 })
     assert.matches("^false.*limit of 1 s of time", output)
   end)
+end)
+
+describe("macros that double their text", function()
+  local nested = ("D("):rep(34) .. "a" .. (")"):rep(34)
+  for where, source in pairs {
+    ["in a table"] = programs.doubling(30, "1,") .. "constant int table[] = { M30 };",
+    ["in a condition"] = programs.doubling(30, "+ 1") .. "#if M30\n#endif",
+    ["in their arguments"] = "#define D(x) x x\n" .. nested,
+    ["by pasting"] = "#define PASTE(x) x##x\n#define D(x) PASTE(x)\n" .. nested,
+  } do
+    it("are refused " .. where, function()
+      local output = run(("print(pcall(dev.program, dev, %q))"):format(source), { OFFLOAD_CC_TOKENS = 1 })
+      assert.matches("^false.*limit of 1 million tokens", output)
+    end)
+  end
 end)

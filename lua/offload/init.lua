@@ -9,6 +9,7 @@ if core.has_layer then return offload end
 
 core.locate_layer()
 require "offload.compute"
+require "offload.graph"
 require "offload.files"
 require "offload.interactive"
 

@@ -1,6 +1,7 @@
 /* Reading and writing the elements of whole arrays. */
 #include <inttypes.h>
 
+#include "binding/graphed.h"
 #include "binding/tables.h"
 #include "core/transfer/transfer.h"
 
@@ -92,6 +93,7 @@ static void write_table(lua_State *L, int array, int data) {
 
 void offload_lua_write(lua_State *L, int array, int data) {
   /* In a capture a param stays itself, so its value is looked at in a copy. */
+  if (lua_istable(L, data)) offload_lua_resolve(L, data);
   lua_pushvalue(L, data);
   offload_lua_resolve(L, -1);
   int value = lua_gettop(L), type = lua_type(L, value);
@@ -117,22 +119,28 @@ void offload_lua_write(lua_State *L, int array, int data) {
   }
 }
 
+/* A capture has left the node on the stack, but a graphed function gets the array. */
+static int return_target(lua_State *L) {
+  if (!offload_lua_test(L, -1, &offload_lua_array) && offload_lua_in_graphed(L)) lua_settop(L, 1);
+  return 1;
+}
+
 static int fill_method(lua_State *L) {
   lua_settop(L, 2);
   offload_lua_fill(L, 1, 2);
-  return 1;
+  return return_target(L);
 }
 
 static int copy_method(lua_State *L) {
   lua_settop(L, 2);
   offload_lua_copy(L, 1, 2);
-  return 1;
+  return return_target(L);
 }
 
 static int write_method(lua_State *L) {
   lua_settop(L, 2);
   offload_lua_write(L, 1, 2);
-  return 1;
+  return return_target(L);
 }
 
 static const offload_array *begin_reading(lua_State *L) {

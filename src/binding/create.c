@@ -1,4 +1,5 @@
 /* Making arrays, and keeping Lua's collector in step with their memory. */
+#include "binding/graphed.h"
 #include "binding/graphs.h"
 #include "binding/tables.h"
 #include "core/memory/leftovers.h"
@@ -59,6 +60,7 @@ offload_array *offload_lua_new_array(lua_State *L, offload_device *device, offlo
   }
   offload_lua_try(L, status);
   offload_lua_give(handle, array);
+  if (offload_lua_is_capturing(L, state)) offload_lua_note_array(L, array, false);
   return array;
 }
 
@@ -108,6 +110,13 @@ static int result(lua_State *L, int index) {
   return 1;
 }
 
+/* Returns a new array that has been written whole, or in a capture will be. */
+static int written_result(lua_State *L, int index) {
+  const offload_handle *handle = offload_lua_check_handle(L, index, &offload_lua_array);
+  if (offload_lua_is_capturing(L, handle->state)) offload_lua_note_array(L, handle->object, true);
+  return result(L, index);
+}
+
 /* In a capture the node on top of the stack gives the array its first contents. As those depend on
  * no other array, it gets them now too. */
 static int constant_result(lua_State *L, int index) {
@@ -116,7 +125,7 @@ static int constant_result(lua_State *L, int index) {
   const offload_plan *plan = node && node->graph ? &offload_node_active_work(node)->plan : NULL;
   for (uint32_t i = 0; plan && i < plan->count; i++)
     offload_lua_try(L, offload_submit_transfer(node->graph->device->queue, &plan->commands[i]));
-  return result(L, index);
+  return written_result(L, index);
 }
 
 static int create_empty(lua_State *L) {
@@ -134,7 +143,7 @@ static int create_result(lua_State *L) {
     offload_await_run(array->block);
   else
     offload_will_overwrite(offload_array_span(array));
-  return 1;
+  return written_result(L, lua_gettop(L));
 }
 
 static int create_zeros(lua_State *L) {
@@ -142,7 +151,7 @@ static int create_zeros(lua_State *L) {
   int array = push_shaped(L, &wanted);
   lua_pushinteger(L, 0);
   offload_lua_fill(L, array, array + 1);
-  return result(L, array);
+  return written_result(L, array);
 }
 
 static int create_full(lua_State *L) {
@@ -200,7 +209,7 @@ static int create_copy(lua_State *L, request wanted, int source) {
   const offload_handle *copy = offload_lua_check_handle(L, array, &offload_lua_array);
   if (offload_lua_is_capturing(L, copy->state))
     offload_await_run(((offload_array *)copy->object)->block);
-  return result(L, array);
+  return written_result(L, array);
 }
 
 static int create_from_data(lua_State *L) {

@@ -9,7 +9,7 @@ local shapes = require "offload.compute.shapes"
 local types = require "offload.compute.types"
 
 local getmetatable, math_type, type = getmetatable, math.type, type
-local leaf_of, roots, use = pending.leaf, pending.roots, pending.use
+local leaf_of, roots, scalars, use = pending.leaf, pending.roots, pending.scalars, pending.use
 
 local expression = {}
 
@@ -160,6 +160,7 @@ end
 ---@param c? any
 ---@return any result an expression, or with no array among the operands a number or a formula
 local function apply(operator, a, b, c)
+  if scalars[a] or scalars[b] or scalars[c] then return expression.apply_to_scalars(operator, { a, b, c }) end
   local scope, arity = pending.scope(), operator.arity
   local terms, numbers, shape, device, size, steps, has_params = { a, b, c }, { a, b, c }, nil, nil, 0, 0, false
   for i = 1, arity do
@@ -236,6 +237,40 @@ function expression.convert(value, dtype)
     rawget(term, "unwatched"), part and { part, to = to } or nil)
 end
 
+--- Applies an operator to operands of which some are device scalars, in the types that Lua numbers
+--- in their place would lead to.
+---@param operator offload.Operator
+---@param operands any[]
+---@return offload.Array
+function expression.apply_to_scalars(operator, operands)
+  local scope, own, common, device, has_array, float = pending.scope(), {}, nil, nil, false, false
+  for i = 1, operator.arity do
+    local term, number = classify(operands[i], scope)
+    local is_mask = operator.selects and i == 1
+    if scalars[operands[i]] then
+      own[i], device = term._form.type, term._device
+      float = float or not is_mask and own[i].kind == "f"
+    elseif term then
+      has_array = true
+      if not is_mask then common = types.promote(common or term._form.type, term._form.type, term._device) end
+    else
+      float = float or not is_mask and math_type(params.value_of(number, {})) == "float"
+    end
+  end
+  float = float or not has_array and operator.name == "^" -- as in Lua
+  local wanted = types.with_number(common or types.all.bool, float, device)
+  -- Integers are compared by value, so one that the arrays' type cannot hold must not wrap.
+  local by_value = (operator.test or operator.bound) and (common or wanted).kind ~= "f"
+  for i, of in pairs(own) do
+    local keeps = by_value or of.kind == "b" or operator.selects and i == 1
+    operands[i] = expression.convert(operands[i], (keeps and of or wanted).name)
+  end
+  local result = apply(operator, operands[1], operands[2], operands[3])
+  if by_value and operator.bound then result = expression.convert(result, wanted.name) end
+  scalars[result] = not has_array or nil
+  return result
+end
+
 --- Writes a snapshot, or a part of its recipe, again in the present capture.
 ---@param part any
 ---@return any
@@ -290,9 +325,7 @@ function expression.assign(destination, value)
   local target, scope = expression.target(destination, "assign"), pending.scope()
   local device, shape, of = target._device, target._shape, target._form.type
   local term, number = classify(value, scope)
-  if not term then
-    return target.argument:fill(scope and type(number) == "table" and params.argument(number) or number)
-  end
+  if not term then return target.argument:fill(number) end
   if term._device ~= device then
     core.fail(("cannot assign from %s to %s; use copy or :to"):format(term._device.id, device.id))
   end
@@ -312,7 +345,7 @@ function expression.assign(destination, value)
     if shape.size >= SPARED_SIZE and not scope then announce_overwrite(operands, target) end
     node = elementwise.run(device, form, operands, shape, target.argument, not target.dense and target or nil)
   end
-  return scope and node or destination
+  return scope and pending.returns_nodes() and node or destination
 end
 
 return expression

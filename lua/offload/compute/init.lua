@@ -78,8 +78,6 @@ array_methods.eval = methods.eval
 core.methods.device.parfor, core.methods.device.reduction = custom.parfor, custom.reduction
 core.methods.device.random = require "offload.compute.random"
 
-require "offload.compute.conditions"
-
 -- ---- An expression as an array ----
 
 function methods.close(x)
@@ -126,10 +124,7 @@ end
 
 Expression.__close, Expression.__offload_value = methods.close, evaluate
 
-function Formula.__offload_value(formula)
-  if not core.capturing() then return params.value_of(formula, {}) end
-  core.fail "arithmetic on params needs an array to work on; use assign, or pass the param itself"
-end
+function Formula.__offload_value(formula) return params.value_of(formula, {}) end
 
 function Formula.__tostring() return "formula of params" end
 

@@ -51,6 +51,12 @@ local WEAK_KEYS = { __mode = "k" }
 local leaves = setmetatable({}, { __mode = "k" })
 pending.leaves = leaves
 
+--- Device scalars: the 0-d arrays that captured reductions give in place of Lua numbers, and expressions
+--- of only those and numbers. They promote as numbers do.
+---@type table<any, true>
+local scalars = setmetatable({}, WEAK_KEYS)
+pending.scalars = scalars
+
 local guards = setmetatable({}, { __mode = "v" })
 
 ---@param array offload.Array
@@ -63,7 +69,7 @@ local function create_leaf(array)
   local leaf = {
     _form = forms.array[types.all[dtype]], _shape = shapes.of(sizes), _device = device, _operands = false,
     array = array, argument = array, dense = dense, guard = guard, unwatched = unwatched,
-    _plain = dense and not unwatched and types.widest_float(device).size == 8,
+    _plain = dense and not unwatched and not scalars[array] and types.widest_float(device).size == 8,
   }
   leaf._operands = { leaf }
   return leaf
@@ -105,6 +111,13 @@ function pending.scope()
   scope = { capture = capture }
   scopes[graph] = scope
   return scope
+end
+
+--- Whether work returns its node. In a graphed function it returns what it does outside a capture.
+---@return boolean
+function pending.returns_nodes()
+  local capture, graph = core.capturing()
+  return capture ~= nil and graph ~= core.graphed
 end
 
 --- Where the term was written, if that was in an earlier stretch of the present capture.
@@ -175,7 +188,7 @@ function pending.evaluate(term)
   end
   term._value, term._operands, roots[term] = value, false, nil
   if not plain then
-    parked[term] = nil
+    parked[term], scalars[value] = nil, scalars[term]
     rawset(term, "_recipe", false)
   end
   return value

@@ -5,6 +5,8 @@
 local core = require "offload.core"
 local check_options = require "offload.compute.options"
 local forms = require "offload.compute.forms"
+local params = require "offload.compute.params"
+local pending = require "offload.compute.pending"
 local programs = require "offload.compute.programs"
 local reductions = require "offload.compute.reductions"
 local types = require "offload.compute.types"
@@ -87,11 +89,17 @@ return function(device, shape, dtype, options)
   if dist ~= "uniform" and dist ~= "normal" then
     core.fail(("unknown dist '%s'; expected uniform or normal"):format(dist))
   end
+  -- A graphed function gives what the plain call gives, which is the same for a seed each time.
+  local repeats = seed ~= nil and not pending.returns_nodes()
+  local follows = getmetatable(seed) == "offload.param" or getmetatable(seed) == "offload.formula"
+  local present = follows and params.value_of(seed, {}) or seed
   if seed == nil then
     unseeded = unseeded + 0x9E3779B97F4A7C15
     seed = unseeded
-  elseif not (math.type(seed) and math.tointeger(seed)) then
-    core.fail(("a seed must be an integer, got %s"):format(seed))
+  elseif not (math.type(present) and math.tointeger(present)) then
+    core.fail(("a seed must be an integer, got %s"):format(present))
+  elseif not follows then
+    seed = math.tointeger(seed)
   end
   local wanted = dtype and types.check(dtype)
   local sizes = shape == nil and out and out.shape or core.check_shape(shape)
@@ -101,9 +109,9 @@ return function(device, shape, dtype, options)
     local program = programs.cached(forms.array[of], device, dist, build, of, dist == "normal")
     local size, count = into.size, of.size == 8 and 2 or 4
     local range = (size + count - 1) // count
-    if not core.capturing() then return program.random(range, into, size, math.tointeger(seed), core.api.null) end
-    local draws <close> = count_of_draws(device, seed)
-    program.random(range, into, size, math.tointeger(seed), draws)
+    if repeats or not core.capturing() then return program.random(range, into, size, seed, core.api.null) end
+    local draws <close> = count_of_draws(device, present or seed)
+    program.random(range, into, size, seed, draws)
     return program.next_draw(1, draws)
   end)
 end

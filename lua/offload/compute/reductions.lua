@@ -4,6 +4,7 @@ local access = require "offload.compute.access"
 local check_options = require "offload.compute.options"
 local expression = require "offload.compute.expression"
 local operators = require "offload.compute.operators"
+local pending = require "offload.compute.pending"
 local programs = require "offload.compute.programs"
 local reducer = require "offload.compute.reducer"
 local shapes = require "offload.compute.shapes"
@@ -122,21 +123,18 @@ end
 ---@param action string
 ---@param device offload.Device
 ---@param out any the caller's array, if any
----@param sizes? integer[] nil for a number
+---@param sizes? integer[] nil for a number, which in a capture is a device scalar
 ---@param of offload.Type the type to give, when there is no `out`
 ---@param run fun(into: any, of: offload.Type): any
 ---@param operands? any[] what the work reads
 ---@return any
 function reductions.deliver(action, device, out, sizes, of, run, operands)
-  local capturing = core.capturing()
   if out == nil then
-    if capturing and not sizes then
-      core.fail(("reading the result of %s is not allowed while a graph is captured; store it in an array"):format(
-        action))
-    end
-    local result = core.result(device, sizes or 1, of.name)
+    local scalar = not sizes and core.capturing() and true or nil
+    local result = core.result(device, sizes or scalar and {} or 1, of.name)
     run(result, of)
-    if sizes then return result end
+    if scalar then pending.scalars[result] = true end
+    if sizes or scalar then return result end
     local closing <close> = result
     return closing:item()
   end
@@ -162,7 +160,7 @@ function reductions.deliver(action, device, out, sizes, of, run, operands)
     run(temporary, own)
     node = target.argument:copy(temporary)
   end
-  return capturing and node or out
+  return node and pending.returns_nodes() and node or out
 end
 
 local EXACT_UP_TO = { bool = 1, f16 = 1 << 11, f32 = 1 << 24, f64 = 1 << 53 }

@@ -3,6 +3,7 @@ local core = require "offload.core"
 local check_options = require "offload.compute.options"
 local expression = require "offload.compute.expression"
 local forms = require "offload.compute.forms"
+local pending = require "offload.compute.pending"
 local programs = require "offload.compute.programs"
 local shapes = require "offload.compute.shapes"
 
@@ -239,5 +240,5 @@ return function(value, options)
     node = sort_rows(device, dense or target.argument, of, outer, length)
   end
   if dense then node = target.argument:copy(dense) end
-  return core.capturing() and node or value
+  return pending.returns_nodes() and node or value
 end

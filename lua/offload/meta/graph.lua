@@ -14,6 +14,24 @@ local Queue = {}
 ---@return offload.Graph
 function Device:graph(fn) end
 
+---Makes a function that gives what `fn` gives, from a graph that its first call captures and later calls patch.
+---@param fn function
+---@param opts? { fixed: integer[]? } the positions of arguments whose new values capture again
+---@return offload.Graphed
+function Device:graphed(fn, opts) end
+
+---A function that runs as a graph.
+---@class offload.Graphed
+---@overload fun(...: any): ...
+local Graphed = {}
+
+---Counts the captures and the calls so far.
+---@return { captures: integer, calls: integer }
+function Graphed:stats() end
+
+---Lets go of the function's graphs, and of the arrays that they hold.
+function Graphed:close() end
+
 ---Runs a graph on the device's default queue.
 ---@param graph offload.Graph
 ---@param times? integer
@@ -126,6 +144,28 @@ function Param:fill(value) end
 ---@return any result the array, or in a capture the node
 function Param:copy(source) end
 
+---Params that pass their values on in a circle.
+---@class offload.Ring
+---@field current offload.Param the first
+---@field next offload.Param the second
+---@field [integer] offload.Param
+local Ring = {}
+
+---Makes a ring with a param for each value.
+---@param ... any two values or more
+---@return offload.Ring
+function offload.ring(...) end
+
+---Gives each param the value of the one after it, and the last that of the first.
+---@return offload.Ring
+function Ring:advance() end
+
+---Reloads a program if its file or a header has changed. On an error the old code stays.
+---@param program offload.Program
+---@return boolean? reloaded nil on an error
+---@return string? problem
+function offload.refresh(program) end
+
 ---Alternatives for one node. Call it to run the active one, or in a capture to add the node.
 ---@class offload.Choice
 ---@field active integer
@@ -137,6 +177,13 @@ local Choice = {}
 ---@param alternatives (table|function)[]
 ---@return offload.Choice
 function offload.choice(alternatives) end
+
+---Makes a choice with an alternative for each combination of settings, but for those that the device refuses.
+---@param space table<string, any[]> the values of each setting
+---@param make fun(settings: table): table? returns an alternative, as offload.choice takes it
+---@return offload.Choice
+---@return table[] settings of each alternative
+function offload.sweep(space, make) end
 
 ---Makes an alternative the active one, by index or by name.
 ---@param which integer|string
@@ -150,6 +197,8 @@ function Choice:select(which) end
 function Choice:tune(opts) end
 
 ---@class offload.core
+---@field graphed? offload.Graph the graph in whose capture calls return what they do outside one
+---@field made? table<lightuserdata, boolean> the blocks that a graphed capture made; true if it writes them whole
 local core = {}
 
 ---Returns a number that only the innermost capture or body has, and its graph; outside one, nothing.
@@ -204,3 +253,101 @@ function core.round(dtype, number) end
 ---@param b? number
 ---@return number
 function core.libm(name, a, b) end
+
+---Returns the array's block, the offset and the count of the bytes that it spans, and the block's size.
+---@param array offload.Array
+---@return lightuserdata block
+---@return integer offset
+---@return integer extent
+---@return integer size
+function core.place(array) end
+
+---Returns an array that is laid out like the model, at a byte offset in another's block.
+---@param model offload.Array
+---@param array offload.Array
+---@param offset integer
+---@return offload.Array
+function core.view_like(model, array, offset) end
+
+---Returns all of the array's block, as bytes.
+---@param array offload.Array
+---@return offload.Array
+function core.block_of(array) end
+
+---Makes any use of a new array outside a graph an error.
+---@param array offload.Array
+function core.withhold(array) end
+
+---Returns whether some node or choice has the param.
+---@param param offload.Param
+---@return boolean
+function core.is_operand(param) end
+
+---Returns whether a node of the graph reads the array's block.
+---@param graph offload.Graph
+---@param array offload.Array
+---@return boolean
+function core.graph_reads(graph, array) end
+
+---Prepares to move the graph, and the results, from the anchors to other arrays.
+---@param graph offload.Graph
+---@param anchors offload.Array[]
+---@param results offload.Array[]
+---@param made table<lightuserdata, boolean> blocks that no later anchor can be in
+---@return any relocation
+function core.relocation(graph, anchors, results, made) end
+
+---Returns whether the arrays have the shapes and types of the first anchors.
+---@param relocation any
+---@param values table
+---@param places integer[] of the arrays among the values
+---@return boolean
+function core.anchors_alike(relocation, values, places) end
+
+---Moves the anchors to these arrays, or returns false if their layouts or overlaps differ.
+---@param relocation any
+---@param values table
+---@param places integer[] of the arrays among the values
+---@return boolean
+function core.relocate(relocation, values, places) end
+
+---Returns a result where it is now.
+---@param relocation any
+---@param index integer
+---@return offload.Array
+function core.relocated(relocation, index) end
+
+---Lists the upvalues of a script's Lua function. It returns nothing for any other function.
+---@param fn function
+---@return string[]?
+function core.upvalue_names(fn) end
+
+---Returns a function's upvalue, a table's raw field, or for no key the count of its fields.
+---@param holder function|table
+---@param key any
+---@return any
+function core.variable(holder, key) end
+
+---Sets a function's upvalue or a table's raw field.
+---@param holder function|table
+---@param key any
+---@param value any
+function core.set_variable(holder, key, value) end
+
+---Returns whether the variables still have their values.
+---@param variables offload.graphed.Variables
+---@param length integer
+---@return boolean
+function core.unchanged(variables, length) end
+
+---Like rawequal, but it tells 1 from 1.0 and 0.0 from -0.0, and takes NaN for itself.
+---@param a any
+---@param b any
+---@return boolean
+function core.identical(a, b) end
+
+---Hashes what a program was built from, and what a reload would build it from, if that can be known.
+---@param program offload.Program
+---@return string? was
+---@return string? now
+function core.hash_sources(program) end

@@ -288,7 +288,7 @@ harness.each_device("an expression", function(dev)
     graph:run()
     assert.same({ 3, 8, 1 }, { total[1], doubled[1], graph:stats().builds })
     raises(function() u:set(dev:zeros(2)) end, "contiguous f32[3]")
-    raises(function() dev:graph(function() u:sum() end) end, "captured")
+    raises(function() dev:graph(function() u:sum():item() end) end, "captured")
     assert.same({ 1, 1 }, { rate * 2, (v * 1)[1] })
   end)
 

@@ -1,0 +1,289 @@
+--- dev:graphed: a function that is captured at its first call, and patched and run at the later ones.
+local core = require "offload.core"
+local check_options = require "offload.compute.options"
+local inputs = require "offload.graph.inputs"
+local outer = require "offload.graph.outer"
+local outputs = require "offload.graph.outputs"
+local pending = require "offload.compute.pending"
+
+local capturing, match, relocate, unchanged = core.capturing, inputs.match, core.relocate, core.unchanged
+local close_array, empty, pack = core.methods.array.close, core.methods.device.empty, table.pack
+local run, set_param = core.methods.graph.run, core.methods.param.set
+
+local MOST_KEPT = 8
+
+---@class offload.graphed.Capture
+---@field graph offload.Graph
+---@field count integer of arguments
+---@field slots offload.graphed.Slot[]
+---@field numbers integer[] the slots that have params
+---@field variables offload.graphed.Variables
+---@field relocation userdata
+---@field arrays integer[] the slots with arrays
+---@field anchors integer[] those, and then the places after the slots that the fresh blocks have in a call's values
+---@field fresh { device: offload.Device, size: integer, options: table?, overwritten: boolean }[] for the results
+---@field outputs offload.graphed.Outputs|false false if there are none
+
+---@class offload.graphed.State
+---@field device offload.Device
+---@field fn function
+---@field positions table<integer, true> of the fixed arguments
+---@field kept offload.graphed.Capture[]|false the last used first; false once closed
+---@field captures integer
+---@field calls integer
+
+--- Calls `fn` in the present capture, so that calls return what they do outside one.
+---@param fn function
+---@param ... any
+---@return any ...
+local function call_inline(fn, ...)
+  local was = core.graphed
+  local _ <close> = setmetatable({}, { __close = function() core.graphed = was end })
+  core.graphed = select(2, capturing())
+  return fn(...)
+end
+
+-- ---- Capturing ----
+
+--- Lua takes any array for true, so a test's result that went nowhere was most likely tested by Lua.
+---@param graph offload.Graph
+---@param made table<lightuserdata, boolean>
+---@param returned table<lightuserdata, true>
+local function check_tests(graph, made, returned)
+  for array in pairs(pending.scalars) do
+    local open, block = pcall(core.place, array)
+    if open and made[block] ~= nil and array.dtype == "bool" and not (returned[block] or core.graph_reads(graph, array)) then
+      core.fail("in a graphed function, any and all give a 0-d array, which Lua cannot test; "
+        .. "use it in offload.where, or return it")
+    end
+  end
+end
+
+--- Makes the blocks that hold results anchors too, so that each call has its own.
+---@param capture offload.graphed.Capture
+---@param anchors offload.Array[]
+---@param made table<lightuserdata, boolean>
+---@return table<lightuserdata, true> blocks
+local function anchor_results(capture, anchors, made)
+  local returned = {}
+  for _, array in ipairs(capture.outputs.arrays) do
+    local block, _, _, size = core.place(array)
+    if made[block] ~= nil and not returned[block] then
+      returned[block], anchors[#anchors + 1] = true, core.block_of(array)
+      local kind = array.kind
+      table.insert(capture.anchors, #capture.slots + #capture.fresh + 1)
+      local options = kind ~= "device" and { kind = kind } or nil
+      table.insert(capture.fresh, { device = array.device, size = size, options = options, overwritten = made[block] })
+    end
+  end
+  return returned
+end
+
+---@param capture offload.graphed.Capture
+local function discard(capture)
+  capture.graph:close()
+  if capture.relocation then capture.relocation:close() end
+end
+
+--- Captures the function once, and raises what it raises.
+---@param state offload.graphed.State
+---@param capture offload.graphed.Capture with its graph and its slots
+---@param values any[] of the slots
+local function fill(state, capture, values)
+  local arrays = {}
+  for i, slot in ipairs(capture.arrays) do arrays[i], capture.anchors[i] = values[slot], slot end
+  local slots, anchors, made, stands_in = capture.slots, inputs.stand_ins(arrays), {}, {}
+  local given, roots = inputs.replace(slots, anchors), { state.fn }
+  for _, anchor in ipairs(anchors) do stands_in[core.place(anchor)] = true end
+  for _, slot in ipairs(slots) do roots[#roots + 1] = slot.kind == "fixed" and slot.value or slot.metatable end
+  local before, is_outer = outer.find(roots)
+  local made_outside = core.made
+  local _ <close> = setmetatable({}, { __close = function() core.made = made_outside end })
+  local finished, problem = pcall(capture.graph.capture, capture.graph, function()
+    core.made = made
+    local results = table.pack(call_inline(state.fn, table.unpack(given, 1, capture.count)))
+    capture.outputs = outputs.describe(results, slots, given, function(block)
+      return made[block] ~= nil or stands_in[block] ~= nil
+    end, is_outer)
+  end)
+  capture.variables = outer.settle(before, (outer.find(roots)))
+  if not finished then error(problem, 0) end
+  check_tests(capture.graph, made, anchor_results(capture, anchors, made))
+  capture.relocation = core.relocation(capture.graph, anchors, capture.outputs.arrays, made)
+  capture.outputs.arrays = nil
+  for _, anchor in ipairs(anchors) do anchor:close() end
+end
+
+--- Fixes the numbers that reached no node and no result. Lua may have compared them, or used them as
+--- keys, and a param cannot tell.
+---@param capture offload.graphed.Capture
+---@param fixing offload.graphed.Fixing
+---@return boolean found
+local function fix_unused(capture, fixing)
+  local found = false
+  for _, i in ipairs(capture.numbers) do
+    local param = capture.slots[i].param --[[@as offload.Param]]
+    if not (core.is_operand(param) or core.rules_of(param) or capture.outputs.numbers[param]) then
+      fixing.slots[i], found = true, true
+    end
+  end
+  return found
+end
+
+--- After a capture has raised, fixes more of its numbers: Lua may need the value of one, as it does for a
+--- loop's limit or a shape. Those are mostly integers, so floats are fixed last.
+---@param capture offload.graphed.Capture
+---@param fixing offload.graphed.Fixing
+---@return boolean found
+local function fix_more(capture, fixing)
+  for _, i in ipairs(capture.numbers) do
+    if capture.slots[i].kind == "integer" then fixing.integer = true return true end
+  end
+  fixing.float = true
+  return capture.numbers[1] ~= nil
+end
+
+---@param state offload.graphed.State
+---@param values table from table.pack
+---@param fixing offload.graphed.Fixing
+---@return offload.graphed.Capture
+local function create_capture(state, values, fixing)
+  local slots = inputs.describe(values, fixing)
+  local capture = {
+    graph = state.device:graph(), count = values.n, slots = slots, numbers = {}, arrays = {}, anchors = {}, fresh = {},
+  }
+  for i, slot in ipairs(slots) do
+    if slot.param then table.insert(capture.numbers, i) end
+    if slot.kind == "array" then table.insert(capture.arrays, i) end
+  end
+  local finished, problem = pcall(fill, state, capture, values)
+  if finished and not fix_unused(capture, fixing) then
+    if not (capture.outputs.results[1] or capture.outputs.stores[1]) then capture.outputs = false end
+    return capture
+  end
+  discard(capture)
+  local interrupted = type(problem) == "string" and problem:find "interrupted"
+  if not finished and (interrupted or not fix_more(capture, fixing)) then error(problem, 0) end
+  return create_capture(state, values, fixing)
+end
+
+-- ---- Calling ----
+
+--- Moves a capture to a call's arrays, and to new blocks for its results.
+---@param capture offload.graphed.Capture
+---@param values table
+---@return boolean fits
+local function relocate_with_results(capture, values)
+  if not core.anchors_alike(capture.relocation, values, capture.arrays) then return false end
+  local fresh, first = capture.fresh, #capture.slots
+  for i = 1, #fresh do
+    local block = fresh[i]
+    values[first + i] = empty(block.device, block.size, "u8", block.options)
+  end
+  local fits = relocate(capture.relocation, values, capture.anchors)
+  for i = 1, #fresh do
+    if fits and fresh[i].overwritten then core.will_overwrite(values[first + i]) end
+    close_array(values[first + i])
+  end
+  return fits
+end
+
+--- Patches a capture for a call, and adds the values of its other slots to the arguments.
+---@param capture offload.graphed.Capture
+---@param values table from table.pack
+---@return boolean suits
+local function patch(capture, values)
+  local slots, variables, numbers = capture.slots, capture.variables, capture.numbers
+  if not (capture.count == values.n and unchanged(variables, variables.n) and match(slots, values)) then return false end
+  for i = 1, #numbers do
+    local slot, value = slots[numbers[i]], values[numbers[i]]
+    if value ~= slot.value or value == 0 and not core.identical(value, slot.value) then
+      -- A new capture either takes a value that this one refuses, or raises as the function does.
+      if not pcall(set_param, slot.param, value) then return false end
+      slot.value = value
+    end
+  end
+  if capture.fresh[1] then return relocate_with_results(capture, values) end
+  return relocate(capture.relocation, values, capture.anchors)
+end
+
+--- Finds or makes the capture for a call that the last one does not suit, patches it, and puts it first.
+---@param state offload.graphed.State
+---@param values table from table.pack
+local function choose(state, values)
+  local kept = state.kept --[[@as offload.graphed.Capture[] ]]
+  for i = 2, #kept do
+    if patch(kept[i], values) then return table.insert(kept, 1, table.remove(kept, i)) end
+  end
+  local fixing = { positions = state.positions, slots = {} }
+  local capture = create_capture(state, values, fixing)
+  if not patch(capture, values) then
+    -- The function also reaches an argument's memory in another way, so it must see the array itself.
+    discard(capture)
+    fixing.arrays = true
+    capture = create_capture(state, values, fixing)
+    if not patch(capture, values) then core.fail "a graphed function's arguments changed while it was captured" end
+  end
+  state.captures = state.captures + 1
+  table.insert(kept, 1, capture)
+  if kept[MOST_KEPT + 1] then discard(table.remove(kept)) end
+end
+
+---@type table<offload.Graphed, offload.graphed.State>
+local states = setmetatable({}, { __mode = "k" })
+
+---@param graphed any
+---@return offload.graphed.State
+local function state_of(graphed)
+  return states[graphed] or core.fail "expected a graphed function (methods are called with ':')"
+end
+
+local methods = {}
+
+function methods.stats(graphed)
+  local state = state_of(graphed)
+  return { captures = state.captures, calls = state.calls }
+end
+
+function methods.close(graphed)
+  local state = state_of(graphed)
+  for _, capture in ipairs(state.kept or {}) do discard(capture) end
+  state.kept = false
+end
+
+local Graphed = { __name = "offload.graphed", __metatable = "offload.graphed", __index = methods, __close = methods.close }
+
+function Graphed.__call(graphed, ...)
+  local state = states[graphed]
+  local kept = state.kept or core.fail "this graphed function is closed"
+  if capturing() then return call_inline(state.fn, ...) end
+  local values = pack(...)
+  if not (kept[1] and patch(kept[1], values)) then choose(state, values) end
+  local capture = kept[1]
+  state.calls = state.calls + 1
+  run(capture.graph)
+  if capture.outputs then return outputs.deliver(capture.outputs, values, capture.relocation) end
+end
+
+function Graphed.__tostring(graphed) return "graphed function on " .. states[graphed].device.id end
+
+---@param device offload.Device
+---@param fn function
+---@param options? table
+---@return offload.Graphed
+return function(device, fn, options)
+  if getmetatable(device) ~= "offload.device" then core.fail "expected a device (methods are called with ':')" end
+  fn = states[fn] and states[fn].fn or fn
+  if type(fn) ~= "function" then core.fail(("graphed takes a function, got a %s"):format(type(fn))) end
+  local fixed, positions = check_options(options, "fixed").fixed or {}, {}
+  for _, position in pairs(type(fixed) == "table" and fixed or { false }) do
+    if math.type(position) ~= "integer" or position < 1 then
+      core.fail "the option 'fixed' is a list of the positions of arguments, such as { 2 }"
+    end
+    positions[position] = true
+  end
+  local graphed = setmetatable({}, Graphed)
+  states[graphed] = { device = device, fn = fn, positions = positions, kept = {}, captures = 0, calls = 0 }
+  outer.functions[graphed] = fn
+  return graphed
+end

@@ -1,0 +1,153 @@
+--- What a graphed function gives back: its results, and what it stored in the tables that it took.
+--- The capture's values are turned into makers, which give those of each call.
+local core = require "offload.core"
+local inputs = require "offload.graph.inputs"
+local params = require "offload.compute.params"
+local pending = require "offload.compute.pending"
+
+local scalars = pending.scalars
+
+local outputs = {}
+
+--- Takes the values of a call's slots, in which it may keep its own under other keys, and the relocation.
+---@alias offload.graphed.Maker fun(values: table, relocation: userdata): any
+
+---@class offload.graphed.Outputs
+---@field results offload.graphed.Maker[]
+---@field stores { slot: integer, key: any, make: offload.graphed.Maker }[]
+---@field arrays offload.Array[] those that move from call to call
+---@field numbers table<offload.Param, true> the params that results are worked out from
+
+local MOST_DEPTH = 32
+
+---@class offload.graphed.Tracing
+---@field found offload.graphed.Outputs
+---@field makers table<any, offload.graphed.Maker> by the capture's value
+---@field moves fun(block: lightuserdata): boolean
+---@field is_outer table<table, true>
+
+--- A maker that gives the same object wherever one call's outputs name it.
+---@param make offload.graphed.Maker
+---@return offload.graphed.Maker
+local function once(make)
+  return function(values, relocation) return values[make] or make(values, relocation) end
+end
+
+---@param tracing offload.graphed.Tracing
+---@param array offload.Array
+---@return offload.graphed.Maker
+local function array_maker(tracing, array)
+  if not tracing.moves((core.place(array))) then return function() return array end end
+  local arrays, scalar = tracing.found.arrays, scalars[array]
+  local index = #arrays + 1
+  arrays[index] = array
+  local function make(values, relocation)
+    local made = core.relocated(relocation, index)
+    values[make], scalars[made] = made, scalar
+    return made
+  end
+  return once(make)
+end
+
+local maker_of
+
+---@param tracing offload.graphed.Tracing
+---@param model table
+---@param depth integer
+---@return offload.graphed.Maker
+local function table_maker(tracing, model, depth)
+  if depth > MOST_DEPTH then
+    core.fail(("the tables that a graphed function returns are at most %d deep"):format(MOST_DEPTH))
+  end
+  local fields, metatable = {}, getmetatable(model)
+  local function make(values, relocation)
+    local made = {}
+    values[make] = made
+    for key, make_field in pairs(fields) do made[key] = make_field(values, relocation) end
+    return setmetatable(made, metatable)
+  end
+  tracing.makers[model] = once(make) -- for a table that contains itself
+  for key, value in next, model do fields[key] = maker_of(tracing, value, depth + 1) end
+  return tracing.makers[model]
+end
+
+---@param tracing offload.graphed.Tracing
+---@param value any
+---@param depth integer
+---@return offload.graphed.Maker
+function maker_of(tracing, value, depth)
+  local kind = getmetatable(value)
+  if kind == "offload.expression" then value, kind = pending.evaluate(value), "offload.array" end
+  if kind == "offload.param" then tracing.found.numbers[value] = true end
+  local maker = tracing.makers[value]
+  if maker then return maker end
+  if kind == "offload.array" then
+    maker = array_maker(tracing, value)
+  elseif kind == "offload.formula" then
+    local used = {}
+    params.value_of(value, used)
+    for param in pairs(used) do tracing.found.numbers[param] = true end
+    maker = function() return params.value_of(value, {}) end
+  elseif kind == "offload.node" then
+    return function() return nil end
+  elseif type(value) == "function" and not tracing.is_outer[value] and (core.upvalue_names(value) or {})[1] then
+    core.fail "a graphed function cannot return a closure, which would keep the values of its first call"
+  elseif inputs.is_table(value) and not tracing.is_outer[value] then
+    maker = table_maker(tracing, value, depth)
+  else
+    return function() return value end
+  end
+  tracing.makers[value] = maker
+  return maker
+end
+
+--- Call it at the end of the capture, to which it adds the nodes of the expressions that it finds.
+---@param results table from table.pack
+---@param slots offload.graphed.Slot[]
+---@param given any[] what the function got for each slot
+---@param moves fun(block: lightuserdata): boolean whether each call has its own block in that one's place
+---@param is_outer table<any, true> tables and functions that are older than the call
+---@return offload.graphed.Outputs
+function outputs.describe(results, slots, given, moves, is_outer)
+  local found = { results = {}, stores = {}, arrays = {}, numbers = {} }
+  local tracing, before = { found = found, makers = {}, moves = moves, is_outer = is_outer }, {}
+  for i, slot in ipairs(slots) do
+    if slot.kind ~= "fixed" then
+      tracing.makers[given[i]] = tracing.makers[given[i]] or function(values) return values[i] end
+    end
+    if slot.kind == "table" then before[i] = {} end
+    if slot.parent then before[slot.parent][slot.key] = given[i] end
+  end
+  ---@param value any
+  ---@return offload.graphed.Maker
+  local function trace(value) return maker_of(tracing, value, 1) end
+  -- A launch returns nothing outside a capture.
+  local count = results.n
+  if getmetatable(results[count]) == "offload.node" then count = count - 1 end
+  for i = 1, count do found.results[i] = trace(results[i]) end
+  for i, was in pairs(before) do
+    for key, value in next, given[i] do
+      if not core.identical(value, was[key]) then table.insert(found.stores, { slot = i, key = key, make = trace(value) }) end
+    end
+    for key in pairs(was) do
+      if rawget(given[i], key) == nil then table.insert(found.stores, { slot = i, key = key, make = trace(nil) }) end
+    end
+  end
+  return found
+end
+
+--- Makes a call's stores, and returns its results.
+---@param found offload.graphed.Outputs
+---@param values table
+---@param relocation userdata
+---@return any ...
+function outputs.deliver(found, values, relocation)
+  local stores, makers = found.stores, found.results
+  for i = 1, #stores do rawset(values[stores[i].slot], stores[i].key, stores[i].make(values, relocation)) end
+  if #makers == 1 then return makers[1](values, relocation) end
+  local results = {}
+  for i = 1, #makers do results[i] = makers[i](values, relocation) end
+  return table.unpack(results, 1, #makers)
+end
+
+return outputs

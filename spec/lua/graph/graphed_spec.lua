@@ -1,0 +1,192 @@
+-- A graphed function gives what the function gives.
+local offload = require "offload"
+local harness = require "spec.support.harness"
+
+local raises = harness.raises
+
+harness.each_device("a graphed function", function(dev)
+  local add = harness.once(function() return dev:parfor("float *x, float amount", "x[i] += amount") end)
+
+  it("is captured once, and never overwrites a result", function()
+    local calls = 0
+    local step = dev:graphed(function(u, dt)
+      calls = calls + 1
+      return u + u * (dt / 2)
+    end)
+    local u, results = dev:array { 1, 2 }, {}
+    for i, dt in ipairs { 2.0, 4.0, -1.0 } do
+      u = step(u, dt)
+      results[i] = u
+    end
+    assert.same({ { 2, 4 }, { 6, 12 }, { 3, 6 } }, { results[1]:totable(), results[2]:totable(), results[3]:totable() })
+    assert.same({ 1, { captures = 1, calls = 3 } }, { calls, step:stats() })
+  end)
+
+  it("captures again for a new shape, type or fixed value, and keeps a bounded number", function()
+    local grow = dev:graphed(function(x, amount) add()(x.size, x, amount) end, { fixed = { 2 } })
+    local short, long = dev:zeros(1), dev:zeros(2)
+    for _ = 1, 2 do
+      grow(short, 1)
+      grow(long, 1)
+      grow(long, 2)
+    end
+    assert.same({ { 2 }, { 6, 6 }, 3 }, { short:totable(), long:totable(), grow:stats().captures })
+    raises(function() grow(dev:zeros(1, "i32"), 1) end, "expected an f32 array")
+    local _, before = harness.live()
+    for size = 1, 40 do grow(dev:zeros(1000 + size), 1) end
+    assert.is_true(select(2, harness.live()) - before < 9 * 5200)
+  end)
+
+  it("returns arguments, views, numbers, tables and nils as they were returned", function()
+    local outside = dev:zeros(1)
+    local f = dev:graphed(function(m, t)
+      local made = m:clone()
+      return m, m[2], nil, { made = made, row = made[1], again = made, outside }, t + 0.5, "text"
+    end)
+    local kept = {}
+    for i = 1, 2 do
+      local m = dev:full({ 2, 2 }, i)
+      local same, row, none, t, time, text = f(m, i + 0.0)
+      row:fill(7)
+      t.row:fill(9)
+      assert.is_true(rawequal(same, m) and rawequal(t.made, t.again) and rawequal(t[1], outside))
+      assert.same({ { { i, i }, { 7, 7 } }, i + 0.5, "text" }, { m:totable(), time, text, none })
+      kept[i] = t.made
+    end
+    assert.same({ { { 9, 9 }, { 1, 1 } }, { { 9, 9 }, { 2, 2 } } }, { kept[1]:totable(), kept[2]:totable() })
+    assert.equal(1, f:stats().captures)
+  end)
+
+  it("updates the tables that it takes, objects too", function()
+    local Body = {}
+    Body.__index = Body
+    function Body:move(dt) self.x, self.last, self.time = self.x + self.x * dt, self.x, self.time + dt end
+    local move = dev:graphed(function(body, dt) body:move(dt) return body end)
+    local body = setmetatable({ x = dev:array { 1 }, last = dev:zeros(1), time = 0.0 }, Body)
+    for _ = 1, 3 do assert.equal(body, move(body, 1.0)) end
+    assert.same({ 8, 4, 3, 1 }, { body.x[1], body.last[1], body.time, move:stats().captures })
+  end)
+
+  it("gets from calls what they return outside a capture", function()
+    local f = dev:graphed(function(x)
+      x:fill(1):assign(x + x):copy(x:clone()):write(x:clone())[1] = 5
+      return add()(x.size, x, 1)
+    end)
+    local x = dev:zeros(2)
+    assert.same({ 0, { 6, 3 } }, { select("#", f(x)), x:totable() })
+  end)
+
+  it("takes expressions and params, and lets pending expressions keep their values", function()
+    local double = dev:graphed(function(x) return x:assign(x + x) end)
+    local x = dev:array { 1, 2 }
+    local earlier = x + x
+    assert.same({ 4, 8 }, double(x + x):totable())
+    double(offload.param(x))
+    double(x)
+    assert.same({ { 2, 4 }, { 4, 8 }, 1 }, { earlier:totable(), x:totable(), double:stats().captures })
+  end)
+
+  it("tells apart arguments that overlap each other or an outer array", function()
+    local outside = dev:array { 1, 2, 3 }
+    local shift = dev:graphed(function(to, from) to:slice(2, 3):assign(from:slice(1, 2) + outside:slice(1, 2)) end)
+    local a, b = dev:array { 10, 20, 30 }, dev:zeros(3)
+    shift(b, a)
+    shift(a, a)
+    shift(outside, b)
+    shift(b, outside)
+    assert.same({ { 10, 11, 22 }, { 1, 1, 13 }, { 0, 2, 2 } }, { a:totable(), outside:totable(), b:totable() })
+  end)
+
+  it("runs inside another one, and inside a capture", function()
+    local inner = dev:graphed(function(x) return x + x end)
+    local twice = dev:graphed(function(x) return inner(inner(x)) end)
+    local x = dev:array { 1 }
+    assert.same({ 4, 16 }, { twice(x)[1], twice(twice(x))[1] })
+    dev:graph(function() x:assign(twice(x)) end):run(2)
+    assert.equal(16, x[1])
+  end)
+
+  it("draws new random numbers on each call, and the same for a seed", function()
+    local draw = dev:graphed(function(seed) return dev:random(4), dev:random(4, { seed = seed }) end)
+    local first, seeded = draw(1)
+    local second, again = draw(1)
+    local _, other = draw(-2)
+    assert.are_not.same(first:totable(), second:totable())
+    assert.same(dev:random(4, { seed = 1 }):totable(), seeded:totable())
+    assert.same(seeded:totable(), again:totable())
+    assert.same({ dev:random(4, { seed = -2 }):totable(), 1 }, { other:totable(), draw:stats().captures })
+  end)
+
+  it("has reductions that promote as Lua's numbers do", function()
+    local f = dev:graphed(function(u) return u / u:sum(), u:sum() end)
+    local shares, total = f(dev:array { 1, 3 })
+    assert.same({ "f32", { 0.25, 0.75 }, {}, 4 }, { shares.dtype, shares:totable(), total.shape, total:item() })
+    assert.equal("f32", (shares / total).dtype)
+    local below = dev:graphed(function(x) return x:lt(x:sum()) end)
+    assert.same({ true, true }, below(dev:array({ 200, 100 }, "u8")):totable())
+    raises(function() dev:graphed(function(x) return x:any() and x or -x end)(shares) end, "Lua cannot test")
+  end)
+
+  it("fixes the numbers whose values Lua needs", function()
+    local f = dev:graphed(function(x, count, amount, mode)
+      for _ = 1, count do add()(x.size, x, ({ 1, -1 })[mode] * amount) end
+    end)
+    local x = dev:zeros(1)
+    f(x, 2, 0.5, 1)
+    f(x, 2, 1.5, 1)
+    f(x, 3, 1.0, 2)
+    assert.same({ 1, 2 }, { x[1], f:stats().captures })
+    local root = dev:graphed(function(y, square) add()(1, y, square > 0 and math.sqrt(square) or 0) end)
+    root(x, 4.0)
+    root(x, -1.0)
+    assert.equal(3, x[1])
+  end)
+
+  it("sees new values of its outer variables, and refuses to store its work there", function()
+    local amount, settings, x = 1, { scale = 1 }, dev:zeros(1)
+    local function bump() add()(1, x, amount * settings.scale * (settings.sign or 1)) end
+    local f = dev:graphed(function() bump() end)
+    for _, change in ipairs { function() end, function() amount = 2 end, function() settings.scale = 10 end,
+      function() settings.sign = -2 end, function() end } do
+      change()
+      f()
+    end
+    assert.same({ 1 + 2 + 20 - 40 - 40, 4 }, { x[1], f:stats().captures })
+    local time, cache = 0.0, {}
+    raises(function() dev:graphed(function() x = x + x end)() end, "outer variable 'x'")
+    raises(function() dev:graphed(function() time = time + 0.5 end)() end, "outer variable 'time'")
+    raises(function() dev:graphed(function(y) cache.last = y end)(x) end, "outer variable 'last'")
+    assert.same({ -57, 0, {} }, { x[1], time, cache })
+  end)
+
+  it("changes nothing when it raises, and goes on working", function()
+    local f = dev:graphed(function(x, divisor, fails)
+      add()(1, x, 10 // divisor)
+      if fails then error { code = 7 } end
+    end)
+    local x = dev:zeros(1)
+    assert.same({ false, { code = 7 } }, { pcall(f, x, 1, true) })
+    f(x, 5, false)
+    raises(function() f(x, 0, false) end, "attempt to")
+    f(x, 2, false)
+    assert.same({ 7, 1 }, { x[1], f:stats().captures })
+    raises(function() dev:graphed(function(y) return y[1] end)(x) end, "reading an array")
+    x:close()
+    raises(function() f(x, 2, false) end, "closed")
+    f:close()
+    raises(f, "closed")
+    raises(function() dev:graphed(3) end, "takes a function")
+    raises(function() dev:graphed(print, { fixed = 2 }) end, "list of the positions")
+  end)
+
+  it("runs a loop of its own on the arrays of each call", function()
+    local shrink = dev:graphed(function(x)
+      local y, loop = x:clone(), dev:graph()
+      loop:loop(function() return y:max():gt(1) end, function() y:assign(y / 2) end, 100)
+      loop:run()
+      return y
+    end)
+    assert.same({ { 0.25, 1 }, { 0.75, 0.125 } },
+      { shrink(dev:array { 1, 4 }):totable(), shrink(dev:array { 6, 1 }):totable() })
+  end)
+end)

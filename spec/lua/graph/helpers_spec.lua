@@ -1,0 +1,86 @@
+-- Rings, what follows a param, sweeps, and refreshing a program.
+local offload = require "offload"
+local harness = require "spec.support.harness"
+
+local param, raises = offload.param, harness.raises
+
+local SOURCE = "kernel void add(global float *x, float amount) { x[get_global_id(0)] += amount; }"
+
+harness.each_device("the graph helpers", function(dev)
+  local add = harness.once(function() return dev:program(SOURCE).add end)
+
+  it("rotate a ring, or change nothing if a use refuses", function()
+    local ring = offload.ring(dev:array { 0 }, dev:array { 1 }, dev:empty(1))
+    local fibonacci = dev:graph(function() ring[3]:assign(ring.current + ring.next) end)
+    for _ = 1, 10 do
+      fibonacci:run()
+      ring:advance()
+    end
+    assert.same({ 55, 89, 3 }, { ring.current[1], ring.next[1], #ring })
+    local mixed, x = offload.ring(1, 2, "text"), dev:zeros(1)
+    local _ <close> = dev:graph(function() add()(1, x, mixed.next) end)
+    raises(function() mixed:advance() end, "amount")
+    assert.same({ 1, 2, "text" }, { mixed[1]:get(), mixed[2]:get(), mixed[3]:get() })
+    raises(function() offload.ring(x) end, "two values or more")
+    raises(function() dev:graph(function() ring:advance() end) end, "not allowed while a graph is captured")
+  end)
+
+  it("follow formulas as arguments, ranges and values", function()
+    local count, amount, x, y = param(2), param(1.0), dev:zeros(4), dev:zeros(1)
+    local graph = dev:graph(function()
+      add()(count // 2, x, amount / 2)
+      add()(count, x, 10)
+      y:fill(amount * count)
+    end)
+    graph:run()
+    count:set(4)
+    amount:set(3)
+    graph:run()
+    assert.same({ { 22, 21.5, 10, 10 }, 12 }, { x:totable(), y[1] })
+    raises(function() count:set(-2) end, "range")
+  end)
+
+  it("take a function of a reduction as a flag", function()
+    local x, limit, taken = dev:array { 1, 1 }, param(10), dev:zeros(1)
+    local graph = dev:graph()
+    local loop = graph:loop(function() return x:sum():lt(limit * 2) end, function() add()(2, x, 1) end, 100)
+    graph:branch(function() return x:sum():lt(30) end, function() taken:fill(1) end, function() taken:fill(2) end)
+    graph:run()
+    assert.same({ 9, 1 }, { loop.trips[1], taken[1] })
+    limit:set(20)
+    graph:run()
+    assert.same({ 10, 2 }, { loop.trips[1], taken[1] })
+  end)
+
+  it("sweep all combinations but those that are refused", function()
+    local x = dev:zeros(4)
+    local function make(s) return s.amount ~= 3 and { add(), { 4, group = s.group }, x, s.amount } or nil end
+    local choice, settings = offload.sweep({ group = { 1, 1 << 30, 2 }, amount = { 1, 2, 3 } }, make)
+    assert.same({ "amount=1 group=1", "amount=1 group=2", "amount=2 group=1", "amount=2 group=2" }, choice.names)
+    choice:select(3)()
+    assert.same({ { amount = 2, group = 1 }, 2 }, { settings[3], x[4] })
+    raises(function() offload.sweep({ group = { 1 << 30 }, amount = { 1 } }, make) end, "no combination", "group")
+    raises(function() offload.sweep({ a = { 1, 2 } }, function(s) return s.a > 1 and s.b.c end) end, "attempt to index")
+    raises(function() offload.sweep({ group = 1 }, make) end, "list of values")
+  end)
+
+  it("refresh a program when its file or a header changes, and keep the old code on an error", function()
+    local folder, x = harness.folder(), dev:zeros(1)
+    harness.write(folder .. "/value.h", "#define VALUE 1\n")
+    local path = harness.write(folder .. "/put.cl", '#include "value.h"\nkernel void put(global float *x) { *x = VALUE; }')
+    local program <close> = dev:program_file(path)
+    local graph = dev:graph(function() program.put(1, x) end)
+    assert.is_false(offload.refresh(program))
+    harness.write(folder .. "/value.h", "#define VALUE 2\n")
+    assert.same({ true, false }, { offload.refresh(program), offload.refresh(program) })
+    harness.write(folder .. "/value.h", "#define VALUE missing\n")
+    for _ = 1, 2 do
+      local reloaded, problem = offload.refresh(program)
+      assert.is_true(reloaded == nil and problem:find "missing" ~= nil)
+    end
+    os.remove(path)
+    assert.is_nil((offload.refresh(program)))
+    graph:run()
+    assert.equal(2, x[1])
+  end)
+end)

@@ -7,6 +7,7 @@
 
 #include "compiler/front_end.h"
 #include "compiler/server.h"
+#include "compiler/summary/summary.h"
 #include "compiler/variants.h"
 
 #include "base/file.h"
@@ -130,6 +131,8 @@ static offload_status read_program(request *job) {
   offload_cc_unit *unit = &job->unit;
   OFFLOAD_TRY(offload_cc_load(unit, &job->input));
   OFFLOAD_TRY(offload_cc_describe(unit));
+  if (strcmp(unit->target, "none") == 0 || strcmp(job->variant, OFFLOAD_PLAIN_VARIANT) != 0)
+    OFFLOAD_TRY(offload_cc_summarise(unit, true));
   /* These two targets' code does not come from this module. */
   if (strcmp(unit->target, "none") == 0 || strcmp(unit->target, "spirv") == 0) return OFFLOAD_OK;
   if (job->indirect) OFFLOAD_TRY(offload_cc_add_indirection(unit));

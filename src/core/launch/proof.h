@@ -3,6 +3,7 @@
 #define OFFLOAD_CORE_LAUNCH_PROOF_H
 
 #include "core/program/program.h"
+#include "language/interval.h"
 #include "language/status_layout.h"
 
 typedef enum offload_verdict {
@@ -16,5 +17,9 @@ typedef enum offload_verdict {
  * kernel's `checks`. */
 offload_verdict offload_prove(offload_kernel *kernel, const offload_range *range,
                               const unsigned char *arguments, offload_fault_record *fault);
+
+/* Reads `kernel->summary` if that has not been done, and lends room for the values of its terms, in
+ * which the constants are set. NULL if the kernel has no summary that can be used. */
+offload_interval *offload_summary_values(offload_kernel *kernel);
 
 #endif

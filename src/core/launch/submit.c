@@ -3,7 +3,16 @@
 
 #include "core/launch/fault.h"
 #include "core/launch/launch.h"
+#include "core/launch/pattern.h"
+#include "core/memory/leftovers.h"
 #include "core/program/channel.h"
+
+/* A launch that faults may end early, and one that calls the host may be shown its array. */
+static bool overwrites(const offload_launch *launch, offload_kernel *kernel, uint32_t parameter) {
+  return !(kernel->signature->uses & OFFLOAD_USES_HOST_CALLS) &&
+         !offload_may_fault(launch, kernel) &&
+         offload_overwrites(kernel, &launch->range, launch->arguments, parameter);
+}
 
 static offload_status use_launch(offload_queue *queue, const offload_launch *launch,
                                  offload_kernel *kernel) {
@@ -11,7 +20,10 @@ static offload_status use_launch(offload_queue *queue, const offload_launch *lau
   for (uint32_t i = 0; i < signature->parameter_count; i++) {
     const offload_parameter *parameter = &signature->parameters[i];
     const offload_span *span = offload_argument_span(parameter, launch->arguments);
-    if (span && span->memory) OFFLOAD_TRY(offload_queue_use_span(queue, *span, parameter->access));
+    if (!span || !span->memory) continue;
+    if (offload_has_leftovers(offload_block_of(span->memory)) && overwrites(launch, kernel, i))
+      offload_will_overwrite(*span);
+    OFFLOAD_TRY(offload_queue_use_span(queue, *span, parameter->access));
   }
   offload_queue_note(queue, signature->name);
   queue->device->traffic.launches++;

@@ -61,6 +61,12 @@ void offload_program_list_kernels(const offload_program *program, char *text, si
 
 /* ---- Kernels ---- */
 
+static void forget_proofs(offload_kernel *kernel) {
+  offload_summary_free(&kernel->summary);
+  free(kernel->prover);
+  kernel->prover = NULL;
+}
+
 static void destroy_kernel(void *object) {
   offload_kernel *kernel = object;
   offload_program *program = kernel->program;
@@ -69,6 +75,7 @@ static void destroy_kernel(void *object) {
       program->kernels.items[i] = program->kernels.items[--program->kernels.count];
   offload_release(kernel->code);
   offload_release(program);
+  forget_proofs(kernel);
   free(kernel);
 }
 
@@ -98,6 +105,7 @@ static void bind_kernel(offload_kernel *kernel, offload_code *code, const char *
   kernel->signature = offload_interface_kernel(&code->interface, name);
   kernel->checks = &code->interface.checks[kernel->signature - code->interface.kernels];
   kernel->built = kernel->checked = NULL;
+  forget_proofs(kernel);
   kernel->info = (offload_function_info){.uneven_groups = true};
   kernel->searched = (offload_range){0};
   offload_release(kernel->code);

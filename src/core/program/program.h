@@ -5,6 +5,7 @@
 #include "base/hash.h"
 #include "core/device/device.h"
 #include "language/interface.h"
+#include "language/summary.h"
 
 typedef struct offload_program offload_program;
 
@@ -60,6 +61,9 @@ struct offload_kernel {
   offload_function_info info;
   /* The last range whose group offload_set_range had to search for. A reload zeroes it. */
   offload_range searched;
+  /* These are empty until the summary in `checks` is first needed; see core/launch/proof.h. */
+  offload_summary summary;
+  struct offload_prover *prover; /* one block of memory */
 };
 
 typedef enum offload_answer { OFFLOAD_UNSAID, OFFLOAD_YES, OFFLOAD_NO } offload_answer;

@@ -129,6 +129,48 @@ static int apply_rules(lua_State *L) {
   return 0;
 }
 
+/* The same for a new number, by the rules' shortcuts, which leave params and numbers on the stack.
+ */
+static int apply_shortcuts(lua_State *L) {
+  enum { RULES = 1, RULE, PARAM, NUMBER };
+  lua_getiuservalue(L, 1, OFFLOAD_LUA_PARAM_RULES);
+  lua_pushnil(L);
+  lua_rotate(L, RULES, 2);
+  for (lua_pushnil(L); lua_next(L, RULES); lua_pushvalue(L, RULE)) {
+    lua_insert(L, -2);
+    lua_replace(L, RULE);
+    lua_pushvalue(L, NUMBER);
+    lua_call(L, 1, LUA_MULTRET);
+    luaL_checkstack(L, LUA_MINSTACK, NULL);
+  }
+  int top = lua_gettop(L);
+  size_t count = 0, most = (size_t)top / 2;
+  offload_param_change few[16], *changes = few;
+  if (most > OFFLOAD_LENGTH(few)) changes = offload_lua_buffer(L, most * sizeof *changes);
+  for (int at = PARAM; at < top; at += 2) {
+    if (lua_isnil(L, at)) continue;
+    offload_param_change *change = &changes[count++];
+    *change = (offload_param_change){param_at(L, at), .value.kind = OFFLOAD_VALUE_NUMBER};
+    if (!offload_lua_to_number(L, at + 1, &change->value.number)) return luaL_error(L, "no number");
+  }
+  offload_lua_try(L, offload_params_change(changes, count));
+  offload_held_free(&changes[0].value);
+  return 0;
+}
+
+static bool change_by_shortcuts(lua_State *L) {
+  if (lua_type(L, 2) != LUA_TNUMBER) return false;
+  lua_pushcfunction(L, apply_shortcuts);
+  lua_pushvalue(L, 1);
+  lua_pushvalue(L, 2);
+  if (lua_pcall(L, 2, 0, 0) == LUA_OK) return true;
+  /* An interruption comes only once, so it must not be taken for a refusal. */
+  const char *problem = lua_tostring(L, -1);
+  if (!problem || strstr(problem, "interrupted")) lua_error(L);
+  lua_pop(L, 1);
+  return false;
+}
+
 /* A graph that is garbage must not be what refuses a change, so this tries once more after a
  * collection. */
 static void change_by_rules(lua_State *L) {
@@ -150,8 +192,10 @@ static int set(lua_State *L) {
   offload_value value;
   offload_lua_to_value(L, 2, &value);
   offload_param *param = param_at(L, 1);
-  if (concerns_rules(L, 1, param, &value) || offload_param_set(param, &value) != OFFLOAD_OK)
-    change_by_rules(L);
+  bool changed = concerns_rules(L, 1, param, &value)
+                     ? change_by_shortcuts(L)
+                     : offload_param_set(param, &value) == OFFLOAD_OK;
+  if (!changed) change_by_rules(L);
   keep_value(L, 1, 2);
   lua_settop(L, 1);
   return 1;

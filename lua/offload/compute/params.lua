@@ -3,6 +3,10 @@
 --- A rule is a function that the graph keeps, and that `set` and `swap` call with the new values
 --- before anything changes. It lists new values for params of its own, which the graph's nodes use,
 --- or it raises to refuse the change. Rules repeat the plain call's own steps, so both agree.
+---
+--- A rule may have a shortcut for the usual change, which is `set` with another number of the same kind.
+--- It takes the number, and returns each param to change, or nil, with its value.
+--- If it raises, the rule decides.
 local core = require "offload.core"
 local forms = require "offload.compute.forms"
 local promotion = require "offload.compute.promotion"
@@ -36,55 +40,75 @@ local function held_by(param, values)
   return values[param]
 end
 
-local value_of
-
---- The value of a formula's part. It is remembered, as a formula may share its parts many times over.
----@param formula offload.Formula
----@param position integer
----@param values offload.Values
----@return number?
-local function value_of_part(formula, position, values)
-  local part = formula.parts[position]
-  local value = values[part]
-  if math_type(value) then return value end
-  value = value_of(part, values)
-  if type(part) == "table" then values[part] = value end
-  if value ~= true and value ~= false then return value end
-  local operator = formula.operator
-  if not (operator.test or operator.selects and position > 1) then core.fail(promotion.BOOLEAN_MASK) end
-  return value and 1 or 0
-end
-
 --- What a number, boolean, param or formula comes to.
 ---@param number any
 ---@param values offload.Values
 ---@return number|boolean
-function value_of(number, values)
-  local kind = type(number)
-  if kind == "userdata" then
+local function value_of(number, values)
+  if type(number) == "userdata" then
     local held = held_by(number, values)
     if math_type(held) or type(held) == "boolean" then return held end
     core.fail "this param is a number in a captured expression, so it must stay one"
   end
-  if kind ~= "table" then return number end
-  local operator = number.operator
-  local a = value_of_part(number, 1, values)
-  local b = operator.arity > 1 and value_of_part(number, 2, values) or nil
-  local c = operator.arity > 2 and value_of_part(number, 3, values) or nil
-  local computed, result = pcall(operator.on_numbers, a, b, c)
-  if computed then return result end
-  return core.fail(("cannot apply %s to the number%s %s"):format(operator.name, b and "s" or "",
-    table.concat({ a, b, c }, " and ")))
+  if type(number) ~= "table" then return number end
+  if values[number] then return values[number] end
+  local operator, parts = number.operator, {}
+  for i, part in ipairs(number.parts) do
+    local value = value_of(part, values)
+    if type(value) == "boolean" then
+      if not (operator.test or operator.selects and i > 1) then core.fail(promotion.BOOLEAN_MASK) end
+      value = value and 1 or 0
+    end
+    parts[i] = value
+  end
+  local computed, result = pcall(operator.on_numbers, parts[1], parts[2], parts[3])
+  if not computed then
+    core.fail(("cannot apply %s to the number%s %s"):format(operator.name, parts[2] and "s" or "",
+      table.concat(parts, " and ")))
+  end
+  values[number] = result
+  return result
 end
 params.value_of = value_of
+
+-- A formula may share its parts many times over, which only value_of computes once.
+local MOST_SHORTCUT_DEPTH = 5
+
+local function no_shortcut() error "no shortcut" end
+
+local function same(number) return number end
+
+--- What a number, param or formula comes to, as a function of the number in one param.
+---@param part any
+---@param param offload.Param
+---@param depth integer
+---@return fun(number: number): number
+local function function_of(part, param, depth)
+  if rawequal(part, param) then return same end
+  if math_type(part) then return function() return part end end
+  if type(part) == "userdata" then
+    return function()
+      local held = core.param_value(part)
+      return math_type(held) and held or no_shortcut()
+    end
+  end
+  if type(part) ~= "table" or depth == MOST_SHORTCUT_DEPTH then return no_shortcut end
+  local compute, parts = part.operator.on_numbers, {}
+  for i, inner in ipairs(part.parts) do parts[i] = function_of(inner, param, depth + 1) end
+  local a, b, c = parts[1], parts[2], parts[3]
+  return function(number) return compute(a(number), b and b(number), c and c(number)) end
+end
 
 --- Gives the captured graph a rule, which depends on the params in `values`.
 ---@param values offload.Values
 ---@param rule fun(values: offload.Values, changes: any[])
-local function add_rule(values, rule)
+---@param shortcut_for? fun(param: offload.Param): function
+local function add_rule(values, rule, shortcut_for)
   core.keep_rule(rule)
   for source in pairs(values) do
-    if type(source) == "userdata" then core.rules_of(source, setmetatable({}, WEAK_KEYS))[rule] = true end
+    if type(source) == "userdata" then
+      core.rules_of(source, setmetatable({}, WEAK_KEYS))[rule] = shortcut_for and shortcut_for(source) or no_shortcut
+    end
   end
 end
 
@@ -107,16 +131,13 @@ local NO_RULES = {}
 ---@return any[] changes a param, its value, and a kernel or false, for each
 function core.follow_params(p, p_value, q, q_value)
   if p_value == nil then core.fail "a param holds an argument or a range, got nil" end
-  -- The nils make room for two more changes.
-  local values, changes = { [p] = p_value }, { p, p_value, false, nil, nil, nil, nil, nil, nil }
-  local rules = core.rules_of(p) or NO_RULES
+  local values, changes, rules = { [p] = p_value }, { p, p_value, false }, core.rules_of(p) or NO_RULES
   if q then
     values[q] = q_value
     add_change(changes, q, q_value)
   end
-  for rule in next, rules do rule(values, changes) end
-  if not q then return changes end
-  for rule in next, core.rules_of(q) or NO_RULES do
+  for rule in pairs(rules) do rule(values, changes) end
+  for rule in pairs(q and core.rules_of(q) or NO_RULES) do
     if not rules[rule] then rule(values, changes) end
   end
   return changes
@@ -129,7 +150,11 @@ function params.argument(number)
   if type(number) == "userdata" then return core.tie_layout(number) end
   local present = {}
   local result = core.api.param(value_of(number, present))
-  add_rule(present, function(values, changes) add_change(changes, result, value_of(number, values)) end)
+  add_rule(present, function(values, changes) add_change(changes, result, value_of(number, values)) end,
+    function(param)
+      local compute = function_of(number, param, 0)
+      return function(given) return result, compute(given) end
+    end)
   return result
 end
 
@@ -209,28 +234,20 @@ local function replay(term, values, inputs, before)
   return { _form = form, _operands = operands }
 end
 
---- Lists the changes of a term's slots, if no input has changed its kind. Then the form is the same too.
+--- The slots and their numbers, for the inputs from the ith on. Raises if one has changed its kind.
 ---@param inputs offload.Input[]
+---@param i integer
+---@param functions (fun(number: number): number)[] of the inputs
 ---@param slots table<integer, offload.Param>
----@param values offload.Values
----@param changes any[]
----@return boolean listed
-local function convert_inputs(inputs, slots, values, changes)
-  for i = 1, #inputs do
-    local source = inputs[i].source
-    values[source] = values[source] or value_of(source, values)
-    if math_type(values[source]) ~= inputs[i].kind then return false end
-  end
-  local count = #changes
-  for i = 1, #inputs do
-    local input = inputs[i]
-    local held, tie = input.convert(input.operator, values[input.source], input.of, input.position)
-    changes[count + 1], changes[count + 2], changes[count + 3], count = slots[input.at], held, false, count + 3
-    if tie then
-      changes[count + 1], changes[count + 2], changes[count + 3], count = slots[input.last], tie, false, count + 3
-    end
-  end
-  return true
+---@param given number
+---@return any ...
+local function convert_inputs(inputs, i, functions, slots, given)
+  local input, number = inputs[i], functions[i](given)
+  if math_type(number) ~= input.kind then no_shortcut() end
+  local held, tie = input.convert(input.operator, number, input.of, input.position)
+  local slot, tie_slot = slots[input.at], tie and slots[input.last]
+  if not inputs[i + 1] then return slot, held, tie_slot, tie end
+  return slot, held, tie_slot, tie, convert_inputs(inputs, i + 1, functions, slots, given)
 end
 
 --- A copy of a term for a rule to replay, which keeps no array alive once its param has let go.
@@ -264,10 +281,21 @@ function params.bind(term, to)
   end
   -- Something else may refuse a change that was replayed. `accepted` is part of that change, so it tells.
   local proposed, replays, accepted = nil, 0, core.api.param(0)
+  local function take_accepted()
+    inputs, proposed = core.param_value(accepted) == replays and proposed or inputs, nil
+  end
+  ---@param param offload.Param
+  ---@return function
+  local function shortcut_for(param)
+    local functions = {}
+    for i, input in ipairs(inputs) do functions[i] = function_of(input.source, param, 0) end
+    return function(given)
+      if proposed then take_accepted() end
+      return convert_inputs(inputs, 1, functions, slots, given)
+    end
+  end
   add_rule(present, function(values, changes)
-    if proposed and core.param_value(accepted) == replays then inputs = proposed end
-    proposed = nil
-    if convert_inputs(inputs, slots, values, changes) then return end
+    take_accepted()
     local listed = {}
     local now, kernel_for = replay(source, values, listed, 0), launch.kernel_for
     local form = forms.convert(now._form, to or now._form.type)
@@ -279,7 +307,7 @@ function params.bind(term, to)
     for i, slot in pairs(slots) do add_change(changes, slot, now._operands[i], kernel) end
     proposed, replays = listed, replays + 1
     add_change(changes, accepted, replays)
-  end)
+  end, shortcut_for)
   return operands
 end
 

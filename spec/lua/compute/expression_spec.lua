@@ -9,6 +9,18 @@ harness.each_device("an expression", function(dev)
     return dev:counters().launches - before
   end
 
+  it("counts as a launch in each run of a graph", function()
+    local x = dev:zeros(4)
+    local graph <close> = dev:graph(function()
+      x:fill(1)
+      x:assign(x + 1)
+      x:assign(x + 1)
+    end)
+    local before = dev:counters().launches
+    graph:run(3)
+    assert.equal(6, dev:counters().launches - before)
+  end)
+
   it("is one launch with no temporary array, at any size and offset", function()
     for _, n in ipairs { 5, 70003 } do
       local x, y, z = dev:arange(n + 1), dev:full(n + 1, 3), dev:zeros(n + 1)

@@ -66,6 +66,7 @@ struct offload_node {
 
   struct offload_segment *segment; /* the plugin's graph that holds it, if any */
   uint32_t slot, width;            /* its nodes there */
+  uint32_t launches;               /* how many of those are kernels */
 
   /* Retained, and valid after it has left: the node that took its place in an update. */
   offload_node *successor;

@@ -80,6 +80,13 @@ static void mention(offload_segment *segment, const offload_node *node) {
     memcpy(title + room - 4, "...", 4);
 }
 
+static void count_launches(offload_segment *segment, offload_node *node) {
+  node->launches = 0;
+  for (uint32_t i = 0; node->choice && i < plan_of(node)->count; i++)
+    node->launches += plan_of(node)->commands[i].kind == OFFLOAD_LAUNCH;
+  segment->launches += node->launches;
+}
+
 /* ---- Describing a segment to the plugin ---- */
 
 typedef struct lowering {
@@ -246,7 +253,10 @@ static offload_status create_segment(offload_graph *graph, uint32_t begin, uint3
   }
   segment->handle = handle;
   graph->segments.items[graph->segments.count++] = segment;
-  for (uint32_t at = begin; at < end; at++) graph->nodes.items[at]->segment = segment;
+  for (uint32_t at = begin; at < end; at++) {
+    graph->nodes.items[at]->segment = segment;
+    count_launches(segment, graph->nodes.items[at]);
+  }
   return OFFLOAD_OK;
 }
 
@@ -316,7 +326,7 @@ static offload_status build(offload_graph *graph) {
 
 /* ---- Patching ---- */
 
-static offload_status patch(offload_graph *graph, const offload_node *node) {
+static offload_status patch(offload_graph *graph, offload_node *node) {
   offload_segment *segment = node->segment;
   offload_device *device = segment->resource.device;
   const offload_plan *plan = plan_of(node);
@@ -324,6 +334,8 @@ static offload_status patch(offload_graph *graph, const offload_node *node) {
   OFFLOAD_TRY(check_blocks(node));
   OFFLOAD_TRY(attach_status(graph, node));
   mention(segment, node);
+  segment->launches -= node->launches;
+  count_launches(segment, node);
   for (uint32_t i = 0; i < node->width; i++) {
     OFFLOAD_TRY(offload_device_check(
         device, device->plugin->patch_graph(segment->handle, node->slot + i, command_at(plan, i))));
@@ -342,7 +354,7 @@ static offload_status follow_queue(offload_graph *graph) {
   OFFLOAD_TRY(offload_monitor_provide(graph->running));
   graph->status_queue = graph->running;
   for (size_t i = 0; i < graph->nodes.count; i++) {
-    const offload_node *node = graph->nodes.items[i];
+    offload_node *node = graph->nodes.items[i];
     if (node->segment && node->choice &&
         (takes_status(plan_of(node), 0) || takes_status(plan_of(node), 1)))
       OFFLOAD_TRY(patch(graph, node));

@@ -102,6 +102,7 @@ static offload_status run_segment(const run *now, offload_segment *segment) {
       OFFLOAD_TRY(use_accesses(queue, graph->nodes.items[at]));
   OFFLOAD_TRY(offload_queue_use(queue, &segment->resource.uses, OFFLOAD_WRITE));
   offload_queue_note(queue, segment->title);
+  device->traffic.launches += segment->launches;
   if (graph->may_fault) queue->monitor->may_fault = queue->submitted;
   return offload_device_check(device, device->plugin->run_graph(queue->handle, segment->handle));
 }

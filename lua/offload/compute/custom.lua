@@ -238,8 +238,9 @@ __typeof__(+($map)) offload_x = ($map);
 ---@param device offload.Device
 ---@param options table
 ---@param of offload.Type
+---@param trial? boolean what offload-cc rejects is then not offered to an OpenCL driver
 ---@return offload.Reduction
-local function create_reduction(device, options, of)
+local function create_reduction(device, options, of, trial)
   local name, declarations, names = kernel_name(options, "reduction"), read_parameters(options.params or "")
   local values = {
     T = of.value, truth = of.kind == "b" and "!!" or "", indices = declare_indices(names, AS_CONSTANT, POSITION),
@@ -251,7 +252,7 @@ local function create_reduction(device, options, of)
     passed = table.concat(names, ", ") .. (#names > 0 and ", " or "") .. "offload_nx, offload_ny, offload_nz",
   }
   values.give = programs.fill(of.least and GIVE_INTEGER or "return $truth($map);", values)
-  local definitions = programs.fill(DEFINITIONS, values)
+  local definitions = (trial and "/* offload: a trial */\n" or "") .. programs.fill(DEFINITIONS, values)
   ---@param out offload.Type
   ---@return offload.ReductionKernels
   local function build_for(out)
@@ -303,9 +304,12 @@ function custom.reduction(device, options)
   if not (probed and of) then return create_reduction(device, options, float) end
   -- Integers may be combined as floats, by `fmax` say, and floats by what takes only an f32.
   local widest, other = types.widest(of, device), of.kind == "f" and of or float
-  local made, reduction = pcall(create_reduction, device, options, widest)
-  if made then return reduction end
-  if other == widest then error(reduction, 0) end
+  if other == widest then return create_reduction(device, options, widest) end
+  for _, attempt in ipairs { { widest, true }, { other, true }, { widest, false } } do
+    local made, reduction = pcall(create_reduction, device, options, attempt[1], attempt[2])
+    if made then return reduction end
+    if type(reduction) ~= "string" or reduction:find "interrupted$" then error(reduction, 0) end
+  end
   return create_reduction(device, options, other)
 end
 

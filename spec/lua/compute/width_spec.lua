@@ -24,6 +24,11 @@ harness.each_device("a value keeps its width", function(dev)
     assert.equal(0.1, greatest(2, dev:array({ 0.1, 0.05 }, "f64")))
   end)
 
+  it("in a reduction of integers that only floats can combine, which prints nothing", function()
+    local script = 'print(require "offload".device %q:reduction { map = "i", reduce = "fmax(a, b)", init = 0 }(5))'
+    assert.equal("4.0\n", (harness.run(script:format(dev.id))))
+  end)
+
   it("or saturates, as a float becomes an integer", function()
     local x = dev:array { INF, -INF, 1e30, NAN, -1.9, 300.9 }
     assert.same({ 0x7fffffff, -0x80000000, 0x7fffffff, 0, -1, 300 }, x:astype "i32":totable())

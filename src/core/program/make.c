@@ -117,8 +117,11 @@ static offload_status make_driver_source(maker *self) {
   if (!offload_takes_format(self->device, OFFLOAD_OPENCL_C)) return refuse(self, "OpenCL C");
   offload_status status = describe_source(self);
   if (status == OFFLOAD_COMPILE_FAILED) {
-    /* A driver would accept the mistakes that offload-cc promotes from warnings. */
-    if (strstr(offload_error_message(), " [-Werror,-W")) return status;
+    /* A driver would accept the mistakes that offload-cc promotes from warnings. It would also
+     * count the errors of a trial (compute/custom.lua) on standard error. */
+    if (strstr(offload_error_message(), " [-Werror,-W") ||
+        strstr(self->recipe->bytes.bytes, "/* offload: a trial */"))
+      return status;
     self->objection = strdup(offload_error_message());
   } else if (status != OFFLOAD_OK && status != OFFLOAD_NOT_FOUND) {
     return status; /* what crashed or exhausted offload-cc would do the same to this process */

@@ -401,6 +401,8 @@ offload_status offload_recorder_from_environment(offload_runtime *runtime,
   const char *setting = getenv("OFFLOAD_RECORD");
   *recorder = NULL;
   if (!setting || !*setting) return OFFLOAD_OK;
+  OFFLOAD_TRY(
+      offload_check_output(setting, NULL, (const char *[]){".recording", "OFFLDREC", NULL}));
   offload_recorder *self = *recorder = create(runtime, expand_path(setting));
   if (!self) return offload_out_of_memory();
   self->ambient = true;

@@ -40,11 +40,12 @@ static offload_span element_span(const offload_array *array, int64_t index) {
                         array->offset + (uint64_t)(index * array->axes[0].stride) * size, size};
 }
 
-static void push_row(lua_State *L, int64_t index) {
+static offload_handle *push_row(lua_State *L, int64_t index) {
   offload_handle *handle = begin_view(L);
   offload_array *row;
   offload_lua_try(L, offload_array_row(this_array(L), index, &row));
   offload_lua_give(handle, row);
+  return handle;
 }
 
 static int get_item(lua_State *L) {
@@ -52,8 +53,7 @@ static int get_item(lua_State *L) {
   const offload_array *array = handle->object;
   int64_t index = check_index(L, array);
   if (array->rank > 1) {
-    push_row(L, index);
-    offload_lua_note_row(L, handle->state);
+    offload_lua_note_row(L, push_row(L, index));
     return 1;
   }
   offload_lua_check_not_capturing(L, handle->state, "reading an array");

@@ -87,6 +87,7 @@ typedef struct offload_handle {
   offload_lua_state *state;
   size_t slot;
   bool finalized, scarce;
+  bool is_row; /* `m[i]` gave it */
 } offload_handle;
 
 extern const offload_lua_type offload_lua_device, offload_lua_queue, offload_lua_event,

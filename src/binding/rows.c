@@ -34,10 +34,11 @@ void offload_lua_open_rows(lua_State *L) {
   create_weak_table(L, &marks_key, "k", 0);
 }
 
-void offload_lua_note_row(lua_State *L, offload_lua_state *state) {
+void offload_lua_note_row(lua_State *L, offload_handle *view) {
+  view->is_row = true;
   lua_rawgetp(L, LUA_REGISTRYINDEX, &recent_key);
   lua_pushvalue(L, -2);
-  lua_rawseti(L, -2, state->rows_noted++ % RECENT + 1);
+  lua_rawseti(L, -2, view->state->rows_noted++ % RECENT + 1);
   lua_pop(L, 1);
 }
 
@@ -163,20 +164,19 @@ static void mark_views(lua_State *L, int recent, int marks, int row, int value) 
   if (!continues) lua_rawseti(L, recent, LATEST_MARK);
 }
 
-static bool fits(const offload_array *row, const offload_array *value) {
-  return row && value && offload_arrays_alike(row, value);
-}
-
 void offload_lua_assign_row(lua_State *L, int row, int value) {
   luaL_checkstack(L, RECENT + LUA_MINSTACK, NULL);
   int source = value;
-  if (!same_row(L, row, value)) {
-    copy_waiting_values(L, row, value);
+  bool changes = !same_row(L, row, value);
+  if (changes) copy_waiting_values(L, row, value);
+  const offload_handle *given = offload_lua_test(L, value, &offload_lua_array);
+  if (changes && given && given->is_row) {
     lua_rawgetp(L, LUA_REGISTRYINDEX, &recent_key);
     lua_rawgetp(L, LUA_REGISTRYINDEX, &marks_key);
     int marks = lua_gettop(L), recent = marks - 1;
     source = choose_source(L, row, value, marks);
-    if (fits(array_or_null(L, row), array_or_null(L, value)) && forget(L, recent, value))
+    if (given->object && offload_arrays_alike(array_or_null(L, row), given->object) &&
+        forget(L, recent, value))
       mark_views(L, recent, marks, row, value);
   }
   offload_lua_write(L, row, source);

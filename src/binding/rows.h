@@ -7,7 +7,7 @@
 void offload_lua_open_rows(lua_State *L);
 
 /* Remembers the view on top of the stack as one that `m[i]` gave. */
-void offload_lua_note_row(lua_State *L, offload_lua_state *state);
+void offload_lua_note_row(lua_State *L, offload_handle *view);
 
 /* As offload_lua_write, for `m[i] = value`. The indices are absolute. */
 void offload_lua_assign_row(lua_State *L, int row, int value);

@@ -257,5 +257,5 @@ offload_status offload_cc_describe(offload_cc_unit *unit) {
     if (is_kernel(function)) OFFLOAD_TRY(describe_kernel(unit, function));
   for (LLVMValueRef global = LLVMGetFirstGlobal(module); global; global = LLVMGetNextGlobal(global))
     OFFLOAD_TRY(describe_variable(unit, global));
-  return offload_cc_run_passes(unit, "strip-nonlinetable-debuginfo", NULL);
+  return offload_cc_keep_only_places(unit);
 }

@@ -8,6 +8,7 @@
 ---@field include? string|string[]
 ---@field std? string
 ---@field fast_math? boolean
+---@field checks? boolean false leaves the accesses to memory unchecked
 
 ---@class offload.ReductionOptions: offload.KernelOptions
 ---@field params? string the declarations of its arguments

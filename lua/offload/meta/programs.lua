@@ -5,6 +5,7 @@
 ---@field include? string|string[] folders to search for headers, in order
 ---@field std? string "CL1.2", "CL2.0" or "CL3.0"; for CUDA C, such as "c++17"
 ---@field fast_math? boolean trade exactness for speed
+---@field checks? boolean false leaves the kernels' accesses to memory unchecked
 ---@field lang? "opencl"|"cuda"
 ---@field signatures? table<string, string|string[]|false> parameters by kernel, for code that carries no types
 ---@field name? string what messages call the text
@@ -107,6 +108,7 @@ function Build:close() end
 ---@field name string
 ---@field params offload.Parameter[]
 ---@field device offload.Device
+---@field checks "all"|"launch"|"none" how its accesses to memory are checked
 ---@field max_group integer the most work-items in one group
 ---@overload fun(range: any, ...: any): any
 

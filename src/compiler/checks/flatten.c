@@ -14,9 +14,36 @@ static const char *copy_text(const char *text, size_t length) {
   return memcpy(offload_cc_allocate(length + 1, 1), text, length);
 }
 
+static unsigned file_kind(const offload_cc_unit *unit) {
+  static const char name[] = "offload.file";
+  return LLVMGetMDKindIDInContext(unit->context, name, strlen(name));
+}
+
+/* LLVM's pass gives each instruction its function's file, though #line or #include may have changed
+ * that on the way. Such an instruction first gets its file as metadata. */
+offload_status offload_cc_keep_only_places(offload_cc_unit *unit) {
+  OFFLOAD_EACH_FUNCTION (function, unit->module) {
+    unsigned length = 0;
+    const char *own = LLVMGetDebugLocFilename(function, &length);
+    LLVMValueRef *instructions = offload_cpu_instructions(function);
+    for (LLVMValueRef *each = instructions; *each; each++) {
+      const char *file = LLVMGetDebugLocFilename(*each, &length);
+      if (!length || file == own) continue; /* LLVM keeps one copy of each string */
+      LLVMMetadataRef text = LLVMMDStringInContext2(unit->context, file, length);
+      LLVMSetMetadata(
+          *each, file_kind(unit),
+          LLVMMetadataAsValue(unit->context, LLVMMDNodeInContext2(unit->context, &text, 1)));
+    }
+    free(instructions);
+  }
+  return offload_cc_run_passes(unit, "strip-nonlinetable-debuginfo", NULL);
+}
+
 offload_cc_place offload_cc_place_of(const offload_cc_unit *unit, LLVMValueRef instruction) {
   unsigned length = 0;
-  const char *file = LLVMGetDebugLocFilename(instruction, &length);
+  LLVMValueRef other = LLVMGetMetadata(instruction, file_kind(unit));
+  const char *file = other ? LLVMGetMDString(LLVMGetOperand(other, 0), &length)
+                           : LLVMGetDebugLocFilename(instruction, &length);
   return (offload_cc_place){length ? copy_text(file, length) : unit->name,
                             LLVMGetDebugLocLine(instruction)};
 }

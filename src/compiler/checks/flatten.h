@@ -21,6 +21,9 @@ typedef struct offload_cc_place {
   uint32_t line;    /* or 0 */
 } offload_cc_place;
 
+/* Drops all debug information but what the next function needs. */
+offload_status offload_cc_keep_only_places(offload_cc_unit *unit);
+
 offload_cc_place offload_cc_place_of(const offload_cc_unit *unit, LLVMValueRef instruction);
 
 /* What the source calls a private array or a variable; "" for a temporary or a literal. */

@@ -137,6 +137,7 @@ static uint64_t *number_of(const offload_launch *launch, const offload_kernel *k
 void offload_set_place(const offload_launch *launch, const offload_kernel *kernel,
                        const char *script, int line) {
   offload_variant *variant = (offload_variant *)offload_variant_of(launch, kernel);
+  variant->placed_launches++;
   size_t at = 0;
   while (at < variant->places.count && (variant->places.items[at].line != line ||
                                         strcmp(variant->places.items[at].script, script) != 0))

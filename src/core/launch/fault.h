@@ -29,7 +29,17 @@ static inline bool offload_may_fault(const offload_launch *launch, const offload
   return offload_takes_status(launch, kernel) && offload_variant_of(launch, kernel)->may_fault;
 }
 
-/* Tells such a launch which line of a script made it, for the words of its fault. */
+/* Whether a launch should be told its place. Finding that takes half as long as the rest of a small
+ * launch, so only a variant's first launches and its large ones get one. */
+static inline bool offload_wants_place(const offload_launch *launch, const offload_kernel *kernel) {
+  enum { FIRST_LAUNCHES = 256, MANY_ITEMS = 1 << 20 };
+  const uint64_t *sizes = launch->range.global;
+  return offload_may_fault(launch, kernel) &&
+         (offload_variant_of(launch, kernel)->placed_launches < FIRST_LAUNCHES ||
+          sizes[0] * sizes[1] * sizes[2] >= MANY_ITEMS);
+}
+
+/* Tells a launch which line of a script made it, for the words of its fault. */
 void offload_set_place(const offload_launch *launch, const offload_kernel *kernel,
                        const char *script, int line);
 

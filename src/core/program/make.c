@@ -378,7 +378,8 @@ offload_status offload_module_make(offload_module *module, offload_recipe **reci
                               ? make_from_bundle(&self, recipe, how)
                               : make_from_recipe(&self, how);
   const offload_interface *interface = &module->artifact.interface;
-  for (uint32_t i = 0; (*recipe)->unchecked && i < interface->kernel_count; i++)
+  bool unchecked = strcmp(module->usual_key, OFFLOAD_PLAIN_VARIANT) == 0;
+  for (uint32_t i = 0; unchecked && i < interface->kernel_count; i++)
     offload_buffer_free(&interface->checks[i].summary);
   offload_buffer_free(&module->artifact.image);
   free(self.objection);

@@ -286,7 +286,8 @@ static offload_status read_strings(offload_reader *reader, offload_strings *stri
 
 static offload_status read_fields(offload_reader *reader, offload_recipe *recipe) {
   uint32_t kind = offload_read_u32(reader), flags = offload_read_u32(reader);
-  if (kind >= OFFLOAD_RECIPE_BUNDLE || flags > (FAST_MATH | NEEDS_HEADERS)) reader->failed = true;
+  if (kind >= OFFLOAD_RECIPE_BUNDLE || flags > (FAST_MATH | NEEDS_HEADERS | UNCHECKED))
+    reader->failed = true;
   recipe->kind = (offload_recipe_kind)kind;
   recipe->cuda = kind == OFFLOAD_RECIPE_CUDA_C;
   recipe->fast_math = flags & FAST_MATH;

@@ -34,6 +34,7 @@ typedef struct offload_variant {
   LIST_ENTRY(offload_variant) numbered;
   bool may_fault; /* it has them not only so that it can be stopped */
   OFFLOAD_LIST(offload_script_place) places;
+  uint32_t placed_launches;
 } offload_variant;
 
 /* NULL if there is none. */

@@ -119,28 +119,22 @@ void offload_lua_write(lua_State *L, int array, int data) {
   }
 }
 
-/* A capture has left the node on the stack, but a graphed function gets the array. */
-static int return_target(lua_State *L) {
-  if (!offload_lua_test(L, -1, &offload_lua_array) && offload_lua_in_graphed(L)) lua_settop(L, 1);
-  return 1;
-}
-
 static int fill_method(lua_State *L) {
   lua_settop(L, 2);
   offload_lua_fill(L, 1, 2);
-  return return_target(L);
+  return offload_lua_return_target(L);
 }
 
 static int copy_method(lua_State *L) {
   lua_settop(L, 2);
   offload_lua_copy(L, 1, 2);
-  return return_target(L);
+  return offload_lua_return_target(L);
 }
 
 static int write_method(lua_State *L) {
   lua_settop(L, 2);
   offload_lua_write(L, 1, 2);
-  return return_target(L);
+  return offload_lua_return_target(L);
 }
 
 static const offload_array *begin_reading(lua_State *L) {

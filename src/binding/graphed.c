@@ -11,7 +11,7 @@
 
 static const offload_lua_type relocation_type = {.name = "relocation", .closable = true};
 
-bool offload_lua_in_graphed(lua_State *L) {
+static bool in_graphed(lua_State *L) {
   luaL_checkstack(L, 3, NULL);
   offload_lua_push_core(L);
   lua_getfield(L, -1, "graphed");
@@ -21,10 +21,15 @@ bool offload_lua_in_graphed(lua_State *L) {
   return same;
 }
 
+int offload_lua_return_target(lua_State *L) {
+  if (offload_lua_test(L, -1, &offload_lua_node) && in_graphed(L)) lua_settop(L, 1);
+  return 1;
+}
+
 void offload_lua_note_array(lua_State *L, const offload_array *array, bool overwritten) {
   const offload_block *block = array->block;
   /* The nodes of any other graph may be left out of a run. */
-  bool always = offload_lua_in_graphed(L) && overwritten;
+  bool always = in_graphed(L) && overwritten;
   offload_lua_push_core(L);
   if (lua_getfield(L, -1, "made") == LUA_TTABLE) {
     lua_pushboolean(L, always);

@@ -12,7 +12,7 @@ extern const offload_lua_type offload_lua_graph, offload_lua_node, offload_lua_c
 
 /* The further user values of a param, and those of a graph. A graph's rules (params.lua) are a
  * chain of pairs that never change, so an older link is the whole chain as it was then. */
-enum { OFFLOAD_LUA_TIES_LAYOUT = 2, OFFLOAD_LUA_PARAM_RULES };
+enum { OFFLOAD_LUA_TIES_LAYOUT = 2, OFFLOAD_LUA_PARAM_RULES, OFFLOAD_LUA_WATCHES_ARRAYS };
 enum { OFFLOAD_LUA_GRAPH_RULES = 2, OFFLOAD_LUA_RUN_HOLDER };
 
 /* What offload.scratch makes of a param. Its object is the param, and its first user value the

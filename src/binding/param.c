@@ -1,8 +1,10 @@
 /* Params. The first user value of one is the array, scratch or string that it was given. The
  * second is true in a handle through which a generated kernel relies on the layout of the value.
- * The third is the set of the rules that depend on it (params.lua), once it has had any. */
+ * The third is the set of the rules that depend on it (params.lua), once it has had any. The
+ * fourth is true if some of those depend on which array it holds, and not only on the layout. */
 #include <stdio.h>
 
+#include "binding/graphed.h"
 #include "binding/graphs.h"
 
 static offload_param *param_at(lua_State *L, int index) {
@@ -91,12 +93,16 @@ static bool has_rules(lua_State *L, int index) {
   return found;
 }
 
-/* Rules look only at an array's layout, so another array like it concerns none of them. */
+/* Most rules look only at an array's layout, so another array like it concerns none of them. */
 static bool concerns_rules(lua_State *L, int index, const offload_param *param,
                            const offload_value *value) {
   bool alike = value->kind == OFFLOAD_VALUE_ARRAY && param->value.kind == OFFLOAD_VALUE_ARRAY &&
                offload_arrays_alike(param->value.array, value->array);
-  return !alike && has_rules(L, index);
+  bool concerns =
+      lua_getiuservalue(L, index, alike ? OFFLOAD_LUA_WATCHES_ARRAYS : OFFLOAD_LUA_PARAM_RULES) !=
+      LUA_TNIL;
+  lua_pop(L, 1);
+  return concerns;
 }
 
 /* Makes all the changes that the rules ask for, or none: a list of a param, its value, and a
@@ -126,6 +132,11 @@ static int apply_rules(lua_State *L) {
   if (status == OFFLOAD_OK) status = offload_params_change(changes, count);
   while (made) offload_held_free(&changes[--made].value);
   offload_lua_try(L, status);
+  for (lua_Integer at = 1; at <= 3 * (lua_Integer)count; at += 3, lua_settop(L, 2)) {
+    lua_rawgeti(L, 1, at);
+    lua_rawgeti(L, 1, at + 1);
+    keep_value(L, 3, 4);
+  }
   return 0;
 }
 
@@ -223,8 +234,6 @@ static int swap(lua_State *L) {
     lua_rotate(L, 2, -1);
     lua_rotate(L, 3, 1);
     change_by_rules(L);
-    keep_value(L, 1, 2);
-    keep_value(L, 3, 4);
     return 0;
   }
   lua_getiuservalue(L, 1, 1);
@@ -242,18 +251,25 @@ static int get_rules(lua_State *L) {
   return 1;
 }
 
+static int watch_arrays(lua_State *L) {
+  param_at(L, 1);
+  lua_pushboolean(L, true);
+  lua_setiuservalue(L, 1, OFFLOAD_LUA_WATCHES_ARRAYS);
+  return 0;
+}
+
 static int fill(lua_State *L) {
   lua_settop(L, 2);
   param_at(L, 1);
   offload_lua_fill(L, 1, 2);
-  return 1;
+  return offload_lua_return_target(L);
 }
 
 static int copy(lua_State *L) {
   lua_settop(L, 2);
   param_at(L, 1);
   offload_lua_copy(L, 1, 2);
-  return 1;
+  return offload_lua_return_target(L);
 }
 
 /* Another handle of the param, for use until the capture ends. */
@@ -277,7 +293,7 @@ static void describe_param(void *object, char *text, size_t size) {
 
 const offload_lua_type offload_lua_param = {
     .name = "param",
-    .user_values = 3,
+    .user_values = 4,
     .methods = (const luaL_Reg[]){{"get", get}, {"set", set}, {"fill", fill}, {"copy", copy}, {0}},
     .metamethods = (const luaL_Reg[]){{"__offload_value", push_value}, {0}},
     .describe = describe_param,
@@ -338,5 +354,6 @@ void offload_lua_open_param(lua_State *L) {
   offload_lua_add_private(L, (const luaL_Reg[]){{"param_value", push_value},
                                                 {"tie_layout", tie_layout},
                                                 {"rules_of", get_rules},
+                                                {"watch_arrays", watch_arrays},
                                                 {0}});
 }

@@ -55,7 +55,7 @@ end
 
 ---@param leaf offload.Leaf
 ---@return any argument all the memory that it spans
-local function whole(leaf) return leaf.dense and leaf.argument or core.span(leaf.array) end
+local function whole(leaf) return leaf.dense and leaf.argument or leaf.span or core.span(leaf.array) end
 
 ---@param operands any[]
 ---@param shape offload.SharedShape

@@ -189,6 +189,11 @@ local function run(reduction, out, range, ...)
   for i, name in ipairs(names) do
     if arguments[i] == nil then core.fail(("this reduction's argument %d (%s) is nil"):format(i, name)) end
   end
+  if getmetatable(range) == "offload.formula" then
+    local formula = range
+    local function compute(values) return captured_params.value_of(formula, values) end
+    range = core.capturing() and captured_params.derive(compute) or compute {}
+  end
   local sizes = read_range(range)
   local changing = core.capturing() and getmetatable(range) == "offload.param" and range or nil
   if changing then captured_params.read(changing, "range", check_changing_range) end

@@ -78,7 +78,7 @@ function elementwise.run(device, form, operands, shape, out, target)
   if target and key == "" then
     local dense <close> = core.result(device, shape.sizes, form.type.name)
     elementwise.run(device, form, operands, shape, dense)
-    return target.array:copy(dense)
+    return target.argument:copy(dense)
   end
   local wide = not inner and size >= WIDE_SIZE and tuning[device].gpu
   local variant = wide and "wide" or "plain"

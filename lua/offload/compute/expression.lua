@@ -304,6 +304,37 @@ local function clashes(operands, target)
   return false
 end
 
+--- A leaf's param, or else a handle of its array that the script cannot close.
+---@param leaf offload.Leaf
+---@return offload.Param|offload.Array
+local function side_of(leaf)
+  return leaf.param or core.strided_view(leaf.array, leaf._shape.sizes, core.strides(leaf.array))
+end
+
+--- Refuses changes after which a strided operand or target would clash. The graph itself sees only
+--- the memory that they span.
+---@param operands any[]
+---@param target offload.Leaf
+local function forbid_clashes(operands, target)
+  for _, operand in ipairs(operands) do
+    if type(operand) == "table" and (operand.span or target.span) then
+      local present, sides = {}, { side_of(operand), side_of(target) }
+      local function check(values)
+        local arrays = {}
+        for i, side in ipairs(sides) do
+          arrays[i] = getmetatable(side) == "offload.param" and params.held_by(side, values) or side
+          if getmetatable(arrays[i]) ~= "offload.array" then return end
+        end
+        if core.overlaps_unevenly(arrays[1], arrays[2]) then
+          core.fail "the target of a captured expression would then overlap an input; capture it again with these arrays"
+        end
+      end
+      check(present)
+      params.watch(present, check)
+    end
+  end
+end
+
 -- From this many elements, it pays to spare a new target the erasing of its leftovers.
 local SPARED_SIZE = 1 << 12
 
@@ -343,6 +374,7 @@ function expression.assign(destination, value)
     node = target.argument:copy(temporary)
   else
     if shape.size >= SPARED_SIZE and not scope then announce_overwrite(operands, target) end
+    if scope then forbid_clashes(operands, target) end
     node = elementwise.run(device, form, operands, shape, target.argument, not target.dense and target or nil)
   end
   return scope and pending.returns_nodes() and node or destination

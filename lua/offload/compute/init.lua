@@ -128,15 +128,30 @@ function Formula.__offload_value(formula) return params.value_of(formula, {}) en
 
 function Formula.__tostring() return "formula of params" end
 
----@param name string of an array's method that has no captured form for a param
+local VIEWS = { slice = true, reshape = true, transpose = true, view = true }
+
+--- A view is taken again at each change, by when the caller may have changed its lists.
+---@param value any
+---@return any
+local function copy_lists(value)
+  if type(value) ~= "table" or getmetatable(value) then return value end
+  local copy = {}
+  for key, item in next, value do copy[key] = type(item) == "table" and table.move(item, 1, #item, 1, {}) or item end
+  return copy
+end
+
+---@param name string of an array's method that params do not have
 ---@return function
 local function through_param(name)
   return function(param, ...)
-    if core.capturing() then
-      core.fail(("%s of a param cannot be captured, as its result would not follow the param; "
-        .. "give each view a param of its own"):format(name))
+    local method = array_methods[name]
+    if not core.capturing() then return method(param:get(), ...) end
+    if name == "clone" then return method(param, ...) end
+    if not VIEWS[name] then
+      core.fail(("%s of a param cannot be captured, as its result would not follow the param"):format(name))
     end
-    return array_methods[name](param:get(), ...)
+    local arguments = copy_lists(table.pack(...))
+    return params.view(param, function(array) return method(array, table.unpack(arguments, 1, arguments.n)) end)
   end
 end
 
@@ -162,16 +177,25 @@ local function read_length(held)
   return #held
 end
 
---- A param shows the shape of the array that it holds, and outside a capture its elements.
+--- A param shows the shape of the array that it holds, and its rows. Outside a capture it shows its elements too.
 local index_param = core.metatables.param.__index
 function core.metatables.param.__index(param, key)
-  if type(key) ~= "string" then return indexable(param)[key] end
+  if type(key) ~= "string" then
+    if not core.capturing() then return indexable(param)[key] end
+    key = copy_lists(key)
+    return params.view(param, function(array) return array[key] end)
+  end
   local found = index_param(param, key) or key ~= "close" and array_methods[key] and through_param(key) or nil
   if found ~= nil or not (FIELDS[key] or key == "range") then return found end
   return params.read(param, key, read_field)
 end
 
 function core.metatables.param.__newindex(param, key, value)
+  if core.capturing() and type(key) ~= "string" then
+    local is_element = type(key) == "number" and not param.shape[2]
+    ;(is_element and param:slice(key, key) or param[key]):assign(value)
+    return
+  end
   local held = param:get()
   if getmetatable(held) ~= "offload.array" then core.fail "this param holds no array; change it with :set" end
   held[key] = value

@@ -32,13 +32,20 @@ params.Formula = { __name = "offload.formula", __metatable = "offload.formula" }
 
 local WEAK_KEYS = { __mode = "k" }
 
+--- The params that follow others: how the value of each is worked out, and the rule that sets it.
+---@type table<offload.Param, { compute: fun(values: offload.Values): any, rule: function }>
+local derived = setmetatable({}, WEAK_KEYS)
+
 ---@param param offload.Param
 ---@param values offload.Values
 ---@return any
 local function held_by(param, values)
-  if values[param] == nil then values[param] = core.param_value(param) end
+  if values[param] == nil then
+    values[param] = derived[param] and derived[param].compute(values) or core.param_value(param)
+  end
   return values[param]
 end
+params.held_by = held_by
 
 --- What a number, boolean, param or formula comes to.
 ---@param number any
@@ -130,6 +137,7 @@ local NO_RULES = {}
 ---@param q_value? any
 ---@return any[] changes a param, its value, and a kernel or false, for each
 function core.follow_params(p, p_value, q, q_value)
+  if derived[p] or derived[q] then core.fail "this param follows another, so change that one" end
   if p_value == nil then core.fail "a param holds an argument or a range, got nil" end
   local values, changes, rules = { [p] = p_value }, { p, p_value, false }, core.rules_of(p) or NO_RULES
   if q then
@@ -158,6 +166,42 @@ function params.argument(number)
   return result
 end
 
+--- Gives the captured graph a rule that also runs when an array is replaced by one like it.
+---@param present offload.Values
+---@param rule fun(values: offload.Values, changes: any[])
+function params.watch(present, rule)
+  add_rule(present, rule)
+  for source in pairs(present) do
+    if type(source) == "userdata" then core.watch_arrays(source) end
+  end
+end
+
+--- In a capture, a param that always holds what `compute` makes of other params.
+---@param compute fun(values: offload.Values): any
+---@return offload.Param
+function params.derive(compute)
+  local present = {}
+  local result = core.api.param(compute(present))
+  local function rule(values, changes) add_change(changes, result, held_by(result, values)) end
+  params.watch(present, rule)
+  derived[result] = { compute = compute, rule = rule }
+  core.rules_of(result, setmetatable({}, WEAK_KEYS)) -- so that `set` comes here, to be refused
+  core.watch_arrays(result)
+  return result
+end
+
+--- In a capture, a param that holds a view of whatever array another holds.
+---@param source offload.Param
+---@param make fun(array: offload.Array): offload.Array
+---@return offload.Param
+function params.view(source, make)
+  return params.derive(function(values)
+    local held = held_by(source, values)
+    if getmetatable(held) ~= "offload.array" then core.fail "a param must hold an array for a capture to view it" end
+    return make(held)
+  end)
+end
+
 ---@param value any
 ---@return string
 local function text_of(value)
@@ -177,7 +221,7 @@ function params.read(param, what, read)
   if not core.capturing() then return result end
   local was = text_of(result)
   add_rule(present, function(values)
-    local now = text_of(read(values[param], what))
+    local now = text_of(read(held_by(param, values), what))
     if now == was then return end
     core.fail(("a capture read this param's %s, so that must stay %s while its graph is open; got %s"):format(
       what, was, now))

@@ -27,6 +27,8 @@ local types = require "offload.compute.types"
 ---@class offload.Leaf: offload.Term
 ---@field array offload.Array
 ---@field argument any the array, or in a capture the param that holds it
+---@field param? offload.Param the one that it follows
+---@field span? offload.Param for a strided one that follows a param: all the memory that it spans
 ---@field dense boolean
 ---@field guard { changed: boolean, readers: table<offload.Term, true>? }
 ---@field unwatched? "aliased"|"external" others may write its memory unseen
@@ -91,10 +93,19 @@ end
 ---@return offload.Leaf
 function pending.param_leaf(param, array)
   local leaf = create_leaf(array)
-  if not leaf.dense then
-    core.fail "a param in a captured expression must hold a contiguous array; make one with clone"
-  end
-  leaf.argument = core.tie_layout(param)
+  leaf.param, leaf.argument = param, leaf.dense and core.tie_layout(param) or param
+  if leaf.dense then return leaf end
+  leaf.span = core.tie_layout(params.view(param, core.span))
+  -- A kernel is given the strides as plain numbers.
+  local strides, sizes = table.concat(core.strides(array), " "), leaf._shape.sizes
+  local present = {}
+  params.held_by(param, present)
+  params.watch(present, function(values)
+    local held = params.held_by(param, values)
+    if getmetatable(held) == "offload.array" and shapes.of(held.shape) == shapes.of(sizes)
+      and table.concat(core.strides(held), " ") == strides then return end
+    core.fail "this param is a strided operand of a captured expression, so it must keep its shape and strides"
+  end)
   return leaf
 end
 

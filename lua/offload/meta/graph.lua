@@ -217,6 +217,10 @@ function core.param_value(param) end
 ---@return table<function, true>?
 function core.rules_of(param, empty) end
 
+---Has a param's rules run even when its array is replaced by one like it.
+---@param param offload.Param
+function core.watch_arrays(param) end
+
 ---Keeps a rule alive for as long as some graph has the nodes of the present capture.
 ---@param rule function
 function core.keep_rule(rule) end

@@ -74,10 +74,27 @@ static void define_addresses(const offload_cc_checker *checker) {
 
 /* ---- Tests ---- */
 
+/* The size of the elements, if the offset is a count of such and `bytes` fit in one; else 0. */
+static int64_t element_bytes(LLVMValueRef offset, LLVMValueRef bytes) {
+  if (LLVMGetInstructionOpcode(offset) != LLVMMul || !LLVMIsAConstantInt(bytes) ||
+      LLVMIsNull(bytes) || !LLVMIsAConstantInt(LLVMGetOperand(offset, 1)))
+    return 0;
+  int64_t element = LLVMConstIntGetSExtValue(LLVMGetOperand(offset, 1));
+  return element >= LLVMConstIntGetSExtValue(bytes) && !(element & (element - 1)) ? element : 0;
+}
+
 /* The limit depends on nothing that varies, so one comparison is left for each access. */
 LLVMValueRef offload_cc_build_fits(const offload_cc_checker *checker, LLVMValueRef offset,
                                    LLVMValueRef bytes, LLVMValueRef size) {
   LLVMBuilderRef builder = checker->builder;
+  int64_t element = element_bytes(offset, bytes);
+  if (element) {
+    int64_t spare = element - LLVMConstIntGetSExtValue(bytes);
+    if (spare) size = LLVMBuildAdd(builder, size, offload_cc_size(checker, spare), "");
+    LLVMValueRef count =
+        LLVMBuildLShr(builder, size, offload_cc_size(checker, __builtin_ctzll(element)), "");
+    return LLVMBuildICmp(builder, LLVMIntULT, LLVMGetOperand(offset, 0), count, "");
+  }
   LLVMValueRef zero = offload_cc_size(checker, 0);
   LLVMValueRef limit = LLVMBuildSub(
       builder, size, LLVMBuildSub(builder, bytes, offload_cc_size(checker, 1), ""), "");

@@ -8,6 +8,7 @@
 enum {
   TRIPS = 8, /* assumed of every loop */
   DEEPEST_LOOP = 6,
+  DEEPEST_TEST = 5,
   CALL_COST = 40,
   ATOMIC_COST = 40,
   DIVISION_COST = 12,
@@ -126,6 +127,7 @@ static double vector_cost(const cost_survey *survey, LLVMValueRef instruction) {
 static unsigned bulk(const cost_survey *survey, LLVMValueRef instruction) {
   const offload_cpu_lowering *lowering = survey->lowering;
   if (!offload_cpu_varies(survey->flow, instruction)) return 1;
+  if (offload_cpu_is_rare(instruction)) return 1;
   if (!offload_cpu_has_vector_form(lowering, instruction)) return LANE_LOOP_BULK;
   if (!offload_cpu_is_access(instruction)) {
     bool moves = LLVMIsAInsertElementInst(instruction) || LLVMIsAShuffleVectorInst(instruction);
@@ -167,10 +169,19 @@ static bool is_bounded(LLVMValueRef instruction) {
   return LLVMIsAConstantInt(length) && LLVMConstIntGetZExtValue(length) <= 256;
 }
 
-static bool reports_fault(const offload_cpu_block *block) {
-  OFFLOAD_EACH_INSTRUCTION (instruction, block->handle)
-    if (offload_cpu_is_rare(instruction)) return true;
-  return false;
+/* Tests of accesses are cheap in either form. They are left out of the costs, so that checks do not
+ * change which kernels are widened, and with that how long they take to build. */
+static bool serves_checks(const offload_cpu_flow *flow, LLVMValueRef instruction, unsigned depth) {
+  const offload_cpu_block *block = offload_cpu_block_of(flow, instruction);
+  if (!block || block->rare) return true;
+  if (LLVMIsABranchInst(instruction))
+    return offload_cpu_tests_access(block) ||
+           (block->successor_count == 1 && block->predecessor_count == 1 &&
+            offload_cpu_tests_access(block->predecessors[0]));
+  if (depth == DEEPEST_TEST || !LLVMGetFirstUse(instruction)) return false;
+  for (LLVMUseRef use = LLVMGetFirstUse(instruction); use; use = LLVMGetNextUse(use))
+    if (!serves_checks(flow, LLVMGetUser(use), depth + 1)) return false;
+  return true;
 }
 
 void offload_cpu_choose_lanes(const offload_cpu_lowering *lowering, const offload_cpu_flow *flow,
@@ -181,7 +192,7 @@ void offload_cpu_choose_lanes(const offload_cpu_lowering *lowering, const offloa
   unsigned instructions = 0, widened = 0;
   for (unsigned i = 0; i < flow->count; i++) {
     const offload_cpu_block *block = flow->blocks[i];
-    double weight = reports_fault(block) ? 0 : 1;
+    double weight = 1;
     for (unsigned depth = 0; depth < block->depth && depth < DEEPEST_LOOP; depth++) weight *= TRIPS;
     double waste = possible && block->loop && drains(flow, block->loop) ? 2 : 1;
     OFFLOAD_EACH_INSTRUCTION (instruction, block->handle) {
@@ -190,6 +201,7 @@ void offload_cpu_choose_lanes(const offload_cpu_lowering *lowering, const offloa
       if (varies && !can_widen(block, instruction)) possible = false;
       instructions++;
       if (possible) widened += bulk(&survey, instruction);
+      if (serves_checks(flow, instruction, 0)) continue;
       scalar += weight * scalar_cost(instruction);
       if (possible) vector += weight * waste * vector_cost(&survey, instruction);
     }

@@ -9,6 +9,7 @@ static void *allocate_blocks(size_t count) {
 static offload_cpu_block *discover(offload_cpu_flow *flow, LLVMBasicBlockRef handle) {
   offload_cpu_block *block = offload_cc_allocate(1, sizeof *block);
   block->handle = handle;
+  OFFLOAD_EACH_INSTRUCTION (instruction, handle) block->rare |= offload_cpu_is_rare(instruction);
   offload_cc_put(&flow->block_of, handle, block);
   return block;
 }

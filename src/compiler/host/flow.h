@@ -27,6 +27,7 @@ typedef struct offload_cpu_block {
   unsigned successor_count, predecessor_count;
   uint64_t *waiting; /* a bit for each block at which others may wait while this runs */
   bool divergent;    /* its branch may go both ways at once */
+  bool rare;         /* it runs only after a fault */
   bool merges;       /* work-items may arrive while others already wait here */
 } offload_cpu_block;
 
@@ -67,6 +68,11 @@ static inline bool offload_cpu_varies(const offload_cpu_flow *flow, LLVMValueRef
 static inline offload_cpu_block *offload_cpu_block_of(const offload_cpu_flow *flow,
                                                       LLVMValueRef instruction) {
   return offload_cc_get(&flow->block_of, LLVMGetInstructionParent(instruction));
+}
+
+/* Whether the block goes on to an access if that is in range, and to a report if not. */
+static inline bool offload_cpu_tests_access(const offload_cpu_block *block) {
+  return block->successor_count == 2 && block->successors[1]->rare;
 }
 
 static inline bool offload_cpu_waits_at(const offload_cpu_block *running,

@@ -164,8 +164,12 @@ static void widen_instruction(control *self, const offload_cpu_block *block,
       LLVMSetOperand(wide->scalar, i,
                      offload_cpu_find(widener, LLVMGetOperand(instruction, i))->scalar);
     LLVMInsertIntoBuilder(widener->builder, wide->scalar);
+  } else if (offload_cpu_is_rare(instruction) && !LLVMGetFirstUse(instruction)) {
+    offload_cpu_widen_as_one_lane(widener, instruction); /* only the first fault is recorded */
   } else if (!offload_cpu_has_vector_form(widener->lowering, instruction)) {
     offload_cpu_widen_by_lanes(widener, instruction, wide);
+  } else if (offload_cpu_is_span_test(widener->flow, instruction)) {
+    offload_cpu_widen_span_test(widener, instruction, wide);
   } else if (offload_cpu_is_access(instruction)) {
     offload_cpu_widen_access(widener, instruction, wide);
   } else {
@@ -269,7 +273,7 @@ static void widen_block(control *self, const offload_cpu_block *block) {
   const wide_block *wide = &self->blocks[block->index];
   const offload_cpu_block *skip = offload_cpu_first_waiting(widener->flow, block);
   LLVMPositionBuilderAtEnd(builder, wide->guard);
-  if (skip) {
+  if (skip && !offload_cpu_needs_no_lanes(widener, block)) {
     LLVMValueRef lanes = offload_cpu_mask_bits(widener, offload_cpu_read(builder, wide->waiting));
     LLVMBuildCondBr(builder, LLVMBuildIsNotNull(builder, lanes, ""), wide->body,
                     self->blocks[skip->index].guard);

@@ -79,6 +79,21 @@ void offload_cpu_widen_access(offload_cpu_widener *widener, LLVMValueRef instruc
 void offload_cpu_widen_by_lanes(offload_cpu_widener *widener, LLVMValueRef instruction,
                                 offload_cpu_wide *result);
 
+/* Runs an instruction that has no result for the first active lane only. */
+void offload_cpu_widen_as_one_lane(offload_cpu_widener *widener, LLVMValueRef instruction);
+
+/* ---- Tests of accesses (widen_guards.c) ---- */
+
+/* Whether it compares an offset that steps evenly with a limit that all lanes share. */
+bool offload_cpu_is_span_test(const offload_cpu_flow *flow, LLVMValueRef instruction);
+
+/* Compares the lanes one by one only if the first or the last is out of range. */
+void offload_cpu_widen_span_test(offload_cpu_widener *widener, LLVMValueRef condition,
+                                 offload_cpu_wide *result);
+
+/* Whether the block holds an access that a test guards, and can run with no lane active. */
+bool offload_cpu_needs_no_lanes(const offload_cpu_widener *widener, const offload_cpu_block *block);
+
 /* ---- Whether it pays (cost.c) ---- */
 
 /* Sets the phase's size, cost and lanes, and clears `bounded` in a kernel that is not. */

@@ -14,6 +14,13 @@ static LLVMValueRef lane_value(offload_cpu_widener *widener, LLVMValueRef value,
   const offload_cpu_wide *wide = offload_cpu_find(widener, value);
   if (wide->scalar) return wide->scalar;
   LLVMTypeRef type = LLVMTypeOf(value);
+  const offload_cpu_shape *shape = offload_cpu_shape_of(widener->flow, value);
+  if (shape->strided && !shape->checked && type == widener->lowering->size) {
+    LLVMValueRef steps =
+        LLVMBuildMul(widener->builder, LLVMBuildZExt(widener->builder, lane, type, ""),
+                     offload_cpu_constant(type, shape->stride), "");
+    return LLVMBuildAdd(widener->builder, wide->base, steps, "");
+  }
   LLVMValueRef whole = LLVMGetUndef(type);
   for (unsigned i = 0; i < offload_cpu_components(type); i++) {
     LLVMValueRef part = LLVMBuildExtractElement(widener->builder, wide->parts[i], lane, "");
@@ -31,6 +38,14 @@ static LLVMValueRef lowest_lane(const offload_cpu_widener *widener, LLVMValueRef
   LLVMTypeRef word = widener->lowering->word;
   return offload_cpu_intrinsic(widener->builder, "llvm.cttz", &word, 1,
                                (LLVMValueRef[]){lanes, LLVMConstAllOnes(widener->lowering->bit)});
+}
+
+void offload_cpu_widen_as_one_lane(offload_cpu_widener *widener, LLVMValueRef instruction) {
+  LLVMValueRef lane = lowest_lane(widener, active_lanes(widener));
+  LLVMValueRef copy = LLVMInstructionClone(instruction);
+  for (int i = 0; i < LLVMGetNumOperands(instruction); i++)
+    LLVMSetOperand(copy, i, lane_value(widener, LLVMGetOperand(instruction, i), lane));
+  LLVMInsertIntoBuilder(widener->builder, copy);
 }
 
 static unsigned result_components(LLVMValueRef instruction) {

@@ -130,7 +130,8 @@ harness.each_device("source that is too much for the compiler", function(dev)
 
   it("is refused at the limit on memory", function()
     local source = programs.doubling(30, "out[0]++;") .. "kernel void k(global int *out) { M30 }"
-    assert.matches("^false.*limit of 32 MiB of memory", refusal(source, { OFFLOAD_CC_MEMORY = 32, OFFLOAD_CC_TOKENS = 1000 }))
+    local limits = { OFFLOAD_CC_MEMORY = 32, OFFLOAD_CC_TOKENS = 1000 }
+    assert.matches("^false.*limit of 32 MiB of memory", refusal(source, limits))
   end)
 
   it("is refused when its macros make too many tokens", function()

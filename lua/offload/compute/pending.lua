@@ -59,6 +59,11 @@ pending.leaves = leaves
 local scalars = setmetatable({}, WEAK_KEYS)
 pending.scalars = scalars
 
+--- The one-element results of reductions, with what each read and the count of nodes after it, if
+--- a capture made it. A loop cannot compute such a flag again, so it looks here for one that is out of date.
+---@type table<offload.Array, { operands: any[]?, nodes: integer? }>
+pending.reduced = setmetatable({}, WEAK_KEYS)
+
 local guards = setmetatable({}, { __mode = "v" })
 
 ---@param array offload.Array

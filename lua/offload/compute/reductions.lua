@@ -134,6 +134,9 @@ function reductions.deliver(action, device, out, sizes, of, run, operands)
     local result = core.result(device, sizes or scalar and {} or 1, of.name)
     run(result, of)
     if scalar then pending.scalars[result] = true end
+    if (sizes or scalar) and result.size == 1 then
+      pending.reduced[result] = core.capturing() and { operands = operands, nodes = core.count_nodes() } or {}
+    end
     if sizes or scalar then return result end
     local closing <close> = result
     return closing:item()

@@ -6,6 +6,8 @@ local pending = require "offload.compute.pending"
 local methods = core.methods.graph
 local add_loop, add_branch = methods.loop, methods.branch
 
+local OUT_OF_DATE = "the loop's flag takes a reduction that was computed before the loop, from arrays that the body "
+  .. "changes; give a function that returns the flag, and it is computed for each trip"
 local UNCHANGING = "the loop's body changes nothing that its flag reads, as some or all of the flag was computed "
   .. "before the loop; give a function that returns the flag, and it is computed for each trip"
 
@@ -14,7 +16,7 @@ local UNCHANGING = "the loop's body changes nothing that its flag reads, as some
 ---@return boolean
 local function is_condition(graph, flag)
   return getmetatable(graph) == "offload.graph"
-    and (type(flag) == "function" or getmetatable(flag) == "offload.expression")
+    and (type(flag) == "function" or getmetatable(flag) == "offload.expression" or pending.reduced[flag] ~= nil)
 end
 
 --- Captures the first computation of a flag, and then what `add` adds.
@@ -34,6 +36,8 @@ local function with_flag(graph, flag, add)
       end
       return result:astype "bool"
     end
+  elseif pending.reduced[flag] then
+    array = flag
   else
     again, computed = not flag._value and expression.rewriter(flag) or nil, select(2, core.capturing()) == graph
     array = pending.evaluate(flag)
@@ -45,27 +49,47 @@ local function with_flag(graph, flag, add)
   return node
 end
 
---- Whether the loop's body so far writes an array that the expression reads.
----@param condition offload.Term
+--- Whether the loop's body so far writes an array among the operands.
+---@param operands? any[]|false
 ---@return boolean
-local function inputs_change(condition)
-  for _, operand in ipairs(condition._operands or {}) do
+local function inputs_change(operands)
+  for _, operand in ipairs(operands or {}) do
     if type(operand) == "table" and core.body_writes(operand.array) then return true end
+  end
+  return false
+end
+
+--- Whether an operand is a reduction that was written with the flag, and that the loop's body leaves out of
+--- date. An earlier one, such as a first residual, is meant to keep its value.
+---@param operands any[]
+---@param nodes integer|false how many the capture had before the loop
+---@return boolean
+local function reads_old_reduction(operands, nodes)
+  for _, operand in ipairs(operands) do
+    local made = type(operand) == "table" and pending.reduced[operand.array]
+    if made and made.nodes == nodes and not core.body_writes(operand.array) and inputs_change(made.operands) then
+      return true
+    end
   end
   return false
 end
 
 function methods.loop(graph, flag, body, max)
   if not (is_condition(graph, flag) and type(body) == "function") then return add_loop(graph, flag, body, max) end
+  local nodes = core.capturing() ~= nil and core.count_nodes()
   return with_flag(graph, flag, function(array, again)
     return add_loop(graph, array, function()
       body(graph)
       local stores_flag, has_task = core.body_writes(array)
       if stores_flag then return end
       local condition = again and again()
-      if not (has_task or type(flag) == "function" or condition and inputs_change(condition)) then
+      if not (has_task or type(flag) == "function" or condition and inputs_change(condition._operands)) then
         if condition then pending.forget(condition) end
         core.fail(UNCHANGING)
+      end
+      if type(flag) ~= "function" and condition and reads_old_reduction(condition._operands or {}, nodes) then
+        pending.forget(condition)
+        core.fail(OUT_OF_DATE)
       end
       if condition then array:assign(condition) end
     end, max)

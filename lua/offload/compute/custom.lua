@@ -285,6 +285,15 @@ local function type_of_map(device, options)
   return types.all[parameters[#parameters].dtype]
 end
 
+--- Whether every result is an f32 that it was given, so that a wider type would only be slower.
+---@param options table
+---@return boolean
+local function only_picks(options)
+  local name = type(options.reduce) == "string" and options.reduce:match "^%s*f?(m..)%(a, ?b%)%s*$"
+  return (name == "min" or name == "max") and type(options.init) == "number"
+    and core.round("f32", options.init) == options.init
+end
+
 ---@param value any
 ---@return any
 local function copy(value)
@@ -310,6 +319,7 @@ function custom.reduction(device, options)
   -- Integers may be combined as floats, by `fmax` say, and floats by what takes only an f32.
   local widest, other = types.widest(of, device), of.kind == "f" and of or float
   if other == widest then return create_reduction(device, options, widest) end
+  if of.name == "f32" and only_picks(options) then return create_reduction(device, options, of) end
   for _, attempt in ipairs { { widest, true }, { other, true }, { widest, false } } do
     local made, reduction = pcall(create_reduction, device, options, attempt[1], attempt[2])
     if made then return reduction end

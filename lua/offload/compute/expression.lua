@@ -178,7 +178,15 @@ local function apply(operator, a, b, c)
   end
   if not (device and shape) then return apply_to_numbers(operator, numbers, scope and has_params) end
   if size > MOST_OPERANDS or steps > MOST_STEPS then keep_small(terms, arity) end
-  local recipe = has_params and take_params(operator, { a, b, c }, terms, numbers, device, scope) or nil
+  local recipe
+  -- Outside a capture only a loop's or branch's flag, which has one element, is ever written again.
+  if has_params and (scope or shape.size == 1) then
+    recipe = take_params(operator, { a, b, c }, terms, numbers, device, scope)
+  elseif has_params then
+    for i = 1, arity do
+      if not terms[i] then numbers[i] = params.value_of(numbers[i], {}) end
+    end
+  end
   local form, operands = promotion.combine(operator, terms, numbers, device)
   local unwatched
   for i = 1, arity do

@@ -81,6 +81,7 @@ params.value_of = value_of
 -- A formula may share its parts many times over, which only value_of computes once.
 local MOST_SHORTCUT_DEPTH = 5
 
+---@return any
 local function no_shortcut() error "no shortcut" end
 
 local function same(number) return number end
@@ -257,7 +258,7 @@ local function replay(term, values, inputs, before)
     local part = replay(recipe[1], values, inputs, before)
     return { _form = forms.convert(part._form, recipe.to), _operands = part._operands }
   end
-  local operator, terms, numbers, own, at = recipe.operator, {}, {}, {}, before
+  local operator, terms, numbers, own, at = assert(recipe.operator), {}, {}, {}, before
   for i = 1, operator.arity do
     local part = recipe[i]
     if is_term(part) then

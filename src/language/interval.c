@@ -244,14 +244,19 @@ static interval of_groups(const offload_term *term, const offload_scope *scope) 
   return first / size == last / size ? between(first % size, last % size) : between(0, size - 1);
 }
 
+static inline interval of_argument(const offload_term *term, const offload_scope *scope) {
+  uint64_t low, high, shift = (term->detail & 7) * 8;
+  memcpy(&low, scope->arguments + (term->detail & ~7), sizeof low);
+  memcpy(&high, scope->arguments_up_to + (term->detail & ~7), sizeof high);
+  if (low == high) return single(extend_sign(low >> shift, term->width));
+  return shift || high > (uint64_t)greatest(term->width) ? anything(term->width)
+                                                         : between((int64_t)low, (int64_t)high);
+}
+
 static inline interval of_launch(const offload_term *term, const offload_scope *scope) {
   if (!scope->range) return of_any_launch(term);
   switch (term->operation) {
-  case OFFLOAD_TERM_ARGUMENT: {
-    uint64_t word;
-    memcpy(&word, scope->arguments + (term->detail & ~7), sizeof word);
-    return single(extend_sign(word >> (term->detail & 7) * 8, term->width));
-  }
+  case OFFLOAD_TERM_ARGUMENT: return of_argument(term, scope);
   case OFFLOAD_TERM_GLOBAL_ID:
     return between((int64_t)scope->first[term->detail], (int64_t)scope->last[term->detail]);
   case OFFLOAD_TERM_GLOBAL_SIZE: return single((int64_t)scope->range->global[term->detail]);

@@ -17,7 +17,8 @@ typedef struct offload_interval {
 /* Some work-items of a launch. With no range, it is all work-items of every launch. */
 typedef struct offload_scope {
   const offload_range *range;
-  const unsigned char *arguments;
+  /* Each 8-byte word of the arguments is anything from the one block's to the other's. */
+  const unsigned char *arguments, *arguments_up_to;
   uint64_t first[3], last[3]; /* global ids */
   int64_t trip;               /* for OFFLOAD_TERM_TRIP */
 } offload_scope;
@@ -25,7 +26,8 @@ typedef struct offload_scope {
 static inline offload_scope offload_whole_launch(const offload_range *range,
                                                  const unsigned char *arguments) {
   const uint64_t *size = range->global;
-  return (offload_scope){range, arguments, {0}, {size[0] - 1, size[1] - 1, size[2] - 1}, 0};
+  return (offload_scope){range, arguments, arguments, {0}, {size[0] - 1, size[1] - 1, size[2] - 1},
+                         0};
 }
 
 /* Sets the values of the terms from `begin` to before `end`. The earlier ones must be set. */

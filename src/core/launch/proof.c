@@ -11,12 +11,14 @@ typedef struct premise {
 typedef struct offload_prover {
   offload_range range; /* all zeros while there is no verdict */
   offload_verdict verdict;
+  bool is_plain; /* the offsets alone proved it */
   /* The sizes of arrays come first, then the numbers that offsets need, and then the others. */
   premise *premises;
   uint32_t sizes_end, offsets_end, premise_count;
   uint32_t relied_on;   /* how many of them the verdict needs */
   uint32_t *premise_of; /* for each access to a parameter, that of its size */
   offload_fault_record fault;
+  uint64_t *lows, *highs; /* room for two blocks of arguments */
   offload_interval values[];
 } offload_prover;
 
@@ -60,12 +62,15 @@ offload_interval *offload_summary_values(offload_kernel *kernel) {
   if (!kernel->checks->summary.size ||
       offload_summary_read(summary, &kernel->checks->summary, kernel->signature) != OFFLOAD_OK)
     return NULL;
-  size_t premises = summary->parameter_count + kernel->signature->argument_bytes / 8 + 1;
-  offload_prover *prover =
-      calloc(1, sizeof *prover + summary->term_count * sizeof *prover->values +
-                    premises * sizeof(premise) + summary->access_count * sizeof(uint32_t));
+  size_t words = kernel->signature->argument_bytes / 8 + 1;
+  size_t premises = summary->parameter_count + words;
+  offload_prover *prover = calloc(1, sizeof *prover + summary->term_count * sizeof *prover->values +
+                                         2 * words * sizeof(uint64_t) + premises * sizeof(premise) +
+                                         summary->access_count * sizeof(uint32_t));
   if (!prover) return NULL;
-  prover->premises = (premise *)(prover->values + summary->term_count);
+  prover->lows = (uint64_t *)(prover->values + summary->term_count);
+  prover->highs = prover->lows + words;
+  prover->premises = (premise *)(prover->highs + words);
   prover->premise_of = (uint32_t *)(prover->premises + premises);
   list_premises(prover, kernel);
   offload_evaluate(summary->terms, 0, summary->constants_end, NULL, prover->values);
@@ -183,7 +188,8 @@ static void rely_on_exactly(premise *begin, const premise *end, const unsigned c
 }
 
 /* The usual proof needs only the offsets, and holds for any arrays that are large enough. */
-static bool offsets_fit(const offload_kernel *kernel, const offload_scope *scope) {
+static bool offsets_fit(const offload_kernel *kernel, const offload_scope *scope,
+                        const unsigned char *arguments) {
   offload_prover *prover = kernel->prover;
   const offload_summary *summary = &kernel->summary;
   offload_evaluate(summary->terms, summary->constants_end, summary->offsets_end, scope,
@@ -198,18 +204,48 @@ static bool offsets_fit(const offload_kernel *kernel, const offload_scope *scope
     }
     premise *size = &prover->premises[prover->premise_of[i]];
     if (needed <= size->least) continue;
-    if (needed > word_at(scope->arguments, size->place)) return false;
+    if (needed > word_at(arguments, size->place)) return false;
     size->least = needed;
     size->slack = UINT64_MAX - needed;
   }
   return true;
 }
 
-static void judge(offload_kernel *kernel, const offload_range *range,
-                  const unsigned char *arguments) {
+/* A number that has moved, such as a count or an offset, is likely to move on. This tries to prove
+ * the launch for all that the last proof allowed, and for as much again beyond the new value. */
+static bool extend_proof(const offload_kernel *kernel, offload_scope scope) {
+  offload_prover *prover = kernel->prover;
+  const unsigned char *arguments = scope.arguments;
+  bool moved = false;
+  for (uint32_t i = prover->sizes_end; i < prover->offsets_end; i++) {
+    premise *number = &prover->premises[i];
+    uint64_t word = word_at(arguments, number->place), low = number->least,
+             high = low + number->slack;
+    if (word < low || word > high) {
+      if ((word | high) > INT32_MAX / 2) return false;
+      if (word > high)
+        high = 2 * word - low;
+      else
+        low = 2 * word > high ? 2 * word - high : 0;
+      moved = true;
+    }
+    *number = (premise){low, high - low, number->place};
+    prover->lows[number->place / 8] = low;
+    prover->highs[number->place / 8] = high;
+  }
+  scope.arguments = (const unsigned char *)prover->lows;
+  scope.arguments_up_to = (const unsigned char *)prover->highs;
+  return moved && offsets_fit(kernel, &scope, arguments);
+}
+
+__attribute__((noinline)) static void judge(offload_kernel *kernel, const offload_range *range,
+                                            const unsigned char *arguments) {
   offload_prover *prover = kernel->prover;
   offload_scope whole = offload_whole_launch(range, arguments);
-  bool fit = offsets_fit(kernel, &whole);
+  if (prover->is_plain && memcmp(range, &prover->range, sizeof *range) == 0 &&
+      extend_proof(kernel, whole))
+    return;
+  bool fit = prover->is_plain = offsets_fit(kernel, &whole, arguments);
   prover->range = *range;
   prover->relied_on = fit ? prover->offsets_end : prover->premise_count;
   rely_on_exactly(prover->premises + (fit ? prover->sizes_end : 0),

@@ -6,6 +6,7 @@
 #include "compiler/checks/checks.h"
 #include "compiler/front_end.h"
 #include "compiler/host/lowering.h"
+#include "compiler/polls/polls.h"
 #include "compiler/server.h"
 #include "language/protocol.h"
 #include "language/scan.h"
@@ -15,7 +16,8 @@ offload_status offload_cc_make_variant(offload_cc_unit *unit, const char *key) {
   bool proved = strcmp(key, OFFLOAD_PROVED_VARIANT) == 0;
   if (!plain && !proved && strcmp(key, OFFLOAD_CHECKED_VARIANT) != 0)
     return offload_fail(OFFLOAD_INVALID, "unknown variant '%s'", key);
-  return plain ? OFFLOAD_OK : offload_cc_add_checks(unit, proved);
+  if (!plain) OFFLOAD_TRY(offload_cc_add_checks(unit, proved));
+  return offload_cc_prepare_polls(unit);
 }
 
 /* ---- Variables ---- */

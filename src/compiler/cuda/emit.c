@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "compiler/cuda/cuda.h"
+#include "compiler/polls/polls.h"
 #include "plugins/cuda/abi.h"
 
 static const char TRIPLE[] = "nvptx64-nvidia-cuda";
@@ -123,6 +124,7 @@ offload_status offload_cc_emit_cuda(offload_cc_unit *unit, offload_buffer *image
   OFFLOAD_TRY(offload_cc_verify(unit));
   OFFLOAD_TRY(offload_cc_run_passes(unit, "default<O3>", machine));
   offload_cc_mask_rotations(unit);
+  OFFLOAD_TRY(offload_cc_add_polls(unit, true));
   offload_cc_dump(unit, "optimised");
   OFFLOAD_TRY(offload_cc_refuse_undefined(unit, NULL));
   char *message;

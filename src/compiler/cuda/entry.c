@@ -3,6 +3,7 @@
 
 #include "compiler/checks/checks.h"
 #include "compiler/cuda/cuda.h"
+#include "compiler/polls/polls.h"
 #include "plugins/cuda/abi.h"
 
 typedef enum query {
@@ -102,6 +103,8 @@ static void declare_entry(entry *self) {
   add_attribute(self->function, LLVMAttributeFunctionIndex, "convergent", 0);
   add_attribute(self->function, LLVMAttributeFunctionIndex, "nounwind", 0);
   annotate(self, "kernel", 1);
+  offload_cc_request_polls(self->function, signature, OFFLOAD_CC_IN_PARAMETER,
+                           offload_own_parameter_count(signature));
   static const char *const bounds[] = {"maxntidx", "maxntidy", "maxntidz"};
   for (int axis = 0; axis < 3 && signature->required_group[0]; axis++)
     annotate(self, bounds[axis], signature->required_group[axis]);

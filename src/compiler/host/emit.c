@@ -4,6 +4,7 @@
 
 #include "compiler/host/link.h"
 #include "compiler/host/lowering.h"
+#include "compiler/polls/polls.h"
 #include "plugins/host/processor.h"
 
 #if LLVM_VERSION_MAJOR >= 18
@@ -191,6 +192,8 @@ offload_status offload_cc_emit_host(offload_cc_unit *unit, offload_buffer *image
   OFFLOAD_TRY(make_entries(&lowering, kernels));
   OFFLOAD_TRY(run_stage(&lowering, optimise, "host-optimised"));
   offload_cpu_end_abandoned(&lowering);
+  OFFLOAD_TRY(offload_cc_add_polls(unit, false));
+  offload_cc_dump(unit, "host-polled");
   /* A script can get at them as arrays, and a stray write must not crash it. */
   for (; *constants; constants++) LLVMSetGlobalConstant(*constants, false);
   return write_image(&lowering, image);

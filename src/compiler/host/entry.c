@@ -2,6 +2,8 @@
 #include <stdlib.h>
 
 #include "compiler/host/widen.h"
+#include "compiler/polls/loops.h"
+#include "compiler/polls/polls.h"
 
 /* The entry's parameters, as in offload_host_entry. */
 enum { ARGUMENTS, GRID, FIRST, LAST, LOCAL, STORAGE };
@@ -72,7 +74,9 @@ static counted_loop begin_loop(const entry_maker *maker, LLVMValueRef start, LLV
 static void end_loop(const entry_maker *maker, counted_loop loop, LLVMValueRef step) {
   LLVMValueRef next = add(maker, loop.counter, step);
   offload_cpu_add_incoming(loop.counter, next, LLVMGetInsertBlock(maker->builder));
-  LLVMBuildCondBr(maker->builder, below(maker, next, loop.end), loop.body, loop.after);
+  /* A group is small, and the plugin runs a few at a time. */
+  offload_cc_mark_few_trips(
+      LLVMBuildCondBr(maker->builder, below(maker, next, loop.end), loop.body, loop.after));
   LLVMPositionBuilderAtEnd(maker->builder, loop.after);
 }
 
@@ -128,6 +132,9 @@ static void read_arguments(entry_maker *maker) {
   for (uint32_t i = 0; i < kernel->signature->parameter_count; i++) {
     const offload_parameter *parameter = &kernel->signature->parameters[i];
     unsigned place = OFFLOAD_CPU_ARGUMENTS + i;
+    if (i == offload_own_parameter_count(kernel->signature))
+      offload_cc_request_polls(maker->function, kernel->signature, OFFLOAD_CC_IN_ARGUMENTS,
+                               maker->argument_bytes);
     if (kernel->by_value[i])
       maker->values[place] = read_struct(maker, kernel->by_value[i], parameter->size);
     else if (parameter->space == OFFLOAD_LOCAL_POINTER)
@@ -282,6 +289,9 @@ static LLVMValueRef outline_phase(const entry_maker *outer, LLVMTypeRef type,
   LLVMSetLinkage(maker.function, LLVMPrivateLinkage);
   offload_cpu_set_attribute(maker.function, LLVMAttributeFunctionIndex, "nounwind", true);
   offload_cpu_set_attribute(maker.function, OFFLOAD_CPU_STATE + 1, "noalias", true);
+  const offload_signature *signature = maker.kernel->signature;
+  offload_cc_request_polls(maker.function, signature, OFFLOAD_CC_IN_PARAMETER,
+                           OFFLOAD_CPU_ARGUMENTS + offload_own_parameter_count(signature));
   maker.values = offload_cc_allocate(maker.value_count + 2, sizeof(LLVMValueRef));
   LLVMGetParams(maker.function, maker.values);
   maker.one_lane = maker.values[maker.value_count];

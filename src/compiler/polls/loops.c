@@ -1,0 +1,300 @@
+#include "compiler/polls/loops.h"
+
+#include <llvm-c/DebugInfo.h>
+#include <stdlib.h>
+
+#include "compiler/server.h"
+
+/* On a GPU, every work-item of the device may be contending for one address. */
+enum { CALL_WEIGHT = 32, VOLATILE_WEIGHT = 32, ATOMIC_WEIGHT = 128, SWAP_WEIGHT = 1024 };
+
+enum { LARGEST_STEP = 1 << 16 };
+
+static const char few_trips[] = "offload.few.trips";
+
+typedef struct block {
+  LLVMBasicBlockRef handle;
+  unsigned order; /* from 1, in post-order: a back edge never leads to an earlier block */
+  unsigned successors_seen;
+  uint64_t weight;
+  bool in_long_loop;
+  const struct block *loop; /* the header of the latest loop that it was found in */
+  unsigned visit;
+} block;
+
+typedef struct survey {
+  offload_table blocks;
+  block *header, **body, **stack;
+  unsigned body_size, visits;
+  bool irreducible;
+} survey;
+
+#define EACH_PREDECESSOR(self, from, to)                                                           \
+  for (LLVMUseRef use = LLVMGetFirstUse(LLVMBasicBlockAsValue((to)->handle)); use;                 \
+       use = LLVMGetNextUse(use))                                                                  \
+    if (((from) = block_of(self, LLVMGetUser(use))))
+
+/* NULL for what is no instruction, or cannot be reached. */
+static block *block_of(const survey *self, LLVMValueRef value) {
+  return LLVMIsAInstruction(value) ? offload_cc_get(&self->blocks, LLVMGetInstructionParent(value))
+                                   : NULL;
+}
+
+static bool is_inside(const survey *self, const block *found) {
+  return found && found->loop == self->header;
+}
+
+/* ---- Blocks ---- */
+
+static bool is_local(LLVMValueRef pointer) {
+  return LLVMGetPointerAddressSpace(LLVMTypeOf(pointer)) == OFFLOAD_CC_LOCAL;
+}
+
+static unsigned weigh(LLVMValueRef instruction, bool gpu) {
+  if (LLVMIsACallInst(instruction)) {
+    if (offload_cpu_calls(instruction, OFFLOAD_CC_RARE_PREFIX)) return 0;
+    LLVMValueRef callee = LLVMGetCalledValue(instruction);
+    /* It may have loops of its own. On a GPU only the rare paths of the maths are out of line. */
+    if (!gpu && LLVMIsAFunction(callee) && !LLVMIsDeclaration(callee))
+      return OFFLOAD_CC_POLL_INTERVAL;
+    return offload_cpu_calls(instruction, "llvm.") ? 1 : CALL_WEIGHT;
+  }
+  if (!gpu) return 1;
+  if (LLVMIsAAtomicRMWInst(instruction) || LLVMIsAAtomicCmpXchgInst(instruction)) {
+    if (is_local(LLVMGetOperand(instruction, 0))) return VOLATILE_WEIGHT;
+    return LLVMGetFirstUse(instruction) ? SWAP_WEIGHT : ATOMIC_WEIGHT;
+  }
+  return offload_cpu_is_access(instruction) && LLVMGetVolatile(instruction) ? VOLATILE_WEIGHT : 1;
+}
+
+static block *discover(survey *self, LLVMBasicBlockRef handle, bool gpu) {
+  block *found = offload_cc_allocate(1, sizeof *found);
+  found->handle = handle;
+  OFFLOAD_EACH_INSTRUCTION (instruction, handle) found->weight += weigh(instruction, gpu);
+  offload_cc_put(&self->blocks, handle, found);
+  return found;
+}
+
+/* Returns the blocks in post-order, ending in NULL. */
+static block **order_blocks(survey *self, LLVMValueRef function, bool gpu) {
+  block **order = offload_cc_allocate(LLVMCountBasicBlocks(function) + 1, sizeof(block *));
+  unsigned height = 0, count = 0;
+  self->stack[height++] = discover(self, LLVMGetEntryBasicBlock(function), gpu);
+  while (height) {
+    block *top = self->stack[height - 1];
+    LLVMValueRef end = LLVMGetBasicBlockTerminator(top->handle);
+    if (top->successors_seen == LLVMGetNumSuccessors(end)) {
+      order[count++] = self->stack[--height];
+      top->order = count;
+      continue;
+    }
+    LLVMBasicBlockRef next = LLVMGetSuccessor(end, top->successors_seen++);
+    if (!offload_cc_get(&self->blocks, next)) self->stack[height++] = discover(self, next, gpu);
+  }
+  return order;
+}
+
+/* Walks backwards from the header's back edges, but not through `avoided`, and lists the blocks
+ * that it meets in `found`. The header is among them if some trip can avoid that block. */
+static unsigned walk_back(survey *self, const block *avoided, block **found) {
+  unsigned count = 0, visit = ++self->visits;
+  for (unsigned next = 0; next <= count; next++) {
+    block *to = next ? found[next - 1] : self->header, *from;
+    if (next && to == self->header) continue;
+    EACH_PREDECESSOR(self, from, to) {
+      if (from->order > self->header->order) {
+        self->irreducible |= to != self->header;
+      } else if (from != avoided && from->visit != visit) {
+        from->visit = visit;
+        found[count++] = from;
+      }
+    }
+  }
+  return count;
+}
+
+static bool is_in_every_trip(survey *self, const block *member) {
+  walk_back(self, member, self->stack);
+  return self->header->visit != self->visits;
+}
+
+/* ---- Promises ---- */
+
+static unsigned loop_kind(LLVMValueRef branch) {
+  return LLVMGetMDKindIDInContext(LLVMGetTypeContext(LLVMTypeOf(branch)), "llvm.loop",
+                                  strlen("llvm.loop"));
+}
+
+static LLVMMetadataRef few_trips_option(LLVMContextRef context) {
+  LLVMMetadataRef name = LLVMMDStringInContext2(context, few_trips, strlen(few_trips));
+  return LLVMMDNodeInContext2(context, &name, 1);
+}
+
+void offload_cc_mark_few_trips(LLVMValueRef branch) {
+  LLVMContextRef context = LLVMGetTypeContext(LLVMTypeOf(branch));
+  /* A loop's metadata starts with itself. */
+  LLVMMetadataRef fields[] = {LLVMTemporaryMDNode(context, NULL, 0), few_trips_option(context)};
+  LLVMMetadataRef options = LLVMMDNodeInContext2(context, fields, OFFLOAD_LENGTH(fields));
+  LLVMMetadataReplaceAllUsesWith(fields[0], options);
+  LLVMSetMetadata(branch, loop_kind(branch), LLVMMetadataAsValue(context, options));
+}
+
+static bool has_few_trips(LLVMValueRef branch) {
+  LLVMValueRef options = branch ? LLVMGetMetadata(branch, loop_kind(branch)) : NULL;
+  for (int i = 1; options && i < LLVMGetNumOperands(options); i++)
+    if (LLVMValueAsMetadata(LLVMGetOperand(options, i)) ==
+        few_trips_option(LLVMGetTypeContext(LLVMTypeOf(branch))))
+      return true;
+  return false;
+}
+
+/* ---- Counters ---- */
+
+static bool find_counter(const survey *self, offload_cc_count *count) {
+  LLVMValueRef value = count->value;
+  LLVMValueRef phi = LLVMGetInstructionOpcode(value) == LLVMAdd ? LLVMGetOperand(value, 0) : value;
+  if (!LLVMIsAPHINode(phi) || block_of(self, phi) != self->header || LLVMCountIncoming(phi) != 2 ||
+      LLVMGetTypeKind(LLVMTypeOf(phi)) != LLVMIntegerTypeKind)
+    return false;
+  unsigned width = LLVMGetIntTypeWidth(LLVMTypeOf(phi));
+  unsigned entry = is_inside(self, offload_cc_get(&self->blocks, LLVMGetIncomingBlock(phi, 0)));
+  LLVMValueRef next = LLVMGetIncomingValue(phi, !entry);
+  if ((width != 32 && width != 64) || (value != phi && value != next) ||
+      LLVMGetInstructionOpcode(next) != LLVMAdd || LLVMGetOperand(next, 0) != phi)
+    return false;
+  count->counter = phi;
+  count->start = LLVMGetIncomingValue(phi, entry);
+  LLVMValueRef step = LLVMGetOperand(next, 1);
+  /* A loop of few trips never runs in strips, so the size of its step does not matter. */
+  count->step = LLVMIsAConstantInt(step)
+                    ? LLVMConstIntGetSExtValue(step)
+                    : has_few_trips(count->branch) && !is_inside(self, block_of(self, step));
+  return count->step && count->step >= -LARGEST_STEP && count->step <= LARGEST_STEP;
+}
+
+/* The predicate that holds of the value and the bound in a trip that goes on. */
+static LLVMIntPredicate orient(LLVMIntPredicate predicate, bool negate, bool swap) {
+  static const LLVMIntPredicate pairs[][2][2] = {
+      {{LLVMIntEQ, LLVMIntEQ}, {LLVMIntNE, LLVMIntNE}},
+      {{LLVMIntULT, LLVMIntUGT}, {LLVMIntUGE, LLVMIntULE}},
+      {{LLVMIntSLT, LLVMIntSGT}, {LLVMIntSGE, LLVMIntSLE}}};
+  for (size_t i = 0; i < 4 * OFFLOAD_LENGTH(pairs); i++)
+    if (pairs[i / 4][i / 2 % 2][i % 2] == predicate)
+      return pairs[i / 4][(i / 2 % 2) ^ negate][(i % 2) ^ swap];
+  return LLVMIntEQ;
+}
+
+static bool suits_step(LLVMIntPredicate predicate, int64_t step) {
+  if (predicate == LLVMIntNE) return (llabs(step) & (llabs(step) - 1)) == 0;
+  return step > 0 ? predicate == LLVMIntULT || predicate == LLVMIntSLT
+                  : predicate == LLVMIntUGT || predicate == LLVMIntSGT;
+}
+
+static bool compares_counter(const survey *self, LLVMValueRef comparison, offload_cc_count *count) {
+  for (unsigned side = 0; side < 2 && LLVMIsAICmpInst(comparison); side++) {
+    count->comparison = comparison;
+    count->value = LLVMGetOperand(comparison, side);
+    count->bound = LLVMGetOperand(comparison, !side);
+    count->predicate = orient(LLVMGetICmpPredicate(comparison), count->onward, side);
+    if (!is_inside(self, block_of(self, count->bound)) && find_counter(self, count) &&
+        suits_step(count->predicate, count->step))
+      return true;
+  }
+  return false;
+}
+
+static bool tests_counter(const survey *self, LLVMValueRef condition, offload_cc_count *count) {
+  if (compares_counter(self, condition, count)) return true;
+  /* Going on must need both halves: they are joined by "and", or by "or" where true leaves. */
+  LLVMValueRef leaving = LLVMConstInt(LLVMTypeOf(condition), count->onward, false);
+  unsigned second = 1;
+  if (LLVMIsASelectInst(condition) && LLVMGetOperand(condition, 2 - count->onward) == leaving)
+    second += count->onward;
+  else if (LLVMGetInstructionOpcode(condition) != (count->onward ? LLVMOr : LLVMAnd))
+    return false;
+  return compares_counter(self, LLVMGetOperand(condition, 0), count) ||
+         compares_counter(self, LLVMGetOperand(condition, second), count);
+}
+
+static offload_cc_count find_count(survey *self) {
+  for (unsigned i = 0; i < self->body_size && !self->irreducible; i++) {
+    LLVMValueRef end = LLVMGetBasicBlockTerminator(self->body[i]->handle);
+    if (!LLVMIsABranchInst(end) || !LLVMIsConditional(end)) continue;
+    bool stays[2];
+    for (unsigned way = 0; way < 2; way++)
+      stays[way] = is_inside(self, offload_cc_get(&self->blocks, LLVMGetSuccessor(end, way)));
+    offload_cc_count count = {.branch = end, .onward = stays[1]};
+    if (stays[0] != stays[1] && tests_counter(self, LLVMGetCondition(end), &count) &&
+        is_in_every_trip(self, self->body[i]))
+      return count;
+  }
+  return (offload_cc_count){0};
+}
+
+/* The most trips where that is a small constant, and otherwise 0. */
+static uint64_t constant_trips(const offload_cc_count *count) {
+  if (!count->branch || !LLVMIsAConstantInt(count->start) || !LLVMIsAConstantInt(count->bound))
+    return 0;
+  int64_t start = LLVMConstIntGetSExtValue(count->start);
+  int64_t bound = LLVMConstIntGetSExtValue(count->bound), step = count->step;
+  if (start != (int16_t)start || bound != (int16_t)bound || (bound - start) / step <= 0) return 0;
+  /* A counter that steps over its bound may go round for ever. */
+  bool ends =
+      (bound - start) % step == 0 || (count->predicate != LLVMIntNE && step > 0 && bound > 0);
+  return ends ? (uint64_t)((bound - start) / step) + 1 : 0;
+}
+
+/* ---- Loops ---- */
+
+static LLVMValueRef find_barrier(survey *self) {
+  for (unsigned i = 0; i < self->body_size && !self->irreducible; i++)
+    OFFLOAD_EACH_INSTRUCTION (instruction, self->body[i]->handle)
+      if (strcmp(offload_cpu_callee(instruction), "llvm.nvvm.barrier0") == 0 &&
+          is_in_every_trip(self, self->body[i]))
+        return instruction;
+  return NULL;
+}
+
+/* Describes the loop that starts at the survey's header, and returns whether it is a long one. */
+static bool describe(survey *self, offload_cc_loop *loop) {
+  self->irreducible = false;
+  self->body_size = walk_back(self, NULL, self->body);
+  if (!self->body_size) return false;
+  *loop = (offload_cc_loop){.first = LLVMGetFirstInstruction(self->header->handle), .weight = 1};
+  while (LLVMIsAPHINode(loop->first)) loop->first = LLVMGetNextInstruction(loop->first);
+  for (unsigned i = 0; i < self->body_size; i++) {
+    block *member = self->body[i];
+    member->loop = self->header;
+    loop->has_long_loops |= member->in_long_loop;
+    if (!member->in_long_loop) loop->weight += member->weight;
+  }
+  loop->count = find_count(self);
+  if (!loop->has_long_loops && has_few_trips(loop->count.branch)) return false;
+  uint64_t trips = loop->has_long_loops ? 0 : constant_trips(&loop->count);
+  bool is_short = trips && trips * loop->weight <= OFFLOAD_CC_POLL_INTERVAL;
+  for (unsigned i = 0; i < self->body_size; i++) {
+    if (is_short) self->body[i]->weight *= trips;
+    self->body[i]->in_long_loop = !is_short;
+  }
+  loop->barrier = find_barrier(self);
+  return !is_short;
+}
+
+offload_cc_loops offload_cc_find_long_loops(LLVMValueRef function, bool gpu) {
+  unsigned room = LLVMCountBasicBlocks(function);
+  survey self = {.body = offload_cc_allocate(room, sizeof(block *)),
+                 .stack = offload_cc_allocate(room, sizeof(block *))};
+  block **order = order_blocks(&self, function, gpu);
+  offload_cc_loops loops = {0};
+  for (block **each = order; *each; each++) {
+    self.header = *each;
+    offload_cc_loop loop;
+    if (describe(&self, &loop) && OFFLOAD_APPEND(&loops, loop)) offload_cc_run_out_of_memory();
+  }
+  for (block **each = order; *each; each++) free(*each);
+  free(order);
+  free(self.body);
+  free(self.stack);
+  offload_table_free(&self.blocks);
+  return loops;
+}

@@ -26,6 +26,17 @@ OFFLOAD_API int luaopen_offload(lua_State *L);
  * UINT64_MAX is no cap. */
 OFFLOAD_API offload_status offload_set_memory_limit(lua_State *L, uint64_t bytes);
 
+/* A wait of this state that lasts longer, also in lua_close, cancels the state's work and fails
+ * with OFFLOAD_INTERRUPTED. Scripts can shorten the limit, but not lengthen it. 0 is no limit. */
+OFFLOAD_API offload_status offload_set_time_limit(lua_State *L, double seconds);
+
+/* Stops the state's running work and drops the launches behind it, with no wait. If there was any,
+ * the state's current or next wait or launch fails, once, with OFFLOAD_INTERRUPTED.
+ *
+ * Any thread may call this, even while the state runs or closes, but no signal handler. `L` is the
+ * state's main thread, and offload must be open in it: this function never touches the state. */
+OFFLOAD_API offload_status offload_cancel(lua_State *L);
+
 /* Caps the threads that compute for the whole process; 0 is no cap. Call it before the
  * first use of the `host` device, which sizes its pool then. */
 OFFLOAD_API void offload_set_thread_limit(uint32_t count);
@@ -88,6 +99,12 @@ OFFLOAD_API offload_status offload_get_view(lua_State *L, int index, offload_vie
 
 /* Waits until the application may read, or write, the array's memory itself. */
 OFFLOAD_API offload_status offload_wait_for_array(lua_State *L, int index, offload_access access);
+
+/* The same for at most `seconds`; 0 polls. If the time runs out, `done` is false and the work goes
+ * on. */
+OFFLOAD_API offload_status offload_wait_for_array_within(lua_State *L, int index,
+                                                         offload_access access, double seconds,
+                                                         bool *done);
 
 /* ---- DLPack ---- */
 

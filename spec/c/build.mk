@@ -1,5 +1,5 @@
 # Programs that embed the library: the C specs, and the examples in C.
-EMBEDDING_SPECS := $(addprefix $(BUILD)/spec/c/,states builds guest foreign adoption ledger)
+EMBEDDING_SPECS := $(addprefix $(BUILD)/spec/c/,states builds cancel guest foreign adoption ledger)
 EMBEDDING_EXAMPLES := $(BUILD)/examples/embed/particles $(BUILD)/examples/plugin/tiny
 C_SPECS += $(EMBEDDING_SPECS)
 TEST_PRODUCTS += $(EMBEDDING_EXAMPLES) $(BUILD)/spec/c/cplusplus

@@ -6,6 +6,7 @@
 #include "core/device/drivers.h"
 #include "core/device/selector.h"
 #include "core/memory/foreign.h"
+#include "core/memory/leftovers.h"
 #include "core/share/dlpack.h"
 #include "core/transfer/mapping.h"
 
@@ -69,6 +70,26 @@ WORK(set_memory_limit) {
 offload_status offload_set_memory_limit(lua_State *L, uint64_t bytes) {
   return protect(L, 0, (call){set_memory_limit, .number = bytes});
 }
+
+static offload_status to_nanoseconds(double seconds, uint64_t *nanoseconds) {
+  if (!(seconds >= 0)) return offload_fail(OFFLOAD_INVALID, "a time must be 0 seconds or more");
+  *nanoseconds = seconds < 1e9 ? (uint64_t)(seconds * 1e9) : OFFLOAD_FOREVER;
+  return OFFLOAD_OK;
+}
+
+WORK(set_time_limit) {
+  state->runtime->stopping.time_limit = state->runtime->stopping.time_ceiling = arguments->number;
+  return OFFLOAD_OK;
+}
+
+offload_status offload_set_time_limit(lua_State *L, double seconds) {
+  uint64_t nanoseconds = 0;
+  OFFLOAD_TRY(to_nanoseconds(seconds, &nanoseconds));
+  return protect(L, 0,
+                 (call){set_time_limit, .number = nanoseconds ? nanoseconds : OFFLOAD_FOREVER});
+}
+
+offload_status offload_cancel(lua_State *L) { return offload_request_cancel(L); }
 
 void offload_set_thread_limit(uint32_t count) { offload_limit_threads(count); }
 
@@ -266,6 +287,38 @@ offload_status offload_wait_for_array(lua_State *L, int index, offload_access ac
   return protect(L, index, (call){wait_for_array, .number = access});
 }
 
+static bool is_available(offload_block *block, offload_access access) {
+  const offload_device *device = block->resource.device;
+  for (size_t i = 0; block->external && i < device->queues.count; i++)
+    if (!offload_queue_idle(device->queues.items[i])) return false;
+  return offload_uses_idle(block->uses, access);
+}
+
+WORK(poll_array) {
+  offload_access access = (offload_access)arguments->number;
+  const offload_wrapping *kept = kept_wrapping(L);
+  offload_block *block = kept ? kept->block : offload_lua_check_array(L, 1, access)->block;
+  uint64_t began = offload_nanoseconds(), nanoseconds = *(const uint64_t *)arguments->input;
+  if (block && !block->revoked) OFFLOAD_TRY(offload_erase_leftovers(block));
+  while (block && !block->revoked && !is_available(block, access)) {
+    if (offload_nanoseconds() - began >= nanoseconds) return OFFLOAD_OK;
+    OFFLOAD_TRY(offload_check_wait(state->runtime, &began));
+    offload_back_off(began);
+  }
+  OFFLOAD_TRY(wait_for_array(L, state, arguments));
+  *(bool *)arguments->output = true;
+  return OFFLOAD_OK;
+}
+
+offload_status offload_wait_for_array_within(lua_State *L, int index, offload_access access,
+                                             double seconds, bool *done) {
+  uint64_t nanoseconds = 0;
+  *done = false;
+  OFFLOAD_TRY(to_nanoseconds(seconds, &nanoseconds));
+  return protect(L, index,
+                 (call){poll_array, .number = access, .input = &nanoseconds, .output = done});
+}
+
 WORK(to_dlpack) {
   return offload_export_tensor(offload_lua_check_array(L, 1, OFFLOAD_WRITE), arguments->number,
                                arguments->output);
@@ -299,7 +352,12 @@ offload_status offload_push_dlpack_versioned(lua_State *L, int device,
   return protect(L, device, (call){push_dlpack, .pushes = true, .context = tensor, .number = true});
 }
 
+void offload_lua_open_limits(lua_State *L);
+
 void offload_lua_open_embed(lua_State *L) {
+  offload_lua_open_limits(L);
+  const offload_lua_state *state = offload_lua_get_state(L);
+  offload_accept_requests(state->runtime, state->main_thread);
   offload_lua_define_type(L, &wrapping_type);
   lua_newtable(L);
   lua_rawsetp(L, LUA_REGISTRYINDEX, &programs_key);

@@ -7,13 +7,6 @@
 #include "core/program/build.h"
 #include "core/transfer/strided.h"
 
-static void finish_work(offload_runtime *runtime) {
-  for (size_t i = 0; i < runtime->devices.count; i++) {
-    offload_device *device = runtime->devices.items[i];
-    for (size_t j = 0; j < device->queues.count; j++) offload_queue_sync(device->queues.items[j]);
-  }
-}
-
 /* No wait is left to raise it. */
 static void report_fault(const offload_runtime *runtime) {
   if (!runtime->fault.pending || !runtime->log.write) return;
@@ -49,8 +42,10 @@ void offload_runtime_close(offload_runtime *runtime) {
   runtime->log_topics = 0;
   offload_builds_close(runtime);
   runtime->holds_faults++;
-  finish_work(runtime);
+  bool ended = offload_runtime_finish(runtime);
   report_fault(runtime);
+  /* What a kernel that could not be stopped may still use is never freed. */
+  if (!ended) return;
   empty_devices(runtime);
   if (!offload_leave_to_loans(runtime, free_runtime)) free_runtime(runtime);
 }

@@ -1,6 +1,7 @@
 #include "plugins/plugins.h"
 
-#include "plugins/cuda/types.h"
+#include "plugins/cuda/queue.h"
+#include "plugins/host/queue.h"
 #include "plugins/opencl/memory.h"
 
 extern const offload_plugin offload_cuda_plugin, offload_level_zero_plugin, offload_opencl_plugin,
@@ -10,13 +11,18 @@ const offload_backend offload_backends[] = {
     {.plugin = &offload_cuda_plugin,
      .gpus = true,
      .dlpack_device = 2,
-     .null_queue = CU_STREAM_LEGACY},
+     .null_queue = CU_STREAM_LEGACY,
+     .watch = offload_cuda_watch},
     {.plugin = &offload_level_zero_plugin, .gpus = true, .dlpack_device = 14},
     {.plugin = &offload_opencl_plugin,
      .gpus = true,
      .cpus = true,
      .dlpack_device = 4,
      .locate = offload_cl_locate},
-    {.plugin = &offload_host_plugin, .cpus = true, .own = true, .dlpack_device = 1},
+    {.plugin = &offload_host_plugin,
+     .cpus = true,
+     .own = true,
+     .dlpack_device = 1,
+     .watch = offload_host_watch},
     {0},
 };

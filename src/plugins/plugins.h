@@ -4,6 +4,14 @@
 
 #include <offload_plugin.h>
 
+/* A queue's status block (language/status_layout.h), and two counts of its submissions that only
+ * the submitting thread may read. All three last as long as the queue. */
+typedef struct offload_watch {
+  const offload_memory *status;
+  const uint64_t *last_user; /* the latest that was given the block, and so may never end */
+  const uint64_t *completed;
+} offload_watch;
+
 typedef struct offload_backend {
   const offload_plugin *plugin;
   /* What it might have, so that a search starts no more drivers than it must. */
@@ -15,6 +23,9 @@ typedef struct offload_backend {
   /* Optional. For memory that has only a handle, gives the whole buffer that it is part of and its
    * offset there, or NULL and the address of the host's memory behind it. */
   void (*locate)(const offload_memory *memory, const void **buffer, uint64_t *begin);
+  /* Only where running work can be stopped, and called on each new queue. The queue then skips
+   * launches while the block says `cancelled`, and ends graphs' loops on that or on `faulted`. */
+  void (*watch)(void *queue, offload_watch watch);
 } offload_backend;
 
 /* In order of preference; ends with a NULL plugin. */

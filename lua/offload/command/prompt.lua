@@ -7,6 +7,9 @@ local offload = require "offload"
 local process = require "offload.command.process"
 local script = require "offload.command.script"
 
+---How long work that is still running may take once the user has left.
+local LEAVING_SECONDS = 1
+
 ---@return string?
 local function history_file()
   local chosen, home = os.getenv "OFFLOAD_HISTORY", os.getenv "HOME"
@@ -61,13 +64,17 @@ return function()
     if body then
       local outcome, message = process.call(script.explain, function() show_results(body()) end)
       if outcome == "interrupted" then
-        complain "\ninterrupted"
+        local _, failure = script.cancel()
+        complain(failure and "\ninterrupted; " .. failure or "\ninterrupted")
       elseif outcome == "error" then
         complain(message)
       end
     elseif problem == "ended" then
-      return
-    elseif problem ~= "cancelled" then
+      return offload.limit { seconds = LEAVING_SECONDS }
+    elseif problem == "cancelled" then
+      local any, failure = script.cancel()
+      if any then complain(failure or "the running work was cancelled") end
+    else
       complain(problem)
     end
   end

@@ -50,11 +50,21 @@ function script.execute_file(path, arguments)
   loaded(loadfile(path ~= "-" and path or nil))(table.unpack(arguments))
 end
 
+---Stops the devices' work, as Ctrl-C asks.
+---@return boolean any whether there was work
+---@return string? problem why some of it goes on
+function script.cancel()
+  local core = package.loaded["offload.core"]
+  if not core then return false end
+  return core.cancel_all()
+end
+
 ---Calls `body`, and prints its error if it raises one.
 ---@param body fun()
 ---@return "ok"|"error"|"interrupted" outcome
 function script.run(body)
   local outcome, message = process.call(script.explain, body)
+  if outcome == "interrupted" then script.cancel() end
   if outcome ~= "ok" then
     io.stdout:flush()
     io.stderr:write("offload: ", tostring(message), "\n")

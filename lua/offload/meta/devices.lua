@@ -17,8 +17,9 @@ function offload.device(selector) end
 ---@return offload.Device[]
 function offload.devices(selector) end
 
----Caps the bytes in this Lua state's arrays; false lifts the cap.
----@param limits { memory: integer|false }
+---Caps the bytes in this Lua state's arrays, or the time that a wait may last before it cancels
+---the work and raises. false lifts a limit, and one that is not named stays as it is.
+---@param limits { memory: integer|false|nil, seconds: number|false|nil }
 function offload.limit(limits) end
 
 ---Reads a monotonic clock, in seconds.
@@ -49,6 +50,10 @@ function Queue:launch(kernel, range, ...) end
 
 ---Waits for all of the queue's work.
 function Queue:sync() end
+
+---Stops the queue's running work, drops the launches behind it, and returns when it has ended.
+---Arrays hold what had been written. Raises if the work cannot be stopped.
+function Queue:cancel() end
 
 ---Marks this point of the queue in an event, a new one by default.
 ---@param event? offload.Event
@@ -125,6 +130,9 @@ function Device:launch(kernel, range, ...) end
 
 ---Waits for the default queue.
 function Device:sync() end
+
+---Cancels the work of all this Lua state's queues on the device.
+function Device:cancel() end
 
 ---Marks this point of the default queue in an event, a new one by default.
 ---@param event? offload.Event

@@ -107,7 +107,7 @@ static offload_status await_submission(offload_event *event, uint64_t count, uin
     bool expired = waited >= *nanoseconds;
     if (expired || waited >= next_check) {
       next_check = waited + check_interval;
-      OFFLOAD_TRY(offload_runtime_check_interrupt(event->resource.device->runtime));
+      OFFLOAD_TRY(offload_check_wait(event->resource.device->runtime, &began));
       offload_status status = event->link->check(event->link, count, expired);
       /* A process may submit the record and then end. */
       if (status != OFFLOAD_OK && offload_event_count(event) < count) return status;

@@ -1,5 +1,8 @@
 #include "core/device/monitor.h"
 
+#include "base/system.h"
+#include "plugins/plugins.h"
+
 /* ---- Reaching the block from outside its queue ---- */
 
 static offload_status open_side_queue(offload_device *device) {
@@ -10,8 +13,8 @@ static offload_status open_side_queue(offload_device *device) {
 }
 
 /* One of `to` and `from` is NULL. */
-static offload_status transfer(offload_device *device, offload_span span, void *to,
-                               const void *from) {
+static offload_status transfer_locked(offload_device *device, offload_span span, void *to,
+                                      const void *from) {
   const offload_plugin *plugin = device->plugin;
   OFFLOAD_TRY(open_side_queue(device));
   OFFLOAD_TRY(to ? plugin->download(device->side.queue, to, span)
@@ -23,8 +26,16 @@ static offload_status transfer(offload_device *device, offload_span span, void *
   return OFFLOAD_OK;
 }
 
-offload_status offload_monitor_write(offload_monitor *monitor, size_t offset, const void *bytes,
-                                     size_t size) {
+static offload_status transfer(offload_device *device, offload_span span, void *to,
+                               const void *from) {
+  pthread_mutex_lock(&device->runtime->monitors_lock);
+  offload_status status = transfer_locked(device, span, to, from);
+  pthread_mutex_unlock(&device->runtime->monitors_lock);
+  return status;
+}
+
+static offload_status write_block(offload_monitor *monitor, size_t offset, const void *bytes,
+                                  size_t size) {
   offload_device *device = monitor->queue->device;
   if (!monitor->block.host)
     return offload_device_check(
@@ -39,6 +50,39 @@ offload_status offload_monitor_clear(offload_monitor *monitor, size_t offset, ui
   offload_command fill = {OFFLOAD_FILL, .fill = {{&monitor->block, offset, size}, {0}, size}};
   queue->submitted++;
   return offload_device_check(queue->device, queue->device->plugin->submit(queue->handle, &fill));
+}
+
+/* ---- Cancelling ---- */
+
+bool offload_monitor_stops_work(const offload_monitor *monitor) {
+  return monitor && (monitor->block.host || monitor->queue->device->backend->watch);
+}
+
+/* A failure is left for the wait that follows to find. */
+static void set_cancelled_locked(offload_monitor *monitor, unsigned value) {
+  offload_device *device = monitor->queue->device;
+  if (!offload_monitor_stops_work(monitor) || device->hardware->condition) return;
+  offload_status_block *block = monitor->block.host;
+  offload_span word = {&monitor->block, offsetof(offload_status_block, cancelled), sizeof value};
+  if (block)
+    __atomic_store_n(&block->cancelled, value, __ATOMIC_SEQ_CST);
+  else
+    transfer_locked(device, word, NULL, &value);
+}
+
+void offload_monitor_set_cancelled(offload_monitor *monitor, bool cancelled) {
+  if (!monitor) return;
+  offload_runtime *runtime = monitor->queue->device->runtime;
+  pthread_mutex_lock(&runtime->monitors_lock);
+  set_cancelled_locked(monitor, cancelled);
+  pthread_mutex_unlock(&runtime->monitors_lock);
+}
+
+void offload_monitors_cancel(offload_runtime *runtime) {
+  pthread_mutex_lock(&runtime->monitors_lock);
+  for (offload_monitor *monitor = runtime->monitors; monitor; monitor = monitor->next)
+    set_cancelled_locked(monitor, true);
+  pthread_mutex_unlock(&runtime->monitors_lock);
 }
 
 /* ---- Opening and closing ---- */
@@ -62,29 +106,38 @@ static offload_status set_up(offload_monitor *monitor) {
     monitor->record = memset(monitor->host_record.host, 0, sizeof initial.record);
     initial.record_address = monitor->host_record.address;
   }
-  return offload_monitor_write(monitor, 0, &initial, sizeof initial);
+  return write_block(monitor, 0, &initial, sizeof initial);
 }
 
 offload_status offload_monitor_open(offload_queue *queue) {
   offload_runtime *runtime = queue->device->runtime;
   offload_monitor *made = calloc(1, sizeof *made);
   if (!made) return offload_out_of_memory();
-  *made = (offload_monitor){.queue = queue, .next = runtime->monitors};
-  runtime->monitors = made;
+  made->queue = queue;
   offload_status status = set_up(made);
-  if (status == OFFLOAD_OK)
-    queue->monitor = made;
-  else
+  if (status != OFFLOAD_OK) {
     offload_monitor_free(made);
-  return status;
+    return status;
+  }
+  pthread_mutex_lock(&runtime->monitors_lock);
+  made->next = runtime->monitors;
+  runtime->monitors = queue->monitor = made;
+  pthread_mutex_unlock(&runtime->monitors_lock);
+  const offload_backend *backend = queue->device->backend;
+  if (backend->watch)
+    backend->watch(queue->handle,
+                   (offload_watch){&made->block, &made->may_fault, &queue->completed});
+  return OFFLOAD_OK;
 }
 
 void offload_monitor_free(offload_monitor *monitor) {
   if (!monitor) return;
   offload_device *device = monitor->queue->device;
   offload_monitor **link = &device->runtime->monitors;
-  while (*link != monitor) link = &(*link)->next;
-  *link = monitor->next;
+  pthread_mutex_lock(&device->runtime->monitors_lock);
+  while (*link && *link != monitor) link = &(*link)->next;
+  if (*link) *link = monitor->next;
+  pthread_mutex_unlock(&device->runtime->monitors_lock);
   offload_memory *memories[] = {&monitor->block, &monitor->host_record};
   for (size_t i = 0; i < OFFLOAD_LENGTH(memories); i++)
     if (memories[i]->size && device->hardware->condition != OFFLOAD_INHERITED)
@@ -104,7 +157,7 @@ static bool take_record(offload_monitor *monitor, offload_fault_record *fault) {
   }
   offload_span record = {&monitor->block, offsetof(offload_status_block, record), sizeof *fault};
   if (transfer(monitor->queue->device, record, fault, NULL) || !fault->launch) return false;
-  offload_monitor_write(monitor, record.offset, &(uint64_t){0}, sizeof fault->launch);
+  write_block(monitor, record.offset, &(uint64_t){0}, sizeof fault->launch);
   return true;
 }
 
@@ -132,7 +185,9 @@ void offload_monitors_look(offload_runtime *runtime) {
 }
 
 offload_status offload_take_fault(offload_runtime *runtime) {
-  if (!runtime->fault.pending || runtime->holds_faults) return OFFLOAD_OK;
+  if (runtime->holds_faults) return OFFLOAD_OK;
+  OFFLOAD_TRY(offload_check_request(runtime));
+  if (!runtime->fault.pending) return OFFLOAD_OK;
   runtime->fault.pending = false;
   return offload_fail(OFFLOAD_FAILED, "%s", runtime->fault.text);
 }

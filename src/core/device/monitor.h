@@ -29,9 +29,14 @@ static inline offload_span offload_monitor_span(offload_monitor *monitor) {
   return (offload_span){&monitor->block, 0, sizeof(offload_status_block)};
 }
 
-/* Writes to the block at once, even while the queue's kernels run. */
-offload_status offload_monitor_write(offload_monitor *monitor, size_t offset, const void *bytes,
-                                     size_t size);
+/* Whether the block can be written while the queue's kernels run. It takes NULL. */
+bool offload_monitor_stops_work(const offload_monitor *monitor);
+
+/* If so, this sets or clears the block's `cancelled` at once. */
+void offload_monitor_set_cancelled(offload_monitor *monitor, bool cancelled);
+
+/* Sets that word for all of the runtime's queues. Any thread may call this. */
+void offload_monitors_cancel(offload_runtime *runtime);
 
 /* Zeroes 4 or 8 bytes of the block, after all that the queue has been given. */
 offload_status offload_monitor_clear(offload_monitor *monitor, size_t offset, uint32_t size);

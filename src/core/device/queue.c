@@ -4,6 +4,7 @@
 
 #include "base/system.h"
 #include "core/device/monitor.h"
+#include "plugins/plugins.h"
 
 /* Waits look for an interrupt this often. */
 static const uint64_t SLICE_NANOSECONDS = 50000000;
@@ -55,6 +56,11 @@ offload_status offload_queue_create(offload_device *device, void *native, offloa
   made->number = (uint32_t)device->queues.count;
   made->next_fence = OFFLOAD_FENCE_INTERVAL;
   made->adopted = native != NULL;
+  status = device->backend->watch ? offload_monitor_open(made) : OFFLOAD_OK;
+  if (status != OFFLOAD_OK) {
+    offload_queue_free(made);
+    return status;
+  }
   *queue = device->queues.items[device->queues.count++] = made;
   return OFFLOAD_OK;
 }
@@ -110,7 +116,7 @@ offload_status offload_wait_plugin_event(offload_device *device, void *event, ui
                                          uint64_t nanoseconds,
                                          offload_status (*check)(void *context), void *context,
                                          bool *done) {
-  for (;;) {
+  for (uint64_t began = 0;;) {
     uint64_t slice = nanoseconds < SLICE_NANOSECONDS ? nanoseconds : SLICE_NANOSECONDS;
     *done = false;
     OFFLOAD_TRY(offload_device_ready(device));
@@ -120,7 +126,8 @@ offload_status offload_wait_plugin_event(offload_device *device, void *event, ui
     if (check) OFFLOAD_TRY(check(context));
     if (nanoseconds == slice) return OFFLOAD_OK;
     if (nanoseconds != OFFLOAD_FOREVER) nanoseconds -= slice;
-    OFFLOAD_TRY(offload_runtime_check_interrupt(device->runtime));
+    if (!began) began = offload_nanoseconds() - slice;
+    OFFLOAD_TRY(offload_check_wait(device->runtime, &began));
   }
 }
 
@@ -156,7 +163,9 @@ static offload_status fence_after(offload_stamp stamp, offload_fence **fence) {
 void offload_stamp_reached(offload_stamp stamp) {
   if (!stamp.queue || stamp.count <= stamp.queue->completed) return;
   stamp.queue->completed = stamp.count;
-  offload_monitors_look(stamp.queue->device->runtime);
+  offload_runtime *runtime = stamp.queue->device->runtime;
+  if (runtime->stopping.requested) runtime->stopping.affected = true;
+  offload_monitors_look(runtime);
 }
 
 static bool has_ended(offload_stamp stamp) {

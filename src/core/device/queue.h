@@ -5,7 +5,7 @@
 #ifndef OFFLOAD_CORE_DEVICE_QUEUE_H
 #define OFFLOAD_CORE_DEVICE_QUEUE_H
 
-#include "core/device/device.h"
+#include "core/device/cancel.h"
 
 /* A fence follows every OFFLOAD_FENCE_INTERVAL submissions, and a script that is
  * OFFLOAD_FENCES of them ahead of the device waits. */
@@ -25,9 +25,10 @@ struct offload_queue {
   uint32_t number; /* on its device; 0 is the default queue */
   bool adopted;
   _Atomic(char *) failure;         /* found by a poll, for the next wait to report */
-  struct offload_monitor *monitor; /* NULL until a kernel needs a status block */
+  struct offload_monitor *monitor; /* NULL until something needs a status block */
   uint64_t submitted;
   uint64_t completed; /* known to have ended; it may lag */
+  uint64_t given_up;  /* the latest submission that a cancel left running */
   uint64_t next_fence;
   offload_fence fences[OFFLOAD_FENCES];
   offload_fence marker;   /* recorded on demand, for a wait */
@@ -48,6 +49,7 @@ offload_status offload_queue_pace(offload_queue *queue);
 
 static inline offload_status offload_queue_begin(offload_queue *queue) {
   OFFLOAD_TRY(offload_device_ready(queue->device));
+  OFFLOAD_TRY(offload_check_request(queue->device->runtime));
   if (queue->submitted >= queue->next_fence) OFFLOAD_TRY(offload_queue_pace(queue));
   queue->submitted++;
   return OFFLOAD_OK;
@@ -84,6 +86,10 @@ offload_status offload_uses_wait(offload_uses *uses, offload_access access);
 /* Whether offload_uses_wait would return at once. Work that failed has ended. */
 bool offload_uses_idle(offload_uses *uses, offload_access access);
 
+static inline bool offload_queue_idle(offload_queue *queue) {
+  return offload_uses_idle(&(offload_uses){.write = {queue, queue->submitted}}, OFFLOAD_READ);
+}
+
 /* Notes what the submission just begun runs: a kernel's name, or a word for a graph. */
 void offload_queue_note(offload_queue *queue, const char *name);
 
@@ -95,7 +101,7 @@ offload_status offload_queue_take_failure(offload_queue *queue);
 /* Adds the kernels that were in flight to the message of a failure that a wait found. */
 offload_status offload_queue_blame(offload_queue *queue, offload_status status);
 
-/* Calls the plugin's wait_event in slices, so that the user can interrupt it.
+/* Calls the plugin's wait_event in slices, with offload_check_wait between them.
  * `check`, if any, is called between slices and may end the wait with a failure. */
 offload_status offload_wait_plugin_event(offload_device *device, void *event, uint64_t count,
                                          uint64_t nanoseconds,

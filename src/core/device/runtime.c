@@ -3,6 +3,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "base/system.h"
 #include "core/device/loan.h"
 #include "core/device/queue.h"
 
@@ -28,6 +29,8 @@ offload_status offload_runtime_open(offload_runtime **runtime) {
   offload_runtime *made = calloc(1, sizeof *made);
   if (!made) return offload_out_of_memory();
   made->memory_limit = UINT64_MAX;
+  made->stopping.time_limit = made->stopping.time_ceiling = OFFLOAD_FOREVER;
+  pthread_mutex_init(&made->monitors_lock, NULL);
   made->log_topics = offload_parse_log_topics(getenv("OFFLOAD_INFO"));
   made->log = (offload_text_hook){write_to_file, stderr};
   made->output = offload_standard_output();

@@ -2,7 +2,9 @@
 #ifndef OFFLOAD_CORE_DEVICE_RUNTIME_H
 #define OFFLOAD_CORE_DEVICE_RUNTIME_H
 
+#include <stdatomic.h>
 #include <sys/queue.h>
+#include <sys/types.h>
 
 #include "core/device/object.h"
 #include "language/status_layout.h"
@@ -65,6 +67,7 @@ struct offload_runtime {
   struct offload_reload_watcher *reload_watchers; /* see program.h */
 
   struct offload_monitor *monitors; /* see monitor.h */
+  pthread_mutex_t monitors_lock;    /* for changing that list, and for the side queues */
   /* The latest fault of a kernel, and what puts one into words. */
   struct {
     char text[1024];
@@ -76,6 +79,16 @@ struct offload_runtime {
   /* The variants that take a status block, and the number that the latest was given. */
   LIST_HEAD(, offload_variant) numbered_variants;
   uint32_t variant_number;
+
+  /* See cancel.h. */
+  struct {
+    uint64_t time_limit;   /* on a wait, in nanoseconds, or OFFLOAD_FOREVER */
+    uint64_t time_ceiling; /* the application's limit, which scripts cannot raise */
+    atomic_bool requested; /* by another thread, and not yet answered */
+    bool affected;         /* work has ended since then, and maybe not of itself */
+    const void *owner;
+    LIST_ENTRY(offload_runtime) link;
+  } stopping;
 
   uint64_t memory_limit; /* on `memory_used`; UINT64_MAX for none */
   uint64_t memory_used;  /* by arrays, on all devices */

@@ -262,15 +262,6 @@ static offload_status create_segment(offload_graph *graph, uint32_t begin, uint3
 
 /* ---- Splitting ---- */
 
-/* Such a loop makes no trip or never ends, and only the core's loops can be interrupted. */
-static bool is_endless(const offload_node *loop) {
-  if (offload_choice_active(loop->choice)->operands[1].param ||
-      plan_of(loop)->commands[0].control.max_trips != UINT64_MAX)
-    return false;
-  offload_byte_access flag = offload_access_bytes(&offload_node_work(loop, 0)->accesses[0]);
-  return !offload_node_body_conflicts(loop, flag);
-}
-
 /* Whether the core must run the node itself, because of it or of something inside it. */
 static bool needs_core(const offload_graph *graph, const offload_node *node, bool with_control) {
   for (uint32_t at = node->position; at < node->position + node->size; at++) {
@@ -278,7 +269,6 @@ static bool needs_core(const offload_graph *graph, const offload_node *node, boo
     bool control = inner->kind == OFFLOAD_LOOP_NODE || inner->kind == OFFLOAD_BRANCH_NODE;
     if (offload_node_has_task(inner) || inner->times != 1 || (control && !with_control))
       return true;
-    if (inner->kind == OFFLOAD_LOOP_NODE && is_endless(inner)) return true;
     if (is_refused(inner)) return true;
   }
   return false;

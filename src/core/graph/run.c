@@ -112,8 +112,8 @@ static offload_status run_segment(const run *now, offload_segment *segment) {
 static offload_status run_nodes(const run *now, uint32_t begin, uint32_t end);
 
 static offload_status repeat(const run *now, uint32_t begin, uint32_t end, uint64_t times) {
-  for (uint64_t i = 0; i < times && begin < end; i++) {
-    if (i) OFFLOAD_TRY(offload_runtime_check_interrupt(now->queue->device->runtime));
+  for (uint64_t i = 0, began = 0; i < times && begin < end; i++) {
+    if (i) OFFLOAD_TRY(offload_check_wait(now->queue->device->runtime, &began));
     OFFLOAD_TRY(run_nodes(now, begin, end));
   }
   return OFFLOAD_OK;
@@ -133,10 +133,10 @@ static offload_status test_flag(const offload_control *control, bool *set) {
 }
 
 static offload_status run_loop(const run *now, const offload_node *node) {
-  uint64_t trips = 0;
+  uint64_t trips = 0, began = 0;
   for (; trips < control_of(node)->max_trips; trips++) {
     bool set = false;
-    OFFLOAD_TRY(offload_runtime_check_interrupt(now->queue->device->runtime));
+    OFFLOAD_TRY(offload_check_wait(now->queue->device->runtime, &began));
     OFFLOAD_TRY(test_flag(control_of(node), &set));
     if (!set) break;
     OFFLOAD_TRY(run_nodes(now, node->position + 1, node->position + node->size));

@@ -189,17 +189,29 @@ static offload_status answer_next(offload_channel *channel, offload_program *pro
   return OFFLOAD_OK;
 }
 
+static void cancel(offload_channel *channel) {
+  __atomic_store_n(&channel->shared->cancelled, 1, __ATOMIC_RELEASE);
+}
+
+/* Work-items that wait for an answer do not poll, so their calls are cancelled first. */
+static offload_status check_wait(offload_channel *channel, uint64_t *began) {
+  offload_runtime *runtime = channel->device->runtime;
+  if (!offload_wait_must_end(runtime, began)) return OFFLOAD_OK;
+  cancel(channel);
+  return offload_check_wait(runtime, began);
+}
+
 static offload_status answer_all(offload_channel *channel, offload_program *program,
                                  offload_stamp launch) {
   if (channel->shared->cancelled)
     return offload_fail(OFFLOAD_FAILED, "its calls were cancelled with those of an earlier launch, "
                                         "which was interrupted and had not yet ended");
-  uint64_t quiet_since = offload_nanoseconds();
+  uint64_t began = offload_nanoseconds(), quiet_since = began;
   for (bool done = false; !done;) {
     bool answered = false;
     OFFLOAD_TRY(answer_next(channel, program, &answered));
     if (!answered || channel->calls_answered % CALLS_BETWEEN_CHECKS == 0)
-      OFFLOAD_TRY(offload_runtime_check_interrupt(channel->device->runtime));
+      OFFLOAD_TRY(check_wait(channel, &began));
     if (answered) {
       quiet_since = offload_nanoseconds();
     } else {
@@ -208,10 +220,6 @@ static offload_status answer_all(offload_channel *channel, offload_program *prog
     }
   }
   return OFFLOAD_OK;
-}
-
-static void cancel(offload_channel *channel) {
-  __atomic_store_n(&channel->shared->cancelled, 1, __ATOMIC_RELEASE);
 }
 
 void offload_channel_cancel_calls(offload_runtime *runtime) {

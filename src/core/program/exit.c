@@ -17,6 +17,11 @@ static void finish_code(offload_code *code, uint64_t began, uint64_t nanoseconds
   offload_device *device = code->resource.device;
   if (device->hardware->condition == OFFLOAD_INHERITED) return;
   offload_channel_cancel_calls(device->runtime);
+  /* A time limit holds here too, and what has outlasted a cancel gets no more time. */
+  if (device->runtime->stopping.time_limit < nanoseconds)
+    nanoseconds = device->runtime->stopping.time_limit;
+  for (size_t i = 0; i < device->queues.count; i++)
+    if (device->queues.items[i]->given_up > device->queues.items[i]->completed) nanoseconds = 0;
   bool idle;
   while (!(idle = offload_uses_idle(&code->resource.uses, OFFLOAD_WRITE)) &&
          offload_nanoseconds() - began < nanoseconds)

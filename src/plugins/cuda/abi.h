@@ -39,7 +39,9 @@ enum {
   /* May have started before the previous kernel ended, and waits for that. */
   OFFLOAD_CUDA_WAITS = 32,
   /* Lets the next kernel start. This costs a nanosecond a group, so large grids do without. */
-  OFFLOAD_CUDA_SIGNALS = 64
+  OFFLOAD_CUDA_SIGNALS = 64,
+  /* Not with a gate: runs only if the 32-bit word at `gate` is 0. Older kernels ignore this. */
+  OFFLOAD_CUDA_CANCELLABLE = 128
 };
 
 typedef struct offload_cuda_hidden {
@@ -103,8 +105,11 @@ _Static_assert(offsetof(offload_cuda_hidden, groups) == 24 &&
   "and.b32 word, mode, 8; setp.ne.u32 is, word, 0;\n" \
   "@is ld.global.u64 state, [gate];\n" \
   wait \
-  "and.b32 word, mode, 31; setp.eq.u32 go, word, 0;\n" \
+  "and.b32 word, mode, 159; setp.eq.u32 go, word, 0;\n" \
   "@go bra.uni decided;\n" \
+  "and.b32 word, mode, 128; setp.ne.u32 is, word, 0;\n" \
+  "@is ld.global.u32 word, [gate];\n" \
+  "setp.ne.u32 is, word, 0; @is mov.u64 state, 0;\n" \
   "and.b32 word, mode, 4; setp.ne.u32 is, word, 0;\n" \
   "@is ld.global.u64 state, [gate];\n" \
   "and.b32 word, mode, 16; setp.eq.u32 is, word, 0;\n" \

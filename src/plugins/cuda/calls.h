@@ -59,6 +59,7 @@
   X(cuStreamGetCtx, , 0, (CUstream, CUcontext *)) \
   X(cuStreamIsCapturing, , 0, (CUstream, CUstreamCaptureStatus *)) \
   X(cuThreadExchangeStreamCaptureMode, , 0, (CUstreamCaptureMode *)) \
+  X(cuStreamQuery, , 0, (CUstream)) \
   X(cuStreamSynchronize, , 0, (CUstream)) \
   X(cuStreamWaitEvent, , 0, (CUstream, CUevent, unsigned)) \
   X(cuStreamWaitValue64, _v2, 0, (CUstream, CUdeviceptr, uint64_t, unsigned)) \

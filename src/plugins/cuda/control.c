@@ -31,7 +31,7 @@ static void pass_test(offload_cuda_hidden *hidden, const offload_cuda_control *c
 
 void offload_cuda_prepare_decision(offload_cuda_call *call, const offload_cuda_device *device,
                                    const offload_cuda_control *control, bool ends_body) {
-  uint64_t words[] = {control->condition, control->gates, control->trips};
+  uint64_t words[] = {control->condition, control->gates, control->trips, control->status};
   offload_cuda_prepare_helper(call, device, OFFLOAD_CUDA_DECIDE, words, OFFLOAD_LENGTH(words));
   pass_test(&call->hidden, control);
   if (ends_body) call->hidden.gate = gate(control, control->copies - 1);

@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-#include "plugins/cuda/queue.h"
+#include "plugins/cuda/garbage.h"
 
 offload_status offload_cuda_refusal(offload_status status) {
   return status == OFFLOAD_OK || status == OFFLOAD_DEVICE_LOST || status == OFFLOAD_NO_MEMORY
@@ -19,16 +19,22 @@ static offload_status set_node(const offload_cuda_graph *graph, CUgraphNode node
                 cuGraphExecKernelNodeSetParams(graph->executable, node, &call->kernel)));
 }
 
-static offload_status patch_control(offload_cuda_graph *graph, offload_cuda_control *control,
-                                    const offload_command *command) {
-  OFFLOAD_TRY(offload_cuda_set_test(control, command));
-  if (control->head) OFFLOAD_TRY(offload_cuda_check_head(control));
+static offload_status set_decisions(const offload_cuda_graph *graph,
+                                    const offload_cuda_control *control) {
   offload_cuda_call call;
   offload_cuda_prepare_decision(&call, graph->device, control, false);
   OFFLOAD_TRY(set_node(graph, control->before, &call, true));
   if (control->kind == OFFLOAD_BRANCH) return OFFLOAD_OK;
   offload_cuda_prepare_decision(&call, graph->device, control, true);
-  OFFLOAD_TRY(set_node(graph, control->last, &call, true));
+  return set_node(graph, control->last, &call, true);
+}
+
+static offload_status patch_control(offload_cuda_graph *graph, offload_cuda_control *control,
+                                    const offload_command *command) {
+  OFFLOAD_TRY(offload_cuda_set_test(control, command));
+  if (control->head) OFFLOAD_TRY(offload_cuda_check_head(control));
+  OFFLOAD_TRY(set_decisions(graph, control));
+  if (control->kind == OFFLOAD_BRANCH) return OFFLOAD_OK;
   /* The head's kernel may be gone, with its own patch still to come, so it waits for the run. */
   if (!control->stale) {
     control->stale = true;
@@ -69,13 +75,29 @@ offload_status offload_cuda_patch_graph(void *handle, uint32_t index,
   return OFFLOAD_OK;
 }
 
+static offload_status watch_status(offload_cuda_graph *graph, const offload_cuda_queue *queue) {
+  const offload_memory *status = queue->watch.status;
+  if (!graph->gates || !status || graph->status == status->address) return OFFLOAD_OK;
+  graph->status = 0;
+  for (uint32_t i = 0; i < graph->count; i++) {
+    offload_cuda_control *control = graph->nodes[i].control;
+    if (!control || control->kind != OFFLOAD_LOOP) continue;
+    control->status = status->address;
+    OFFLOAD_TRY(set_decisions(graph, control));
+  }
+  graph->status = status->address;
+  return OFFLOAD_OK;
+}
+
 offload_status offload_cuda_run_graph(void *queue, void *handle) {
   offload_cuda_graph *graph = handle;
   CUDA_USE_CONTEXT(graph->device->context);
+  OFFLOAD_TRY(watch_status(graph, queue));
   for (; graph->stale; graph->stale = graph->stale->next_stale) {
     OFFLOAD_TRY(refresh_tests(graph, graph->stale));
     graph->stale->stale = false;
   }
+  if (graph->gates || offload_cuda_may_be_endless(queue)) offload_cuda_note_long_work(queue);
   return CUDA_CALL("run the graph", cuGraphLaunch(graph->executable, offload_cuda_stream(queue)));
 }
 
@@ -83,7 +105,8 @@ static offload_status release_driver_objects(const offload_cuda_graph *graph) {
   CUDA_ENTER(graph->device->context);
   if (graph->executable) offload_cuda.cuGraphExecDestroy(graph->executable);
   if (graph->source) offload_cuda.cuGraphDestroy(graph->source);
-  if (graph->gates) offload_cuda.cuMemFree(graph->gates);
+  if (graph->gates)
+    offload_cuda_discard((offload_cuda_garbage){graph->device->context, .memory = graph->gates});
   return OFFLOAD_OK;
 }
 

@@ -27,6 +27,7 @@ typedef struct offload_cuda_head {
 typedef struct offload_cuda_control {
   offload_command_kind kind;
   uint64_t flag, mask, limit, trips;
+  uint64_t status; /* the status block that can end a loop; 0 for a branch */
   CUgraphConditionalHandle condition;
   CUdeviceptr gates;
   uint32_t copies;
@@ -53,6 +54,7 @@ typedef struct offload_cuda_graph {
   CUgraph source; /* patches name its nodes */
   CUgraphExec executable;
   CUdeviceptr gates; /* of all loops */
+  uint64_t status;   /* the block that they watch, which is that of the latest run's queue */
   offload_cuda_control *stale;
   uint32_t count;
   offload_cuda_node nodes[];

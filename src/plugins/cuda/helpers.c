@@ -54,16 +54,20 @@
 
 #define SOURCE_BYTE "add.u64 origin, source, offset; @!skip ld.global.u8 byte, [origin];\n"
 
+/* The first word of a status block is `cancelled` and `faulted` together. */
 #define DECIDE(wait) \
   ".extern .func cudaGraphSetConditional(.param .b64 handle, .param .b32 value);\n" \
   ".visible .entry offload_decide(.param .u64 condition_, .param .u64 next_, " \
-  ".param .u64 trips_, " HIDDEN ") {\n" \
+  ".param .u64 trips_, .param .u64 status_, " HIDDEN ") {\n" \
   ".reg .b64 state, address, trips; .reg .b32 truth, mode, word; .reg .pred has, is;\n" \
   "ld.param.u32 mode, [hidden+72];\n" \
   wait \
   "mov.u64 state, 1;\n" \
   "ld.param.u64 address, [hidden+40]; setp.ne.u64 has, address, 0;\n" \
   "@has ld.global.u64 state, [address];\n" \
+  "mov.u64 trips, 0; ld.param.u64 address, [status_]; setp.ne.u64 has, address, 0;\n" \
+  "@has ld.volatile.global.u64 trips, [address];\n" \
+  "setp.ne.u64 has, trips, 0; @has and.b64 state, state, -2;\n" \
   OFFLOAD_CUDA_TEST("hidden", "state") \
   "ld.param.u64 address, [next_]; setp.ne.u64 has, address, 0;\n" \
   "@has st.global.u64 [address], state;\n" \

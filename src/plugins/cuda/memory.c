@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "plugins/cuda/garbage.h"
+
 /* The driver packs smaller allocations into blocks of this size, and exports whole blocks. */
 static const uint64_t EXPORT_BLOCK = UINT64_C(2) << 20;
 
@@ -160,12 +162,21 @@ static offload_status pin(offload_memory *memory) {
   return offload_cuda_check(result, "map host memory");
 }
 
+static offload_status make_room_and(offload_status (*acquire)(offload_memory *memory),
+                                    const offload_cuda_device *device, offload_memory *memory) {
+  offload_cuda_collect(device->context, false);
+  offload_status status = acquire(memory);
+  return status == OFFLOAD_NO_MEMORY && offload_cuda_collect(device->context, true)
+             ? acquire(memory)
+             : status;
+}
+
 offload_status offload_cuda_acquire_memory(void *handle, offload_memory *memory) {
   const offload_cuda_device *device = handle;
   CUDA_ENTER(device->context);
   switch (memory->origin) {
-  case OFFLOAD_ALLOCATED: return allocate(memory);
-  case OFFLOAD_EXPORTABLE: return allocate_exportable(memory);
+  case OFFLOAD_ALLOCATED: return make_room_and(allocate, device, memory);
+  case OFFLOAD_EXPORTABLE: return make_room_and(allocate_exportable, device, memory);
   case OFFLOAD_PINNED: return pin(memory);
   case OFFLOAD_WRAPPED: return wrap(device, memory);
   default: return offload_fail(OFFLOAD_INVALID, "memory of this origin cannot be acquired");
@@ -180,8 +191,9 @@ offload_status offload_cuda_release_memory(void *handle, offload_memory *memory)
   if (memory->origin == OFFLOAD_IMPORTED)
     return CUDA_CALL("close imported memory", cuIpcCloseMemHandle(memory->address));
   if (memory->kind == OFFLOAD_HOST_MEMORY)
-    return CUDA_CALL("free page-locked memory", cuMemFreeHost(memory->host));
-  return CUDA_CALL("free device memory", cuMemFree(memory->address));
+    return offload_cuda_discard(
+        (offload_cuda_garbage){device->context, .host_memory = memory->host});
+  return offload_cuda_discard((offload_cuda_garbage){device->context, .memory = memory->address});
 }
 
 offload_status offload_cuda_export_memory(void *handle, offload_memory *memory,

@@ -5,6 +5,7 @@
 
 #include "plugins/cuda/abi.h"
 #include "plugins/cuda/function.h"
+#include "plugins/cuda/garbage.h"
 #include "plugins/cuda/image.h"
 #include "plugins/cuda/nvrtc.h"
 
@@ -127,7 +128,7 @@ offload_status offload_cuda_unload_program(void *handle, void *program_handle) {
   free(program->binary);
   free(program);
   CUDA_ENTER(device->context);
-  return CUDA_CALL("unload a program", cuModuleUnload(module));
+  return offload_cuda_discard((offload_cuda_garbage){device->context, .module = module});
 }
 
 offload_status offload_cuda_save_program(void *handle, void *program_handle,

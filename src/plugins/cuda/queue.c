@@ -2,7 +2,9 @@
 
 #include <stdlib.h>
 
+#include "language/status_layout.h"
 #include "plugins/cuda/call.h"
+#include "plugins/cuda/garbage.h"
 #include "plugins/cuda/memory.h"
 #include "plugins/waiters.h"
 
@@ -48,12 +50,18 @@ offload_status offload_cuda_adopt_queue(void *device, void *stream, void **resul
 
 offload_status offload_cuda_destroy_queue(void *device, void *handle) {
   (void)device;
+  offload_cuda_forget_long_work(handle);
   offload_cuda_queue queue = *(offload_cuda_queue *)handle;
   offload_forget_waiters(handle);
   free(handle);
   if (!own_stream(&queue)) return OFFLOAD_OK;
   CUDA_ENTER(queue.device->context);
+  offload_cuda_collect(queue.device->context, false);
   return CUDA_CALL("destroy a stream", cuStreamDestroy(own_stream(&queue)));
+}
+
+void offload_cuda_watch(void *handle, offload_watch watch) {
+  ((offload_cuda_queue *)handle)->watch = watch;
 }
 
 offload_status offload_cuda_get_native(void *handle, void *queue, offload_native *native) {
@@ -93,8 +101,17 @@ static CUresult launch(const offload_cuda_queue *queue, const offload_cuda_call 
   return offload_cuda.cuLaunchKernelEx(&config, kernel->func, kernel->kernelParams, NULL);
 }
 
+/* A stream cannot be emptied, so a launch skips itself. The test slows the simplest kernels, and is
+ * made only where the queue has work that may be endless. */
+static void make_cancellable(offload_cuda_queue *queue, offload_cuda_call *call) {
+  if (!offload_cuda_may_be_endless(queue)) return;
+  offload_cuda_note_long_work(queue);
+  offload_cuda_add_mode(call, OFFLOAD_CUDA_CANCELLABLE);
+  call->hidden.gate = queue->watch.status->address + offsetof(offload_status_block, cancelled);
+}
+
 offload_status offload_cuda_submit(void *handle, const offload_command *command) {
-  const offload_cuda_queue *queue = handle;
+  offload_cuda_queue *queue = handle;
   if (command->kind == OFFLOAD_COPY && suits_copy_engine(&command->copy))
     return transfer(queue, offload_cuda_address(command->copy.to),
                     offload_cuda_address(command->copy.from), command->copy.to.size);
@@ -102,6 +119,7 @@ offload_status offload_cuda_submit(void *handle, const offload_command *command)
   OFFLOAD_TRY(offload_cuda_prepare(&call, queue->device, command));
   if (offload_cuda_chains(command) && offload_cuda_is_small(&call, queue->device))
     offload_cuda_set_chaining(&call, queue->device, true);
+  if (command->kind == OFFLOAD_LAUNCH) make_cancellable(queue, &call);
   /* Recent drivers take the context from the stream, which saves a push and a pop. */
   CUcontext current = NULL;
   offload_cuda.cuCtxGetCurrent(&current);

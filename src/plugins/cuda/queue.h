@@ -2,13 +2,18 @@
 #ifndef OFFLOAD_CUDA_QUEUE_H
 #define OFFLOAD_CUDA_QUEUE_H
 
+#include <stdatomic.h>
+
 #include "plugins/cuda/device.h"
+#include "plugins/plugins.h"
 
 typedef struct offload_cuda_queue {
   const offload_cuda_device *device;
   CUstream stream;
   bool adopted;
-  CUstream detour; /* only where `stream` is the legacy default stream */
+  CUstream detour;           /* only where `stream` is the legacy default stream */
+  offload_watch watch;       /* zeros for a queue that is never cancelled */
+  atomic_bool has_long_work; /* see garbage.h */
 } offload_cuda_queue;
 
 /* The stream for the queue's next command. The context is current.
@@ -22,9 +27,14 @@ static inline CUstream offload_cuda_stream(const offload_cuda_queue *queue) {
   return barred ? queue->detour : queue->stream;
 }
 
+static inline bool offload_cuda_may_be_endless(const offload_cuda_queue *queue) {
+  return queue->watch.status && *queue->watch.last_user > *queue->watch.completed;
+}
+
 offload_status offload_cuda_create_queue(void *device, void **result);
 offload_status offload_cuda_adopt_queue(void *device, void *stream, void **result);
 offload_status offload_cuda_destroy_queue(void *device, void *handle);
+void offload_cuda_watch(void *handle, offload_watch watch);
 offload_status offload_cuda_get_native(void *handle, void *queue, offload_native *native);
 offload_status offload_cuda_submit(void *handle, const offload_command *command);
 offload_status offload_cuda_upload(void *handle, offload_span to, const void *from);

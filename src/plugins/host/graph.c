@@ -198,12 +198,18 @@ static bool run_timed(const offload_host_runner *runner, graph_node *node) {
   return had_room;
 }
 
+typedef struct shared_nodes {
+  const offload_host_runner *runner;
+  graph_node **nodes;
+} shared_nodes;
+
 static void run_whole_nodes(void *context, uint64_t first, uint64_t last, char *scratch) {
-  graph_node **nodes = context;
+  const shared_nodes *shared = context;
+  graph_node **nodes = shared->nodes;
   for (uint64_t i = first; i < last; i++) {
     const offload_host_step *step = nodes[i]->version->step;
     uint64_t start = offload_nanoseconds();
-    offload_host_run_units(step, 0, step->units, scratch);
+    offload_host_run_slices(shared->runner, step, 0, step->units, scratch);
     nodes[i]->nanoseconds = (float)(offload_nanoseconds() - start);
   }
 }
@@ -224,7 +230,7 @@ static float expected_nanoseconds(const graph_node *node) {
 static bool run_wave(const offload_host_runner *runner, host_graph *graph, const uint32_t *members,
                      uint32_t count) {
   graph_node *narrow[WIDEST_WAVE];
-  offload_host_job job = {.run = run_whole_nodes, .context = narrow};
+  offload_host_job job = {.run = run_whole_nodes, .context = &(shared_nodes){runner, narrow}};
   float longest = 0;
   for (uint32_t i = 0; i < count; i++) {
     graph_node *node = &graph->nodes[members[i]];
@@ -255,6 +261,11 @@ static bool flag_is_set(const offload_host_step *step) {
   return bits & step->control.mask;
 }
 
+static bool ends_loops(const offload_host_runner *runner) {
+  return offload_host_is_cancelled(runner) ||
+         __atomic_load_n(&runner->status->faulted, __ATOMIC_RELAXED);
+}
+
 // NOLINTBEGIN(misc-no-recursion): as deep as loops and branches are nested
 static bool run_sequence(const offload_host_runner *runner, host_graph *graph,
                          node_sequence sequence);
@@ -265,7 +276,7 @@ static bool run_node(const offload_host_runner *runner, host_graph *graph, const
     return run_sequence(runner, graph, node->arms[!flag_is_set(step)]);
   if (step->kind != OFFLOAD_LOOP) return offload_host_run_step(runner, step);
   uint64_t trips = 0;
-  for (; trips < step->control.max_trips && flag_is_set(step); trips++)
+  for (; trips < step->control.max_trips && flag_is_set(step) && !ends_loops(runner); trips++)
     if (!run_sequence(runner, graph, node->arms[0])) return false;
   if (step->control.trips) memcpy(step->control.trips, &trips, sizeof trips);
   return true;

@@ -14,6 +14,7 @@ enum {
   STACK_BYTES = 8 << 20,
   KEPT_SCRATCH = 1 << 20, /* an idle worker gives back more than this */
   SPIN_NANOSECONDS = 100000,
+  STUCK_NANOSECONDS = 40000000,
   PART_NANOSECONDS = 3000, /* the least work that is worth another thread */
   MOST_CHUNKS = 32         /* of a part */
 };
@@ -44,10 +45,12 @@ static struct {
   pthread_mutex_t lock; /* for the list of tasks, and for starting workers */
   offload_host_task *first, *last;
   atomic_uint waiting_tasks;
+  uint64_t starving_since; /* 0 unless a wait has seen tasks starve since one was last taken */
   /* Workers that are awake and have no work. One that stops searching while tasks
    * wait wakes another, so a task is never stranded. */
   alignas(CACHE_LINE) atomic_uint searching;
   alignas(CACHE_LINE) atomic_uint limit;
+  atomic_uint spares; /* workers beyond the limit that may run tasks, while the others are stuck */
   atomic_uint started;
   offload_host_worker *workers[MOST_WORKERS];
 } pool = {.lock = PTHREAD_MUTEX_INITIALIZER};
@@ -63,6 +66,7 @@ void offload_host_count_threads(void) {
 }
 
 uint32_t offload_host_threads(void) { return pool.limit; }
+static uint32_t allowed_workers(void) { return pool.limit + pool.spares; }
 bool offload_host_tasks_starve(void) { return pool.waiting_tasks && !pool.searching; }
 
 offload_host_scratch *offload_host_worker_scratch(offload_host_worker *worker) {
@@ -108,7 +112,7 @@ static bool rouse(offload_host_worker *worker) {
 
 /* Where the system refuses more threads, those that exist do the work. */
 static void wake_workers(uint32_t count) {
-  uint32_t limit = pool.limit, started = pool.started;
+  uint32_t limit = allowed_workers(), started = pool.started;
   for (uint32_t i = 0; count && i < started && i < limit; i++) {
     if (!rouse(pool.workers[i])) continue;
     offload_host_wake(&pool.workers[i]->asleep);
@@ -130,6 +134,20 @@ void offload_host_schedule(offload_host_task *task) {
   if (!pool.searching) wake_workers(1);
 }
 
+void offload_host_relieve(void) {
+  if (!offload_host_tasks_starve()) return;
+  uint64_t now = offload_nanoseconds();
+  lock_pool();
+  if (!pool.starving_since) pool.starving_since = now;
+  bool stuck = now > pool.starving_since + STUCK_NANOSECONDS && allowed_workers() < MOST_WORKERS;
+  if (stuck) {
+    pool.spares++;
+    pool.starving_since = 0;
+  }
+  unlock_pool();
+  if (stuck) wake_workers(1);
+}
+
 static void stop_searching(void) {
   if (--pool.searching == 0 && pool.waiting_tasks) wake_workers(1);
 }
@@ -141,6 +159,7 @@ static bool run_task(offload_host_worker *worker) {
     pool.first = task->next;
     if (!pool.first) pool.last = NULL;
     pool.waiting_tasks--;
+    pool.starving_since = 0;
   }
   unlock_pool();
   if (!task) return false;
@@ -187,8 +206,8 @@ static bool help(offload_host_worker *worker) {
   return false;
 }
 
-static bool work_in_sight(void) {
-  for (uint32_t i = 0, started = pool.started; i < started; i++)
+static bool work_in_sight(const offload_host_worker *worker) {
+  for (uint32_t i = 0, started = pool.started; i < started && worker->index < pool.limit; i++)
     if (pool.workers[i]->open) return true;
   return pool.waiting_tasks;
 }
@@ -197,7 +216,7 @@ static void rest(offload_host_worker *worker) {
   if (worker->scratch.size > KEPT_SCRATCH) offload_host_free_scratch(&worker->scratch);
   worker->asleep = 1;
   stop_searching();
-  if (worker->index < pool.limit && work_in_sight()) rouse(worker);
+  if (worker->index < allowed_workers() && work_in_sight(worker)) rouse(worker);
   while (worker->asleep) offload_host_sleep(&worker->asleep, 1, OFFLOAD_FOREVER);
 }
 
@@ -210,8 +229,12 @@ static void *work(void *argument) {
   unlock_pool();
   for (;;) {
     offload_host_spin spin = {0};
-    while (worker->index < pool.limit && offload_host_keep_spinning(&spin, SPIN_NANOSECONDS))
-      if (run_task(worker) || help(worker)) spin = (offload_host_spin){0};
+    while (worker->index < allowed_workers() &&
+           offload_host_keep_spinning(&spin, SPIN_NANOSECONDS)) {
+      bool regular = worker->index < pool.limit;
+      if (regular && pool.spares) pool.spares = 0;
+      if (run_task(worker) || (regular && help(worker))) spin = (offload_host_spin){0};
+    }
     rest(worker);
   }
   return NULL;
@@ -251,7 +274,7 @@ float offload_host_share(offload_host_worker *worker, const offload_host_job *jo
   worker->open = true;
   uint32_t wanted = worker->part_count == MOST_PARTS ? pool.limit : worker->part_count;
   uint32_t present = 1 + pool.searching;
-  if (present < wanted) wake_workers(wanted - present);
+  if (present < wanted && !pool.spares) wake_workers(wanted - present);
   uint64_t start = offload_nanoseconds();
   uint64_t done = run_chunks(worker, worker);
   float elapsed = (float)(offload_nanoseconds() - start);

@@ -32,6 +32,10 @@ void offload_host_schedule(offload_host_task *task);
 /* Whether a task is waiting and no worker is free to take it. */
 bool offload_host_tasks_starve(void);
 
+/* For a thread whose wait has not ended. If no worker has taken a task for a long while, as they
+ * are all in kernels that may be endless, this lets one more worker run the tasks that wait. */
+void offload_host_relieve(void);
+
 offload_host_scratch *offload_host_worker_scratch(offload_host_worker *worker);
 
 /* Returns when the whole job has run, with the time that a unit took on this worker,

@@ -37,6 +37,7 @@ struct offload_host_queue {
   atomic_bool active; /* scheduled, running or parked; that holds a reference */
   atomic_uint references;
   _Atomic(entry_block *) spare;
+  const offload_status_block *status;
 
   /* The running worker's. */
   alignas(CACHE_LINE) offload_host_task task;
@@ -136,7 +137,7 @@ static bool keep_running(offload_host_queue *queue) {
 
 static void run_queue(offload_host_task *task, offload_host_worker *worker) {
   offload_host_queue *queue = OFFLOAD_CONTAINER(task, offload_host_queue, task);
-  offload_host_runner runner = {worker, offload_host_worker_scratch(worker)};
+  offload_host_runner runner = {worker, offload_host_worker_scratch(worker), queue->status};
   for (bool has_run = false; keep_running(queue); has_run = true) {
     if (has_run && offload_host_tasks_starve()) {
       offload_host_resume(queue);
@@ -159,7 +160,9 @@ offload_status offload_host_create_queue(void *device, void **queue) {
     free(block);
     return offload_out_of_memory();
   }
-  *made = (offload_host_queue){.tail.block = block,
+  static const offload_status_block never_stopped;
+  *made = (offload_host_queue){.status = &never_stopped,
+                               .tail.block = block,
                                .head.block = block,
                                .references = 1,
                                .task.run = run_queue,
@@ -173,6 +176,10 @@ offload_status offload_host_destroy_queue(void *device, void *queue) {
   offload_host_free_scratch(&((offload_host_queue *)queue)->scratch);
   release(queue);
   return OFFLOAD_OK;
+}
+
+void offload_host_watch(void *queue, offload_watch watch) {
+  ((offload_host_queue *)queue)->status = watch.status->host;
 }
 
 static offload_status add_block(offload_host_queue *queue, size_t needed) {
@@ -200,7 +207,7 @@ offload_status offload_host_commit(offload_host_queue *queue, uint64_t cost) {
   queue_entry *entry = entry_at(queue->tail);
   if (cost <= OFFLOAD_HOST_SHORT && queue->finished == queue->added) {
     offload_host_float_mode mode = offload_host_enter_kernels();
-    entry->action(queue, entry + 1, &(offload_host_runner){.scratch = &queue->scratch});
+    entry->action(queue, entry + 1, &(offload_host_runner){NULL, &queue->scratch, queue->status});
     offload_host_leave_kernels(mode);
     return OFFLOAD_OK;
   }
@@ -313,6 +320,7 @@ offload_status offload_host_await(offload_host_point point, uint64_t nanoseconds
   if (!point.queue) return OFFLOAD_OK;
   if (nanoseconds && !reached(point)) block_until(point, nanoseconds);
   *done = reached(point);
+  if (!*done) offload_host_relieve();
   const char *failure = *done ? failure_before(point) : NULL;
   if (!failure) return OFFLOAD_OK;
   point.queue->failure = NULL;

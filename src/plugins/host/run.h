@@ -4,6 +4,7 @@
 
 #include <fenv.h>
 
+#include "language/status_layout.h"
 #include "plugins/host/pool.h"
 #include "plugins/host/step.h"
 
@@ -14,7 +15,16 @@ enum { OFFLOAD_HOST_SHARED_NANOSECONDS = 6000 };
 typedef struct offload_host_runner {
   offload_host_worker *worker;
   offload_host_scratch *scratch;
+  const offload_status_block *status; /* of the queue */
 } offload_host_runner;
+
+static inline bool offload_host_is_cancelled(const offload_host_runner *runner) {
+  return __atomic_load_n(&runner->status->cancelled, __ATOMIC_RELAXED);
+}
+
+/* As offload_host_run_units, but a launch is given up once the queue is cancelled. */
+void offload_host_run_slices(const offload_host_runner *runner, const offload_host_step *step,
+                             uint64_t first, uint64_t last, char *scratch);
 
 /* False, with nothing run, when there is no room for the step's scratch memory. */
 bool offload_host_run_step(const offload_host_runner *runner, const offload_host_step *step);

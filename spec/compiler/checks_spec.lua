@@ -25,6 +25,8 @@ local CASES = {
   { "an array of pointers", "global int *p[2] = {x, y}; r = p[n & 1][n];", 7, 8, 18, 0, "read: x[8] of 8" },
   { "a pointer in memory", "volatile local ulong p; p = (ulong)y; r = ((global int *)p)[n];",
     7, 8, 18, 0, "read: through a pointer" },
+  { "a choice with a pointer in memory", "int a[2] = {4, 5}, b = 6, *p; volatile ulong q = (ulong)&b;" ..
+    "p = n ? a : (int *)q; r = p[n];", 1, 1 << 20, 5, 0, "read: through a pointer" },
   { "null", "r = *(n ? (global int *)0 : x);", 0, 1, 1, 0, "read: through a pointer that is null" },
   { "vload", "int4 v = vload4(1, x + n); r = v.x + v.y + v.z + v.w;", 0, 2, 26, 15, "read: x[8] of 8" },
   { "vload3", "r = vload3(n, x).x;", 1, 2, 4, 7, "read: x[8] of 8" },
@@ -83,4 +85,31 @@ harness.each_device("checked code", function(dev)
       assert.same(AROUND, all:totable())
     end)
   end
+
+  it("skips only the work-items that stray, however many run as one vector", function()
+    local shift = dev:kernel "kernel void shift(global int *x, global int *by) { x[*by + (int)get_global_id(0)]++; }"
+    for _, by in ipairs { -21, 37 } do
+      local all, expected = dev:zeros(300, "i32"), {}
+      for index = 1, 300 do expected[index] = index > 100 + math.max(by, 0) and index <= 200 + math.min(by, 0) and 1 or 0 end
+      harness.raises(function()
+        shift(100, all:slice(101, 200), dev:array({ by }, "i32"))
+        dev:sync()
+      end, "out of bounds", "of 100 elements")
+      assert.same(expected, all:totable())
+    end
+  end)
+
+  it("finds the fault in a loop whose ends are in memory", function()
+    local sums = dev:kernel [[kernel void sums(global const int *starts, global const int *x, global int *y) {
+      int row = get_global_id(0), sum = 0;
+      for (int j = starts[row]; j < starts[row + 1]; j++) sum += x[j];
+      y[row] = sum;
+    }]]
+    local y = dev:zeros(4, "i32")
+    harness.raises(function()
+      sums(4, dev:array({ 0, 2, 2, 3, 5 }, "i32"), dev:array({ 1, 2, 3, 4, 5 }, "i32"):slice(1, 4), y)
+      dev:sync()
+    end, "x[4] of 4 elements, in work-item 3")
+    assert.same({ 3, 0, 3, 4 }, y:totable())
+  end)
 end)

@@ -29,7 +29,7 @@ static bool may_write(LLVMValueRef instruction) {
     return true;
   return offload_cpu_is_individual(instruction) &&
          !offload_cpu_calls(instruction, "llvm.lifetime") &&
-         strncmp(offload_cpu_callee(instruction), "_Z6vload", 8) != 0;
+         !offload_cpu_calls(instruction, "_Z6vload");
 }
 
 static loop_survey survey_loop(const offload_cpu_flow *flow, const offload_cpu_block *header) {
@@ -50,14 +50,24 @@ static loop_survey survey_loop(const offload_cpu_flow *flow, const offload_cpu_b
 
 /* In `for (j = starts[i]; j < starts[i + 1]; j++)` the bound is a load. The header runs at least
  * once, so it may move out of a loop that writes nothing. Its guard follows it. */
-static void hoist_bound(const offload_cc_ranges *ranges, offload_cc_access *access) {
-  LLVMValueRef load = access->instruction;
-  if (!LLVMIsALoadInst(load) || !offload_cc_hoist(ranges, offload_cc_pointer_of(access)) ||
-      !offload_cc_hoist(ranges, access->target.offset) ||
-      !offload_cc_hoist(ranges, access->target.number))
-    return;
+static void hoist_bound(const offload_cc_ranges *ranges, LLVMValueRef load) {
+  const offload_cc_accesses *accesses = &ranges->checker->accesses;
+  if (!offload_cc_hoist(ranges, LLVMGetOperand(load, 0))) return;
+  for (const offload_cc_access *each = accesses->items; each < accesses->items + accesses->count;
+       each++)
+    if (each->instruction == load && (!offload_cc_hoist(ranges, each->target.offset) ||
+                                      !offload_cc_hoist(ranges, each->target.number)))
+      return;
   LLVMInstructionRemoveFromParent(load);
   LLVMInsertIntoBuilder(ranges->checker->builder, load);
+}
+
+static void hoist_bounds(const offload_cc_ranges *ranges) {
+  OFFLOAD_LIST(LLVMValueRef) loads = {0};
+  OFFLOAD_EACH_INSTRUCTION (instruction, ranges->loop->handle)
+    if (LLVMIsALoadInst(instruction)) OFFLOAD_CC_APPEND(&loads, instruction);
+  for (size_t i = 0; i < loads.count; i++) hoist_bound(ranges, loads.items[i]);
+  free(loads.items);
 }
 
 static LLVMValueRef copy_of(const offload_table *copies, LLVMValueRef value) {
@@ -135,9 +145,7 @@ static bool version_loop(offload_cc_checker *checker, offload_cc_ranges *ranges,
   LLVMValueRef entry = LLVMGetBasicBlockTerminator(loop->preheader), all = NULL;
   LLVMPositionBuilderBefore(builder, entry);
   OFFLOAD_LIST(size_t) left = {0};
-  for (size_t i = 0; i < checker->accesses.count && !loop->writes; i++)
-    if (LLVMGetInstructionParent(checker->accesses.items[i].instruction) == ranges->loop->handle)
-      hoist_bound(ranges, &checker->accesses.items[i]);
+  if (!loop->writes) hoist_bounds(ranges);
   for (size_t i = 0; i < checker->accesses.count; i++) {
     const offload_cc_access *access = &checker->accesses.items[i];
     const offload_cpu_block *block = offload_cpu_block_of(ranges->flow, access->instruction);

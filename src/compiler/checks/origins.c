@@ -119,10 +119,14 @@ static offload_cc_object *object_at(const tracer *trace, LLVMValueRef value) {
                            : offload_cc_get(&trace->object_at, offload_cc_object_key(value));
 }
 
-static void add_candidate(offload_cc_target *target, offload_cc_object *object) {
+static bool is_candidate(const offload_cc_target *target, const offload_cc_object *object) {
   for (size_t i = 0; i < target->candidates.count; i++)
-    if (target->candidates.items[i] == object) return;
-  OFFLOAD_CC_APPEND(&target->candidates, object);
+    if (target->candidates.items[i] == object) return true;
+  return false;
+}
+
+static void add_candidate(offload_cc_target *target, offload_cc_object *object) {
+  if (!is_candidate(target, object)) OFFLOAD_CC_APPEND(&target->candidates, object);
 }
 
 static void gather(const tracer *trace, offload_table *seen, LLVMValueRef value, origin *found) {
@@ -302,7 +306,8 @@ static const offload_cc_target *target_of(tracer *trace, LLVMValueRef value) {
 /* ---- Accesses ---- */
 
 /* Of the objects that hold the access's first byte, takes the one with the most room after it. */
-static void search_objects(const tracer *trace, offload_cc_access *access) {
+static void search_objects(const tracer *trace, const offload_cc_target *traced,
+                           offload_cc_access *access) {
   const offload_cc_checker *checker = trace->checker;
   LLVMBuilderRef builder = checker->builder;
   offload_cc_target *target = &access->target;
@@ -311,7 +316,7 @@ static void search_objects(const tracer *trace, offload_cc_access *access) {
   add_candidate(target, trace->objects.items[OFFLOAD_CC_WILD_OBJECT]);
   for (size_t i = OFFLOAD_CC_NULL_OBJECT; i < trace->objects.count; i++) {
     offload_cc_object *object = trace->objects.items[i];
-    if (object->exposed && offload_cc_lies_in(object, space) &&
+    if ((object->exposed || is_candidate(traced, object)) && offload_cc_lies_in(object, space) &&
         !(access->writes && object->read_only))
       add_candidate(target, object);
   }
@@ -341,7 +346,7 @@ static void trace_access(tracer *trace, offload_cc_access *access) {
   if (!lost) access->target = *target_of(trace, pointer);
   LLVMPositionBuilderBefore(builder, access->instruction);
   if (lost)
-    search_objects(trace, access);
+    search_objects(trace, &origin_of(trace, pointer)->target, access);
   else if (!LLVMIsNull(access->skip))
     access->target.offset = LLVMBuildAdd(builder, access->target.offset, access->skip, "");
 }
@@ -354,7 +359,7 @@ void offload_cc_trace_accesses(offload_cc_checker *checker) {
                      trace.objects.items[i]);
   LLVMValueRef *instructions = offload_cpu_instructions(checker->hidden.kernel);
   for (LLVMValueRef *each = instructions; *each; each++) {
-    if (LLVMIsAAllocaInst(*each)) find_pointer_array(&trace, *each);
+    if (LLVMIsAAllocaInst(*each) && object_at(&trace, *each)) find_pointer_array(&trace, *each);
     if (takes_address(&trace, *each)) mark_address(&trace, *each);
   }
   free(instructions);

@@ -63,6 +63,17 @@ static bool stands_alone(const offload_cpu_lowering *lowering, LLVMValueRef func
   return alone;
 }
 
+/* Otherwise a call that is never made would push a loop's values out of their registers. */
+static void spare_registers(LLVMValueRef function) {
+  for (LLVMUseRef use = LLVMGetFirstUse(function); use; use = LLVMGetNextUse(use)) {
+    LLVMValueRef call = LLVMGetUser(use);
+    /* LLVM 16 would restore the register that holds a result, too. */
+    if (!offload_cpu_is_rare(call) || LLVMGetTypeKind(LLVMTypeOf(call)) != LLVMVoidTypeKind) return;
+    LLVMSetFunctionCallConv(function, LLVMPreserveMostCallConv);
+    LLVMSetInstructionCallConv(call, LLVMPreserveMostCallConv);
+  }
+}
+
 static void prepare_function(offload_cpu_lowering *lowering, LLVMValueRef function,
                              bool has_barriers) {
   bool apart = offload_cpu_attribute(function, FUNCTION, "noinline") &&
@@ -79,6 +90,7 @@ static void prepare_function(offload_cpu_lowering *lowering, LLVMValueRef functi
   /* `restrict` would let accesses cross a barrier, at which other work-items use it too. */
   for (unsigned i = 0; has_barriers && i < LLVMCountParams(function); i++)
     offload_cpu_set_attribute(function, i + 1, "noalias", false);
+  if (apart) spare_registers(function);
   offload_cpu_adapt_arithmetic(lowering, function);
 }
 

@@ -110,7 +110,7 @@ return function(device, shape, dtype, options)
     local size, count = into.size, of.size == 8 and 2 or 4
     local range = (size + count - 1) // count
     if repeats or not core.capturing() then return program.random(range, into, size, seed, core.api.null) end
-    local draws <close> = count_of_draws(device, present or seed)
+    local draws <close> = count_of_draws(device, present or seed --[[@as any]])
     program.random(range, into, size, seed, draws)
     return program.next_draw(1, draws)
   end)

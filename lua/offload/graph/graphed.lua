@@ -18,7 +18,7 @@ local MOST_KEPT = 8
 ---@field slots offload.graphed.Slot[]
 ---@field numbers integer[] the slots that have params
 ---@field variables offload.graphed.Variables
----@field relocation userdata
+---@field relocation any
 ---@field arrays integer[] the slots with arrays
 ---@field anchors integer[] those, and then the places after the slots that the fresh blocks have in a call's values
 ---@field fresh { device: offload.Device, size: integer, options: table?, overwritten: boolean }[] for the results
@@ -158,7 +158,8 @@ local function create_capture(state, values, fixing)
   end
   local finished, problem = pcall(fill, state, capture, values)
   if finished and not fix_unused(capture, fixing) then
-    if not (capture.outputs.results[1] or capture.outputs.stores[1]) then capture.outputs = false end
+    local found = capture.outputs --[[@as offload.graphed.Outputs]]
+    capture.outputs = (found.results[1] or found.stores[1]) and found or false
     return capture
   end
   discard(capture)
@@ -255,7 +256,8 @@ local Graphed = { __name = "offload.graphed", __metatable = "offload.graphed", _
 
 function Graphed.__call(graphed, ...)
   local state = states[graphed]
-  local kept = state.kept or core.fail "this graphed function is closed"
+  local kept = state.kept
+  if not kept then return core.fail "this graphed function is closed" end
   if capturing() then return call_inline(state.fn, ...) end
   local values = pack(...)
   if not (kept[1] and patch(kept[1], values)) then choose(state, values) end

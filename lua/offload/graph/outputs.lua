@@ -76,8 +76,8 @@ end
 ---@param depth integer
 ---@return offload.graphed.Maker
 function maker_of(tracing, value, depth)
+  if getmetatable(value) == "offload.expression" then value = pending.evaluate(value) end
   local kind = getmetatable(value)
-  if kind == "offload.expression" then value, kind = pending.evaluate(value), "offload.array" end
   if kind == "offload.param" then tracing.found.numbers[value] = true end
   local maker = tracing.makers[value]
   if maker then return maker end

@@ -3,7 +3,8 @@ local offload = require "offload"
 local harness = require "spec.support.harness"
 
 local FIRST = tonumber(os.getenv "OFFLOAD_SPEC_FIRST_SEED") or 1
-local SEEDS = tonumber(os.getenv "OFFLOAD_SPEC_SEEDS") or os.getenv "OFFLOAD_SPEC_FULL" and 1000 or 6
+local FULL = os.getenv "OFFLOAD_SPEC_FULL"
+local SEEDS = tonumber(os.getenv "OFFLOAD_SPEC_SEEDS") or FULL and 1000 or 30
 local SIDE = 3
 
 -- Each takes two square arrays and a number, and gives a square array. All values stay small integers.
@@ -15,8 +16,7 @@ local STEPS = {
   function(a, b) return a:copy(b) end,
   function(a, _, n) return a:fill(n - 1) end,
   function(a) return a:clone() end,
-  function(a) return a:transpose() end,
-  function(a) return a + a:max() end,
+  function(a) return a:slice(1, SIDE) end,
   function(a, b)
     a[1] = b[SIDE]:clone()
     return a
@@ -26,6 +26,12 @@ local STEPS = {
     return b
   end,
 }
+
+-- These multiply the kernels to compile.
+if FULL then
+  STEPS[#STEPS + 1] = function(a) return a:transpose() end
+  STEPS[#STEPS + 1] = function(a) return a + a:max() end
+end
 
 local function random_function()
   local steps, returned = {}, {}

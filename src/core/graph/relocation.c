@@ -1,17 +1,19 @@
 #include "core/graph/relocation.h"
 
 static void destroy(void *object) {
-  offload_relocation *self = object;
-  for (size_t i = 0; i < self->anchors.count; i++) offload_release(self->anchors.items[i].array);
-  for (size_t i = 0; i < self->followers.count; i++)
-    offload_release(self->followers.items[i].param);
-  for (size_t i = 0; i < self->others.count; i++) offload_release(self->others.items[i]);
-  offload_table_free(&self->leaders);
-  free(self->anchors.items);
-  free(self->followers.items);
-  free(self->others.items);
-  free(self->changes.items);
-  free(self);
+  offload_relocation *relocation = object;
+  for (size_t i = 0; i < relocation->anchors.count; i++)
+    offload_release(relocation->anchors.items[i].array);
+  for (size_t i = 0; i < relocation->followers.count; i++)
+    offload_release(relocation->followers.items[i].param);
+  for (size_t i = 0; i < relocation->others.count; i++)
+    offload_release(relocation->others.items[i]);
+  offload_table_free(&relocation->leaders);
+  free(relocation->anchors.items);
+  free(relocation->followers.items);
+  free(relocation->others.items);
+  free(relocation->changes.items);
+  free(relocation);
 }
 
 offload_status offload_relocation_create(offload_relocation **relocation) {
@@ -20,42 +22,43 @@ offload_status offload_relocation_create(offload_relocation **relocation) {
 }
 
 /* The index plus one of the anchor that the array follows, or else 0. */
-static size_t find_leader(const offload_relocation *self, const offload_array *array) {
-  return (uintptr_t)offload_table_get(&self->leaders, (uintptr_t)array->block);
+static size_t find_leader(const offload_relocation *relocation, const offload_array *array) {
+  return (uintptr_t)offload_table_get(&relocation->leaders, (uintptr_t)array->block);
 }
 
-offload_status offload_relocation_anchor(offload_relocation *self, offload_array *array) {
-  OFFLOAD_TRY(OFFLOAD_RESERVE(&self->anchors, 1));
-  if (!find_leader(self, array))
-    OFFLOAD_TRY(offload_table_put(&self->leaders, (uintptr_t)array->block,
-                                  (void *)(self->anchors.count + 1)));
-  self->anchors.items[self->anchors.count++] =
-      (offload_anchor){offload_retain(array), NULL, find_leader(self, array) - 1};
+offload_status offload_relocation_anchor(offload_relocation *relocation, offload_array *array) {
+  OFFLOAD_TRY(OFFLOAD_RESERVE(&relocation->anchors, 1));
+  if (!find_leader(relocation, array))
+    OFFLOAD_TRY(offload_table_put(&relocation->leaders, (uintptr_t)array->block,
+                                  (void *)(relocation->anchors.count + 1)));
+  relocation->anchors.items[relocation->anchors.count++] =
+      (offload_anchor){offload_retain(array), NULL, find_leader(relocation, array) - 1};
   return OFFLOAD_OK;
 }
 
 /* Lists the param among the followers or the others. */
-static offload_status keep(offload_relocation *self, offload_param *param) {
+static offload_status keep(offload_relocation *relocation, offload_param *param) {
   size_t leader =
-      param->value.kind == OFFLOAD_VALUE_ARRAY ? find_leader(self, param->value.array) : 0;
-  OFFLOAD_TRY(leader ? OFFLOAD_APPEND(&self->followers, ((offload_follower){param, leader - 1}))
-                     : OFFLOAD_APPEND(&self->others, param));
+      param->value.kind == OFFLOAD_VALUE_ARRAY ? find_leader(relocation, param->value.array) : 0;
+  OFFLOAD_TRY(leader
+                  ? OFFLOAD_APPEND(&relocation->followers, ((offload_follower){param, leader - 1}))
+                  : OFFLOAD_APPEND(&relocation->others, param));
   offload_retain(param);
   return OFFLOAD_OK;
 }
 
 /* Lends the param that it lists. */
-static offload_status keep_array(offload_relocation *self, offload_array *array,
+static offload_status keep_array(offload_relocation *relocation, offload_array *array,
                                  offload_param **param) {
   OFFLOAD_TRY(offload_param_create(&(offload_value){OFFLOAD_VALUE_ARRAY, .array = array}, param));
-  offload_status status = keep(self, *param);
+  offload_status status = keep(relocation, *param);
   offload_release(*param);
   return status;
 }
 
-offload_status offload_relocation_follow(offload_relocation *self, offload_array *array) {
+offload_status offload_relocation_follow(offload_relocation *relocation, offload_array *array) {
   offload_param *param = NULL;
-  return keep_array(self, array, &param);
+  return keep_array(relocation, array, &param);
 }
 
 typedef struct attachment {
@@ -101,17 +104,17 @@ static offload_status attach_node(attachment *job, const offload_node *node) {
   return OFFLOAD_OK;
 }
 
-offload_status offload_relocation_attach(offload_relocation *self, offload_graph *graph,
+offload_status offload_relocation_attach(offload_relocation *relocation, offload_graph *graph,
                                          bool (*is_private)(void *context, const offload_block *),
                                          void *context) {
-  attachment job = {self, {0}, is_private, context};
+  attachment job = {relocation, {0}, is_private, context};
   offload_status status = OFFLOAD_OK;
   for (size_t i = 0; i < graph->nodes.count && status == OFFLOAD_OK; i++)
     status = attach_node(&job, graph->nodes.items[i]);
   offload_table_free(&job.params);
-  offload_table_free(&self->leaders);
+  offload_table_free(&relocation->leaders);
   OFFLOAD_TRY(status);
-  return OFFLOAD_RESERVE(&self->changes, self->followers.count);
+  return OFFLOAD_RESERVE(&relocation->changes, relocation->followers.count);
 }
 
 /* ---- Moving ---- */
@@ -121,29 +124,30 @@ static bool same_layout(const offload_array *a, const offload_array *b) {
          a->block->memory.kind == b->block->memory.kind;
 }
 
-static bool fits(const offload_relocation *self, const offload_anchor *anchor) {
+static bool fits(const offload_relocation *relocation, const offload_anchor *anchor) {
   const offload_array *next = anchor->next;
-  for (size_t i = 0; i < self->others.count; i++) {
-    const offload_held *other = &self->others.items[i]->value;
+  for (size_t i = 0; i < relocation->others.count; i++) {
+    const offload_held *other = &relocation->others.items[i]->value;
     if (other->kind == OFFLOAD_VALUE_ARRAY && offload_arrays_overlap(next, other->array))
       return false;
   }
-  const offload_anchor *leader = &self->anchors.items[anchor->leader];
+  const offload_anchor *leader = &relocation->anchors.items[anchor->leader];
   if (next->block != leader->next->block ||
       next->offset - leader->next->offset != anchor->array->offset - leader->array->offset)
     return false;
   if (next == anchor->array) return true;
-  for (size_t i = 0; i < self->anchors.count; i++) {
-    const offload_anchor *other = &self->anchors.items[i];
+  for (size_t i = 0; i < relocation->anchors.count; i++) {
+    const offload_anchor *other = &relocation->anchors.items[i];
     if (other->leader != anchor->leader && offload_arrays_overlap(next, other->next)) return false;
   }
   return same_layout(next, anchor->array);
 }
 
-static offload_status list_changes(offload_relocation *self) {
-  for (size_t i = 0; i < self->followers.count; i++) {
-    offload_param *param = self->followers.items[i].param;
-    const offload_anchor *anchor = &self->anchors.items[self->followers.items[i].anchor];
+static offload_status list_changes(offload_relocation *relocation) {
+  for (size_t i = 0; i < relocation->followers.count; i++) {
+    offload_param *param = relocation->followers.items[i].param;
+    const offload_anchor *anchor =
+        &relocation->anchors.items[relocation->followers.items[i].anchor];
     const offload_array *from = anchor->array, *to = anchor->next;
     if (param->value.kind != OFFLOAD_VALUE_ARRAY ||
         (from->block == to->block && from->offset == to->offset))
@@ -151,26 +155,27 @@ static offload_status list_changes(offload_relocation *self) {
     offload_array *view = param->value.array;
     OFFLOAD_TRY(
         offload_array_like(view, to->block, view->offset - from->offset + to->offset, &view));
-    self->changes.items[self->changes.count++] =
+    relocation->changes.items[relocation->changes.count++] =
         (offload_param_change){param, .value = {OFFLOAD_VALUE_ARRAY, .array = view}};
   }
   return OFFLOAD_OK;
 }
 
-offload_status offload_relocation_move(offload_relocation *self, bool *fit) {
+offload_status offload_relocation_move(offload_relocation *relocation, bool *fit) {
   bool moves = false;
   *fit = true;
-  for (size_t i = 0; i < self->anchors.count && *fit; i++) {
-    *fit = fits(self, &self->anchors.items[i]);
-    moves |= self->anchors.items[i].next != self->anchors.items[i].array;
+  for (size_t i = 0; i < relocation->anchors.count && *fit; i++) {
+    *fit = fits(relocation, &relocation->anchors.items[i]);
+    moves |= relocation->anchors.items[i].next != relocation->anchors.items[i].array;
   }
   if (!*fit || !moves) return OFFLOAD_OK;
-  offload_status status = list_changes(self);
+  offload_status status = list_changes(relocation);
   if (status == OFFLOAD_OK)
-    status = offload_params_change(self->changes.items, self->changes.count);
-  while (self->changes.count) offload_held_free(&self->changes.items[--self->changes.count].value);
-  for (size_t i = 0; i < self->anchors.count && status == OFFLOAD_OK; i++) {
-    offload_anchor *anchor = &self->anchors.items[i];
+    status = offload_params_change(relocation->changes.items, relocation->changes.count);
+  while (relocation->changes.count)
+    offload_held_free(&relocation->changes.items[--relocation->changes.count].value);
+  for (size_t i = 0; i < relocation->anchors.count && status == OFFLOAD_OK; i++) {
+    offload_anchor *anchor = &relocation->anchors.items[i];
     offload_retain(anchor->next);
     offload_release(anchor->array);
     anchor->array = anchor->next;

@@ -255,7 +255,7 @@ function expression.apply_to_scalars(operator, operands)
   for i = 1, operator.arity do
     local term, number = classify(operands[i], scope)
     local is_mask = operator.selects and i == 1
-    if scalars[operands[i]] then
+    if term and scalars[operands[i]] then
       own[i], device = term._form.type, term._device
       float = float or not is_mask and own[i].kind == "f"
     elseif term then
@@ -266,7 +266,7 @@ function expression.apply_to_scalars(operator, operands)
     end
   end
   float = float or not has_array and operator.name == "^" -- as in Lua
-  local wanted = types.with_number(common or types.all.bool, float, device)
+  local wanted = types.with_number(common or types.all.bool, float, device --[[@as offload.Device]])
   -- Integers are compared by value, so one that the arrays' type cannot hold must not wrap.
   local by_value = (operator.test or operator.bound) and (common or wanted).kind ~= "f"
   for i, of in pairs(own) do
@@ -330,11 +330,11 @@ local function forbid_clashes(operands, target)
       local function check(values)
         local arrays = {}
         for i, side in ipairs(sides) do
-          arrays[i] = getmetatable(side) == "offload.param" and params.held_by(side, values) or side
+          arrays[i] = getmetatable(side) == "offload.param" and params.held_by(side --[[@as any]], values) or side
           if getmetatable(arrays[i]) ~= "offload.array" then return end
         end
         if core.overlaps_unevenly(arrays[1], arrays[2]) then
-          core.fail "the target of a captured expression would then overlap an input; capture it again with these arrays"
+          core.fail "the target of a captured expression would then overlap an input; capture it again"
         end
       end
       check(present)

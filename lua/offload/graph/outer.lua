@@ -21,8 +21,9 @@ local LIBRARIES = { [core.api] = true, [core.api.math] = true, [math] = true, [s
 ---@field found offload.graphed.Variables
 ---@field seen table<any, true>
 ---@field waiting any[] functions and tables
----@field names string[] the words in the code so far, which are the only fields that it can name
----@field tables { holder: table, names: integer }[] with how many of the names were looked up
+---@field code function[] the Lua functions so far
+---@field names string[] the words in that code, and the strings that it reaches: the fields that it can name
+---@field tables { holder: table, whole: boolean?, names: integer }[] with how many of the names were looked up
 
 ---@param search offload.graphed.Search
 ---@param value any
@@ -40,10 +41,11 @@ end
 ---@param search offload.graphed.Search
 ---@param holder function|table
 ---@param key any
+---@return any value
 local function note(search, holder, key)
   local found, value = search.found, variable(holder, key)
   found[found.n + 1], found[found.n + 2], found[found.n + 3], found.n = holder, key, value, found.n + 3
-  reach(search, value)
+  return value
 end
 
 ---@param search offload.graphed.Search
@@ -51,46 +53,54 @@ end
 local function search_function(search, fn)
   local upvalues = core.upvalue_names(fn)
   if not upvalues then return end
+  search.code[#search.code + 1] = fn
   for word in string.dump(fn, true):gmatch "[%a_][%w_]*" do reach(search, word) end
-  for i = 1, #upvalues do note(search, fn, i) end
+  for i = 1, #upvalues do reach(search, note(search, fn, i)) end
 end
 
--- A table of at most this many fields is watched whole, since code may walk it or compute its keys.
+-- A table of at most this many fields is watched whole, since code may walk it or pass it on.
 local SMALL = 24
 
+--- A function in a field is searched only once the code names it. Metamethods, and all the rest of a
+--- module, would lead through whole libraries.
 ---@param search offload.graphed.Search
 ---@param holder table
 local function search_table(search, holder)
   local whole = variable(holder, nil) <= SMALL
   if whole or rawlen(holder) > 0 then note(search, holder, nil) end
-  if not whole then search.tables[#search.tables + 1] = { holder = holder, names = 0 } end
-  for key in next, holder do
+  search.tables[#search.tables + 1] = { holder = holder, whole = whole, names = 0 }
+  for key, value in next, holder do
     if whole or type(key) ~= "string" then note(search, holder, key) end
+    if type(key) ~= "string" or whole and type(value) ~= "function" then reach(search, value) end
   end
-  reach(search, getmetatable(holder))
+  local metatable = getmetatable(holder)
+  local parent = type(metatable) == "table" and rawget(metatable, "__index")
+  if type(parent) == "table" then reach(search, parent) end
 end
 
 --- Lists the variables that some values lead to, with their present values.
 ---@param roots any[]
 ---@return offload.graphed.Variables
 ---@return table<any, true> reached the functions and tables on the way
+---@return function[] code the Lua functions among those
 function outer.find(roots)
-  local search = { found = { n = 0 }, seen = {}, waiting = {}, names = {}, tables = {} }
+  local search = { found = { n = 0 }, seen = {}, waiting = {}, code = {}, names = {}, tables = {} }
   for _, root in ipairs(roots) do reach(search, root) end
   repeat
-    local before = search.found.n
     while search.waiting[1] do
       local holder = table.remove(search.waiting);
       (type(holder) == "function" and search_function or search_table)(search, holder)
     end
-    for _, large in ipairs(search.tables) do
-      while large.names < #search.names do
-        large.names = large.names + 1
-        note(search, large.holder, search.names[large.names])
+    local known = #search.names
+    for _, each in ipairs(search.tables) do
+      for i = each.names + 1, known do
+        if not each.whole then note(search, each.holder, search.names[i]) end
+        reach(search, rawget(each.holder, search.names[i]))
       end
+      each.names = known
     end
-  until search.found.n == before
-  return search.found, search.seen
+  until not search.waiting[1] and known == #search.names
+  return search.found, search.seen, search.code
 end
 
 local OF_CAPTURE = {

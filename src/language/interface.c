@@ -77,7 +77,8 @@ offload_status offload_interface_add_kernel(offload_interface *interface,
   if (interface->kernel_count >= OFFLOAD_MAX_KERNELS)
     return offload_fail(OFFLOAD_INVALID, "a program may have at most %d kernels",
                         OFFLOAD_MAX_KERNELS);
-  if (count > OFFLOAD_MAX_PARAMETERS)
+  if (count > OFFLOAD_MAX_PARAMETERS &&
+      offload_own_parameter_count(signature) > OFFLOAD_MAX_PARAMETERS)
     return offload_fail(OFFLOAD_INVALID, "kernel '%s' has more than %d parameters", signature->name,
                         OFFLOAD_MAX_PARAMETERS);
   size_t size = count * sizeof(offload_parameter) + text_size(signature->name);
@@ -357,7 +358,7 @@ static offload_status read_kernel(offload_interface *interface, offload_reader *
   kernel.uses = offload_read_u32(reader);
   for (int axis = 0; axis < 3; axis++) kernel.required_group[axis] = offload_read_u32(reader);
   kernel.parameter_count = offload_read_u32(reader);
-  if (reader->failed || kernel.parameter_count > OFFLOAD_MAX_PARAMETERS) return damaged();
+  if (reader->failed || kernel.parameter_count > 2 * OFFLOAD_MAX_PARAMETERS + 2) return damaged();
   offload_parameter *parameters = calloc(kernel.parameter_count + 1, sizeof *parameters);
   if (!parameters) return offload_out_of_memory();
   for (uint32_t i = 0; i < kernel.parameter_count; i++) {

@@ -6,13 +6,14 @@
 #include "base/list.h"
 #include "language/checks.h"
 
-/* No signature's block of arguments is larger. */
-#define OFFLOAD_MAX_ARGUMENT_BYTES 8192
+/* The most bytes of a kernel's own arguments, and of a block of arguments with hidden ones. */
+#define OFFLOAD_MAX_OWN_ARGUMENT_BYTES 8192
+#define OFFLOAD_MAX_ARGUMENT_BYTES (2 * OFFLOAD_MAX_OWN_ARGUMENT_BYTES + 32)
 
 enum {
   OFFLOAD_MAX_KERNELS = 16384,
   OFFLOAD_MAX_VARIABLES = 65536,
-  OFFLOAD_MAX_PARAMETERS = 1024,
+  OFFLOAD_MAX_PARAMETERS = 1024,   /* apart from hidden ones */
   OFFLOAD_MAX_VALUE_BYTES = 65536, /* of one parameter passed by value */
   OFFLOAD_MAX_VARIABLE_RANK = 8
 };
@@ -78,6 +79,12 @@ offload_status offload_interface_add_kernel(offload_interface *interface,
                                             const offload_signature *signature);
 offload_status offload_interface_add_variable(offload_interface *interface,
                                               const offload_variable *variable);
+
+/* The size of the arguments before the hidden ones, for a kernel of an interface. */
+static inline uint32_t offload_own_argument_bytes(const offload_signature *kernel) {
+  uint32_t own = offload_own_parameter_count(kernel);
+  return own < kernel->parameter_count ? kernel->parameters[own].offset : kernel->argument_bytes;
+}
 
 /* Appends to a kernel the hidden parameters of status_layout.h that it lacks. Its name and its
  * parameters may move. */

@@ -174,6 +174,15 @@ harness.each_device("a checked kernel", function(dev)
     assert.equal("none\t1\ntrue\n", run "--no-checks")
   end)
 
+  it("may have as many parameters as any other", function()
+    if dev.backend ~= "host" then return pending "the driver's limit is lower" end
+    local declarations, arguments = {}, {}
+    for i = 1, 340 do declarations[i], arguments[i] = "global int *p" .. i, offload.null end
+    arguments[340] = ints { 1 }
+    local kernel = dev:kernel(("kernel void k(%s) { p340[p340[0]] = 1; }"):format(table.concat(declarations, ",")))
+    raises(function() kernel(1, table.unpack(arguments)) dev:sync() end, "p340[1] of 1 element")
+  end)
+
   it("is built from the source of a bundle of version 1", function()
     assert.equal(by_driver and "launch" or "all", dev:program_file "spec/fixtures/programs/scale.bundle".scale.checks)
   end)

@@ -270,11 +270,24 @@ static offload_status check_group(const offload_kernel *kernel, const offload_ra
                       kernel->signature->name, items, most, kernel->device->id);
 }
 
+static offload_status demand_proof(const offload_kernel *kernel, offload_verdict verdict) {
+  bool checked = kernel->code->saved || kernel->checks->guarded;
+  if (checked || verdict == OFFLOAD_DISPROVED ||
+      (verdict == OFFLOAD_PROVED && kernel->summary.complete))
+    return OFFLOAD_OK;
+  return offload_fail(
+      OFFLOAD_INVALID,
+      "kernel '%s' cannot be checked on %s, and this launch cannot be proved to stay "
+      "in bounds: the application has restricted this script",
+      kernel->signature->name, kernel->device->id);
+}
+
 static offload_status choose_variant(offload_kernel *kernel, const offload_range *range,
                                      const unsigned char *arguments,
                                      const offload_variant **variant) {
   offload_fault_record fault;
   offload_verdict verdict = offload_prove(kernel, range, arguments, &fault);
+  if (kernel->program->needs_proofs) OFFLOAD_TRY(demand_proof(kernel, verdict));
   if (verdict == OFFLOAD_DISPROVED) *variant = NULL;
   if (verdict != OFFLOAD_UNPROVED) return OFFLOAD_OK;
   if (!kernel->checked) OFFLOAD_TRY(offload_kernel_build_checked(kernel));

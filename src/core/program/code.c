@@ -149,10 +149,10 @@ static offload_status hide_parameters(offload_code *code) {
     code->own_signatures[i] = *shown;
     shown->parameter_count = offload_own_parameter_count(shown);
     if (!code->saved) continue;
-    uint32_t room = shown->argument_bytes + sizeof(offload_span) + sizeof(uint64_t);
+    shown->argument_bytes = offload_own_argument_bytes(&code->own_signatures[i]) +
+                            sizeof(offload_span) + sizeof(uint64_t);
     for (uint32_t p = 0; p < shown->parameter_count; p++)
-      if (shown->parameters[p].space != OFFLOAD_BY_VALUE) room += sizeof(uint64_t);
-    shown->argument_bytes = room < OFFLOAD_MAX_ARGUMENT_BYTES ? room : OFFLOAD_MAX_ARGUMENT_BYTES;
+      if (shown->parameters[p].space != OFFLOAD_BY_VALUE) shown->argument_bytes += sizeof(uint64_t);
   }
   return OFFLOAD_OK;
 }

@@ -11,12 +11,14 @@ static offload_status add_listed_kernel(void *interface, const offload_signature
 }
 
 static offload_status check_argument_sizes(const offload_interface *interface) {
-  for (uint32_t i = 0; i < interface->kernel_count; i++)
-    if (interface->kernels[i].argument_bytes > OFFLOAD_MAX_ARGUMENT_BYTES)
+  for (uint32_t i = 0; i < interface->kernel_count; i++) {
+    const offload_signature *kernel = &interface->kernels[i];
+    uint32_t bytes = offload_own_argument_bytes(kernel);
+    if (bytes > OFFLOAD_MAX_OWN_ARGUMENT_BYTES)
       return offload_fail(OFFLOAD_UNSUPPORTED,
-                          "kernel '%s' takes %u bytes of arguments; the limit is %d",
-                          interface->kernels[i].name, interface->kernels[i].argument_bytes,
-                          OFFLOAD_MAX_ARGUMENT_BYTES);
+                          "kernel '%s' takes %u bytes of arguments; the limit is %d", kernel->name,
+                          bytes, OFFLOAD_MAX_OWN_ARGUMENT_BYTES);
+  }
   return OFFLOAD_OK;
 }
 

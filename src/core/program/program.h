@@ -43,6 +43,9 @@ struct offload_program {
   offload_status (*answer)(void *context, offload_program *program, int32_t id, int64_t argument,
                            int64_t *result);
   void *answer_context;
+  /* A restricted script chose its device, so where a driver compiles it, launches must be proved.
+   */
+  bool needs_proofs;
   /* Called as the program goes, if a variable of it was ever bound to a host array. */
   void (*unbind)(offload_program *program);
 };

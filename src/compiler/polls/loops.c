@@ -125,25 +125,25 @@ static unsigned loop_kind(LLVMValueRef branch) {
                                   strlen("llvm.loop"));
 }
 
-static LLVMMetadataRef few_trips_option(LLVMContextRef context) {
-  LLVMMetadataRef name = LLVMMDStringInContext2(context, few_trips, strlen(few_trips));
+static LLVMMetadataRef option(LLVMContextRef context, const char *text) {
+  LLVMMetadataRef name = LLVMMDStringInContext2(context, text, strlen(text));
   return LLVMMDNodeInContext2(context, &name, 1);
 }
 
 void offload_cc_mark_few_trips(LLVMValueRef branch) {
   LLVMContextRef context = LLVMGetTypeContext(LLVMTypeOf(branch));
   /* A loop's metadata starts with itself. */
-  LLVMMetadataRef fields[] = {LLVMTemporaryMDNode(context, NULL, 0), few_trips_option(context)};
+  LLVMMetadataRef fields[] = {LLVMTemporaryMDNode(context, NULL, 0), option(context, few_trips)};
   LLVMMetadataRef options = LLVMMDNodeInContext2(context, fields, OFFLOAD_LENGTH(fields));
   LLVMMetadataReplaceAllUsesWith(fields[0], options);
   LLVMSetMetadata(branch, loop_kind(branch), LLVMMetadataAsValue(context, options));
 }
 
-static bool has_few_trips(LLVMValueRef branch) {
+static bool has_option(LLVMValueRef branch, const char *text) {
   LLVMValueRef options = branch ? LLVMGetMetadata(branch, loop_kind(branch)) : NULL;
   for (int i = 1; options && i < LLVMGetNumOperands(options); i++)
     if (LLVMValueAsMetadata(LLVMGetOperand(options, i)) ==
-        few_trips_option(LLVMGetTypeContext(LLVMTypeOf(branch))))
+        option(LLVMGetTypeContext(LLVMTypeOf(branch)), text))
       return true;
   return false;
 }
@@ -166,9 +166,9 @@ static bool find_counter(const survey *self, offload_cc_count *count) {
   count->start = LLVMGetIncomingValue(phi, entry);
   LLVMValueRef step = LLVMGetOperand(next, 1);
   /* A loop of few trips never runs in strips, so the size of its step does not matter. */
-  count->step = LLVMIsAConstantInt(step)
-                    ? LLVMConstIntGetSExtValue(step)
-                    : has_few_trips(count->branch) && !is_inside(self, block_of(self, step));
+  count->step = LLVMIsAConstantInt(step) ? LLVMConstIntGetSExtValue(step)
+                                         : has_option(count->branch, few_trips) &&
+                                               !is_inside(self, block_of(self, step));
   return count->step && count->step >= -LARGEST_STEP && count->step <= LARGEST_STEP;
 }
 
@@ -246,6 +246,13 @@ static uint64_t constant_trips(const offload_cc_count *count) {
 
 /* ---- Loops ---- */
 
+/* LLVM's vectoriser marks its scalar loop in this way only if that runs no more than the rest. */
+static bool has_few_trips(const offload_cc_count *count) {
+  return has_option(count->branch, few_trips) ||
+         (llabs(count->step) == 1 && has_option(count->branch, "llvm.loop.isvectorized") &&
+          has_option(count->branch, "llvm.loop.unroll.runtime.disable"));
+}
+
 static LLVMValueRef find_barrier(survey *self) {
   for (unsigned i = 0; i < self->body_size && !self->irreducible; i++)
     OFFLOAD_EACH_INSTRUCTION (instruction, self->body[i]->handle)
@@ -269,7 +276,7 @@ static bool describe(survey *self, offload_cc_loop *loop) {
     if (!member->in_long_loop) loop->weight += member->weight;
   }
   loop->count = find_count(self);
-  if (!loop->has_long_loops && has_few_trips(loop->count.branch)) return false;
+  if (!loop->has_long_loops && has_few_trips(&loop->count)) return false;
   uint64_t trips = loop->has_long_loops ? 0 : constant_trips(&loop->count);
   bool is_short = trips && trips * loop->weight <= OFFLOAD_CC_POLL_INTERVAL;
   for (unsigned i = 0; i < self->body_size; i++) {

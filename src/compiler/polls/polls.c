@@ -195,14 +195,41 @@ static void copy_edge(LLVMBasicBlockRef from, LLVMBasicBlockRef target, LLVMBasi
   }
 }
 
+/* Makes one of a conditional branch's two ways lead to an empty block, which it returns with the
+ * builder there. The old target's phis name that block. */
+static LLVMBasicBlockRef divert(const poller *self, LLVMValueRef branch, unsigned way) {
+  LLVMPositionBuilderBefore(self->builder, branch);
+  LLVMValueRef anchor = LLVMBuildFreeze(self->builder, LLVMGetCondition(branch), "");
+  LLVMBasicBlockRef from = open_after(self, anchor), detour = new_block(self);
+  /* Replacing a block renames it in its successors' phis, so the other way is hidden meanwhile. */
+  LLVMBasicBlockRef other = LLVMGetSuccessor(branch, !way);
+  LLVMSetSuccessor(branch, !way, LLVMGetSuccessor(branch, way));
+  LLVMReplaceAllUsesWith(LLVMBasicBlockAsValue(from), LLVMBasicBlockAsValue(detour));
+  LLVMBuildBr(self->builder, from);
+  LLVMSetSuccessor(branch, !way, other);
+  LLVMSetSuccessor(branch, way, detour);
+  LLVMPositionBuilderAtEnd(self->builder, detour);
+  return detour;
+}
+
+/* Puts the builder where code runs only if the loop is entered. */
+static void position_before_loop(const poller *self, const offload_cc_count *count) {
+  unsigned entry = LLVMGetIncomingValue(count->counter, 1) == count->start;
+  LLVMValueRef end = LLVMGetBasicBlockTerminator(LLVMGetIncomingBlock(count->counter, entry));
+  if (LLVMIsABranchInst(end) && LLVMIsConditional(end)) {
+    LLVMBasicBlockRef header = LLVMGetInstructionParent(count->counter);
+    divert(self, end, LLVMGetSuccessor(end, 1) == header);
+    end = LLVMBuildBr(self->builder, header);
+  }
+  LLVMPositionBuilderBefore(self->builder, end);
+}
+
 static void poll_between_strips(const poller *self, const offload_cc_loop *loop) {
   LLVMBuilderRef builder = self->builder;
   const offload_cc_count *count = &loop->count;
   position_at_entry(self);
   LLVMValueRef limit = LLVMBuildAlloca(builder, LLVMTypeOf(count->value), "");
-  unsigned entry = LLVMGetIncomingValue(count->counter, 1) == count->start;
-  LLVMPositionBuilderBefore(
-      builder, LLVMGetBasicBlockTerminator(LLVMGetIncomingBlock(count->counter, entry)));
+  position_before_loop(self, count);
   start_strip(self, loop,
               count->value == count->counter ? count->start : advanced(self, count, count->start),
               limit);
@@ -214,23 +241,14 @@ static void poll_between_strips(const poller *self, const offload_cc_loop *loop)
   if (whole != count->comparison) within = copy_with(self, whole, count->comparison, within);
   LLVMSetCondition(branch, within);
 
-  LLVMBasicBlockRef test = open_after(self, within), poll = new_block(self);
-  /* Replacing a block renames it in its successors' phis, which is wanted only in the exit's. */
-  LLVMBasicBlockRef ways[] = {LLVMGetSuccessor(branch, 0), LLVMGetSuccessor(branch, 1)};
-  LLVMBasicBlockRef onward = ways[count->onward], strip_end = new_block(self);
-  LLVMSetSuccessor(branch, count->onward, ways[!count->onward]);
-  LLVMReplaceAllUsesWith(LLVMBasicBlockAsValue(test), LLVMBasicBlockAsValue(strip_end));
-  LLVMBuildBr(builder, test);
-  LLVMSetSuccessor(branch, count->onward, onward);
-  LLVMSetSuccessor(branch, !count->onward, strip_end);
-
-  LLVMPositionBuilderAtEnd(builder, strip_end);
-  ways[count->onward] = poll;
-  LLVMBuildCondBr(builder, whole, ways[0], ways[1]);
+  LLVMBasicBlockRef exit = LLVMGetSuccessor(branch, !count->onward), poll = new_block(self);
+  divert(self, branch, !count->onward);
+  LLVMBuildCondBr(builder, whole, count->onward ? exit : poll, count->onward ? poll : exit);
   LLVMPositionBuilderAtEnd(builder, poll);
   start_strip(self, loop, advanced(self, count, count->value), limit);
+  LLVMBasicBlockRef onward = LLVMGetSuccessor(branch, count->onward);
   branch_rarely(self, must_stop(self), self->stop, onward);
-  copy_edge(test, onward, poll);
+  copy_edge(LLVMGetInstructionParent(branch), onward, poll);
 }
 
 /* ---- Functions ---- */

@@ -10,6 +10,7 @@ if core.has_layer then return offload end
 core.locate_layer()
 require "offload.compute"
 require "offload.graph"
+require "offload.kernel"
 require "offload.files"
 require "offload.interactive"
 

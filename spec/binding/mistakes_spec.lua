@@ -100,6 +100,6 @@ it("every public function refuses surplus arguments, or takes any number", funct
     local refused = tostring(message):find "takes .*, got [89]$"
     if not refused and entry.name ~= "close" then open[#open + 1] = entry.title end
   end
-  assert.same({ "device:launch", "graph:add", "node:after", "offload.profile", "offload.record", "offload.ring",
-    "offload.time", "queue:launch" }, open)
+  assert.same({ "device:launch", "graph:add", "kernel:interpret", "kernel:source", "node:after", "offload.apply",
+    "offload.profile", "offload.record", "offload.ring", "offload.time", "offload.vec", "queue:launch" }, open)
 end)

@@ -5,6 +5,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/label.h"
+
 static _Thread_local char message[OFFLOAD_MESSAGE_BYTES];
 
 const char *offload_error_message(void) { return message; }
@@ -16,6 +18,7 @@ offload_status offload_fail(offload_status status, const char *format, ...) {
   int length = vsnprintf(text, sizeof text, format, arguments);
   va_end(arguments);
   if (length >= (int)sizeof text) memcpy(text + sizeof text - 4, "...", 4);
+  offload_show_labels(text);
   memcpy(message, text, strlen(text) + 1);
   return status;
 }

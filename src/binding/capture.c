@@ -1,7 +1,7 @@
 /* Turning calls into nodes: their operands, their host tasks, and the capture in progress. */
 #include <stdatomic.h>
 
-#include "binding/graphs.h"
+#include "binding/lua_kernel.h"
 #include "binding/program.h"
 
 /* About what the core keeps for a node, which Lua's collector cannot see. */
@@ -88,7 +88,7 @@ static offload_status list_tasks(const offload_graph *graph, offload_table *task
   for (size_t i = 0; i < graph->nodes.count; i++) {
     offload_node *node = graph->nodes.items[i];
     for (size_t j = 0; j < offload_node_alternatives(node); j++) {
-      const void *task = offload_node_work(node, j)->task;
+      const void *task = node->choice->alternatives.items[j].operation->task;
       if (task) OFFLOAD_TRY(offload_table_put(tasks, (uintptr_t)task, node));
     }
   }
@@ -145,11 +145,12 @@ offload_node *offload_lua_add_operation(lua_State *L, int graph, offload_operati
                                         int first, int count) {
   for (int i = 0; i < count; i++) offload_lua_resolve_operand(L, first + i);
   offload_handle *handle = push_node(L, graph);
+  const void *anchor = offload_lua_keep_anchor(L, graph, first);
   offload_graph *object = offload_lua_check(L, graph, &offload_lua_graph);
   offload_kernel *kernel =
       kind == OFFLOAD_LAUNCHES ? offload_lua_check(L, first - 1, &offload_lua_kernel) : NULL;
   offload_operation *operation = NULL;
-  offload_lua_try(L, offload_lua_make_operation(L, kind, kernel, NULL, first, count, &operation));
+  offload_lua_try(L, offload_lua_make_operation(L, kind, kernel, anchor, first, count, &operation));
   return add_made(L, object, operation, handle);
 }
 

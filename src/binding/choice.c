@@ -1,7 +1,7 @@
 /* Choices: making, selecting, calling and tuning them. */
 #include <stdio.h>
 
-#include "binding/graphs.h"
+#include "binding/lua_kernel.h"
 
 enum { MOST_ALTERNATIVES = 4096, MOST_ITEMS = 2 + OFFLOAD_MAX_ARGUMENT_BYTES / 8 };
 
@@ -40,6 +40,7 @@ static void add_alternative(lua_State *L, int number) {
     lua_pushvalue(L, GIVEN);
   }
   const char *name = lua_isnil(L, NAME) ? NULL : offload_lua_check_text(L, NAME, "a name");
+  if (lua_istable(L, GIVEN)) offload_lua_lower(L, ACTION, true);
   bool calls = lua_isfunction(L, ACTION) && lua_gettop(L) == ACTION;
   if (!calls && !(lua_istable(L, GIVEN) && offload_lua_test(L, ACTION, &offload_lua_kernel)))
     offload_lua_error(L, "%s must be { kernel, range, arguments... } or { function }, got %s%s",
@@ -47,7 +48,8 @@ static void add_alternative(lua_State *L, int number) {
                       offload_lua_kind_of(L, ACTION));
   if (!calls && lua_gettop(L) == ACTION) lua_pushnil(L);
   for (int i = OPERANDS; i <= lua_gettop(L); i++) offload_lua_resolve_operand(L, i);
-  const void *task = calls ? offload_lua_keep_task(L, CHOICE, ACTION) : NULL;
+  const void *task = calls ? offload_lua_keep_task(L, CHOICE, ACTION)
+                           : offload_lua_keep_anchor(L, CHOICE, OPERANDS);
   offload_kernel *kernel = calls ? NULL : offload_lua_check(L, ACTION, &offload_lua_kernel);
   offload_choice *choice = choice_at(L, CHOICE);
   offload_operation *operation = NULL;

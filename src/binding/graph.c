@@ -1,7 +1,7 @@
 /* Graphs: building, updating, running and describing them. */
 #include <stdio.h>
 
-#include "binding/graphs.h"
+#include "binding/lua_kernel.h"
 
 static offload_graph *graph_at(lua_State *L, int index) {
   return offload_lua_check(L, index, &offload_lua_graph);
@@ -59,6 +59,7 @@ static int create_graph(lua_State *L) {
 
 static int add(lua_State *L) {
   graph_at(L, 1);
+  offload_lua_lower(L, 2, true);
   offload_lua_flush_expressions(L);
   if (offload_lua_test(L, 2, &offload_lua_kernel)) {
     if (lua_gettop(L) == 2) lua_pushnil(L);

@@ -2,7 +2,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "binding/values.h"
+#include "binding/lua_kernel.h"
 #include "core/launch/fault.h"
 #include "language/status_source.h"
 
@@ -58,8 +58,9 @@ static bool try_launch(lua_State *L, const offload_handle *handle, int kernel_in
   const offload_signature *signature = kernel->signature;
   offload_queue *queue = kernel_index > 1 ? offload_lua_check_queue(L, 1) : kernel->device->queue;
   if (queue->device != kernel->device)
-    offload_lua_error(L, "kernel '%s' is on device %s, but the queue is on %s",
-                      kernel->signature->name, kernel->device->id, queue->device->id);
+    offload_lua_try(
+        L, offload_fail(OFFLOAD_INVALID, "kernel '%s' is on device %s, but the queue is on %s",
+                        kernel->signature->name, kernel->device->id, queue->device->id));
   offload_value value;
   offload_lua_to_value(L, kernel_index + 1, &value);
   if (!settled && value.kind == OFFLOAD_VALUE_OTHER) return false;
@@ -93,6 +94,11 @@ static bool try_launch(lua_State *L, const offload_handle *handle, int kernel_in
 }
 
 static int launch(lua_State *L, int kernel_index) {
+  if (!offload_lua_test(L, kernel_index, &offload_lua_kernel)) {
+    bool captured = offload_lua_is_capturing(L, offload_lua_get_state(L));
+    if (!captured && offload_lua_repeat_launch(L, kernel_index - 1, kernel_index)) return 0;
+    offload_lua_lower(L, kernel_index, captured);
+  }
   const offload_handle *handle = offload_lua_check_handle(L, kernel_index, &offload_lua_kernel);
   offload_lua_state *state = handle->state;
   if (offload_lua_is_capturing(L, state)) {

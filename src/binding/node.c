@@ -1,7 +1,7 @@
 /* Nodes: ordering one after others, and changing what one does. */
 #include <stdio.h>
 
-#include "binding/graphs.h"
+#include "binding/lua_kernel.h"
 
 enum { MOST_OPERANDS = 1 + OFFLOAD_MAX_ARGUMENT_BYTES / 8 };
 
@@ -97,15 +97,14 @@ static offload_status revise(lua_State *L, const revision *change, offload_node 
   offload_status status = OFFLOAD_OK;
   for (uint32_t i = 0; i < count && status == OFFLOAD_OK; i++)
     status = change->sources[i] ? offload_lua_set_operand(L, change->sources[i], operation, i)
-                                : offload_operation_inherit(operation, i, change->old);
+                                : offload_operation_inherit(operation, i, change->old, i);
   if (status == OFFLOAD_OK) status = offload_operation_finish(operation);
   if (status == OFFLOAD_OK) status = offload_choice_replace(node->choice, operation);
   offload_release(operation);
   return status;
 }
 
-/* Leaves the stack as the enumeration above says. Only this part can run Lua code. */
-static const void *push_options(lua_State *L) {
+static void push_options(lua_State *L) {
   if (!lua_istable(L, OPTIONS))
     offload_lua_error(L, "expected a table such as { kernel =, range =, args = }, got %s",
                       offload_lua_kind_of(L, OPTIONS));
@@ -113,9 +112,13 @@ static const void *push_options(lua_State *L) {
   lua_getiuservalue(L, NODE, 1);
   offload_lua_option(L, OPTIONS, "kernel");
   offload_lua_option(L, OPTIONS, "range");
-  if (offload_lua_option(L, OPTIONS, "args") != LUA_TNIL) {
-    if (!lua_istable(L, ARGUMENTS))
-      offload_lua_error(L, "args must be a table, got %s", offload_lua_kind_of(L, ARGUMENTS));
+  if (offload_lua_option(L, OPTIONS, "args") != LUA_TNIL && !lua_istable(L, ARGUMENTS))
+    offload_lua_error(L, "args must be a table, got %s", offload_lua_kind_of(L, ARGUMENTS));
+}
+
+/* Leaves the stack as the enumeration above says. Nothing after this can run Lua code. */
+static const void *push_operands(lua_State *L) {
+  if (!lua_isnil(L, ARGUMENTS)) {
     for (lua_pushnil(L); lua_next(L, ARGUMENTS); lua_pushvalue(L, -2)) {
       if (lua_gettop(L) > FIRST_PAIR + 2 * MOST_OPERANDS)
         offload_lua_error(L, "args has more values than any kernel takes");
@@ -139,7 +142,12 @@ static int update(lua_State *L) {
   lua_settop(L, OPTIONS);
   check_node(L, NODE);
   offload_lua_check_not_capturing(L, offload_lua_get_state(L), "update");
-  const void *task = push_options(L);
+  push_options(L);
+  if (check_node(L, NODE)->choice && offload_lua_update_lowered(L, NODE, GRAPH, KERNEL)) {
+    lua_settop(L, NODE);
+    return 1;
+  }
+  const void *task = push_operands(L);
   offload_node *node = check_node(L, NODE);
   if (!node->choice)
     offload_lua_error(L, "a sub-graph cannot be updated; change its params or choices");

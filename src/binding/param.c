@@ -5,7 +5,7 @@
 #include <stdio.h>
 
 #include "binding/graphed.h"
-#include "binding/graphs.h"
+#include "binding/lua_kernel.h"
 
 static offload_param *param_at(lua_State *L, int index) {
   return offload_lua_check(L, index, &offload_lua_param);
@@ -114,7 +114,8 @@ static int apply_rules(lua_State *L) {
   lua_insert(L, 1);
   lua_call(L, lua_gettop(L) - 1, 1);
   size_t count = lua_rawlen(L, 1) / 3, made = 0;
-  offload_param_change *changes = offload_lua_buffer(L, count * sizeof *changes);
+  offload_param_change *changes =
+      offload_lua_buffer(L, (count + offload_lua_count_launches(L, 1)) * sizeof *changes);
   for (size_t i = 0; i < count; i++, lua_settop(L, 2)) {
     lua_rawgeti(L, 1, 3 * (lua_Integer)i + 1);
     bool keeps_kernel = lua_rawgeti(L, 1, 3 * (lua_Integer)i + 3) == LUA_TBOOLEAN;
@@ -129,7 +130,7 @@ static int apply_rules(lua_State *L) {
     offload_lua_to_value(L, 3, &value);
     status = offload_hold_for_param(&value, &changes[made].value);
   }
-  if (status == OFFLOAD_OK) status = offload_params_change(changes, count);
+  if (status == OFFLOAD_OK) status = offload_lua_change_params(L, 1, changes, count);
   while (made) offload_held_free(&changes[--made].value);
   offload_lua_try(L, status);
   for (lua_Integer at = 1; at <= 3 * (lua_Integer)count; at += 3, lua_settop(L, 2)) {
@@ -137,6 +138,7 @@ static int apply_rules(lua_State *L) {
     lua_rawgeti(L, 1, at + 1);
     keep_value(L, 3, 4);
   }
+  offload_lua_commit_launches(L, 1);
   return 0;
 }
 

@@ -5,11 +5,14 @@
 local topics, arities = {}, {}
 local wants_arities = arg[1] == "--arities" and table.remove(arg, 1)
 
+local MODULES = { offload = true, ["offload.Math"] = true, ["offload.Atomic"] = true, ["offload.Group"] = true }
+
 ---"offload" for the module, "device" for offload.Device, or nil for what is private.
 ---@param class string
 ---@return string?
 local function owner_of_class(class)
-  if class == "offload" or class == "offload.Math" then return class:lower() end
+  if MODULES[class] then return class:lower() end
+  if class == "offload.LuaKernel" then return "kernel" end
   local name = class:match "^offload%.(%u%w*)$"
   return name and name:lower()
 end

@@ -9,6 +9,7 @@ local types = require "offload.compute.types"
 ---@field type offload.Type of its result
 ---@field role? "array"|"number" when it is one operand
 ---@field source? string over `$1` to `$3`, its parts' values
+---@field definitions? string of the functions that `source` calls
 ---@field parts? offload.Form[]
 ---@field steps integer operations in all
 ---@field built table
@@ -139,6 +140,18 @@ function forms.apply(operator, working, a, b, c)
   return found
 end
 
+--- A call of a function that comes with its own source.
+---@param call { type: offload.Type, source: string, definitions: string }
+---@param parts offload.Form[]
+---@return offload.Form
+function forms.call(call, parts)
+  local level = descend(known, call)
+  for _, part in ipairs(parts) do level = descend(level, part) end
+  level.form = level.form or create(call.type, call.source, parts)
+  level.form.definitions = call.definitions
+  return level.form
+end
+
 --- Whether two forms compute the same, though the table of forms may have started again between them.
 ---@param a offload.Form
 ---@param b offload.Form
@@ -150,7 +163,7 @@ function forms.same(a, b) return a == b or forms.source(a) == forms.source(b) en
 ---@return string source
 ---@return offload.Form[] operands
 function forms.source(form)
-  local operands, parameters, lines = {}, {}, {}
+  local operands, parameters, lines, helpers, seen = {}, {}, {}, {}, {}
   ---@param part offload.Form
   ---@return string name
   local function emit(part)
@@ -160,14 +173,15 @@ function forms.source(form)
       parameters[#operands] = part.type.value .. " " .. name
       return name
     end
-    local names = {}
+    local names, definitions = {}, part.definitions
+    if definitions and not seen[definitions] then helpers[#helpers + 1], seen[definitions] = definitions, true end
     for i, below in ipairs(part.parts) do names[tostring(i)] = emit(below) end
     local name = "t" .. #lines + 1
     lines[#lines + 1] = ("  %s %s = %s;\n"):format(part.type.value, name, programs.fill(part.source, names))
     return name
   end
   local result = emit(form)
-  local body, helpers, seen = table.concat(lines), {}, {}
+  local body = table.concat(lines)
   for start, rest in body:gmatch "([%a_]+_)(%a+)%(" do
     if operators.helpers[start] and not seen[start .. rest] then
       seen[start .. rest] = true

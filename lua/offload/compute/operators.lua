@@ -16,6 +16,8 @@ local core = require "offload.core"
 ---@field symbol? string of a comparison
 ---@field with_tie? offload.Operator the same comparison, whose third operand is its result for equal ones
 ---@field bound? integer 1 for max, whose other operand is a lower bound, and -1 for min
+---@field combine? fun(terms: table, numbers: table, device: offload.Device): offload.Form, any[] in place of promotion
+---@field captured? integer[] of offload.apply: the slots of the numbers that follow its arguments
 ---@field on_numbers fun(a: any, b: any, c: any): number what it gives for numbers alone; a test gives 1 or 0
 
 ---@type table<string, offload.Operator>

@@ -29,6 +29,7 @@ end
 ---@param device offload.Device
 ---@return boolean
 function promotion.takes_any_number(operator, terms, device)
+  if operator.combine then return false end
   local of = type_of_arrays(operator, terms, device)
   return of.kind == "f" and of.size > 2 and not operator.test and (not operator.selects or terms[1] ~= nil)
 end
@@ -133,6 +134,7 @@ end
 ---@return any[] operands
 ---@return offload.Type of what its numbers were converted to
 function promotion.combine(operator, terms, numbers, device)
+  if operator.combine then return operator.combine(terms, numbers, device) end
   local common, selects = type_of_arrays(operator, terms, device), operator.selects
   for i = 1, operator.arity do
     local number = numbers[i]

@@ -192,6 +192,7 @@ return function(subject)
     if rawequal(subject, functions) then return describe_owner(owner, owner) end
   end
   local kind = core.type_of(subject)
+  if core.lua_kernel_state(subject) then return describe_owner("kernel", tostring(subject)) end
   if kind == "kernel" then return describe_kernel(subject) end
   if core.methods[kind] then return describe_owner(kind, tostring(subject):match "[^\n]*") end
   return gather(function(_, _, value) return rawequal(value, subject) end, describe_function, "\n\n")

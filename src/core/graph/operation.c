@@ -1,6 +1,8 @@
 /* Operations, their operands, and changing their work all at once or not at all. */
 #include "core/graph/operation.h"
 
+#include "base/label.h"
+
 static void destroy_operation(void *object) {
   offload_operation *operation = object;
   for (uint32_t i = 0; i < operation->operand_count; i++) {
@@ -15,6 +17,7 @@ static void destroy_operation(void *object) {
   offload_release(operation->work);
   offload_release(operation->kernel);
   offload_release(operation->operations);
+  free(operation->label);
   free(operation);
 }
 
@@ -28,6 +31,8 @@ static offload_operation *allocate(offload_operation_list *list, offload_operati
   operation->kernel = offload_retain(kernel);
   operation->task = task;
   operation->operand_count = count;
+  if (kernel && task) operation->label = strdup(kernel->signature->name);
+  if (operation->label) offload_show_labels(operation->label);
   return operation;
 }
 
@@ -59,8 +64,8 @@ void offload_operation_bind(offload_operation *operation, uint32_t index, offloa
 }
 
 offload_status offload_operation_inherit(offload_operation *operation, uint32_t index,
-                                         const offload_operation *other) {
-  const offload_operand *operand = &other->operands[index];
+                                         const offload_operation *other, uint32_t from) {
+  const offload_operand *operand = &other->operands[from];
   if (operand->param) {
     offload_operation_bind(operation, index, operand->param, operand->use, operand->unit);
     return OFFLOAD_OK;
@@ -83,7 +88,7 @@ offload_status offload_operation_clone(const offload_operation *other,
   if (!made) return OFFLOAD_NO_MEMORY;
   offload_status status = OFFLOAD_OK;
   for (uint32_t i = 0; i < other->operand_count && status == OFFLOAD_OK; i++)
-    status = offload_operation_inherit(made, i, other);
+    status = offload_operation_inherit(made, i, other, i);
   if (status == OFFLOAD_OK) status = offload_operation_finish(made);
   if (status == OFFLOAD_OK)
     *operation = made;
@@ -118,6 +123,7 @@ offload_device *offload_operation_device(const offload_operation *operation) {
 
 const char *offload_operation_name(const offload_operation *operation) {
   static const char *const names[] = {"launch", "copy", "fill", "host task", "loop", "branch"};
+  if (operation->label) return operation->label;
   return operation->kernel ? operation->kernel->signature->name : names[operation->kind];
 }
 
@@ -164,17 +170,39 @@ void offload_change_abandon(offload_operation **change) {
   *change = NULL;
 }
 
+static void exchange_alternative(offload_choice *choice, size_t index,
+                                 offload_operation *operation) {
+  offload_operation *old = choice->alternatives.items[index].operation;
+  offload_choice_changed(choice, !same_accesses(old->work, operation->work),
+                         index == choice->active);
+  choice->alternatives.items[index].operation = offload_retain(operation);
+  operation->choice = choice;
+  old->choice = NULL;
+  offload_release(old);
+}
+
 offload_status offload_choice_replace(offload_choice *choice, offload_operation *operation) {
   offload_device *device = offload_operation_device(operation);
   if (device && device != choice->device)
     return offload_fail(OFFLOAD_INVALID, "the node is on device %s, but '%s' would run on %s",
                         choice->device->id, offload_operation_name(operation), device->id);
   OFFLOAD_TRY(offload_operation_await_kernel(operation));
-  offload_operation *old = offload_choice_active(choice);
-  offload_choice_changed(choice, !same_accesses(old->work, operation->work), true);
-  choice->alternatives.items[choice->active].operation = offload_retain(operation);
-  operation->choice = choice;
-  old->choice = NULL;
-  offload_release(old);
+  exchange_alternative(choice, choice->active, operation);
   return OFFLOAD_OK;
+}
+
+offload_status offload_replace_launches(offload_param_change *changes, size_t count,
+                                        const offload_replacement *replacements, size_t replaced) {
+  /* An old operation seems staged already, so it has no say. The change stages the new ones. */
+  for (size_t i = 0; i < replaced; i++) replacements[i].old->staged = replacements[i].old->work;
+  offload_status status = offload_params_change(changes, count);
+  for (size_t i = 0; i < replaced; i++) replacements[i].old->staged = NULL;
+  for (size_t i = 0; i < replaced && status == OFFLOAD_OK; i++) {
+    offload_operation *old = replacements[i].old, *made = replacements[i].made;
+    offload_choice *choice = old->choice;
+    offload_link_insert(&made->operations->first, &made->link);
+    for (size_t j = 0; choice && j < choice->alternatives.count; j++)
+      if (choice->alternatives.items[j].operation == old) exchange_alternative(choice, j, made);
+  }
+  return status;
 }

@@ -176,7 +176,8 @@ struct offload_operation {
   offload_operation_kind kind;
   uint32_t operand_count;
   offload_kernel *kernel;
-  const void *task; /* the binding's key for the function */
+  const void *task; /* the binding's key for the function, or for a Lua kernel's call */
+  char *label;      /* of a Lua kernel */
   offload_choice *choice;
   offload_work *work, *staged;
   offload_operation *next_staged;
@@ -191,9 +192,9 @@ offload_status offload_operation_set(offload_operation *operation, uint32_t inde
                                      const offload_value *value);
 void offload_operation_bind(offload_operation *operation, uint32_t index, offload_param *param,
                             offload_param_use use, uint32_t unit);
-/* Takes the operand that `other` has at that index. */
+/* Takes the operand that `other` has at the index `from`. */
 offload_status offload_operation_inherit(offload_operation *operation, uint32_t index,
-                                         const offload_operation *other);
+                                         const offload_operation *other, uint32_t from);
 offload_status offload_operation_finish(offload_operation *operation);
 
 offload_status offload_operation_clone(const offload_operation *other,
@@ -258,6 +259,16 @@ void offload_choice_select(offload_choice *choice, size_t index);
 
 /* Puts a finished operation of the same kind in the active alternative's place. */
 offload_status offload_choice_replace(offload_choice *choice, offload_operation *operation);
+
+/* A launch, and one with other operands that is to take its place, and is not finished. */
+typedef struct offload_replacement {
+  offload_operation *old, *made;
+} offload_replacement;
+
+/* Like offload_params_change, but with each new launch in place of the old. Each must use a param
+ * that changes. */
+offload_status offload_replace_launches(offload_param_change *changes, size_t count,
+                                        const offload_replacement *replacements, size_t replaced);
 
 /* Tells its nodes that some alternative's accesses `moved`, or that what they run is `stale`. */
 void offload_choice_changed(offload_choice *choice, bool moved, bool stale);

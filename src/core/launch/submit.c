@@ -1,6 +1,7 @@
 /* Submitting one command: ordering it, logging it, and showing it to observers. */
 #include <inttypes.h>
 
+#include "base/label.h"
 #include "core/launch/fault.h"
 #include "core/launch/launch.h"
 #include "core/launch/pattern.h"
@@ -51,10 +52,12 @@ static void log_command(offload_queue *queue, const offload_command *command) {
   offload_device *device = queue->device;
   if (command->kind == OFFLOAD_LAUNCH) {
     const offload_range *range = &command->launch.range;
+    char name[256];
     offload_log(device->runtime, OFFLOAD_LOG_LAUNCHES,
                 "%s queue %u: launch '%s' over %" PRIu64 " x %" PRIu64 " x %" PRIu64
                 " in groups of %u x %u x %u",
-                device->id, queue->number, command->launch.signature->name, range->global[0],
+                device->id, queue->number,
+                offload_label(command->launch.signature->name, name, sizeof name), range->global[0],
                 range->global[1], range->global[2], range->group[0], range->group[1],
                 range->group[2]);
   } else {
@@ -97,8 +100,9 @@ offload_status offload_submit(offload_queue *queue, const offload_command *comma
     status = submit_observed(observers, queue, command, kernel);
     runtime->observers = observers;
   }
-  if (status != OFFLOAD_OK && kernel && !strstr(offload_error_message(), kernel->signature->name) &&
-      !offload_is_fault(runtime))
-    offload_fail(status, "kernel '%s': %s", kernel->signature->name, offload_error_message());
+  if (status == OFFLOAD_OK || !kernel || offload_is_fault(runtime)) return status;
+  char name[256];
+  if (!strstr(offload_error_message(), offload_label(kernel->signature->name, name, sizeof name)))
+    offload_fail(status, "kernel '%s': %s", name, offload_error_message());
   return status;
 }

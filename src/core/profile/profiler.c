@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "base/label.h"
 #include "base/system.h"
 #include "core/device/event.h"
 #include "core/profile/trace.h"
@@ -143,7 +144,7 @@ static void describe(timed_command *timed, const offload_command *command) {
   offload_slice *slice = &timed->slice;
   *slice = (offload_slice){.name = timed->name, .line = timed->line, .category = "memory"};
   if (command->kind == OFFLOAD_LAUNCH) {
-    snprintf(timed->name, sizeof timed->name, "%s", command->launch.signature->name);
+    offload_label(command->launch.signature->name, timed->name, sizeof timed->name);
     timed->range = command->launch.range;
     slice->range = &timed->range;
     slice->category = "kernel";

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/label.h"
 #include "core/device/event.h"
 #include "core/device/selector.h"
 #include "core/memory/staging.h"
@@ -112,7 +113,7 @@ static bool compare(replay *job, const char *place, offload_type type, const cha
   if (result.differs && !report->difference.differs) {
     report->difference = result;
     report->launch = job->index + 1;
-    snprintf(report->kernel, sizeof report->kernel, "%s", job->launch.kernel);
+    offload_label(job->launch.kernel, report->kernel, sizeof report->kernel);
     snprintf(report->place, sizeof report->place, "%s", place);
   }
   return result.differs;
@@ -171,7 +172,9 @@ static offload_status time_runs(replay *job, offload_stage *stage, offload_event
     OFFLOAD_TRY(offload_event_interval(marks[0], marks[1], &seconds));
     best = fmin(best, seconds);
   }
-  return offload_add_cost(&job->report->costs, job->launch.kernel, device, best);
+  char label[256];
+  return offload_add_cost(&job->report->costs,
+                          offload_label(job->launch.kernel, label, sizeof label), device, best);
 }
 
 static offload_status run_stage(replay *job, offload_stage *stage) {
@@ -230,7 +233,9 @@ static offload_status run_all(replay *job, const char *path, offload_blob file) 
   if (job->options->source) OFFLOAD_TRY(read_source(job));
   for (; job->index < job->recording.launches.count; job->index++) {
     OFFLOAD_TRY(offload_read_launch(&job->recording, job->index, &job->launch));
-    if (job->options->kernel && strcmp(job->options->kernel, job->launch.kernel) != 0) continue;
+    char label[256];
+    offload_label(job->launch.kernel, label, sizeof label);
+    if (job->options->kernel && strcmp(job->options->kernel, label) != 0) continue;
     offload_status status = run_launch(job);
     if (status != OFFLOAD_OK)
       return offload_fail(status, "%s, launch %zu of '%s': %s", path, job->index + 1,

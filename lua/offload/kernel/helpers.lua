@@ -1,0 +1,125 @@
+--- The functions of OpenCL C that translated code calls. `$R` is the kernel's float type.
+local helpers = {}
+
+--- Each comes after those that it calls.
+local SOURCES = {
+  { "lua_div", [[
+static inline long lua_div(long a, long b) {
+  if (b == 0 || b == -1) return b ? -(ulong)a : 0;
+  return a / b - (a % b != 0 && (a ^ b) < 0);
+}
+]] },
+  { "lua_mod", [[
+static inline long lua_mod(long a, long b) {
+  long r = b == 0 || b == -1 ? 0 : a % b;
+  return r != 0 && (r ^ b) < 0 ? r + b : r;
+}
+]] },
+  { "lua_div_int", [[
+static inline int lua_div_int(int a, int b) {
+  if (b == 0) return 0;
+  return a / b - (a % b != 0 && (a ^ b) < 0);
+}
+]] },
+  { "lua_mod_int", [[
+static inline int lua_mod_int(int a, int b) {
+  int r = b == 0 ? 0 : a % b;
+  return r != 0 && (r ^ b) < 0 ? r + b : r;
+}
+]] },
+  { "lua_shift", [[
+static inline long lua_shift(ulong a, long left) { return left <= -64 || left >= 64 ? 0 : left < 0 ? a >> -left : a << left; }
+]] },
+  { "lua_float_mod", [[
+static inline $R lua_float_mod($R a, $R b) {
+  $R r = fmod(a, b);
+  return (r > 0 ? b < 0 : r < 0 && b > 0) ? r + b : r;
+}
+]] },
+  { "lua_pow", "static inline $R lua_pow($R a, $R b) { return b == 2 ? a * a : pow(a, b); }\n" },
+  { "lua_integer", "static inline long lua_integer($R x) { return x >= -0x1p63f && x < 0x1p63f ? (long)x : 0; }\n" },
+  { "lua_for_limit", [[
+static inline long lua_for_limit($R limit, long step) {
+  return limit >= 0x1p63f ? LONG_MAX : limit >= -0x1p63f ? (long)(step < 0 ? ceil(limit) : floor(limit)) : LONG_MIN;
+}
+]] },
+  { "lua_difference", [[
+// Has the sign of a - b, which converting either of them could change.
+static inline $R lua_difference(long a, $R b) {
+  if (($R)a != b) return ($R)a - b;
+  return b >= 0x1p63f ? -1 : a < (long)b ? -1 : a > (long)b;
+}
+]] },
+  { "lua_fraction", [[
+// Word `k` of Philox's block, as dev:random makes it a float.
+static inline float lua_fraction(ulong seed, ulong block, int k) {
+  uint a = (uint)block, b = (uint)(block >> 32), c = 0, d = 0, low = (uint)seed, high = (uint)(seed >> 32);
+#pragma unroll
+  for (int round = 0; round < 10; round++, low += 0x9E3779B9u, high += 0xBB67AE85u) {
+    ulong p = 0xD2511F53ul * a, q = 0xCD9E8D57ul * c;
+    a = (uint)(q >> 32) ^ b ^ low, b = (uint)q, c = (uint)(p >> 32) ^ d ^ high, d = (uint)p;
+  }
+  return ((k == 0 ? a : k == 1 ? b : k == 2 ? c : d) >> 8) * 0x1p-24f;
+}
+]] },
+  { "lua_uniform", [[
+static inline $R lua_uniform(long seed, ulong n) { return lua_fraction(seed, (n - 1) / 4, (n - 1) % 4); }
+]] },
+  { "lua_normal", [[
+static inline $R lua_normal(long seed, ulong n) {
+  int k = (n - 1) % 4;
+  float radius = sqrt(-2 * log(1 - lua_fraction(seed, (n - 1) / 4, k & 2)));
+  float turn = 2 * lua_fraction(seed, (n - 1) / 4, k | 1);
+  return radius * (k & 1 ? sinpi(turn) : cospi(turn));
+}
+]] },
+}
+
+-- A float's minimum and maximum, and a 64-bit integer's, need no more of a device than compare-and-swap.
+local ATOMIC = [[
+static inline $T $name(volatile $space $T *p, $T x$more) {
+  volatile $space $U *bits = (volatile $space $U *)p;
+  for ($U seen = *bits;;) {
+    $T old = as_$T(seen);
+    if (!($changes)) return old;
+    $U found = $prefix_cmpxchg(bits, seen, as_$U($new));
+    if (found == seen) return old;
+    seen = found;
+  }
+}
+]]
+
+local CHANGES = { min = "x < old", max = "x > old", exchange = "true", compare_exchange = "old == x" }
+local NATIVE = { add = "add", min = "min", max = "max", exchange = "xchg", compare_exchange = "cmpxchg" }
+
+--- The function for an atomic operation, and its definition unless it is built in.
+---@param action string
+---@param of offload.Type
+---@param space string
+---@return string name
+---@return string? definition
+function helpers.atomic(action, of, space)
+  local prefix = of.size == 8 and "atom" or "atomic"
+  if of.kind == "f" and action == "add" then return "offload_atomic_add" end
+  if of.kind ~= "f" and (of.size == 4 or action ~= "min" and action ~= "max") then return prefix .. "_" .. NATIVE[action] end
+  local name, compares = ("lua_%s_%s_%s"):format(action, space, of.name), action == "compare_exchange"
+  return name, (ATOMIC:gsub("%$(%a+)", {
+    T = of.value, U = of.bits, name = name, space = space, prefix = prefix, changes = CHANGES[action],
+    more = compares and ", " .. of.value .. " y" or "", new = compares and "y" or "x",
+  }))
+end
+
+--- The definitions of the functions that the code calls.
+---@param code string
+---@param real string
+---@return string
+function helpers.called_by(code, real)
+  local text = ""
+  for i = #SOURCES, 1, -1 do
+    local call = SOURCES[i][1] .. "("
+    if code:find(call, 1, true) or text:find(call, 1, true) then text = SOURCES[i][2]:gsub("%$R", real) .. text end
+  end
+  return text
+end
+
+return helpers

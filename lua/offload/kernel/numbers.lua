@@ -1,0 +1,155 @@
+--- Lua's operators on numbers and booleans, as nodes.
+local ir = require "offload.kernel.ir"
+local refusal = require "offload.kernel.refusal"
+local values = require "offload.kernel.values"
+
+local numbers = {}
+
+local NO_INTEGER = "number has no integer representation"
+
+--- A value as a number. An array with no dimensions, such as a captured reduction gives, is its element.
+---@param t offload.Translation
+---@param value offload.Value
+---@param action string
+---@return offload.Node
+function numbers.number(t, value, action)
+  local inner = values.present(t, value, action)
+  if inner.kind == "array" and not inner[4] then inner = t.load(inner) end
+  if inner.kind ~= "integer" and inner.kind ~= "real" then values.misuse(t, action, inner) end
+  return inner --[[@as offload.Node]]
+end
+
+--- A float that has no fraction, as an integer. It must fit in one only if it is used as one.
+---@param t offload.Translation
+---@param real offload.Node
+---@return offload.Node
+function numbers.whole(t, real)
+  local fits = ir.c(t, "boolean", "$1 >= -0x1p63f && $1 < 0x1p63f", real)
+  local check = { fits, message = NO_INTEGER }
+  values.check(t, check)
+  check.guards = ir.add(t, { kind = "integer", op = "convert", real, real = ir.c(t, "real", "$1 + 0", real) })
+  return check.guards
+end
+
+--- A number as an integer, which a float must be equal to.
+---@param t offload.Translation
+---@param number offload.Node
+---@param message? string
+---@return offload.Node integer
+---@return offload.Node passed
+function numbers.integer(t, number, message)
+  if number.kind == "integer" then return number, ir.TRUE end
+  local known = number.op == "constant" and math.tointeger(number.value)
+  if known then return ir.constant(known), ir.TRUE end
+  local passed = values.check(t, { numbers.is_integer(t, number), message = message or NO_INTEGER })
+  return ir.add(t, { kind = "integer", op = "convert", number }), passed
+end
+
+---@param t offload.Translation
+---@param real offload.Node
+---@return offload.Node
+function numbers.is_integer(t, real)
+  return ir.c(t, "boolean", "$1 == floor($1) && $1 >= -0x1p63f && $1 < 0x1p63f", real)
+end
+
+---@param t offload.Translation
+---@param operator string
+---@param a offload.Node
+---@param b offload.Node
+---@return offload.Node
+local function on_integers(t, operator, a, b)
+  if operator == "//" or operator == "%" then
+    local zero = numbers.compare(t, "==", b, ir.ZERO)
+    values.check(t, { ir.negate(zero), message = ("attempt to perform 'n%s0'"):format(operator) })
+  end
+  return ir.add(t, { kind = "integer", op = operator, a, b })
+end
+
+local ON_FLOATS = {
+  ["+"] = "$1 + $2", ["-"] = "$1 - $2", ["*"] = "$1 * $2", ["/"] = "$1 / $2", ["//"] = "floor($1 / $2)",
+  ["%"] = "lua_float_mod($1, $2)", ["^"] = "lua_pow($1, $2)",
+}
+
+local POWERS = {
+  [1] = "$1", [2] = "$1 * $1", [3] = "$1 * $1 * $1", [-1] = "1 / $1", [0.5] = "$1 == -INFINITY ? -$1 : sqrt($1)",
+}
+
+---@param t offload.Translation
+---@param operator string
+---@param a offload.Value
+---@param b offload.Value
+---@return offload.Node
+function numbers.binary(t, operator, a, b)
+  local action = ON_FLOATS[operator] and "perform arithmetic on" or "perform bitwise operation on"
+  local x, y = numbers.number(t, a, action), numbers.number(t, b, action)
+  if x.op == "constant" and y.op == "constant" then
+    local done, result = pcall(ir.OPERATORS[operator], x.value, y.value)
+    if done then return ir.constant(result) end
+  end
+  if not ON_FLOATS[operator] then return on_integers(t, operator, numbers.integer(t, x), (numbers.integer(t, y))) end
+  if x.kind == "integer" and y.kind == "integer" and operator ~= "/" and operator ~= "^" then
+    return on_integers(t, operator, x, y)
+  end
+  local power = operator == "^" and y.op == "constant" and POWERS[y.value]
+  if power then return ir.c(t, "real", power, ir.to_float(x)) end
+  return ir.c(t, "real", ON_FLOATS[operator], ir.to_float(x), ir.to_float(y))
+end
+
+---@param t offload.Translation
+---@param value offload.Value
+---@return offload.Node
+function numbers.negate(t, value)
+  local x = numbers.number(t, value, "perform arithmetic on")
+  if x.op == "constant" then return ir.constant(-x.value) end
+  return x.kind == "integer" and on_integers(t, "-", ir.ZERO, x) or ir.c(t, "real", "-$1", x)
+end
+
+---@param t offload.Translation
+---@param operator "=="|"<"|"<="
+---@param a offload.Value
+---@param b offload.Value
+---@return offload.Node
+function numbers.compare(t, operator, a, b)
+  local x, y = numbers.number(t, a, "compare"), numbers.number(t, b, "compare")
+  if x.op == "constant" and y.op == "constant" then return ir.constant(ir.OPERATORS[operator](x.value, y.value)) end
+  -- The floor of a float may not fit in an integer, and Lua then leaves it a float.
+  local function settle(one, other) return one.real and other.kind == "real" and one.real or one end
+  return ir.add(t, { kind = "boolean", op = operator, settle(x, y), settle(y, x) })
+end
+
+local IS_NUMBER = { integer = true, real = true }
+
+--- Lua's `==`, for values of any kind.
+---@param t offload.Translation
+---@param a offload.Value
+---@param b offload.Value
+---@return offload.Node
+function numbers.equal(t, a, b)
+  if a.kind == "optional" or b.kind == "optional" then
+    a, b = values.optional(a), values.optional(b)
+    local inner = a[2] and b[2] and numbers.equal(t, values.usable(a[2]), values.usable(b[2])) or ir.FALSE
+    local plain = ir.negate(values.compare_tag(a, "==", "other"))
+    return ir.both(numbers.compare(t, "==", a[1], b[1]), ir.either(plain, inner))
+  end
+  if IS_NUMBER[a.kind] and IS_NUMBER[b.kind] then return numbers.compare(t, "==", a, b) end
+  if values.type(a) ~= values.type(b) then return ir.FALSE end
+  if a.kind == "nil" or a.kind == "string" or a.op == "constant" and b.op == "constant" then
+    return ir.constant(a.value == b.value)
+  end
+  if a.kind ~= "boolean" then refusal.raise "only numbers, booleans, strings and nil can be compared with '=='" end
+  return ir.c(t, "boolean", "!$1 == !$2", a, b)
+end
+
+--- One of two nodes, both of which have been computed.
+---@param t offload.Translation
+---@param condition offload.Node
+---@param a offload.Node
+---@param b offload.Node
+---@return offload.Node
+function numbers.select(t, condition, a, b)
+  if a.kind ~= b.kind then a, b = ir.to_float(a), ir.to_float(b) end
+  if condition.op == "constant" then return condition.value and a or b end
+  return ir.add(t, { kind = a.kind, op = "select", condition, a, b })
+end
+
+return numbers

@@ -1,0 +1,242 @@
+local harness = require "spec.support.harness"
+local offload = require "offload"
+
+local raises = harness.raises
+
+-- How many programs are built while `fn` runs.
+local function count_builds(fn)
+  local methods, count = require("offload.core").methods.device, 0
+  local build = methods.program
+  methods.program = function(...)
+    count = count + 1
+    return build(...)
+  end
+  local ran, problem = pcall(fn)
+  methods.program = build
+  assert(ran, problem)
+  return count
+end
+
+harness.each_device("a Lua kernel", function(dev)
+  local function place(i, j, a) a[i][j] = 10 * i + j end
+
+  it("gets indices from 1 in the order of a shape, on any view", function()
+    local kernel, a = dev:kernel(place), dev:zeros({ 2, 3 }, "i32")
+    for _, range in ipairs { a, a.shape, offload.param { 2, 3 }, { 2, 3, group = { 1, 3 } } } do
+      a:fill(0)
+      dev:queue():launch(kernel, range, a)
+      assert.same({ { 11, 12, 13 }, { 21, 22, 23 } }, a:totable())
+    end
+    kernel({ 3, 2 }, a:transpose())
+    assert.same({ { 11, 21, 31 }, { 12, 22, 32 } }, a:totable())
+    kernel({ 0, 3 }, a)
+  end)
+
+  it("checks each index against its own axis, and names the line and the array", function()
+    local a = dev:zeros({ 2, 3 }, "i32")
+    dev:kernel(place)({ 1, 4 }, a)
+    raises(function() dev:sync() end, "launch_spec.lua:21: wrote out of bounds: index 4 of axis 2 of 'a', whose length is 3",
+      "work-item (1, 4)")
+    assert.same({ { 11, 12, 13 }, { 0, 0, 0 } }, a:totable())
+  end)
+
+  it("raises what plain Lua would, at the next wait", function()
+    local bytes, zero = dev:zeros(1, "u8"), 0
+    local kernel = dev:kernel(function(i, case)
+      local maybe = case > 100 and 1 or nil
+      assert(case ~= 1, "no {1}\n%s\\")
+      if case == 2 then error "two" end
+      if case == 3 then bytes[i] = i // zero end
+      if case == 4 then bytes[i] = 299 + i end
+      if case == 5 then bytes[i] = i / 2 end
+      if case == 6 then bytes[i] = maybe + 1 end
+    end)
+    for case, text in ipairs { "no {1} %s\\", ": two", "attempt to perform 'n//0'", "300 is out of range for 'bytes'",
+      "not an integer, as u8 needs", "arithmetic on a nil or boolean value (local 'maybe')" } do
+      kernel(1, case)
+      raises(function() dev:sync() end, "launch_spec.lua:", text)
+    end
+    assert.equal(0, bytes[1])
+  end)
+
+  it("shares arrays and sums in a group, as its interpreter does, and goes on to a barrier after a fault", function()
+    local group, x = offload.group, dev:arange(16, "f32"):reshape { 4, 4 }
+    local kernel = dev:kernel(function(i, j, out, shift)
+      local tile = group.array { group.size(1), 2 }
+      tile[group.index(1)][group.index(2) + shift] = x[i][j]
+      group.barrier()
+      out[i][j] = tile[group.index(2)][group.index(1)] + 100 * group.max(x[i][j]) + 10000 * group.id(2)
+    end)
+    local got, want, range = dev:zeros { 4, 4 }, dev:zeros { 4, 4 }, { 4, 4, group = { 2, 2 } }
+    kernel(range, got, 0)
+    kernel:interpret(range, want, 0)
+    assert.equal(10504, want[1][2])
+    assert.same(want:totable(), got:totable())
+    kernel(range, got, 1)
+    raises(function() dev:sync() end, "index 3 of axis 2 of 'tile'")
+  end)
+
+  it("has atomics, vectors and the numbers of dev:random", function()
+    local atomic, ints, floats, n = offload.atomic, dev:zeros({ 2, 3 }, "i32"), dev:zeros(3), 64
+    local draws, up = dev:zeros { n, 2 }, offload.vec(0, 1)
+    dev:each(n, function(i)
+      atomic.add(ints[1], 1, i)
+      atomic.min(ints[1], 2, -i)
+      if atomic.compare_exchange(ints[2], 1, 0, 7) == 0 then atomic.add(ints[2], 2, 1) end
+      atomic.exchange(ints[2], 3, 9)
+      atomic.add(floats, 1, 0.5)
+      atomic.max(floats, 2, i / 2)
+      draws[i] = offload.vec(offload.math.uniform(5, i), offload.math.normal(5, i)) + up
+    end)
+    assert.same({ { 2080, -64, 0 }, { 7, 1, 9 } }, ints:totable())
+    assert.same({ 32, 32, 0 }, floats:totable())
+    local uniform, normal = dev:random(n, { seed = 5 }), dev:random(n, { seed = 5, dist = "normal" })
+    for i = 1, n, 7 do
+      assert.equal(uniform[i], draws[i][1])
+      assert.equal(uniform[i], offload.math.uniform(5, i))
+      assert.near(normal[i] + 1, draws[i][2], 1e-5)
+      assert.near(normal[i], offload.math.normal(5, i), 1e-5)
+    end
+  end)
+
+  it("reduces what a function returns", function()
+    local x, out = dev:arange(3 * 5001, "f32"):reshape { 3, 5001 }, dev:zeros(1)
+    local function element(i, j) return x[i][j] end
+    assert.equal(x:sum(), dev:reduce("sum", x, element))
+    assert.equal(out, dev:reduce("sum", { 2, 2 }, element, { out = out }))
+    assert.equal(10004, out[1])
+    assert.equal(0, dev:reduce("sum", { 0, 2 }, element))
+    assert.equal("integer -30", ("%s %d"):format("integer", dev:reduce("min", { 2, 3, 5 }, function(i, j, k) return -i * j * k end)))
+  end)
+
+  it("applies a function to elements, fused or, if it can fault, alone", function()
+    local x, row, gain = dev:array { { 1, -2 }, { -3, 4 } }, dev:array({ 1, 2 }, "i32"), 3
+    local function mix(a, b, c, d) return a > 0 and a ^ c * gain or b + d end
+    local function look_up(a) return row[a > 0 and 1 or 2] end
+    assert.same({ { 4, 1 }, { -1, 49 } }, (offload.apply(mix, x, row, 2, x) + 1):totable())
+    assert.same({ { 1, 2 }, { 2, 1 } }, offload.apply(look_up, x):totable())
+  end)
+end)
+
+describe("a Lua kernel", function()
+  local dev = offload.device "host"
+  harness.check_leaks()
+
+  it("sees a new number, array or field at the next launch, and compiles nothing", function()
+    local out, x, gain, shift, settings = dev:zeros(2), dev:array { 1, 2, 3 }, 2, 0, { bias = { 0.5 }, on = true }
+    local function run()
+      dev:each(2, function(i) out[i] = settings.on and gain * x[i + shift] + settings.bias[1] or -1 end)
+      return out:totable()
+    end
+    assert.same({ 2.5, 4.5 }, run())
+    assert.equal(0, count_builds(function()
+      gain = 0.25
+      assert.same({ 0.75, 1 }, run())
+      gain, shift, x = 1 << 40, 1, dev:array { 0, 0, 0, 0, 9 }
+      assert.same({ 0.5, 0.5 }, run())
+      settings, gain, shift = { bias = { 7 }, on = true }, offload.param(3), 3
+      assert.same({ 7, 34 }, run())
+      settings.on = false
+      assert.same({ -1, -1 }, run())
+    end))
+  end)
+
+  it("follows a global, a function and a string that change, and tells two functions on a line apart", function()
+    local out, environment = dev:zeros(1), { double = function(x) return 2 * x end, mode = "a" }
+    environment.out = out
+    local fn = load("return function(i) out[i] = double(mode == 'a' and 1 or 5) end", "=chunk", "t", environment)()
+    local results = {}
+    for i, change in ipairs { function() end, function() environment.mode = "b" end, function() environment.double = math.abs end } do
+      change()
+      for _ = 1, 2 do dev:each(1, fn) end
+      results[i] = out[1]
+    end
+    assert.same({ 2, 10, 5 }, results)
+    for want, each in ipairs { function(i) out[i] = 1 end, function(i) out[i] = 2 end } do
+      for _ = 1, 2 do dev:each(1, each) end
+      assert.equal(want, out[1])
+    end
+  end)
+
+  it("makes no garbage once it has run", function()
+    local x, gain = dev:zeros(4), 2
+    local kernel = dev:kernel(function(i, y) y[i] = math.min(x[i], gain) end)
+    for _ = 1, 3 do kernel(4, x) end
+    collectgarbage "stop"
+    local before = collectgarbage "count"
+    for _ = 1, 100 do kernel(4, x) end
+    local after = collectgarbage "count"
+    collectgarbage "restart"
+    assert.equal(before, after)
+  end)
+
+  it("computes an expression before it writes what that reads", function()
+    local x = dev:zeros(2)
+    for round = 0, 2 do
+      local before = x + 10
+      dev:each(2, function(i) x[i] = x[i] + 1 end)
+      assert.equal(10 + round, before[1])
+    end
+  end)
+
+  it("takes ranges of no dimensions and of more than three, and every type of element", function()
+    local a, flags, halves, one = dev:zeros({ 2, 3, 2, 2 }, "u16"), dev:zeros(1, "bool"), dev:zeros(1, "f16"), dev:full({}, 2)
+    dev:each(a, function(i, j, k, l) a[i][j][k][l] = 1000 * i + 100 * j + 10 * k + l end)
+    assert.same({ 2312, 1221 }, { a[2][3][1][2], a[1][2][2][1] })
+    dev:each({}, function() flags[1], halves[1] = not flags[1], halves[1] + 1 / one end)
+    assert.same({ true, 0.5 }, { flags[1], halves[1] })
+  end)
+
+  it("has f32 floats, unless it touches an f64 array or is told otherwise", function()
+    local function tiny(i, a) a[i] = (a[i] + 1e-10) - a[i] end
+    local function source(dtype, options) return dev:kernel(tiny, options):source(1, dev:zeros(1, dtype)) end
+    assert.is_nil(source "f32":find "double")
+    assert.matches("1e%-10%)", source "f64")
+    assert.matches("1e%-10%)", source("f32", { real = "f64" }))
+    assert.matches("1e%-10f", source("f64", { real = "f32" }))
+  end)
+
+  it("carries no check that its launch proves", function()
+    local a, n, group = dev:zeros(64), 8, offload.group
+    local function checked(range, fn, options) return dev:kernel(fn, options):source(range):find "out of bounds" ~= nil end
+    for _, fn in ipairs {
+      function(i) if i > 1 and i < #a then a[i] = a[i - 1] + a[i + 1] end end,
+      function(i) if i == 1 or i == #a then return end a[i] = a[i - 1] + a[i + 1] end,
+      function(i) local inside = i > 1 and i < #a if inside then a[i] = a[i - 1] end end,
+      function(i) a[i] = a[i % #a + 1] + a[i > 1 and i - 1 or #a] + a[math.min(i + 5, #a)] + a[(i + 1) // 2] end,
+      function(i) for row = 1, n do for column = n, 1, -1 do a[(row - 1) * n + column] = i end end end,
+      function(i) for k = i, #a, n do a[k] = 0 end end,
+      function(i) local k = i while k <= #a do a[k], k = 0, k + 3 end end,
+      function(i) local k = math.floor(a[i]) if k >= 1 and k <= #a then a[k] = 0 end end,
+      function() a[(group.id() - 1) * 16 + group.index()] = 0 end,
+    } do
+      assert.is_false(checked({ 64, group = 16 }, fn))
+    end
+    assert.is_true(checked(65, function(i) a[i] = 0 end))
+    assert.is_false(checked(65, function(i) a[i] = 0 end, { checks = false }))
+  end)
+
+  it("prints as Lua does, from a stripped chunk in a state with no debug or io", function()
+    local output = harness.run [[
+      debug, io, package.loaded.debug, package.loaded.io, string.dump, load_, load = nil, nil, nil, nil, string.dump, load
+      local offload = require "offload"
+      local fn = load_(string.dump(function(i, show, vec) show("100%\"", i, i / 1, i / 4, i > 0, nil, vec(1, 2.5)) end, true))
+      offload.device "host":kernel(fn)(1, print, offload.vec)
+    ]]
+    assert.equal('100%"\t1\t1.0\t0.25\ttrue\tnil\tvec(1.0, 2.5)\n', output)
+  end)
+
+  it("refuses a wrong range, option or array with its own name", function()
+    local x, kernel = dev:zeros(4), dev:kernel(function(i, x) x[i] = 0 end, { name = "step" })
+    for _ = 1, 2 do kernel(4, x) end
+    assert.matches("^kernel step%(i, x%) on host", tostring(kernel))
+    raises(function() kernel(-1, x) end, "launch_spec.lua:", "a range's size must be an integer of 0 or more")
+    raises(function() kernel("4", x) end, "a range is a number, a shape or an array, got a string")
+    raises(function() kernel({ 4, group = 3 }, x) end, "kernel 'step': the group size 3 does not divide")
+    raises(function() kernel({ 4, 1 }, x) end, "it has 2 parameters, but is given 2 for the dimensions")
+    raises(function() dev:each(4, function() end, { real = "f16" }) end, "real must be")
+    raises(function() dev:each(4, "text") end, "a kernel is made from a Lua function")
+    x:close()
+    raises(function() kernel(4, x) end, "the array is closed")
+  end)
+end)

@@ -65,7 +65,8 @@ local function compare(dev, source, cases, at_most)
     end
     local seconds = report.time_in_turns(works, { rounds = 21, per = REPEATS })
     times.checked[index], times.plain[index] = seconds.checked, seconds.plain
-    report.row { name = case[1], ours = seconds.checked, baseline = seconds.plain, against = AGAINST, at_most = at_most }
+    report.row { name = case[1], ours = seconds.checked, baseline = seconds.plain, against = AGAINST,
+      at_most = at_most }
   end
   return report.geometric_mean(times.checked), report.geometric_mean(times.plain)
 end

@@ -15,7 +15,8 @@ local CASES = {
   { "a local array", "local int t[4]; t[3] = 9; r = t[n];", 3, 4, 9, 0, "read: t[4] of 4 elements" },
   { "scratch", "s[n] = 4; r = s[n];", 3, 4, 4, 0, "wrote: s[4] of 4 elements" },
   { "a private array", "int a[3] = {4, 5, 6}; a[n] = 7; r = a[2];", 2, 3, 7, 6, "wrote: a[3] of 3 elements" },
-  { "a constant index", "int a[2] = {4, 5}; if (n) put(a, 2); r = a[1];", 0, 1, 5, 5, "wrote: a[2] of 2", line = "put" },
+  { "a constant index", "int a[2] = {4, 5}; if (n) put(a, 2); r = a[1];", 0, 1, 5, 5, "wrote: a[2] of 2",
+    line = "put" },
   { "a helper", "r = get(y + 2, n);", 5, 6, 18, 0, "read: y[8] of 8 elements", line = "get" },
   { "a cast", "r = ((global uchar *)x)[n];", 28, 32, 8, 0, "read: x[8] of 8 elements" },
   { "an integer", "r = *(global int *)(((ulong)x + 4 * n) & ~3UL);", 7, 8, 8, 0, "read: x[8] of 8" },
@@ -55,7 +56,7 @@ local LINES = {
 }
 local HELPERS = { get = 4, put = 5 }
 for number, case in ipairs(CASES) do
-  table.insert(LINES, ("kernel void case%d(global int *x, global int *y, local int *s, global int *at) {"):format(number))
+  table.insert(LINES, "kernel void case" .. number .. "(global int *x, global int *y, local int *s, global int *at) {")
   table.insert(LINES, "int n = at[0], r = 0; s[0] = 0;")
   table.insert(LINES, case[2])
   case.line = HELPERS[case.line] or #LINES
@@ -90,13 +91,24 @@ harness.each_device("checked code", function(dev)
     local shift = dev:kernel "kernel void shift(global int *x, global int *by) { x[*by + (int)get_global_id(0)]++; }"
     for _, by in ipairs { -21, 37 } do
       local all, expected = dev:zeros(300, "i32"), {}
-      for index = 1, 300 do expected[index] = index > 100 + math.max(by, 0) and index <= 200 + math.min(by, 0) and 1 or 0 end
+      for index = 1, 300 do
+        expected[index] = index > 100 + math.max(by, 0) and index <= 200 + math.min(by, 0) and 1 or 0
+      end
       harness.raises(function()
         shift(100, all:slice(101, 200), dev:array({ by }, "i32"))
         dev:sync()
       end, "out of bounds", "of 100 elements")
       assert.same(expected, all:totable())
     end
+  end)
+
+  it("ends a loop that a failed load's zeros would make endless", function()
+    if dev.backend == "level_zero" then return pending("its kernels cannot be stopped") end
+    local find = dev:kernel "kernel void find(global int *x) { long i = 0; while (x[i] != 1) i++; x[0] = i; }"
+    harness.raises(function()
+      find(1, dev:zeros(8, "i32"))
+      dev:sync()
+    end, "x[8] of 8 elements")
   end)
 
   it("finds the fault in a loop whose ends are in memory", function()

@@ -60,7 +60,8 @@ local function plant(kernel, random)
   local length = object.length or #kernel.expected
   local index = ({ length, length + random(MARGIN), -1 - random(MARGIN), 1 << 30 })[random(4)]
   local form = object.forms[random(#object.forms)]
-  local access = form:gsub("%$p", object.name):gsub("%$i", ("(%d + (long)(salt - %dU))"):format(index, random_kernels.salt))
+  local hidden = ("(%d + (long)(salt - %dU))"):format(index, random_kernels.salt)
+  local access = form:gsub("%$p", object.name):gsub("%$i", hidden)
   local item = random(4) - 1
   table.insert(lines, after + 1, ("if (item == %d) { *reached = 1; %s }"):format(item, access))
   local source = table.concat(lines, "\n"):gsub("global const uint %*input", "global uint *reached, %0")
@@ -109,7 +110,7 @@ function planted_faults.check_planted(dev, seed)
   if launched and reached[1] == 0 then
     assert(ok, ("%s, in\n%s"):format(message, source))
   else
-    assert(not ok and message:find(expected, 1, true), ("expected %q, got %s, in\n%s"):format(expected, message, source))
+    assert(not ok and message:find(expected, 1, true), ("expected %q, got %s:\n%s"):format(expected, message, source))
   end
   check_margins(around_input, source)
   check_margins(around_output, source)

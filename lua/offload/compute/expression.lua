@@ -117,7 +117,10 @@ end
 ---@return number|offload.Formula
 local function apply_to_numbers(operator, numbers, captured)
   local formula = setmetatable({ operator = operator, parts = numbers }, params.Formula)
-  if captured then return formula end
+  if captured then
+    if core.formulas then table.insert(core.formulas, formula) end
+    return formula
+  end
   if not operator.test then return params.value_of(formula, {}) --[[@as number]] end
   -- A test's 0 or 1 is for use in an expression; in Lua, both would be true.
   for i, number in ipairs(numbers) do numbers[i] = params.value_of(number, {}) end

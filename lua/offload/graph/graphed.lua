@@ -4,6 +4,7 @@ local check_options = require "offload.compute.options"
 local inputs = require "offload.graph.inputs"
 local outer = require "offload.graph.outer"
 local outputs = require "offload.graph.outputs"
+local params = require "offload.compute.params"
 local pending = require "offload.compute.pending"
 
 local capturing, match, relocate, unchanged = core.capturing, inputs.match, core.relocate, core.unchanged
@@ -17,6 +18,9 @@ local MOST_KEPT = 8
 ---@field count integer of arguments
 ---@field slots offload.graphed.Slot[]
 ---@field numbers integer[] the slots that have params
+---@field comparisons offload.graphed.Comparisons
+---@field compares boolean whether those have a constant
+---@field formulas offload.Formula[] all that it made
 ---@field variables offload.graphed.Variables
 ---@field relocation any
 ---@field arrays integer[] the slots with arrays
@@ -45,15 +49,18 @@ end
 
 -- ---- Capturing ----
 
---- Lua takes any array for true, so a test's result that went nowhere was most likely tested by Lua.
----@param graph offload.Graph
+--- Lua takes any array for true, and for unequal to any number. So a reduction whose result went nowhere
+--- was most likely tested by Lua.
+---@param capture offload.graphed.Capture
 ---@param made table<lightuserdata, boolean>
 ---@param returned table<lightuserdata, true>
-local function check_tests(graph, made, returned)
+local function check_tests(capture, made, returned)
+  local compares = capture.comparisons.variables or next(capture.comparisons.constants)
   for array in pairs(pending.scalars) do
     local open, block = pcall(core.place, array)
-    if open and made[block] ~= nil and array.dtype == "bool" and not (returned[block] or core.graph_reads(graph, array)) then
-      core.fail("in a graphed function, any and all give a 0-d array, which Lua cannot test; "
+    if open and made[block] ~= nil and (compares or array.dtype == "bool")
+      and not (returned[block] or core.graph_reads(capture.graph, array)) then
+      core.fail("in a graphed function, a reduction gives a 0-d array, which Lua cannot test or compare; "
         .. "use it in offload.where, or return it")
     end
   end
@@ -96,11 +103,14 @@ local function fill(state, capture, values)
   local given, roots = inputs.replace(slots, anchors), { state.fn }
   for _, anchor in ipairs(anchors) do stands_in[core.place(anchor)] = true end
   for _, slot in ipairs(slots) do roots[#roots + 1] = slot.kind == "fixed" and slot.value or slot.metatable end
-  local before, is_outer = outer.find(roots)
-  local made_outside = core.made
-  local _ <close> = setmetatable({}, { __close = function() core.made = made_outside end })
+  local before, is_outer, code = outer.find(roots)
+  local made_outside, formulas_outside = core.made, core.formulas
+  capture.comparisons = require("offload.graph.comparisons").find(code) -- loaded late, like the translator
+  local _ <close> = setmetatable({}, {
+    __close = function() core.made, core.formulas = made_outside, formulas_outside end,
+  })
   local finished, problem = pcall(capture.graph.capture, capture.graph, function()
-    core.made = made
+    core.made, core.formulas = made, capture.formulas
     local results = table.pack(call_inline(state.fn, table.unpack(given, 1, capture.count)))
     capture.outputs = outputs.describe(results, slots, given, function(block)
       return made[block] ~= nil or stands_in[block] ~= nil
@@ -108,22 +118,43 @@ local function fill(state, capture, values)
   end)
   capture.variables = outer.settle(before, (outer.find(roots)))
   if not finished then error(problem, 0) end
-  check_tests(capture.graph, made, anchor_results(capture, anchors, made))
+  check_tests(capture, made, anchor_results(capture, anchors, made))
   capture.relocation = core.relocation(capture.graph, anchors, capture.outputs.arrays, made)
   capture.outputs.arrays = nil
   for _, anchor in ipairs(anchors) do anchor:close() end
 end
 
---- Fixes the numbers that reached no node and no result. Lua may have compared them, or used them as
---- keys, and a param cannot tell.
+--- The params under the first number or formula of a capture that now equals a constant which its code
+--- compares with. Lua would find them unequal.
+---@param capture offload.graphed.Capture
+---@return table<any, any>? params as keys
+local function find_compared(capture)
+  local constants = capture.comparisons.constants
+  for _, i in ipairs(capture.numbers) do
+    local slot = capture.slots[i]
+    if constants[slot.value] then return { [slot.param] = true } end
+  end
+  for _, formula in ipairs(capture.formulas) do
+    local used = {}
+    local computed, value = pcall(params.value_of, formula, used)
+    for _, i in ipairs(computed and constants[value] and capture.numbers or {}) do
+      if used[capture.slots[i].param] then return used end
+    end
+  end
+  return nil
+end
+
+--- Fixes the numbers for which a param may have misled Lua with no error: those that its code may have
+--- compared, and those that reached no node and no result, which may have been keys.
 ---@param capture offload.graphed.Capture
 ---@param fixing offload.graphed.Fixing
 ---@return boolean found
-local function fix_unused(capture, fixing)
-  local found = false
+local function fix_doubtful(capture, fixing)
+  local asks, compared, found = capture.comparisons, find_compared(capture) or {}, false
   for _, i in ipairs(capture.numbers) do
     local param = capture.slots[i].param --[[@as offload.Param]]
-    if not (core.is_operand(param) or core.rules_of(param) or capture.outputs.numbers[param]) then
+    if compared[param] or asks.types or asks.variables and capture.slots[i].kind == "integer"
+      or not (core.is_operand(param) or core.rules_of(param) or capture.outputs.numbers[param]) then
       fixing.slots[i], found = true, true
     end
   end
@@ -151,13 +182,15 @@ local function create_capture(state, values, fixing)
   local slots = inputs.describe(values, fixing)
   local capture = {
     graph = state.device:graph(), count = values.n, slots = slots, numbers = {}, arrays = {}, anchors = {}, fresh = {},
+    formulas = {},
   }
   for i, slot in ipairs(slots) do
     if slot.param then table.insert(capture.numbers, i) end
     if slot.kind == "array" then table.insert(capture.arrays, i) end
   end
   local finished, problem = pcall(fill, state, capture, values)
-  if finished and not fix_unused(capture, fixing) then
+  if finished and not fix_doubtful(capture, fixing) then
+    capture.compares = next(capture.comparisons.constants) ~= nil
     local found = capture.outputs --[[@as offload.graphed.Outputs]]
     capture.outputs = (found.results[1] or found.stores[1]) and found or false
     return capture
@@ -195,7 +228,9 @@ end
 ---@return boolean suits
 local function patch(capture, values)
   local slots, variables, numbers = capture.slots, capture.variables, capture.numbers
-  if not (capture.count == values.n and unchanged(variables, variables.n) and match(slots, values)) then return false end
+  if capture.count ~= values.n or not (unchanged(variables, variables.n) and match(slots, values)) then
+    return false
+  end
   for i = 1, #numbers do
     local slot, value = slots[numbers[i]], values[numbers[i]]
     if value ~= slot.value or value == 0 and not core.identical(value, slot.value) then
@@ -204,6 +239,7 @@ local function patch(capture, values)
       slot.value = value
     end
   end
+  if capture.compares and find_compared(capture) then return false end
   if capture.fresh[1] then return relocate_with_results(capture, values) end
   return relocate(capture.relocation, values, capture.anchors)
 end
@@ -252,7 +288,9 @@ function methods.close(graphed)
   state.kept = false
 end
 
-local Graphed = { __name = "offload.graphed", __metatable = "offload.graphed", __index = methods, __close = methods.close }
+local Graphed = {
+  __name = "offload.graphed", __metatable = "offload.graphed", __index = methods, __close = methods.close,
+}
 
 function Graphed.__call(graphed, ...)
   local state = states[graphed]

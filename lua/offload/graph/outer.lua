@@ -21,14 +21,17 @@ local LIBRARIES = { [core.api] = true, [core.api.math] = true, [math] = true, [s
 ---@field found offload.graphed.Variables
 ---@field seen table<any, true>
 ---@field waiting any[] functions and tables
----@field code function[] the Lua functions so far
+---@field is_kernel table<function, true>
+---@field code function[] the Lua functions so far, but for those of kernels
 ---@field names string[] the words in that code, and the strings that it reaches: the fields that it can name
 ---@field tables { holder: table, whole: boolean?, names: integer }[] with how many of the names were looked up
 
 ---@param search offload.graphed.Search
 ---@param value any
 local function reach(search, value)
-  value = outer.functions[value] or value
+  local kernel = type(value) == "userdata" and core.lua_kernel_state(value)
+  if kernel then search.is_kernel[kernel.fn] = true end
+  value = kernel and kernel.fn or outer.functions[value] or value
   local kind = type(value)
   if search.seen[value] or LIBRARIES[value] then return end
   if kind == "string" then
@@ -53,7 +56,7 @@ end
 local function search_function(search, fn)
   local upvalues = core.upvalue_names(fn)
   if not upvalues then return end
-  search.code[#search.code + 1] = fn
+  if not search.is_kernel[fn] then search.code[#search.code + 1] = fn end
   for word in string.dump(fn, true):gmatch "[%a_][%w_]*" do reach(search, word) end
   for i = 1, #upvalues do reach(search, note(search, fn, i)) end
 end
@@ -84,7 +87,7 @@ end
 ---@return table<any, true> reached the functions and tables on the way
 ---@return function[] code the Lua functions among those
 function outer.find(roots)
-  local search = { found = { n = 0 }, seen = {}, waiting = {}, code = {}, names = {}, tables = {} }
+  local search = { found = { n = 0 }, seen = {}, waiting = {}, is_kernel = {}, code = {}, names = {}, tables = {} }
   for _, root in ipairs(roots) do reach(search, root) end
   repeat
     while search.waiting[1] do

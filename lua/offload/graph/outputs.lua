@@ -127,7 +127,9 @@ function outputs.describe(results, slots, given, moves, is_outer)
   for i = 1, count do found.results[i] = trace(results[i]) end
   for i, was in pairs(before) do
     for key, value in next, given[i] do
-      if not core.identical(value, was[key]) then table.insert(found.stores, { slot = i, key = key, make = trace(value) }) end
+      if not core.identical(value, was[key]) then
+        table.insert(found.stores, { slot = i, key = key, make = trace(value) })
+      end
     end
     for key in pairs(was) do
       if rawget(given[i], key) == nil then table.insert(found.stores, { slot = i, key = key, make = trace(nil) }) end

@@ -198,6 +198,7 @@ function Choice:tune(opts) end
 
 ---@class offload.core
 ---@field graphed? offload.Graph the graph in whose capture calls return what they do outside one
+---@field formulas? offload.Formula[] those that a graphed capture made
 ---@field made? table<lightuserdata, boolean> the blocks that a graphed capture made; true if it writes them whole
 local core = {}
 

@@ -1,5 +1,4 @@
 -- Random functions give the same under dev:graphed as when they are called plainly.
-local offload = require "offload"
 local harness = require "spec.support.harness"
 
 local FIRST = tonumber(os.getenv "OFFLOAD_SPEC_FIRST_SEED") or 1

@@ -142,6 +142,34 @@ harness.each_device("a graphed function", function(dev)
     assert.equal(3, x[1])
   end)
 
+  it("answers == and type for its numbers as Lua does", function()
+    local x = dev:zeros(1)
+    local f = dev:graphed(function(step, amount)
+      if amount == 0.5 then amount = 100 end
+      add()(1, x, step % 3 == 0 and 1000 or amount + step)
+    end)
+    for step, amount in ipairs { 1.0, 0.5, 1.0, 2.0 } do f(step, amount) end
+    assert.same({ 2 + 102 + 1000 + 6, 3 }, { x[1], f:stats().captures })
+    assert.equal(3, dev:graphed(function(n) return type(n) == "number" and n + 1 or n + 2 end)(2))
+    assert.equal(3, dev:graphed(function(m, n) return m == n and m + n + 1 or m + n end)(1, 1))
+    raises(function() dev:graphed(function() return x:sum() == 0 end)() end, "Lua cannot test or compare")
+  end)
+
+  it("runs Lua kernels on its arguments, and follows their upvalues", function()
+    local rate = 2
+    local scale = dev:kernel(function(i, y) y[i] = y[i] * rate end)
+    local f = dev:graphed(function(u, amount)
+      local v, row = dev:empty(2), u:transpose()[2]
+      dev:each(2, function(i) v[i] = row[i] + amount end)
+      scale(2, v)
+      return v
+    end)
+    assert.same({ 5, 9 }, f(dev:array { { 1, 2 }, { 3, 4 } }, 0.5):totable())
+    assert.same({ 15, 19 }, f(dev:array { { 5, 6 }, { 7, 8 } }, 1.5):totable())
+    rate = 4
+    assert.same({ { 6, 6 }, 2 }, { f(dev:zeros { 2, 2 }, 1.5):totable(), f:stats().captures })
+  end)
+
   it("sees new values of its outer variables, and refuses to store its work there", function()
     local amount, settings, x = 1, { scale = 1 }, dev:zeros(1)
     local function bump() add()(1, x, amount * settings.scale * (settings.sign or 1)) end

@@ -85,7 +85,7 @@ static bool try_launch(lua_State *L, const offload_handle *handle, int kernel_in
   offload_command command;
   offload_lua_try(L, offload_make_launch(kernel, &range, arguments, &command));
   lua_Debug frame;
-  if (offload_may_fault(&command.launch, kernel) &&
+  if (offload_wants_place(&command.launch, kernel) &&
       offload_lua_find_caller(L, handle->state, &frame))
     offload_set_place(&command.launch, kernel, frame.short_src, frame.currentline);
   handle->state->launcher = L;

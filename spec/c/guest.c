@@ -73,6 +73,27 @@ static void restricts_scripts(void) {
   lua_close(L);
 }
 
+static void keeps_restricted_scripts_in_bounds(void) {
+  static const char source[] =
+      "kernel void put(global int *v) { v[get_global_id(0)] = 1; }\n"
+      "kernel void scatter(global int *v, global const int *at) { v[at[0]] = 2; }";
+  lua_State *L = open_sandbox();
+  SUCCEEDS(offload_register_program(L, "writes", source, strlen(source)));
+  SUCCEEDS(offload_restrict(L));
+  run(L, "local program, a = dev:registered 'writes', dev:zeros(4, 'i32')\n"
+         "if program.put.checks == 'none' then return end -- there is no offload-cc\n"
+         "raises('out of bounds', function() program.put(1 << 24, a); dev:sync() end)\n"
+         "raises(program.scatter.checks == 'all' and 'out of bounds' or 'restricted', function()\n"
+         "  program.scatter(1, a, dev:full(1, 1 << 30, 'i32')); dev:sync()\n"
+         "end)\n"
+         "raises('at most', dev.registered, dev, 'writes', { checks = false })\n"
+         "program.put(4, a); assert(a[4] == 1)");
+  SUCCEEDS(offload_push_device(L, NULL));
+  run(L, "local a = dev:zeros(1, 'i32')\n"
+         "dev:registered 'writes'.scatter(1, a, dev:zeros(1, 'i32')); assert(a[1] == 2)");
+  lua_close(L);
+}
+
 static void collect_text(void *context, const char *text, size_t size) {
   char *all = context;
   size_t length = strlen(all);
@@ -119,6 +140,7 @@ int main(void) {
   keeps_to_a_thread_limit();
   needs_few_libraries();
   restricts_scripts();
+  keeps_restricted_scripts_in_bounds();
   passes_on_text();
   reports_without_raising();
   return 0;

@@ -149,10 +149,12 @@ static int build_registered(lua_State *L) {
     offload_lua_error(L, "the application has registered no program named '%.80s'", name);
   size_t size;
   const char *bytes = lua_tolstring(L, -1, &size);
+  bool restricted = offload_lua_get_state(L)->forbidden;
   offload_handle *handle = offload_lua_new(L, &offload_lua_program);
   offload_program *program;
   offload_lua_try(L, offload_program_create(device, bytes, size,
                                             &(offload_program_options){.name = name}, &program));
+  program->needs_proofs = restricted && !device->offered;
   offload_lua_give(handle, program);
   return 1;
 }
@@ -176,6 +178,7 @@ WORK(push_device) {
   OFFLOAD_TRY(arguments->input
                   ? offload_device_adopt(state->runtime, arguments->text, arguments->input, &device)
                   : offload_select_first(state->runtime, arguments->text, &device));
+  device->offered = true;
   offload_lua_push_device(L, device);
   return OFFLOAD_OK;
 }

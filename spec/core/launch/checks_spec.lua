@@ -132,6 +132,19 @@ harness.each_device("a checked kernel", function(dev)
     assert.same({ 5, 7 }, run())
   end)
 
+  it_checks("ends its graph's loops", function()
+    local flag, from, at = ints { 1 }, ints { 1 }, ints { 9 }
+    local v = dev:zeros(1, "i32")
+    local graph = dev:graph(function(g)
+      g:loop(flag, function()
+        program().gather(1, v, from, at)
+        program().put(1, flag, 1)
+      end)
+    end)
+    raises(function() graph:run() dev:sync() end, "from[9] of 1 element,")
+    assert.equal(1, flag[1])
+  end)
+
   it_checks("checks the user's part of a reduction", function()
     local total = dev:reduction { params = "const int *x", map = "x[i]", reduce = "a + b", init = 0, dtype = "i32" }
     raises(function() return total(4, ints { 1, 2, 3 }) end, "read out of bounds at map:1: x[3] of 3 elements")

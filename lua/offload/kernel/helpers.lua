@@ -37,6 +37,8 @@ static inline $R lua_float_mod($R a, $R b) {
 }
 ]] },
   { "lua_pow", "static inline $R lua_pow($R a, $R b) { return b == 2 ? a * a : pow(a, b); }\n" },
+  -- An f32 is within rounding of what Lua gives either way, and a GPU has an instruction for this.
+  { "lua_rsqrt", "static inline $R lua_rsqrt($R x) { return sizeof x == 4 ? rsqrt(x) : 1 / sqrt(x); }\n" },
   { "lua_integer", "static inline long lua_integer($R x) { return x >= -0x1p63f && x < 0x1p63f ? (long)x : 0; }\n" },
   { "lua_for_limit", [[
 static inline long lua_for_limit($R limit, long step) {

@@ -1,7 +1,7 @@
 -- The six kernels of kernels.cl, written in Lua as people write them.
 local offload = require "offload"
 
-local group, exp, sin, rsqrt = offload.group, math.exp, math.sin, offload.math.rsqrt
+local group, exp, sin, sqrt = offload.group, math.exp, math.sin, math.sqrt
 
 local kernels = {}
 
@@ -53,7 +53,7 @@ function kernels.nbody(i, bodies, accelerations)
   for j = 1, #bodies do
     local other = bodies[j]
     local dx, dy, dz = other[1] - x, other[2] - y, other[3] - z
-    local inverse = rsqrt(dx * dx + dy * dy + dz * dz + 0.01)
+    local inverse = 1 / sqrt(dx * dx + dy * dy + dz * dz + 0.01)
     local pull = other[4] * inverse * inverse * inverse
     ax, ay, az = ax + pull * dx, ay + pull * dy, az + pull * dz
   end

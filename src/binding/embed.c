@@ -355,12 +355,7 @@ offload_status offload_push_dlpack_versioned(lua_State *L, int device,
   return protect(L, device, (call){push_dlpack, .pushes = true, .context = tensor, .number = true});
 }
 
-void offload_lua_open_limits(lua_State *L);
-
 void offload_lua_open_embed(lua_State *L) {
-  offload_lua_open_limits(L);
-  const offload_lua_state *state = offload_lua_get_state(L);
-  offload_accept_requests(state->runtime, state->main_thread);
   offload_lua_define_type(L, &wrapping_type);
   lua_newtable(L);
   lua_rawsetp(L, LUA_REGISTRYINDEX, &programs_key);

@@ -3,6 +3,7 @@
 
 #include "binding/binding.h"
 #include "core/close.h"
+#include "core/device/cancel.h"
 
 #include "base/system.h"
 
@@ -10,7 +11,7 @@
 #define PARTS(X) \
   X(device) X(queue) X(event) X(array) X(create) X(contents) X(launch) X(program) X(kernel) \
   X(serve) X(graph) X(node) X(param) X(choice) X(share) X(mapping) X(file) X(prompt) X(layout) \
-  X(record) X(profile) X(embed) X(arity) \
+  X(record) X(profile) X(embed) X(arity) X(limits) \
   X(captured) X(plans) X(lowering) X(graphed)
 /* clang-format on */
 #define DECLARE(part) void offload_lua_open_##part(lua_State *L);
@@ -100,6 +101,7 @@ static void open_state(lua_State *L) {
   offload_lua_try(L, offload_runtime_open(&state->runtime));
   state->runtime->interrupted = is_interrupted;
   state->runtime->interrupt_context = state->main_thread;
+  offload_accept_requests(state->runtime, state->main_thread);
 }
 
 /* Called by init.lua: its folder is the Lua layer, whose lines errors pass over. */
@@ -136,21 +138,6 @@ static int read_clock(lua_State *L) {
   return 1;
 }
 
-static int set_limit(lua_State *L) {
-  if (!lua_istable(L, 1))
-    offload_lua_error(L, "expected a table such as { memory = bytes }, got %s",
-                      offload_lua_kind_of(L, 1));
-  offload_lua_check_options(L, 1, (const char *const[]){"memory", NULL});
-  int type = offload_lua_option(L, 1, "memory");
-  uint64_t bytes = UINT64_MAX;
-  bool lifted = type == LUA_TNIL || (type == LUA_TBOOLEAN && !lua_toboolean(L, -1)) ||
-                (type == LUA_TNUMBER && lua_tonumber(L, -1) >= 0x1p63);
-  if (!lifted) bytes = offload_lua_check_size(L, -1, "the memory limit");
-  offload_lua_state *state = offload_lua_get_state(L);
-  state->runtime->memory_limit = bytes < state->memory_ceiling ? bytes : state->memory_ceiling;
-  return 0;
-}
-
 int luaopen_offload_core(lua_State *L) {
   luaL_checkversion(L);
   if (lua_rawgetp(L, LUA_REGISTRYINDEX, &opened_key) == LUA_TTABLE) return 1;
@@ -162,7 +149,7 @@ int luaopen_offload_core(lua_State *L) {
   offload_lua_add_private(
       L, (const luaL_Reg[]){
              {"locate_layer", locate_layer}, {"fail", fail}, {"live", count_live}, {0}});
-  offload_lua_add_public(L, (const luaL_Reg[]){{"clock", read_clock}, {"limit", set_limit}, {0}});
+  offload_lua_add_public(L, (const luaL_Reg[]){{"clock", read_clock}, {0}});
   for (size_t i = 0; i < OFFLOAD_LENGTH(parts); i++) parts[i](L);
   offload_lua_push_core(L);
   lua_pushvalue(L, -1);

@@ -33,8 +33,10 @@ static offload_queue *next_queue(queue_set set, const offload_queue *previous) {
   return NULL;
 }
 
+// NOLINTBEGIN(bugprone-macro-parentheses): a declarator cannot take them
 #define EACH_QUEUE(queue, set)                                                                     \
   for (offload_queue *queue = next_queue(set, NULL); (queue); (queue) = next_queue(set, queue))
+// NOLINTEND(bugprone-macro-parentheses)
 
 static bool has_reached(offload_queue *queue, uint64_t count) {
   return offload_uses_idle(&(offload_uses){.write = {queue, count}}, OFFLOAD_READ);
@@ -155,7 +157,7 @@ __attribute__((constructor)) static void watch_forks(void) {
 
 void offload_accept_requests(offload_runtime *runtime, const void *owner) {
   lock_owners();
-  if (!runtime->stopping.owner) LIST_INSERT_HEAD(&owned, runtime, stopping.link);
+  LIST_INSERT_HEAD(&owned, runtime, stopping.link);
   runtime->stopping.owner = owner;
   unlock_owners();
 }

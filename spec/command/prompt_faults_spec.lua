@@ -3,7 +3,7 @@ local terminal = require "spec.support.terminal.session"
 
 harness.each_device("the prompt", function(dev)
   it("survives kernels that go out of bounds, and keeps its variables", function()
-    local session <close> = terminal.start(("%s --device %s"):format(harness.quote(harness.build .. "/bin/offload"), dev.id))
+    local session <close> = terminal.start(harness.quote(harness.build .. "/bin/offload") .. " --device " .. dev.id)
     session:ready()
     session:enter "dev = offload.device()"
     session:enter "x, y = dev:zeros(1000), dev:full(1000, 7)"

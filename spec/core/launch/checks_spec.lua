@@ -69,7 +69,10 @@ harness.each_device("a checked kernel", function(dev)
     assert.same({ 1, 1, 1, 1 }, v:totable())
     count:set(3)
     raises(function() graph:run() dev:sync() end, "room[3] of 3 elements")
-    raises(function() program().spread({ 4, group = { 4 } }, v, offload.scratch(count, "i32")) dev:sync() end, "room[3]")
+    raises(function()
+      program().spread({ 4, group = { 4 } }, v, offload.scratch(count, "i32"))
+      dev:sync()
+    end, "room[3]")
   end)
 
   it("lets a graph's range and array grow one after the other", function()
@@ -153,7 +156,9 @@ harness.each_device("a checked kernel", function(dev)
 
   it_checks("is recorded without its hidden arguments, and faults again in a replay", function()
     local path, v, from = harness.folder() .. "/run", dev:zeros(1, "i32"), ints { 5, 6 }
-    local function replay() return harness.shell(("%s/bin/offload -d %s replay %s"):format(harness.build, dev.id, path)) end
+    local function replay()
+      return harness.shell(("%s/bin/offload -d %s replay %s"):format(harness.build, dev.id, path))
+    end
     offload.record(path, function() program().gather(1, v, from, ints { 1 }) end)
     assert.equal(0, select(2, replay()))
     offload.record(path, function() dev:parfor("int *v", "v[i] = 1;", { checks = false })(1, v) end)

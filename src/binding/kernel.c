@@ -39,7 +39,7 @@ static const char *checks_of(const offload_kernel *kernel) {
   const offload_code *code = kernel->code;
   if (code->whole ? kernel->checks->guarded : strcmp(code->usual_key, OFFLOAD_PLAIN_VARIANT) != 0)
     return "all";
-  return kernel->checks->summary.size ? "launch" : "none";
+  return kernel->checks->judged ? "launch" : "none";
 }
 
 static bool kernel_field(lua_State *L, void *object, const char *key) {

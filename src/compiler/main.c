@@ -131,8 +131,9 @@ static offload_status read_program(request *job) {
   offload_cc_unit *unit = &job->unit;
   OFFLOAD_TRY(offload_cc_load(unit, &job->input));
   OFFLOAD_TRY(offload_cc_describe(unit));
-  if (strcmp(unit->target, "none") == 0 || strcmp(job->variant, OFFLOAD_PLAIN_VARIANT) != 0)
-    OFFLOAD_TRY(offload_cc_summarise(unit, true));
+  /* With no code to make, it is the core that knows whether the program wants checks. */
+  OFFLOAD_TRY(offload_cc_summarise(unit, strcmp(unit->target, "none") == 0 ||
+                                             strcmp(job->variant, OFFLOAD_PLAIN_VARIANT) != 0));
   /* These two targets' code does not come from this module. */
   if (strcmp(unit->target, "none") == 0 || strcmp(unit->target, "spirv") == 0) return OFFLOAD_OK;
   if (job->indirect) OFFLOAD_TRY(offload_cc_add_indirection(unit));

@@ -2,6 +2,8 @@
 
 #include "language/status_layout.h"
 
+enum { GUARDED = 1, JUDGED = 2 };
+
 static offload_status append_site(offload_checks *checks, const offload_site *site) {
   OFFLOAD_TRY(OFFLOAD_RESERVE(&checks->sites, 1));
   offload_site *copy = &checks->sites.items[checks->sites.count++];
@@ -25,7 +27,7 @@ offload_status offload_checks_add_site(offload_checks *checks, const offload_sit
 }
 
 void offload_checks_write(const offload_checks *checks, offload_buffer *buffer) {
-  offload_buffer_add_u32(buffer, checks->guarded);
+  offload_buffer_add_u32(buffer, checks->guarded * GUARDED | checks->judged * JUDGED);
   offload_buffer_add_u32(buffer, (uint32_t)checks->sites.count);
   for (size_t i = 0; i < checks->sites.count; i++) {
     const offload_site *site = &checks->sites.items[i];
@@ -42,7 +44,9 @@ static offload_status set_summary(offload_checks *checks, const char *bytes, siz
 }
 
 offload_status offload_checks_read(offload_checks *checks, offload_reader *reader) {
-  checks->guarded = offload_read_u32(reader) != 0;
+  uint32_t flags = offload_read_u32(reader);
+  checks->guarded = flags & GUARDED;
+  checks->judged = flags & JUDGED;
   for (uint32_t left = offload_read_u32(reader); left && !reader->failed; left--) {
     offload_site site = {.file = offload_read_string(reader)};
     site.name = offload_read_string(reader);
@@ -60,6 +64,7 @@ offload_status offload_checks_read(offload_checks *checks, offload_reader *reade
 
 offload_status offload_checks_copy(offload_checks *checks, const offload_checks *from) {
   checks->guarded = from->guarded;
+  checks->judged = from->judged;
   for (size_t i = 0; i < from->sites.count; i++)
     OFFLOAD_TRY(append_site(checks, &from->sites.items[i]));
   return set_summary(checks, from->summary.bytes, from->summary.size);

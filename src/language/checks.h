@@ -25,8 +25,9 @@ typedef struct offload_site {
 /* Starts zeroed, and owns all that it points to. */
 typedef struct offload_checks {
   bool guarded; /* the image that comes with this makes no access that is not checked or proved */
+  bool judged;  /* each launch is proved, checked or refused, as the summary says */
   OFFLOAD_LIST(offload_site) sites;
-  offload_buffer summary; /* of the accesses that can be proved at a launch; may be empty */
+  offload_buffer summary; /* see summary.h; may be empty */
 } offload_checks;
 
 /* Gives the number of an equal site, which is a new copy if there was none. */

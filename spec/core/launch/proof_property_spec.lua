@@ -15,12 +15,12 @@ local NUMBERS = {
   "min(E, E)", "max(E, E)", "clamp(E, 0, q)", "(int)abs(E)", "(C ? E : E)", "(C)", "mad24(V, p, V)",
   "(int)(char)(E * 20)", "(int)(uchar)E", "(int)(short)(U)", "(int)(U % q)", "(int)(U >> 27)", "(int)(U / 0x7654321u)",
   "(int)min(U, (uint)q)", "(int)(max(U, u) & 31)", "(int)((ulong)E % q)", "(int)(((long)U + E) >> 26)",
-} -- stylua: ignore
+}
 local UNSIGNED = { "(uint)E", "((uint)E + u)", "(u - (uint)E)", "((uint)E * u)", "((uint)E << 28)" }
 local TESTS = {
   "V < E", "V <= E", "V > E", "V >= E", "E < E", "V == E", "V != E", "V + K < n", "V - V < n", "V != 0", "(uint)V < n",
   "U < U", "U >= (uint)n", "(size_t)V < n", "(C && C)", "(C || C)", "!(C)", "((C) & (C))", "data[V & 7] > 3",
-} -- stylua: ignore
+}
 -- J is a new variable.
 local STATEMENTS = {
   "if (C) { S }", "if (C) { } else { S }", "if (C) return; S", "{ int t = E; if (t < V) return; } S",
@@ -32,8 +32,9 @@ local STATEMENTS = {
   "for (int J = L; J < L && C; J++) { if (C) continue; S }", "int J = L; do { S } while (++J < L);",
   "int J = L; while (J < L) J += K; S", "for (int t = L, J = L; t < L; t += K, J += p) { S }",
   "for (uint t = q; t-- > 0;) { int J = t; S }", "for (uchar t = 250; t != K; t++) { int J = t; S }",
-  "char ct = 0; for (int t = 0; t < n; t++, ct += 9) { int J = ct; S }", "int J = 0; for (int t = 0; t < L; t++) J += K; S",
-} -- stylua: ignore
+  "char ct = 0; for (int t = 0; t < n; t++, ct += 9) { int J = ct; S }",
+  "int J = 0; for (int t = 0; t < L; t++) J += K; S",
+}
 
 local function expand(template, variables, depth)
   return (template:gsub("%f[%w][EUCVKL]%f[%W]", function(letter)
@@ -60,6 +61,7 @@ local function make_body()
 end
 
 local KERNEL = [[
+#pragma clang diagnostic ignored "-Weverything"
 kernel void walk(global long *a, long offset, global const int *data, int which, int n, int p, int q, uint u) {
   int x = get_global_id(0), y = get_global_id(1), l = get_local_id(0), g = get_group_id(0);
 %s
@@ -76,7 +78,7 @@ describe("a launch of a random kernel", function()
         bodies[which] = make_body()
         lines[which] = ("if (which == %d) { %s }"):format(which, bodies[which])
       end
-      local source = "#pragma clang diagnostic ignored \"-Weverything\"\n" .. KERNEL:format(table.concat(lines, " else\n"))
+      local source = KERNEL:format(table.concat(lines, " else\n"))
       local walk, twin = dev:program(WRITES .. source).walk, dev:program(NOTES .. source, { checks = false }).walk
       local room, data = dev:zeros(ROOM, "i64"), dev:array({ 3, -1, 7, 40, 0, 5, 2, 9 }, "i32")
       local refused, passed = 0, 0

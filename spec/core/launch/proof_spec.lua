@@ -40,8 +40,19 @@ harness.each_device("a launch that is certain to fault", function(dev)
     raises(function() put(8, v, 8) end, "v[8] of 8 elements")
   end)
 
+  it("is not tested in a program without checks", function()
+    local whole, put = dev:zeros(8, "i32"), dev:program(SOURCE, { checks = false }).put
+    put(8, whole:slice(1, 4), 8)
+    assert.same({ "none", 8 }, { put.checks, whole[8] })
+  end)
+
   it("is not tested if the driver may read other source than offload-cc", function()
-    local k = dev:kernel "#ifdef __SPIR__\n#define I 9\n#else\n#define I 0\n#endif\nkernel void k(global int *v) { v[I] = 1; }"
+    local k = dev:kernel [[
+      kernel void k(global int *v) {
+      #ifdef __SPIR__
+        v[9] = 1;
+      #endif
+      }]]
     assert.not_equal("launch", k.checks)
   end)
 end)
@@ -61,6 +72,8 @@ harness.each_device("a new array that a kernel writes", function(dev)
     program().put(8, part, 3)
     local aliased = reused()
     program().copy(4, aliased, aliased)
-    assert.same({ { 1, 2, 3, 4 }, { 1, 2, 3, 0 }, { 0, 0, 0, 0 } }, { whole:totable(), part:totable(), aliased:totable() })
+    assert.same({ 1, 2, 3, 4 }, whole:totable())
+    assert.same({ 1, 2, 3, 0 }, part:totable())
+    assert.same({ 0, 0, 0, 0 }, aliased:totable())
   end)
 end)

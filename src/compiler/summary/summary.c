@@ -299,8 +299,11 @@ offload_status offload_cc_summarise(offload_cc_unit *unit, bool for_checks) {
                    .values = offload_cc_allocate(OFFLOAD_MAX_TERMS, sizeof *room.values),
                    .facts = offload_cc_allocate(OFFLOAD_MAX_TERMS, sizeof *room.facts)};
   offload_status status = OFFLOAD_OK;
-  for (uint32_t i = 0; i < unit->interface.kernel_count && status == OFFLOAD_OK; i++)
+  for (uint32_t i = 0; i < unit->interface.kernel_count && status == OFFLOAD_OK; i++) {
     status = summarise_kernel(&studied, i, room);
+    offload_checks *checks = &unit->interface.checks[i];
+    checks->judged = for_checks && checks->summary.size;
+  }
   free(room.terms);
   free(room.notes);
   free(room.values);

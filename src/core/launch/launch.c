@@ -301,7 +301,7 @@ offload_status offload_make_launch(offload_kernel *kernel, const offload_range *
   const offload_variant *variant = kernel->built;
   bool empty = !range->global[0] || !range->global[1] || !range->global[2];
   command->kind = empty ? OFFLOAD_NOTHING : OFFLOAD_LAUNCH;
-  if (variant && kernel->checks->summary.size && !empty)
+  if (variant && kernel->checks->judged && !empty)
     OFFLOAD_TRY(choose_variant(kernel, range, arguments, &variant));
   if (!variant) {
     command->launch = (offload_launch){&offload_no_function, kernel->signature, *range, arguments};

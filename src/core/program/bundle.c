@@ -125,7 +125,7 @@ static bool gains_by_proofs(const offload_artifact *checked) {
     if (!interface->variables[i].constant) return false;
   for (uint32_t i = 0; i < interface->kernel_count; i++) {
     if (interface->kernels[i].uses & OFFLOAD_USES_GLOBALS) return false;
-    gains |= interface->checks[i].guarded && interface->checks[i].summary.size;
+    gains |= interface->checks[i].guarded && interface->checks[i].judged;
   }
   return gains;
 }

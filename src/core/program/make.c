@@ -380,7 +380,7 @@ offload_status offload_module_make(offload_module *module, offload_recipe **reci
   const offload_interface *interface = &module->artifact.interface;
   bool unchecked = strcmp(module->usual_key, OFFLOAD_PLAIN_VARIANT) == 0;
   for (uint32_t i = 0; unchecked && i < interface->kernel_count; i++)
-    offload_buffer_free(&interface->checks[i].summary);
+    interface->checks[i].judged = false;
   offload_buffer_free(&module->artifact.image);
   free(self.objection);
   offload_buffer_free(&self.probe);

@@ -12,6 +12,7 @@ enum {
   CALL_COST = 40,
   ATOMIC_COST = 40,
   DIVISION_COST = 12,
+  SCATTERED_TEST_COST = 2,
   LANE_LOOP_BULK = 16,
   /* Beyond these sizes a vector version takes too long to compile, and spills could need
    * more stack than the application's threads have. */
@@ -184,6 +185,12 @@ static bool serves_checks(const offload_cpu_flow *flow, LLVMValueRef instruction
   return true;
 }
 
+/* The exception: one branch for each index of a gather costs more than one for a vector of them. */
+static bool tests_scattered(const offload_cpu_flow *flow, LLVMValueRef instruction) {
+  return LLVMIsAICmpInst(instruction) && offload_cpu_varies(flow, instruction) &&
+         serves_checks(flow, instruction, 0) && !offload_cpu_is_span_test(flow, instruction);
+}
+
 void offload_cpu_choose_lanes(const offload_cpu_lowering *lowering, const offload_cpu_flow *flow,
                               offload_cpu_kernel *kernel, offload_cpu_phase *phase) {
   const cost_survey survey = {lowering, flow, phase->lanes};
@@ -201,6 +208,7 @@ void offload_cpu_choose_lanes(const offload_cpu_lowering *lowering, const offloa
       if (varies && !can_widen(block, instruction)) possible = false;
       instructions++;
       if (possible) widened += bulk(&survey, instruction);
+      if (possible && tests_scattered(flow, instruction)) scalar += weight * SCATTERED_TEST_COST;
       if (serves_checks(flow, instruction, 0)) continue;
       scalar += weight * scalar_cost(instruction);
       if (possible) vector += weight * waste * vector_cost(&survey, instruction);

@@ -1,13 +1,13 @@
 --- Gives arrays, expressions and params their operators and computing methods.
 local core = require "offload.core"
-local custom = require "offload.compute.custom"
-local expression = require "offload.compute.expression"
-local operators = require "offload.compute.operators"
+local custom = require "offload.compute.snippets.custom"
+local expression = require "offload.compute.expressions.expression"
+local operators = require "offload.compute.expressions.operators"
 local params = require "offload.compute.params"
-local pending = require "offload.compute.pending"
-local reductions = require "offload.compute.reductions"
-local scan = require "offload.compute.scan"
-local shortcut = require "offload.compute.shortcut"
+local pending = require "offload.compute.expressions.pending"
+local reductions = require "offload.compute.reductions.reductions"
+local scan = require "offload.compute.reductions.scan"
+local shortcut = require "offload.compute.expressions.shortcut"
 
 local apply, evaluate = expression.apply, pending.evaluate
 local Expression, Formula = expression.metatable --[[@as table]], params.Formula --[[@as table]]
@@ -57,7 +57,7 @@ function api.math.clamp(x, low, high) return api.math.min(api.math.max(x, low), 
 --- These take an expression as it is, and fuse it into their own kernel.
 local methods = {
   astype = expression.convert, assign = expression.assign,
-  dot = reductions.dot, cumsum = scan.cumsum, select = scan.select, sort = require "offload.compute.sort",
+  dot = reductions.dot, cumsum = scan.cumsum, select = scan.select, sort = require "offload.compute.sorting.sort",
 }
 
 for name in ("eq ne lt le gt ge"):gmatch "%w+" do methods[name] = function_of(name) end
@@ -76,7 +76,7 @@ end
 array_methods.eval = methods.eval
 
 core.methods.device.parfor, core.methods.device.reduction = custom.parfor, custom.reduction
-core.methods.device.random = require "offload.compute.random"
+core.methods.device.random = require "offload.compute.creation.random"
 
 -- ---- An expression as an array ----
 

@@ -8,8 +8,8 @@
 --- It takes the number, and returns each param to change, or nil, with its value.
 --- If it raises, the rule decides.
 local core = require "offload.core"
-local forms = require "offload.compute.forms"
-local promotion = require "offload.compute.promotion"
+local forms = require "offload.compute.expressions.forms"
+local promotion = require "offload.compute.expressions.promotion"
 
 local getmetatable, math_type, type = getmetatable, math.type, type
 

@@ -1,7 +1,7 @@
 --- Loops and branches whose flag is an expression or a function, which the graph computes for each test.
 local core = require "offload.core"
-local expression = require "offload.compute.expression"
-local pending = require "offload.compute.pending"
+local expression = require "offload.compute.expressions.expression"
+local pending = require "offload.compute.expressions.pending"
 
 local methods = core.methods.graph
 local add_loop, add_branch = methods.loop, methods.branch

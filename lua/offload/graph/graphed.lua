@@ -5,7 +5,7 @@ local inputs = require "offload.graph.inputs"
 local outer = require "offload.graph.outer"
 local outputs = require "offload.graph.outputs"
 local params = require "offload.compute.params"
-local pending = require "offload.compute.pending"
+local pending = require "offload.compute.expressions.pending"
 
 local capturing, match, relocate, unchanged = core.capturing, inputs.match, core.relocate, core.unchanged
 local close_array, empty, pack = core.methods.array.close, core.methods.device.empty, table.pack

@@ -6,7 +6,7 @@
 --- uses. So the nodes that came to use an argument can be told from those that name the same array in
 --- another way, and only they are moved to the arrays of each call.
 local core = require "offload.core"
-local pending = require "offload.compute.pending"
+local pending = require "offload.compute.expressions.pending"
 
 local getmetatable, identical, math_type, rawget = getmetatable, core.identical, math.type, rawget
 local scalars = pending.scalars

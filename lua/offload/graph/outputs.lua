@@ -3,7 +3,7 @@
 local core = require "offload.core"
 local inputs = require "offload.graph.inputs"
 local params = require "offload.compute.params"
-local pending = require "offload.compute.pending"
+local pending = require "offload.compute.expressions.pending"
 
 local scalars = pending.scalars
 

@@ -1,6 +1,6 @@
 --- Kernels in Lua. The translator is loaded when it is first needed; docs/architecture.md lists its stages.
 local core = require "offload.core"
-local operators = require "offload.compute.operators"
+local operators = require "offload.compute.expressions.operators"
 local plain = require "offload.kernel.plain"
 local vec = require "offload.kernel.vec"
 

@@ -2,7 +2,7 @@
 -- their values, types and shapes. OFFLOAD_SPEC_SEEDS sets how many programs each device gets.
 local offload = require "offload"
 local harness = require "spec.support.harness"
-local operators = require "offload.compute.operators"
+local operators = require "offload.compute.expressions.operators"
 
 local SEEDS = tonumber(os.getenv "OFFLOAD_SPEC_SEEDS") or os.getenv "OFFLOAD_SPEC_FULL" and 60 or 3
 local FIRST_SEED = tonumber(os.getenv "OFFLOAD_SPEC_FIRST_SEED") or 1

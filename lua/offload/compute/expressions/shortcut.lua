@@ -1,8 +1,8 @@
 --- A quick way through the usual binary operation: contiguous arrays of one shape, and numbers,
 --- outside a capture. It remembers the form that the general way found, and leaves all else to it.
 local core = require "offload.core"
-local expression = require "offload.compute.expression"
-local pending = require "offload.compute.pending"
+local expression = require "offload.compute.expressions.expression"
+local pending = require "offload.compute.expressions.pending"
 
 local capturing, math_type, setmetatable, unpack = core.capturing, math.type, setmetatable, table.unpack
 local leaves, roots, order = pending.leaves, pending.roots, pending.order

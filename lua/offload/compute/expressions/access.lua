@@ -6,7 +6,7 @@
 ---   `0` `1` `n`   an array with this innermost stride, among strided ones
 --- Strided keys end with the same for the target, if there is one, then `/` and the rank.
 local core = require "offload.core"
-local forms = require "offload.compute.forms"
+local forms = require "offload.compute.expressions.forms"
 local programs = require "offload.compute.programs"
 local types = require "offload.compute.types"
 

@@ -4,11 +4,11 @@
 --- every device gives the same uniform values.
 local core = require "offload.core"
 local check_options = require "offload.compute.options"
-local forms = require "offload.compute.forms"
+local forms = require "offload.compute.expressions.forms"
 local params = require "offload.compute.params"
-local pending = require "offload.compute.pending"
+local pending = require "offload.compute.expressions.pending"
 local programs = require "offload.compute.programs"
-local reductions = require "offload.compute.reductions"
+local reductions = require "offload.compute.reductions.reductions"
 local types = require "offload.compute.types"
 
 local SOURCE = [[

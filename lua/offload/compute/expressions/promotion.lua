@@ -1,6 +1,6 @@
 --- How an operator meets its operands: the type that it works in, and what becomes of numbers.
 local core = require "offload.core"
-local forms = require "offload.compute.forms"
+local forms = require "offload.compute.expressions.forms"
 local types = require "offload.compute.types"
 
 local HUGE, math_type, move, round = math.huge, math.type, table.move, core.round

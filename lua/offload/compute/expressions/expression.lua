@@ -1,10 +1,10 @@
 --- Writing expressions: operands, promotion, broadcasting, and the object that results.
 local core = require "offload.core"
-local elementwise = require "offload.compute.elementwise"
-local forms = require "offload.compute.forms"
+local elementwise = require "offload.compute.expressions.elementwise"
+local forms = require "offload.compute.expressions.forms"
 local params = require "offload.compute.params"
-local pending = require "offload.compute.pending"
-local promotion = require "offload.compute.promotion"
+local pending = require "offload.compute.expressions.pending"
+local promotion = require "offload.compute.expressions.promotion"
 local shapes = require "offload.compute.shapes"
 local types = require "offload.compute.types"
 

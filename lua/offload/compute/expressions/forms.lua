@@ -1,7 +1,7 @@
 --- The structure of an expression without its operands: what one generated function computes.
 --- Equal structures are the same object, which is how an expression finds its kernel.
 local core = require "offload.core"
-local operators = require "offload.compute.operators"
+local operators = require "offload.compute.expressions.operators"
 local programs = require "offload.compute.programs"
 local types = require "offload.compute.types"
 

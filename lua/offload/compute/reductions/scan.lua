@@ -1,10 +1,10 @@
 --- Running sums, and selecting by a mask.
 local core = require "offload.core"
-local access = require "offload.compute.access"
+local access = require "offload.compute.expressions.access"
 local check_options = require "offload.compute.options"
-local expression = require "offload.compute.expression"
+local expression = require "offload.compute.expressions.expression"
 local programs = require "offload.compute.programs"
-local reductions = require "offload.compute.reductions"
+local reductions = require "offload.compute.reductions.reductions"
 local shapes = require "offload.compute.shapes"
 local types = require "offload.compute.types"
 

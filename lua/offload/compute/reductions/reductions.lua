@@ -1,14 +1,14 @@
 --- sum, min, max and their kin, over a whole expression or along an axis.
 local core = require "offload.core"
-local access = require "offload.compute.access"
+local access = require "offload.compute.expressions.access"
 local check_options = require "offload.compute.options"
-local expression = require "offload.compute.expression"
-local operators = require "offload.compute.operators"
-local pending = require "offload.compute.pending"
+local expression = require "offload.compute.expressions.expression"
+local operators = require "offload.compute.expressions.operators"
+local pending = require "offload.compute.expressions.pending"
 local programs = require "offload.compute.programs"
-local reducer = require "offload.compute.reducer"
+local reducer = require "offload.compute.reductions.reducer"
 local shapes = require "offload.compute.shapes"
-local shortcut = require "offload.compute.shortcut"
+local shortcut = require "offload.compute.expressions.shortcut"
 local types = require "offload.compute.types"
 
 local reductions = {}

@@ -7,8 +7,8 @@
 --- In a capture any node may come to write those arrays, once a param changes. So an expression that
 --- is used again after a node gets a node of its own, back at the point where it was written.
 local core = require "offload.core"
-local elementwise = require "offload.compute.elementwise"
-local forms = require "offload.compute.forms"
+local elementwise = require "offload.compute.expressions.elementwise"
+local forms = require "offload.compute.expressions.forms"
 local params = require "offload.compute.params"
 local shapes = require "offload.compute.shapes"
 local types = require "offload.compute.types"

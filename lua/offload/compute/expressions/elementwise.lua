@@ -1,6 +1,6 @@
 --- The one kernel that computes a whole expression into an array.
 local core = require "offload.core"
-local access = require "offload.compute.access"
+local access = require "offload.compute.expressions.access"
 local programs = require "offload.compute.programs"
 local types = require "offload.compute.types"
 

@@ -1,9 +1,9 @@
 --- Sorting along an axis: a merge sort of tiles, which needs nothing of a vendor's.
 local core = require "offload.core"
 local check_options = require "offload.compute.options"
-local expression = require "offload.compute.expression"
-local forms = require "offload.compute.forms"
-local pending = require "offload.compute.pending"
+local expression = require "offload.compute.expressions.expression"
+local forms = require "offload.compute.expressions.forms"
+local pending = require "offload.compute.expressions.pending"
 local programs = require "offload.compute.programs"
 local shapes = require "offload.compute.shapes"
 

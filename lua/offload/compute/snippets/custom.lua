@@ -1,11 +1,11 @@
 --- parfor and reduction: kernels made round a user's few lines of OpenCL C.
 local core = require "offload.core"
 local check_options = require "offload.compute.options"
-local overloads = require "offload.compute.overloads"
+local overloads = require "offload.compute.snippets.overloads"
 local captured_params = require "offload.compute.params"
 local programs = require "offload.compute.programs"
-local reducer = require "offload.compute.reducer"
-local reductions = require "offload.compute.reductions"
+local reducer = require "offload.compute.reductions.reducer"
+local reductions = require "offload.compute.reductions.reductions"
 local types = require "offload.compute.types"
 
 local custom = {}

@@ -34,6 +34,20 @@ local CASES = {
   { "vstore", "vstore2((int2)(17, 18), 3, y + n); r = 1;", 0, 1, 1, 1, "wrote: y[8] of 8" },
   { "vload_half", "r = vloada_half3(n, (global half *)x).x * 0x1p24f;", 3, 4, 7, 0, "read: x[8] of 8" },
   { "a vector", "r = ((global int2 *)x)[n].y;", 3, 4, 8, 0, "read: x[8] of 8" },
+  { "a misaligned load", "int4 v = *(global int4 *)(x + n); r = v.x + v.w;", 2, 1, 9, 0,
+    "read: byte 4 of x is not aligned to 16 bytes" },
+  { "a misaligned store", "int4 v = (int4)(13, 14, 15, 16); *(global int4 *)(y + n) = v; r = 1;", 2, 0, 1, 1,
+    "wrote: byte 0 of y is not aligned to 16 bytes" },
+  { "a misaligned atomic", "r = atomic_or((global int *)((global char *)x + n), 0);", 4, 5, 2, 0,
+    "wrote: byte 5 of x is not aligned to 4 bytes" },
+  { "a misaligned struct", "five f = *(global five *)((global char *)x + n); r = f.a[n & 3];", 4, 6, 2, 0,
+    "read: byte 6 of x is not aligned to 4 bytes" },
+  { "a misaligned vload at the end", "r = vload2(0, (global int *)((global char *)x + n)).x;", 24, 26, 7, 0,
+    "read: byte 26 of x is not aligned to 4 bytes" },
+  { "a misaligned local vector", "local char c[3]; local int t[8]; c[n % 3] = 1; t[n] = 9;" ..
+    "r = (*(local int4 *)(t + n)).x * c[n % 3];", 4, 3, 9, 0, "read: byte 12 of t is not aligned to 16 bytes" },
+  { "a misaligned private vector", "int a[8] = {1, 2, 3, 4, 5}; a[n + 1] = 0; r = (*(int4 *)(a + n)).x;", 4, 1, 5, 0,
+    "read: byte 4 of a is not aligned to 16 bytes" },
   { "an atomic", "r = atomic_or(x + n, 0);", 7, 8, 8, 0, "wrote: x[8] of 8" },
   { "a struct", "five f = *(global five *)(x + n); r = f.a[n & 3];", 3, 4, 7, 0, "read: x[8] of 8" },
   { "a built-in's result", "int e[2] = {0, 0}; frexp(8.0f, e + n); r = e[1];", 1, 2, 4, 0, "wrote: e[2] of 2" },
@@ -81,11 +95,23 @@ harness.each_device("checked code", function(dev)
       assert.equal(good_result, at[2])
       at[1] = bad
       local verb, what = message:match "^(%a+): (.*)"
-      harness.raises(run, ("kernel 'case%d' %s out of bounds at cases.cl:%d: %s"):format(number, verb, case.line, what))
+      local how = what:find "aligned" and "through a misaligned pointer" or "out of bounds"
+      harness.raises(run, ("kernel 'case%d' %s %s at cases.cl:%d: %s"):format(number, verb, how, case.line, what))
       assert.equal(bad_result, at[2])
       assert.same(AROUND, all:totable())
     end)
   end
+
+  it("tests the alignment of a view in a launch that is proved in bounds", function()
+    local double = dev:kernel "kernel void twice(global float *x) { ((global float4 *)x)[get_global_id(0)] *= 2; }"
+    local all = dev:full(257, 1)
+    double(64, all:slice(1, 256))
+    harness.raises(function()
+      double(64, all:slice(2, 257))
+      dev:sync()
+    end, "through a misaligned pointer", "of x is not aligned to 16 bytes")
+    assert.same({ 2, 2, 1 }, { all[1], all[256], all[257] })
+  end)
 
   it("keeps a vector of work-items from crossing either end", function()
     local shift = dev:kernel "kernel void shift(global int *x, global int *by) { x[*by + (int)get_global_id(0)]++; }"

@@ -8,6 +8,12 @@ harness.each_device("the compiler", function(dev)
     end, "source:1:", "'s' is uninitialized")
   end)
 
+  it("accepts a variable that only some paths leave uninitialised", function()
+    local x = dev:zeros(1)
+    dev:kernel "kernel void k(global float *x, int n) { float s; if (n) s = 2; x[0] = s; }"(1, x, 1)
+    assert.equal(2, x[1])
+  end)
+
   it("refuses a missing return", function()
     harness.raises(function()
       dev:program "int f(int a) { if (a) return 1; }\nkernel void k(global int *x) { x[0] = f(x[1]); }"

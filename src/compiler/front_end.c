@@ -53,7 +53,8 @@ static void list_arguments(const offload_cc_unit *unit, const offload_cc_input *
   /* Only debug information tells int from uint in a variable, or a pointee's size.
    * llvm-spirv needs typed pointers before version 16. */
   if (!version)
-    ADD(list, DEBUG_INFORMATION, "-Werror=uninitialized", "-Werror=return-type");
+    ADD(list, DEBUG_INFORMATION, "-Werror=uninitialized", "-Wno-error=sometimes-uninitialized",
+        "-Werror=return-type");
   else
     ADD(list, "-w", version == 15 || version == 16 ? "-no-opaque-pointers" : NULL);
   if (unit->fast_math) ADD(list, "-cl-fast-relaxed-math");

@@ -13,6 +13,10 @@ static offload_cc_access *add_access(offload_cc_checker *checker, LLVMValueRef i
                               .skip = offload_cc_size(checker, 0),
                               .bytes = bytes,
                               .place = offload_cc_place_of(checker->unit, instruction)};
+  offload_cc_access aligned = access;
+  aligned.alignment = offload_cc_alignment_to_test(
+      &checker->unit->interface.kernels[checker->index], checker->layout, instruction, operand);
+  if (aligned.alignment) OFFLOAD_CC_APPEND(&checker->accesses, aligned);
   OFFLOAD_CC_APPEND(&checker->accesses, access);
   return &checker->accesses.items[checker->accesses.count - 1];
 }
@@ -28,7 +32,7 @@ static LLVMValueRef times(const offload_cc_checker *checker, LLVMValueRef count,
                       offload_cc_size(checker, bytes), "");
 }
 
-static int64_t pointee_bytes(const offload_cc_operand *pointer) {
+int64_t offload_cc_pointee_bytes(const offload_cc_operand *pointer) {
   if (pointer->type == OFFLOAD_OPAQUE) return 1;
   return offload_cc_bits(pointer->type) / 8 * (int64_t)(pointer->lanes == 3 ? 4 : pointer->lanes);
 }
@@ -38,7 +42,7 @@ static void list_vector(offload_cc_checker *checker, LLVMValueRef call,
                         const offload_cc_overload *overload, bool writes, bool aligned) {
   unsigned last = overload->count - 1;
   LLVMTypeRef moved = LLVMTypeOf(writes ? LLVMGetOperand(call, 0) : call);
-  int64_t lanes = offload_cc_lane_count(moved), lane = pointee_bytes(&overload->operands[last]);
+  int64_t lanes = offload_cc_lane_count(moved), lane = offload_cc_pointee_bytes(&overload->operands[last]);
   offload_cc_access *access =
       add_access(checker, call, last, writes, offload_cc_size(checker, lanes * lane));
   access->skip =
@@ -73,7 +77,7 @@ static void list_group_copy(offload_cc_checker *checker, LLVMValueRef call,
     LLVMValueRef stride = strided ? LLVMGetOperand(call, 3) : offload_cc_size(checker, 1);
     add_access(
         checker, call, side, side == 0,
-        build_span(checker, LLVMGetOperand(call, 2), stride, pointee_bytes(overload->operands)));
+        build_span(checker, LLVMGetOperand(call, 2), stride, offload_cc_pointee_bytes(overload->operands)));
   }
 }
 
@@ -97,7 +101,7 @@ static void list_builtin(offload_cc_checker *checker, LLVMValueRef call) {
     for (unsigned i = 0; i < overload.count; i++)
       if (overload.operands[i].pointer)
         add_access(checker, call, i, !starts(name, "atomic_load"),
-                   offload_cc_size(checker, pointee_bytes(&overload.operands[i])));
+                   offload_cc_size(checker, offload_cc_pointee_bytes(&overload.operands[i])));
   }
 }
 

@@ -32,12 +32,22 @@ static void withdraw_promises(LLVMBuilderRef builder, LLVMValueRef kernel) {
   free(instructions);
 }
 
+/* A summary says nothing of alignment. */
+static void drop_bounds(offload_cc_accesses *accesses, size_t first) {
+  size_t kept = first;
+  for (size_t i = first; i < accesses->count; i++)
+    if (accesses->items[i].alignment) accesses->items[kept++] = accesses->items[i];
+  accesses->count = kept;
+}
+
 static offload_status list_accesses(offload_cc_checker *checker, bool partly) {
   LLVMValueRef *instructions = offload_cpu_instructions(checker->hidden.kernel);
   offload_status status = OFFLOAD_OK;
   for (LLVMValueRef *each = instructions; *each && status == OFFLOAD_OK; each++) {
     status = refuse_recursion(checker, *each);
-    if (!partly || !is_described(*each)) offload_cc_list_accesses(checker, *each);
+    size_t first = checker->accesses.count;
+    offload_cc_list_accesses(checker, *each);
+    if (partly && is_described(*each)) drop_bounds(&checker->accesses, first);
   }
   free(instructions);
   return status;

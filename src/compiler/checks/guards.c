@@ -124,6 +124,10 @@ static offload_status build_site(const offload_cc_checker *checker, const offloa
     site.file = access->place.file;
     site.line = access->place.line;
     site.writes = access->writes;
+    if (access->alignment && site.kind != OFFLOAD_STRAY_SITE) {
+      site.kind = OFFLOAD_MISALIGNED_SITE;
+      site.element_size = access->alignment;
+    }
     uint32_t number;
     OFFLOAD_TRY(
         offload_checks_add_site(&checker->unit->interface.checks[checker->index], &site, &number));
@@ -145,15 +149,27 @@ static LLVMValueRef build_substitute(const offload_cc_checker *checker,
   return LLVMConstNull(LLVMTypeOf(instruction));
 }
 
+static LLVMValueRef build_test(const offload_cc_checker *checker, const offload_cc_access *access,
+                               LLVMValueRef size) {
+  if (access->is_text) return offload_cc_build_text_test(checker, access, size);
+  if (!access->alignment)
+    return offload_cc_build_fits(checker, access->target.offset, access->bytes, size);
+  LLVMBuilderRef builder = checker->builder;
+  LLVMValueRef pointer = offload_cc_skip_aligned_steps(
+      checker->layout, offload_cc_pointer_of(access), access->alignment);
+  LLVMValueRef address = LLVMBuildPtrToInt(builder, pointer, checker->size, "");
+  return LLVMBuildIsNull(
+      builder, LLVMBuildAnd(builder, address, offload_cc_size(checker, access->alignment - 1), ""),
+      "");
+}
+
 /* The guard of an instruction's second access goes inside that of its first. */
 static offload_status guard(const offload_cc_checker *checker, const offload_cc_access *access) {
   LLVMBuilderRef builder = checker->builder;
   LLVMValueRef instruction = access->instruction, site = NULL;
   LLVMPositionBuilderBefore(builder, instruction);
-  LLVMValueRef size = build_size(checker, access);
-  LLVMValueRef fits =
-      access->is_text ? offload_cc_build_text_test(checker, access, size)
-                      : offload_cc_build_fits(checker, access->target.offset, access->bytes, size);
+  LLVMValueRef size = access->alignment ? offload_cc_size(checker, 0) : build_size(checker, access);
+  LLVMValueRef fits = build_test(checker, access, size);
   LLVMValueRef cut = LLVMBuildFreeze(builder, fits, "");
   offload_cpu_cut_after(builder, cut);
   offload_cpu_cut_after(builder, instruction);

@@ -1,6 +1,7 @@
 /* The parts of the pass that checks accesses.
  *
  *   accesses.c  lists what each instruction reads and writes
+ *   alignment.c finds the accesses that may be misaligned
  *   objects.c   lists the memory that the kernel may reach
  *   origins.c   finds the object that a pointer came from, and its offset there
  *   ranges.c    bounds an offset, at compile time or before a loop
@@ -13,6 +14,7 @@
 #ifndef OFFLOAD_COMPILER_CHECKS_PASS_H
 #define OFFLOAD_COMPILER_CHECKS_PASS_H
 
+#include "compiler/builtins/builtins.h"
 #include "compiler/checks/checks.h"
 #include "compiler/checks/flatten.h"
 #include "compiler/hidden.h"
@@ -46,6 +48,7 @@ typedef struct offload_cc_access {
   unsigned operand; /* which one is the pointer */
   bool writes;
   bool is_text;       /* it reads up to a NUL */
+  unsigned alignment; /* unless it is 0, this is tested, and not the bounds */
   LLVMTypeRef lane;   /* of a vector that is loaded, else NULL */
   LLVMValueRef skip;  /* bytes from the pointer to the first that is accessed */
   LLVMValueRef bytes; /* that are accessed */
@@ -87,6 +90,14 @@ static inline LLVMValueRef offload_cc_pointer_of(const offload_cc_access *access
 
 /* Adds the instruction's accesses to the checker's, without their targets. */
 void offload_cc_list_accesses(offload_cc_checker *checker, LLVMValueRef instruction);
+
+int64_t offload_cc_pointee_bytes(const offload_cc_operand *pointer);
+
+/* ---- alignment.c ---- */
+
+/* An earlier pointer that has the alignment exactly when this one does. It varies less. */
+LLVMValueRef offload_cc_skip_aligned_steps(LLVMTargetDataRef layout, LLVMValueRef pointer,
+                                           unsigned alignment);
 
 /* ---- objects.c ---- */
 

@@ -303,7 +303,7 @@ static range range_of(offload_cc_ranges *ranges, LLVMValueRef value, unsigned de
 LLVMValueRef offload_cc_build_range_test(offload_cc_ranges *ranges,
                                          const offload_cc_access *access) {
   const offload_cc_object *object = access->target.candidates.items[0];
-  if (access->target.candidates.count > 1 || access->is_text ||
+  if (access->target.candidates.count > 1 || access->is_text || access->alignment ||
       !LLVMIsAConstantInt(access->bytes) ||
       !offload_cc_lies_in(object, offload_cc_space_of(offload_cc_pointer_of(access))) ||
       (!ranges->loop && !LLVMIsAConstantInt(object->size)))

@@ -167,6 +167,10 @@ static void describe_instruction(summariser *work, LLVMValueRef instruction) {
     work->complete = false;
     return;
   }
+  for (unsigned i = 0; i < count; i++)
+    if (offload_cc_alignment_to_test(work->analysis.signature, work->analysis.layout, instruction,
+                                     found[i].operand))
+      work->complete = false;
   static const char mark[] = OFFLOAD_CC_DESCRIBED;
   LLVMContextRef context = work->unit->context;
   LLVMSetMetadata(instruction, LLVMGetMDKindIDInContext(context, mark, strlen(mark)),

@@ -27,6 +27,11 @@ static void add_item(offload_buffer *text, const offload_fault_record *fault) {
 
 static void add_access(offload_buffer *text, const offload_site *site,
                        const offload_fault_record *fault) {
+  if (site->kind == OFFLOAD_MISALIGNED_SITE) {
+    offload_buffer_print(text, "byte %ld of %s is not aligned to %u bytes", fault->offset,
+                         site->name[0] ? site->name : "an array", site->element_size);
+    return;
+  }
   if (site->kind != OFFLOAD_PARAMETER_SITE && site->kind != OFFLOAD_VARIABLE_SITE) {
     offload_buffer_print(text, "through a pointer that is null or points to no array");
     return;
@@ -42,8 +47,9 @@ static void add_access(offload_buffer *text, const offload_site *site,
 
 static void add_site(offload_buffer *text, const char *kernel, const offload_site *site,
                      const offload_fault_record *fault) {
-  offload_buffer_print(text, "kernel '%s' %s out of bounds", kernel,
-                       site->writes ? "wrote" : "read");
+  offload_buffer_print(text, "kernel '%s' %s %s", kernel, site->writes ? "wrote" : "read",
+                       site->kind == OFFLOAD_MISALIGNED_SITE ? "through a misaligned pointer"
+                                                             : "out of bounds");
   if (site->line) offload_buffer_print(text, " at %s:%u", site->file, site->line);
   offload_buffer_print(text, ": ");
   add_access(text, site, fault);

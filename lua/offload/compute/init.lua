@@ -5,8 +5,6 @@ local expression = require "offload.compute.expressions.expression"
 local operators = require "offload.compute.expressions.operators"
 local params = require "offload.compute.params"
 local pending = require "offload.compute.expressions.pending"
-local reductions = require "offload.compute.reductions.reductions"
-local scan = require "offload.compute.reductions.scan"
 local shortcut = require "offload.compute.expressions.shortcut"
 
 local apply, evaluate = expression.apply, pending.evaluate
@@ -55,16 +53,15 @@ function api.math.clamp(x, low, high) return api.math.min(api.math.max(x, low), 
 -- ---- Methods ----
 
 --- These take an expression as it is, and fuse it into their own kernel.
-local methods = {
-  astype = expression.convert, assign = expression.assign,
-  dot = reductions.dot, cumsum = scan.cumsum, select = scan.select, sort = require "offload.compute.sorting.sort",
-}
+local methods = { astype = expression.convert, assign = expression.assign }
+
+for _, folder in ipairs { "reductions", "sorting" } do
+  local defined = require("offload.compute." .. folder)
+  for name, method in pairs(defined.methods) do methods[name] = method end
+  for name, given in pairs(defined.functions) do api[name] = given end
+end
 
 for name in ("eq ne lt le gt ge"):gmatch "%w+" do methods[name] = function_of(name) end
-
-for name in ("sum mean min max argmin argmax any all"):gmatch "%w+" do
-  methods[name] = function(x, options) return reductions.reduce(name, x, options) end
-end
 
 core.limit_arguments(methods, "array")
 for name, method in pairs(methods) do array_methods[name], core.methods.param[name] = method, method end

@@ -1,4 +1,4 @@
---- Running sums, and selecting by a mask.
+--- Running sums.
 local core = require "offload.core"
 local access = require "offload.compute.expressions.access"
 local check_options = require "offload.compute.options"
@@ -215,84 +215,6 @@ function scan.cumsum(value, options)
       ALONG, 1)
     return program.scan_axis({ inner, outer }, followed_by(arguments, into, length, inner))
   end, operands)
-end
-
--- The mask is packed into words of 32 bits, and the words' counts are scanned. An element's place
--- is then the count up to the end of its word, less that of the bits from its own on.
-local PACK_MASK = [[
-kernel void select_mask($parameters, global uint *words, global long *counts, long size) {
-  long first = get_global_id(0) * 32;
-  uint word = 0;
-  for (int k = 0; k < 32 && first + k < size; k++) {
-    $T x;
-    FETCH(x, first + k)
-    word |= (uint)x << k;
-  }
-  words[get_global_id(0)] = word;
-  counts[get_global_id(0)] = popcount(word);
-}
-]]
-
-local SELECT = [[
-kernel void select_kept($parameters, global $stored *out, global const uint *words, global const long *counts) {
-  long i = get_global_id(0);
-  uint rest = words[i >> 5] >> (i & 31);
-  if (!(rest & 1)) return;
-  long at = counts[i >> 5] - popcount(rest);
-  $T x;
-  FETCH(x, i)
-  $store
-}
-]]
-
----@param device offload.Device
----@param form offload.Form
----@param key string
----@param template string
----@return offload.Kernel
-local function build_select(device, form, key, template)
-  local source, of = access.source(form, key, false), form.type
-  local program <close> = programs.build(device, source.definitions .. programs.fill(template, {
-    parameters = source.parameters, stored = of.stored, T = of.value, store = types.store(of, "out", "at", "x"),
-  }))
-  return template == SELECT and program.select_kept or program.select_mask
-end
-
---- Launches one of the two kernels of `select` over a term.
----@param template string
----@param term offload.Term
----@param range integer
----@param ... any the arguments after the term's
-local function run_select(template, term, range, ...)
-  local key, arguments = access.bind(term._operands --[[@as any[] ]], term._shape)
-  local variant = (template == SELECT and "select " or "select by ") .. key
-  local kernel = programs.cached(term._form, term._device, variant, build_select, term._form, key, template)
-  kernel(range, followed_by(arguments, ...))
-end
-
----@param value any
----@param mask any
----@return offload.Array
-function scan.select(value, mask)
-  if type(mask) == "boolean" then core.fail(expression.BOOLEAN_MASK) end
-  if core.capturing() then
-    core.fail "select is not allowed while a graph is captured: it reads the size of its result"
-  end
-  local term, kept = expression.take(value, "select"), expression.take(mask, "select")
-  local device, form, shape = term._device, term._form, term._shape
-  if kept._form.type.kind ~= "b" or kept._shape ~= shape or kept._device ~= device then
-    core.fail(("select takes a mask of bool%s on %s, got %s%s on %s"):format(
-      shape.text, device.id, kept._form.type.name, kept._shape.text, kept._device.id))
-  end
-  if shape.size == 0 then return device:empty(0, form.type.name) end
-  local length = (shape.size + 31) // 32
-  local words <close> = core.result(device, length, "u32")
-  local counts <close> = core.result(device, length, "i64")
-  run_select(PACK_MASK, kept, length, words, counts, shape.size)
-  scan_whole(expression.take(counts, "select"), counts, types.all.i64)
-  local result = core.result(device, counts[length], form.type.name)
-  run_select(SELECT, term, shape.size, result, words, counts)
-  return result
 end
 
 return scan

@@ -35,6 +35,7 @@ typedef struct offload_cc_unit {
   const char
       *target; /* "host", "host:x86-64-v3", "sm_90", "spirv", or "none" for signatures only */
   bool fast_math;
+  bool without_polls;
   offload_interface interface;
 } offload_cc_unit;
 

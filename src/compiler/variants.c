@@ -17,7 +17,7 @@ offload_status offload_cc_make_variant(offload_cc_unit *unit, const char *key) {
   if (!plain && !proved && strcmp(key, OFFLOAD_CHECKED_VARIANT) != 0)
     return offload_fail(OFFLOAD_INVALID, "unknown variant '%s'", key);
   if (!plain) OFFLOAD_TRY(offload_cc_add_checks(unit, proved));
-  return offload_cc_prepare_polls(unit);
+  return unit->without_polls ? OFFLOAD_OK : offload_cc_prepare_polls(unit);
 }
 
 /* ---- Variables ---- */

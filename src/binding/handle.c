@@ -5,7 +5,7 @@
  * one more cycle, so on its own it falls ever further behind a loop that makes handles. A full
  * collection is therefore forced when their number has doubled, and grown by these allowances and
  * in proportion to the heap, which keeps its cost for each handle constant. */
-enum { SPARE_HANDLES = 1 << 14, HANDLES_PER_KIBIBYTE = 4 };
+enum { SPARE_HANDLES = 1 << 13, HANDLES_PER_KIBIBYTE = 4 };
 enum { SPARE_SCARCE = 32, MOST_SPARE_SCARCE = 128, KIBIBYTES_PER_SCARCE = 512 };
 
 static void catch_up(lua_State *L, offload_lua_state *state) {

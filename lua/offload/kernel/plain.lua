@@ -18,16 +18,35 @@ local function wrapped_sum(old, x, array)
   return bits and (array.dtype == "i32" and (bits ~ 1 << 31) - (1 << 31) or bits) or old + x
 end
 
+--- Checks the arguments of an atomic function, and reads the element that it changes.
+---@param name string
+---@param array any
+---@param index any
+---@param ... any The numbers that follow.
+---@return number
+local function read_element(name, array, index, ...)
+  local readable, old = pcall(function() return array[index] end)
+  if not readable or type(old) ~= "number" then
+    error(("offload.atomic.%s: expected an array of one dimension, or a row, and an index within it"):format(name), 3)
+  end
+  for position = 1, select("#", ...) do
+    if type((select(position, ...))) ~= "number" then
+      error(("offload.atomic.%s: argument %d must be a number"):format(name, position + 2), 3)
+    end
+  end
+  return old
+end
+
 for name, combine in pairs { add = wrapped_sum, min = math.min, max = math.max, exchange = false } do
   plain.atomic[name] = function(array, index, x)
-    local old = array[index]
+    local old = read_element(name, array, index, x)
     array[index] = name == "add" and combine(old, x, array) or combine and combine(old, x) or x
     return old
   end
 end
 
 function plain.atomic.compare_exchange(array, index, expected, new)
-  local old = array[index]
+  local old = read_element("compare_exchange", array, index, expected, new)
   if old == expected then array[index] = new end
   return old
 end

@@ -103,8 +103,10 @@ local function run_outside()
     io.stderr:write(("%s (%d time%s%s)\n"):format(fault.text, fault.count, fault.count == 1 and "" or "s",
       fault.item and ", first by work-item " .. fault.item or ""))
   end
-  io.stderr:write(("offload --check: %s\n"):format(#faults == 0 and "found no bad access or race"
-    or ("found %d fault%s"):format(#faults, #faults == 1 and "" or "s")))
+  local verdict = #faults > 0 and ("found %d fault%s"):format(#faults, #faults == 1 and "" or "s")
+    or status == 0 and "found no bad access or race"
+    or "the script failed, and no other fault was found"
+  io.stderr:write(("offload --check: %s\n"):format(verdict))
   if how == "signal" then return status == 2 and INTERRUPTED or 1 end
   return status == 0 and #faults > 0 and 1 or status --[[@as integer]]
 end

@@ -139,7 +139,7 @@ describe("offload --check", function()
       local dev = require "offload".device "*:gpu"
       local a, prog = dev:zeros(9, "i32"), dev:program [=[
         kernel void overrun(global int *a) {
-          a[get_global_id(0) + 1] = 1;
+          a[a[0] + get_global_id(0) + 1] = 1;
         }
         kernel void race(global int *a) {
           local int shared[4];
@@ -171,8 +171,14 @@ describe("offload --check", function()
   end)
 
   it("names the true work-item in a range that no group divides", function()
-    local output = check 'dev:parfor("float *x", "x[i] = 1")(1001, dev:zeros(1000))'
+    local output = check 'dev:parfor("float *x", "x[(int)x[0] + i] = 0")(1001, dev:zeros(1000))'
     assert.matches("first by work%-item %(1000,0,0%)", output)
+  end)
+
+  it("does not pass a script whose launch was refused", function()
+    local output, status = check 'dev:parfor("float *x", "x[i] = 1")(1001, dev:zeros(1000))'
+    assert.equal(1, status)
+    assert.matches("out of bounds.*offload %-%-check: the script failed", output)
   end)
 
   it("says when no kernel ran", function()

@@ -11,7 +11,7 @@ local ir = require "offload.kernel.ir"
 local refusal = require "offload.kernel.refusal"
 local types = require "offload.compute.types"
 
---- Something that a launch may prove: that a check passes, or that a counter fits in 32 bits.
+--- Something that a launch may prove: that a check passes, or that a loop's variable fits in 32 bits.
 ---@class offload.Claim
 ---@field subject table
 ---@field formula offload.Formula
@@ -51,26 +51,40 @@ local MOST_ARGUMENT_BYTES = 896
 
 local SMALL_BOUNDS = { ir.constant(-SMALL), ir.constant(SMALL) }
 
+---@param formula offload.Formula
+---@return boolean
+local function rests_on_numbers(formula)
+  local found = false
+  formulas.each_input(formula, function(input) found = found or input.source == "value" end, {})
+  return found
+end
+
+--- A new number should compile nothing, so only an index or a loop's bounds may rest on one.
 ---@param block offload.Block
 ---@param prover offload.Prover
 ---@param checks boolean
 ---@param claims offload.Claim[]
 ---@return offload.Claim[] claims
 local function find_claims(block, prover, checks, claims)
+  local function claim(subject, formula) claims[#claims + 1] = formula and { subject = subject, formula = formula } or nil end
+  local function and_small(formula, node, facts)
+    return formula and formulas.all(formula, prover:between(node, SMALL_BOUNDS[1], SMALL_BOUNDS[2], facts))
+  end
   for _, item in ipairs(block) do
-    local subject, formula = item.counter or item, false
     if item.op == "check" and item[2] and checks then
-      formula = prover:between(item[1], item[2], item[3], item.facts)
-      -- A new number should compile nothing, so only an index may rest on the launch.
-      formula = (item.purpose == "index" or formula == true) and formula
-    elseif subject.op == "counter" and subject.kind == "integer" then
-      formula = true
-      for _, operand in ipairs(subject) do
-        formula = formulas.all(formula, prover:between(operand, SMALL_BOUNDS[1], SMALL_BOUNDS[2], subject.facts))
+      local formula = prover:between(item[1], item[2], item[3], item.facts)
+      claim(item, (item.purpose == "index" or formula == true) and formula)
+    elseif item.op == "loop" then
+      local counter, small = item.counter, item.counter and item.counter.kind == "integer"
+      for _, operand in ipairs(counter or {}) do small = and_small(small, operand, counter.facts) end
+      claim(counter, small)
+      for _, move in ipairs(item.moves) do
+        small = move.to.kind == "integer"
+        for _, case in ipairs(move.to.cases) do small = and_small(small, case.value, case.facts) end
+        claim(move.to, not rests_on_numbers(small) and small)
       end
+      find_claims(item.body, prover, checks, claims)
     end
-    claims[#claims + 1] = formula and { subject = subject, formula = formula } or nil
-    if item.body then find_claims(item.body, prover, checks, claims) end
   end
   return claims
 end

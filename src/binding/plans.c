@@ -191,7 +191,7 @@ static bool set_argument(lua_State *L, const call *self, const offload_kernel *k
         lua_isinteger(L, index) ? (float)lua_tointeger(L, index) : (float)lua_tonumber(L, index);
   } else if (parameter->type == OFFLOAD_F64) {
     *(double *)to = lua_tonumber(L, index);
-  } else if (what.source == VALUE && parameter->size == 4) {
+  } else if (what.source == VALUE && lua_isboolean(L, index)) {
     *(int32_t *)to = lua_toboolean(L, index);
   } else if (!measure(L, self, kernel->device, what, &integer)) {
     return false;

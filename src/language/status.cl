@@ -13,13 +13,17 @@
 #define OFFLOAD_STATUS_ARGUMENTS __offload_status, __offload_launch
 
 #define OFFLOAD_FAULT(message, first, second)                                                      \
-  __offload_report(OFFLOAD_STATUS_ARGUMENTS, OFFLOAD_FIRST_MESSAGE_SITE + (message), first, second)
+  __offload_rare_message(OFFLOAD_STATUS_ARGUMENTS, OFFLOAD_FIRST_MESSAGE_SITE + (message), first,  \
+                         second, get_global_id(0), get_global_id(1), get_global_id(2))
 
 #define OFFLOAD_MUST_STOP()                                                                        \
   (__offload_status->cancelled || __offload_status->failed_launch == __offload_launch)
 
-static inline void __offload_report(volatile global offload_status_block *status, ulong launch,
-                                    ulong site, long offset, ulong size) {
+/* Its name tells offload-cc that it runs only after a fault, so a kernel is vectorised as if it
+ * made no such call. */
+static __attribute__((noinline, cold, unused)) void
+__offload_rare_message(volatile global offload_status_block *status, ulong launch, ulong site,
+                       long offset, ulong size, ulong x, ulong y, ulong z) {
   status->failed_launch = launch;
   if (status->faulted || atomic_xchg(&status->faulted, 1U)) return;
   volatile global offload_fault_record *record = &status->record;
@@ -28,9 +32,9 @@ static inline void __offload_report(volatile global offload_status_block *status
   record->site = site;
   record->offset = offset;
   record->size = size;
-  record->item[0] = get_global_id(0);
-  record->item[1] = get_global_id(1);
-  record->item[2] = get_global_id(2);
+  record->item[0] = x;
+  record->item[1] = y;
+  record->item[2] = z;
   mem_fence(CLK_GLOBAL_MEM_FENCE);
   record->launch = launch;
 }

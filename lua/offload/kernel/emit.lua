@@ -2,7 +2,6 @@
 local expressions = require "offload.kernel.expressions"
 local find_uses = require "offload.kernel.uses"
 local helpers = require "offload.kernel.helpers"
-local intervals = require "offload.kernel.intervals"
 local printing = require "offload.kernel.printing"
 local structure = require "offload.kernel.structure"
 local types = require "offload.compute.types"
@@ -47,7 +46,7 @@ function Emitter:name(item, default)
   if home and home.scope.closed then home.is_hoisted = true end
   if self.names[item] then return self.names[item] end
   local stem = (item.name or default or "t"):gsub("[^A-Za-z0-9]+", "_"):match "^[_%d]*(.-)_?$":sub(1, 40)
-  stem = stem:find "^[a-z]" and stem or "t" .. stem -- a macro's name starts with a capital
+  stem = stem == "" and "t" or stem:lower() -- and it is no macro, whose names have capitals
   self.taken[stem] = (self.taken[stem] or 0) + 1
   self.names[item] = ("%s_%s"):format(stem, self.taken[stem] > 1 and self.taken[stem] or "")
   return self.names[item]
@@ -204,7 +203,7 @@ function STATEMENTS.loop(e, loop)
   e:block(loop.body)
   if not counter and e.plan.cooperative and e.faults > 0 then
     -- The zeros that failed loads give can keep a loop from ending.
-    e:line "  if (fault && ++fault_trips > 1 << 20) goto done;"
+    e:line "  if (failed && ++failed_trips > 1 << 20) return;"
   end
   e:line "}"
   if counter then e.homes[counter].scope = { closed = true } end
@@ -217,22 +216,20 @@ local function condition_of(e, check)
   local value, low, high = table.unpack(check)
   if not low then return e:text(value) end
   if check.purpose ~= "index" then return ("%s >= %s && %s <= %s"):format(operand(e, value), e:text(low), operand(e, value), e:text(high)) end
-  local narrow = intervals.within(value, e.plan, 2 ^ 31 - 1) and type_of(e, high) == "int"
+  local narrow = type_of(e, value) == "int" and type_of(e, high) == "int"
   return ("%s - 1 < %s"):format(cast(e, value, narrow and "uint" or "ulong"), cast(e, high, narrow and "uint" or "ulong"))
 end
 
 function STATEMENTS.check(e, check)
   e.faults = e.faults + 1
   local message = (check.where .. ": " .. check.message):gsub("%c", " "):gsub("{", "{{")
-  local record = ("fault = %d"):format(e.faults)
-  if check[2] then
-    message = message:gsub("%$([12])", "{%1}")
-    record = ("%s, fault1 = %s, fault2 = %s"):format(record, e:text(check[1]), e:text(check[3]))
-  end
+  local first, second = "0", "0"
+  if check[2] then message, first, second = message:gsub("%$([12])", "{%1}"), e:text(check[1]), e:text(check[3]) end
   e:define(("//! fault %d: %s%s\n"):format(e.faults, message, e.plan.place))
-  if not e.plan.cooperative then return e:line("if (!(%s)) { %s; goto done; }", condition_of(e, check), record) end
+  local report = ("OFFLOAD_FAULT(%d, %s, %s);"):format(e.faults, first, second)
+  if not e.plan.cooperative then return e:line("if (!(%s)) { %s return; }", condition_of(e, check), report) end
   e:assign(check, "int", condition_of(e, check))
-  e:line("if (!%s && !fault) %s;", e:name(check), record)
+  e:line("if (!%s) { %s failed = 1; }", e:name(check), report)
 end
 
 ---@param e offload.Emitter
@@ -278,7 +275,6 @@ end
 ---@field inputs offload.Node[] what the parameters are given
 ---@field declarations string
 ---@field body string
----@field ending string
 ---@field faults boolean
 
 ---@param body offload.Block
@@ -298,7 +294,7 @@ return function(body, plan)
       e.lines[i] = ("%s%s%s = %s%s"):format(line.indent, before, line.is_hoisted and line.name or declared, line.text, after)
     end
   end
-  local parameters, ending = {}, ""
+  local parameters = {}
   for i, input in ipairs(e.inputs) do
     local to, name, width = type_of(e, input), e:name(input), plan.packed[input]
     parameters[i] = declaration(to, name)
@@ -307,14 +303,11 @@ return function(body, plan)
       table.insert(e.top, 1, ("%s = (%s)%srows;"):format(declaration(to, name), to, name))
     end
   end
-  if e.faults > 0 then
-    table.insert(e.top, "long fault = 0, fault1 = 0, fault2 = 0" .. (plan.cooperative and ", fault_trips = 0;" or ";"))
-    ending = "done:\n  if (fault) OFFLOAD_FAULT(fault, fault1, fault2);\n"
-  end
+  if e.faults > 0 and plan.cooperative then table.insert(e.top, "int failed = 0, failed_trips = 0;") end
   local function indented(lines) return lines[1] and "  " .. table.concat(lines, "\n  ") .. "\n" or "" end
   local text = indented(e.positions) .. table.concat(e.lines, "\n") .. "\n"
   return {
     definitions = table.concat(e.definitions) .. helpers.called_by(text, plan.real.value), parameters = parameters,
-    inputs = e.inputs, declarations = indented(e.top), body = text, ending = ending, faults = e.faults > 0,
+    inputs = e.inputs, declarations = indented(e.top), body = text, faults = e.faults > 0,
   }
 end

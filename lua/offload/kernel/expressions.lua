@@ -24,7 +24,8 @@ function expressions.type_of(e, node)
   if kind == "boolean" then return "int" end
   if kind ~= "integer" then return plan[kind].value end
   if node.op == "offset" then return plan.offsets end
-  local fits = intervals.within(node, plan, MOST_INT) and not (node.op == "input" and node.source == "value")
+  local low, high = intervals.of(node, plan)
+  local fits = low >= -MOST_INT - 1 and high <= MOST_INT
   if node.op == "counter" then fits = expressions.counts_within(e, node, MOST_INT // 2) end
   return fits and "int" or "long"
 end
@@ -164,7 +165,12 @@ for operator, name in pairs { ["//"] = "lua_div", ["%"] = "lua_mod" } do
       local bits = operator == "%" and "& " .. math.tointeger(low - 1) or ">> " .. math.tointeger(math.log(low, 2))
       return ("(%s)(%s %s)"):format(expressions.type_of(e, node), cast(e, node[1], low > 2 ^ 30 and "long" or working), bits)
     end
-    if low >= 1 and intervals.of(node[1], e.plan) >= 0 then return infix(e, node, operator:sub(1, 1), "u" .. working) end
+    local least, greatest = intervals.of(node[1], e.plan)
+    if low >= 1 and least >= 0 then return infix(e, node, operator:sub(1, 1), "u" .. working) end
+    if operator == "%" and working == "int" and low >= 1 and least >= -3 * low and greatest + 3 * high < 2 ^ 32 then
+      -- An index that wraps round, such as (i - 2) % n, then has no branch, and can be vectorised.
+      return ("(int)((%s + 3u * %s) %% %s)"):format(operand(e, node[1]), operand(e, node[2]), operand(e, node[2]))
+    end
     return call(e, node, working == "int" and name .. "_int" or name, working)
   end
 end

@@ -40,8 +40,8 @@ function families.kernel_source(code, member, body, ...)
   local parameters = { table.unpack(code.parameters) }
   for _, more in ipairs { ... } do parameters[#parameters + 1] = more end
   parameters[#parameters + 1] = code.faults and "OFFLOAD_STATUS_PARAMETERS" or nil
-  return ("%skernel void %s(%s) {\n%s%s%s}\n"):format(
-    code.definitions, member.family.symbol, table.concat(parameters, ", "), code.declarations, body, code.ending)
+  return ("%skernel void %s(%s) {\n%s%s}\n"):format(
+    code.definitions, member.family.symbol, table.concat(parameters, ", "), code.declarations, body)
 end
 
 local PLACES = { "{x}", "({y}, {x})", "({z}, {y}, {x})" }

@@ -23,7 +23,7 @@ static inline int lua_div_int(int a, int b) {
 ]] },
   { "lua_mod_int", [[
 static inline int lua_mod_int(int a, int b) {
-  int r = b == 0 ? 0 : a % b;
+  int r = b == 0 || b == -1 ? 0 : a % b;
   return r != 0 && (r ^ b) < 0 ? r + b : r;
 }
 ]] },

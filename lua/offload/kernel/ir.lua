@@ -18,6 +18,7 @@ local ir = {}
 ---@field source? "value"|"size"|"stride"|"alignment"|"range"|"group" what an input takes from the launch
 ---@field slot? integer the argument or captured value that an input comes from
 ---@field axis? integer
+---@field divides? boolean an input is a divisor or the step of a loop
 ---@field fixed? integer of an input that has become a constant
 ---@field space? "global"|"local"|"private" of a pointer
 ---@field dtype? string of a pointer's elements; "real" is the kernel's float type
@@ -59,6 +60,7 @@ local ir = {}
 ---@field where? string
 ---@field facts? offload.Facts
 ---@field purpose? "index"|"assertion" a launch may prove the first, and `checks = false` keeps the second
+---@field divisor? offload.Node the integer that a check keeps from being 0
 ---@field guards? offload.Node the check is needed only if this node is
 
 ---@alias offload.Block table[]

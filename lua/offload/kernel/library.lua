@@ -199,7 +199,7 @@ end)
 define(standard, "fmod", function(t, a, b)
   local x, y = number(t, a), number(t, b)
   if x.kind == "real" or y.kind == "real" then return ir.c(t, "real", "fmod($1, $2)", float(t, x), float(t, y)) end
-  values.check(t, { ir.negate(numbers.compare(t, "==", y, ir.ZERO)), message = "bad argument #2 to 'fmod' (zero)" })
+  numbers.check_not_zero(t, y, "bad argument #2 to 'fmod' (zero)")
   return ir.c(t, "integer", "$2 == 0 || $2 == -1 ? 0 : $1 % $2", x, y)
 end)
 

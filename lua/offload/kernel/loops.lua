@@ -86,7 +86,7 @@ loops["for"] = function(t, instruction, pc)
     counter[i] = numbers.number(t, instructions.get(t, operand), "count a 'for' loop with")
   end
   local first, limit, step = table.unpack(counter)
-  values.check(t, { ir.negate(numbers.compare(t, "==", step, ir.ZERO)), message = "'for' step is zero" })
+  numbers.check_not_zero(t, step, "'for' step is zero")
   if first.kind == "real" or step.kind == "real" then
     -- In f32, `for x = 0, 1, 0.1` would make one trip fewer than in Lua.
     counter.kind = "double"

@@ -7,6 +7,7 @@ local formulas = require "offload.kernel.formulas"
 local infer = require "offload.kernel.infer"
 local programs = require "offload.compute.programs"
 local proofs = require "offload.kernel.proofs"
+local intervals = require "offload.kernel.intervals"
 local ir = require "offload.kernel.ir"
 local refusal = require "offload.kernel.refusal"
 local types = require "offload.compute.types"
@@ -105,9 +106,16 @@ end
 ---@return offload.Member
 function Member.new(family, call)
   local t = refusal.report(infer, call, family.shell.finish)
-  local claims = find_claims(t.block, proofs.new(), family.options.checks ~= false, {})
+  local prover = proofs.new()
+  local claims = find_claims(t.block, prover, family.options.checks ~= false, {})
   local used, seen, measures, is_measured = {}, {}, {}, {}
   for _, claim in ipairs(claims) do formulas.each_input(claim.formula, function(input) used[input] = true end, seen) end
+  -- A 64-bit division is slow, and a divisor that a proof rests on is in effect a size.
+  for _, input in ipairs(t.measures) do
+    local is_size = used[input] and input.source == "value" and input.divides
+    local formula = is_size and prover:between(input, ir.ONE, SMALL_BOUNDS[2])
+    claims[#claims + 1] = formula and { subject = input, formula = formula } or nil
+  end
   for _, input in ipairs(t.measures) do
     if input.source ~= "value" or used[input] or input.fixed then
       measures[#measures + 1], is_measured[input.slot] = input, true
@@ -149,7 +157,10 @@ end
 function Member:write(plan, unproved)
   local family, proved = self.family, {}
   for _, claim in ipairs(self.claims) do proved[claim.subject] = not unproved[claim] or nil end
-  function plan.keeps(check) return check.purpose == "assertion" or family.options.checks ~= false and not proved[check] end
+  function plan.keeps(check)
+    if check.divisor and intervals.of(check.divisor, plan) >= 1 then return false end
+    return check.purpose == "assertion" or family.options.checks ~= false and not proved[check]
+  end
   plan.narrow, plan.memo = plan.most_size == SMALL and proved or {}, {}
   plan.offsets = plan.most_size == SMALL and "int" or "long"
   plan.real, plan.double = self.real, types.widest_float(family.device)

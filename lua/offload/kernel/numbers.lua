@@ -53,14 +53,22 @@ function numbers.is_integer(t, real)
 end
 
 ---@param t offload.Translation
+---@param number offload.Node
+---@param message string
+function numbers.check_not_zero(t, number, message)
+  local zero = numbers.compare(t, "==", number, ir.ZERO)
+  number.divides = number.op == "input" or nil
+  values.check(t, { ir.negate(zero), message = message, divisor = number.kind == "integer" and number or nil })
+end
+
+---@param t offload.Translation
 ---@param operator string
 ---@param a offload.Node
 ---@param b offload.Node
 ---@return offload.Node
 local function on_integers(t, operator, a, b)
   if operator == "//" or operator == "%" then
-    local zero = numbers.compare(t, "==", b, ir.ZERO)
-    values.check(t, { ir.negate(zero), message = ("attempt to perform 'n%s0'"):format(operator) })
+    numbers.check_not_zero(t, b, ("attempt to perform 'n%s0'"):format(operator))
   end
   return ir.add(t, { kind = "integer", op = operator, a, b })
 end

@@ -89,8 +89,8 @@ static void keeps_restricted_scripts_in_bounds(void) {
          "raises('at most', dev.registered, dev, 'writes', { checks = false })\n"
          "program.put(4, a); assert(a[4] == 1)");
   SUCCEEDS(offload_push_device(L, NULL));
-  run(L, "local a = dev:zeros(1, 'i32')\n"
-         "dev:registered 'writes'.scatter(1, a, dev:zeros(1, 'i32')); assert(a[1] == 2)");
+  run(L, "local scatter, a = dev:registered 'writes'.scatter, dev:zeros(1, 'i32')\n"
+         "assert(pcall(scatter, 1, a, a) == (scatter.checks == 'all'))");
   lua_close(L);
 }
 

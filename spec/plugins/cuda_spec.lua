@@ -172,7 +172,7 @@ describe("CUDA", function()
       local offload = require "offload"
       local dev, host = offload.device "cuda", offload.device "host"
       local x, queue = dev:zeros(4, "i32"), dev:queue()
-      local wild = dev:kernel "kernel void wild(global int *x, long far) { x[far] = 1; }"
+      local wild = dev:kernel("kernel void wild(global int *x, long far) { x[far] = 1; }", { checks = false })
       local graph = dev:graph(function() wild(1, x, 0) end)
       graph:run()
       wild(1, x, 1 << 44)

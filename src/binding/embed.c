@@ -149,18 +149,18 @@ static int build_registered(lua_State *L) {
     offload_lua_error(L, "the application has registered no program named '%.80s'", name);
   size_t size;
   const char *bytes = lua_tolstring(L, -1, &size);
-  bool restricted = offload_lua_get_state(L)->forbidden;
   offload_handle *handle = offload_lua_new(L, &offload_lua_program);
   offload_program *program;
   offload_lua_try(L, offload_program_create(device, bytes, size,
                                             &(offload_program_options){.name = name}, &program));
-  program->needs_proofs = restricted && !device->offered;
+  program->registered = true;
   offload_lua_give(handle, program);
   return 1;
 }
 
 WORK(restrict_scripts) {
   state->runtime->always_erases++;
+  state->runtime->restricted = true;
   state->forbidden = OFFLOAD_LUA_COMPILING | OFFLOAD_LUA_FILES | OFFLOAD_LUA_SHARING;
   return OFFLOAD_OK;
 }
@@ -178,7 +178,6 @@ WORK(push_device) {
   OFFLOAD_TRY(arguments->input
                   ? offload_device_adopt(state->runtime, arguments->text, arguments->input, &device)
                   : offload_select_first(state->runtime, arguments->text, &device));
-  device->offered = true;
   offload_lua_push_device(L, device);
   return OFFLOAD_OK;
 }

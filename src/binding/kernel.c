@@ -36,9 +36,7 @@ static void push_max_group(lua_State *L, offload_kernel *kernel) {
 }
 
 static const char *checks_of(const offload_kernel *kernel) {
-  const offload_code *code = kernel->code;
-  if (code->whole ? kernel->checks->guarded : strcmp(code->usual_key, OFFLOAD_PLAIN_VARIANT) != 0)
-    return "all";
+  if (offload_is_guarded(kernel)) return "all";
   return kernel->checks->judged ? "launch" : "none";
 }
 

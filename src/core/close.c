@@ -1,19 +1,10 @@
 #include "core/close.h"
 
-#include <stdio.h>
-
 #include "core/device/loan.h"
+#include "core/device/monitor.h"
 #include "core/memory/staging.h"
 #include "core/program/build.h"
 #include "core/transfer/strided.h"
-
-/* No wait is left to raise it. */
-static void report_fault(const offload_runtime *runtime) {
-  if (!runtime->fault.pending || !runtime->log.write) return;
-  char line[sizeof runtime->fault.text + 16];
-  int length = snprintf(line, sizeof line, "offload: %s\n", runtime->fault.text);
-  runtime->log.write(runtime->log.context, line, (size_t)length);
-}
 
 static void empty_devices(offload_runtime *runtime) {
   for (size_t i = 0; i < runtime->devices.count; i++) {
@@ -43,7 +34,7 @@ void offload_runtime_close(offload_runtime *runtime) {
   offload_builds_close(runtime);
   runtime->holds_faults++;
   bool ended = offload_runtime_finish(runtime);
-  report_fault(runtime);
+  offload_log_fault(runtime);
   /* What a kernel that could not be stopped may still use is never freed. */
   if (!ended) return;
   empty_devices(runtime);

@@ -8,7 +8,7 @@
  * the submitting thread may read. All three last as long as the queue. */
 typedef struct offload_watch {
   const offload_memory *status;
-  const uint64_t *last_user; /* the latest that was given the block, and so may never end */
+  const uint64_t *may_last; /* the latest that may go on until it is cancelled */
   const uint64_t *completed;
 } offload_watch;
 

@@ -77,9 +77,9 @@ return function(words)
   local function run()
     for _, code in ipairs(given.all.execute) do script.execute(code) end
     if path then script.execute_file(path, arguments) end
-    local core = package.loaded["offload.core"]
-    if core then core.await_faults() end
+    script.await_faults()
   end
+  if not interactive then script.await_faults_at_exit() end
   local function run_script()
     return script.run(given.profile and function() require "offload.command.profile"(run, given.profile) end or run)
   end

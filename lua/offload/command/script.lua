@@ -50,6 +50,21 @@ function script.execute_file(path, arguments)
   loaded(loadfile(path ~= "-" and path or nil))(table.unpack(arguments))
 end
 
+---Raises the fault of a kernel that the script did not wait for.
+function script.await_faults()
+  local core = package.loaded["offload.core"]
+  if core then core.await_faults() end
+end
+
+---Keeps `os.exit` from reporting success after such a fault.
+function script.await_faults_at_exit()
+  local exit = os.exit
+  rawset(os, "exit", function(status, close)
+    local succeeds = status == nil or status == true or status == 0
+    exit(succeeds and script.run(script.await_faults) ~= "ok" and 1 or status, close)
+  end)
+end
+
 ---Stops the devices' work, as Ctrl-C asks.
 ---@return boolean any whether there was work
 ---@return string? problem why some of it goes on

@@ -1,5 +1,6 @@
 local harness = require "spec.support.harness"
 local offload = require "offload"
+local Peer = require "spec.support.peer"
 
 -- Every loop has a bound, so that a failure to stop it costs a minute and not the machine.
 local LONG <const> = 1 << 34
@@ -29,6 +30,7 @@ local LOOPS <const> = {
 local SOURCE = [[
 __attribute__((noinline)) uint churn(uint x, ulong n) { while (n-- > x % 2) x = x * 3 + (x >> 7); return x; }
 kernel void mark(global uint *a) { a[0] += 1; }
+kernel void crowd(global uint *a) { atomic_inc(a + get_global_id(0) % 2); }
 kernel void strips(global long *out, int first, int last, uint odd) {
   long up = 0, down = 0, pairs = 0, early = 0;
   for (int i = first; i < last; i += 3) up = up * 31 + i;
@@ -139,6 +141,39 @@ harness.each_device("cancelling", function(dev)
     most:set(5)
     graph:run()
     assert.equal(5, loop.trips[1])
+  end)
+
+  it("stops a huge range that has no loop", function()
+    local a = dev:zeros(2, "u32")
+    program().crowd({ 1 << 37, group = 256 }, a)
+    local ended = dev:record()
+    assert.is_false(ended:wait(0.01))
+    dev:cancel()
+    assert.is_true(ended:ready())
+  end)
+
+  it("reaches a script that has filled the queue behind an endless kernel", function()
+    local a, marks, mark = dev:full(2, 1, "u32"), dev:zeros(1, "u32"), program().mark
+    local graph = dev:graph(function() for _ = 1, 20 do mark(1, marks) end end)
+    for _, submit in ipairs { function() mark(1, marks) end, function() graph:run() end } do
+      submit()
+      program().counted(1, a, LONG)
+      offload.limit { seconds = 0.05 }
+      harness.raises(function() for _ = 1, 5000 do submit() end end, "time limit")
+      offload.limit { seconds = false }
+    end
+  end)
+
+  it("releases another process that waits for the work", function()
+    if not dev:has "ipc" then return pending "the device cannot share" end
+    local event, peer <close> = dev:event { ipc = true }, Peer.start(dev)
+    peer:run("event = dev:import(%q)", event:export())
+    program().counted(1, dev:full(2, 1, "u32"), LONG)
+    dev:record(event)
+    assert.is_false(peer:run "dev:wait(event, 1) return event:wait(0.02, 1)")
+    peer:begin "dev:sync() return event:wait(0, 1)"
+    dev:cancel()
+    assert.is_true(peer:finish())
   end)
 
   it("happens at the time limit", function()

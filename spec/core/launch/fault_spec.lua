@@ -75,15 +75,17 @@ harness.each_device("a fault", function(dev)
     end, "own.lua:5")
   end)
 
-  it("that nothing waits for is told as the script ends", function()
-    local path = harness.folder() .. "/unseen.lua"
-    harness.write(path, ([[
-      local dev = require "offload".device %q
-      dev:kernel(%q, { checks = false })(5, dev:zeros(4, "i32"), 4)
-    ]]):format(dev.id, REPORTING))
-    local expected = "offload: own.lua:5: index -4 is out of bounds for {1} 4, at 5"
-    local output, status = harness.shell(("%s/bin/offload %s"):format(harness.build, path))
-    assert.same({ expected, 1 }, { output:match "[^\n]*", status })
-    assert.equal(expected, harness.run(("dofile %q"):format(path)):match "[^\n]*")
-  end)
+  for _, ending in ipairs { "", "os.exit()" } do
+    it("that nothing waits for is told as the script ends " .. ending, function()
+      local path = harness.folder() .. "/unseen.lua"
+      harness.write(path, ([[
+        local dev = require "offload".device %q
+        dev:kernel(%q, { checks = false })(5, dev:zeros(4, "i32"), 4)
+      ]]):format(dev.id, REPORTING) .. ending)
+      local expected = "offload: own.lua:5: index -4 is out of bounds for {1} 4, at 5\n"
+      local output, status = harness.shell(("%s/bin/offload %s"):format(harness.build, path))
+      assert.same({ expected, 1 }, { output:match "[^\n]*\n", status })
+      assert.equal(expected, (harness.run(("dofile %q"):format(path))))
+    end)
+  end
 end)

@@ -42,7 +42,8 @@ static void list_vector(offload_cc_checker *checker, LLVMValueRef call,
                         const offload_cc_overload *overload, bool writes, bool aligned) {
   unsigned last = overload->count - 1;
   LLVMTypeRef moved = LLVMTypeOf(writes ? LLVMGetOperand(call, 0) : call);
-  int64_t lanes = offload_cc_lane_count(moved), lane = offload_cc_pointee_bytes(&overload->operands[last]);
+  int64_t lanes = offload_cc_lane_count(moved),
+          lane = offload_cc_pointee_bytes(&overload->operands[last]);
   offload_cc_access *access =
       add_access(checker, call, last, writes, offload_cc_size(checker, lanes * lane));
   access->skip =
@@ -75,9 +76,9 @@ static void list_group_copy(offload_cc_checker *checker, LLVMValueRef call,
     bool strided =
         overload->count == 5 && offload_cc_space_of(LLVMGetOperand(call, side)) != OFFLOAD_CC_LOCAL;
     LLVMValueRef stride = strided ? LLVMGetOperand(call, 3) : offload_cc_size(checker, 1);
-    add_access(
-        checker, call, side, side == 0,
-        build_span(checker, LLVMGetOperand(call, 2), stride, offload_cc_pointee_bytes(overload->operands)));
+    add_access(checker, call, side, side == 0,
+               build_span(checker, LLVMGetOperand(call, 2), stride,
+                          offload_cc_pointee_bytes(overload->operands)));
   }
 }
 

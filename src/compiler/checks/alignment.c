@@ -26,7 +26,8 @@ static unsigned low_zeros(LLVMValueRef integer, unsigned depth) {
   case LLVMSub: return left < right ? left : right;
   case LLVMAnd: return left > right ? left : right;
   case LLVMMul: return left + right;
-  case LLVMShl: return left + (LLVMIsAConstantInt(second) ? LLVMConstIntGetZExtValue(second) % 64 : 0);
+  case LLVMShl:
+    return left + (LLVMIsAConstantInt(second) ? LLVMConstIntGetZExtValue(second) % 64 : 0);
   default: return 0;
   }
 }

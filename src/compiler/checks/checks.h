@@ -1,7 +1,8 @@
 /* Making kernels check their accesses to memory.
  *
- * An access outside the object that its pointer came from is not made, nor is a misaligned one. A load gives zero, the
- * fault is reported as language/status_layout.h says, and the kernel goes on. */
+ * An access outside the object that its pointer came from is not made, nor is a misaligned one. A
+ * load gives zero, the fault is reported as language/status_layout.h says, and the kernel goes on.
+ */
 #ifndef OFFLOAD_COMPILER_CHECKS_CHECKS_H
 #define OFFLOAD_COMPILER_CHECKS_CHECKS_H
 
@@ -16,8 +17,9 @@
  * wait, and cost nothing where they are not reached. */
 #define OFFLOAD_CC_RARE_PREFIX "__offload_rare_"
 
-/* Checks the accesses of each of the unit's kernels, but for the bounds of described ones if `partly`. A
- * kernel that has any left gains its hidden parameters and its sites. The module loses its lines.
+/* Checks the accesses of each of the unit's kernels, but for the bounds of described ones if
+ * `partly`. A kernel that has any left gains its hidden parameters and its sites. The module loses
+ * its lines.
  */
 offload_status offload_cc_add_checks(offload_cc_unit *unit, bool partly);
 

@@ -39,7 +39,6 @@ struct offload_device {
   const struct offload_backend *backend;
   const offload_device_info *info;
   const char *id;
-  bool offered; /* the application has pushed it, and so accepts how little it may check */
   /* Both are set by offload_device_ready. */
   void *handle;
   offload_queue *queue; /* the default one */

@@ -1,5 +1,7 @@
 #include "core/device/monitor.h"
 
+#include <stdio.h>
+
 #include "base/system.h"
 #include "plugins/plugins.h"
 
@@ -126,7 +128,7 @@ offload_status offload_monitor_open(offload_queue *queue) {
   const offload_backend *backend = queue->device->backend;
   if (backend->watch)
     backend->watch(queue->handle,
-                   (offload_watch){&made->block, &made->may_fault, &queue->completed});
+                   (offload_watch){&made->block, &made->may_last, &queue->completed});
   return OFFLOAD_OK;
 }
 
@@ -190,6 +192,14 @@ offload_status offload_take_fault(offload_runtime *runtime) {
   if (!runtime->fault.pending) return OFFLOAD_OK;
   runtime->fault.pending = false;
   return offload_fail(OFFLOAD_FAILED, "%s", runtime->fault.text);
+}
+
+void offload_log_fault(offload_runtime *runtime) {
+  if (!runtime->fault.pending || !runtime->log.write) return;
+  runtime->fault.pending = false;
+  char line[sizeof runtime->fault.text + 16];
+  int length = snprintf(line, sizeof line, "offload: %s\n", runtime->fault.text);
+  runtime->log.write(runtime->log.context, line, (size_t)length);
 }
 
 bool offload_is_fault(const offload_runtime *runtime) {

@@ -14,6 +14,7 @@ typedef struct offload_monitor {
   offload_memory host_record;   /* its size is 0 unless the block points to it */
   offload_fault_record *record; /* NULL if the host has to download it */
   uint64_t may_fault;           /* the queue's latest submission that might */
+  uint64_t may_last;            /* its latest that may go on until it is cancelled */
   uint64_t seen;                /* no submission up to this one has a fault that is not known */
   struct offload_monitor *next; /* in the runtime */
 } offload_monitor;
@@ -46,6 +47,9 @@ void offload_monitors_look(offload_runtime *runtime);
 
 /* Fails, once, with the fault that the runtime keeps. */
 offload_status offload_take_fault(offload_runtime *runtime);
+
+/* Writes that fault to the log, where no wait is left to raise it. */
+void offload_log_fault(offload_runtime *runtime);
 
 /* Whether the latest failure was that. */
 bool offload_is_fault(const offload_runtime *runtime);

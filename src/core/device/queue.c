@@ -233,10 +233,15 @@ static bool poll_stamp(offload_stamp stamp) {
   return done;
 }
 
+/* A driver whose queue is full blocks, and nothing can interrupt that. So behind work that may be
+ * endless, the script waits here for the latest fence and not for the oldest. */
 offload_status offload_queue_pace(offload_queue *queue) {
-  offload_fence *fence =
-      &queue->fences[queue->next_fence / OFFLOAD_FENCE_INTERVAL % OFFLOAD_FENCES];
-  OFFLOAD_TRY(await_stamp((offload_stamp){queue, fence->covers}));
+  uint64_t number = queue->next_fence / OFFLOAD_FENCE_INTERVAL;
+  offload_fence *fence = &queue->fences[number % OFFLOAD_FENCES];
+  bool wary = queue->device->info->type == OFFLOAD_GPU && queue->monitor &&
+              queue->monitor->may_last > queue->completed;
+  const offload_fence *awaited = wary ? &queue->fences[(number - 1) % OFFLOAD_FENCES] : fence;
+  OFFLOAD_TRY(await_stamp((offload_stamp){queue, awaited->covers}));
   OFFLOAD_TRY(record_fence(queue, fence));
   queue->next_fence += OFFLOAD_FENCE_INTERVAL;
   offload_work_ended(queue->device->runtime);

@@ -55,6 +55,7 @@ struct offload_runtime {
   /* Non-zero while even memory that is about to be overwritten must lose its leftovers first: for a
    * restricted script, and for each recorder, which saves what a launch finds. */
   uint32_t always_erases;
+  bool restricted; /* launches of registered kernels must be checked or proved */
   /* See loan.h. The count is of those not yet collected. */
   size_t loan_count, loans_out;
   struct offload_loan *returned_loans;

@@ -85,6 +85,7 @@ static void count_launches(offload_segment *segment, offload_node *node) {
   for (uint32_t i = 0; node->choice && i < plan_of(node)->count; i++)
     node->launches += plan_of(node)->commands[i].kind == OFFLOAD_LAUNCH;
   segment->launches += node->launches;
+  segment->has_loop |= node->kind == OFFLOAD_LOOP_NODE;
 }
 
 /* ---- Describing a segment to the plugin ---- */

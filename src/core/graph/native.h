@@ -14,7 +14,8 @@ typedef struct offload_segment {
   offload_code **patched_codes; /* by slot */
   uint32_t slot_count;
   uint32_t launches; /* the sum of its nodes' */
-  char title[56];    /* "graph of put, add": the kernels that a failure of its run may be due to */
+  bool has_loop;
+  char title[56]; /* "graph of put, add": the kernels that a failure of its run may be due to */
 } offload_segment;
 
 /* Builds the segments of an analysed graph, or patches those that it has. */

@@ -104,6 +104,8 @@ static offload_status run_segment(const run *now, offload_segment *segment) {
   offload_queue_note(queue, segment->title);
   device->traffic.launches += segment->launches;
   if (graph->may_fault) queue->monitor->may_fault = queue->submitted;
+  if (queue->monitor && (graph->status_queue || segment->has_loop))
+    queue->monitor->may_last = queue->submitted;
   return offload_device_check(device, device->plugin->run_graph(queue->handle, segment->handle));
 }
 

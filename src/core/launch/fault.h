@@ -29,6 +29,12 @@ static inline bool offload_may_fault(const offload_launch *launch, const offload
   return offload_takes_status(launch, kernel) && offload_variant_of(launch, kernel)->may_fault;
 }
 
+/* Whether the launch has a long loop, or so many work-items that it is slow without one. */
+static inline bool offload_may_last(const offload_launch *launch, const offload_kernel *kernel) {
+  const uint64_t *sizes = launch->range.global;
+  return offload_takes_status(launch, kernel) || sizes[0] * sizes[1] * sizes[2] >> 32;
+}
+
 /* Whether a launch should be told its place. Finding that takes half as long as the rest of a small
  * launch, so only a variant's first launches and its large ones get one. */
 static inline bool offload_wants_place(const offload_launch *launch, const offload_kernel *kernel) {

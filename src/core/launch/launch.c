@@ -6,6 +6,7 @@
 #include "core/launch/fault.h"
 #include "core/launch/proof.h"
 #include "core/launch/struct.h"
+#include "language/protocol.h"
 
 const char *offload_space_name(offload_space space) {
   static const char *const names[] = {"private", "global", "constant", "local"};
@@ -270,9 +271,18 @@ static offload_status check_group(const offload_kernel *kernel, const offload_ra
                       kernel->signature->name, items, most, kernel->device->id);
 }
 
-static offload_status demand_proof(const offload_kernel *kernel, offload_verdict verdict) {
-  bool checked = kernel->code->saved || kernel->checks->guarded;
-  if (checked || verdict == OFFLOAD_DISPROVED ||
+bool offload_is_guarded(const offload_kernel *kernel) {
+  const offload_code *code = kernel->code;
+  return code->whole ? kernel->checks->guarded
+                     : strcmp(code->usual_key, OFFLOAD_PLAIN_VARIANT) != 0;
+}
+
+/* A launch that is judged, and certain to fault, is refused later in the words of its fault. */
+static offload_status demand_proof(offload_kernel *kernel, const offload_range *range,
+                                   const unsigned char *arguments) {
+  if (offload_is_guarded(kernel)) return OFFLOAD_OK;
+  offload_verdict verdict = offload_prove(kernel, range, arguments, &(offload_fault_record){0});
+  if ((verdict == OFFLOAD_DISPROVED && kernel->checks->judged) ||
       (verdict == OFFLOAD_PROVED && kernel->summary.complete))
     return OFFLOAD_OK;
   return offload_fail(
@@ -287,7 +297,6 @@ static offload_status choose_variant(offload_kernel *kernel, const offload_range
                                      const offload_variant **variant) {
   offload_fault_record fault;
   offload_verdict verdict = offload_prove(kernel, range, arguments, &fault);
-  if (kernel->program->needs_proofs) OFFLOAD_TRY(demand_proof(kernel, verdict));
   if (verdict == OFFLOAD_DISPROVED) *variant = NULL;
   if (verdict != OFFLOAD_UNPROVED) return OFFLOAD_OK;
   if (!kernel->checked) OFFLOAD_TRY(offload_kernel_build_checked(kernel));
@@ -301,6 +310,8 @@ offload_status offload_make_launch(offload_kernel *kernel, const offload_range *
   const offload_variant *variant = kernel->built;
   bool empty = !range->global[0] || !range->global[1] || !range->global[2];
   command->kind = empty ? OFFLOAD_NOTHING : OFFLOAD_LAUNCH;
+  if (variant && !empty && kernel->program->registered && kernel->device->runtime->restricted)
+    OFFLOAD_TRY(demand_proof(kernel, range, arguments));
   if (variant && kernel->checks->judged && !empty)
     OFFLOAD_TRY(choose_variant(kernel, range, arguments, &variant));
   if (!variant) {

@@ -76,6 +76,9 @@ offload_status offload_check_range(offload_kernel *kernel, const offload_value *
 offload_status offload_set_range(offload_kernel *kernel, const offload_value *value,
                                  offload_range *range);
 
+/* Whether the kernel makes no access that is not checked or proved. */
+bool offload_is_guarded(const offload_kernel *kernel);
+
 /* Checks what depends on all arguments together, chooses the variant, and adds its hidden
  * arguments. The command borrows them, and is OFFLOAD_NOTHING for an empty range. It has no
  * function if the kernel is not built, or if it is certain to fault. Submitting it then fails, so a

@@ -41,6 +41,8 @@ static inline offload_status submit(offload_queue *queue, const offload_command 
     OFFLOAD_TRY(offload_attach_status(queue, &command->launch, kernel));
     if (offload_may_fault(&command->launch, kernel)) queue->monitor->may_fault = queue->submitted;
   }
+  if (queue->monitor && offload_may_last(&command->launch, kernel))
+    queue->monitor->may_last = queue->submitted;
   offload_device *device = queue->device;
   OFFLOAD_TRY(offload_device_check(device, device->plugin->submit(queue->handle, command)));
   if (kernel->signature->uses & OFFLOAD_USES_HOST_CALLS)

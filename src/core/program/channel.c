@@ -106,7 +106,7 @@ static offload_status send_address(offload_channel *channel, member *user) {
 
 offload_status offload_channel_open(offload_code *code, void *module, uint32_t uses) {
   offload_device *device = code->resource.device;
-  if (uses & OFFLOAD_USES_PRINTF) OFFLOAD_TRY(offload_await_at_exit(code));
+  if (uses & OFFLOAD_USES_PRINTF) OFFLOAD_TRY(offload_await_at_exit(code, true));
   if (!(uses & (OFFLOAD_USES_PRINTF | OFFLOAD_USES_HOST_CALLS)) ||
       !offload_device_has(device, OFFLOAD_FEATURE_HOST_CALLS) || !device->plugin->find_global)
     return OFFLOAD_OK;

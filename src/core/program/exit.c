@@ -2,14 +2,15 @@
 
 #include "base/system.h"
 #include "base/table.h"
-#include "core/device/queue.h"
+#include "core/device/monitor.h"
 #include "core/program/channel.h"
 
-/* An exit must end even a process whose work never will. */
-static const uint64_t PATIENCE_NANOSECONDS = 30000000000;
+/* An exit must end even a process whose work never will. It waits longer for text than for a fault,
+ * which is unlikely. */
+static const uint64_t PATIENCE_NANOSECONDS = 30000000000, FAULT_NANOSECONDS = 1000000000;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static offload_table threads; /* for each code that prints, the mark of the thread that built it */
+static offload_table threads; /* for each awaited code, the mark of the thread that built it */
 static OFFLOAD_LIST(const offload_plugin *) plugins; /* that an exit handler precedes */
 static _Thread_local char thread_mark;
 
@@ -17,6 +18,7 @@ static void finish_code(offload_code *code, uint64_t began, uint64_t nanoseconds
   offload_device *device = code->resource.device;
   if (device->hardware->condition == OFFLOAD_INHERITED) return;
   offload_channel_cancel_calls(device->runtime);
+  if (!code->prints && nanoseconds > FAULT_NANOSECONDS) nanoseconds = FAULT_NANOSECONDS;
   /* A time limit holds here too, and what has outlasted a cancel gets no more time. */
   if (device->runtime->stopping.time_limit < nanoseconds)
     nanoseconds = device->runtime->stopping.time_limit;
@@ -26,6 +28,7 @@ static void finish_code(offload_code *code, uint64_t began, uint64_t nanoseconds
   while (!(idle = offload_uses_idle(&code->resource.uses, OFFLOAD_WRITE)) &&
          offload_nanoseconds() - began < nanoseconds)
     offload_back_off(began);
+  offload_log_fault(device->runtime);
   /* A driver may hold its text back until a wait. */
   if (idle) offload_uses_wait(&code->resource.uses, OFFLOAD_WRITE);
   if (device->runtime->drain_output) device->runtime->drain_output(device->runtime);
@@ -56,7 +59,8 @@ static offload_status precede_driver(const offload_plugin *plugin) {
   return atexit(finish_at_exit) == 0 ? OFFLOAD_APPEND(&plugins, plugin) : offload_out_of_memory();
 }
 
-offload_status offload_await_at_exit(offload_code *code) {
+offload_status offload_await_at_exit(offload_code *code, bool prints) {
+  code->prints |= prints;
   pthread_mutex_lock(&lock);
   offload_status status = precede_driver(code->resource.device->plugin);
   if (status == OFFLOAD_OK) status = offload_table_put(&threads, (uintptr_t)code, &thread_mark);

@@ -26,6 +26,7 @@ typedef struct offload_code {
   struct offload_recipe *recipe;       /* what it was built from */
   offload_hash identity;               /* of the recipe; the same on every device */
   bool loaded;
+  bool prints;          /* a kernel of it that has been built does */
   bool whole;           /* its own module has the kernels, and not only the variables */
   bool lists_variables; /* else the interface has only those that were asked for */
 } offload_code;
@@ -43,9 +44,7 @@ struct offload_program {
   offload_status (*answer)(void *context, offload_program *program, int32_t id, int64_t argument,
                            int64_t *result);
   void *answer_context;
-  /* A restricted script chose its device, so where a driver compiles it, launches must be proved.
-   */
-  bool needs_proofs;
+  bool registered; /* it came from offload_register_program */
   /* Called as the program goes, if a variable of it was ever bound to a host array. */
   void (*unbind)(offload_program *program);
 };

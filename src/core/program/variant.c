@@ -2,6 +2,7 @@
 
 #include "base/system.h"
 #include "core/program/channel.h"
+#include "core/program/exit.h"
 #include "core/program/globals.h"
 
 struct offload_saved_program {
@@ -244,6 +245,7 @@ offload_status offload_variant_get(offload_code *code, const offload_signature *
     if (found->signature->parameter_count > kernel->parameter_count) {
       give_number(code->resource.device->runtime, found);
       found->may_fault = may_fault(found, kernel);
+      if (found->may_fault) OFFLOAD_TRY(offload_await_at_exit(code, false));
     }
   }
   *variant = found;

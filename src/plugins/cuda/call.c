@@ -34,6 +34,12 @@ static offload_status set_grid(offload_cuda_call *call, const offload_cuda_funct
                                            .blockDimY = range->group[1],
                                            .blockDimZ = range->group[2],
                                            .kernelParams = call->pointers};
+  /* A cancelled launch still starts all its groups, at about a nanosecond each. */
+  uint32_t total = 0;
+  if (function->has_prologue &&
+      (__builtin_mul_overflow((uint64_t)groups[0] * groups[1], groups[2], &total) ||
+       total > INT32_MAX))
+    return offload_fail(OFFLOAD_INVALID, "a range may have at most %d groups in all", INT32_MAX);
   if (groups[1] <= MAX_GRID_ROWS && groups[2] <= MAX_GRID_ROWS) return OFFLOAD_OK;
 
   if (!function->has_prologue)
@@ -41,13 +47,6 @@ static offload_status set_grid(offload_cuda_call *call, const offload_cuda_funct
                         "a CUDA C kernel has at most %d groups in its second and third "
                         "dimensions, but this range has %" PRIu32 " and %" PRIu32,
                         MAX_GRID_ROWS, groups[1], groups[2]);
-  uint32_t total;
-  if (__builtin_mul_overflow((uint64_t)groups[0] * groups[1], groups[2], &total) ||
-      total > INT32_MAX)
-    return offload_fail(OFFLOAD_INVALID,
-                        "a range with over %d groups in its second or third dimension may have "
-                        "at most %d groups in all",
-                        MAX_GRID_ROWS, INT32_MAX);
   offload_cuda_add_mode(call, OFFLOAD_CUDA_FOLDED);
   call->kernel.gridDimX = total;
   call->kernel.gridDimY = call->kernel.gridDimZ = 1;

@@ -28,7 +28,7 @@ static inline CUstream offload_cuda_stream(const offload_cuda_queue *queue) {
 }
 
 static inline bool offload_cuda_may_be_endless(const offload_cuda_queue *queue) {
-  return queue->watch.status && *queue->watch.last_user > *queue->watch.completed;
+  return queue->watch.status && *queue->watch.may_last > *queue->watch.completed;
 }
 
 offload_status offload_cuda_create_queue(void *device, void **result);

@@ -3,7 +3,6 @@ LIBRARY_FOLDER := $(BUILD)/src/compiler/builtins
 LIBRARY_CFLAGS := -DOFFLOAD_LIBRARY_FOLDER=\"$(LIBRARY_FOLDER)\"
 LINT_CFLAGS += $(LIBRARY_CFLAGS)
 LIBRARY_SOURCES := $(wildcard src/compiler/builtins/library/*.cl src/compiler/builtins/library/*/*.cl) \
-  src/language/prelude/collectives.cl \
   src/language/channel_layout.h
 
 LIBRARY_BITCODE := $(addprefix $(LIBRARY_FOLDER)/,host.bc cuda.bc cuda_libdevice.bc)

@@ -5,12 +5,9 @@
 #undef __opencl_c_read_write_images
 #undef __opencl_c_pipes
 #undef __opencl_c_device_enqueue
-#undef cl_khr_subgroup_extended_types
 #undef cl_khr_subgroup_non_uniform_vote
 #undef cl_khr_subgroup_ballot
 #undef cl_khr_subgroup_non_uniform_arithmetic
-#undef cl_khr_subgroup_shuffle
-#undef cl_khr_subgroup_shuffle_relative
 #undef cl_khr_subgroup_clustered_reduce
 #undef cl_khr_subgroup_rotate
 #undef cl_khr_extended_bit_ops
@@ -31,8 +28,22 @@
 #undef __opencl_c_ext_image_unorm_int_2_101010
 #undef __opencl_c_ext_image_unsigned_10x6_12x4_14x2
 
+/* Sub-groups work under every version of the language. clang declares what these announce. */
+#define cl_khr_subgroups 1
+#define __opencl_subgroup_builtins 1
+#define cl_khr_subgroup_extended_types 1
+#define cl_khr_subgroup_shuffle 1
+#define cl_khr_subgroup_shuffle_relative 1
+#if __OPENCL_C_VERSION__ >= 300
+#define __opencl_c_subgroups 1
+#endif
+#define memory_scope_sub_group ((memory_scope)__OPENCL_MEMORY_SCOPE_SUB_GROUP)
+
 /* In SPIR-V these need extensions that a driver may lack. */
 #ifdef __OFFLOAD_SPIRV
+#undef cl_khr_subgroup_extended_types
+#undef cl_khr_subgroup_shuffle
+#undef cl_khr_subgroup_shuffle_relative
 #undef cl_ext_float_atomics
 #undef __opencl_c_ext_fp32_global_atomic_add
 #undef __opencl_c_ext_fp32_global_atomic_min_max

@@ -17,6 +17,7 @@ enum {
   /* Beyond these sizes a vector version takes too long to compile, and spills could need
    * more stack than the application's threads have. */
   LARGEST_WIDENED = 10000,
+  LARGEST_WITH_SHUFFLES = 8 * LARGEST_WIDENED,
   LARGEST_BOUNDED = 2000
 };
 
@@ -32,13 +33,16 @@ static bool fits_lanes(LLVMTypeRef type) {
   return kind != LLVMStructTypeKind && kind != LLVMArrayTypeKind;
 }
 
-static bool can_widen(const offload_cpu_block *block, LLVMValueRef instruction) {
+static bool can_widen(LLVMValueRef instruction) {
   if (!fits_lanes(LLVMTypeOf(instruction))) return false;
   for (int i = 0; i < LLVMGetNumOperands(instruction); i++)
     if (!fits_lanes(LLVMTypeOf(LLVMGetOperand(instruction, i)))) return false;
-  /* In a loop this may be a wait for another work-item, which in the same vector would
-   * never get to run. */
-  return !block->loop || !offload_cpu_is_individual(instruction);
+  return true;
+}
+
+/* A wait for another work-item would never end if that one were in the same vector. */
+static bool may_wait(const offload_cpu_block *block, LLVMValueRef instruction) {
+  return block->loop && offload_cpu_is_individual(instruction);
 }
 
 static bool is_free(LLVMValueRef instruction) {
@@ -59,6 +63,7 @@ static double scalar_cost(LLVMValueRef instruction) {
   case LLVMCall:
     if (offload_cpu_calls(instruction, "llvm.sqrt")) return DIVISION_COST;
     if (offload_cpu_calls(instruction, "llvm.mem")) return 8;
+    if (offload_cpu_is_shuffle(instruction)) return 1;
     return offload_cpu_calls(instruction, "llvm.") ? 2 : CALL_COST;
   default: return !is_free(instruction);
   }
@@ -194,7 +199,8 @@ static bool tests_scattered(const offload_cpu_flow *flow, LLVMValueRef instructi
 void offload_cpu_choose_lanes(const offload_cpu_lowering *lowering, const offload_cpu_flow *flow,
                               offload_cpu_kernel *kernel, offload_cpu_phase *phase) {
   const cost_survey survey = {lowering, flow, phase->lanes};
-  bool possible = phase->lanes > 1;
+  /* As on a GPU, the members of a sub-group must not wait for each other. */
+  bool possible = phase->lanes > 1, needed = offload_cpu_has_shuffles(flow);
   double scalar = 1, vector = 1;
   unsigned instructions = 0, widened = 0;
   for (unsigned i = 0; i < flow->count; i++) {
@@ -205,7 +211,7 @@ void offload_cpu_choose_lanes(const offload_cpu_lowering *lowering, const offloa
     OFFLOAD_EACH_INSTRUCTION (instruction, block->handle) {
       bool varies = offload_cpu_varies(flow, instruction);
       if (!is_bounded(instruction)) kernel->bounded = false;
-      if (varies && !can_widen(block, instruction)) possible = false;
+      if (varies && (!can_widen(instruction) || (!needed && may_wait(block, instruction)))) possible = false;
       instructions++;
       if (possible) widened += bulk(&survey, instruction);
       if (possible && tests_scattered(flow, instruction)) scalar += weight * SCATTERED_TEST_COST;
@@ -216,7 +222,8 @@ void offload_cpu_choose_lanes(const offload_cpu_lowering *lowering, const offloa
   }
   const char *forced = getenv("OFFLOAD_CC_WIDEN");
   bool pays = forced ? strcmp(forced, "always") == 0 : vector < 0.8 * scalar * phase->lanes;
-  if (!possible || !pays || widened > LARGEST_WIDENED) phase->lanes = 1;
+  bool wanted = needed ? widened <= LARGEST_WITH_SHUFFLES : pays && widened <= LARGEST_WIDENED;
+  if (!possible || !wanted) phase->lanes = 1;
   phase->size = phase->lanes > 1 ? widened : instructions;
   if (phase->size > LARGEST_BOUNDED) kernel->bounded = false;
   phase->cost = (uint64_t)(phase->lanes > 1 ? vector : scalar);

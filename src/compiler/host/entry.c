@@ -93,6 +93,18 @@ static LLVMValueRef load_grid(const entry_maker *maker, size_t field, unsigned a
   return load(maker, maker->lowering->size, GRID, field + axis * sizeof(uint64_t));
 }
 
+/* A sub-group lies in one row, and only a group's last may be short. So with several rows its size
+ * must divide theirs. */
+static LLVMValueRef largest_sub_group(const entry_maker *maker) {
+  LLVMBuilderRef builder = maker->builder;
+  const LLVMValueRef *sizes = maker->values + OFFLOAD_CPU_LOCAL_SIZE;
+  LLVMValueRef one = number(maker, 1), lanes = number(maker, maker->kernel->sub_group);
+  LLVMValueRef divisor = LLVMBuildAnd(builder, sizes[0], LLVMBuildNeg(builder, sizes[0], ""), "");
+  LLVMValueRef size = LLVMBuildSelect(builder, below(maker, one, multiply(maker, sizes[1], sizes[2])),
+                                      least(maker, divisor, lanes), lanes, "");
+  return LLVMBuildSelect(builder, maker->one_lane, one, size, "");
+}
+
 static void read_grid(entry_maker *maker) {
   LLVMValueRef *values = maker->values;
   for (unsigned axis = 0; axis < 3; axis++) {
@@ -114,6 +126,7 @@ static void read_grid(entry_maker *maker) {
                                      : number(maker, maker->kernel->phases[0].lanes);
   maker->one_lane = LLVMBuildIsNotNull(
       maker->builder, load_grid(maker, offsetof(offload_host_grid, one_lane), 0), "");
+  values[OFFLOAD_CPU_LARGEST_SUB_GROUP] = largest_sub_group(maker);
 }
 
 /* A struct is copied, since the block of arguments is less aligned than it may need. */
@@ -154,14 +167,33 @@ static void set_id(const entry_maker *maker, unsigned axis, LLVMValueRef id) {
   maker->values[OFFLOAD_CPU_GLOBAL_ID + axis] = add(maker, maker->corner[axis], id);
 }
 
+/* A vector that can tell starts at its sub-group's first lane, and a full one is all of it. */
+static void set_sub_group(const entry_maker *maker, LLVMValueRef item, LLVMValueRef mask) {
+  LLVMBuilderRef builder = maker->builder;
+  LLVMValueRef *values = maker->values, x = values[OFFLOAD_CPU_LOCAL_ID];
+  LLVMValueRef largest = values[OFFLOAD_CPU_LARGEST_SUB_GROUP];
+  LLVMTypeRef size = maker->lowering->size;
+  LLVMValueRef lane = mask ? number(maker, 0)
+      : LLVMBuildAnd(builder, x, LLVMBuildSub(builder, largest, number(maker, 1), ""), "");
+  LLVMValueRef left = LLVMBuildSub(builder, add(maker, values[OFFLOAD_CPU_LOCAL_SIZE], lane), x, "");
+  LLVMValueRef shift = offload_cpu_intrinsic(builder, "llvm.cttz", &size, 1,
+      (LLVMValueRef[]){largest, LLVMConstAllOnes(maker->lowering->bit)});
+  values[OFFLOAD_CPU_SUB_GROUP_ID] = LLVMBuildLShr(builder, item, shift, "");
+  values[OFFLOAD_CPU_SUB_GROUP_LANE] = lane;
+  values[OFFLOAD_CPU_SUB_GROUP_SIZE] = mask && mask == LLVMConstAllOnes(LLVMTypeOf(mask))
+      ? number(maker, LLVMGetVectorSize(LLVMTypeOf(mask))) : least(maker, largest, left);
+}
+
 /* Without barriers, each work-item is done with its storage before the next needs it. */
 static void call_phase(const entry_maker *maker, LLVMValueRef function, LLVMValueRef x,
                        LLVMValueRef mask) {
   LLVMValueRef *values = maker->values, item = number(maker, 0);
   set_id(maker, 0, x);
-  for (unsigned axis = 3; maker->kernel->phase_count > 1 && axis-- > 0;)
+  for (unsigned axis = 3; axis-- > 0;)
     item = add(maker, multiply(maker, item, values[OFFLOAD_CPU_LOCAL_SIZE + axis]),
                values[OFFLOAD_CPU_LOCAL_ID + axis]);
+  set_sub_group(maker, item, mask);
+  if (maker->kernel->phase_count == 1) item = number(maker, 0);
   values[OFFLOAD_CPU_ITEM] = item;
   values[OFFLOAD_CPU_PRIVATE_MEMORY] =
       offload_cpu_offset(maker->builder, values[OFFLOAD_CPU_STORAGE],
@@ -198,9 +230,11 @@ static void run_vectors(const entry_maker *maker, const offload_cpu_phase *phase
   LLVMBuilderRef builder = maker->builder;
   LLVMValueRef width = maker->values[OFFLOAD_CPU_LOCAL_SIZE], start = number(maker, 0);
   LLVMValueRef lanes = number(maker, phase->lanes);
+  LLVMValueRef most = phase->by_sub_groups ? maker->values[OFFLOAD_CPU_LARGEST_SUB_GROUP]
+      : LLVMBuildSelect(builder, maker->one_lane, number(maker, 1), lanes, "");
   if (phase->whole) {
     LLVMValueRef whole = LLVMBuildAnd(builder, width, number(maker, -(uint64_t)phase->lanes), "");
-    whole = LLVMBuildSelect(builder, maker->one_lane, start, whole, "");
+    whole = LLVMBuildSelect(builder, below(maker, most, lanes), start, whole, "");
     counted_loop full = begin_loop(maker, start, whole, true);
     call_phase(maker, phase->whole, full.counter,
                LLVMConstAllOnes(LLVMVectorType(maker->lowering->bit, phase->lanes)));
@@ -208,8 +242,7 @@ static void run_vectors(const entry_maker *maker, const offload_cpu_phase *phase
     start = whole;
   }
   unsigned narrow = LLVMGetVectorSize(LLVMTypeOf(LLVMGetLastParam(phase->masked)));
-  LLVMValueRef step =
-      LLVMBuildSelect(builder, maker->one_lane, number(maker, 1), number(maker, narrow), "");
+  LLVMValueRef step = least(maker, most, number(maker, narrow));
   counted_loop rest = begin_loop(maker, start, width, phase->whole != NULL);
   LLVMValueRef count = least(maker, step, LLVMBuildSub(builder, width, rest.counter, ""));
   call_phase(maker, phase->masked, rest.counter, first_lanes(maker, count, narrow));

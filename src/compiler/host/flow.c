@@ -192,7 +192,7 @@ bool offload_cpu_is_individual(LLVMValueRef instruction) {
   case LLVMCall:
     return !offload_cpu_is_pure_call(instruction) && !offload_cpu_calls(instruction, "llvm.mem") &&
            !offload_cpu_calls(instruction, "llvm.experimental.noalias") &&
-           !offload_cpu_is_rare(instruction);
+           !offload_cpu_is_rare(instruction) && !offload_cpu_is_shuffle(instruction);
   default: return false;
   }
 }
@@ -202,7 +202,7 @@ static bool should_vary(const offload_cpu_flow *flow, const offload_cpu_block *b
                         LLVMValueRef instruction) {
   if (flow->irreducible || offload_cpu_is_individual(instruction)) return true;
   if (block->merges && LLVMIsAPHINode(instruction)) return true;
-  for (int i = 0; i < LLVMGetNumOperands(instruction); i++)
+  for (int i = offload_cpu_is_shuffle(instruction); i < LLVMGetNumOperands(instruction); i++)
     if (offload_cpu_varies(flow, LLVMGetOperand(instruction, i))) return true;
   return false;
 }

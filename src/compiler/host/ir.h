@@ -84,6 +84,13 @@ void offload_cpu_cut_after(LLVMBuilderRef builder, LLVMValueRef last);
 /* Says that a conditional branch nearly always goes to its first successor. */
 void offload_cpu_mark_likely(LLVMValueRef branch);
 
+/* shuffle(x, lane, sub-group's id) gives the x of that lane. It varies only with the last two. */
+#define OFFLOAD_CPU_SHUFFLE "__offload_shuffle"
+
+static inline bool offload_cpu_is_shuffle(LLVMValueRef instruction) {
+  return offload_cpu_calls(instruction, OFFLOAD_CPU_SHUFFLE);
+}
+
 /* Whether the instruction is a call that is made only after a fault. */
 static inline bool offload_cpu_is_rare(LLVMValueRef instruction) {
   return offload_cpu_calls(instruction, OFFLOAD_CC_RARE_PREFIX);

@@ -18,7 +18,11 @@ static const work_item_query queries[] = {{"_Z12get_local_idj", OFFLOAD_CPU_LOCA
                                           {"_Z13get_global_idj", OFFLOAD_CPU_GLOBAL_ID, 0},
                                           {"_Z15get_global_sizej", OFFLOAD_CPU_GLOBAL_SIZE, 1},
                                           {"_Z17get_global_offsetj", OFFLOAD_CPU_GLOBAL_OFFSET, 0},
-                                          {"_Z12get_work_dimv", OFFLOAD_CPU_DIMENSIONS, 0}};
+                                          {"_Z12get_work_dimv", OFFLOAD_CPU_DIMENSIONS, 0},
+{"_Z22get_max_sub_group_sizev", OFFLOAD_CPU_LARGEST_SUB_GROUP, 0},
+{"_Z16get_sub_group_idv", OFFLOAD_CPU_SUB_GROUP_ID, 0},
+{"_Z18get_sub_group_sizev", OFFLOAD_CPU_SUB_GROUP_SIZE, 0},
+{"_Z22get_sub_group_local_idv", OFFLOAD_CPU_SUB_GROUP_LANE, 0}};
 
 static const work_item_query *find_query(const char *name) {
   for (size_t i = 0; i < OFFLOAD_LENGTH(queries); i++)
@@ -28,7 +32,7 @@ static const work_item_query *find_query(const char *name) {
 
 bool offload_cpu_is_primitive(const char *name) {
   return find_query(name) || strcmp(name, OFFLOAD_CPU_BARRIER) == 0 ||
-         strcmp(name, OFFLOAD_CPU_ABANDON) == 0;
+         strcmp(name, OFFLOAD_CPU_SHUFFLE) == 0 || strcmp(name, OFFLOAD_CPU_ABANDON) == 0;
 }
 
 static bool is_local_variable(LLVMValueRef value) {
@@ -128,7 +132,7 @@ static void wrap_kernel(offload_cpu_lowering *lowering, offload_cpu_kernel *kern
 
 void offload_cpu_wrap_kernels(offload_cpu_lowering *lowering, offload_cpu_kernel *kernels) {
   const offload_cc_unit *unit = lowering->unit;
-  bool has_barriers = LLVMGetNamedFunction(unit->module, OFFLOAD_CPU_BARRIER) != NULL;
+  bool has_barriers = LLVMGetNamedFunction(unit->module, OFFLOAD_CPU_BARRIER) || LLVMGetNamedFunction(unit->module, OFFLOAD_CPU_SHUFFLE);
   OFFLOAD_EACH_FUNCTION (function, unit->module)
     if (!LLVMIsDeclaration(function)) prepare_function(lowering, function, has_barriers);
   for (uint32_t i = 0; i < unit->interface.kernel_count; i++) {
@@ -141,7 +145,7 @@ static LLVMValueRef answer(const offload_cpu_lowering *lowering, const offload_c
                            const work_item_query *query, LLVMValueRef call) {
   LLVMBuilderRef builder = lowering->builder;
   LLVMPositionBuilderBefore(builder, call);
-  if (query->parameter == OFFLOAD_CPU_DIMENSIONS)
+  if (query->parameter >= OFFLOAD_CPU_DIMENSIONS)
     return LLVMBuildTrunc(builder, LLVMGetParam(kernel->item, query->parameter), lowering->word,
                           "");
   LLVMValueRef result = offload_cpu_size(lowering, query->beyond);

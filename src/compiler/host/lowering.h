@@ -4,6 +4,7 @@
  *   private.c moves its private arrays off the stack
  *   phases.c  cuts it at its barriers
  *   widen.c   makes a phase run a vector of work-items, where cost.c says that pays
+ *             or subgroups.c that it must
  *   entry.c   puts loops over groups and work-items round the phases
  *   emit.c    drives these, then optimises and links */
 #ifndef OFFLOAD_COMPILER_HOST_LOWERING_H
@@ -45,6 +46,10 @@ enum {
   OFFLOAD_CPU_GLOBAL_SIZE = 15,
   OFFLOAD_CPU_GLOBAL_OFFSET = 18,
   OFFLOAD_CPU_DIMENSIONS = 21,
+  OFFLOAD_CPU_LARGEST_SUB_GROUP,
+  OFFLOAD_CPU_SUB_GROUP_ID,
+  OFFLOAD_CPU_SUB_GROUP_SIZE,
+  OFFLOAD_CPU_SUB_GROUP_LANE,
   OFFLOAD_CPU_ITEM, /* its place in storage */
   OFFLOAD_CPU_CAPACITY,
   OFFLOAD_CPU_LOCAL_MEMORY,
@@ -68,6 +73,8 @@ typedef struct offload_cpu_phase {
   unsigned size;  /* instructions */
   uint64_t cost;  /* of one call, where it has no loops */
   bool *leads_to; /* for each phase */
+  /* Each call of a widened version must run exactly one sub-group. */
+  bool by_sub_groups;
 } offload_cpu_phase;
 
 typedef struct offload_cpu_kernel {
@@ -76,6 +83,7 @@ typedef struct offload_cpu_kernel {
   LLVMTypeRef *by_value; /* for each argument: the type of a struct, else NULL */
   offload_cpu_phase *phases;
   unsigned phase_count;
+  unsigned sub_group; /* the target's lanes, or 1 if a phase with shuffles cannot be widened */
   LLVMTypeRef state;
   uint64_t local_bytes, item_bytes;
   uint64_t private_bytes; /* the part of `item_bytes` that is not interleaved */
@@ -136,6 +144,15 @@ void offload_cpu_split(offload_cpu_lowering *lowering, offload_cpu_kernel *kerne
 
 /* Measures the kernel's phases, and widens those for which that pays. */
 void offload_cpu_widen(offload_cpu_lowering *lowering, offload_cpu_kernel *kernel);
+
+/* ---- subgroups.c ---- */
+
+/* Whether an item function or a phase can tell which sub-group a work-item is in. */
+bool offload_cpu_sees_sub_groups(LLVMValueRef function);
+bool offload_cpu_has_shuffles(const offload_cpu_flow *flow);
+
+/* Makes the function fit for sub-groups of one. */
+void offload_cpu_remove_shuffles(LLVMValueRef function);
 
 /* ---- finish.c ---- */
 

@@ -392,7 +392,7 @@ static bool can_tell_groups(const offload_cpu_kernel *kernel) {
     if (is_used(kernel, i)) return true;
   for (uint32_t i = 0; i < kernel->signature->parameter_count; i++)
     if (kernel->signature->parameters[i].space == OFFLOAD_LOCAL_POINTER) return true;
-  return is_used(kernel, OFFLOAD_CPU_LOCAL_MEMORY) || kernel->signature->required_group[0];
+  return offload_cpu_sees_sub_groups(kernel->item) || is_used(kernel, OFFLOAD_CPU_LARGEST_SUB_GROUP) || is_used(kernel, OFFLOAD_CPU_LOCAL_MEMORY) || kernel->signature->required_group[0];
 }
 
 void offload_cpu_split(offload_cpu_lowering *lowering, offload_cpu_kernel *kernel) {

@@ -158,7 +158,9 @@ static void widen_instruction(control *self, const offload_cpu_block *block,
     return;
   }
   offload_cpu_wide *wide = new_wide();
-  if (!shape->varies) {
+  if (offload_cpu_is_shuffle(instruction)) {
+    offload_cpu_widen_shuffle(widener, instruction, wide);
+  } else if (!shape->varies) {
     wide->scalar = LLVMInstructionClone(instruction);
     for (int i = 0; i < LLVMGetNumOperands(instruction); i++)
       LLVMSetOperand(wide->scalar, i,
@@ -344,7 +346,7 @@ static LLVMValueRef widen_function(const offload_cpu_lowering *lowering,
 
 static offload_cpu_flow *survey_phase(const offload_cpu_lowering *lowering,
                                       offload_cpu_kernel *kernel, offload_cpu_phase *phase) {
-  static const unsigned stepping[] = {OFFLOAD_CPU_LOCAL_ID, OFFLOAD_CPU_GLOBAL_ID, OFFLOAD_CPU_ITEM,
+  static const unsigned stepping[] = {OFFLOAD_CPU_LOCAL_ID, OFFLOAD_CPU_GLOBAL_ID, OFFLOAD_CPU_SUB_GROUP_LANE, OFFLOAD_CPU_ITEM,
                                       OFFLOAD_CPU_PRIVATE_MEMORY};
   uint64_t varying = 0;
   for (size_t i = 0; i < OFFLOAD_LENGTH(stepping); i++) varying |= (uint64_t)1 << stepping[i];
@@ -355,6 +357,7 @@ static offload_cpu_flow *survey_phase(const offload_cpu_lowering *lowering,
     shape->stride = stepping[i] == OFFLOAD_CPU_PRIVATE_MEMORY ? (int64_t)kernel->private_bytes : 1;
   }
   phase->lanes = lowering->target->lanes;
+  phase->by_sub_groups = offload_cpu_sees_sub_groups(phase->scalar);
   if (flow->irreducible || kernel->item_bytes * phase->lanes > VECTOR_PRIVATE_BYTES ||
       kernel->signature->required_group[0] == 1)
     phase->lanes = 1;
@@ -367,21 +370,27 @@ static offload_cpu_flow *survey_phase(const offload_cpu_lowering *lowering,
 void offload_cpu_widen(offload_cpu_lowering *lowering, offload_cpu_kernel *kernel) {
   offload_cpu_flow **flows = offload_cc_allocate(kernel->phase_count, sizeof(offload_cpu_flow *));
   uint64_t size = 0;
+  kernel->sub_group = lowering->target->lanes;
   for (unsigned i = 0; i < kernel->phase_count; i++) {
     flows[i] = survey_phase(lowering, kernel, &kernel->phases[i]);
     size += kernel->phases[i].size;
+    if (kernel->phases[i].lanes == 1 && offload_cpu_has_shuffles(flows[i])) kernel->sub_group = 1;
   }
   for (unsigned i = 0; i < kernel->phase_count; i++) {
     offload_cpu_phase *phase = &kernel->phases[i];
+    if (phase->by_sub_groups && kernel->sub_group == 1) {
+      offload_cpu_remove_shuffles(phase->scalar);
+      phase->lanes = 1;
+    }
     unsigned lanes = phase->lanes;
     if (lanes == 1) continue;
     if (size <= LARGEST_DOUBLED) {
       phase->whole = widen_function(lowering, flows[i], lanes);
-      if (lanes > NARROW_GROUP) lanes = NARROW_GROUP;
+      if (lanes > NARROW_GROUP && !phase->by_sub_groups) lanes = NARROW_GROUP;
     }
     phase->masked = widen_function(lowering, flows[i], lanes);
     /* A few work-items with long loops are how some kernels are written for CPUs. */
-    if (flows[i]->has_loops && phase->whole && !kernel->signature->required_group[0]) continue;
+    if (flows[i]->has_loops && phase->whole && !kernel->signature->required_group[0] && !offload_cpu_has_shuffles(flows[i])) continue;
     LLVMDeleteFunction(phase->scalar);
     phase->scalar = NULL;
   }

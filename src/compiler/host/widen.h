@@ -55,6 +55,10 @@ bool offload_cpu_has_vector_form(const offload_cpu_lowering *lowering, LLVMValue
 void offload_cpu_widen_value(offload_cpu_widener *widener, LLVMValueRef instruction,
                              offload_cpu_wide *result);
 
+/* subgroups.c. The result may be one that all lanes share. */
+void offload_cpu_widen_shuffle(offload_cpu_widener *widener, LLVMValueRef call,
+                               offload_cpu_wide *result);
+
 /* A getelementptr for every lane, or only its base. */
 LLVMValueRef offload_cpu_widen_address(offload_cpu_widener *widener, LLVMValueRef address,
                                        bool base);

@@ -4,4 +4,4 @@ COMPILER_OBJECTS += $(BUILD)/src/language/prelude/prelude.o $(BUILD)/src/languag
 
 # ccache cannot see what the assembler includes.
 $(BUILD)/src/language/prelude/prelude.o: export CCACHE_DISABLE := 1
-$(BUILD)/src/language/prelude/prelude.o: src/language/prelude/atomics.cl src/language/prelude/collectives.cl
+$(BUILD)/src/language/prelude/prelude.o: $(wildcard src/language/prelude/*.cl)

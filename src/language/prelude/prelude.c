@@ -9,6 +9,7 @@
 
 OFFLOAD_EMBED(offload_prelude_atomics, "src/language/prelude/atomics.cl");
 OFFLOAD_EMBED(offload_prelude_collectives, "src/language/prelude/collectives.cl");
+OFFLOAD_EMBED(offload_prelude_subgroups, "src/language/prelude/subgroups.cl");
 
 #define COLLECTIVE "work_group_"
 #define BROADCAST "work_group_broadcast"
@@ -25,6 +26,33 @@ static const char *const UNARY_COLLECTIVES[] = {"work_group_all",
                                                 "work_group_scan_exclusive_add",
                                                 "work_group_scan_exclusive_min",
                                                 "work_group_scan_exclusive_max"};
+
+/* What the sub-group functions come to in sub-groups of one. */
+static const struct {
+  const char *name, *macro;
+} SINGLE_LANES[] = {{"get_sub_group_size", "() 1U"},
+                    {"get_max_sub_group_size", "() 1U"},
+                    {"get_sub_group_local_id", "() 0U"},
+                    {"get_sub_group_id", " __offload_lane_group"},
+                    {"get_num_sub_groups", " __offload_lane_groups"},
+                    {"get_enqueued_num_sub_groups", " __offload_lane_groups"},
+                    {"sub_group_barrier", " __offload_lane_barrier"},
+                    {"sub_group_any", "(x) ((int)(x) != 0)"},
+                    {"sub_group_all", "(x) ((int)(x) != 0)"},
+                    {"sub_group_reduce_add", "(x) (x)"},
+                    {"sub_group_reduce_min", "(x) (x)"},
+                    {"sub_group_reduce_max", "(x) (x)"},
+                    {"sub_group_scan_inclusive_add", "(x) (x)"},
+                    {"sub_group_scan_inclusive_min", "(x) (x)"},
+                    {"sub_group_scan_inclusive_max", "(x) (x)"},
+                    {"sub_group_scan_exclusive_add", " __offload_zero"},
+                    {"sub_group_scan_exclusive_min", " __offload_highest"},
+                    {"sub_group_scan_exclusive_max", " __offload_lowest"},
+                    {"sub_group_broadcast", "(x, i) ((void)(i), (x))"},
+                    {"sub_group_shuffle", "(x, i) ((void)(i), (x))"},
+                    {"sub_group_shuffle_xor", "(x, i) ((void)(i), (x))"},
+                    {"sub_group_shuffle_up", "(x, i) ((void)(i), (x))"},
+                    {"sub_group_shuffle_down", "(x, i) ((void)(i), (x))"}};
 
 /* Whether the source uses a name that it does not define for itself. */
 static bool borrows(const outline *source, const char *name) {
@@ -98,10 +126,36 @@ static void add_collectives(const outline *source, offload_buffer *result) {
   }
 }
 
+/* Whether some word starts so. A macro may complete the name. */
+static bool has_word(const outline *source, const char *start) {
+  for (size_t i = 0; i < source->tokens.count; i++)
+    if (strncmp(token_at(source, i)->text, start, strlen(start)) == 0) return true;
+  return false;
+}
+
+static bool uses_sub_groups(const outline *source) {
+  for (size_t i = 0; i < OFFLOAD_LENGTH(SINGLE_LANES); i++)
+    if (borrows(source, SINGLE_LANES[i].name)) return true;
+  return has_word(source, "sub_group_");
+}
+
+static void add_sub_groups(const outline *source, offload_buffer *result) {
+  offload_buffer_print(result, "%s%s#ifdef __OFFLOAD_SINGLE_LANES\n",
+                       has_word(source, "sub_group_shuffle") ? "#define __OFFLOAD_SHUFFLES\n" : "",
+                       offload_prelude_subgroups);
+  for (size_t i = 0; i < OFFLOAD_LENGTH(SINGLE_LANES); i++) {
+    const char *name = SINGLE_LANES[i].name;
+    if (!is_defined(source, name))
+      offload_buffer_print(result, "#undef %s\n#define %s%s\n", name, name, SINGLE_LANES[i].macro);
+  }
+  offload_buffer_print(result, "#endif\n");
+}
+
 static offload_status rewrite(outline *source, const offload_buffer *text, offload_buffer *result) {
   OFFLOAD_TRY(offload_outline_read(source, text->bytes));
   bool collectives = uses_collectives(source);
   if (collectives) add_collectives(source, result);
+  if (uses_sub_groups(source)) add_sub_groups(source, result);
   if (borrows(source, "offload_atomic_add"))
     offload_buffer_print(result, "%s", offload_prelude_atomics);
   /* An undeclared name is the one error that every driver reports, and only where it is compiled.
@@ -121,7 +175,7 @@ static offload_status rewrite(outline *source, const offload_buffer *text, offlo
 
 offload_status offload_add_prelude(offload_buffer *source) {
   OFFLOAD_TRY(offload_buffer_status(source));
-  if (!source->bytes || (!strstr(source->bytes, COLLECTIVE) && !strstr(source->bytes, "offload_")))
+  if (!source->bytes || (!strstr(source->bytes, "_group") && !strstr(source->bytes, "offload_")))
     return OFFLOAD_OK;
   outline found = {0};
   offload_buffer result = {0};

@@ -4,8 +4,9 @@
 
 #include "base/buffer.h"
 
-/* Rewrites the source so that it defines those of offload_atomic_add and the work-group
- * collectives that it uses. Every line keeps its number. Source that uses none is left alone. */
+/* Rewrites the source so that it defines those of offload_atomic_add, the work-group
+ * collectives and the sub-group functions that it uses. Every line keeps its number. Source that
+ * uses none is left alone. */
 offload_status offload_add_prelude(offload_buffer *source);
 
 #endif

@@ -1,6 +1,16 @@
-/* Fences, and what the work-items of a group do together. */
+/* Fences, barriers, linear ids, and copies by a whole group. */
 
-#include "language/prelude/collectives.cl"
+HELPER uint item_index(size_t x, size_t y, size_t z) {
+  return (uint)(x + get_local_size(0) * (y + get_local_size(1) * z));
+}
+
+HELPER uint item_index(void) {
+  return item_index(get_local_id(0), get_local_id(1), get_local_id(2));
+}
+
+HELPER uint item_count(void) {
+  return (uint)(get_local_size(0) * get_local_size(1) * get_local_size(2));
+}
 
 #ifdef CUDA
 void fence_group(void) __asm("llvm.nvvm.membar.cta");
@@ -42,17 +52,20 @@ BUILTIN void atomic_work_item_fence(cl_mem_fence_flags flags, memory_order order
     fence(flags, scope == memory_scope_work_group ? memory_scope_device : scope);
 }
 
+HELPER bool is_beyond_group(memory_scope scope) {
+  return scope == memory_scope_device || scope == memory_scope_all_svm_devices;
+}
+
 BUILTIN void work_group_barrier(cl_mem_fence_flags flags) { barrier(flags); }
 
 BUILTIN void work_group_barrier(cl_mem_fence_flags flags, memory_scope scope) {
-  bool wider = scope == memory_scope_device || scope == memory_scope_all_svm_devices;
-  if (wider) fence(flags, scope);
+  if (is_beyond_group(scope)) fence(flags, scope);
   barrier(flags);
-  if (wider) fence(flags, scope);
+  if (is_beyond_group(scope)) fence(flags, scope);
 }
 
 BUILTIN size_t get_enqueued_local_size(uint dimension) { return get_local_size(dimension); }
-BUILTIN size_t get_local_linear_id(void) { return __offload_item(); }
+BUILTIN size_t get_local_linear_id(void) { return item_index(); }
 
 HELPER size_t position(uint dimension) {
   return get_global_id(dimension) - get_global_offset(dimension);
@@ -65,10 +78,10 @@ BUILTIN size_t get_global_linear_id(void) {
 /* A GPU's work-items share a copy; on the host one item's plain loop is faster. */
 #ifdef CUDA
 #define EACH_WORD(i, count)                                                                        \
-  for (size_t i = __offload_item(); i < (count); i += __offload_item_count())
+  for (size_t i = item_index(); i < (count); i += item_count())
 #else
 #define EACH_WORD(i, count)                                                                        \
-  if (__offload_item() == 0)                                                                       \
+  if (item_index() == 0)                                                                       \
     for (size_t i = 0; i < (count); i++)
 #endif
 
@@ -89,36 +102,3 @@ COPIES(uint, 4)
 COPIES(ulong, 8)
 
 void __offload_wait_for_copies(void) { barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE); }
-
-/* Only a kernel may declare local memory, so offload-cc defines this. */
-__attribute__((const)) local ulong *__offload_scratch(uint words);
-#define SCRATCH __offload_scratch(__OFFLOAD_SCRATCH_WORDS)
-
-#define COLLECTIVE(T, name)                                                                        \
-  BUILTIN T work_group_##name(T x) { return __offload_work_group_##name(SCRATCH, x); }
-#define FOLDS(T, suffix)                                                                           \
-  COLLECTIVE(T, reduce##suffix)                                                                    \
-  COLLECTIVE(T, scan_inclusive##suffix)                                                            \
-  COLLECTIVE(T, scan_exclusive##suffix)
-#define COLLECTIVES(T)                                                                             \
-  FOLDS(T, _add)                                                                                   \
-  FOLDS(T, _min)                                                                                   \
-  FOLDS(T, _max)                                                                                   \
-  BUILTIN T work_group_broadcast(T value, size_t x, size_t y, size_t z) {                          \
-    return __offload_work_group_broadcast(SCRATCH, value, x, y, z);                                \
-  }                                                                                                \
-  BUILTIN T work_group_broadcast(T value, size_t x, size_t y) {                                    \
-    return __offload_work_group_broadcast(SCRATCH, value, x, y);                                   \
-  }                                                                                                \
-  BUILTIN T work_group_broadcast(T value, size_t x) {                                              \
-    return __offload_work_group_broadcast(SCRATCH, value, x);                                      \
-  }
-
-COLLECTIVES(int)
-COLLECTIVES(uint)
-COLLECTIVES(long)
-COLLECTIVES(ulong)
-COLLECTIVES(float)
-COLLECTIVES(double)
-COLLECTIVE(int, any)
-COLLECTIVE(int, all)

@@ -32,5 +32,8 @@ BUILTIN void barrier(cl_mem_fence_flags);
 #include "native.cl"
 
 #include "group.cl"
+#include "subgroup.cl"
+
+#include "collectives.cl"
 
 #include "channel.cl"

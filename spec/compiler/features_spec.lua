@@ -16,6 +16,11 @@ local TRIALS = {
     "fract(2.5f * one, (global float *)cell); ok = *(global float *)cell == 2;",
   __opencl_c_program_scope_global_variables = "variable += one; ok = variable == 42;",
   __opencl_c_work_group_collective_functions = "ok = work_group_reduce_add(one) == 1 && work_group_all(one);",
+  cl_khr_subgroups = "ok = sub_group_reduce_add(one) == get_sub_group_size();",
+  __opencl_c_subgroups = "ok = sub_group_all(one);",
+  cl_khr_subgroup_extended_types = "ok = sub_group_broadcast((char2)(one), 0).y == 1;",
+  cl_khr_subgroup_shuffle = "ok = sub_group_shuffle(one, 0) == 1;",
+  cl_khr_subgroup_shuffle_relative = "ok = sub_group_shuffle_up(one, 0) == 1;",
   __opencl_c_generic_address_space = [[
     long own, *p = one ? (long *)near : (long *)cell, *q = &own;
     ok = to_local(p) == near && !to_global(p) && !to_private(p) && get_fence(p) == CLK_LOCAL_MEM_FENCE

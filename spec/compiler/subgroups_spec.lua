@@ -216,17 +216,17 @@ harness.each_device("sub-groups", function(dev)
     harness.raises(function()
       program().stray({ 64, group = 64 }, x, dev:empty(64, "i32"))
       dev:sync()
-    end, "stray", "'x'")
+    end, "stray", "x[64]")
   end)
 
   it("can be cancelled", function()
     local queue, x = dev:queue(), dev:zeros(91, "i32")
     program().endless({ 90, group = 45 }, dev:full(91, 1, "i32"))
     queue:launch(program().endless, { 90, group = 45 }, x)
-    assert.is_false(queue:sync(0.02))
+    local ended = queue:record()
+    assert.is_false(ended:wait(0.02))
     queue:cancel()
-    pcall(queue.sync, queue)
-    assert.is_true(queue:sync(0))
+    assert.is_true(ended:ready())
   end)
 end)
 
@@ -239,8 +239,9 @@ harness.each_device("offload.subgroup", function(dev)
       out[i][3], out[i][4], out[i][5] = subgroup.sum(x[i]), subgroup.min(x[i] + 0.5), subgroup.max(x[i])
       out[i][6], out[i][7] = subgroup.shuffle(x[i], size + 1 - lane), subgroup.shuffle(x[i] / 2, size)
     end)
+    local stray = dev:kernel(function(i, out) out[i][1] = subgroup.shuffle(i, i > 1 and 1 or 0) end)
     local values = random_values(n)
-    for _, run in ipairs { function(_, ...) kernel(...) end, kernel.interpret } do
+    for _, run in ipairs { function(k, ...) k(...) end, kernel.interpret } do
       local out = dev:zeros { n, 7 }
       run(kernel, { n, group = 45 }, dev:array(values, "i32"), out)
       for i, row in ipairs(out:totable()) do
@@ -249,6 +250,10 @@ harness.each_device("offload.subgroup", function(dev)
         assert.same({ lane, size, fold(add, own, size), fold(math.min, own, size) + 0.5, fold(math.max, own, size),
                       own[size + 1 - lane], own[size] / 2 }, row)
       end
+      harness.raises(function()
+        run(stray, { n, group = 45 }, out)
+        dev:sync()
+      end, "index 0 is outside a sub-group of")
     end
   end)
 end)

@@ -6,7 +6,7 @@ local vec = require "offload.kernel.vec"
 
 local api, device_methods = core.api --[[@as table]], core.methods.device
 
-api.vec, api.atomic, api.group = vec.new, plain.atomic, plain.group
+api.vec, api.atomic, api.group, api.subgroup = vec.new, plain.atomic, plain.group, plain.subgroup
 -- Lua takes any object for true, so in place of a kernel these tests must give booleans.
 for _, name in ipairs { "isnan", "isinf", "isfinite" } do
   local test = api.math[name]
@@ -19,6 +19,7 @@ end
 api.math.uniform, api.math.normal = plain.math.uniform, plain.math.normal
 core.limit_arguments(api.atomic, "offload.atomic")
 core.limit_arguments(api.group, "offload.group")
+core.limit_arguments(api.subgroup, "offload.subgroup")
 
 local kernel_from_text = device_methods.kernel
 

@@ -359,16 +359,42 @@ define(api.group, "barrier", function(t)
   ir.add(t, { op = "barrier" })
 end)
 
-for name, action in pairs { sum = "add", min = "min", max = "max" } do
-  define(api.group, name, function(t, value)
-    require_groups(t)
-    t.cooperate()
-    local x = number(t, value)
-    local node = ir.c(t, x.kind, ("work_group_reduce_%s((%s)$1)"):format(action, x.kind == "real" and "$R" or "long"), x)
-    node.effect = true
-    return node
-  end)
+--- A call that all of a group or sub-group make together.
+---@param t offload.Translation
+---@param template string `%s` stands for the value
+---@param value offload.Value
+---@param ... offload.Node
+---@return offload.Node
+local function collective(t, template, value, ...)
+  require_groups(t)
+  t.cooperate()
+  local x = number(t, value)
+  local node = ir.c(t, x.kind, template:format(x.kind == "real" and "($R)$1" or "(long)$1"), x, ...)
+  node.effect = true
+  return node
 end
+
+for name, action in pairs { sum = "add", min = "min", max = "max" } do
+  define(api.group, name, function(t, value) return collective(t, "work_group_reduce_" .. action .. "(%s)", value) end)
+  define(api.subgroup, name, function(t, value) return collective(t, "sub_group_reduce_" .. action .. "(%s)", value) end)
+end
+
+---@param t offload.Translation
+---@param template string
+---@return offload.Node
+local function ask_subgroup(t, template)
+  require_groups(t)
+  return ir.c(t, "integer", template)
+end
+
+define(api.subgroup, "index", function(t) return ask_subgroup(t, "(long)get_sub_group_local_id() + 1") end)
+define(api.subgroup, "size", function(t) return ask_subgroup(t, "(long)get_sub_group_size()") end)
+
+define(api.subgroup, "shuffle", function(t, value, given)
+  local index, size = integer(t, given), ask_subgroup(t, "(long)get_sub_group_size()")
+  values.check(t, { index, ir.ONE, size, message = "index $1 is outside a sub-group of $2" })
+  return collective(t, "sub_group_shuffle(%s, (uint)$2 - 1)", value, index)
+end)
 
 define(api.group, "array", function(t, shape, dtype)
   require_groups(t)

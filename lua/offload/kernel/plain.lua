@@ -1,7 +1,7 @@
 --- What kernels call, in plain Lua, and `interpret`, which runs a kernel's function that way.
 local core = require "offload.core"
 
-local plain = { atomic = {}, group = {}, math = {} }
+local plain = { atomic = {}, group = {}, subgroup = {}, math = {} }
 
 --- Lua's own functions as they were when offload was loaded. A state may lack any of them.
 plain.standard = {
@@ -90,9 +90,10 @@ end
 local current
 
 ---@param name string
+---@param owner? string
 ---@return table
-local function work_item(name)
-  return current or core.fail(("offload.group.%s can be called only inside a kernel"):format(name))
+local function work_item(name, owner)
+  return current or core.fail(("offload.%s.%s can be called only inside a kernel"):format(owner or "group", name))
 end
 
 for name, field in pairs { index = "lanes", id = "ids", size = "sizes" } do
@@ -121,6 +122,20 @@ function plain.group.array(shape, dtype)
   item.made = item.made + 1
   group[item.made] = group[item.made] or group.device:zeros(shape, dtype or group.real)
   return group[item.made]
+end
+
+-- An interpreted work-item is a sub-group of its own.
+for _, name in ipairs { "index", "size" } do
+  plain.subgroup[name] = function() return work_item(name, "subgroup") and 1 end
+end
+
+for _, name in ipairs { "sum", "min", "max" } do
+  plain.subgroup[name] = function(x) return work_item(name, "subgroup") and x end
+end
+
+function plain.subgroup.shuffle(x, index)
+  work_item("shuffle", "subgroup")
+  return index == 1 and x or core.fail(("index %s is outside a sub-group of 1"):format(index))
 end
 
 --- Calls `visit` with each list of indices, the last changing fastest. The list is used again.

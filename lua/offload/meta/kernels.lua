@@ -72,6 +72,7 @@ function LuaKernel:reload(fn) end
 ---@class offload
 ---@field atomic offload.Atomic changes to an element that work-items share
 ---@field group offload.Group the work-group of a Lua kernel
+---@field subgroup offload.Subgroup the work-items of a group that run in step
 local offload = {}
 
 ---Applies a Lua function to the elements of arrays. The result is an expression, which is broadcast
@@ -181,6 +182,38 @@ function Group.min(x) end
 ---@param x number
 ---@return number
 function Group.max(x) end
+
+---@class offload.Subgroup
+local Subgroup = {}
+
+---Returns the work-item's position in its sub-group, from 1.
+---@return integer
+function Subgroup.index() end
+
+---Returns how many work-items the sub-group has.
+---@return integer
+function Subgroup.size() end
+
+---Returns the sum of the sub-group's values. All of the sub-group must call it.
+---@param x number
+---@return number
+function Subgroup.sum(x) end
+
+---Returns the least of the sub-group's values. All of the sub-group must call it.
+---@param x number
+---@return number
+function Subgroup.min(x) end
+
+---Returns the greatest of the sub-group's values. All of the sub-group must call it.
+---@param x number
+---@return number
+function Subgroup.max(x) end
+
+---Returns the `x` of the work-item at that position in the sub-group, which must call it too.
+---@param x number
+---@param index integer from 1
+---@return number
+function Subgroup.shuffle(x, index) end
 
 ---@class offload.core
 ---@field families table<offload.Device, table<any, table<any, offload.Family>>> by code, then by options

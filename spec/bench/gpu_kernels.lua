@@ -15,6 +15,7 @@ local theirs = dev:program_file("spec/bench/kernels.cu", {
     stencil = "const float *, float *, int, int",
     map = "const float *, float *",
     reduce = "const float *, float *",
+    collective = "const float *, float *",
     product = "const float *, const float *, float *, int",
     nbody = "const float4 *, float4 *, int",
   },
@@ -66,3 +67,13 @@ for index, case in ipairs(CASES) do
 end
 report.row { name = "geometric mean", ours = report.geometric_mean(times),
   baseline = report.geometric_mean(baselines), against = "CUDA C", at_least = 0.95 }
+
+for _, group in ipairs { 64, 256, 1024 } do
+  local range = { N, group = group }
+  local baseline = time(function(to) theirs.collective(range, b, to) end, expected)
+  local taken = time(function(to) ours.collective(range, b, to) end, out)
+  tools.differ(N, out, expected, found)
+  assert(found[1] == 0, "CUDA C gives another result for work_group_reduce_add")
+  report.row { name = ("work_group_reduce_add of %d"):format(group), ours = taken, baseline = baseline,
+    against = "warp shuffles", at_least = 1 / 1.1 }
+end

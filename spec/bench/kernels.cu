@@ -30,6 +30,22 @@ extern "C" __global__ void reduce(const float *in, float *sums) {
   if (id == 0) sums[blockIdx.x] = partial[0];
 }
 
+__device__ float warp_sum(float x) {
+  for (int distance = 16; distance > 0; distance /= 2) x += __shfl_down_sync(~0U, x, distance);
+  return x;
+}
+
+extern "C" __global__ void collective(const float *in, float *sums) {
+  __shared__ float partial[32];
+  int lane = threadIdx.x % 32, warp = threadIdx.x / 32;
+  float sum = warp_sum(in[blockIdx.x * blockDim.x + threadIdx.x]);
+  if (lane == 0) partial[warp] = sum;
+  __syncthreads();
+  if (warp > 0) return;
+  sum = warp_sum(lane < blockDim.x / 32 ? partial[lane] : 0);
+  if (lane == 0) sums[blockIdx.x] = sum;
+}
+
 #define TILE 16
 
 extern "C" __global__ void product(const float *a, const float *b, float *c, int n) {

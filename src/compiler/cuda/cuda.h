@@ -20,4 +20,7 @@ offload_status offload_cc_link_libdevice(offload_cc_unit *unit);
 /* Works round a fault of the back end. To be called after the optimiser, which makes rotations. */
 void offload_cc_mask_rotations(const offload_cc_unit *unit);
 
+/* After inlining: replaces each call of __offload_members with the mask that a shuffle needs. */
+offload_status offload_cc_name_warp_members(offload_cc_unit *unit);
+
 #endif

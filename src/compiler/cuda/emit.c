@@ -120,6 +120,7 @@ offload_status offload_cc_emit_cuda(offload_cc_unit *unit, offload_buffer *image
   if (unit->fast_math) allow_approximations(unit);
   OFFLOAD_TRY(offload_cc_map_cuda_spaces(unit));
   OFFLOAD_TRY(offload_cc_link_libdevice(unit));
+  OFFLOAD_TRY(offload_cc_name_warp_members(unit));
   offload_cc_dump(unit, "lowered");
   OFFLOAD_TRY(offload_cc_verify(unit));
   OFFLOAD_TRY(offload_cc_run_passes(unit, "default<O3>", machine));

@@ -197,10 +197,17 @@ bool offload_cpu_is_individual(LLVMValueRef instruction) {
   }
 }
 
+/* What a GPU's thread has for itself. On the host these have become parameters. */
+static bool is_threads_own(LLVMValueRef instruction) {
+  return LLVMIsAAllocaInst(instruction) ||
+         offload_cpu_calls(instruction, "llvm.nvvm.read.ptx.sreg.tid") ||
+         offload_cpu_calls(instruction, "llvm.nvvm.read.ptx.sreg.laneid");
+}
+
 /* A load from one address gives everyone the same value, or else the kernel has a race. */
 static bool should_vary(const offload_cpu_flow *flow, const offload_cpu_block *block,
                         LLVMValueRef instruction) {
-  if (flow->irreducible || offload_cpu_is_individual(instruction)) return true;
+  if (flow->irreducible || offload_cpu_is_individual(instruction) || is_threads_own(instruction)) return true;
   if (block->merges && LLVMIsAPHINode(instruction)) return true;
   for (int i = offload_cpu_is_shuffle(instruction); i < LLVMGetNumOperands(instruction); i++)
     if (offload_cpu_varies(flow, LLVMGetOperand(instruction, i))) return true;

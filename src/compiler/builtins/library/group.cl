@@ -1,7 +1,7 @@
 /* Fences, barriers, linear ids, and copies by a whole group. */
 
 HELPER uint item_index(size_t x, size_t y, size_t z) {
-  return (uint)(x + get_local_size(0) * (y + get_local_size(1) * z));
+  return (uint)x + (uint)get_local_size(0) * ((uint)y + (uint)get_local_size(1) * (uint)z);
 }
 
 HELPER uint item_index(void) {
@@ -9,7 +9,7 @@ HELPER uint item_index(void) {
 }
 
 HELPER uint item_count(void) {
-  return (uint)(get_local_size(0) * get_local_size(1) * get_local_size(2));
+  return (uint)get_local_size(0) * (uint)get_local_size(1) * (uint)get_local_size(2);
 }
 
 #ifdef CUDA

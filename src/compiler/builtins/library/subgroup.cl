@@ -22,6 +22,15 @@ HELPER uint read_lane(uint x, uint lane) { return warp_shuffle(~0U, x, lane, MOS
 HELPER uint swap_lanes(uint x, uint bits) { return warp_swap(~0U, x, bits, MOST_LANES - 1); }
 HELPER void meet_lanes(void) { warp_barrier(~0U); }
 
+/* The program's own shuffles may be reached by only some members. offload-cc says which. */
+uint __offload_members(void);
+HELPER uint read_member(uint x, uint lane) {
+  return warp_shuffle(__offload_members(), x, lane, MOST_LANES - 1);
+}
+HELPER uint swap_members(uint x, uint bits) {
+  return warp_swap(__offload_members(), x, bits, MOST_LANES - 1);
+}
+
 /* Asking about the group, and not the warp, gives a test that all warps share. */
 HELPER bool is_whole(void) { return item_count() % MOST_LANES == 0; }
 #else
@@ -37,6 +46,8 @@ HELPER uint read_lane(uint x, uint lane) { return __offload_shuffle(x, lane, get
 HELPER uint swap_lanes(uint x, uint bits) { return read_lane(x, get_sub_group_local_id() ^ bits); }
 /* A shuffle has the lanes run in step, and no access moves across it. */
 HELPER void meet_lanes(void) { read_lane(0, 0); }
+#define read_member read_lane
+#define swap_members swap_lanes
 
 HELPER bool is_whole(void) { return false; }
 #endif
@@ -56,16 +67,18 @@ BUILTIN void sub_group_barrier(cl_mem_fence_flags flags, memory_scope scope) {
 }
 
 /* Values of any size move as words. U is the unsigned type of T's size. */
-#define MOVE(T, U, name, primitive)                                                                \
-  BUILTIN T name(T x, uint operand) {                                                              \
+#define MOVE(kind, T, U, name, primitive)                                                                \
+  kind T name(T x, uint operand) {                                                                      \
     ulong bits = AS(U, x), high = sizeof(T) == 8 ? primitive((uint)(bits >> 32), operand) : 0;     \
     return AS(T, (U)(high << 32 | primitive((uint)bits, operand)));                                \
   }
 
 #define SHUFFLES(T, U)                                                                             \
-  MOVE(T, U, sub_group_shuffle, read_lane)                                                         \
-  MOVE(T, U, sub_group_shuffle_xor, swap_lanes)                                                    \
-  BUILTIN T sub_group_broadcast(T x, uint lane) { return sub_group_shuffle(x, lane); }             \
+  MOVE(BUILTIN, T, U, sub_group_broadcast, read_lane) \
+  MOVE(HELPER, T, U, swap, swap_lanes) \
+  MOVE(BUILTIN, T, U, sub_group_shuffle, read_member)                                                       \
+  MOVE(BUILTIN, T, U, sub_group_shuffle_xor, swap_members)                                                    \
+  HELPER T earlier(T x, uint distance) { return sub_group_broadcast(x, get_sub_group_local_id() - distance); }             \
   BUILTIN T sub_group_shuffle_up(T x, uint distance) {                                             \
     return sub_group_shuffle(x, get_sub_group_local_id() - distance);                              \
   }                                                                                                \
@@ -81,24 +94,24 @@ BUILTIN void sub_group_barrier(cl_mem_fence_flags flags, memory_scope scope) {
 #define SUB_GROUP_FOLDS(T, suffix, combine, identity)                                              \
   BUILTIN T sub_group_reduce##suffix(T x) {                                                        \
     if (is_whole()) {                                                                              \
-      EACH_HALVING(distance) x = (T)combine(x, sub_group_shuffle_xor(x, distance));                \
+      EACH_HALVING(distance) x = (T)combine(x, swap(x, distance));                \
       return x;                                                                                    \
     }                                                                                              \
     EACH_HALVING(distance) {                                                                       \
-      T other = sub_group_shuffle_xor(x, distance);                                                \
+      T other = swap(x, distance);                                                \
       x = (get_sub_group_local_id() ^ distance) < get_sub_group_size() ? (T)combine(x, other) : x; \
     }                                                                                              \
     return sub_group_broadcast(x, 0);                                                              \
   }                                                                                                \
   BUILTIN T sub_group_scan_inclusive##suffix(T x) {                                                \
     _Pragma("unroll") for (uint distance = 1; distance < MOST_LANES; distance *= 2) {              \
-      T other = sub_group_shuffle_up(x, distance);                                                 \
+      T other = earlier(x, distance);                                                 \
       x = get_sub_group_local_id() >= distance ? (T)combine(other, x) : x;                         \
     }                                                                                              \
     return x;                                                                                      \
   }                                                                                                \
   BUILTIN T sub_group_scan_exclusive##suffix(T x) {                                                \
-    x = sub_group_shuffle_up(sub_group_scan_inclusive##suffix(x), 1);                              \
+    x = earlier(sub_group_scan_inclusive##suffix(x), 1);                              \
     return get_sub_group_local_id() ? x : (T)(identity);                                           \
   }
 

@@ -205,6 +205,9 @@ static int list_upvalues(lua_State *L) {
   return 1;
 }
 
+/* As `core.METATABLE`, its address is the key under which a table has its metatable. */
+static char metatable_key;
+
 /* Replaces a holder and a key by a function's upvalue, a table's field, or for the key nil the
  * count of a table's fields. */
 static void fetch_variable(lua_State *L) {
@@ -215,6 +218,9 @@ static void fetch_variable(lua_State *L) {
     lua_Integer count = 0;
     for (; lua_next(L, -2); lua_pop(L, 1)) count++;
     lua_pushinteger(L, count);
+  } else if (lua_touserdata(L, -1) == &metatable_key) {
+    lua_pop(L, 1);
+    if (!lua_getmetatable(L, -1)) lua_pushnil(L);
   } else {
     lua_rawget(L, -2);
   }
@@ -230,7 +236,9 @@ static int get_variable(lua_State *L) {
 
 static int set_variable(lua_State *L) {
   lua_settop(L, 3);
-  if (lua_istable(L, 1))
+  if (lua_istable(L, 1) && lua_touserdata(L, 2) == &metatable_key)
+    lua_setmetatable(L, 1);
+  else if (lua_istable(L, 1))
     lua_rawset(L, 1);
   else if (lua_isfunction(L, 1))
     lua_setupvalue(L, 1, (int)luaL_checkinteger(L, 2));
@@ -293,6 +301,10 @@ static int hash_sources(lua_State *L) {
 
 void offload_lua_open_graphed(lua_State *L) {
   offload_lua_define_type(L, &relocation_type);
+  offload_lua_push_core(L);
+  lua_pushlightuserdata(L, &metatable_key);
+  lua_setfield(L, -2, "METATABLE");
+  lua_pop(L, 1);
   offload_lua_add_private(L, (const luaL_Reg[]){{"place", get_place},
                                                 {"view_like", view_like},
                                                 {"block_of", get_block},

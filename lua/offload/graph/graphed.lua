@@ -6,6 +6,7 @@ local outer = require "offload.graph.outer"
 local outputs = require "offload.graph.outputs"
 local params = require "offload.compute.params"
 local pending = require "offload.compute.expressions.pending"
+local stores = require "offload.graph.stores"
 
 local capturing, match, relocate, unchanged = core.capturing, inputs.match, core.relocate, core.unchanged
 local close_array, empty, pack = core.methods.array.close, core.methods.device.empty, table.pack
@@ -15,11 +16,12 @@ local MOST_KEPT = 8
 
 ---@class offload.graphed.Capture
 ---@field graph offload.Graph
----@field count integer of arguments
+---@field count integer|false of arguments; false if it suits no further call
 ---@field slots offload.graphed.Slot[]
 ---@field numbers integer[] the slots that have params
----@field comparisons offload.graphed.Comparisons
----@field compares boolean whether those have a constant
+---@field observer offload.graphed.Observer until it is chosen
+---@field stores offload.graphed.Store[] until then: what it stored in outer variables that have no slots
+---@field constants table<number, true>|false those that its code compares with
 ---@field formulas offload.Formula[] all that it made
 ---@field variables offload.graphed.Variables
 ---@field relocation any
@@ -32,6 +34,7 @@ local MOST_KEPT = 8
 ---@field device offload.Device
 ---@field fn function
 ---@field positions table<integer, true> of the fixed arguments
+---@field carried offload.graphed.Store[] the outer variables that have slots
 ---@field kept offload.graphed.Capture[]|false the last used first; false once closed
 ---@field captures integer
 ---@field calls integer
@@ -55,7 +58,7 @@ end
 ---@param made table<lightuserdata, boolean>
 ---@param returned table<lightuserdata, true>
 local function check_tests(capture, made, returned)
-  local compares = capture.comparisons.variables or next(capture.comparisons.constants)
+  local compares = capture.observer.compares or capture.constants
   for array in pairs(pending.scalars) do
     local open, block = pcall(core.place, array)
     if open and made[block] ~= nil and (compares or array.dtype == "bool")
@@ -88,6 +91,7 @@ end
 
 ---@param capture offload.graphed.Capture
 local function discard(capture)
+  stores.undo(capture.stores)
   capture.graph:close()
   if capture.relocation then capture.relocation:close() end
 end
@@ -103,20 +107,23 @@ local function fill(state, capture, values)
   local given, roots = inputs.replace(slots, anchors), { state.fn }
   for _, anchor in ipairs(anchors) do stands_in[core.place(anchor)] = true end
   for _, slot in ipairs(slots) do roots[#roots + 1] = slot.kind == "fixed" and slot.value or slot.metatable end
-  local before, is_outer, code = outer.find(roots)
+  local search = outer.find(roots)
+  local observer = require("offload.graph.observer").new(search, slots) -- loaded late, like the translator
   local made_outside, formulas_outside = core.made, core.formulas
-  capture.comparisons = require("offload.graph.comparisons").find(code) -- loaded late, like the translator
   local _ <close> = setmetatable({}, {
     __close = function() core.made, core.formulas = made_outside, formulas_outside end,
   })
+  capture.observer = observer
   local finished, problem = pcall(capture.graph.capture, capture.graph, function()
+    local _ <close> = stores.lend(slots, given)
     core.made, core.formulas = made, capture.formulas
-    local results = table.pack(call_inline(state.fn, table.unpack(given, 1, capture.count)))
+    local results = table.pack(observer:call(call_inline, state.fn, table.unpack(given, 1, capture.count)))
     capture.outputs = outputs.describe(results, slots, given, function(block)
       return made[block] ~= nil or stands_in[block] ~= nil
-    end, is_outer)
+    end, search.seen)
   end)
-  capture.variables = outer.settle(before, (outer.find(roots)))
+  capture.constants = next(observer.constants) ~= nil and observer.constants
+  capture.stores, capture.variables = stores.find(search, slots)
   if not finished then error(problem, 0) end
   check_tests(capture, made, anchor_results(capture, anchors, made))
   capture.relocation = core.relocation(capture.graph, anchors, capture.outputs.arrays, made)
@@ -129,7 +136,7 @@ end
 ---@param capture offload.graphed.Capture
 ---@return table<any, any>? params as keys
 local function find_compared(capture)
-  local constants = capture.comparisons.constants
+  local constants = capture.constants or {}
   for _, i in ipairs(capture.numbers) do
     local slot = capture.slots[i]
     if constants[slot.value] then return { [slot.param] = true } end
@@ -144,19 +151,15 @@ local function find_compared(capture)
   return nil
 end
 
---- Fixes the numbers for which a param may have misled Lua with no error: those that its code may have
---- compared, and those that reached no node and no result, which may have been keys.
+--- Fixes the numbers for which a param may have misled Lua.
 ---@param capture offload.graphed.Capture
 ---@param fixing offload.graphed.Fixing
 ---@return boolean found
 local function fix_doubtful(capture, fixing)
-  local asks, compared, found = capture.comparisons, find_compared(capture) or {}, false
-  for _, i in ipairs(capture.numbers) do
+  local compared, found = find_compared(capture) or {}, false
+  for _, i in ipairs(capture.observer and capture.numbers or {}) do
     local param = capture.slots[i].param --[[@as offload.Param]]
-    if compared[param] or asks.types or asks.variables and capture.slots[i].kind == "integer"
-      or not (core.is_operand(param) or core.rules_of(param) or capture.outputs.numbers[param]) then
-      fixing.slots[i], found = true, true
-    end
+    if compared[param] or capture.observer:doubts(param) then fixing.slots[i], found = true, true end
   end
   return found
 end
@@ -182,22 +185,26 @@ local function create_capture(state, values, fixing)
   local slots = inputs.describe(values, fixing)
   local capture = {
     graph = state.device:graph(), count = values.n, slots = slots, numbers = {}, arrays = {}, anchors = {}, fresh = {},
-    formulas = {},
+    formulas = {}, stores = {},
   }
   for i, slot in ipairs(slots) do
     if slot.param then table.insert(capture.numbers, i) end
     if slot.kind == "array" then table.insert(capture.arrays, i) end
   end
   local finished, problem = pcall(fill, state, capture, values)
-  if finished and not fix_doubtful(capture, fixing) then
-    capture.compares = next(capture.comparisons.constants) ~= nil
+  local interrupted = type(problem) == "string" and problem:find "interrupted"
+  local again = not interrupted and fix_doubtful(capture, fixing)
+  if finished and not again and stores.carry(capture.stores, state.carried) then
+    again, fixing.slots = true, {} -- the slots are numbered anew
+  end
+  if finished and not again then finished, problem = pcall(stores.check, capture.stores) end
+  if finished and not again then
     local found = capture.outputs --[[@as offload.graphed.Outputs]]
     capture.outputs = (found.results[1] or found.stores[1]) and found or false
     return capture
   end
   discard(capture)
-  local interrupted = type(problem) == "string" and problem:find "interrupted"
-  if not finished and (interrupted or not fix_more(capture, fixing)) then error(problem, 0) end
+  if not again and (interrupted or not fix_more(capture, fixing)) then error(problem, 0) end
   return create_capture(state, values, fixing)
 end
 
@@ -239,7 +246,7 @@ local function patch(capture, values)
       slot.value = value
     end
   end
-  if capture.compares and find_compared(capture) then return false end
+  if capture.constants and find_compared(capture) then return false end
   if capture.fresh[1] then return relocate_with_results(capture, values) end
   return relocate(capture.relocation, values, capture.anchors)
 end
@@ -249,10 +256,12 @@ end
 ---@param values table from table.pack
 local function choose(state, values)
   local kept = state.kept --[[@as offload.graphed.Capture[] ]]
-  for i = 2, #kept do
+  local first = 2
+  if kept[1] and not kept[1].count then first = 1 discard(table.remove(kept, 1)) end
+  for i = first, #kept do
     if patch(kept[i], values) then return table.insert(kept, 1, table.remove(kept, i)) end
   end
-  local fixing = { positions = state.positions, slots = {} }
+  local fixing = { positions = state.positions, slots = {}, carried = state.carried }
   local capture = create_capture(state, values, fixing)
   if not patch(capture, values) then
     -- The function also reaches an argument's memory in another way, so it must see the array itself.
@@ -261,7 +270,9 @@ local function choose(state, values)
     capture = create_capture(state, values, fixing)
     if not patch(capture, values) then core.fail "a graphed function's arguments changed while it was captured" end
   end
-  state.captures = state.captures + 1
+  -- What no slot or variable describes can be repeated only by calling the function again.
+  if capture.stores[1] or capture.observer.reads_hidden then capture.count = false end
+  capture.stores, capture.observer, state.captures = {}, nil, state.captures + 1
   table.insert(kept, 1, capture)
   if kept[MOST_KEPT + 1] then discard(table.remove(kept)) end
 end
@@ -323,7 +334,7 @@ return function(device, fn, options)
     positions[position] = true
   end
   local graphed = setmetatable({}, Graphed)
-  states[graphed] = { device = device, fn = fn, positions = positions, kept = {}, captures = 0, calls = 0 }
+  states[graphed] = { device = device, fn = fn, positions = positions, carried = {}, kept = {}, captures = 0, calls = 0 }
   outer.functions[graphed] = fn
   return graphed
 end

@@ -1,22 +1,23 @@
 --- The arguments of a graphed function: what its capture gets in their place, and whether those of a
 --- later call suit that capture.
 ---
---- Each argument, and each field of a table among them, has a slot. The capture gets a copy of a
---- table, a param for a number, and for an array a stand-in: one like it, in memory that nothing else
---- uses. So the nodes that came to use an argument can be told from those that name the same array in
---- another way, and only they are moved to the arrays of each call.
+--- Each argument, each field of a table among them, and each outer variable that the function is known to
+--- change, has a slot. The capture gets a copy of a table, a param for a number, and for an array a stand-in:
+--- one like it, in memory that nothing else uses. So the nodes that came to use an argument can be told from
+--- those that name the same array in another way, and only they are moved to the arrays of each call.
 local core = require "offload.core"
 local pending = require "offload.compute.expressions.pending"
 
-local getmetatable, identical, math_type, rawget = getmetatable, core.identical, math.type, rawget
-local scalars = pending.scalars
+local getmetatable, identical, math_type = getmetatable, core.identical, math.type
+local scalars, variable = pending.scalars, core.variable
 
 local inputs = {}
 
 ---@class offload.graphed.Slot
 ---@field kind "array"|"integer"|"float"|"table"|"fixed"|"repeat"
 ---@field parent? integer of a field: the slot of its table
----@field key? any of a field
+---@field holder? function|table of an outer variable
+---@field key? any of either
 ---@field fixed? true it is in a fixed argument
 ---@field value? any of a number or a fixed slot: what it was in the last call
 ---@field scalar? true of an array: it promotes like a number
@@ -29,6 +30,7 @@ local inputs = {}
 ---@class offload.graphed.Fixing
 ---@field positions table<integer, true> of arguments
 ---@field slots table<integer, true>
+---@field carried offload.graphed.Store[] the outer variables that have slots
 ---@field integer? boolean all integers
 ---@field float? boolean
 ---@field arrays? boolean
@@ -56,6 +58,10 @@ function inputs.is_table(value) return type(value) == "table" and type(getmetata
 function inputs.describe(values, fixing)
   local slots, seen = {}, {}
   for i = 1, values.n do slots[i] = { fixed = fixing.positions[i] } end
+  for i, carried in ipairs(fixing.carried) do
+    slots[values.n + i] = { holder = carried.holder, key = carried.key }
+    values[values.n + i] = variable(carried.holder, carried.key)
+  end
   for i, slot in ipairs(slots) do
     if i > MOST_SLOTS then
       core.fail(("the tables that a graphed function takes have at most %d fields in all"):format(MOST_SLOTS))
@@ -73,7 +79,7 @@ function inputs.describe(values, fixing)
       slot.kind, slot.first = "repeat", seen[value]
     else
       seen[value] = i
-      slot.kind, slot.count, slot.metatable = "table", core.variable(value, nil), getmetatable(value)
+      slot.kind, slot.count, slot.metatable = "table", variable(value, nil), getmetatable(value)
       for key, field in next, value do
         slots[#slots + 1] = { parent = i, key = key, fixed = slot.fixed }
         values[#slots] = field
@@ -148,7 +154,7 @@ function inputs.match(slots, values)
   local tables
   for i = 1, #slots do
     local slot = slots[i]
-    if slot.parent then values[i] = rawget(values[slot.parent], slot.key) end
+    if slot.key ~= nil then values[i] = variable(slot.holder or values[slot.parent], slot.key) end
     local kind, value = slot.kind, values[i]
     local found = kind == "array" and getmetatable(value) or math_type(value)
     if found ~= kind and found ~= "offload.array" then
@@ -165,7 +171,7 @@ function inputs.match(slots, values)
     elseif kind == "table" then
       tables = tables or {}
       if type(value) ~= "table" or getmetatable(value) ~= slot.metatable or tables[value]
-        or core.variable(value, nil) ~= slot.count then
+        or variable(value, nil) ~= slot.count then
         return false
       end
       tables[value] = true

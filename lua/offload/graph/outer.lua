@@ -15,28 +15,41 @@ outer.functions = setmetatable({}, { __mode = "k" })
 ---@field n integer
 ---@field [integer] any
 
-local LIBRARIES = { [core.api] = true, [core.api.math] = true, [math] = true, [string] = true, [table] = true }
+local LIBRARIES = { [core] = true, [core.api] = true, [core.api.math] = true, [math] = true, [string] = true, [table] = true }
+if package then LIBRARIES[package.loaded] = true end
 
 ---@class offload.graphed.Search
 ---@field found offload.graphed.Variables
 ---@field seen table<any, true>
 ---@field waiting any[] functions and tables
----@field is_kernel table<function, true>
----@field code function[] the Lua functions so far, but for those of kernels
+---@field roots any[]
+---@field added any[] the roots that a capture came to later, such as metamethods
+---@field by_name? boolean it follows only the fields that the code names, as those roots may lead through a framework
+---@field threads table<thread, true> the coroutines on the way
+---@field is_whole table<any, true> the holders all of whose variables are listed
 ---@field names string[] the words in that code, and the strings that it reaches: the fields that it can name
----@field tables { holder: table, whole: boolean?, names: integer }[] with how many of the names were looked up
+---@field tables { holder: table, names: integer }[] with how many of the names were looked up
+
+--- Whether it is an object of this library's.
+---@param value any
+---@return boolean
+function outer.is_ours(value)
+  local name = getmetatable(value)
+  return type(name) == "string" and name:find "^offload%." ~= nil
+end
 
 ---@param search offload.graphed.Search
 ---@param value any
 local function reach(search, value)
   local kernel = type(value) == "userdata" and core.lua_kernel_state(value)
-  if kernel then search.is_kernel[kernel.fn] = true end
   value = kernel and kernel.fn or outer.functions[value] or value
   local kind = type(value)
   if search.seen[value] or LIBRARIES[value] then return end
   if kind == "string" then
     search.seen[value], search.names[#search.names + 1] = true, value
-  elseif kind == "function" or kind == "table" and type(getmetatable(value)) ~= "string" then
+  elseif kind == "thread" then
+    search.threads[value] = true
+  elseif kind == "function" or kind == "table" and not outer.is_ours(value) then
     search.seen[value], search.waiting[#search.waiting + 1] = true, value
   end
 end
@@ -55,8 +68,11 @@ end
 ---@param fn function
 local function search_function(search, fn)
   local upvalues = core.upvalue_names(fn)
-  if not upvalues then return end
-  if not search.is_kernel[fn] then search.code[#search.code + 1] = fn end
+  if not upvalues then
+    local first = variable(fn, 1) -- what coroutine.wrap gives has its coroutine there
+    return type(first) == "thread" and reach(search, first) or nil
+  end
+  search.is_whole[fn] = true
   for word in string.dump(fn, true):gmatch "[%a_][%w_]*" do reach(search, word) end
   for i = 1, #upvalues do reach(search, note(search, fn, i)) end
 end
@@ -64,30 +80,29 @@ end
 -- A table of at most this many fields is watched whole, since code may walk it or pass it on.
 local SMALL = 24
 
---- A function in a field is searched only once the code names it. Metamethods, and all the rest of a
---- module, would lead through whole libraries.
+--- A function in a field is searched only once the code names it, and a metamethod once it runs.
+--- All the rest of a module would lead through whole libraries.
 ---@param search offload.graphed.Search
 ---@param holder table
 local function search_table(search, holder)
   local whole = variable(holder, nil) <= SMALL
   if whole or rawlen(holder) > 0 then note(search, holder, nil) end
-  search.tables[#search.tables + 1] = { holder = holder, whole = whole, names = 0 }
+  search.tables[#search.tables + 1], search.is_whole[holder] = { holder = holder, names = 0 }, whole or nil
   for key, value in next, holder do
     if whole or type(key) ~= "string" then note(search, holder, key) end
-    if type(key) ~= "string" or whole and type(value) ~= "function" then reach(search, value) end
+    if type(key) ~= "string" or whole and type(value) ~= "function" and not search.by_name then reach(search, value) end
   end
-  local metatable = getmetatable(holder)
-  local parent = type(metatable) == "table" and rawget(metatable, "__index")
-  if type(parent) == "table" then reach(search, parent) end
+  local metatable = note(search, holder, core.METATABLE)
+  for key in next, metatable or {} do
+    local value = type(key) == "string" and key:find "^__" and note(search, metatable, key)
+    if type(value) == "table" then reach(search, value) end
+  end
 end
 
---- Lists the variables that some values lead to, with their present values.
+---@param search offload.graphed.Search
 ---@param roots any[]
----@return offload.graphed.Variables
----@return table<any, true> reached the functions and tables on the way
----@return function[] code the Lua functions among those
-function outer.find(roots)
-  local search = { found = { n = 0 }, seen = {}, waiting = {}, is_kernel = {}, code = {}, names = {}, tables = {} }
+---@return offload.graphed.Search
+local function search_from(search, roots)
   for _, root in ipairs(roots) do reach(search, root) end
   repeat
     while search.waiting[1] do
@@ -97,56 +112,32 @@ function outer.find(roots)
     local known = #search.names
     for _, each in ipairs(search.tables) do
       for i = each.names + 1, known do
-        if not each.whole then note(search, each.holder, search.names[i]) end
+        if not search.is_whole[each.holder] then note(search, each.holder, search.names[i]) end
         reach(search, rawget(each.holder, search.names[i]))
       end
       each.names = known
     end
   until not search.waiting[1] and known == #search.names
-  return search.found, search.seen, search.code
+  return search
 end
 
-local OF_CAPTURE = {
-  ["offload.array"] = true, ["offload.expression"] = true, ["offload.param"] = true, ["offload.formula"] = true,
-}
-
----@param variables offload.graphed.Variables
----@return table<any, table<any, integer>> positions by holder and key; a table's count has the table as its key
-local function index(variables)
-  local positions = {}
-  for i = 1, variables.n, 3 do
-    local holder, key = variables[i], variables[i + 1]
-    positions[holder] = positions[holder] or {}
-    positions[holder][key == nil and holder or key] = i
-  end
-  return positions
+--- Lists the variables that some values lead to, with their present values.
+---@param roots any[]
+---@return offload.graphed.Search
+function outer.find(roots)
+  return search_from({
+    found = { n = 0 }, seen = {}, waiting = {}, roots = roots, added = {}, threads = {}, is_whole = {}, names = {}, tables = {},
+  }, roots)
 end
 
---- Returns the variables to watch, which are those that the capture left alone. Later calls cannot
---- repeat a store, so one of an array or a float is undone and raises. Others, such as a count of
---- calls or a kernel that is built on first use, are made by captures only.
----@param before offload.graphed.Variables
----@param after offload.graphed.Variables
----@return offload.graphed.Variables
-function outer.settle(before, after)
-  local positions, watched, stored = index(before), { n = 0 }, nil
-  for i = 1, after.n, 3 do
-    local holder, key, now, was = after[i], after[i + 1], after[i + 2], nil
-    local position = positions[holder] and positions[holder][key == nil and holder or key]
-    if position then was = before[position + 2] end
-    if OF_CAPTURE[getmetatable(now)] and not rawequal(now, was)
-      or position and math.type(now) == "float" and not core.identical(now, was) then
-      stored = stored or type(holder) == "function" and core.upvalue_names(holder)[key] or key
-      if positions[holder] then core.set_variable(holder, key, was) end
-    elseif not position or core.identical(now, was) then
-      watched.n = table.move(after, i, i + 2, watched.n + 1, watched).n + 3
-    end
-  end
-  if stored then
-    core.fail(("a graphed function cannot store its work in the outer variable '%s', as later calls do not run its "
-      .. "Lua code; return the value, or keep it in a table that is an argument"):format(stored))
-  end
-  return watched
+--- Adds the variables that more values lead to.
+---@param search offload.graphed.Search
+---@param roots any[]
+---@return offload.graphed.Search
+function outer.extend(search, roots)
+  table.move(roots, 1, #roots, #search.added + 1, search.added)
+  search.by_name = true
+  return search_from(search, roots)
 end
 
 return outer

@@ -1,5 +1,5 @@
---- What a graphed function gives back: its results, and what it stored in the tables that it took.
---- The capture's values are turned into makers, which give those of each call.
+--- What a graphed function gives back: its results, and what it stored in the tables that it took and in
+--- outer variables. The capture's values are turned into makers, which give those of each call.
 local core = require "offload.core"
 local inputs = require "offload.graph.inputs"
 local params = require "offload.compute.params"
@@ -14,9 +14,8 @@ local outputs = {}
 
 ---@class offload.graphed.Outputs
 ---@field results offload.graphed.Maker[]
----@field stores { slot: integer, key: any, make: offload.graphed.Maker }[]
+---@field stores { slot: integer?, holder: any, key: any, make: offload.graphed.Maker }[]
 ---@field arrays offload.Array[] those that move from call to call
----@field numbers table<offload.Param, true> the params that results are worked out from
 
 local MOST_DEPTH = 32
 
@@ -78,15 +77,11 @@ end
 function maker_of(tracing, value, depth)
   if getmetatable(value) == "offload.expression" then value = pending.evaluate(value) end
   local kind = getmetatable(value)
-  if kind == "offload.param" then tracing.found.numbers[value] = true end
   local maker = tracing.makers[value]
   if maker then return maker end
   if kind == "offload.array" then
     maker = array_maker(tracing, value)
   elseif kind == "offload.formula" then
-    local used = {}
-    params.value_of(value, used)
-    for param in pairs(used) do tracing.found.numbers[param] = true end
     maker = function() return params.value_of(value, {}) end
   elseif kind == "offload.node" then
     return function() return nil end
@@ -109,7 +104,7 @@ end
 ---@param is_outer table<any, true> tables and functions that are older than the call
 ---@return offload.graphed.Outputs
 function outputs.describe(results, slots, given, moves, is_outer)
-  local found = { results = {}, stores = {}, arrays = {}, numbers = {} }
+  local found = { results = {}, stores = {}, arrays = {} }
   local tracing, before = { found = found, makers = {}, moves = moves, is_outer = is_outer }, {}
   for i, slot in ipairs(slots) do
     if slot.kind ~= "fixed" then
@@ -125,6 +120,12 @@ function outputs.describe(results, slots, given, moves, is_outer)
   local count = results.n
   if getmetatable(results[count]) == "offload.node" then count = count - 1 end
   for i = 1, count do found.results[i] = trace(results[i]) end
+  for i, slot in ipairs(slots) do
+    local value = slot.holder and core.variable(slot.holder, slot.key)
+    if slot.holder and not core.identical(value, given[i]) then
+      table.insert(found.stores, { holder = slot.holder, key = slot.key, make = trace(value) })
+    end
+  end
   for i, was in pairs(before) do
     for key, value in next, given[i] do
       if not core.identical(value, was[key]) then
@@ -145,7 +146,10 @@ end
 ---@return any ...
 function outputs.deliver(found, values, relocation)
   local stores, makers = found.stores, found.results
-  for i = 1, #stores do rawset(values[stores[i].slot], stores[i].key, stores[i].make(values, relocation)) end
+  for i = 1, #stores do
+    local store = stores[i]
+    core.set_variable(store.holder or values[store.slot], store.key, store.make(values, relocation))
+  end
   if #makers == 1 then return makers[1](values, relocation) end
   local results = {}
   for i = 1, #makers do results[i] = makers[i](values, relocation) end

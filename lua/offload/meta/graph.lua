@@ -333,6 +333,15 @@ function core.upvalue_names(fn) end
 ---@return any
 function core.variable(holder, key) end
 
+---The key under which `core.variable` and `core.set_variable` take a table to have its metatable.
+---@type lightuserdata
+core.METATABLE = nil
+
+---Has the observer called before each call that the script makes, until it is replaced.
+---@param observer? fun(fn: function, is_c: boolean, ...: any)
+---@return function? was
+function core.observe(observer) end
+
 ---Sets a function's upvalue or a table's raw field.
 ---@param holder function|table
 ---@param key any

@@ -1,8 +1,7 @@
 -- The lid-driven cavity at a Reynolds number of 100, by stream function and vorticity.
 --
--- One graph makes a step from the current fields to the next. Swapping its params then turns the
+-- One graph makes a step from the current fields to the next. Advancing their rings then turns the
 -- output into the input: the graph is patched, not captured again, and nothing is copied.
---
 local offload = require "offload"
 
 local given, misused = require "offload.arguments"("Usage: cavity.lua [PICTURE.png]", arg)
@@ -24,74 +23,47 @@ local REFERENCE = {
 local device = offload.device()
 print(("device %s: %s"):format(device.id, device.name))
 
-local program = device:program([=[
-  #define H (1.0f / (N - 1))
-
-  /* Row 0 is the lid, which moves to the right at speed 1. Only inner points have work-items. */
-  static int inner_point(void) { return (get_global_id(1) + 1) * N + get_global_id(0) + 1; }
-
-  /* One Jacobi sweep towards laplacian(psi) = -omega. */
-  kernel void relax(global const float *psi, global const float *omega, global float *next) {
-    int i = inner_point();
-    next[i] = (psi[i - 1] + psi[i + 1] + psi[i - N] + psi[i + N] + H * H * omega[i]) / 4;
-  }
-
-  /* The flow carries vorticity along, and viscosity spreads it. */
-  kernel void transport(global const float *psi, global const float *omega, global float *next,
-                        float viscosity, float dt) {
-    int i = inner_point(), x = get_global_id(0) + 1, y = get_global_id(1) + 1;
-    /* At a wall, no slip fixes the vorticity (Thom's formula). */
-    float wall = -2 * psi[i] / (H * H);
-    float left = x == 1 ? wall : omega[i - 1], right = x == N - 2 ? wall : omega[i + 1];
-    float above = y == 1 ? wall - 2 / H : omega[i - N], below = y == N - 2 ? wall : omega[i + N];
-
-    float u = (psi[i - N] - psi[i + N]) / (2 * H), v = (psi[i - 1] - psi[i + 1]) / (2 * H);
-    float carried = (u * (right - left) + v * (above - below)) / (2 * H);
-    float spread = (left + right + above + below - 4 * omega[i]) / (H * H);
-    next[i] = omega[i] + dt * (viscosity * spread - carried);
-  }
-
-  /* psi anywhere in the unit square, from the four points around. */
-  static float psi_at(global const float *psi, float x, float y) {
-    float2 place = clamp((float2)(x, y), 0.0f, 0.99999f) * (N - 1), part = place - floor(place);
-    int i = (int)place.y * N + (int)place.x;
-    return mix(mix(psi[i], psi[i + 1], part.x), mix(psi[i + N], psi[i + N + 1], part.x), part.y);
-  }
-
-  /* Bands that narrow towards zero, so that the weak eddies in the corners show. */
-  static int band(float psi) { return floor(40 * copysign(sqrt(fabs(psi)), psi)); }
-
-  /* The root of the speed, crossed by a bright streamline wherever the band changes. */
-  kernel void paint(global const float *psi, global float *picture) {
-    float pixel = 1.0f / get_global_size(0);
-    float x = (get_global_id(0) + 0.5f) * pixel, y = (get_global_id(1) + 0.5f) * pixel;
-    float u = psi_at(psi, x, y - H / 2) - psi_at(psi, x, y + H / 2);
-    float v = psi_at(psi, x - H / 2, y) - psi_at(psi, x + H / 2, y);
-    int here = band(psi_at(psi, x, y));
-    bool line = here != band(psi_at(psi, x + pixel, y)) || here != band(psi_at(psi, x, y + pixel));
-    picture[get_global_id(1) * get_global_size(0) + get_global_id(0)] = sqrt(hypot(u, v) / H) + (line ? 0.3f : 0);
-  }
-]=], { defines = { N = N } })
-
-local function field() return offload.param(device:zeros { N, N }) end
-local psi, next_psi, omega, next_omega = field(), field(), field(), field()
-
 local h = 1 / (N - 1)
 local dt = 0.2 * REYNOLDS * h ^ 2 -- diffusion is stable up to 0.25
-local inner = { N - 2, N - 2 }
-local step = device:graph(function()
-  program.relax(inner, psi, omega, next_psi)
-  program.transport(inner, next_psi, omega, next_omega, 1 / REYNOLDS, dt)
+
+-- One Jacobi sweep towards laplacian(psi) = -omega. Row 1 is the lid, which moves to the right at speed 1.
+local relax = device:kernel(function(i, j, psi, omega, out)
+  if i == 1 or j == 1 or i == N or j == N then return end
+  out[i][j] = (psi[i][j - 1] + psi[i][j + 1] + psi[i - 1][j] + psi[i + 1][j] + h * h * omega[i][j]) / 4
 end)
 
----The speed along the vertical centre line at the reference's heights.
----@return number[]
+-- The flow carries vorticity along, and viscosity spreads it.
+local transport = device:kernel(function(i, j, psi, omega, out)
+  if i == 1 or j == 1 or i == N or j == N then return end
+  local wall = -2 * psi[i][j] / h ^ 2 -- no slip fixes the vorticity there (Thom's formula)
+  local left, right = j == 2 and wall or omega[i][j - 1], j == N - 1 and wall or omega[i][j + 1]
+  local above, below = i == 2 and wall - 2 / h or omega[i - 1][j], i == N - 1 and wall or omega[i + 1][j]
+  local u, v = (psi[i - 1][j] - psi[i + 1][j]) / (2 * h), (psi[i][j - 1] - psi[i][j + 1]) / (2 * h)
+  local carried = (u * (right - left) + v * (above - below)) / (2 * h)
+  local spread = (left + right + above + below - 4 * omega[i][j]) / h ^ 2
+  out[i][j] = omega[i][j] + dt * (spread / REYNOLDS - carried)
+end)
+
+local psi = offload.ring(device:zeros { N, N }, device:zeros { N, N })
+local omega = offload.ring(device:zeros { N, N }, device:zeros { N, N })
+local step = device:graph(function()
+  relax({ N, N }, psi.current, omega.current, psi.next)
+  transport({ N, N }, psi.next, omega.current, omega.next)
+end)
+
+-- psi anywhere in the unit square, from the four points around. Both plain Lua and a kernel call this.
+local function psi_at(x, y)
+  local i, down = math.modf(math.min(math.max(y, 0), 0.99999) / h + 1)
+  local j, across = math.modf(math.min(math.max(x, 0), 0.99999) / h + 1)
+  local function along(row) return (1 - across) * row[j] + across * row[j + 1] end
+  return (1 - down) * along(psi.current[i]) + down * along(psi.current[i + 1])
+end
+
+-- The speed along the vertical centre line at the reference's heights.
 local function centre_line()
-  local grid, middle, speeds = psi:get():totable(), (N + 1) // 2, {}
-  local function u(row) return (grid[row - 1][middle] - grid[row + 1][middle]) / (2 * h) end
+  local speeds = {}
   for index, point in ipairs(REFERENCE) do
-    local row, fraction = math.modf((1 - point[1]) / h + 1)
-    speeds[index] = (1 - fraction) * u(row) + fraction * u(row + 1)
+    speeds[index] = (psi_at(0.5, 1 - point[1] - h) - psi_at(0.5, 1 - point[1] + h)) / (2 * h)
   end
   return speeds
 end
@@ -100,8 +72,8 @@ local speeds = centre_line()
 for steps = STEPS_PER_REPORT, MOST_STEPS, STEPS_PER_REPORT do
   for _ = 1, STEPS_PER_REPORT do
     step:run()
-    offload.swap(psi, next_psi)
-    offload.swap(omega, next_omega)
+    psi:advance()
+    omega:advance()
   end
   local earlier, change = speeds, 0.0
   speeds = centre_line()
@@ -112,10 +84,18 @@ for steps = STEPS_PER_REPORT, MOST_STEPS, STEPS_PER_REPORT do
 end
 
 print "\nthe stream function:"
-offload.show(psi:get(), { height = 16 })
+offload.show(psi.current:get(), { height = 16 })
 
-local picture = device:empty { 384, 384 }
-program.paint(picture.range, psi, picture)
+-- The root of the speed, with a bright streamline wherever the band changes. Bands narrow towards zero,
+-- so that the weak eddies in the corners show.
+local picture, pixel = device:empty { 384, 384 }, 1 / 384
+local function band(x, y) return 40 * offload.math.sign(psi_at(x, y)) * math.abs(psi_at(x, y)) ^ 0.5 // 1 end
+device:each(picture, function(row, column)
+  local x, y = (column - 0.5) * pixel, (row - 0.5) * pixel
+  local flow = offload.vec(psi_at(x, y - h / 2) - psi_at(x, y + h / 2), psi_at(x - h / 2, y) - psi_at(x + h / 2, y)) / h
+  local line = band(x, y) ~= band(x + pixel, y) or band(x, y) ~= band(x, y + pixel)
+  picture[row][column] = math.sqrt(flow:length()) + (line and 0.3 or 0)
+end)
 offload.save(picture_path, picture, { min = 0, max = 1 })
 print("wrote " .. picture_path)
 

@@ -81,7 +81,7 @@ function arrays.step(t, array, key, access)
   local length, rank, what = arrays.length(array), arrays.rank(array), name_of(array)
   if rank > 1 or array.axis > 1 then what = ("axis %d of %s"):format(array.axis, what) end
   local index, passed = arrays.check_index(t, key, length, rank > 1 and "indexed" or access, what)
-  local offset = ir.add(t, { kind = "integer", op = "offset", array[OFFSET], index, array[SAFE + 2] })
+  local offset = ir.add(t, { kind = "integer", op = "offset", space = array[POINTER].space, array[OFFSET], index, array[SAFE + 2] })
   local columns = rank == 1 and array.axis > 1 and index.op == "constant" and array[POINTER].columns
   if columns then offset.column, columns[index.value] = index.value, true end
   local axes = table.move(array, SAFE + 3, #array, 1, {})

@@ -184,6 +184,9 @@ local function begin_counting(e, counter)
   end
   local function fill(text) return (text:gsub("%$(%a+)", { k = name, limit = limit, step = step })) end
   local within = by_direction("$k <= $limit", "$k >= $limit")
+  if to == "int" and not expressions.counts_within(e, counter, 2 ^ 30 - 1) then -- it stops short of an int
+    return e:assign(counter, to, first, ("for (%%s; %s < (int)(%s + 1); %s++) {"):format(name, cast(e, counter[2], "long"), name))
+  end
   if expressions.counts_within(e, counter, 2 ^ 52) then
     return e:assign(counter, to, first, fill("for (%s; " .. within .. "; $k += $step) {"))
   end
@@ -276,6 +279,7 @@ end
 ---@field declarations string
 ---@field body string
 ---@field faults boolean
+---@field offsets "int"|"long" a type that holds any size, and the sum of two
 
 ---@param body offload.Block
 ---@param plan offload.Plan
@@ -308,6 +312,6 @@ return function(body, plan)
   local text = indented(e.positions) .. table.concat(e.lines, "\n") .. "\n"
   return {
     definitions = table.concat(e.definitions) .. helpers.called_by(text, plan.real.value), parameters = parameters,
-    inputs = e.inputs, declarations = indented(e.top), body = text, faults = e.faults > 0,
+    inputs = e.inputs, declarations = indented(e.top), body = text, faults = e.faults > 0, offsets = plan.offsets,
   }
 end

@@ -23,10 +23,16 @@ function expressions.type_of(e, node)
   end
   if kind == "boolean" then return "int" end
   if kind ~= "integer" then return plan[kind].value end
-  if node.op == "offset" then return plan.offsets end
+  -- In a group's array, the constant parts of a long offset fold into the addresses of an unrolled loop.
+  if node.op == "offset" then return node.space == "local" and "long" or plan.offsets end
   local low, high = intervals.of(node, plan)
   local fits = low >= -MOST_INT - 1 and high <= MOST_INT
-  if node.op == "counter" then fits = expressions.counts_within(e, node, MOST_INT // 2) end
+  if node.op == "counter" then
+    -- The second case is a loop between offsets that were read, as in `for k = starts[i], starts[i + 1] - 1`.
+    low, high = intervals.of(node[2], plan)
+    fits = expressions.counts_within(e, node, MOST_INT // 2)
+      or node[3].value == 1 and expressions.type_of(e, node[1]) == "int" and low >= -MOST_INT - 2 and high < MOST_INT
+  end
   return fits and "int" or "long"
 end
 
@@ -238,7 +244,7 @@ end
 
 --- The index has been checked or proved, so nothing overflows.
 function WRITE.offset(e, node)
-  local to, index = e.plan.offsets, node[2].value
+  local to, index = expressions.type_of(e, node), node[2].value
   local step = index and expressions.constant(e, node[2], index - 1) or cast(e, node[2], to) .. " - 1"
   local base, stride = e:text(node[1]), cast(e, node[3], to)
   if stride:gsub("^%(long%)", "") ~= "1" and step ~= "0" then step = enclosed(step) .. " * " .. stride end

@@ -10,7 +10,7 @@ local EXACT, HUGE = 2.0 ^ 52, math.huge
 ---@class offload.Assumptions
 ---@field most_size number of an array or a range
 ---@field known table<offload.Node, integer> inputs, and their one value
----@field narrow table<offload.Node, true> what a launch has proved to be within `most_size`; an input is also positive
+---@field narrow table<offload.Node, true> what a launch has proved to be within `most_size`; a divisor is also positive
 ---@field memo table<offload.Node, number[]>
 
 ---@param low number
@@ -85,7 +85,7 @@ local function compute(node, given)
   end
   if op == "position" then return 1, select(2, intervals.of(node.count, given)) end
   if op == "counter" then return of_counter(node, given) end
-  if given.narrow[node] then return op == "input" and 1 or -given.most_size, given.most_size end
+  if given.narrow[node] then return node.divides and 1 or -given.most_size, given.most_size end
   if op == "select" then return hull(node, 2, given) end
   if op == "pick" then return hull(node, 3, given) end
   if op == "variable" and not node.carried and not node.may_be_unset then return hull(node.cases, 1, given) end

@@ -20,7 +20,7 @@ local ir = {}
 ---@field axis? integer
 ---@field divides? boolean an input is a divisor or the step of a loop
 ---@field fixed? integer of an input that has become a constant
----@field space? "global"|"local"|"private" of a pointer
+---@field space? "global"|"local"|"private" of a pointer or an offset
 ---@field dtype? string of a pointer's elements; "real" is the kernel's float type
 ---@field axes? offload.Node[] the sizes and strides of an input array
 ---@field alignment? offload.Node of an input array, in bytes; 0 unless it is contiguous

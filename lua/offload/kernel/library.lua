@@ -115,6 +115,11 @@ define(standard, "type", function(_, value)
   return values.of(values.type(value))
 end)
 
+define(standard, "tonumber", function(t, value, base)
+  if base ~= NIL or value.kind == "string" then refusal.raise "strings can only be compared and printed" end
+  return number(t, value)
+end)
+
 define(standard, "select", function(t, position, ...)
   if position and position.value == "#" then return ir.constant(select("#", ...)) end
   local first = t.fix(integer(t, position or NIL), "the first argument of select")

@@ -110,10 +110,10 @@ function Member.new(family, call)
   local claims = find_claims(t.block, prover, family.options.checks ~= false, {})
   local used, seen, measures, is_measured = {}, {}, {}, {}
   for _, claim in ipairs(claims) do formulas.each_input(claim.formula, function(input) used[input] = true end, seen) end
-  -- A 64-bit division is slow, and a divisor that a proof rests on is in effect a size.
+  -- An integer that a proof rests on is in effect a size, and 32 bits are faster, most of all in a division.
   for _, input in ipairs(t.measures) do
-    local is_size = used[input] and input.source == "value" and input.divides
-    local formula = is_size and prover:between(input, ir.ONE, SMALL_BOUNDS[2])
+    local formula = used[input] and input.source == "value"
+      and prover:between(input, input.divides and ir.ONE or SMALL_BOUNDS[1], SMALL_BOUNDS[2])
     claims[#claims + 1] = formula and { subject = input, formula = formula } or nil
   end
   for _, input in ipairs(t.measures) do

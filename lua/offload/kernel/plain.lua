@@ -6,8 +6,9 @@ local plain = { atomic = {}, group = {}, subgroup = {}, math = {} }
 --- Lua's own functions as they were when offload was loaded. A state may lack any of them.
 plain.standard = {
   assert = assert, error = error, print = print or function() end, type = type, select = select, ipairs = ipairs, pairs = pairs,
-  next = next, tostring = tostring, setmetatable = setmetatable, pcall = pcall, format = string.format,
-  unpack = table.unpack, insert = table.insert, remove = table.remove, concat = table.concat, math_type = math.type,
+  next = next, tonumber = tonumber, tostring = tostring, setmetatable = setmetatable, pcall = pcall,
+  format = string.format, unpack = table.unpack, insert = table.insert, remove = table.remove, concat = table.concat,
+  math_type = math.type,
 }
 for name, fn in pairs(math) do plain.standard[name] = plain.standard[name] or type(fn) == "function" and fn or nil end
 

@@ -14,11 +14,11 @@ local values = require "offload.kernel.values"
 -- The last axis is cut into parts, and neighbouring work-items take neighbouring points of a part.
 local LOOPS = [[
   $T total = $start;
-  long lanes = get_global_size(0), part = (columns + get_global_size(1) - 1) / get_global_size(1);
-  long first = get_global_id(1) * part, end = min(first + part, columns);
+  $I lanes = get_global_size(0), part = (columns + get_global_size(1) - 1) / get_global_size(1);
+  $I first = get_global_id(1) * part, end = min((long)first + part, columns);
   for (long row = get_global_id(2); row < rows; row += get_global_size(2))
-  for (long at = first; at < end; at += lanes) {
-  long column = at + get_global_id(0);
+  for ($I at = first; at < end; at += lanes) {
+  $I column = at + ($I)get_global_id(0);
   if (column >= end) continue;
 $body  }
   totals[(get_global_id(2) * get_global_size(1) + get_global_id(1)) * lanes + get_global_id(0)] = total;
@@ -54,7 +54,7 @@ for name, operation in pairs(OPERATIONS) do
       local of = total_type(name, member)
       local body = programs.fill(LOOPS, {
         T = name == "sum" and of.kind == "i" and "ulong" or of.value, start = operation[member.result or "integer"],
-        body = code.body,
+        I = code.offsets, body = code.body,
       })
       return families.kernel_source(code, member, body, "long rows", "long columns", ("global %s *totals"):format(of.value))
     end,

@@ -216,6 +216,22 @@ describe("a Lua kernel", function()
     assert.is_false(checked(65, function(i) a[i] = 0 end, { checks = false }))
   end)
 
+  it("counts between offsets that it reads, and clamps to a captured size, up to the ends of 32 bits", function()
+    local most = (1 << 31) - 1
+    local starts, counts = dev:array({ most - 2, most, -most - 1, 3 - most, -most - 1 }, "i32"), dev:zeros(4, "i64")
+    dev:each(4, function(i)
+      local count = 0
+      for k = starts[i], starts[i + 1] - 1 do count = count + tonumber(k) - starts[i] + 1 end
+      counts[i] = count
+    end)
+    assert.same({ 3, 0, 10, 0 }, counts:totable())
+    local clamp = dev:kernel(function(i, n) counts[i] = starts[math.min(i, n)] + n end)
+    for _, n in ipairs { 1, 1 << 40 } do
+      clamp(1, n)
+      assert.equal(most - 2 + n, counts[1])
+    end
+  end)
+
   it("prints as Lua does, from a stripped chunk in a state with no debug or io", function()
     local output = harness.run [[
       debug, io, package.loaded.debug, package.loaded.io, string.dump, load_, load = nil, nil, nil, nil, string.dump, load

@@ -64,33 +64,25 @@ end
 programs.tuning = setmetatable({}, {
   __index = function(known, device)
     local gpu = device.type ~= "cpu"
-    local group, info = gpu and 256 or 64, device:info()
+    local group, info = gpu and 256 or 16, device:info()
     while group > math.min(info.max_group, info.max_group_sizes[1]) do group = group // 2 end
     known[device] = { gpu = gpu, group = group }
     return known[device]
   end,
 })
 
---- What goes before the name of a kernel that always runs in groups of this size. Knowing that saves
---- the host's compiler a quarter of its time.
----@param device offload.Device
----@param group integer
----@return string
-function programs.fixed_group(device, group)
-  return device.backend == "host" and ("__attribute__((reqd_work_group_size(%d, 1, 1)))"):format(group) or ""
-end
-
---- Builds kernels whose source depends on the size of their groups. A kernel may allow fewer
---- work-items than its device does, and tells that only once it is built. They are compiled side by side.
+--- Builds kernels whose source depends on the size of their groups. A driver's compiler may allow a
+--- kernel fewer work-items than its device does, and tells that only once the kernel is built.
 ---@param device offload.Device
 ---@param make fun(group: integer): table<string, any> gives kernels by name
+---@param group? integer the size to try first
 ---@return table<string, any> kernels with the size as `group`
-function programs.fit_group(device, make)
-  local group = programs.tuning[device].group
+function programs.fit_group(device, make, group)
+  group = group or programs.tuning[device].group
+  local asks = device.backend ~= "host" and device.backend ~= "cuda" -- asking would compile kernels that never run
   while true do
     local kernels, tried = make(group), group
-    for _, kernel in pairs(kernels) do core.start_kernel(kernel) end
-    for _, kernel in pairs(kernels) do
+    for _, kernel in pairs(asks and kernels or {}) do
       while kernel.max_group > 0 and group > kernel.max_group do group = group // 2 end
     end
     if group == tried then
@@ -98,6 +90,15 @@ function programs.fit_group(device, make)
       return kernels
     end
   end
+end
+
+--- The least power of two that is at least `n`, as its exponent.
+---@param n integer
+---@return integer
+function programs.bits_for(n)
+  local bits = 0
+  while 1 << bits < n do bits = bits + 1 end
+  return bits
 end
 
 --- Finds what `make(device, ...)` gave for this device and key, kept in `owner.built`.

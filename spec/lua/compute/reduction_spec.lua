@@ -171,7 +171,7 @@ harness.each_device("parfor and reduction", function(dev)
   it("sorts along any axis, and refuses other options", function()
     local x = dev:array { { 3, 1, 2 }, { 0, 5, 1 } }
     assert.same({ { 0, 1, 1 }, { 3, 5, 2 } }, x:sort { axis = 1 }:totable())
-    raises(function() x:sort { descending = true } end, "unknown option")
+    raises(function() x:sort { reverse = true } end, "unknown option")
     raises(function() x:sort { axis = 3 } end, "no axis 3")
   end)
 

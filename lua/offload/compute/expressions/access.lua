@@ -34,23 +34,28 @@ end
 --- Drops axes of size 1 and joins those that line up in every leaf; the innermost comes first.
 ---@param leaves offload.Leaf[]
 ---@param shape offload.SharedShape
+---@param apart table<integer, true> axes that are joined only with each other
 ---@return integer[] sizes
 ---@return integer[][] strides for each leaf
-local function join_axes(leaves, shape)
-  local given, sizes, strides = {}, {}, {}
-  for i, leaf in ipairs(leaves) do given[i], strides[i] = strides_in(leaf, shape), {} end
+---@return offload.JoinedAxis[] axes
+local function join_axes(leaves, shape, apart)
+  local given, sizes, strides, axes, largest = {}, {}, {}, {}, 1
+  for i, leaf in ipairs(leaves) do
+    given[i], strides[i] = strides_in(leaf, shape), {}
+    if leaf._shape.size > leaves[largest]._shape.size then largest = i end
+  end
   for axis = #shape.sizes, 1, -1 do
     local size, last = shape.sizes[axis], #sizes
-    local joins = last > 0
+    local joins = last > 0 and axes[last].apart == apart[axis]
     for i = 1, joins and #leaves or 0 do joins = joins and given[i][axis] == strides[i][last] * sizes[last] end
     if joins then
-      sizes[last] = sizes[last] * size
+      sizes[last], axes[last].size = sizes[last] * size, sizes[last] * size
     elseif size ~= 1 or (axis == 1 and last == 0) then
-      sizes[last + 1] = size
+      sizes[last + 1], axes[last + 1] = size, { size = size, apart = apart[axis], step = given[largest][axis] }
       for i = 1, #leaves do strides[i][last + 1] = given[i][axis] end
     end
   end
-  return sizes, strides
+  return sizes, strides, axes
 end
 
 ---@param leaf offload.Leaf
@@ -60,16 +65,18 @@ local function whole(leaf) return leaf.dense and leaf.argument or leaf.span or c
 ---@param operands any[]
 ---@param shape offload.SharedShape
 ---@param target? offload.Leaf
+---@param apart? table<integer, true>
 ---@return string? key nil when there are too many strides
 ---@return any[] arguments
 ---@return integer inner the innermost size
-local function bind_strided(operands, shape, target)
+---@return offload.JoinedAxis[]? axes
+local function bind_strided(operands, shape, target, apart)
   local leaves = {}
   for _, operand in ipairs(operands) do
     if type(operand) == "table" then leaves[#leaves + 1] = operand end
   end
   leaves[#leaves + 1] = target
-  local sizes, strides = join_axes(leaves, shape)
+  local sizes, strides, axes = join_axes(leaves, shape, apart or {})
   if #sizes * (#leaves + 1) > MOST_NUMBERS then return nil, {}, 0 end
   local key, arguments, numbers, seen = "", {}, table.move(sizes, 1, #sizes, 1, {}), 0
   for i = 1, #operands + (target and 1 or 0) do
@@ -86,17 +93,19 @@ local function bind_strided(operands, shape, target)
       arguments[#arguments + 1] = operand
     end
   end
-  return key .. "/" .. #sizes, table.move(numbers, 1, #numbers, #arguments + 1, arguments), sizes[1]
+  return key .. "/" .. #sizes, table.move(numbers, 1, #numbers, #arguments + 1, arguments), sizes[1], axes
 end
 
 --- The key and the first arguments of a kernel over `operands`, ending with the target's if given.
 ---@param operands any[] leaves, and numbers or params
 ---@param shape offload.SharedShape
 ---@param target? offload.Leaf only one that is strided
+---@param apart? table<integer, true> axes that are joined only with each other
 ---@return string key empty when the target leaves no room for the strides
 ---@return any[] arguments
 ---@return integer? inner the innermost size, when strided
-function access.bind(operands, shape, target)
+---@return offload.JoinedAxis[]? axes when strided: those of `at0`, `at1`, ...
+function access.bind(operands, shape, target, apart)
   local key, arguments, count, dense = "", {}, 0, not target
   for i = 1, dense and #operands or 0 do
     local operand, letter = operands[i], "."
@@ -114,8 +123,8 @@ function access.bind(operands, shape, target)
     key = key .. letter
   end
   if dense then return key, arguments end
-  local strided_key, strided_arguments, inner = bind_strided(operands, shape, target)
-  if strided_key then return strided_key, strided_arguments, inner end
+  local strided_key, strided_arguments, inner, axes = bind_strided(operands, shape, target, apart)
+  if strided_key then return strided_key, strided_arguments, inner, axes end
   if target then return "", arguments end
   -- Copies at full size line up on every axis.
   local copies = {}

@@ -1,8 +1,9 @@
---- sum, min, max and their kin, over a whole expression or along an axis.
+--- sum, min, max and their kin, over a whole expression or along some axes.
 local core = require "offload.core"
-local access = require "offload.compute.expressions.access"
 local check_options = require "offload.compute.options"
 local expression = require "offload.compute.expressions.expression"
+local kinds = require "offload.compute.reductions.kinds"
+local layout = require "offload.compute.reductions.layout"
 local operators = require "offload.compute.expressions.operators"
 local pending = require "offload.compute.expressions.pending"
 local programs = require "offload.compute.programs"
@@ -13,110 +14,32 @@ local types = require "offload.compute.types"
 
 local reductions = {}
 
-local PLAIN = [[
-typedef $total offload_total;
-#define offload_start() (offload_total)($start)
-#define offload_lift(x, k) (offload_total)($lift)
-static inline offload_total offload_combine(offload_total a, offload_total b) { return $combine; }
-]]
-
--- A NaN beats every number, and among equals the first wins.
-local POSITION = [[
-typedef struct { long at; $total value; } offload_total;
-static inline offload_total offload_lift($total x, long k) {
-  offload_total lifted = { k, x };
-  return lifted;
-}
-#define offload_start() offload_lift(($total)($start), LONG_MAX)
-static inline offload_total offload_combine(offload_total a, offload_total b) {
-  bool a_nan = a.value != a.value, b_nan = b.value != b.value;
-  bool tie = a.value == b.value || (a_nan && b_nan), first = tie ? a.at < b.at : a_nan || a.value $beats b.value;
-  return offload_lift(first ? a.value : b.value, first ? a.at : b.at);
-}
-]]
-
---- Source for the value that every other one beats.
----@param of offload.Type
----@param beats "<"|">"
----@return string
-local function worst(of, beats)
-  if of.kind == "f" then return beats == "<" and "INFINITY" or "-INFINITY" end
-  if of.kind == "i" then return ("0x%xul"):format(beats == "<" and of.greatest or of.least) end
-  return beats == "<" and "~0ul" or "0"
-end
-
----@class offload.ReductionKind
----@field type offload.Type of an array of results
----@field exact? offload.Type of a result before it is stored, where that is wider
----@field total offload.Type
----@field start string
----@field lift? string
----@field combine? string
----@field beats? string
----@field result? string of `offload_sum` and `offload_count`, as a value of `exact`
----@field needs_elements? boolean
-
----@type table<string, fun(of: offload.Type, device: offload.Device): offload.ReductionKind>
-local KINDS = {}
-
-function KINDS.sum(of, device)
-  return {
-    type = types.sum_of(of), exact = types.widest(of, device), total = types.accumulator(of, device), start = "0",
-    combine = "a + b",
-  }
-end
-
-KINDS.dot = KINDS.sum
-
-function KINDS.mean(of, device)
-  local exact = types.widest_float(device)
-  -- Narrow integers add up exactly in 64 bits; the widest might wrap there.
-  local total = of.size < 8 and types.widest(of, device) or exact
-  return {
-    type = of.kind == "f" and of or exact, exact = exact, total = total, start = "0", combine = "a + b",
-    result = types.convert("offload_sum", total, exact) .. " / offload_count",
-  }
-end
-
-for name, beats in pairs { min = "<", max = ">" } do
-  KINDS[name] = function(of)
-    local combine = ("a %s b || a != a ? a : b"):format(beats)
-    return { type = of, total = of, start = worst(of, beats), combine = combine, needs_elements = true }
-  end
-  KINDS["arg" .. name] = function(of)
-    return {
-      type = types.all.i64, total = of, start = worst(of, beats), beats = beats, result = "offload_sum.at + 1",
-      needs_elements = true,
-    }
-  end
-end
-
-for name, start in pairs { any = "0", all = "1" } do
-  KINDS[name] = function()
-    local bool = types.all.bool
-    return { type = bool, total = bool, start = start, lift = "x != 0", combine = start == "0" and "a | b" or "a & b" }
-  end
-end
-
 ---@param device offload.Device
 ---@param name string
 ---@param kind offload.ReductionKind
 ---@param form offload.Form
----@param key string
----@param by_groups boolean
+---@param seen offload.ReductionLayout
 ---@param out offload.Type
 ---@return offload.ReductionKernels
-local function build(device, name, kind, form, key, by_groups, out)
-  local source = access.source(form, key, programs.tuning[device].gpu)
-  local exact = kind.exact or kind.type
-  local result = kind.result or types.convert("offload_sum", kind.total, exact)
-  local definitions = programs.fill(kind.beats and POSITION or PLAIN, {
-    total = kind.total.value, start = kind.start, lift = kind.lift or "x", combine = kind.combine, beats = kind.beats,
-  })
-  return reducer.build(device, by_groups, {
-    name = "reduce_" .. name, parameters = source.parameters, fetch = "FETCH", element = form.type.value,
-    wide = source.wide, result = types.convert(result, exact, out), out = out,
-  }, function(passes) return programs.build(device, source.definitions .. definitions .. passes) end)
+local function build(device, name, kind, form, seen, out)
+  local source, exact = layout.source(form, seen, programs.tuning[device].gpu), kind.exact or kind.type
+  return reducer.build(device, {
+    name = "reduce_" .. name, parameters = source.parameters, element = form.type.value, wide = source.wide,
+    rows = seen.rows, folded = seen.pattern:find "f" ~= nil, mixed = kind.positions, origin = kind.origin,
+    result = types.convert(kind.result, exact, out), out = out,
+  }, function(passes) return programs.build(device, source.definitions .. kind.definitions .. passes) end)
+end
+
+--- The kernels that reduce a term, as the layout sees it, into an array of type `out`.
+---@param name string
+---@param term offload.Term
+---@param seen offload.ReductionLayout
+---@param out offload.Type
+---@return offload.ReductionKernels
+function reductions.kernels(name, term, seen, out)
+  local device, form = term._device, term._form
+  local variant = ("%s %s %s %s"):format(name, seen.key, seen.pattern, out.name)
+  return programs.cached(form, device, variant, build, name, kinds.find(name, form.type, device), form, seen, out)
 end
 
 --- Gives `run` an array for a result, and returns the result as the caller asked for it.
@@ -127,8 +50,9 @@ end
 ---@param of offload.Type the type to give, when there is no `out`
 ---@param run fun(into: any, of: offload.Type): any
 ---@param operands? any[] what the work reads
+---@param in_place? boolean the work reads each element of an operand like `out` only to write that element
 ---@return any
-function reductions.deliver(action, device, out, sizes, of, run, operands)
+function reductions.deliver(action, device, out, sizes, of, run, operands, in_place)
   if out == nil then
     local scalar = not sizes and core.capturing() and true or nil
     local result = core.result(device, sizes or scalar and {} or 1, of.name)
@@ -150,8 +74,8 @@ function reductions.deliver(action, device, out, sizes, of, run, operands)
   end
   local direct = target.dense
   for _, operand in ipairs(sizes and operands or {}) do
-    -- A param may come to hold `out`, and only a running sum reads such an array element for element.
-    local may_alias = type(operand) == "table" and operand._shape == shape and action ~= "cumsum"
+    -- A param may come to hold `out`, and only a running total reads such an array element for element.
+    local may_alias = type(operand) == "table" and operand._shape == shape and not in_place
       and (operand.argument ~= operand.array or target.argument ~= target.array)
     if may_alias or type(operand) == "table" and operand.guard == target.guard then direct = false end
   end
@@ -166,30 +90,101 @@ function reductions.deliver(action, device, out, sizes, of, run, operands)
   return node and pending.returns_nodes() and node or out
 end
 
+--- The elements of an array, expression or param, as a contiguous 1-D array or a param of one. It may be a view.
+---@param value any
+---@param action string
+---@return any
+function reductions.contiguous(value, action)
+  local term = expression.take(value, action)
+  local array = rawget(term, "dense") and rawget(term, "argument")
+  if not array then
+    array = core.result(term._device, term._shape.sizes, term._form.type.name)
+    expression.assign(array, value)
+  end
+  return #term._shape.sizes == 1 and array or array:reshape(term._shape.size)
+end
+
 local EXACT_UP_TO = { bool = 1, f16 = 1 << 11, f32 = 1 << 24, f64 = 1 << 53 }
+
+--- The shape of the results, or nil where there is one Lua value.
+---@param shape offload.SharedShape
+---@param chosen table<integer, true>
+---@param options table
+---@return integer[]?
+local function result_sizes(shape, chosen, options)
+  local keeps = reductions.read_flag(options, "keepdims")
+  if options.axis == nil and not keeps then return nil end
+  local sizes = {}
+  for axis, size in ipairs(shape.sizes) do sizes[#sizes + 1] = not chosen[axis] and size or keeps and 1 or nil end
+  return sizes
+end
+
+---@param options table
+---@param key string
+---@return boolean
+function reductions.read_flag(options, key)
+  local flag = options[key]
+  if flag ~= nil and type(flag) ~= "boolean" then core.fail(("%s must be true or false, got %s"):format(key, flag)) end
+  return flag or false
+end
+
+--- Reduces with options that are known to be the right ones.
+---@param name string of a kind
+---@param action string
+---@param value any
+---@param options table
+---@param wanted? offload.Type in place of the kind's own, for an array of results
+---@return any
+local function reduce(name, action, value, options, wanted)
+  local term = expression.take(value, action)
+  local device, shape = term._device, term._shape
+  local kind = kinds.find(name, term._form.type, device)
+  if kind.positions and options.axis ~= nil then layout.read_axis(shape, options.axis, action) end
+  local chosen = layout.read_axes(shape, options.axis)
+  local sizes, length = result_sizes(shape, chosen, options), 1
+  for axis in pairs(chosen) do length = length * shape.sizes[axis] end
+  if length == 0 and kind.needs_elements then core.fail(("%s of an empty array has no value"):format(action)) end
+  local result = not (sizes or options.dtype) and kind.exact or wanted or kind.type
+  return reductions.deliver(action, device, options.out, sizes, result, function(into, of)
+    if kind.positions and length > (EXACT_UP_TO[of.name] or of.greatest) then
+      core.fail(("%s cannot store indices up to %d in %s; give it an i64 array"):format(action, length, of.name))
+    end
+    local seen = layout.of(term, chosen)
+    return reducer.run(reductions.kernels(name, term, seen, of), seen, into, options.correction)
+  end, term._operands --[[@as any[] ]])
+end
+
+local NO_OPTIONS = {}
 
 ---@param name string
 ---@param value any
 ---@param options any
 ---@return any
 function reductions.reduce(name, value, options)
-  options = check_options(options, name == "dot" and "out" or "axis out")
+  if options == nil then return reduce(name, name, value, NO_OPTIONS) end
+  options = check_options(options, (name == "sum" or name == "prod") and "axis keepdims dtype out" or "axis keepdims out")
+  if options.dtype == nil then return reduce(name, name, value, options) end
+  return reduce(name, name, expression.convert(value, options.dtype), options, types.check(options.dtype))
+end
+
+--- The variance, or its root. Distances are taken from a point near the data, so that no digits cancel: the first
+--- element where the sums have digits to spare, and otherwise the mean, which takes a pass of its own.
+---@param name "var"|"std"
+---@param value any
+---@param options any
+---@return any
+function reductions.spread(name, value, options)
+  options = check_options(options, "axis keepdims correction out")
+  local correction = options.correction
+  if correction ~= nil and not (math.type(correction) and correction >= 0) then
+    core.fail(("correction must be a number, 0 or more, got %s"):format(correction))
+  end
   local term = expression.take(value, name)
-  local device, form, shape, operands = term._device, term._form, term._shape, term._operands --[[@as any[] ]]
-  local kind, outer, length, inner, sizes = KINDS[name](form.type, device), 1, shape.size, 1, nil
-  if options.axis ~= nil then outer, length, inner, sizes = shapes.split(shape, options.axis) end
-  if length == 0 and kind.needs_elements then core.fail(("%s of an empty array has no value"):format(name)) end
-  local result = not sizes and kind.exact or kind.type
-  return reductions.deliver(name, device, options.out, sizes, result, function(into, of)
-    if kind.beats and length > (EXACT_UP_TO[of.name] or of.greatest) then
-      core.fail(("%s cannot store indices up to %d in %s; give it an i64 array"):format(name, length, of.name))
-    end
-    local key, arguments = access.bind(operands, shape)
-    local by_groups = reducer.by_groups(outer, length, inner)
-    local variant = ("%s %s %s %s"):format(name, key, by_groups, of.name)
-    local kernels = programs.cached(form, device, variant, build, name, kind, form, key, by_groups, of)
-    return reducer.run(kernels, arguments, into, outer, length, inner)
-  end, operands)
+  local of, wide = term._form.type, types.widest_float(term._device)
+  if of.kind == "f" and of.size < wide.size and wide.size == 8 then return reduce(name, name, value, options) end
+  value = expression.convert(value, wide.name)
+  local mean = reduce("mean", name, value, { axis = options.axis, keepdims = true })
+  return reduce("centred_" .. name, name, value - mean, options, of.kind == "f" and of or wide)
 end
 
 local multiply = shortcut(operators.all.product)
@@ -202,7 +197,7 @@ function reductions.dot(x, y, options)
   local left, right = expression.take(x, "dot"), expression.take(y, "dot")
   local a, b = left._shape, right._shape
   if a ~= b then core.fail(("dot takes two arrays of one shape, got %s and %s"):format(a.text, b.text)) end
-  return reductions.reduce("dot", multiply(x, y), options)
+  return reduce("dot", "dot", multiply(x, y), check_options(options, "out"))
 end
 
 return reductions

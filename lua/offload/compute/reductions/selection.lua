@@ -99,7 +99,7 @@ local function pack(mask)
   local words, counts = core.result(mask._device, length, "u32"), core.result(mask._device, length, "i64")
   if length == 0 then return words, counts, 0 end
   run_over(PACK, mask, length, words, counts, mask._shape.size)
-  scan.cumsum(counts, { out = counts })
+  scan.sum_in_place(counts)
   return words, counts, counts[length]
 end
 

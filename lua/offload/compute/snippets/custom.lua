@@ -200,7 +200,9 @@ local function run(reduction, out, range, ...)
   table.move({ changing or sizes[1], sizes[2], sizes[3] }, 1, 3, #names + 1, arguments)
   return reductions.deliver("a reduction", reduction.device, out, nil, reduction.type, function(into, of)
     kernels[of] = kernels[of] or reduction.build(of)
-    return reducer.run(kernels[of], arguments, into, 1, sizes[1] * sizes[2] * sizes[3], 1, changing)
+    local seen = { outer = 1, length = sizes[1] * sizes[2] * sizes[3], inner = 1, folds = 1, rows = true }
+    seen.arguments = arguments
+    return reducer.run(kernels[of], seen, into, nil, changing)
   end)
 end
 
@@ -231,8 +233,8 @@ static inline offload_total offload_combine(offload_total a, offload_total b) { 
 static inline offload_total offload_map($parameters, long offload_i) {
 $indices  $give
 }
-#define offload_lift(x, k) (x)
-#define offload_FETCH(offload_x, offload_i) offload_x = offload_map($passed, offload_i);
+#define offload_add(sum, x, k, origin) offload_combine(sum, x)
+#define offload_AT(offload_x, offload_j, offload_o, offload_i) offload_x = offload_map($passed, offload_i);
 ]]
 
 -- A float saturates as it becomes an integer, as in astype.
@@ -261,8 +263,8 @@ local function create_reduction(device, options, of, trial)
   ---@param out offload.Type
   ---@return offload.ReductionKernels
   local function build_for(out)
-    return reducer.build(device, true, {
-      name = name, parameters = values.parameters, fetch = "offload_FETCH", element = of.value, out = out,
+    return reducer.build(device, {
+      name = name, parameters = values.parameters, rows = true, whole = true, element = of.value, out = out,
       result = types.convert("offload_sum", of, out),
     }, function(passes) return build(device, programs.rounding(passes) .. definitions .. passes, options) end)
   end

@@ -1,0 +1,171 @@
+--- How the kernels of reductions and running totals see a term.
+---
+--- An element has three coordinates. `k` runs over the `length` elements that are combined. A result is
+--- at `j` of `inner` in block `o` of `outer`. Neighbouring `j` are close in memory, and where `inner` is 1,
+--- which is called rows, neighbouring `k` are. A pattern gives the coordinate of each joined axis, innermost
+--- first. A coordinate with several axes is taken apart by division. To spare that, the outer ones of `k`
+--- may become folds, `f`: further blocks, whose totals a later pass combines.
+local core = require "offload.core"
+local access = require "offload.compute.expressions.access"
+
+local layout = {}
+
+---@class offload.JoinedAxis
+---@field size integer
+---@field apart? true it is combined
+---@field step? integer its stride in the largest operand
+
+---@class offload.ReductionLayout
+---@field outer integer
+---@field length integer
+---@field inner integer
+---@field folds integer
+---@field rows boolean
+---@field dense? boolean
+---@field pattern? string
+---@field key? string as for access.source
+---@field arguments any[] the first ones of a kernel
+
+-- An axis of this size keeps a group of work-items busy by itself.
+local FOLDED_FROM = 64
+
+--- The set of the axes that an option names.
+---@param shape offload.SharedShape
+---@param given any an axis, a list of them, or nil for all
+---@return table<integer, true>
+function layout.read_axes(shape, given)
+  local rank, chosen = #shape.sizes, {}
+  for axis = 1, given == nil and rank or 0 do chosen[axis] = true end
+  for key, axis in pairs(type(given) == "table" and not getmetatable(given) and given or { given }) do
+    if math.type(key) ~= "integer" then core.fail(("a list of axes cannot have the key '%s'"):format(key)) end
+    local position = math.type(axis) and math.tointeger(axis)
+    if position and position < 0 then position = position + rank + 1 end
+    if not shape.sizes[position] then
+      local hint = axis == 0 and ": axes start at 1 in Lua" or ""
+      core.fail(("an array of shape %s has no axis %s%s"):format(shape.text, axis, hint))
+    end
+    if chosen[position] then core.fail(("axis %d is given twice"):format(position)) end
+    chosen[position] = true
+  end
+  return chosen
+end
+
+--- The position of the one axis that an option names.
+---@param shape offload.SharedShape
+---@param given any
+---@param action string
+---@return integer
+function layout.read_axis(shape, given, action)
+  if type(given) == "table" then core.fail(action .. " takes one axis, not a list") end
+  return next(layout.read_axes(shape, given)) --[[@as integer]]
+end
+
+--- The axes of a contiguous array. Rows and columns get one pattern each, whatever their sizes.
+---@param sizes integer[]
+---@param chosen table<integer, true>
+---@return offload.JoinedAxis[]
+local function join_dense(sizes, chosen)
+  local axes = {}
+  for axis = #sizes, 1, -1 do
+    local size, last = sizes[axis], axes[#axes]
+    if last and last.apart == chosen[axis] then
+      last.size = last.size * size
+    elseif size ~= 1 then
+      axes[#axes + 1] = { size = size, apart = chosen[axis] }
+    end
+  end
+  if not axes[1] or not (axes[1].apart or axes[2]) then axes[#axes + 1] = { size = 1, apart = true } end
+  if axes[#axes].apart then axes[#axes + 1] = { size = 1 } end
+  return axes
+end
+
+--- Gives each axis its coordinate, so that neighbouring work-items read neighbouring memory.
+---@param axes offload.JoinedAxis[]
+---@return string[]
+local function choose_coordinates(axes)
+  local letters, combined, kept = {}, nil, nil
+  for i, axis in ipairs(axes) do
+    letters[i] = not axis.apart and "o" or combined and axes[combined].size >= FOLDED_FROM and "f" or "k"
+    if axis.apart then combined = combined or i else kept = kept or i end
+  end
+  if kept then
+    local along, across = combined and axes[combined].step or 0, axes[kept].step or 0
+    local closer = along ~= 0 and across ~= 0 and math.abs(across) < math.abs(along)
+    if closer or (along == 0 or across == 0) and kept == 1 then letters[kept] = "j" end
+  end
+  return letters
+end
+
+--- Coordinates by which `(o * length + k) * inner + j` is an element's place in row-major order.
+---@param axes offload.JoinedAxis[]
+---@return string[]
+local function keep_order(axes)
+  local letters, kept = {}, "j"
+  for i, axis in ipairs(axes) do
+    letters[i], kept = axis.apart and "k" or kept, axis.apart and "o" or kept
+  end
+  return letters
+end
+
+local FIELDS = { o = "outer", k = "length", j = "inner", f = "folds" }
+
+---@param term offload.Term
+---@param chosen table<integer, true> the axes to combine
+---@param in_order? boolean there is a result for each element
+---@return offload.ReductionLayout
+function layout.of(term, chosen, in_order)
+  local shape = term._shape
+  local key, arguments, _, axes = access.bind(term._operands --[[@as any[] ]], shape, nil, chosen)
+  local made = { outer = 1, length = 1, inner = 1, folds = 1, key = key, arguments = arguments, dense = not axes }
+  axes = axes or join_dense(shape.sizes, chosen)
+  local letters = (in_order or shape.size == 0) and keep_order(axes) or choose_coordinates(axes)
+  for i, axis in ipairs(axes) do
+    made[FIELDS[letters[i]]] = made[FIELDS[letters[i]]] * axis.size
+    if made.dense then arguments[#arguments + 1] = axis.size end
+  end
+  made.pattern = table.concat(letters)
+  made.rows = not made.pattern:find "j"
+  return made
+end
+
+--- Source that sets the coordinates of these axes from the number that counts over them all.
+---@param positions integer[]
+---@param number string
+---@return string
+local function take_apart(positions, number)
+  local text = ""
+  for i, position in ipairs(positions) do
+    local step = positions[i + 1] and "long at# = rest % size#; rest /= size#; " or "long at# = rest; "
+    text = text .. (i == 1 and ("rest = %s; "):format(number) or "") .. step:gsub("#", position)
+  end
+  return text
+end
+
+---@class offload.LayoutSource
+---@field definitions string with the macro offload_AT(x, j, o, k), which sets `x` to that element
+---@field parameters string
+---@field wide boolean there are also ALIGNED and FETCH4, and row `o` starts at element `o * length`
+
+---@param form offload.Form
+---@param seen offload.ReductionLayout
+---@param wide boolean whether to offer vector loads
+---@return offload.LayoutSource
+function layout.source(form, seen, wide)
+  local pattern = seen.pattern --[[@as string]]
+  local source = access.source(form, seen.key, wide and pattern == "ko")
+  local positions, sizes, index = { j = {}, o = {}, k = {} }, "", "0"
+  for _, letters in ipairs { "[jok]", "f" } do
+    for at, letter in pattern:gmatch("()(" .. letters .. ")") do table.insert(positions[letter] or positions.o, at - 1) end
+  end
+  for axis = #pattern - 1, 0, -1 do
+    sizes, index = (", long size%d%s"):format(axis, sizes), ("at%d + size%d * (%s)"):format(axis, axis, index)
+  end
+  local fetch = seen.dense and ("long offload_i = %s; FETCH(X, offload_i)"):format(index) or ("X = %s;"):format(source.value)
+  return {
+    parameters = source.parameters .. (seen.dense and sizes or ""), wide = source.wide and seen.dense or false,
+    definitions = ("%s#define offload_AT(X, J, O, K) { long rest; %s%s%s%s }\n"):format(source.definitions,
+      take_apart(positions.j, "(J)"), take_apart(positions.o, "(O)"), take_apart(positions.k, "(K)"), fetch),
+  }
+end
+
+return layout

@@ -142,4 +142,14 @@ harness.each_device("prog:serve", function(dev)
     ]==]):format(dev.id))
     assert.same({ "kernel\nfunction\n", 3 }, { output, status })
   end)
+
+  it("lets a function leave the command while a checked kernel waits", function()
+    local path = harness.write(harness.folder() .. "/leave.lua", ([[
+      local dev = require("offload").device(%q)
+      local program = dev:program "kernel void f(global int *x) { x[offload_call(1, 0)] = 1; }"
+      program:serve(1, function() os.exit() end)
+      program.f(1, dev:zeros(1, "i32"))
+    ]]):format(dev.id))
+    assert.same({ "", 0 }, { harness.shell(("timeout 20 %s/bin/offload %s"):format(harness.build, path)) })
+  end)
 end)

@@ -29,6 +29,7 @@ local CASES = {
   { "a choice with a pointer in memory", "int a[2] = {4, 5}, b = 6, *p; volatile ulong q = (ulong)&b;" ..
     "p = n ? a : (int *)q; r = p[n];", 1, 1 << 20, 5, 0, "read: through a pointer" },
   { "null", "r = *(n ? (global int *)0 : x);", 0, 1, 1, 0, "read: through a pointer that is null" },
+  { "a trap", "if (n) __builtin_trap(); r = 1;", 0, 1, 1, 1, "wrote: through a pointer that is null" },
   { "vload", "int4 v = vload4(1, x + n); r = v.x + v.y + v.z + v.w;", 0, 2, 26, 15, "read: x[8] of 8" },
   { "vload3", "r = vload3(n, x).x;", 1, 2, 4, 7, "read: x[8] of 8" },
   { "vstore", "vstore2((int2)(17, 18), 3, y + n); r = 1;", 0, 1, 1, 1, "wrote: y[8] of 8" },

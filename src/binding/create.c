@@ -134,17 +134,21 @@ static int create_empty(lua_State *L) {
 }
 
 /* core.result(device, shape, dtype) is `empty` for an array that a generated kernel is about to
- * write in full, or that only such kernels see. In a capture that kernel runs later, or never. */
-static int create_result(lua_State *L) {
+ * write in full. In a capture that kernel runs later, or never. core.workspace is the same for an
+ * array that only such kernels see, which need not be erased even after a cancel. */
+static int create_unerased(lua_State *L, void (*promise)(offload_span)) {
   create_empty(L);
   const offload_handle *handle = offload_lua_check_handle(L, -1, &offload_lua_array);
   const offload_array *array = handle->object;
   if (offload_lua_is_capturing(L, handle->state))
     offload_await_run(array->block);
   else
-    offload_will_overwrite(offload_array_span(array));
+    promise(offload_array_span(array));
   return written_result(L, lua_gettop(L));
 }
+
+static int create_result(lua_State *L) { return create_unerased(L, offload_kernel_will_overwrite); }
+static int create_workspace(lua_State *L) { return create_unerased(L, offload_will_overwrite); }
 
 static int create_zeros(lua_State *L) {
   request wanted = read_request(L, 3);
@@ -262,7 +266,8 @@ void offload_lua_open_create(lua_State *L) {
                                           {"zeros", create_zeros},     {"full", create_full},
                                           {"arange", create_range},    {0}};
   offload_lua_add_methods(L, &offload_lua_device, constructors);
-  offload_lua_add_private(L, (const luaL_Reg[]){{"result", create_result}, {0}});
+  offload_lua_add_private(
+      L, (const luaL_Reg[]){{"result", create_result}, {"workspace", create_workspace}, {0}});
   offload_lua_add_methods(L, &offload_lua_array,
                           (const luaL_Reg[]){{"clone", clone}, {"to", move_to}, {0}});
 }

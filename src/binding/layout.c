@@ -93,7 +93,7 @@ static int check_shape(lua_State *L) {
 
 /* Says that a kernel is about to write all of the array, before anything reads it. */
 static int will_overwrite(lua_State *L) {
-  if (array_at(L, 1)->contiguous) offload_will_overwrite(offload_array_span(array_at(L, 1)));
+  if (array_at(L, 1)->contiguous) offload_kernel_will_overwrite(offload_array_span(array_at(L, 1)));
   return 0;
 }
 

@@ -59,9 +59,11 @@ static int settle_devices(lua_State *L) {
   return 1;
 }
 
-/* Raises the fault of a kernel that a script did not wait for. */
+/* Raises the fault of a kernel that a script did not wait for. A function that answers a kernel
+ * cannot wait for it. */
 static int await_faults(lua_State *L) {
-  offload_lua_try(L, offload_await_faults(offload_lua_get_state(L)->runtime));
+  const offload_lua_state *state = offload_lua_find_state(L);
+  if (state->runtime && !state->serving) offload_lua_try(L, offload_await_faults(state->runtime));
   return 0;
 }
 

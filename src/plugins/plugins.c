@@ -12,7 +12,8 @@ const offload_backend offload_backends[] = {
      .gpus = true,
      .dlpack_device = 2,
      .null_queue = CU_STREAM_LEGACY,
-     .watch = offload_cuda_watch},
+     .watch = offload_cuda_watch,
+     .erase_if_cancelled = offload_cuda_erase_if_cancelled},
     {.plugin = &offload_level_zero_plugin, .gpus = true, .dlpack_device = 14},
     {.plugin = &offload_opencl_plugin,
      .gpus = true,
@@ -23,6 +24,7 @@ const offload_backend offload_backends[] = {
      .cpus = true,
      .own = true,
      .dlpack_device = 1,
-     .watch = offload_host_watch},
+     .watch = offload_host_watch,
+     .erase_if_cancelled = offload_host_erase_if_cancelled},
     {0},
 };

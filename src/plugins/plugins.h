@@ -26,6 +26,9 @@ typedef struct offload_backend {
   /* Only where running work can be stopped, and called on each new queue. The queue then skips
    * launches while the block says `cancelled`, and ends graphs' loops on that or on `faulted`. */
   void (*watch)(void *queue, offload_watch watch);
+  /* Needed with `watch`. Zeroes the span, in the queue's order, if the launch or the graph's run
+   * that was just submitted may have been cut short. */
+  offload_status (*erase_if_cancelled)(void *queue, offload_span span);
 } offload_backend;
 
 /* In order of preference; ends with a NULL plugin. */

@@ -30,6 +30,7 @@ local LOOPS <const> = {
 local SOURCE = [[
 __attribute__((noinline)) uint churn(uint x, ulong n) { while (n-- > x % 2) x = x * 3 + (x >> 7); return x; }
 kernel void mark(global uint *a) { a[0] += 1; }
+kernel void put(global uint *a) { a[get_global_id(0)] = 6; }
 kernel void crowd(global uint *a) { atomic_inc(a + get_global_id(0) % 2); }
 kernel void strips(global long *out, int first, int last, uint odd) {
   long up = 0, down = 0, pairs = 0, early = 0;
@@ -174,6 +175,28 @@ harness.each_device("cancelling", function(dev)
     peer:begin "dev:sync() return event:wait(0, 1)"
     dev:cancel()
     assert.is_true(peer:finish())
+  end)
+
+  it("shows no closed array's bytes in a result that was never computed", function()
+    local count, x = 5000, dev:full(5000, 3, "u32")
+    local twice = dev:graphed(function(v) return v * 2 end)
+    for name, compute in pairs {
+      kernel = function() local y = dev:empty(count, "u32") program().put(count, y) return y end,
+      expression = function() return (x * 2):eval() end,
+      graphed = function() return twice(x) end,
+    } do
+      compute():close()
+      local a = dev:full(2, 1, "u32")
+      dev:full(count, 77, "u32"):close()
+      local finished = compute()
+      dev:full(count, 77, "u32"):close()
+      dev:sync()
+      program().counted(1, a, LONG)
+      local dropped = compute()
+      dev:cancel()
+      assert.not_matches(string.char(77), dropped:bytes(), 1, true, name)
+      assert.equal(6, finished[count], name)
+    end
   end)
 
   it("happens at the time limit", function()

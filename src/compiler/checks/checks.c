@@ -17,6 +17,14 @@ static offload_status refuse_recursion(const offload_cc_checker *checker,
                       checker->unit->name, offload_cc_plain_name(LLVMGetCalledValue(instruction)));
 }
 
+/* A trap would end the process, or lose the GPU. A write through null is a fault like any other. */
+static void replace_trap(LLVMBuilderRef builder, LLVMValueRef call) {
+  LLVMTypeRef byte = LLVMInt8TypeInContext(LLVMGetTypeContext(LLVMTypeOf(call)));
+  LLVMValueRef null = LLVMConstNull(LLVMPointerType(byte, OFFLOAD_CC_GLOBAL));
+  LLVMBuildStore(builder, LLVMConstNull(byte), null);
+  LLVMInstructionEraseFromParent(call);
+}
+
 /* A wrong promise, or an undefined value, would let LLVM remove a test and keep its access. */
 static void withdraw_promises(LLVMBuilderRef builder, LLVMValueRef kernel) {
   LLVMValueRef *instructions = offload_cpu_instructions(kernel);
@@ -27,7 +35,10 @@ static void withdraw_promises(LLVMBuilderRef builder, LLVMValueRef kernel) {
     bool ends = LLVMIsAUnreachableInst(*each);
     LLVMPositionBuilderBefore(builder, *each);
     if (ends) LLVMBuildRetVoid(builder);
-    if (ends || offload_cpu_calls(*each, "llvm.assume")) LLVMInstructionEraseFromParent(*each);
+    if (ends || offload_cpu_calls(*each, "llvm.assume"))
+      LLVMInstructionEraseFromParent(*each);
+    else if (offload_cpu_calls(*each, "llvm.trap") || offload_cpu_calls(*each, "llvm.debugtrap"))
+      replace_trap(builder, *each);
   }
   free(instructions);
 }

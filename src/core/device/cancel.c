@@ -79,6 +79,7 @@ static offload_status cancel(queue_set set, uint64_t patience, bool *any) {
   uint64_t began = offload_nanoseconds();
   offload_queue *stuck = NULL;
   EACH_QUEUE(queue, set) {
+    queue->device->cancels++;
     if (await_end(queue, began, patience)) {
       offload_monitor_set_cancelled(queue->monitor, false);
       continue;
@@ -194,9 +195,10 @@ offload_status offload_answer_request(offload_runtime *runtime) {
 bool offload_runtime_finish(offload_runtime *runtime) {
   bool ended = true;
   EACH_QUEUE(queue, ((queue_set){.runtime = runtime})) {
-    /* A failure of earlier work ends the first wait early. */
-    for (int tries = 0; tries < 2 && has_reached(queue, queue->given_up); tries++)
-      if (offload_queue_sync(queue) == OFFLOAD_OK) break;
+    /* A failure of earlier work ends the first wait early, and a fault gives the queue more work.
+     */
+    for (int tries = 0; tries < 3 && has_reached(queue, queue->given_up); tries++)
+      if (offload_queue_sync(queue) == OFFLOAD_OK && queue->completed == queue->submitted) break;
     ended &= has_reached(queue, queue->given_up);
   }
   lock_owners();

@@ -59,6 +59,7 @@ struct offload_device {
   LIST_HEAD(, offload_mapping) mappings; /* the latest first */
   void *mapped, *locks;                  /* tsearch trees of mappings and of locks, by place */
   int zero_copy;                         /* see offload_zero_copy_mode; 0 until decided */
+  uint32_t cancels;                      /* how often its work was cancelled */
 };
 
 /* "cpu", "gpu" or "accelerator". */

@@ -76,6 +76,7 @@ void offload_queue_free(offload_queue *queue) {
   }
   offload_monitor_free(queue->monitor);
   free(queue->failure);
+  free(queue->spared.items);
   free(queue);
 }
 

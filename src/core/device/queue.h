@@ -39,6 +39,9 @@ struct offload_queue {
     char name[56];
   } recent[OFFLOAD_RECENT_KERNELS];
   uint32_t latest;
+  /* What the submission with this count was trusted to overwrite; see core/memory/leftovers.h. */
+  uint64_t spared_by;
+  OFFLOAD_LIST(offload_span) spared;
 };
 
 /* `native` is the application's own queue, or NULL. */

@@ -106,7 +106,9 @@ static offload_status run_segment(const run *now, offload_segment *segment) {
   if (graph->may_fault) queue->monitor->may_fault = queue->submitted;
   if (queue->monitor && (graph->status_queue || segment->has_loop))
     queue->monitor->may_last = queue->submitted;
-  return offload_device_check(device, device->plugin->run_graph(queue->handle, segment->handle));
+  OFFLOAD_TRY(
+      offload_device_check(device, device->plugin->run_graph(queue->handle, segment->handle)));
+  return offload_follow_spared(queue);
 }
 
 /* ---- What the core drives ---- */

@@ -22,8 +22,10 @@ static offload_status use_launch(offload_queue *queue, const offload_launch *lau
     const offload_parameter *parameter = &signature->parameters[i];
     const offload_span *span = offload_argument_span(parameter, launch->arguments);
     if (!span || !span->memory) continue;
-    if (offload_has_leftovers(offload_block_of(span->memory)) && overwrites(launch, kernel, i))
-      offload_will_overwrite(*span);
+    const offload_block *block = offload_block_of(span->memory);
+    if (offload_has_leftovers(block) && offload_needs_erasing(block) &&
+        overwrites(launch, kernel, i))
+      offload_kernel_will_overwrite(*span);
     OFFLOAD_TRY(offload_queue_use_span(queue, *span, parameter->access));
   }
   offload_queue_note(queue, signature->name);
@@ -45,6 +47,7 @@ static inline offload_status submit(offload_queue *queue, const offload_command 
     queue->monitor->may_last = queue->submitted;
   offload_device *device = queue->device;
   OFFLOAD_TRY(offload_device_check(device, device->plugin->submit(queue->handle, command)));
+  OFFLOAD_TRY(offload_follow_spared(queue));
   if (kernel->signature->uses & OFFLOAD_USES_HOST_CALLS)
     return offload_channel_serve(queue, kernel);
   return OFFLOAD_OK;

@@ -3,6 +3,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "plugins/plugins.h"
+
 /* A CPU's block of at least SPARSE_BYTES is searched for runs of RUN_PAGES that were never touched.
  */
 enum { SPARSE_BYTES = 4 << 20, RUN_PAGES = 64 };
@@ -64,6 +66,41 @@ static offload_status prepare(offload_queue *queue, offload_uses *uses) {
 }
 
 void offload_mark_leftovers(offload_block *block) { block->resource.uses.prepare = prepare; }
+
+/* A cancel since the promise may have kept its kernel from being submitted. */
+static offload_status spare(offload_queue *queue, offload_uses *uses) {
+  offload_block *block = OFFLOAD_CONTAINER(uses, offload_block, resource.uses);
+  if (queue->device != block->resource.device || block->promised_at != queue->device->cancels)
+    return prepare(queue, uses);
+  if (queue->spared_by != queue->submitted) queue->spared.count = 0;
+  queue->spared_by = queue->submitted;
+  OFFLOAD_TRY(OFFLOAD_APPEND(&queue->spared, ((offload_span){&block->memory, 0, block->charged})));
+  uses->prepare = NULL;
+  return OFFLOAD_OK;
+}
+
+void offload_kernel_will_overwrite(offload_span span) {
+  offload_block *block = offload_block_of(span.memory);
+  if (!offload_has_leftovers(block)) return;
+  offload_will_overwrite(span);
+  if (offload_has_leftovers(block) || !block->resource.device->backend->watch) return;
+  block->promised_at = block->resource.device->cancels;
+  block->resource.uses.prepare = spare;
+}
+
+bool offload_needs_erasing(const offload_block *block) {
+  return offload_has_leftovers(block) && block->resource.uses.prepare != spare;
+}
+
+offload_status offload_erase_spared_if_cancelled(offload_queue *queue) {
+  size_t count = queue->spared_by == queue->submitted ? queue->spared.count : 0;
+  queue->spared.count = 0;
+  offload_device *device = queue->device;
+  for (size_t i = 0; i < count; i++)
+    OFFLOAD_TRY(offload_device_check(
+        device, device->backend->erase_if_cancelled(queue->handle, queue->spared.items[i])));
+  return OFFLOAD_OK;
+}
 
 static offload_status refuse_unwritten(offload_queue *queue, offload_uses *uses) {
   (void)queue;

@@ -18,6 +18,19 @@ static inline void offload_will_overwrite(offload_span span) {
     block->resource.uses.prepare = NULL;
 }
 
+/* The same where a kernel does the writing, in the block's next use. A cancel may stop that, so
+ * offload_follow_spared must come after each submission that has kernels. */
+void offload_kernel_will_overwrite(offload_span span);
+
+/* Whether the block has leftovers, and no kernel has been promised to overwrite them. */
+bool offload_needs_erasing(const offload_block *block);
+
+offload_status offload_erase_spared_if_cancelled(offload_queue *queue);
+
+static inline offload_status offload_follow_spared(offload_queue *queue) {
+  return queue->spared.count ? offload_erase_spared_if_cancelled(queue) : OFFLOAD_OK;
+}
+
 /* A block that a captured node is to fill has no value yet. Until a graph that writes it is run, or
  * it is overwritten whole, any use of it fails. */
 void offload_await_run(offload_block *block);

@@ -17,7 +17,8 @@ struct offload_block {
   offload_memory memory;
   /* The block's own, unless it is another name for memory that `owner` holds. */
   offload_uses *uses;
-  uint64_t charged; /* bytes counted as used */
+  uint64_t charged;     /* bytes counted as used */
+  uint32_t promised_at; /* the device's `cancels` when a kernel was promised to overwrite it */
   /* Released after the plugin has let go of the memory. */
   offload_object *owner;
   bool borrowed; /* `owner` frees the memory */

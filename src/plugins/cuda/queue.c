@@ -129,6 +129,22 @@ offload_status offload_cuda_submit(void *handle, const offload_command *command)
   return offload_cuda_check(launch(queue, &call), "launch");
 }
 
+/* The lowest bit of a status block is set while its queue is cancelled, so it serves as a gate. */
+offload_status offload_cuda_erase_if_cancelled(void *handle, offload_span span) {
+  offload_cuda_queue *queue = handle;
+  if (!offload_cuda_may_be_endless(queue)) return OFFLOAD_OK;
+  offload_cuda_call call;
+  OFFLOAD_TRY(offload_cuda_prepare(
+      &call, queue->device, &(offload_command){OFFLOAD_FILL, .fill = {span, .pattern_size = 1}}));
+  if (call.kernel.gridDimX > queue->device->processors)
+    call.kernel.gridDimX = queue->device->processors;
+  offload_cuda_set_chaining(&call, queue->device, true);
+  offload_cuda_add_mode(&call, OFFLOAD_CUDA_GATED);
+  call.hidden.gate = queue->watch.status->address;
+  CUDA_USE_CONTEXT(queue->device->context);
+  return offload_cuda_check(launch(queue, &call), "launch");
+}
+
 offload_status offload_cuda_upload(void *handle, offload_span to, const void *from) {
   return transfer(handle, offload_cuda_address(to), (uintptr_t)from, to.size);
 }

@@ -35,6 +35,7 @@ offload_status offload_cuda_create_queue(void *device, void **result);
 offload_status offload_cuda_adopt_queue(void *device, void *stream, void **result);
 offload_status offload_cuda_destroy_queue(void *device, void *handle);
 void offload_cuda_watch(void *handle, offload_watch watch);
+offload_status offload_cuda_erase_if_cancelled(void *handle, offload_span span);
 offload_status offload_cuda_get_native(void *handle, void *queue, offload_native *native);
 offload_status offload_cuda_submit(void *handle, const offload_command *command);
 offload_status offload_cuda_upload(void *handle, offload_span to, const void *from);

@@ -25,6 +25,7 @@ typedef struct offload_host_point {
 offload_status offload_host_create_queue(void *device, void **queue);
 offload_status offload_host_destroy_queue(void *device, void *queue);
 void offload_host_watch(void *queue, offload_watch watch);
+offload_status offload_host_erase_if_cancelled(void *queue, offload_span span);
 offload_status offload_host_submit(void *queue, const offload_command *command);
 offload_status offload_host_upload(void *queue, offload_span to, const void *from);
 offload_status offload_host_download(void *queue, void *to, offload_span from);

@@ -96,7 +96,7 @@ end
 ---@return integer total
 local function pack(mask)
   local length = (mask._shape.size + 31) // 32
-  local words, counts = core.result(mask._device, length, "u32"), core.result(mask._device, length, "i64")
+  local words, counts = core.workspace(mask._device, length, "u32"), core.workspace(mask._device, length, "i64")
   if length == 0 then return words, counts, 0 end
   run_over(PACK, mask, length, words, counts, mask._shape.size)
   scan.sum_in_place(counts)

@@ -1,6 +1,7 @@
 local core = require "offload.core"
+local stream = require "offload.compute.creation.stream"
 
----Collects until no more handles go.
+---Collects until no more handles go. The state of the random stream, which lasts, is not counted.
 ---@return integer handles that are open
 ---@return integer bytes in arrays
 return function()
@@ -10,5 +11,6 @@ return function()
     collectgarbage()
     handles, bytes = core.live()
   until handles == before
+  for _ in pairs(stream.states) do handles, bytes = handles - 1, bytes - 16 end
   return handles, bytes
 end

@@ -17,10 +17,6 @@ static offload_handle *begin_view(lua_State *L) {
 }
 
 static int64_t check_index(lua_State *L, const offload_array *array) {
-  /* An expression is a table. */
-  if (lua_istable(L, 2) || offload_lua_test(L, 2, &offload_lua_array))
-    offload_lua_error(L, "an array's index must be an integer; read by a mask with :select, write "
-                         "by one with :assign and offload.where, and take a range with :slice");
   int64_t index = offload_lua_check_integer(L, 2, "an array's index");
   if (array->rank == 0)
     offload_lua_error(L, "%s has no dimension to index; read it with :item()",
@@ -48,7 +44,20 @@ static offload_handle *push_row(lua_State *L, int64_t index) {
   return handle;
 }
 
+/* The Lua layer takes ranges, masks and arrays of indices. An expression is a table. */
+static bool has_compound_index(lua_State *L) { return lua_istable(L, 2) || lua_isuserdata(L, 2); }
+
+static int call_layer(lua_State *L, const char *name, int results) {
+  offload_lua_push_core(L);
+  lua_getfield(L, -1, name);
+  lua_insert(L, 1);
+  lua_pop(L, 1);
+  lua_call(L, lua_gettop(L) - 1, results);
+  return results;
+}
+
 static int get_item(lua_State *L) {
+  if (has_compound_index(L)) return call_layer(L, "index", 1);
   offload_handle *handle = offload_lua_check_handle(L, 1, &offload_lua_array);
   const offload_array *array = handle->object;
   int64_t index = check_index(L, array);
@@ -66,13 +75,14 @@ static int get_item(lua_State *L) {
 static int set_item(lua_State *L) {
   if (lua_type(L, 2) == LUA_TSTRING)
     offload_lua_error(L, "an array's field '%s' cannot be set", lua_tostring(L, 2));
+  if (has_compound_index(L)) return call_layer(L, "assign_index", 0);
   const offload_lua_state *state = offload_lua_check_handle(L, 1, &offload_lua_array)->state;
   bool captured = offload_lua_is_capturing(L, state);
-  const offload_array *array =
-      offload_lua_check_array(L, 1, captured ? OFFLOAD_READ : OFFLOAD_WRITE);
+  const offload_array *array = this_array(L);
   int64_t index = check_index(L, array);
   offload_number number;
   if (array->rank == 1 && !captured && offload_lua_to_number(L, 3, &number)) {
+    array = offload_lua_check_array(L, 1, OFFLOAD_WRITE);
     unsigned char element[8];
     offload_lua_try(L, offload_store_number(array->type, number, element));
     offload_lua_try(L, offload_upload(element_span(array, index), element));
@@ -83,7 +93,7 @@ static int set_item(lua_State *L) {
                       offload_array_text(array).text, offload_lua_kind_of(L, 3));
   bool of_rows = array->rank > 1;
   push_row(L, index);
-  (of_rows ? offload_lua_assign_row : offload_lua_write)(L, lua_gettop(L), 3);
+  (of_rows ? offload_lua_assign_row : offload_lua_assign)(L, lua_gettop(L), 3);
   return 0;
 }
 
@@ -114,23 +124,26 @@ static int iterate(lua_State *L) {
 }
 
 static uint32_t check_axis(lua_State *L, const offload_array *array, int64_t axis) {
+  if (axis < 0 && axis >= -(int64_t)array->rank) axis += array->rank + 1;
   if (axis >= 1 && axis <= array->rank) return (uint32_t)axis - 1;
   offload_lua_error(L, "%s has no axis %" PRId64 "%s", offload_array_text(array).text, axis,
-                    axis < 1 ? ": axes start at 1 in Lua" : "");
+                    axis == 0 ? ": axes start at 1 in Lua" : "");
 }
 
 static int slice(lua_State *L) {
   lua_settop(L, 5);
   offload_handle *handle = begin_view(L);
   const offload_array *array = this_array(L);
-  int64_t first = offload_lua_check_integer(L, 2, "a slice's first index"),
-          last = offload_lua_check_integer(L, 3, "a slice's last index");
+  int64_t from = offload_lua_check_integer(L, 2, "a slice's first index"),
+          to = offload_lua_check_integer(L, 3, "a slice's last index");
   uint32_t axis =
       check_axis(L, array, lua_isnil(L, 4) ? 1 : offload_lua_check_integer(L, 4, "the axis"));
-  if (first < 1 || last > array->axes[axis].size || last < first - 1)
+  int64_t size = array->axes[axis].size, first = from < 0 ? from + size + 1 : from,
+          last = to < 0 ? to + size + 1 : to;
+  if (first < 1 || last > size || last < first - 1)
     offload_lua_error(L, "the slice %" PRId64 " to %" PRId64 " is out of range for axis %u of %s%s",
-                      first, last, axis + 1, offload_array_text(array).text,
-                      first == 0 ? " (indices start at 1)" : "");
+                      from, to, axis + 1, offload_array_text(array).text,
+                      from == 0 ? " (indices start at 1)" : "");
   int64_t step = lua_isnil(L, 5) ? 1 : offload_lua_check_integer(L, 5, "a slice's step");
   if (step < 1) offload_lua_error(L, "a slice's step must be 1 or more, got %" PRId64, step);
   offload_array *view;
@@ -168,11 +181,33 @@ static int transpose(lua_State *L) {
   return 1;
 }
 
+/* Reads the shape at 2, in which one size may be -1 for whatever is left. */
+static void check_new_shape(lua_State *L, offload_shape *shape) {
+  if (lua_istable(L, 2))
+    shape->rank = offload_lua_check_integers(L, 2, "each size of a shape", shape->sizes);
+  else
+    *shape = (offload_shape){1, {offload_lua_check_integer(L, 2, "a shape")}};
+  const offload_array *array = this_array(L);
+  int64_t *open = NULL, left = (int64_t)array->size;
+  bool divides = true;
+  for (uint32_t i = 0; i < shape->rank; i++) {
+    int64_t size = shape->sizes[i];
+    if (size == -1 && open) offload_lua_error(L, "only one size of a new shape can be -1");
+    if (size == -1) open = &shape->sizes[i];
+    divides &= size < 0 || (size > 0 && left % size == 0);
+    if (size > 0) left /= size;
+  }
+  if (open && !divides)
+    offload_lua_error(L, "cannot reshape %s: no size in place of -1 gives its %" PRIu64 " elements",
+                      offload_array_text(array).text, array->size);
+  if (open) *open = left;
+}
+
 static int reshape(lua_State *L) {
   lua_settop(L, 2);
   offload_handle *handle = begin_view(L);
   offload_shape shape;
-  offload_lua_check_shape(L, 2, &shape);
+  check_new_shape(L, &shape);
   offload_array *view;
   offload_lua_try(L, offload_array_reshape(this_array(L), &shape, &view));
   offload_lua_give(handle, view);

@@ -52,6 +52,7 @@ typedef struct offload_lua_state {
   uint32_t forbidden;
   lua_State *main_thread;
   lua_State *launcher; /* the thread that is submitting work, for profiles */
+  double collection_debt; /* seconds; see core.collect */
   uint64_t watched;    /* non-zero once any block has had `watchers` */
   uint64_t unreported; /* bytes of arrays that Lua's collector has not heard of */
   uint64_t used_after_collection;

@@ -191,6 +191,8 @@ void offload_lua_add_graph(lua_State *L, int graph, int child, uint64_t times) {
 
 struct offload_lua_capturing {
   lua_Integer identity;
+  offload_scope scope;
+  struct offload_lua_capturing *outer;
 };
 
 /* Its address is the key, in Lua's registry, of the innermost capture's graph or false. */
@@ -249,7 +251,8 @@ offload_handle *offload_lua_hold_graph(lua_State *L, int graph) {
 static int run_body(lua_State *L) {
   lua_pushvalue(L, 2);
   lua_call(L, 1, 0);
-  offload_lua_flush_expressions(L);
+  offload_lua_push_core(L);
+  if (lua_getfield(L, -1, "after_capture") != LUA_TNIL) lua_call(L, 0, 0);
   offload_graph *graph = offload_lua_test(L, 2, &offload_lua_graph)->object;
   if (graph && lua_toboolean(L, 1)) offload_lua_try(L, offload_graph_await_kernels(graph));
   return 0;
@@ -261,7 +264,7 @@ static bool capture_body(lua_State *L, int graph, int body, offload_scope scope,
   const offload_handle *handle = offload_lua_test(L, graph, &offload_lua_graph);
   offload_graph *object = handle->object;
   offload_lua_state *state = handle->state;
-  struct offload_lua_capturing capturing = {++captures}, *outer = state->capturing;
+  struct offload_lua_capturing *outer = state->capturing, capturing = {++captures, scope, outer};
   offload_scope outer_scope = object->scope;
   int outer_graph = offload_lua_push_capturing(L);
   lua_pushvalue(L, graph);
@@ -295,6 +298,37 @@ static bool capture_body(lua_State *L, int graph, int body, offload_scope scope,
 bool offload_lua_capture_into(lua_State *L, int graph, int body, offload_scope scope) {
   bool outermost = !offload_lua_test(L, graph, &offload_lua_graph)->state->capturing;
   return capture_body(L, graph, body, scope, outermost);
+}
+
+/* core.within(capture, graph, fn, ...) calls `fn` in a capture that encloses the present one, or
+ * with two nils outside all captures. Returns nothing if that capture has ended. */
+static int call_within(lua_State *L) {
+  offload_lua_state *state = offload_lua_get_state(L);
+  struct offload_lua_capturing *present = state->capturing, *wanted = present;
+  while (wanted && wanted->identity != lua_tointeger(L, 1)) wanted = wanted->outer;
+  if (!wanted && !lua_isnil(L, 1)) return 0;
+  offload_graph *graph = wanted ? offload_lua_check(L, 2, &offload_lua_graph) : NULL;
+  offload_lua_push_capturing(L);
+  lua_replace(L, 1);
+  if (graph) lua_pushvalue(L, 2); else lua_pushboolean(L, false);
+  lua_rawsetp(L, LUA_REGISTRYINDEX, &graph_key);
+  const offload_lua_capture *hooks = state->capture;
+  offload_scope scope = graph ? graph->scope : (offload_scope){0};
+  bool deferred = state->runtime->defers_builds;
+  if (graph) graph->scope = wanted->scope;
+  state->capturing = wanted;
+  state->capture = wanted ? hooks : NULL;
+  state->runtime->defers_builds = wanted;
+  bool called = lua_pcall(L, lua_gettop(L) - 3, 0, 0) == LUA_OK;
+  if (graph) graph->scope = scope; /* its capture holds it */
+  state->capturing = present;
+  state->capture = hooks;
+  state->runtime->defers_builds = deferred;
+  lua_pushvalue(L, 1);
+  lua_rawsetp(L, LUA_REGISTRYINDEX, &graph_key);
+  if (!called) return lua_error(L);
+  lua_pushboolean(L, true);
+  return 1;
 }
 
 static int prepare(lua_State *L) {
@@ -397,6 +431,7 @@ void offload_lua_open_capture(lua_State *L) {
   lua_rawsetp(L, LUA_REGISTRYINDEX, &graph_key);
   offload_lua_add_methods(L, &offload_lua_device, (const luaL_Reg[]){{"prepare", prepare}, {0}});
   offload_lua_add_private(L, (const luaL_Reg[]){{"capturing", get_capture},
+                                                {"within", call_within},
                                                 {"keep_rule", keep_rule},
                                                 {"count_nodes", count_nodes},
                                                 {"move_back", move_back},

@@ -54,8 +54,8 @@ void offload_lua_add_graph(lua_State *L, int graph, int child, uint64_t times);
 
 /* ---- Capturing ---- */
 
-/* Computes every pending expression, before a scope or a node that may write anything, and
- * at the end of a scope. It may run any Lua code, and in a capture add nodes. */
+/* Tells the expressions of a capture of a scope or a node that may write anything. It may run any
+ * Lua code, and add nodes. */
 static inline void offload_lua_flush_expressions(lua_State *L) {
   offload_lua_before_write(L, offload_lua_get_state(L), NULL);
 }

@@ -1,6 +1,7 @@
 /* What the Lua layer's generated kernels need to know of arrays. None of it is public. */
 #include <math.h>
 
+#include "base/system.h"
 #include "binding/values.h"
 #include "core/graph/operation.h"
 #include "core/memory/leftovers.h"
@@ -11,34 +12,100 @@ static offload_array *array_at(lua_State *L, int index) {
   return offload_lua_check(L, index, &offload_lua_array);
 }
 
-/* Has core.before_write called before the next write to the array's memory. Returns the key for
- * that, the dtype, shape and device, whether it is contiguous, and why writes may go unseen. */
-static int watch(lua_State *L) {
+static bool has_other_name(const offload_block *block) {
+  return block->external || block->uses != &block->resource.uses;
+}
+
+/* Returns the key of the array's block, its dtype, shape and device, whether it is contiguous,
+ * whether another block may be the same memory, the block's bytes, and whether it is watched. From then on,
+ * core.before_close is called before the handle is closed. */
+static int describe_operand(lua_State *L) {
   offload_shape shape = offload_array_shape(array_at(L, 1));
   lua_pushlightuserdata(L, array_at(L, 1)->block);
   lua_pushstring(L, offload_type_names[array_at(L, 1)->type]);
   offload_lua_push_shape(L, &shape);
   offload_lua_push_device(L, array_at(L, 1)->device);
   lua_pushboolean(L, array_at(L, 1)->contiguous);
-  offload_block *block = array_at(L, 1)->block;
+  lua_pushboolean(L, has_other_name(array_at(L, 1)->block));
+  lua_pushinteger(L, (lua_Integer)array_at(L, 1)->block->charged);
+  lua_pushboolean(L, array_at(L, 1)->block->watchers != 0);
   lua_pushboolean(L, true);
   lua_setiuservalue(L, 1, IS_OPERAND);
-  block->watchers = 1;
   offload_lua_get_state(L)->watched = 1;
-  if (block->external)
-    lua_pushliteral(L, "external");
-  else if (block->pins || block->uses != &block->resource.uses)
-    lua_pushliteral(L, "aliased");
-  else
-    lua_pushnil(L);
-  return 6;
+  return 8;
+}
+
+/* Has core.before_write called before the next write to the array's memory, or else returns why
+ * writes may go unseen. */
+static int watch(lua_State *L) {
+  offload_block *block = array_at(L, 1)->block;
+  if (has_other_name(block) || block->pins) {
+    lua_pushstring(L, block->external ? "external" : "aliased");
+    return 1;
+  }
+  block->watchers = 1;
+  return 0;
+}
+
+static int unwatch(lua_State *L) {
+  array_at(L, 1)->block->watchers = 0;
+  return 0;
 }
 
 void offload_lua_detach_closing(lua_State *L) {
-  /* Expressions hold this handle, so they must read it now. */
-  if (lua_getiuservalue(L, 1, IS_OPERAND) != LUA_TNIL)
-    offload_lua_before_write(L, offload_lua_get_state(L), array_at(L, 1)->block);
-  lua_pop(L, 1);
+  int top = lua_gettop(L);
+  if (lua_getiuservalue(L, 1, IS_OPERAND) != LUA_TNIL) {
+    offload_lua_push_core(L);
+    lua_getfield(L, -1, "before_close");
+    lua_pushvalue(L, 1);
+    lua_call(L, 1, 0);
+  }
+  lua_settop(L, top);
+}
+
+/* Whether nothing but this handle knows the array's memory, so that it can be given other memory. */
+static int is_sole(lua_State *L) {
+  const offload_array *array = array_at(L, 1);
+  const offload_block *block = array->block;
+  lua_pushboolean(L, array->object.references == 1 && block->resource.object.references == 1 &&
+                         array->contiguous && !has_other_name(block) && !block->pins &&
+                         block->memory.origin == OFFLOAD_ALLOCATED &&
+                         block->memory.kind == OFFLOAD_DEVICE_MEMORY &&
+                         lua_getiuservalue(L, 1, 1) == LUA_TNIL);
+  return 1;
+}
+
+/* Gives each of two handles the other's array. */
+static int exchange(lua_State *L) {
+  offload_array *first = array_at(L, 1), *second = array_at(L, 2);
+  offload_retain(first);
+  offload_lua_give(lua_touserdata(L, 1), offload_retain(second));
+  offload_lua_give(lua_touserdata(L, 2), first);
+  return 0;
+}
+
+/* core.collect(seconds) lets Lua's collector find what has been dropped, which would save so many
+ * seconds. A generational collector needs under a microsecond for that, but another goes through
+ * the whole heap. So it runs only while it has taken less time in all than it has saved. */
+static int collect(lua_State *L) {
+  static const double MOST_CREDIT = 0.02, FIRST_CREDIT = 0.002;
+  offload_lua_state *state = offload_lua_get_state(L);
+  state->collection_debt = fmax(state->collection_debt - lua_tonumber(L, 1), -MOST_CREDIT);
+  if (state->collection_debt > FIRST_CREDIT || lua_gc(L, LUA_GCISRUNNING) != 1) return 0;
+  uint64_t start = offload_nanoseconds();
+#if LUA_VERSION_NUM == 504
+  lua_gc(L, LUA_GCSTEP, 4 * lua_gc(L, LUA_GCCOUNT));
+#else
+  lua_gc(L, LUA_GCCOLLECT);
+#endif
+  state->collection_debt += (double)(offload_nanoseconds() - start) * 1e-9;
+  return 0;
+}
+
+/* A script may have no `collectgarbage`. */
+static int collect_fully(lua_State *L) {
+  lua_gc(L, LUA_GCCOLLECT);
+  return 0;
 }
 
 static int get_strides(lua_State *L) {
@@ -49,16 +116,17 @@ static int get_strides(lua_State *L) {
   return 1;
 }
 
-static int push_view(lua_State *L, uint32_t rank, const offload_axis *axes) {
+static int push_view(lua_State *L, uint64_t skipped, uint32_t rank, const offload_axis *axes) {
   offload_handle *handle = offload_lua_new(L, &offload_lua_array);
   const offload_array *array = array_at(L, 1);
   offload_array *view;
-  offload_lua_try(
-      L, offload_array_strided(array->block, array->offset, array->type, rank, axes, &view));
+  uint64_t offset = array->offset + skipped * offload_type_size(array->type);
+  offload_lua_try(L, offload_array_strided(array->block, offset, array->type, rank, axes, &view));
   offload_lua_give(handle, view);
   return 1;
 }
 
+/* core.strided_view(array, sizes, strides [, elements to skip]) */
 static int strided_view(lua_State *L) {
   offload_shape shape, strides;
   offload_lua_check_shape(L, 2, &shape);
@@ -67,18 +135,23 @@ static int strided_view(lua_State *L) {
   offload_axis axes[OFFLOAD_MAX_RANK] = {0};
   for (uint32_t i = 0; i < shape.rank; i++)
     axes[i] = (offload_axis){shape.sizes[i], strides.sizes[i]};
-  return push_view(L, shape.rank, axes);
+  return push_view(L, (uint64_t)luaL_optinteger(L, 4, 0), shape.rank, axes);
 }
 
 /* Everything from the first element to the last, as one dimension. */
 static int get_span(lua_State *L) {
   const offload_array *array = array_at(L, 1);
-  return push_view(L, 1,
+  return push_view(L, 0, 1,
                    &(offload_axis){(int64_t)(array->extent / offload_type_size(array->type)), 1});
 }
 
 static int overlaps_unevenly(lua_State *L) {
   lua_pushboolean(L, offload_arrays_overlap_unevenly(array_at(L, 1), array_at(L, 2)));
+  return 1;
+}
+
+static int overlaps(lua_State *L) {
+  lua_pushboolean(L, offload_arrays_overlap(array_at(L, 1), array_at(L, 2)));
   return 1;
 }
 
@@ -128,7 +201,7 @@ static int call_libm(lua_State *L) {
                    {"exp", exp, NULL},     {"log", log, NULL},          {"sin", sin, NULL},
                    {"cos", cos, NULL},     {"tan", tan, NULL},          {"asin", asin, NULL},
                    {"acos", acos, NULL},   {"atan", atan, NULL},        {"atan2", NULL, atan2},
-                   {"hypot", NULL, hypot}, {"copysign", NULL, copysign}};
+                   {"hypot", NULL, hypot}, {"nextafter", NULL, nextafter}, {"copysign", NULL, copysign}};
   const char *name = luaL_checkstring(L, 1);
   double x = luaL_checknumber(L, 2);
   for (size_t i = 0; i < OFFLOAD_LENGTH(functions); i++) {
@@ -141,7 +214,7 @@ static int call_libm(lua_State *L) {
 }
 
 void offload_lua_open_layout(lua_State *L) {
-  static const luaL_Reg functions[] = {{"watch", watch},
+  static const luaL_Reg functions[] = {{"describe_operand", describe_operand}, {"watch", watch}, {"unwatch", unwatch}, {"is_sole", is_sole}, {"exchange", exchange}, {"collect", collect}, {"collect_fully", collect_fully}, {"overlaps", overlaps},
                                        {"round", round_number},
                                        {"libm", call_libm},
                                        {"strides", get_strides},

@@ -43,13 +43,15 @@ static void add_decimal(luaL_Buffer *table, double value) {
 
 static void add_row(luaL_Buffer *table, const offload_cost *cost, double total) {
   char text[160];
-  snprintf(text, sizeof text, "\n%-24.64s %-14s %9" PRIu64, cost->kernel, cost->device->id,
+  snprintf(text, sizeof text, "\n%-32.64s %-14s %9" PRIu64, cost->kernel, cost->device->id,
            cost->launches);
   luaL_addstring(table, text);
   add_decimal(table, cost->seconds * 1e3);
   add_decimal(table, cost->seconds * 1e6 / (double)cost->launches);
   snprintf(text, sizeof text, " %5ld%%", total > 0 ? lround(100 * cost->seconds / total) : 0);
   luaL_addstring(table, text);
+  luaL_addstring(table, cost->line[0] ? "  " : "");
+  luaL_addstring(table, cost->line);
 }
 
 /* Through the state's own `print`, where it has one. */
@@ -58,7 +60,7 @@ static void print_costs(lua_State *L, const offload_costs *costs) {
   double total = 0;
   for (size_t i = 0; i < costs->count; i++) total += costs->items[i].seconds;
   char text[160];
-  snprintf(text, sizeof text, "%-24s %-14s %9s %13s %13s %6s", "kernel", "device", "launches",
+  snprintf(text, sizeof text, "%-32s %-14s %9s %13s %13s %6s", "kernel", "device", "launches",
            "total ms", "mean us", "share");
   luaL_Buffer table;
   luaL_buffinit(L, &table);

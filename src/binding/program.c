@@ -230,7 +230,8 @@ static int program_close(lua_State *L) {
 /* For generated code, which never casts `const` away. The compiler cannot prove that of a pointer
  * whose alignment is tested, and a driver proves nothing. Call it before taking any kernel. */
 static int trust_const(lua_State *L) {
-  const offload_program *program = offload_lua_check(L, 1, &offload_lua_program);
+  offload_program *program = offload_lua_check(L, 1, &offload_lua_program);
+  program->is_generated = true;
   const offload_interface *interface = &program->code->interface;
   for (uint32_t k = 0; k < interface->kernel_count; k++)
     for (uint32_t i = 0; i < interface->kernels[k].parameter_count; i++) {

@@ -29,7 +29,14 @@ static void create_weak_table(lua_State *L, const char *key, const char *mode, i
   lua_rawsetp(L, LUA_REGISTRYINDEX, key);
 }
 
+/* core.assign_view(view, value) is the end of an assignment to `a[{ ... }]`. */
+static int assign_view(lua_State *L) {
+  offload_lua_assign_row(L, 1, 2);
+  return 0;
+}
+
 void offload_lua_open_rows(lua_State *L) {
+  offload_lua_add_private(L, (const luaL_Reg[]){{"assign_view", assign_view}, {0}});
   create_weak_table(L, &recent_key, "v", LATEST_MARK);
   create_weak_table(L, &marks_key, "k", 0);
 }
@@ -164,6 +171,29 @@ static void mark_views(lua_State *L, int recent, int marks, int row, int value) 
   if (!continues) lua_rawseti(L, recent, LATEST_MARK);
 }
 
+/* Whether the value is an expression, or an array on the target's device that a copy would refuse. */
+static bool needs_computing(lua_State *L, const offload_array *target, int value) {
+  int top = lua_gettop(L);
+  lua_pushvalue(L, value);
+  bool stands_in = lua_istable(L, -1) && luaL_getmetafield(L, -1, "__offload_value") != LUA_TNIL;
+  if (!stands_in) offload_lua_resolve(L, -1);
+  const offload_array *source = array_or_null(L, -1);
+  lua_settop(L, top);
+  return stands_in || (target && source && source->device == target->device &&
+                       !offload_arrays_alike(target, source));
+}
+
+void offload_lua_assign(lua_State *L, int view, int value) {
+  if (!needs_computing(L, array_or_null(L, view), value)) {
+    offload_lua_write(L, view, value);
+    return;
+  }
+  lua_getfield(L, view, "assign");
+  lua_pushvalue(L, view);
+  lua_pushvalue(L, value);
+  lua_call(L, 2, 1);
+}
+
 void offload_lua_assign_row(lua_State *L, int row, int value) {
   luaL_checkstack(L, RECENT + LUA_MINSTACK, NULL);
   int source = value;
@@ -179,5 +209,5 @@ void offload_lua_assign_row(lua_State *L, int row, int value) {
         forget(L, recent, value))
       mark_views(L, recent, marks, row, value);
   }
-  offload_lua_write(L, row, source);
+  offload_lua_assign(L, row, source);
 }

@@ -1,11 +1,11 @@
 --- Gives arrays, expressions and params their operators and computing methods.
 local core = require "offload.core"
+local constructors = require "offload.compute.creation.constructors"
 local custom = require "offload.compute.snippets.custom"
 local expression = require "offload.compute.expressions.expression"
 local operators = require "offload.compute.expressions.operators"
 local params = require "offload.compute.params"
 local pending = require "offload.compute.expressions.pending"
-local shortcut = require "offload.compute.expressions.shortcut"
 
 local apply, evaluate = expression.apply, pending.evaluate
 local Expression, Formula = expression.metatable --[[@as table]], params.Formula --[[@as table]]
@@ -20,7 +20,8 @@ local METAMETHODS = {
 
 for event, name in pairs(METAMETHODS) do
   local operator = operators.all[name]
-  local method = operator.arity == 2 and shortcut(operator) or function(a) return apply(operator, a) end
+  local method = operator.arity == 2 and function(a, b) return apply(operator, a, b) end
+    or function(a) return apply(operator, a) end
   core.metatables.array[event], core.metatables.param[event] = method, method
   Expression[event], Formula[event] = method, method
 end
@@ -50,10 +51,24 @@ for _, name in ipairs(operators.functions) do api.math[name] = function_of(name)
 
 function api.math.clamp(x, low, high) return api.math.min(api.math.max(x, low), high) end
 
+function api.math.clip(x, low, high)
+  if type(low) == "table" and not getmetatable(low) then
+    local bounds = require "offload.compute.options"(low, "min max")
+    low, high = bounds.min, bounds.max
+  end
+  x = low ~= nil and api.math.max(x, low) or api.math.positive(x)
+  return high ~= nil and api.math.min(x, high) or x
+end
+
+for _, module in ipairs { "dtypes", "manipulation.joining" } do
+  for name, value in pairs(require("offload.compute." .. module)) do api[name] = value end
+end
+api.seed = require("offload.compute.creation.stream").seed
+
 -- ---- Methods ----
 
 --- These take an expression as it is, and fuse it into their own kernel.
-local methods = { astype = expression.convert, assign = expression.assign }
+local methods = { astype = expression.convert, assign = require "offload.compute.expressions.assignment" }
 
 for _, folder in ipairs { "reductions", "sorting" } do
   local defined = require("offload.compute." .. folder)
@@ -62,6 +77,10 @@ for _, folder in ipairs { "reductions", "sorting" } do
 end
 
 for name in ("eq ne lt le gt ge"):gmatch "%w+" do methods[name] = function_of(name) end
+
+for _, more in ipairs { constructors.of_array, (require "offload.compute.manipulation.rearranging") } do
+  for name, method in pairs(more) do methods[name] = method end
+end
 
 core.limit_arguments(methods, "array")
 for name, method in pairs(methods) do array_methods[name], core.methods.param[name] = method, method end
@@ -73,6 +92,7 @@ end
 array_methods.eval = methods.eval
 
 core.methods.device.parfor, core.methods.device.reduction = custom.parfor, custom.reduction
+for name, method in pairs(constructors.of_device) do core.methods.device[name] = method end
 core.methods.device.random = require "offload.compute.creation.random"
 
 -- ---- An expression as an array ----
@@ -179,7 +199,7 @@ local index_param = core.metatables.param.__index
 function core.metatables.param.__index(param, key)
   if type(key) ~= "string" then
     if not core.capturing() then return indexable(param)[key] end
-    key = copy_lists(key)
+    if type(key) ~= "number" then return core.index(param, key) end
     return params.view(param, function(array) return array[key] end)
   end
   local found = index_param(param, key) or key ~= "close" and array_methods[key] and through_param(key) or nil
@@ -189,6 +209,7 @@ end
 
 function core.metatables.param.__newindex(param, key, value)
   if core.capturing() and type(key) ~= "string" then
+    if type(key) ~= "number" then return core.assign_index(param, key, value) end
     local is_element = type(key) == "number" and not param.shape[2]
     ;(is_element and param:slice(key, key) or param[key]):assign(value)
     return

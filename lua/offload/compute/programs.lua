@@ -51,6 +51,11 @@ end
 ---@return offload.Program
 function programs.build(device, source)
   source = programs.rounding(source) .. source
+  if source:find("OFFLOAD_FAULT(", 1, true) then -- it checks indices, so its kernels need the status block
+    source = core.status_source .. source:gsub("%f[%w_]kernel%s[^;{]-void%s+[%w_]+%b()", function(head)
+      return head:sub(1, -2) .. ", OFFLOAD_STATUS_PARAMETERS)"
+    end)
+  end
   local program = device:program(F64 .. PRAGMAS .. source, { name = "generated kernel", checks = false })
   core.trust_const(program)
   return program

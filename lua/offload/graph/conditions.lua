@@ -54,7 +54,7 @@ end
 ---@return boolean
 local function inputs_change(operands)
   for _, operand in ipairs(operands or {}) do
-    if type(operand) == "table" and core.body_writes(operand.array) then return true end
+    if type(operand) == "table" and operand.array and core.body_writes(operand.array) then return true end
   end
   return false
 end

@@ -258,7 +258,9 @@ for _, name in ipairs(operators.functions) do
   local operator = operators.all[name]
   local template = operator.kinds.f
   if operator.test then
-    define(api.math, name, function(t, x) return ir.c(t, "boolean", template, float(t, x)) end)
+    define(api.math, name, function(t, x, y)
+      return ir.c(t, "boolean", template, float(t, x), operator.arity > 1 and float(t, y) or nil)
+    end)
   elseif operator.bound then
     define(api.math, name, function(t, a, b) return extreme(t, name, a, b, template) end)
   elseif operator.kinds.i == "$1" then
@@ -268,6 +270,12 @@ for _, name in ipairs(operators.functions) do
   end
 end
 define(api.math, "abs", abs)
+define(api.math, "positive", function(t, x) return number(t, x) end)
+
+define(api.math, "square", function(t, value)
+  local x = number(t, value)
+  return ir.c(t, x.kind, x.kind == "real" and "$1 * $1" or "(long)((ulong)$1 * (ulong)$1)", x)
+end)
 
 define(api.math, "sign", function(t, value)
   local x = number(t, value)

@@ -49,10 +49,10 @@ function Device:parfor(params, body, opts) end
 ---@return offload.Reduction
 function Device:reduction(opts) end
 
----Makes an array of random floats, uniform in [0, 1) or normal.
+---Makes an array of random floats, uniform in [0, 1) or normal, or of integers from `low` to `high`.
 ---@param shape offload.Shape
 ---@param dtype? offload.Dtype
----@param opts? { seed: integer?, dist: "uniform"|"normal"|nil, out: any? }
+---@param opts? { seed: integer?, dist: "uniform"|"normal"|nil, low: integer?, high: integer?, out: any? }
 ---@return offload.Array
 function Device:random(shape, dtype, opts) end
 
@@ -161,6 +161,17 @@ function Computing:eval() end
 ---@field isnan fun(x: any): offload.Array the mask of NaN elements
 ---@field isinf fun(x: any): offload.Array the mask of infinite elements
 ---@field isfinite fun(x: any): offload.Array the mask of finite elements
+---@field signbit fun(x: any): offload.Array the mask of elements whose sign bit is set
+---@field square fun(x: any): offload.Array the square of each element
+---@field reciprocal fun(x: any): offload.Array 1 over each element
+---@field positive fun(x: any): offload.Array each element as it is
+---@field logical_not fun(x: any): offload.Array the mask of zeros
+---@field logical_and fun(a: any, b: any): offload.Array the mask where neither is zero
+---@field logical_or fun(a: any, b: any): offload.Array the mask where either is not zero
+---@field logical_xor fun(a: any, b: any): offload.Array the mask where just one is zero
+---@field logaddexp fun(a: any, b: any): offload.Array the logarithm of exp(a) + exp(b), which does not overflow
+---@field nextafter fun(a: any, b: any): offload.Array the next value of a's type towards b
+---@field clip fun(x: any, low: any?, high: any?): offload.Array as clamp, but either bound may be nil
 ---@field atan2 fun(a: any, b: any): offload.Array the angle of (b, a)
 ---@field hypot fun(a: any, b: any): offload.Array the length of (a, b)
 ---@field copysign fun(a: any, b: any): offload.Array a with the sign of b

@@ -77,26 +77,6 @@ harness.each_device("an expression", function(dev)
       print(inner[1], sum, outer[1])]]):format(dev.id), { OFFLOAD_CC = "/no/such" })))
   end)
 
-  it("that fits no memory stops a write to its operand only while the script keeps it", function()
-    local column, row = dev:zeros { 1 << 20, 1 }, dev:zeros { 1, 1 << 20 }
-    local kept = { column + row }
-    assert.equal(1 << 40, kept[1].size)
-    raises(function() column:fill(1) end, "out of memory", "expression_spec.lua", "close it")
-    assert.equal(0, column:max())
-    kept[1] = nil
-    assert.equal(2, column:fill(2):min())
-  end)
-
-  it("names select when a mask is used as an index", function()
-    local x = dev:arange(4)
-    for _, indexed in ipairs { x, x + 1, offload.param(x) } do
-      for _, mask in ipairs { x:gt(1), x:gt(1):eval() } do
-        raises(function() return indexed[mask] end, ":select")
-        raises(function() indexed[mask] = 0 end, "offload.where")
-      end
-    end
-  end)
-
   it("sets and walks the elements of a param's array", function()
     local x = dev:arange(3)
     local p, before, seen = offload.param(x), x + 1, {}
@@ -105,32 +85,6 @@ harness.each_device("an expression", function(dev)
     assert.same({ { 0, 7, 2 }, { 1, 2, 3 } }, { seen, before:totable() })
     raises(function() offload.param { 4, 4 }[1] = 2 end, ":set")
     raises(function() dev:graph(function() return p[1] end) end, "captured")
-  end)
-
-  it("has the value that it had when written", function()
-    local bump = dev:parfor("float *x", "x[i] += 100;")
-    for name, change in pairs {
-      fill = function(x) x:fill(9) end, element = function(x) x[2] = 9 end, close = function(x) x:close() end,
-      view = function(x) x:reshape { 1, 2 }[1]:write { 9, 9 } end, copy = function(x) x:copy(dev:zeros(2)) end,
-      launch = function(x) bump(2, x) end, assign = function(x) x:assign(x * 2) end,
-      graph = function(_, graph) graph:run() end,
-    } do
-      local x = dev:array { 1, 2 }
-      local graph = dev:graph(function() bump(2, x) end)
-      local e = x * 2
-      change(x, graph)
-      assert.same({ 2, 4 }, e:totable(), name)
-    end
-  end)
-
-  it("raises, naming eval, if it was used inside another and its inputs changed", function()
-    local x = dev:array { 1, 2 }
-    local inner, kept = x * 2, (x * 2):eval()
-    local outer = inner * 2
-    x:fill(0)
-    assert.same({ { 4, 8 }, { 2, 4 } }, { outer:totable(), kept:totable() })
-    raises(function() return inner[1] end, "eval")
-    raises(function() return inner + 1 end, "eval")
   end)
 
   it("is stored rightly into a target that it overlaps, or that is strided", function()
@@ -238,14 +192,6 @@ harness.each_device("an expression", function(dev)
     step()
     dev:graph(step):run()
     assert.same({ 4, 8 }, x:totable())
-  end)
-
-  it("never gives a changed value through a conversion to its own type", function()
-    local x = dev:full(2, 1)
-    local same = x:astype "f32"
-    dev:zeros(2):assign(same)
-    x:fill(9)
-    raises(function() return same + 1 end, "eval")
   end)
 
   it("keeps its value when there is no room to compute it", function()

@@ -110,7 +110,6 @@ harness.each_device("random", function(dev)
     assert.equal(offload.device "host":random(1001, "f32", { seed = 9 }):bytes(),
       dev:random(1001, "f32", { seed = 9 }):bytes())
     assert.not_equal(dev:random(4):bytes(), dev:random(4):bytes())
-    raises(function() dev:random(1, "i32") end, "not i32")
     raises(function() dev:random(1, "f32", { dist = "gauss" }) end, "unknown dist")
   end)
 

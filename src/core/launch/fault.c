@@ -87,14 +87,15 @@ static void describe_fault(offload_runtime *runtime, const offload_fault_record 
   size_t place = (fault->launch >> PLACE_SHIFT & MAX_PLACES) - 1;
   const char *own = variant ? find_message(variant->code->recipe, fault->site) : NULL;
   offload_buffer text = {0};
-  runtime->fault.has_place = own != NULL;
+  bool has_site = !own && variant && fault->site < variant->checks->sites.count,
+       asks_place = own && strncmp(own, "{@}", 3) == 0;
+  runtime->fault.has_place = has_site || asks_place ? place < variant->places.count : own != NULL;
+  if ((has_site || asks_place) && runtime->fault.has_place)
+    offload_buffer_print(&text, "%s:%d: ", variant->places.items[place].script,
+                         variant->places.items[place].line);
   if (own) {
-    add_message(&text, own, fault);
-  } else if (variant && fault->site < variant->checks->sites.count) {
-    runtime->fault.has_place = place < variant->places.count;
-    if (runtime->fault.has_place)
-      offload_buffer_print(&text, "%s:%d: ", variant->places.items[place].script,
-                           variant->places.items[place].line);
+    add_message(&text, own + (asks_place ? 3 : 0), fault);
+  } else if (has_site) {
     add_site(&text, variant->signature->name, &variant->checks->sites.items[fault->site], fault);
   }
   snprintf(runtime->fault.text, sizeof runtime->fault.text, "%s",

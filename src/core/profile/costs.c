@@ -1,14 +1,17 @@
 #include "core/profile/costs.h"
 
-offload_status offload_add_cost(offload_costs *costs, const char *kernel,
+#include <stdio.h>
+
+offload_status offload_add_cost(offload_costs *costs, const char *kernel, const char *line,
                                 const offload_device *device, double seconds) {
   size_t at = 0;
   while (at < costs->count &&
-         (costs->items[at].device != device || strcmp(costs->items[at].kernel, kernel) != 0))
+         (costs->items[at].device != device || strcmp(costs->items[at].kernel, kernel) != 0 || strcmp(costs->items[at].line, line) != 0))
     at++;
   if (at == costs->count) {
     OFFLOAD_TRY(OFFLOAD_RESERVE(costs, 1));
     costs->items[at] = (offload_cost){.kernel = strdup(kernel), .device = device};
+    snprintf(costs->items[at].line, sizeof costs->items[at].line, "%s", line);
     if (!costs->items[at].kernel) return offload_out_of_memory();
     costs->count++;
   }

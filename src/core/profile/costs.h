@@ -6,6 +6,7 @@
 
 typedef struct offload_cost {
   char *kernel;
+  char line[80]; /* of the script, for a generated kernel; otherwise empty */
   const offload_device *device;
   uint64_t launches;
   double seconds;
@@ -14,7 +15,7 @@ typedef struct offload_cost {
 typedef OFFLOAD_LIST(offload_cost) offload_costs;
 
 /* Counts one launch. */
-offload_status offload_add_cost(offload_costs *costs, const char *kernel,
+offload_status offload_add_cost(offload_costs *costs, const char *kernel, const char *line,
                                 const offload_device *device, double seconds);
 
 /* Puts the costliest first. */

@@ -23,6 +23,7 @@ typedef struct timed_command {
   offload_event *start, *end; /* made on first use, and recorded again and again */
   offload_slice slice;
   offload_range range;
+  bool is_generated;
   char name[256], line[LINE_BYTES];
 } timed_command;
 
@@ -125,7 +126,7 @@ static offload_status read_oldest(offload_profiler *self, timeline *line) {
     oldest->start = spare;
   }
   if (oldest->slice.range)
-    OFFLOAD_TRY(offload_add_cost(&self->costs, oldest->name, line->device, duration));
+    OFFLOAD_TRY(offload_add_cost(&self->costs, oldest->name, oldest->is_generated ? oldest->line : "", line->device, duration));
   return offload_trace_add(&self->trace, &oldest->slice);
 }
 
@@ -156,7 +157,7 @@ static void describe(timed_command *timed, const offload_command *command) {
 }
 
 static offload_status begin_command(offload_profiler *self, offload_queue *queue,
-                                    const offload_command *command) {
+                                    const offload_command *command, const offload_kernel *kernel) {
   timeline *line = NULL;
   OFFLOAD_TRY(find_timeline(self, queue->device, &line));
   uint64_t now = offload_nanoseconds() - self->began;
@@ -166,6 +167,7 @@ static offload_status begin_command(offload_profiler *self, offload_queue *queue
   if (line->submitted - line->read == PENDING) OFFLOAD_TRY(read_oldest(self, line));
   timed_command *timed = &line->commands[line->submitted % PENDING];
   describe(timed, command);
+  timed->is_generated = kernel && kernel->program->is_generated;
   timed->slice.track = (offload_track){line->process, FIRST_QUEUE_TRACK + queue->number};
   OFFLOAD_TRY(name_track(self, line, timed->slice.track.thread));
   timed->line[0] = 0;
@@ -194,9 +196,8 @@ static offload_status note(offload_profiler *self, offload_status status) {
 
 static offload_status before(offload_observer *observer, offload_queue *queue,
                              const offload_command *command, offload_kernel *kernel) {
-  (void)kernel;
   offload_profiler *self = profiler_of(observer);
-  return is_active(self) ? note(self, begin_command(self, queue, command)) : OFFLOAD_OK;
+  return is_active(self) ? note(self, begin_command(self, queue, command, kernel)) : OFFLOAD_OK;
 }
 
 static offload_status after(offload_observer *observer, offload_queue *queue,

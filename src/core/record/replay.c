@@ -174,7 +174,7 @@ static offload_status time_runs(replay *job, offload_stage *stage, offload_event
   }
   char label[256];
   return offload_add_cost(&job->report->costs,
-                          offload_label(job->launch.kernel, label, sizeof label), device, best);
+                          offload_label(job->launch.kernel, label, sizeof label), "", device, best);
 }
 
 static offload_status run_stage(replay *job, offload_stage *stage) {

@@ -1,99 +1,286 @@
---- How a generated kernel reaches an expression's operands: its arguments, and its source.
+--- How a generated kernel reaches an expression's operands: its arguments, and a key that says all that
+--- its source depends on. addressing.lua writes that source.
 ---
---- A key says all that the source depends on, in one character for each operand:
----   `.`           a number, or an array that is laid out like the result
----   `A` to `Z`    the same array as that earlier operand
----   `0` `1` `n`   an array with this innermost stride, among strided ones
---- Strided keys end with the same for the target, if there is one, then `/` and the rank.
+--- Where all arrays are laid out like the result, the key has a character for each operand: `.`, or the letter
+--- of an earlier operand that is the same array. Otherwise it has a word for each, and one for the target:
+---   `.` or a letter   a number, or the same as that earlier operand
+---   `=` and a letter  an array with the layout of that earlier one
+---   `0` `1` `-` `n`   an array with this innermost stride, where `-` is -1; then `+` if it starts at an offset, and
+---                     for each axis with steps, `(axis,stride,kinds)`
+--- After those come `/`, the rank, and the type of the indices.
 local core = require "offload.core"
-local forms = require "offload.compute.expressions.forms"
-local programs = require "offload.compute.programs"
-local types = require "offload.compute.types"
+local addressing = require "offload.compute.expressions.addressing"
+local leaves = require "offload.compute.expressions.leaves"
 
-local access = {}
+local concat, move, type = table.concat, table.move, type
 
-local LETTERS = {}
-for i = 1, 26 do LETTERS[i] = string.char(64 + i) end
+local access = { source = addressing.source }
 
--- Sizes and strides that fit in the 1,024 bytes of arguments that every device takes.
-local MOST_NUMBERS = 96
+local LETTERS = addressing.LETTERS
 
---- A leaf's strides along the axes of a shape that it is broadcast to.
+-- Every device takes 1,024 bytes of arguments, and a kernel has a few of its own.
+local MOST_BYTES = 920
+
+-- Below this, indices are computed in 32 bits, with room for a range that is rounded up.
+local NARROW = (1 << 31) - (1 << 20)
+
+---@class offload.LeafLayout where a leaf has the element for a point of the result
+---@field strides integer[] for each axis of the result
+---@field start? integer
+---@field stepped { axis: integer, steps: offload.Step[], stride: integer }[]
+---@field size integer of the array
+---@field reach integer no offset is greater
+
+local NONE = {}
+
 ---@param leaf offload.Leaf
----@param shape offload.SharedShape
----@return integer[]
-local function strides_in(leaf, shape)
-  local sizes, own, strides = leaf._shape.sizes, core.strides(leaf.array), {}
-  local shift = #shape.sizes - #sizes
-  for axis = 1, #shape.sizes do
-    strides[axis] = (sizes[axis - shift] or 1) > 1 and own[axis - shift] or 0
-  end
-  return strides
-end
-
---- Drops axes of size 1 and joins those that line up in every leaf; the innermost comes first.
----@param leaves offload.Leaf[]
----@param shape offload.SharedShape
----@param apart table<integer, true> axes that are joined only with each other
----@return integer[] sizes
----@return integer[][] strides for each leaf
----@return offload.JoinedAxis[] axes
-local function join_axes(leaves, shape, apart)
-  local given, sizes, strides, axes, largest = {}, {}, {}, {}, 1
-  for i, leaf in ipairs(leaves) do
-    given[i], strides[i] = strides_in(leaf, shape), {}
-    if leaf._shape.size > leaves[largest]._shape.size then largest = i end
-  end
-  for axis = #shape.sizes, 1, -1 do
-    local size, last = shape.sizes[axis], #sizes
-    local joins = last > 0 and axes[last].apart == apart[axis]
-    for i = 1, joins and #leaves or 0 do joins = joins and given[i][axis] == strides[i][last] * sizes[last] end
-    if joins then
-      sizes[last], axes[last].size = sizes[last] * size, sizes[last] * size
-    elseif size ~= 1 or (axis == 1 and last == 0) then
-      sizes[last + 1], axes[last + 1] = size, { size = size, apart = apart[axis], step = given[largest][axis] }
-      for i = 1, #leaves do strides[i][last + 1] = given[i][axis] end
+---@param rank integer of the result
+---@return offload.LeafLayout
+local function layout_of(leaf, rank)
+  local sizes, own, map, strides = leaf._shape.sizes, leaves.strides(leaf.base or leaf), leaf.map, {}
+  local layout = { strides = strides, stepped = map and {} or NONE, start = map and 0, reach = 0 }
+  layout.size = leaf.array and leaf._shape.size or 0
+  for axis = 1, rank do strides[axis] = 0 end
+  for i, size in ipairs(sizes) do
+    local entry, stride = map and map[i], own[i]
+    layout.reach = layout.reach + size * math.abs(stride)
+    if entry then
+      layout.start = layout.start + entry.shift * stride
+      local axis = entry.along and rank + 1 - entry.along
+      if axis and entry.steps[1] then
+        table.insert(layout.stepped, { axis = axis, steps = entry.steps, stride = entry.scale * stride })
+      elseif axis then
+        strides[axis] = strides[axis] + entry.scale * stride
+      end
+    elseif size > 1 then
+      strides[rank - #sizes + i] = stride
     end
   end
-  return sizes, strides, axes
+  return layout
+end
+
+--- The axes of a result from the innermost, without those of size 1.
+---@param sizes integer[]
+---@param by? integer[] strides to order them by
+---@return integer[]
+local function order_axes(sizes, by)
+  local order = {}
+  for axis = #sizes, 1, -1 do
+    local at = #order + 1
+    while by and at > 1 and by[order[at - 1]] > by[axis] do at = at - 1 end
+    if sizes[axis] ~= 1 then table.insert(order, at, axis) end
+  end
+  return order
+end
+
+--- Joins the axes that line up in every layout.
+---@param layouts offload.LeafLayout[]
+---@param sizes integer[]
+---@param order integer[]
+---@param apart table<integer, true> axes that are joined only with each other
+---@return integer[] joined the sizes, of which there is at least one
+---@return integer[] firsts the innermost of the axes in each
+local function join_axes(layouts, sizes, order, apart)
+  local joined, firsts, alone = {}, {}, {}
+  for _, layout in ipairs(layouts) do
+    for _, stepped in ipairs(layout.stepped) do alone[stepped.axis] = true end
+  end
+  for _, axis in ipairs(order) do
+    local last = #joined
+    local first = firsts[last]
+    local joins = first and not alone[axis] and not alone[first] and apart[axis] == apart[first]
+    for i = 1, joins and #layouts or 0 do
+      local strides = layouts[i].strides
+      joins = joins and strides[axis] == strides[first] * joined[last]
+    end
+    if joins then joined[last] = joined[last] * sizes[axis] else joined[last + 1], firsts[last + 1] = sizes[axis], axis end
+  end
+  if not joined[1] then return { 1 }, { 1 } end
+  return joined, firsts
+end
+
+--- If some array runs along another axis than the target does, makes that the second, to be walked in tiles.
+---@param layouts offload.LeafLayout[]
+---@param sizes integer[]
+---@param axes integer[]
+---@return boolean transposes
+local function bring_forward(layouts, sizes, axes)
+  for _, layout in ipairs(layouts) do
+    local least, nearest = math.abs(layout.strides[axes[1]] or 0), nil
+    for i = 2, least > 1 and #axes or 0 do
+      local stride = math.abs(layout.strides[axes[i]])
+      if stride > 0 and stride < least then least, nearest = stride, i end
+    end
+    if nearest then
+      table.insert(sizes, 2, table.remove(sizes, nearest))
+      table.insert(axes, 2, table.remove(axes, nearest))
+      return true
+    end
+  end
+  return false
+end
+
+---@param layouts offload.LeafLayout[]
+---@param sizes integer[]
+---@param axes integer[]
+---@param apart table<integer, true>
+---@return offload.JoinedAxis[]
+local function describe_axes(layouts, sizes, axes, apart)
+  local largest, described = layouts[1], {}
+  for _, layout in ipairs(layouts) do largest = layout.size > largest.size and layout or largest end
+  for i, axis in ipairs(axes) do
+    described[i] = { size = sizes[i], apart = apart[axis], step = largest.strides[axis] or 0 }
+    for _, stepped in ipairs(largest.stepped) do
+      if stepped.axis == axis then described[i].step = stepped.stride end
+    end
+  end
+  return described
+end
+
+local CLASSES = { [0] = "0", "1", [-1] = "-" }
+
+--- A layout's word of the key, and its numbers.
+---@param layout offload.LeafLayout
+---@param axes integer[]
+---@return string
+---@return integer[]
+local function spell(layout, axes)
+  local strides = layout.strides
+  local inner = strides[axes[1]] or 0
+  local word, numbers = CLASSES[inner] or "n", { not CLASSES[inner] and inner or nil }
+  for i = 2, #axes do numbers[#numbers + 1] = strides[axes[i]] end
+  if layout.start then word, numbers[#numbers + 1] = word .. "+", layout.start end
+  for _, stepped in ipairs(layout.stepped) do
+    local kinds, at = {}, 1
+    while axes[at] ~= stepped.axis do at = at + 1 end
+    for i, step in ipairs(stepped.steps) do
+      kinds[i] = step.kind
+      move(step, 1, #step, #numbers + 1, numbers)
+    end
+    numbers[#numbers + 1] = not CLASSES[stepped.stride] and stepped.stride or nil
+    word = ("%s(%d,%s,%s)"):format(word, at - 1, CLASSES[stepped.stride] or "n", concat(kinds, ","))
+  end
+  return word, numbers
+end
+
+--- Adds a size, and for a narrow kernel the multiplier and the shift that divide by it (Granlund and Montgomery, 1994).
+---@param numbers integer[]
+---@param size integer
+---@param narrow boolean
+local function add_size(numbers, size, narrow)
+  numbers[#numbers + 1] = size
+  if not narrow then return end
+  local shift = 0
+  while 1 << shift < size do shift = shift + 1 end
+  numbers[#numbers + 1] = size > 0 and (((1 << shift) - size) << 32) // size + 1 or 0
+  numbers[#numbers + 1] = shift
 end
 
 ---@param leaf offload.Leaf
----@return any argument all the memory that it spans
-local function whole(leaf) return leaf.dense and leaf.argument or leaf.span or core.span(leaf.array) end
+---@return any argument all the memory that it spans, or nil for a position
+local function whole(leaf)
+  leaf = leaf.base or leaf
+  return leaf.dense and leaf.argument or leaf.span or leaf.array and core.span(leaf.array)
+end
 
+---@class offload.Walk how a kernel goes over a strided result
+---@field sizes integer[] of the joined axes, from the innermost
+---@field axes offload.JoinedAxis[] those, when it was told which to keep apart
+---@field transposes boolean the first two are best walked in tiles
+---@field slot integer of the last array among the arguments
+
+--- Binds operands of any layout. With a target, the kernel may go over the result in any order.
 ---@param operands any[]
 ---@param shape offload.SharedShape
 ---@param target? offload.Leaf
----@param apart? table<integer, true>
----@return string? key nil when there are too many strides
+---@param apart? table<integer, true> axes that are joined only with each other
+---@return string? key nil when there are too many numbers
 ---@return any[] arguments
----@return integer inner the innermost size
----@return offload.JoinedAxis[]? axes
-local function bind_strided(operands, shape, target, apart)
-  local leaves = {}
-  for _, operand in ipairs(operands) do
-    if type(operand) == "table" then leaves[#leaves + 1] = operand end
-  end
-  leaves[#leaves + 1] = target
-  local sizes, strides, axes = join_axes(leaves, shape, apart or {})
-  if #sizes * (#leaves + 1) > MOST_NUMBERS then return nil, {}, 0 end
-  local key, arguments, numbers, seen = "", {}, table.move(sizes, 1, #sizes, 1, {}), 0
-  for i = 1, #operands + (target and 1 or 0) do
-    local operand = operands[i]
-    if operand == nil then operand = target end
-    if type(operand) == "table" then
-      seen = seen + 1
-      local own = strides[seen]
-      key = key .. (own[1] <= 1 and own[1] or "n")
-      arguments[#arguments + 1] = whole(operand)
-      table.move(own, 1, #own, #numbers + 1, numbers)
-    else
-      key = key .. "."
-      arguments[#arguments + 1] = operand
+---@return offload.Walk walk
+function access.bind_strided(operands, shape, target, apart)
+  local rank, layouts, firsts, count, narrow = #shape.sizes, {}, {}, #operands + (target and 1 or 0), shape.size < NARROW
+  for i = 1, count do
+    local operand = i > #operands and target or operands[i]
+    if type(operand) == "table" and not (firsts[operand] and i <= #operands) then
+      firsts[operand], layouts[#layouts + 1] = firsts[operand] or i, layout_of(operand, rank)
+      narrow = narrow and layouts[#layouts].reach < NARROW
     end
   end
-  return key .. "/" .. #sizes, table.move(numbers, 1, #numbers, #arguments + 1, arguments), sizes[1], axes
+  local order = order_axes(shape.sizes, target and layouts[#layouts].strides)
+  local sizes, axes = join_axes(layouts, shape.sizes, order, apart or NONE)
+  local walk = { sizes = sizes, axes = apart and describe_axes(layouts, sizes, axes, apart) }
+  walk.transposes = target ~= nil and bring_forward(layouts, sizes, axes)
+  local words, arguments, numbers, spelled, seen = {}, {}, {}, {}, 0
+  for i = 1, #sizes - 1 do add_size(numbers, sizes[i], narrow) end
+  add_size(numbers, sizes[#sizes], false)
+  for i = 1, count do
+    local operand = i > #operands and target or operands[i]
+    if type(operand) ~= "table" then
+      words[i], arguments[#arguments + 1] = ".", operand
+    elseif firsts[operand] < i and i <= #operands then
+      words[i] = LETTERS[firsts[operand]]
+    else
+      seen = seen + 1
+      local word, own = spell(layouts[seen], axes)
+      local text = word .. concat(own, " ")
+      if not spelled[text] then move(own, 1, #own, #numbers + 1, numbers) end
+      words[i], arguments[#arguments + 1] = spelled[text] or word, whole(operand)
+      spelled[text] = spelled[text] or "=" .. LETTERS[i]
+    end
+  end
+  walk.slot = #arguments
+  local fits = 8 * #arguments + (narrow and 4 or 8) * #numbers <= MOST_BYTES
+  return fits and ("%s /%d %s"):format(concat(words, " "), #sizes, narrow and "int" or "long") or nil,
+    move(numbers, 1, #numbers, #arguments + 1, arguments), walk
+end
+
+local DOTS = setmetatable({}, { __index = function(dots, count)
+  dots[count] = ("."):rep(count)
+  return dots[count]
+end })
+
+--- Binds operands whose arrays are all laid out like the result.
+---@param operands any[]
+---@param shape offload.SharedShape
+---@return string? key nil if they are not
+---@return any[] arguments
+function access.bind_dense(operands, shape)
+  local key, arguments, count, size = nil, { nil, nil, nil, nil }, 0, shape.size
+  for i = 1, #operands do
+    local operand, letter = operands[i], nil
+    if type(operand) == "table" then
+      if not operand.dense or operand._shape.size ~= size then return nil, arguments end
+      for j = i - 1, 1, -1 do
+        if operands[j] == operand then letter = LETTERS[j] end
+      end
+      operand = operand.argument
+    end
+    if letter or key then key = (key or DOTS[i - 1]) .. (letter or ".") end
+    if not letter then
+      count = count + 1
+      arguments[count] = operand
+    end
+  end
+  return key or DOTS[count], arguments
+end
+
+--- Operands with fewer strides: copies at full size, which line up on every axis.
+---@param operands any[]
+---@param shape offload.SharedShape
+---@return any[]
+function access.expand(operands, shape)
+  local copies, expanded = {}, false
+  for i, operand in ipairs(operands) do
+    copies[i] = operand
+    if type(operand) == "table" and operand.array and not operand.map
+      and not (operand.dense and operand._shape == shape) then
+      if operand.argument ~= operand.array then core.fail "a param cannot be broadcast over so many dimensions" end
+      local array = core.strided_view(operand.array, shape.sizes, layout_of(operand, #shape.sizes).strides):clone()
+      copies[i], expanded = { array = array, argument = array, dense = true, _shape = shape }, true
+    end
+  end
+  if not expanded then core.fail "this expression has too many dimensions for one kernel; compute a part with :eval()" end
+  return copies
 end
 
 --- The key and the first arguments of a kernel over `operands`, ending with the target's if given.
@@ -101,131 +288,16 @@ end
 ---@param shape offload.SharedShape
 ---@param target? offload.Leaf only one that is strided
 ---@param apart? table<integer, true> axes that are joined only with each other
----@return string key empty when the target leaves no room for the strides
+---@return string key
 ---@return any[] arguments
 ---@return integer? inner the innermost size, when strided
----@return offload.JoinedAxis[]? axes when strided: those of `at0`, `at1`, ...
+---@return offload.JoinedAxis[]? axes when strided and given `apart`: those of `at0`, `at1`, ...
 function access.bind(operands, shape, target, apart)
-  local key, arguments, count, dense = "", {}, 0, not target
-  for i = 1, dense and #operands or 0 do
-    local operand, letter = operands[i], "."
-    if type(operand) == "table" then
-      dense = dense and operand.dense and operand._shape.size == shape.size
-      for j = i - 1, 1, -1 do
-        if operands[j] == operand then letter = LETTERS[j] end
-      end
-      operand = operand.argument
-    end
-    if letter == "." then
-      count = count + 1
-      arguments[count] = operand
-    end
-    key = key .. letter
-  end
-  if dense then return key, arguments end
-  local strided_key, strided_arguments, inner, axes = bind_strided(operands, shape, target, apart)
-  if strided_key then return strided_key, strided_arguments, inner, axes end
-  if target then return "", arguments end
-  -- Copies at full size line up on every axis.
-  local copies = {}
-  for i, operand in ipairs(operands) do
-    copies[i] = operand
-    if type(operand) == "table" then
-      if operand.argument ~= operand.array then core.fail "a param cannot be broadcast over so many dimensions" end
-      local array = core.strided_view(operand.array, shape.sizes, strides_in(operand, shape)):clone()
-      copies[i] = { array = array, argument = array, dense = true, _shape = shape }
-    end
-  end
-  return access.bind(copies, shape)
-end
-
----@param name string
----@param class string
----@param rank integer
----@return string declarations of its strides
----@return string offset of the element at `at0`, `at1`, ...
-local function strided_offset(name, class, rank)
-  local declarations, terms = "", { class == "n" and "at0 * " .. name .. "_0" or class == "1" and "at0" or "0" }
-  for axis = 0, rank - 1 do
-    declarations = ("%s, long %s_%d"):format(declarations, name, axis)
-    if axis > 0 then terms[#terms + 1] = ("at%d * %s_%d"):format(axis, name, axis) end
-  end
-  return declarations, table.concat(terms, " + ")
-end
-
----@class offload.AccessSource
----@field definitions string `element`, and the macro FETCH(x, i), which sets `x` to element `i`
----@field parameters string
----@field wide boolean whether there are also ALIGNED and FETCH4(x, i), for the `i`th four elements
----@field locate? string when strided: sets the coordinates from `row` and `at0`
----@field value? string when strided: the element there
----@field target? string when strided: its offset in `out`
-
-local WIDE = [[
-#define ALIGNED ($aligned)
-#define FETCH4(x, i) { $loads x = ($T4)($values); }
-]]
-
----@param form offload.Form
----@param key string
----@param wide boolean whether to offer vector loads
----@return offload.AccessSource
-function access.source(form, key, wide)
-  local definitions, operands = forms.source(form)
-  local rank = tonumber(key:match "/(%d+)")
-  local parameters, numbers, values, vectors, loads, aligned = {}, "", {}, {}, {}, { "true" }
-  for i, operand in ipairs(operands) do
-    local class, of = key:sub(i, i), operand.type
-    local same = class:find "[A-Z]" and class:byte() - 64
-    if same then
-      values[i], vectors[i] = values[same], vectors[same]
-    elseif operand.role == "number" then
-      parameters[#parameters + 1] = ("%s number%d"):format(of.value, i)
-      values[i], vectors[i] = "number" .. i, "number" .. i
-    else
-      local name, offset = "array" .. i, "(i)"
-      parameters[#parameters + 1] = ("global const %s *%s"):format(of.stored, name)
-      if rank then
-        local declarations
-        declarations, offset = strided_offset(name, class, rank)
-        numbers = numbers .. declarations
-      end
-      values[i], vectors[i] = types.load(of, name, offset), "four" .. i .. ".s#"
-      loads[#loads + 1] = ("%s4 four%d = %s;"):format(of.value, i, types.load(of, name, "(i)", 4))
-      aligned[#aligned + 1] = ("(size_t)%s %% %d == 0"):format(name, 4 * of.size)
-    end
-  end
-  local source = { wide = wide and not rank, value = "element(" .. table.concat(values, ", ") .. ")" }
-  local fetch = "x = " .. source.value .. ";"
-  if rank then
-    local sizes, class = ", long size0", key:sub(#operands + 1, #operands + 1)
-    source.locate = ""
-    for axis = 1, rank - 1 do
-      sizes = sizes .. ", long size" .. axis
-      local step = axis < rank - 1 and "long at# = row % size#; row /= size#; " or "long at# = row; "
-      source.locate = source.locate .. step:gsub("#", axis)
-    end
-    if class ~= "/" then
-      parameters[#parameters + 1] = ("global %s *out"):format(form.type.stored)
-      local declarations
-      declarations, source.target = strided_offset("out", class, rank)
-      numbers = numbers .. declarations
-    end
-    numbers = sizes .. numbers
-    local first = rank > 1 and "long row = (i) / size0, at0 = (i) - row * size0; " or "long at0 = (i); "
-    fetch = first .. source.locate .. fetch
-  end
-  source.parameters = table.concat(parameters, ", ") .. numbers
-  source.definitions = ("%s#define FETCH(x, i) { %s }\n"):format(definitions, fetch)
-  if source.wide then
-    local call, lanes = "element(" .. table.concat(vectors, ", ") .. ")", {}
-    for lane = 0, 3 do lanes[lane + 1] = call:gsub("#", lane) end
-    source.definitions = source.definitions .. programs.fill(WIDE, {
-      aligned = table.concat(aligned, " && "), loads = table.concat(loads, " "),
-      T4 = form.type.value .. "4", values = table.concat(lanes, ", "),
-    })
-  end
-  return source
+  local key, arguments = access.bind_dense(operands, shape)
+  if key and not target then return key, arguments end
+  local strided_key, strided_arguments, walk = access.bind_strided(operands, shape, target, apart)
+  if strided_key then return strided_key, strided_arguments, walk.sizes[1], walk.axes end
+  return access.bind(access.expand(operands, shape), shape, target, apart)
 end
 
 return access

@@ -1,10 +1,12 @@
---- The one kernel that computes a whole expression into an array.
+--- The one kernel that computes a whole expression into an array, and the order in which it goes over that.
 local core = require "offload.core"
 local access = require "offload.compute.expressions.access"
+local addressing = require "offload.compute.expressions.addressing"
+local forms = require "offload.compute.expressions.forms"
 local programs = require "offload.compute.programs"
 local types = require "offload.compute.types"
 
-local cached, tuning, math_type, unpack = programs.cached, programs.tuning, math.type, table.unpack
+local bind_dense, cached, tuning, unpack = access.bind_dense, programs.cached, programs.tuning, table.unpack
 
 local elementwise = {}
 
@@ -12,7 +14,7 @@ local elementwise = {}
 local WIDE_SIZE = 1 << 16
 
 local DENSE = [[
-kernel void elementwise($parameters, global $stored *out) {
+kernel void $name($parameters, global $stored *out) {
   long i = get_global_id(0);
   $T x;
   FETCH(x, i)
@@ -22,7 +24,7 @@ kernel void elementwise($parameters, global $stored *out) {
 
 -- Alignment is tested here, since a param may come to hold any view.
 local WIDE = [[
-kernel void elementwise_wide($parameters, global $stored *out, long size) {
+kernel void $name4($parameters, global $stored *out, long size) {
   long quad = get_global_id(0);
   if (quad < size / 4 && ALIGNED && (size_t)out % $bytes == 0) {
     $T4 x;
@@ -38,91 +40,199 @@ kernel void elementwise_wide($parameters, global $stored *out, long size) {
 }
 ]]
 
-local STRIDED = [[
-kernel void elementwise($parameters$out) {
-  long at0 = get_global_id(0), row = get_global_id(1), i = row * size0 + at0;
-  $locate
+-- A CPU goes along rows, in the lanes of its vectors.
+local ROWS = [[
+kernel void $name($parameters) {
+  $I at0 = get_global_id(0), row = get_global_id(1);
+  $from1
+  $T x = $value;
   $store
 }
 ]]
+
+-- Where it transposes, it goes down strips, so that it reads all of a cache line before that is lost.
+local STRIPS = [[
+kernel void $name($parameters, $I width, $I across) {
+  $I strip = get_global_id(2), row = strip / across, first = (strip - row * across) * width;
+  $I at0 = first + ($I)get_global_id(0), at1 = get_global_id(1);
+  if (at0 >= size0) return;
+  $from2
+  $T x = $value;
+  $store
+}
+]]
+
+-- A GPU's work-item takes four elements, and loads them all before it stores one. Those past the end are
+-- the last one again, since a branch would keep the loads apart.
+local FOUR = [[
+kernel void $name($parameters, $extra) {
+  $I item = get_global_id(0), offsets[4];
+  $start
+  $T values[4];
+#pragma unroll
+  for (int k = 0; k < 4; k++) {
+    $place
+    values[k] = $value;
+    offsets[k] = $target;
+  }
+#pragma unroll
+  for (int k = 0; k < 4; k++)
+    if ($inside) { $store_each }
+}
+]]
+
+local FLAT = {
+  extra = "$I size", start = "$I first = (item >> 8 << 10) + (item & 255);",
+  place = "$I i = min(first + 256 * k, size - 1); $from0", inside = "first + 256 * k < size",
+}
+
+-- Where it transposes, 256 work-items take a tile. Each warp has a patch of it, with 2^wide elements along the
+-- first axis, and so uses most of each sector of memory on both sides.
+local TILES = {
+  extra = "int wide, $I across, $I down",
+  start = "$I tile = get_global_id(0) >> 8, band = tile / across, row = band / down, lane = item & 255;\n"
+    .. "  $I first = ((tile - band * across) << (wide + 2)) + (lane & ((1 << wide) - 1));\n"
+    .. "  $I second = ((band - row * down) << (8 - wide)) + (lane >> wide), at1 = min(second, size1 - 1); $from2",
+  place = "$I at0 = min(first + (k << wide), size0 - 1);", inside = "first + (k << wide) < size0 && second < size1",
+}
 
 ---@param device offload.Device
 ---@param form offload.Form
 ---@param key string
 ---@return { plain: offload.Kernel, wide: offload.Kernel? }
-local function build(device, form, key)
-  local source, of = access.source(form, key, tuning[device].gpu), form.type
-  local values = {
-    parameters = source.parameters, stored = of.stored, T = of.value, T4 = of.value .. "4", bytes = 4 * of.size,
-    store = types.store(of, "out", source.target or "i", source.locate and source.value or "x"),
+local function build_dense(device, form, key)
+  local source, of, name = access.source(form, key, tuning[device].gpu), form.type, forms.name(form)
+  local program <close> = programs.build(device, source.definitions .. programs.fill(DENSE .. (source.wide and WIDE or ""), {
+    name = name, name4 = name .. "4", parameters = source.parameters, stored = of.stored, T = of.value,
+    T4 = of.value .. "4", bytes = 4 * of.size, store = types.store(of, "out", "i", "x"),
     store4 = types.store(of, "out", "quad", "x", 4),
-    locate = source.locate, out = source.target and "" or (", global %s *out"):format(of.stored),
-  }
-  local template = source.locate and STRIDED or source.wide and DENSE .. WIDE or DENSE
-  local program <close> = programs.build(device, source.definitions .. programs.fill(template, values))
-  return { plain = program.elementwise, wide = source.wide and program.elementwise_wide or nil }
+  }))
+  return { plain = program:kernel(name), wide = source.wide and program:kernel(name .. "4") or nil }
 end
 
---- Computes the form over its operands into an array of its type and of this shape.
+---@param device offload.Device
+---@param form offload.Form
+---@param key string
+---@param order string|table a template, or the parts of FOUR
+---@return offload.Kernel
+local function build_strided(device, form, key, order)
+  local source, of = access.source(form, key, false), form.type
+  local values = {
+    name = forms.name(form), parameters = source.parameters, I = source.index, T = of.value, value = source.value,
+    from0 = addressing.coordinates(source, 0, "i"), from1 = source.locate,
+    from2 = addressing.coordinates(source, 2, "row"), target = source.target or "0",
+    store = form.effect and "(void)x;" or types.store(of, "out", source.target, "x"),
+    store_each = form.effect and "" or types.store(of, "out", "offsets[k]", "values[k]"),
+  }
+  for name, part in pairs(type(order) == "table" and order or {}) do values[name] = programs.fill(part, values) end
+  local template = type(order) == "table" and FOUR or order --[[@as string]]
+  local program <close> = programs.build(device, source.definitions .. programs.fill(template, values))
+  return program:kernel(values.name)
+end
+
+---@param size integer
+---@param part integer
+---@return integer
+local function parts_of(size, part) return (size + part - 1) // part end
+
+--- Chooses the order in which a strided kernel goes over its result.
+---@param device offload.Device
+---@param walk offload.Walk
+---@param size integer
+---@return string name
+---@return string|table order for build_strided
+---@return any range
+---@return integer ... the last arguments
+local function choose_order(device, walk, size)
+  local inner, second = walk.sizes[1], walk.sizes[2]
+  local gpu, in_tiles = tuning[device].gpu, walk.transposes and size > 0 and inner >= 24
+  if not in_tiles then
+    if gpu then return "flat", FLAT, 256 * parts_of(size, 1024), size end
+    return "rows", ROWS, { inner, size // math.max(inner, 1) }
+  end
+  local rows = size // (inner * second)
+  if not gpu then
+    local width = math.min(second < 16 and 1024 or 32, inner)
+    local across = parts_of(inner, width)
+    return "strips", STRIPS, { width, second, across * rows }, width, across
+  end
+  local wide = 3
+  while 128 >> wide >= second and 8 << wide <= inner do wide = wide + 1 end
+  local across, down = parts_of(inner, 4 << wide), parts_of(second, 256 >> wide)
+  return "tiles", TILES, 256 * across * down * rows, wide, across, down
+end
+
+---@param arguments any[]
+---@param name string
+---@param order any
+---@param range any
+---@param ... integer
+---@return string name
+---@return any order
+---@return any range
+local function add_arguments(arguments, name, order, range, ...)
+  table.move({ ... }, 1, select("#", ...), #arguments + 1, arguments)
+  return name, order, range
+end
+
+--- A contiguous result, as a strided kernel's target.
+---@param out any
+---@param shape offload.SharedShape
+---@return offload.Leaf
+local function dense_target(out, shape)
+  local strides, stride = {}, 1
+  for axis = #shape.sizes, 1, -1 do strides[axis], stride = stride, stride * shape.sizes[axis] end
+  return { argument = out, dense = true, _shape = shape, strides = strides } --[[@as offload.Leaf]]
+end
+
+--- The launch that computes the form over its operands into an array of its type and of this shape.
 ---@param device offload.Device
 ---@param form offload.Form
 ---@param operands table a list, with `launch` if it comes from params.bind
 ---@param shape offload.SharedShape
----@param out any a contiguous array or a param, unless there is `target`
+---@param out any a contiguous array or a param, unless there is `target`; nil for a form with an effect
 ---@param target? offload.Leaf a strided array
----@return any node in a capture
-function elementwise.run(device, form, operands, shape, out, target)
-  local size = shape.size
-  if size == 0 and not core.capturing() then return nil end -- a graph's shape does not depend on sizes
-  local key, arguments, inner = access.bind(operands, shape, target)
-  if target and key == "" then
-    local dense <close> = core.result(device, shape.sizes, form.type.name)
-    elementwise.run(device, form, operands, shape, dense)
-    return target.argument:copy(dense)
+---@return offload.Kernel? kernel nil when the target leaves no room for the strides
+---@return any range
+---@return any[] arguments
+---@return integer slot of the result among them
+function elementwise.prepare(device, form, operands, shape, out, target)
+  local size, launch = shape.size, operands.launch
+  local key, arguments = bind_dense(operands, shape)
+  if key and not target then
+    local slot, variant = #arguments + 1, size >= WIDE_SIZE and tuning[device].gpu and "wide" or "plain"
+    if launch then
+      function launch.kernel_for(other) return cached(other, device, key, build_dense, other, key)[variant] end
+    end
+    arguments[slot] = out
+    if variant == "wide" then arguments[slot + 1], size = size, (size + 3) // 4 end
+    return cached(form, device, key, build_dense, form, key)[variant], size, arguments, slot
   end
-  local wide = not inner and size >= WIDE_SIZE and tuning[device].gpu
-  local variant = wide and "wide" or "plain"
-  local kernel, launch = cached(form, device, key, build, form, key)[variant], operands.launch
-  if launch then
-    function launch.kernel_for(other) return cached(other, device, key, build, other, key)[variant] end
+  local strided_key, bound, walk = access.bind_strided(operands, shape, target or out and dense_target(out, shape))
+  if not strided_key then
+    if target then return nil, nil, bound, 0 end
+    return elementwise.prepare(device, form, access.expand(operands, shape), shape, out)
   end
-  if not target then arguments[#arguments + 1] = out end
-  if inner then return kernel({ inner, size // math.max(inner, 1) }, unpack(arguments)) end
-  if not wide then return kernel(size, unpack(arguments)) end
-  arguments[#arguments + 1] = size
-  return kernel((size + 3) // 4, unpack(arguments))
+  local name, order, range = add_arguments(bound, choose_order(device, walk, size))
+  local function kernel_for(other)
+    return cached(other, device, name .. strided_key, build_strided, other, strided_key, order)
+  end
+  if launch then launch.kernel_for = kernel_for end
+  return kernel_for(form), range, bound, walk.slot
 end
 
-local PLAIN_KEYS = setmetatable({}, { __index = function(keys, count)
-  keys[count] = ("."):rep(count)
-  return keys[count]
-end })
-
---- The same, and quicker, where the operands are distinct and laid out like the result.
+--- Makes that launch. It takes what `prepare` does.
 ---@param device offload.Device
 ---@param form offload.Form
----@param operands any[]
+---@param operands table
 ---@param shape offload.SharedShape
----@param out offload.Array
-function elementwise.run_plain(device, form, operands, shape, out)
-  local size, count = shape.size, #operands
-  if size == 0 or size >= WIDE_SIZE then return elementwise.run(device, form, operands, shape, out) end
-  local key, built = PLAIN_KEYS[count], form.built[device]
-  local kernel = (built and built[key] or cached(form, device, key, build, form, key)).plain
-  -- The shortest expressions are the most common, and a table would be a good part of their cost.
-  if count == 2 or count == 3 then
-    local a, b, c = operands[1], operands[2], operands[3]
-    a, b = math_type(a) and a or a.argument, math_type(b) and b or b.argument
-    if count == 2 then return kernel(size, a, b, out) end
-    return kernel(size, a, b, math_type(c) and c or c.argument, out)
-  end
-  local arguments = {}
-  for i = 1, count do
-    local operand = operands[i]
-    arguments[i] = math_type(operand) and operand or operand.argument
-  end
-  arguments[count + 1] = out
-  kernel(size, unpack(arguments))
+---@param out? any
+---@param target? offload.Leaf
+---@return any node in a capture, unless the target leaves no room for the strides
+function elementwise.run(device, form, operands, shape, out, target)
+  if shape.size == 0 and not core.capturing() then return nil end -- a graph's shape does not depend on sizes
+  local kernel, range, arguments = elementwise.prepare(device, form, operands, shape, out, target)
+  if kernel then return kernel(range, unpack(arguments)) end
 end
 
 return elementwise

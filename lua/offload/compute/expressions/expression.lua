@@ -1,20 +1,26 @@
 --- Writing expressions: operands, promotion, broadcasting, and the object that results.
 local core = require "offload.core"
-local elementwise = require "offload.compute.expressions.elementwise"
 local forms = require "offload.compute.expressions.forms"
+local leaves = require "offload.compute.expressions.leaves"
 local params = require "offload.compute.params"
 local pending = require "offload.compute.expressions.pending"
 local promotion = require "offload.compute.expressions.promotion"
 local shapes = require "offload.compute.shapes"
 local types = require "offload.compute.types"
 
-local getmetatable, math_type, type = getmetatable, math.type, type
-local leaf_of, roots, scalars, use = pending.leaf, pending.roots, pending.scalars, pending.use
+local getmetatable, math_type, move, setmetatable, type = getmetatable, math.type, table.move, setmetatable, type
+local capturing, known, leaf_of, scalars = core.capturing, leaves.known, leaves.of, pending.scalars
 
 local expression = {}
 
 -- Past either limit a part is computed first, so a chain in a loop stays bounded.
-local MOST_OPERANDS, MOST_STEPS = 16, 96
+local MOST_OPERANDS, MOST_STEPS = 32, 128
+
+--- Whether one kernel takes so many operands and steps.
+---@param operands integer
+---@param steps integer
+---@return boolean
+function expression.fits(operands, steps) return operands <= MOST_OPERANDS and steps <= MOST_STEPS end
 
 local Expression = { __name = "offload.expression", __metatable = "offload.expression" }
 expression.metatable, expression.BOOLEAN_MASK = Expression, promotion.BOOLEAN_MASK
@@ -25,8 +31,9 @@ local function kind_of(value)
   local name = getmetatable(value)
   return type(name) == "string" and name:match "^offload%.(.*)" or type(value)
 end
+expression.kind_of = kind_of
 
---- Sorts a value into a term, or else a number, boolean, param or formula.
+--- Takes in a value as a term, or else as a number, boolean, param or formula.
 ---@param value any
 ---@param scope table|false
 ---@return offload.Term? term
@@ -36,7 +43,8 @@ local function classify(value, scope)
   local kind = getmetatable(value)
   if kind == "offload.array" then return leaf_of(value) end
   if kind == "offload.expression" then
-    if value._value or scope and pending.place_of(value, scope) then return leaf_of(pending.evaluate(value)) end
+    if value._value or value._scope ~= scope then return leaf_of(pending.evaluate(value)) end
+    if scope then scope.unused[value] = nil end
     return value, nil, value._recipe
   end
   if math_type(value) or type(value) == "boolean" then return nil, value end
@@ -49,40 +57,68 @@ local function classify(value, scope)
   local term = classify(held, scope)
   if not term then return nil, value, true end
   if not scope then return term, nil, true end
-  return pending.param_leaf(value, held)
+  return leaves.of_param(value, held)
 end
+expression.classify = classify
 
---- A term as it is now, whatever becomes of its expression.
+--- A term over the same arrays, whatever becomes of its expression.
 ---@param term offload.Term
 ---@return offload.Term
 local function snapshot(term)
   if rawget(term, "array") then return term end
+  local operands = term._operands --[[@as any[] ]]
   return {
-    _form = term._form, _shape = term._shape, _device = term._device, _operands = term._operands,
+    _form = term._form, _shape = term._shape, _device = term._device, _operands = move(operands, 1, #operands, 1, {}),
     _recipe = term._recipe, _scope = term._scope,
   }
 end
 
+--- Makes an expression. Operands that come from another expression are watched already.
 ---@param form offload.Form
 ---@param shape offload.SharedShape
 ---@param device offload.Device
 ---@param operands any[]
 ---@param scope table|false
----@param unwatched? string
----@param recipe? offload.Recipe
+---@param recipe? offload.Recipe|false
+---@param unseen? string|false why writes to an operand may go unseen, so that it must be computed at once
 ---@return offload.Array
-local function create(form, shape, device, operands, scope, unwatched, recipe)
+local function create(form, shape, device, operands, scope, recipe, unseen)
   local made = setmetatable({
     _form = form, _shape = shape, _device = device, _operands = operands,
-    _scope = scope, _value = false, _plain = false, _recipe = recipe or false,
+    _scope = scope, _value = false, _recipe = recipe or false,
   }, Expression)
-  pending.order.last = pending.order.last + 1
-  roots[made] = pending.order.last
-  if unwatched and not scope then
+  if scope then
+    pending.add(made, scope)
+  elseif unseen then
     pending.evaluate(made)
-    if unwatched == "external" then device:sync() end
+    if unseen == "external" then device:sync() end
+  else
+    leaves.keep(operands)
   end
   return made --[[@as offload.Array]]
+end
+
+--- Watches a term's memory if it is a leaf.
+---@param term? offload.Term|offload.Leaf|false
+---@param unseen? string|false what this gave for other terms
+---@return string|false|nil unseen
+local function watch(term, unseen)
+  local guard = term and term._value == nil and term.guard
+  local own = guard and not guard.watched and leaves.watch(term --[[@as offload.Leaf]])
+  return unseen ~= "external" and own or unseen
+end
+
+--- Makes an expression from the parts of terms that `expression.take` gave.
+---@param form offload.Form
+---@param shape offload.SharedShape
+---@param device offload.Device
+---@param operands any[]
+---@param recipe? offload.Recipe|false
+---@return offload.Array
+function expression.compose(form, shape, device, operands, recipe)
+  local scope, unseen = pending.scope(), nil
+  for i = 1, scope and 0 or #operands do unseen = watch(type(operands[i]) == "table" and operands[i], unseen) end
+  return create(form, shape, device, operands, scope, recipe, unseen)
 end
 
 --- Computes terms, the largest first, until the rest fit in one kernel.
@@ -96,7 +132,7 @@ local function keep_small(terms, arity)
       if term then
         local weight = #term._operands * MOST_STEPS + term._form.steps * MOST_OPERANDS
         operands, steps = operands + #term._operands, steps + term._form.steps
-        if weight > most and not term._form.role then largest, most = i, weight end
+        if weight > most and term._value == false then largest, most = i, weight end
       else
         operands = operands + 1
       end
@@ -156,6 +192,77 @@ local function take_params(operator, given, terms, numbers, device, scope)
   return nil
 end
 
+--- What promotion gave, where it would give the same for any numbers of the same kinds: by device, by operator, and by
+--- the forms of the two sides, where a number's is its math.type and an absent one's is false.
+local promoted = setmetatable({}, { __mode = "k" })
+
+---@param level table
+---@param key any
+---@return table
+local function descend(level, key)
+  level[key] = level[key] or setmetatable({}, { __mode = type(key) == "table" and key.steps and "kv" or "k" })
+  return level[key]
+end
+
+--- The form, operands and recipe of an operator's result, whatever its operands are.
+---@param operator offload.Operator
+---@param given any[] the operands as they were written
+---@param terms table<integer, offload.Term>
+---@param numbers table<integer, any>
+---@param device offload.Device
+---@param scope table|false
+---@param follows? boolean whether its params are to be followed
+---@return offload.Form
+---@return any[] operands
+---@return offload.Recipe?
+local function promote(operator, given, terms, numbers, device, scope, follows)
+  local recipe = follows and take_params(operator, given, terms, numbers, device, scope) or nil
+  for i = 1, follows and 0 or operator.arity do
+    if not terms[i] then numbers[i] = params.value_of(numbers[i], {}) end
+  end
+  local x, y, p, q = terms[1], terms[2], math_type(numbers[1] or false), math_type(numbers[2] or false)
+  local form, operands, of = promotion.combine(operator, terms, numbers, device)
+  -- A number beside integers or halves is converted each time, as is one in a comparison.
+  local keeps_numbers = not (p or q) or of and of.kind == "f" and of.size > 2 and not operator.test
+  if operator.arity < 3 and not operator.combine and (x or p) and (y or q or operator.arity == 1) and keeps_numbers then
+    descend(descend(descend(promoted, device), operator), x and x._form or p)[y and y._form or q or false] = form
+  end
+  return form, operands, recipe
+end
+
+--- The operands of one or two sides, each of which is a term or else a number.
+---@param x? offload.Term
+---@param p any
+---@param y? offload.Term
+---@param q any
+---@return any[]
+local function join(x, p, y, q)
+  local left, right = x and x._operands, y and y._operands
+  ---@cast left any[]?
+  ---@cast right any[]?
+  if left and left[2] then
+    local operands = { table.unpack(left) }
+    if right then return move(right, 1, #right, #left + 1, operands) end
+    operands[#left + 1] = q
+    return operands
+  end
+  local first = left and left[1] or p
+  if not right then return { first, q } end
+  return right[2] and { first, table.unpack(right) } or { first, right[1] }
+end
+
+--- The shape and the device of a result, with one more term.
+---@param shape offload.SharedShape
+---@param device offload.Device
+---@param term offload.Term
+---@return offload.SharedShape
+local function broadcast(shape, device, term)
+  if term._device ~= device then
+    core.fail(("the operands are on two devices, %s and %s; move one with :to"):format(device.id, term._device.id))
+  end
+  return shape == term._shape and shape or shapes.broadcast(shape, term._shape)
+end
+
 --- Applies an operator to its operands.
 ---@param operator offload.Operator
 ---@param a any
@@ -164,43 +271,32 @@ end
 ---@return any result an expression, or with no array among the operands a number or a formula
 local function apply(operator, a, b, c)
   if scalars[a] or scalars[b] or scalars[c] then return expression.apply_to_scalars(operator, { a, b, c }) end
-  local scope, arity = pending.scope(), operator.arity
-  local terms, numbers, shape, device, size, steps, has_params = { a, b, c }, { a, b, c }, nil, nil, 0, 0, false
-  for i = 1, arity do
-    local term, number, from_params = classify(numbers[i], scope)
-    terms[i], numbers[i], has_params = term, number, has_params or from_params
-    if term then
-      if device and term._device ~= device then
-        core.fail(("the operands are on two devices, %s and %s; move one with :to"):format(device.id, term._device.id))
-      end
-      device, size, steps = term._device, size + #term._operands, steps + term._form.steps
-      shape = shape and shape ~= term._shape and shapes.broadcast(shape, term._shape) or term._shape
-    else
-      size = size + 1
-    end
+  local scope, arity = capturing() and pending.scope() or false, operator.arity
+  -- Each operand becomes a term (x, y, z) or a number (p, q, r).
+  local x, y, z, p, q, r, from_a, from_b, from_c = known[a], known[b], nil, nil, nil, nil, nil, nil, nil
+  if not x then x, p, from_a = classify(a, scope) end
+  if not y and arity > 1 then y, q, from_b = classify(b, scope) end
+  if arity > 2 then z, r, from_c = classify(c, scope) end
+  local first, has_params = x or y or z, from_a or from_b or from_c
+  if not first then return apply_to_numbers(operator, { p, q, r }, scope and has_params) end
+  local shape, device = first._shape, first._device
+  if y and (y._shape ~= shape or y._device ~= device) then shape = broadcast(shape, device, y) end
+  if z then shape = broadcast(shape, device, z) end
+
+  local form, recipe = not has_params and promoted[device], nil
+  form = form and form[operator]
+  form = form and form[x and x._form or math_type(p) or false]
+  form = form and form[y and y._form or arity > 1 and (math_type(q) or true)]
+  local operands = form and form.steps <= MOST_STEPS and join(x, p, y, q)
+  if not operands or #operands > MOST_OPERANDS then
+    local terms = { x, y, z }
+    keep_small(terms, arity)
+    x, y, z = terms[1], terms[2], terms[3]
+    -- Outside a capture only a loop's or branch's flag, which has one element, is ever written again.
+    form, operands, recipe = promote(operator, { a, b, c }, terms, { p, q, r }, device, scope,
+      has_params and (scope or shape.size == 1))
   end
-  if not (device and shape) then return apply_to_numbers(operator, numbers, scope and has_params) end
-  if size > MOST_OPERANDS or steps > MOST_STEPS then keep_small(terms, arity) end
-  local recipe
-  -- Outside a capture only a loop's or branch's flag, which has one element, is ever written again.
-  if has_params and (scope or shape.size == 1) then
-    recipe = take_params(operator, { a, b, c }, terms, numbers, device, scope)
-  elseif has_params then
-    for i = 1, arity do
-      if not terms[i] then numbers[i] = params.value_of(numbers[i], {}) end
-    end
-  end
-  local form, operands = promotion.combine(operator, terms, numbers, device)
-  local unwatched
-  for i = 1, arity do
-    local term = terms[i]
-    if term and term._value == false then
-      use(term, scope)
-    elseif term and unwatched ~= "external" then
-      unwatched = term.unwatched or unwatched
-    end
-  end
-  return create(form, shape, device, operands, scope, unwatched, recipe)
+  return create(form, shape, device, operands, scope, recipe, not scope and watch(x, watch(y, z and watch(z))))
 end
 expression.apply = apply
 
@@ -208,11 +304,8 @@ expression.apply = apply
 ---@param action string for errors
 ---@return offload.Term
 local function take(value, action)
-  local scope = pending.scope()
-  local term = value ~= nil and classify(value, scope)
-  if not term then return core.fail(("%s takes an array, got a %s"):format(action, kind_of(value))) end
-  use(term, scope)
-  return term
+  local term = known[value] or value ~= nil and type(value) ~= "string" and classify(value, pending.scope())
+  return term or core.fail(("%s takes an array, got a %s"):format(action, kind_of(value)))
 end
 
 --- An array, expression or param as a term that other work takes in.
@@ -221,7 +314,7 @@ end
 ---@return offload.Term
 function expression.take(value, action)
   local term = take(value, action)
-  if not term._recipe then return term end
+  if not (term._recipe and term._scope) then return term end
   local bound = snapshot(term)
   bound._operands, bound._recipe = params.bind(bound), nil
   return bound
@@ -244,8 +337,9 @@ function expression.convert(value, dtype)
   if term._form.steps > MOST_STEPS then term = leaf_of(pending.evaluate(term)) end
   local part = not scope and getmetatable(value) == "offload.param" and value
     or term._recipe and snapshot(term)
-  return create(forms.convert(term._form, to), term._shape, term._device, term._operands --[[@as any[] ]], scope,
-    rawget(term, "unwatched"), part and { part, to = to } or nil)
+  local operands = term._operands --[[@as any[] ]]
+  return expression.compose(forms.convert(term._form, to), term._shape, term._device,
+    move(operands, 1, #operands, 1, {}), part and { part, to = to })
 end
 
 --- Applies an operator to operands of which some are device scalars, in the types that Lua numbers
@@ -290,7 +384,7 @@ local function rewrite(part)
   local recipe = not part._scope and part._recipe
   if part.array then return part.argument end
   if not recipe then
-    return create(part._form, part._shape, part._device, part._operands, pending.scope(), nil, part._recipe)
+    return expression.compose(part._form, part._shape, part._device, part._operands, part._recipe)
   end
   if recipe.to then return expression.convert(rewrite(recipe[1]), recipe.to.name) end
   return apply(recipe.operator, rewrite(recipe[1]), rewrite(recipe[2]), rewrite(recipe[3]))
@@ -302,93 +396,6 @@ end
 function expression.rewriter(term)
   local written = snapshot(term)
   return function() return rewrite(written) end
-end
-
---- Whether writing `target` element by element could change what is still to be read.
----@param operands any[]
----@param target offload.Leaf
----@return boolean
-local function clashes(operands, target)
-  for _, operand in ipairs(operands) do
-    if type(operand) == "table" and core.overlaps_unevenly(operand.array, target.array) then return true end
-  end
-  return false
-end
-
---- A leaf's param, or else a handle of its array that the script cannot close.
----@param leaf offload.Leaf
----@return offload.Param|offload.Array
-local function side_of(leaf)
-  return leaf.param or core.strided_view(leaf.array, leaf._shape.sizes, core.strides(leaf.array))
-end
-
---- Refuses changes after which a strided operand or target would clash. The graph itself sees only
---- the memory that they span.
----@param operands any[]
----@param target offload.Leaf
-local function forbid_clashes(operands, target)
-  for _, operand in ipairs(operands) do
-    if type(operand) == "table" and (operand.span or target.span) then
-      local present, sides = {}, { side_of(operand), side_of(target) }
-      local function check(values)
-        local arrays = {}
-        for i, side in ipairs(sides) do
-          arrays[i] = getmetatable(side) == "offload.param" and params.held_by(side --[[@as any]], values) or side
-          if getmetatable(arrays[i]) ~= "offload.array" then return end
-        end
-        if core.overlaps_unevenly(arrays[1], arrays[2]) then
-          core.fail "the target of a captured expression would then overlap an input; capture it again"
-        end
-      end
-      check(present)
-      params.watch(present, check)
-    end
-  end
-end
-
--- From this many elements, it pays to spare a new target the erasing of its leftovers.
-local SPARED_SIZE = 1 << 12
-
---- Says that a kernel is about to write all of the target, unless it also reads that memory.
----@param operands any[]
----@param target offload.Leaf
-local function announce_overwrite(operands, target)
-  for _, operand in ipairs(operands) do
-    if type(operand) == "table" and operand.guard == target.guard then return end
-  end
-  core.will_overwrite(target.array)
-end
-
---- Stores a value in an array, broadcast to its shape and converted to its type.
----@param destination any
----@param value any
----@return any result the destination, or in a capture the node
-function expression.assign(destination, value)
-  local target, scope = expression.target(destination, "assign"), pending.scope()
-  local device, shape, of = target._device, target._shape, target._form.type
-  local term, number = classify(value, scope)
-  if not term then return target.argument:fill(number) end
-  if term._device ~= device then
-    core.fail(("cannot assign from %s to %s; use copy or :to"):format(term._device.id, device.id))
-  end
-  if term._shape ~= shape and not shapes.fits(term._shape, shape) then
-    core.fail(("cannot assign the shape %s to %s"):format(term._shape.text, shape.text))
-  end
-  use(term, scope)
-  local form = forms.convert(term._form, of)
-  local operands = term._recipe and params.bind(term, of) or term._operands --[[@as any[] ]]
-  ---@cast operands any[]
-  local node
-  if clashes(operands, target) then
-    local temporary <close> = core.result(device, shape.sizes, of.name)
-    elementwise.run(device, form, operands, shape, temporary)
-    node = target.argument:copy(temporary)
-  else
-    if shape.size >= SPARED_SIZE and not scope then announce_overwrite(operands, target) end
-    if scope then forbid_clashes(operands, target) end
-    node = elementwise.run(device, form, operands, shape, target.argument, not target.dense and target or nil)
-  end
-  return scope and pending.returns_nodes() and node or destination
 end
 
 return expression

@@ -7,12 +7,20 @@ local types = require "offload.compute.types"
 
 ---@class offload.Form
 ---@field type offload.Type of its result
----@field role? "array"|"number" when it is one operand
+---@field role? offload.Role when it is one operand
+---@field name? string of its operation, for the kernel's name
+---@field branches? boolean its first part chooses which of the other two is computed
+---@field faults? boolean it or a part checks indices
+---@field effect? boolean it writes to its first part, and has no result
 ---@field source? string over `$1` to `$3`, its parts' values
 ---@field definitions? string of the functions that `source` calls
 ---@field parts? offload.Form[]
 ---@field steps integer operations in all
 ---@field built table
+
+--- An "array" gives an element, and a "position" the offset that an array's element would have. A "table" gives
+--- that element's address, to be read from or past; a "target" gives it to be written.
+---@alias offload.Role "array"|"number"|"position"|"table"|"target"
 
 local forms = {}
 
@@ -21,7 +29,7 @@ local MOST_FORMS = 4096
 
 local known, count = {}, 0
 
----@param role "array"|"number"
+---@param role offload.Role
 ---@return table<offload.Type, offload.Form>
 local function operand_forms(role)
   local by_type = {}
@@ -30,6 +38,8 @@ local function operand_forms(role)
 end
 
 forms.array, forms.number = operand_forms "array", operand_forms "number"
+forms.table, forms.target = operand_forms "table", operand_forms "target"
+forms.position = operand_forms("position")[types.all.i64]
 
 ---@param level table
 ---@param key any
@@ -50,9 +60,9 @@ end
 local function create(result, source, parts)
   count = count + 1
   if count > MOST_FORMS then known, count = {}, 0 end
-  local steps = 1
-  for _, part in ipairs(parts) do steps = steps + part.steps end
-  return { type = result, source = source, parts = parts, steps = steps, built = {} }
+  local steps, faults = 1, nil
+  for _, part in ipairs(parts) do steps, faults = steps + part.steps, faults or part.faults end
+  return { type = result, source = source, parts = parts, steps = steps, faults = faults, built = {} }
 end
 
 ---@param form offload.Form
@@ -117,7 +127,7 @@ local function create_applied(operator, working, parts)
   for i, part in ipairs(parts) do
     parts[i] = forms.convert(part, operator.selects and i == 1 and types.all.bool or working)
   end
-  local source = programs.fill(operator.kinds[working.kind], {
+  local source = programs.fill(working.name == "f16" and operator.of_halves or operator.kinds[working.kind], {
     ["1"] = "$1", ["2"] = "$2", ["3"] = "$3",
     T = working.value, U = working.size == 8 and "ulong" or "uint", W = working.size * 8,
   })
@@ -136,7 +146,7 @@ function forms.apply(operator, working, a, b, c)
   if b then level, last = descend(level, a), b end
   if c then level, last = descend(level, b), c end
   local found = level[last] or create_applied(operator, working, { a, b, c })
-  level[last] = found
+  level[last], found.name = found, operator.word
   return found
 end
 
@@ -148,8 +158,90 @@ function forms.call(call, parts)
   local level = descend(known, call)
   for _, part in ipairs(parts) do level = descend(level, part) end
   level.form = level.form or create(call.type, call.source, parts)
-  level.form.definitions = call.definitions
+  level.form.definitions, level.form.name = call.definitions, "apply"
   return level.form
+end
+
+--- Finds or makes the form with this source over these parts.
+---@param result offload.Type
+---@param source string
+---@param parts offload.Form[]
+---@param name? string
+---@param cost? integer
+---@return offload.Form
+local function named(result, source, parts, name, cost)
+  local level = descend(known, ("%s %s %s"):format(name, cost, source))
+  for _, part in ipairs(parts) do level = descend(level, part) end
+  if not level.form then
+    level.form = create(result, source, parts)
+    level.form.name, level.form.steps = name, level.form.steps + (cost or 0)
+  end
+  return level.form
+end
+
+--- The same values, after an operation that changed only where the operands are read.
+---@param form offload.Form
+---@param name string
+---@param cost integer counts as so many steps
+---@return offload.Form
+function forms.label(form, name, cost) return named(form.type, "$1", { form }, name, cost) end
+
+--- Computes one of two forms of one type. Its first two operands are a position, and where the second form starts.
+---@param before offload.Form
+---@param after offload.Form
+---@return offload.Form
+function forms.branch(before, after)
+  local test = named(types.all.bool, "$1 < $2", { forms.position, forms.number[types.all.i64] })
+  local form = named(before.type, "", { test, before, after })
+  form.branches = true
+  return form
+end
+
+local IN_BOUNDS = [[
+//! fault 1: {@}index {1} is out of bounds for an axis of {2} elements
+static inline bool in_bounds(long index, long length, OFFLOAD_STATUS_PARAMETERS) {
+  if ((ulong)index - 1 < (ulong)length) return true;
+  OFFLOAD_FAULT(1, index, length);
+  return false;
+}
+]]
+
+--- Reads an element at checked indices, or with `how` writes one.
+---@param parts offload.Form[] a table or a target; an index, a length and a stride for each axis; then to write, the
+--- value and perhaps a mask
+---@param how? "store"|"greatest"
+---@param masked? boolean
+---@return offload.Form
+function forms.indexed(parts, how, masked)
+  local of, value = parts[1].type, #parts - (masked and 1 or 0)
+  local tests, offset = { masked and "$" .. #parts or nil }, "$1at"
+  for i = 2, value - 2, 3 do
+    tests[#tests + 1] = ("in_bounds($%d, $%d, OFFLOAD_STATUS_ARGUMENTS)"):format(i, i + 1)
+    offset = ("%s + ($%d - 1) * $%d"):format(offset, i, i + 2)
+  end
+  local action = how == "store" and "(" .. types.store(of, "$1", offset, "$" .. value):sub(1, -2) .. ", 0)"
+    or how and ("($1[#] < $@ ? atomic_max($1 + #, $@) : 0)"):gsub("[#@]", { ["#"] = offset, ["@"] = value })
+    or types.load(of, "$1", offset)
+  local form = named(of, ("%s ? %s : 0"):format(table.concat(tests, " && "), action), parts, how and "put" or "take")
+  form.definitions, form.faults, form.effect = IN_BOUNDS, true, how and true
+  return form
+end
+
+-- A kernel's name has no more operations.
+local MOST_NAMED = 4
+
+--- A name for the kernel of a form, from its operations in order: "array_multiply_add".
+---@param form offload.Form
+---@return string
+function forms.name(form)
+  local words, seen = {}, {}
+  local function visit(part)
+    for _, below in ipairs(part.parts or {}) do visit(below) end
+    if part.name and not seen[part.name] then words[#words + 1], seen[part.name] = part.name, true end
+  end
+  visit(form)
+  if words[MOST_NAMED + 1] then words = { words[1], words[2], "to", words[#words - 1], words[#words] } end
+  return "array_" .. (words[1] and table.concat(words, "_") or form.role and "copy" or "convert")
 end
 
 --- Whether two forms compute the same, though the table of forms may have started again between them.
@@ -158,29 +250,55 @@ end
 ---@return boolean
 function forms.same(a, b) return a == b or forms.source(a) == forms.source(b) end
 
---- Source of `element`, a function of the operands' values, and the operands' forms in order.
+--- Source of `element`, a function of the operands' values.
 ---@param form offload.Form
 ---@return string source
----@return offload.Form[] operands
+---@return { role: offload.Role, type: offload.Type }[] operands in order; an array within a branch is a table
+---@return string last the end of a call, after the operands
 function forms.source(form)
-  local operands, parameters, lines, helpers, seen = {}, {}, {}, {}, {}
+  local operands, parameters, lines, helpers, seen, values = {}, {}, {}, {}, {}, 0
+  local emit
   ---@param part offload.Form
-  ---@return string name
-  local function emit(part)
-    if part.role then
-      operands[#operands + 1] = part
-      local name = "v" .. #operands
-      parameters[#operands] = part.type.value .. " " .. name
+  ---@param in_branch? boolean
+  ---@return string text
+  local function take(part, in_branch)
+    local name, of, is_late = "v" .. #operands + 1, part.type, in_branch and part.role == "array"
+    local role = is_late and "table" or part.role
+    operands[#operands + 1] = { role = role, type = of }
+    parameters[#operands] = (role == "table" or role == "target") and ("global %s%s *%s, long %s_at"):format(
+      role == "table" and "const " or "", of.stored, name, name) or of.value .. " " .. name
+    return is_late and types.load(of, name, name .. "_at") or name
+  end
+  ---@param parts offload.Form[]
+  ---@param name string of the result
+  ---@param in_branch? boolean
+  local function emit_branches(parts, name, in_branch)
+    local mask = emit(parts[1], in_branch)
+    lines[#lines + 1] = ("  %s %s;\n  if (%s) {\n"):format(parts[2].type.value, name, mask)
+    for i = 2, 3 do
+      local value = emit(parts[i], true)
+      lines[#lines + 1] = ("  %s = %s;\n  }%s\n"):format(name, value, i == 2 and " else {" or "")
+    end
+  end
+  ---@param part offload.Form
+  ---@param in_branch? boolean
+  ---@return string text
+  function emit(part, in_branch)
+    if part.role then return take(part, in_branch) end
+    values = values + 1
+    local name, names, definitions = "t" .. values, {}, part.definitions
+    if part.branches then
+      emit_branches(part.parts, name, in_branch)
       return name
     end
-    local names, definitions = {}, part.definitions
     if definitions and not seen[definitions] then helpers[#helpers + 1], seen[definitions] = definitions, true end
-    for i, below in ipairs(part.parts) do names[tostring(i)] = emit(below) end
-    local name = "t" .. #lines + 1
+    for i, below in ipairs(part.parts) do names[tostring(i)] = emit(below, in_branch) end
+    names["1at"] = names["1"] and names["1"] .. "_at"
     lines[#lines + 1] = ("  %s %s = %s;\n"):format(part.type.value, name, programs.fill(part.source, names))
     return name
   end
   local result = emit(form)
+  parameters[#parameters + 1] = form.faults and "OFFLOAD_STATUS_PARAMETERS" or nil
   local body = table.concat(lines)
   for start, rest in body:gmatch "([%a_]+_)(%a+)%(" do
     if operators.helpers[start] and not seen[start .. rest] then
@@ -189,7 +307,8 @@ function forms.source(form)
     end
   end
   return ("%sstatic inline %s element(%s) {\n%s  return %s;\n}\n"):format(
-    table.concat(helpers), form.type.value, table.concat(parameters, ", "), body, result), operands
+    table.concat(helpers), form.type.value, table.concat(parameters, ", "), body, result), operands,
+    form.faults and ", OFFLOAD_STATUS_ARGUMENTS)" or ")"
 end
 
 return forms

@@ -7,8 +7,10 @@ local core = require "offload.core"
 
 ---@class offload.Operator
 ---@field name string
+---@field word? string for it in a kernel's name
 ---@field arity integer
 ---@field kinds table<string, string>
+---@field of_halves? string the source for f16, where rounding that for floats would not do
 ---@field lifts? "float"|"quotient"|"integer" what becomes of types that have no source
 ---@field widens? boolean it works in the widest type of its operands' kind
 ---@field test? boolean the result is a mask
@@ -23,6 +25,11 @@ local core = require "offload.core"
 ---@type table<string, offload.Operator>
 local operators = {}
 
+local WORDS = {
+  ["+"] = "add", ["-"] = "sub", ["*"] = "mul", ["/"] = "div", ["//"] = "idiv", ["%"] = "mod", ["^"] = "pow",
+  ["&"] = "and", ["|"] = "or", ["~"] = "xor", ["<<"] = "shl", [">>"] = "shr", negation = "neg", complement = "not",
+}
+
 ---@param name string
 ---@param arity integer
 ---@param sources table<string, string> by a string of kinds
@@ -30,6 +37,7 @@ local operators = {}
 local function define(name, arity, sources, traits)
   local operator = traits or {}
   operator.name, operator.arity, operator.kinds = name, arity, {}
+  operator.word = WORDS[name] or name:match "[%w_]+"
   for kinds, source in pairs(sources) do
     for kind in kinds:gmatch "." do operator.kinds[kind] = source end
   end
@@ -94,8 +102,19 @@ for name in ([[sqrt rsqrt cbrt exp exp2 expm1 log log2 log10 log1p sin cos tan a
   asinh acosh atanh erf]]):gmatch "%w+" do
   define_function(name, 1, { f = name .. "($1)" }, { lifts = "float" })
 end
-for _, name in ipairs { "atan2", "hypot", "copysign" } do
+for _, name in ipairs { "atan2", "hypot", "copysign", "nextafter" } do
   define_function(name, 2, { f = name .. "($1, $2)" }, { lifts = "float" })
+end
+operators.nextafter.of_halves = "next_half($1, $2)"
+define_function("logaddexp", 2, { f = "($1 > $2 ? $1 : $2) + log1p(exp($1 == $2 ? 0 : -fabs($1 - $2)))" },
+  { lifts = "float" })
+define_function("reciprocal", 1, { f = "1 / $1" }, { lifts = "float" })
+define_function("square", 1, { iu = "($U)$1 * ($U)$1", f = "$1 * $1" }, { lifts = "integer" })
+define_function("positive", 1, { iuf = "+$1" })
+define_function("signbit", 1, { bu = "0", i = "$1 < 0", f = "signbit($1) != 0" }, { test = true })
+define_function("logical_not", 1, { biuf = "$1 == 0" }, { test = true })
+for name, symbol in pairs { logical_and = "&", logical_or = "|", logical_xor = "^" } do
+  define_function(name, 2, { biuf = "($1 != 0) " .. symbol .. " ($2 != 0)" }, { test = true })
 end
 for name, builtin in pairs { floor = "floor", ceil = "ceil", trunc = "trunc", round = "rint" } do
   define_function(name, 1, { biu = "$1", f = builtin .. "($1)" })
@@ -130,6 +149,13 @@ local ON_NUMBERS = {
   end,
   isnan = function(a) return a ~= a and 1 or 0 end, isinf = function(a) return math.abs(a) == math.huge and 1 or 0 end,
   isfinite = function(a) return a - a == 0 and 1 or 0 end,
+  signbit = function(a) return core.libm("copysign", 1, a) < 0 and 1 or 0 end,
+  square = function(a) return a * a end, reciprocal = function(a) return 1 / a end, positive = function(a) return a end,
+  logaddexp = function(a, b) return math.max(a, b) + core.libm("log1p", math.exp(a == b and 0 or -math.abs(a - b))) end,
+  logical_not = function(a) return a == 0 and 1 or 0 end,
+  logical_and = function(a, b) return a ~= 0 and b ~= 0 and 1 or 0 end,
+  logical_or = function(a, b) return (a ~= 0 or b ~= 0) and 1 or 0 end,
+  logical_xor = function(a, b) return (a ~= 0) ~= (b ~= 0) and 1 or 0 end,
 }
 
 for name, operator in pairs(operators) do
@@ -153,6 +179,15 @@ static inline $T floor_quotient_$T($T a, $T b) {
   $T r = fmod(a, b), q = (a - r) / b;
   if (r != 0 && (r < 0) != (b < 0)) q -= 1;
   return q == 0 ? copysign(($T)0, a / b) : floor(q) + (q - floor(q) > 0.5f ? 1 : 0);
+}
+]],
+  next_ = [[
+static inline float next_$T(float from, float to) {
+  if (from == to || from != from || to != to) return from == to ? to : from + to;
+  ushort bits;
+  vstore_half(from, 0, (private half *)&bits);
+  bits = from == 0 ? (to < 0 ? 0x8001 : 1) : bits + ((from < to) == (from > 0) ? 1 : -1);
+  return vload_half(0, (private half *)&bits);
 }
 ]],
   power_ = [[

@@ -1,5 +1,6 @@
 --- sum, min, max and their kin, over a whole expression or along some axes.
 local core = require "offload.core"
+local assign = require "offload.compute.expressions.assignment"
 local check_options = require "offload.compute.options"
 local expression = require "offload.compute.expressions.expression"
 local kinds = require "offload.compute.reductions.kinds"
@@ -9,7 +10,6 @@ local pending = require "offload.compute.expressions.pending"
 local programs = require "offload.compute.programs"
 local reducer = require "offload.compute.reductions.reducer"
 local shapes = require "offload.compute.shapes"
-local shortcut = require "offload.compute.expressions.shortcut"
 local types = require "offload.compute.types"
 
 local reductions = {}
@@ -75,7 +75,7 @@ function reductions.deliver(action, device, out, sizes, of, run, operands, in_pl
   local direct = target.dense
   for _, operand in ipairs(sizes and operands or {}) do
     -- A param may come to hold `out`, and only a running total reads such an array element for element.
-    local may_alias = type(operand) == "table" and operand._shape == shape and not in_place
+    local may_alias = type(operand) == "table" and (operand.map or operand._shape == shape and not in_place)
       and (operand.argument ~= operand.array or target.argument ~= target.array)
     if may_alias or type(operand) == "table" and operand.guard == target.guard then direct = false end
   end
@@ -99,7 +99,7 @@ function reductions.contiguous(value, action)
   local array = rawget(term, "dense") and rawget(term, "argument")
   if not array then
     array = core.result(term._device, term._shape.sizes, term._form.type.name)
-    expression.assign(array, value)
+    assign(array, value)
   end
   return #term._shape.sizes == 1 and array or array:reshape(term._shape.size)
 end
@@ -187,8 +187,6 @@ function reductions.spread(name, value, options)
   return reduce("centred_" .. name, name, value - mean, options, of.kind == "f" and of or wide)
 end
 
-local multiply = shortcut(operators.all.product)
-
 ---@param x any
 ---@param y any
 ---@param options any
@@ -197,7 +195,7 @@ function reductions.dot(x, y, options)
   local left, right = expression.take(x, "dot"), expression.take(y, "dot")
   local a, b = left._shape, right._shape
   if a ~= b then core.fail(("dot takes two arrays of one shape, got %s and %s"):format(a.text, b.text)) end
-  return reduce("dot", "dot", multiply(x, y), check_options(options, "out"))
+  return reduce("dot", "dot", expression.apply(operators.all.product, x, y), check_options(options, "out"))
 end
 
 return reductions

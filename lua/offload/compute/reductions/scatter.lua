@@ -4,6 +4,7 @@
 --- values meet few elements, they go into several copies of wide totals, which a reduction then combines.
 local core = require "offload.core"
 local access = require "offload.compute.expressions.access"
+local assign = require "offload.compute.expressions.assignment"
 local check_options = require "offload.compute.options"
 local expression = require "offload.compute.expressions.expression"
 local forms = require "offload.compute.expressions.forms"
@@ -16,12 +17,12 @@ local types = require "offload.compute.types"
 local scatter = {}
 
 local KERNEL = [[
-//! fault 1: $action: index {1} is out of bounds for 1 to {2}
+//! fault 2: {@}$action: index {1} is out of bounds for 1 to {2}
 #ifdef cl_khr_int64_base_atomics
 #pragma OPENCL EXTENSION cl_khr_int64_base_atomics : enable
 #endif
 kernel void $action($parameters, global void *totals, global const $I *indices, long rows, long inner, long count,
-                    long copies, OFFLOAD_STATUS_PARAMETERS) {
+                    long copies) {
   $find {
     long row = indices[n], i = n * inner + j;
     if ((ulong)row - 1 < rows) {
@@ -30,7 +31,7 @@ kernel void $action($parameters, global void *totals, global const $I *indices, 
       global $A *total = (global $A *)totals + (copy * rows + row - 1) * inner + j;
       $add;
     } else {
-      OFFLOAD_FAULT(1, row, rows);
+      OFFLOAD_FAULT(2, row, rows);
     }
   }
 }
@@ -53,7 +54,7 @@ local ATOMIC = "long at = get_global_id(0), n = inner == 1 ? at : at / inner, j 
 local function build(device, action, form, key, index, total, atomic)
   local source = access.source(form, key, false)
   local add = total.kind == "f" and "offload_atomic_add" or total.size == 8 and "atom_add" or "atomic_add"
-  local program <close> = programs.build(device, core.status_source .. source.definitions .. programs.fill(KERNEL, {
+  local program <close> = programs.build(device, source.definitions .. programs.fill(KERNEL, {
     action = action, parameters = source.parameters, I = index.stored, T = form.type.value,
     A = total.kind == "f" and total.stored or total.bits, -- integers wrap
     find = atomic and ATOMIC or SERIAL, add = atomic and add .. "(total, x)" or "*total += x",
@@ -127,7 +128,7 @@ local function add_at(action, destination, indices, values)
     table.unpack(table.move(own, 1, #own, #arguments + 1, arguments)))
   if totals then
     local sums = (copies > 1 and totals:sum { axis = 1 } or totals):reshape(sizes)
-    node = expression.assign(target.argument, target.argument + (of.kind == "f" and sums or sums:astype(of.name)))
+    node = assign(target.argument, target.argument + (of.kind == "f" and sums or sums:astype(of.name)))
   end
   return pending.returns_nodes() and node or destination
 end

@@ -1,5 +1,6 @@
 --- sort, sorted and argsort. They need nothing of a vendor's.
 local core = require "offload.core"
+local assign = require "offload.compute.expressions.assignment"
 local check_options = require "offload.compute.options"
 local expression = require "offload.compute.expressions.expression"
 local forms = require "offload.compute.expressions.forms"
@@ -86,14 +87,14 @@ local function run(action, value, options, target)
   local rows, view, out, out_view
   if not (inner == 1 and rawget(term, "dense")) then
     rows, view = new_rows(device, sizes, axis, of.name)
-    expression.assign(view, value)
+    assign(view, value)
     job.input = rows
     if inner > 1 and positions then out, out_view = new_rows(device, sizes, axis, dtype) end
     if inner > 1 or target then job.out = out or rows end
   end
   job.may_overlap = rawequal(job.input, job.out)
   local node = sort_rows(job, of, positions)
-  if not rawequal(job.out, result) then node = expression.assign(result, out_view or view) end
+  if not rawequal(job.out, result) then node = assign(result, out_view or view) end
   for _, temporary in pairs { rows, view, out, out_view } do temporary:close() end
   return target and node or result
 end

@@ -7,8 +7,8 @@ package.path = (arg[0]:match "^.*/" or "./") .. "?.lua;" .. package.path
 local offload = require "offload"
 
 local given, misused = require "offload.arguments"("Usage: nbody.lua [STARS [PICTURE.png]]", arg)
-local stars, picture_path = math.tointeger(tonumber(given[1] or 8192)), given[2] or "nbody.png"
-if not stars or stars < 4 then misused "expected a number of stars, at least 4" end
+local stars, picture_path = math.tointeger(tonumber(given[1] or 8192)) or 0, given[2] or "nbody.png"
+if stars < 4 then misused "expected a number of stars, at least 4" end
 if given[3] or not picture_path:lower():find "%.png$" then misused "expected the name of one .png file" end
 
 local dev, vec = offload.device(require "doubles"()), offload.vec
@@ -41,24 +41,25 @@ end
 
 -- Distances are in astronomical units, speeds in those for each day, and masses in suns.
 local DAYS_PER_YEAR, SUN = 365.24, 4 * math.pi ^ 2
+local POSITIONS = {
+  { 0, 0, 0 },
+  { 4.84143144246472082945e+00, -1.16032004402742839362e+00, -1.03622044471123109494e-01 },
+  { 8.34336671824457987790e+00, 4.12479856412430479374e+00, -4.03523417114321381099e-01 },
+  { 1.28943695621391310164e+01, -1.51111514016986312525e+01, -2.23307578892655734386e-01 },
+  { 1.53796971148509165498e+01, -2.59193146099879641146e+01, 1.79258772950371181757e-01 },
+}
+local VELOCITIES = {
+  { 0, 0, 0 },
+  { 1.66007664274403694959e-03, 7.69901118419740425080e-03, -6.90460016972063023554e-05 },
+  { -2.76742510726862411081e-03, 4.99852801234917238946e-03, 2.30417297573763929463e-05 },
+  { 2.96460137564761618037e-03, 2.37847173959480950187e-03, -2.96589568540237556131e-05 },
+  { 2.68067772490389322511e-03, 1.62824170038242295431e-03, -9.51592254519715870971e-05 },
+}
+local MASSES = { 1, 9.54791938424326609124e-04, 2.85885980666130812119e-04, 4.36624404335156298062e-05, 5.15138902046611451304e-05 }
 local planets = {
-  position = dev:array({
-    { 0, 0, 0 },
-    { 4.84143144246472082945e+00, -1.16032004402742839362e+00, -1.03622044471123109494e-01 },
-    { 8.34336671824457987790e+00, 4.12479856412430479374e+00, -4.03523417114321381099e-01 },
-    { 1.28943695621391310164e+01, -1.51111514016986312525e+01, -2.23307578892655734386e-01 },
-    { 1.53796971148509165498e+01, -2.59193146099879641146e+01, 1.79258772950371181757e-01 },
-  }, "f64"),
-  velocity = (dev:array({
-    { 0, 0, 0 },
-    { 1.66007664274403694959e-03, 7.69901118419740425080e-03, -6.90460016972063023554e-05 },
-    { -2.76742510726862411081e-03, 4.99852801234917238946e-03, 2.30417297573763929463e-05 },
-    { 2.96460137564761618037e-03, 2.37847173959480950187e-03, -2.96589568540237556131e-05 },
-    { 2.68067772490389322511e-03, 1.62824170038242295431e-03, -9.51592254519715870971e-05 },
-  }, "f64") * DAYS_PER_YEAR):eval(),
-  mass = (dev:array({
-    1, 9.54791938424326609124e-04, 2.85885980666130812119e-04, 4.36624404335156298062e-05, 5.15138902046611451304e-05,
-  }, "f64") * SUN):eval(),
+  position = dev:array(POSITIONS, "f64"),
+  velocity = (dev:array(VELOCITIES, "f64") * DAYS_PER_YEAR):eval(),
+  mass = (dev:array(MASSES, "f64") * SUN):eval(),
   softening = 0.0,
 }
 -- The sun moves against the planets, so that the whole has no momentum.

@@ -331,7 +331,7 @@ return function(device, fn, options)
     if math.type(position) ~= "integer" or position < 1 then
       core.fail "the option 'fixed' is a list of the positions of arguments, such as { 2 }"
     end
-    positions[position] = true
+    positions[position --[[@as integer]]] = true
   end
   local graphed = setmetatable({}, Graphed)
   states[graphed] = { device = device, fn = fn, positions = positions, carried = {}, kept = {}, captures = 0, calls = 0 }

@@ -21,12 +21,12 @@ local SAMPLES = { f = 0.0, i = 0, u = 0, b = false }
 
 ---@param t offload.Translation
 ---@param results offload.Value[]
----@return offload.Node
+---@return offload.IrNode
 local function take_result(t, results)
   local result = values.usable(results[1] or values.NIL, "its result")
   result = result.kind == "boolean" and result or numbers.number(t, result, "make an element of")
   t.result = result.kind
-  return result --[[@as offload.Node]]
+  return result --[[@as offload.IrNode]]
 end
 
 ---@param member offload.Member

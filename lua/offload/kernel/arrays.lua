@@ -10,11 +10,11 @@ local arrays = {}
 --- The positions of an array's parts. The size and stride of each axis follow the last.
 local POINTER, OFFSET, SAFE = 1, 2, 3
 
----@param pointer offload.Node
----@param axes offload.Node[] a size and a stride for each
+---@param pointer offload.IrNode
+---@param axes offload.IrNode[] a size and a stride for each
 ---@param axis? integer the number of the first, in the whole array
----@param offset? offload.Node
----@param safe? offload.Node
+---@param offset? offload.IrNode
+---@param safe? offload.IrNode
 ---@return offload.Value
 function arrays.new(pointer, axes, axis, offset, safe)
   return {
@@ -50,7 +50,7 @@ local function name_of(array)
 end
 
 ---@param array offload.Value
----@return offload.Node
+---@return offload.IrNode
 function arrays.length(array)
   if not array[SAFE + 1] then refusal.raise("%s has no dimensions, so it has no length and no rows", name_of(array)) end
   return array[SAFE + 1]
@@ -59,11 +59,11 @@ end
 --- Checks an index against a length.
 ---@param t offload.Translation
 ---@param key offload.Value
----@param length offload.Node
+---@param length offload.IrNode
 ---@param access string "read", say
 ---@param what string the axis or the list
----@return offload.Node index
----@return offload.Node passed
+---@return offload.IrNode index
+---@return offload.IrNode passed
 function arrays.check_index(t, key, length, access, what)
   local index, whole = numbers.integer(t, numbers.number(t, key, "index an array with"),
     ("an index of %s is not an integer"):format(what))
@@ -98,7 +98,7 @@ end
 
 ---@param t offload.Translation
 ---@param place offload.Value
----@return offload.Node
+---@return offload.IrNode
 function arrays.load(t, place)
   local dtype = place[POINTER].dtype
   t.touched[dtype] = true
@@ -110,13 +110,13 @@ end
 ---@param place offload.Value
 ---@param value offload.Value
 ---@param is_added? boolean it is added to an element, which wraps
----@return offload.Node element
----@return offload.Node safe whether to store it
+---@return offload.IrNode element
+---@return offload.IrNode safe whether to store it
 function arrays.convert(t, place, value, is_added)
   local pointer, safe = place[POINTER], place[SAFE]
   local dtype, kind, name = pointer.dtype, arrays.element_kind(pointer.dtype), name_of(place)
   t.touched[dtype] = true
-  if kind == "boolean" and value.kind == "boolean" then return value --[[@as offload.Node]], safe end
+  if kind == "boolean" and value.kind == "boolean" then return value --[[@as offload.IrNode]], safe end
   local number = numbers.number(t, value, ("fill %s, an array of %s, with"):format(name, dtype))
   if pointer.kept and number.kind == "real" then t.keep_in_memory(pointer, "real") end
   if kind == "real" then return number.kind == "integer" and dtype ~= "f64" and ir.to_float(number) or number, safe end

@@ -210,7 +210,7 @@ function Call:matches(steps)
 end
 
 --- The value of an integer input. A group that was not given has the size 0.
----@param input offload.Node
+---@param input offload.IrNode
 ---@return integer
 function Call:measure(input)
   local source, axis = input.source, input.axis

@@ -13,7 +13,7 @@ local cast, operand, type_of = expressions.cast, expressions.operand, expression
 ---@field real offload.Type
 ---@field double offload.Type
 ---@field offsets "int"|"long"
----@field packed table<offload.Node, integer> arrays whose rows are aligned vectors, and their width
+---@field packed table<offload.IrNode, integer> arrays whose rows are aligned vectors, and their width
 ---@field keeps fun(check: offload.Statement): boolean
 ---@field cooperative boolean a work-item that faults must go on to its group's barriers
 ---@field rank integer
@@ -29,7 +29,7 @@ local cast, operand, type_of = expressions.cast, expressions.operand, expression
 ---@field top string[] declarations
 ---@field positions string[] those of the work-item's indices
 ---@field definitions table<string|integer, string> what comes before the kernel
----@field inputs offload.Node[]
+---@field inputs offload.IrNode[]
 ---@field homes table<table, table> the definition of each node that has one
 ---@field scope { closed: boolean? }
 ---@field indent string
@@ -77,7 +77,7 @@ function Emitter:table(type_name, items)
 end
 
 --- The source of a node's value. What has no place in a block is declared when it is first used.
----@param node offload.Node
+---@param node offload.IrNode
 ---@return string
 function Emitter:text(node)
   local op, value = node.op, self.plan.known[node] or node.value
@@ -174,7 +174,7 @@ STATEMENTS.print = printing.write
 
 --- The head of a `for`, which like Lua's never overflows.
 ---@param e offload.Emitter
----@param counter offload.Node
+---@param counter offload.IrNode
 local function begin_counting(e, counter)
   local to, name = type_of(e, counter), e:name(counter, "k")
   local first, limit, step = cast(e, counter[1], to), cast(e, counter[2], to), cast(e, counter[3], to)
@@ -236,7 +236,7 @@ function STATEMENTS.check(e, check)
 end
 
 ---@param e offload.Emitter
----@param safe offload.Node
+---@param safe offload.IrNode
 ---@param text string
 local function write_if_safe(e, safe, text)
   local condition = e:text(safe)
@@ -245,7 +245,7 @@ end
 
 ---@param e offload.Emitter
 ---@param of offload.Type
----@param node offload.Node
+---@param node offload.IrNode
 ---@return string
 local function element(e, of, node)
   if of.kind == "b" then return operand(e, node) .. " != 0" end
@@ -275,7 +275,7 @@ end
 ---@class offload.Code
 ---@field definitions string
 ---@field parameters string[]
----@field inputs offload.Node[] what the parameters are given
+---@field inputs offload.IrNode[] what the parameters are given
 ---@field declarations string
 ---@field body string
 ---@field faults boolean

@@ -8,12 +8,12 @@ local expressions = {}
 local MOST_INT = 2 ^ 31 - 1
 
 ---@param e offload.Emitter
----@param node offload.Node
+---@param node offload.IrNode
 ---@return offload.Type
 function expressions.element_type(e, node) return types.all[node.dtype] or e.plan.real end
 
 ---@param e offload.Emitter
----@param node offload.Node
+---@param node offload.IrNode
 ---@return string
 function expressions.type_of(e, node)
   local kind, plan = node.kind, e.plan
@@ -38,7 +38,7 @@ end
 
 --- Whether a counter's first value, limit and step are all small.
 ---@param e offload.Emitter
----@param counter offload.Node
+---@param counter offload.IrNode
 ---@param most number
 ---@return boolean
 function expressions.counts_within(e, counter, most)
@@ -53,14 +53,14 @@ end
 local function enclosed(text) return (text:find "^[%w_.]+$" or text:find "^[%w_]*%b()$") and text or "(" .. text .. ")" end
 
 ---@param e offload.Emitter
----@param node offload.Node
+---@param node offload.IrNode
 ---@return string
 local function operand(e, node) return enclosed(e:text(node)) end
 expressions.operand = operand
 
 --- A node as a value of some type.
 ---@param e offload.Emitter
----@param node offload.Node
+---@param node offload.IrNode
 ---@param to string
 ---@return string
 local function cast(e, node, to)
@@ -89,7 +89,7 @@ local function float_text(value, of)
 end
 
 ---@param e offload.Emitter
----@param node offload.Node
+---@param node offload.IrNode
 ---@param value number|boolean
 ---@return string
 function expressions.constant(e, node, value)
@@ -100,7 +100,7 @@ function expressions.constant(e, node, value)
 end
 
 --- The OpenCL C of each operation, whose type need only convert to that of its node.
----@type table<string, fun(e: offload.Emitter, node: offload.Node): string>
+---@type table<string, fun(e: offload.Emitter, node: offload.IrNode): string>
 local WRITE = {}
 
 function WRITE.c(e, node)
@@ -114,7 +114,7 @@ function WRITE.position(e, node) return ("(%s)%s + 1"):format(expressions.type_o
 
 --- The type in which an operation on integers is exact, or else wraps.
 ---@param e offload.Emitter
----@param node offload.Node
+---@param node offload.IrNode
 ---@return string
 local function working_type(e, node)
   local narrow = expressions.type_of(e, node) == "int"
@@ -123,7 +123,7 @@ local function working_type(e, node)
 end
 
 ---@param e offload.Emitter
----@param node offload.Node
+---@param node offload.IrNode
 ---@param operator string
 ---@param working string
 ---@return string
@@ -144,7 +144,7 @@ for operator, symbol in pairs { ["&"] = "&", ["|"] = "|", ["~"] = "^" } do
 end
 
 ---@param e offload.Emitter
----@param node offload.Node
+---@param node offload.IrNode
 ---@param name string
 ---@param working string
 ---@return string
@@ -191,7 +191,7 @@ function WRITE.abs(e, node)
 end
 
 ---@param e offload.Emitter
----@param node offload.Node
+---@param node offload.IrNode
 ---@param operator string
 ---@return string
 local function comparison(e, node, operator)
@@ -211,17 +211,21 @@ end
 
 local OPPOSITES = { ["=="] = "!=", ["<"] = ">=", ["<="] = ">" }
 
-WRITE["not"] = function(e, node)
-  local inner = node[1]
+---@param e offload.Emitter
+---@param inner offload.IrNode
+---@return string
+local function negation(e, inner)
   if e.uses.named[inner] then return "!" .. operand(e, inner) end
   if inner.op == "and" or inner.op == "or" then
-    local a, b = WRITE["not"](e, { inner[1] }), WRITE["not"](e, { inner[2] })
+    local a, b = negation(e, inner[1]), negation(e, inner[2])
     return ("%s %s %s"):format(enclosed(a), inner.op == "or" and "&&" or "||", enclosed(b))
   end
   local is_ordered = OPPOSITES[inner.op] and inner[1].kind == "integer" and inner[2].kind == "integer"
   if is_ordered or inner.op == "==" then return comparison(e, inner, OPPOSITES[inner.op]) end
   return inner.op == "not" and e:text(inner[1]) or "!" .. operand(e, inner)
 end
+
+WRITE["not"] = function(e, node) return negation(e, node[1]) end
 
 WRITE["and"] = function(e, node)
   local a, b = operand(e, node[1]), operand(e, node[2])
@@ -253,7 +257,7 @@ end
 
 --- Source for a value that is computed only if the access is safe.
 ---@param e offload.Emitter
----@param safe offload.Node
+---@param safe offload.IrNode
 ---@param text string
 ---@return string
 local function guarded(e, safe, text)
@@ -296,7 +300,7 @@ function WRITE.pick(e, node)
 end
 
 ---@param e offload.Emitter
----@param node offload.Node
+---@param node offload.IrNode
 ---@return string
 function expressions.write(e, node) return WRITE[node.op](e, node) end
 

@@ -84,8 +84,8 @@ function families.find(device, fn, options, shell)
   if getmetatable(device) ~= "offload.device" then core.fail "expected a device (methods are called with ':')" end
   if type(fn) ~= "function" then core.fail(("a kernel is made from a Lua function, got %s"):format(fn == nil and "nil" or "a " .. type(fn))) end
   local _, code = core.classify(fn)
-  local key = (options or shell) and read_options(options)
-  key = key and ("%s %s %s %s %s"):format(shell and shell.name, key.name, key.real, key.checks, key.fast_math)
+  local given = (options or shell) and read_options(options)
+  local key = given and ("%s %s %s %s %s"):format(shell and shell.name, given.name, given.real, given.checks, given.fast_math)
   local by_options = core.families[device] and core.families[device][code]
   if by_options and by_options[key or 1] then return by_options[key or 1] end
   options = options or {}
@@ -136,7 +136,7 @@ end
 
 --- What a kernel's parameter is given, for the values that the call has now.
 ---@param call offload.Call
----@param input offload.Node
+---@param input offload.IrNode
 ---@return any
 function families.argument(call, input)
   if input.source ~= "value" then return call:measure(input) end

@@ -51,8 +51,8 @@ end
 ---@param register integer
 ---@return boolean
 local function writes(instruction, register)
-  local first = instruction and instruction.to
-  return first ~= nil and register >= first and register < first + (instruction.count or 1)
+  if not (instruction and instruction.to) then return false end
+  return register >= instruction.to and register < instruction.to + (instruction.count or 1)
 end
 
 ---@param code offload.Instruction[]

@@ -6,30 +6,30 @@ local polynomials = require "offload.kernel.polynomials"
 local formulas = {}
 
 --- A boolean, both or either of two formulas, or that a sum of `terms` is not negative.
----@alias offload.Formula boolean|{ op: "all"|"any"?, [integer]: offload.Formula, terms: offload.FormulaTerm[]? }
+---@alias offload.Condition boolean|{ op: "all"|"any"?, [integer]: offload.Condition, terms: offload.ConditionTerm[]? }
 
----@alias offload.FormulaTerm { coefficient: number, [integer]: offload.Node }
+---@alias offload.ConditionTerm { coefficient: number, [integer]: offload.IrNode }
 
----@param a offload.Formula
----@param b offload.Formula
----@return offload.Formula
+---@param a offload.Condition
+---@param b offload.Condition
+---@return offload.Condition
 function formulas.all(a, b)
   if a == true or a == b then return b end
   return a and (b == true and a or b and { op = "all", a, b })
 end
 
----@param a offload.Formula
----@param b offload.Formula
----@return offload.Formula
+---@param a offload.Condition
+---@param b offload.Condition
+---@return offload.Condition
 function formulas.any(a, b)
   if not a or a == b then return b end
   return (a == true or b == true) or b and { op = "any", a, b } or a
 end
 
 ---@param p offload.Polynomial of uniform symbols
----@param symbols table<integer, offload.Node>
+---@param symbols table<integer, offload.IrNode>
 ---@param given offload.Assumptions
----@return offload.Formula that it is not negative
+---@return offload.Condition that it is not negative
 function formulas.atom(p, symbols, given)
   local terms, least, greatest = {}, 0, 0
   for key, coefficient in pairs(p) do
@@ -53,18 +53,18 @@ function formulas.atom(p, symbols, given)
 end
 
 --- Calls `visit` with each input that a formula depends on.
----@param formula offload.Formula|offload.Node|offload.FormulaTerm
----@param visit fun(input: offload.Node)
+---@param formula offload.Condition|offload.IrNode|offload.ConditionTerm
+---@param visit fun(input: offload.IrNode)
 ---@param seen table
 function formulas.each_input(formula, visit, seen)
   if type(formula) ~= "table" or seen[formula] then return end
   seen[formula] = true
-  if formula.op == "input" then visit(formula --[[@as offload.Node]]) end
+  if formula.op == "input" then visit(formula --[[@as offload.IrNode]]) end
   for _, part in ipairs(formula.terms or formula) do formulas.each_input(part, visit, seen) end
 end
 
----@param terms offload.FormulaTerm[]
----@param measure fun(input: offload.Node): integer?
+---@param terms offload.ConditionTerm[]
+---@param measure fun(input: offload.IrNode): integer?
 ---@param known table
 ---@return boolean
 local function is_not_negative(terms, measure, known)
@@ -81,8 +81,8 @@ local function is_not_negative(terms, measure, known)
   return sum >= (size < 2 ^ 53 and 0 or size * 2 ^ -40) -- a large sum has been rounded
 end
 
----@param formula offload.Formula
----@param measure fun(input: offload.Node): integer?
+---@param formula offload.Condition
+---@param measure fun(input: offload.IrNode): integer?
 ---@param known table what has been worked out for this launch
 ---@return boolean
 function formulas.holds(formula, measure, known)

@@ -26,9 +26,9 @@ local vectors = require "offload.kernel.vectors"
 ---@field refusals offload.Refusal[] each ended a path, and counts unless its loop is followed again
 ---@field work integer instructions followed
 ---@field steps offload.Step[]
----@field measures table<string|integer, offload.Node> the integer inputs, in order and by key
----@field pointers offload.Node[] the arrays among the inputs
----@field positions table<string, offload.Node> a work-item's indices
+---@field measures table<string|integer, offload.IrNode> the integer inputs, in order and by key
+---@field pointers offload.IrNode[] the arrays among the inputs
+---@field positions table<string, offload.IrNode> a work-item's indices
 ---@field touched table<string, true> the types of the elements that it reads or writes
 ---@field result? offload.NodeKind of what the function returns, where that is used
 ---@field target? offload.Value the array that gets what it returns
@@ -39,8 +39,8 @@ local vectors = require "offload.kernel.vectors"
 ---@field name_register fun(register: integer): string?
 ---@field keep_in_memory fun(list: offload.Value, kind: offload.NodeKind)
 ---@field cooperate fun()
----@field fix fun(node: offload.Node, what: string): integer
----@field load fun(place: offload.Value): offload.Node
+---@field fix fun(node: offload.IrNode, what: string): integer
+---@field load fun(place: offload.Value): offload.IrNode
 ---@field invoke fun(callee: offload.Value, arguments: offload.Value[]): offload.Value[]?
 ---@field walk fun(first: integer, last: integer)
 
@@ -190,7 +190,7 @@ local function attempt(t, finish)
   for axis = 1, #call.sizes do arguments[axis] = library.position(t, "index", axis, name(axis)) end
   for i = 1, call.count do
     local position = #call.sizes + i
-    arguments[position] = inputs.import(t, { how = "given", name = name(position) or "argument " .. i })
+    arguments[position] = inputs.import(t, { how = "given", name = name(position) or ("argument " .. i) })
   end
   t.where = prototype.where
   if call.elementwise then
@@ -212,7 +212,7 @@ return function(call, finish)
   local decisions = { in_memory = {} }
   while true do
     local t = begin(call, decisions)
-    local done, problem = pcall(attempt, t, finish)
+    local done, problem = pcall(attempt, t, finish) ---@type boolean, any
     if done then return t end
     if refusal.is(problem) then problem.where = problem.where or t.where end
     if problem ~= RESTART then error(problem, 0) end

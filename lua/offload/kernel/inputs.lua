@@ -38,7 +38,7 @@ end
 ---@param slot integer 0 for the range
 ---@param axis integer
 ---@param name string
----@return offload.Node
+---@return offload.IrNode
 function inputs.measure(t, source, slot, axis, name)
   local key = ("%s %d %d"):format(source, slot, axis)
   if not t.measures[key] then
@@ -136,7 +136,7 @@ function inputs.length(t, outer) return read(t, outer, { how = "length", name = 
 --- The value of an integer that must be known before the kernel is compiled. Its inputs become
 --- constants, and a launch with others gets a translation of its own.
 ---@param t offload.Translation
----@param node offload.Node
+---@param node offload.IrNode
 ---@param what string
 ---@return integer
 function inputs.fix(t, node, what)

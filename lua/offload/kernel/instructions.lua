@@ -102,8 +102,9 @@ local function get_list(t, instruction)
   local list = {}
   for register = instruction.first, instruction.last do
     local value = peek(t, register)
-    if value.kind ~= "results" then value = { get(t, register) } end
-    for _, item in ipairs(value) do list[#list + 1] = values.usable(item, "a result") end
+    for _, item in ipairs(value.kind == "results" and value or { get(t, register) }) do
+      list[#list + 1] = values.usable(item, "a result")
+    end
   end
   return list
 end
@@ -122,7 +123,7 @@ end
 
 ---@param t offload.Translation
 ---@param instruction offload.Instruction
----@param condition offload.Node
+---@param condition offload.IrNode
 ---@return offload.State? taken the state on the jump, unless it is never made
 local function branch(t, instruction, condition)
   if not instruction.expect then condition = ir.negate(condition) end

@@ -9,9 +9,9 @@ local EXACT, HUGE = 2.0 ^ 52, math.huge
 --- What is taken as given.
 ---@class offload.Assumptions
 ---@field most_size number of an array or a range
----@field known table<offload.Node, integer> inputs, and their one value
----@field narrow table<offload.Node, true> what a launch has proved to be within `most_size`; a divisor is also positive
----@field memo table<offload.Node, number[]>
+---@field known table<offload.IrNode, integer> inputs, and their one value
+---@field narrow table<offload.IrNode, true> what a launch has proved to be within `most_size`; a divisor is also positive
+---@field memo table<offload.IrNode, number[]>
 
 ---@param low number
 ---@param high number
@@ -45,7 +45,7 @@ RULES["~"] = RULES["|"]
 --- These cannot wrap, so one bound may stand without the other.
 local KEEPS_HALF = { min = true, max = true, ["%"] = true }
 
----@param nodes offload.Node[]
+---@param nodes offload.IrNode[]
 ---@param first integer
 ---@param given offload.Assumptions
 ---@return number
@@ -59,7 +59,7 @@ local function hull(nodes, first, given)
   return low, high
 end
 
----@param counter offload.Node
+---@param counter offload.IrNode
 ---@param given offload.Assumptions
 ---@return number
 ---@return number
@@ -73,7 +73,7 @@ local function of_counter(counter, given)
   return math.max(low, -most), math.min(high, most)
 end
 
----@param node offload.Node
+---@param node offload.IrNode
 ---@param given offload.Assumptions
 ---@return number?
 ---@return number?
@@ -83,7 +83,7 @@ local function compute(node, given)
   if op == "input" and node.source ~= "value" then
     return (node.source == "range" or node.source == "group") and 1 or 0, node.source == "group" and 1 << 16 or given.most_size
   end
-  if op == "position" then return 1, select(2, intervals.of(node.count, given)) end
+  if op == "position" then return 1, select(2, intervals.of(node.extent, given)) end
   if op == "counter" then return of_counter(node, given) end
   if given.narrow[node] then return node.divides and 1 or -given.most_size, given.most_size end
   if op == "select" then return hull(node, 2, given) end
@@ -98,7 +98,7 @@ local function compute(node, given)
   return nil
 end
 
----@param node offload.Node
+---@param node offload.IrNode
 ---@param given offload.Assumptions
 ---@return number low or -math.huge
 ---@return number high or math.huge
@@ -112,7 +112,7 @@ function intervals.of(node, given)
   return found[1], found[2]
 end
 
----@param node offload.Node
+---@param node offload.IrNode
 ---@param given offload.Assumptions
 ---@param most number
 ---@return boolean

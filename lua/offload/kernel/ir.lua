@@ -8,11 +8,11 @@ local ir = {}
 --- "real" is the kernel's float type. "double" is the device's widest, in which float loops count.
 ---@alias offload.NodeKind "integer"|"real"|"double"|"boolean"|"pointer"
 
----@class offload.Node: offload.Value
+---@class offload.IrNode: offload.Value
 ---@field kind offload.NodeKind
 ---@field op string "constant", "input", "variable", "counter", "load", "c" for a template, or an operation
 ---@field id? integer greater than those of its operands
----@field [integer] offload.Node its operands
+---@field [integer] offload.IrNode its operands
 ---@field name? string of the Lua variable
 ---@field template? string OpenCL C over `$1` to `$3`; `$R` is the float type
 ---@field source? "value"|"size"|"stride"|"alignment"|"range"|"group" what an input takes from the launch
@@ -22,27 +22,28 @@ local ir = {}
 ---@field fixed? integer of an input that has become a constant
 ---@field space? "global"|"local"|"private" of a pointer or an offset
 ---@field dtype? string of a pointer's elements; "real" is the kernel's float type
----@field axes? offload.Node[] the sizes and strides of an input array
----@field alignment? offload.Node of an input array, in bytes; 0 unless it is contiguous
+---@field axes? offload.IrNode[] the sizes and strides of an input array
+---@field alignment? offload.IrNode of an input array, in bytes; 0 unless it is contiguous
 ---@field columns? table<integer, true> the constants that index the last of its axes
 ---@field column? integer that constant, in an offset
 ---@field effect? boolean it must be computed even if nothing uses it
 ---@field count? integer of the elements of storage
----@field real? offload.Node the float that an integer was converted from
+---@field extent? offload.IrNode the greatest value of a position
+---@field real? offload.IrNode the float that an integer was converted from
 ---@field owner? table the merge that a variable belongs to
 ---@field carried? boolean whether that is the top of a loop
 ---@field may_be_unset? boolean some path gives it no value, so that it keeps 0 or an earlier one
----@field cases? { value: offload.Node, facts: offload.Facts? }[] what a variable is given; in a loop, first on entry
+---@field cases? { value: offload.IrNode, facts: offload.Facts? }[] what a variable is given; in a loop, first on entry
 ---@field check? offload.Statement the check that a "passed" node tells of
 ---@field facts? offload.Facts what held as a counter's loop began
 
 --- What is known of the conditions on the way to some point.
 ---@class offload.Facts
----@field condition offload.Node
+---@field condition offload.IrNode
 ---@field before? offload.Facts
 ---@field depth integer
 
----@alias offload.Move { to: offload.Node, from: offload.Node }
+---@alias offload.Move { to: offload.IrNode, from: offload.IrNode }
 
 --- Its operands are in its list part, as a node's are.
 ---   jump      to `label` if its operand is true or absent, after `moves`
@@ -51,17 +52,18 @@ local ir = {}
 ---   store, store_row, assign, print, barrier, label, result
 ---@class offload.Statement
 ---@field op string
----@field [integer] offload.Node
+---@field [integer] offload.IrNode
 ---@field label? offload.Statement
 ---@field moves? offload.Move[]
 ---@field body? offload.Block
----@field counter? offload.Node
+---@field counter? offload.IrNode
 ---@field message? string of a check, in which `$1` and `$2` stand for its first and last operands
+---@field pieces? table[] what a print writes
 ---@field where? string
 ---@field facts? offload.Facts
 ---@field purpose? "index"|"assertion" a launch may prove the first, and `checks = false` keeps the second
----@field divisor? offload.Node the integer that a check keeps from being 0
----@field guards? offload.Node the check is needed only if this node is
+---@field divisor? offload.IrNode the integer that a check keeps from being 0
+---@field guards? offload.IrNode the check is needed only if this node is
 
 ---@alias offload.Block table[]
 
@@ -69,7 +71,7 @@ local last_id = 0
 
 --- A node that is in no block, and is written out wherever it is used.
 ---@param node table
----@return offload.Node
+---@return offload.IrNode
 function ir.free(node)
   last_id = last_id + 1
   node.id = last_id
@@ -87,7 +89,7 @@ function ir.add(t, item)
 end
 
 ---@param value number|boolean
----@return offload.Node
+---@return offload.IrNode
 function ir.constant(value)
   local kind = math.type(value)
   return { kind = kind == "float" and "real" or kind or "boolean", op = "constant", value = value }
@@ -98,29 +100,29 @@ ir.TRUE, ir.FALSE, ir.ZERO, ir.ONE = ir.constant(true), ir.constant(false), ir.c
 ---@param t offload.Translation
 ---@param kind offload.NodeKind
 ---@param template string
----@param ... offload.Node
----@return offload.Node
+---@param ... offload.IrNode
+---@return offload.IrNode
 function ir.c(t, kind, template, ...) return ir.add(t, { kind = kind, op = "c", template = template, ... }) end
 
----@param condition offload.Node
----@return offload.Node
+---@param condition offload.IrNode
+---@return offload.IrNode
 function ir.negate(condition)
   if condition.op == "constant" then return ir.constant(not condition.value) end
   return condition.op == "not" and condition[1] or ir.free { kind = "boolean", op = "not", condition }
 end
 
----@param a offload.Node
----@param b offload.Node
----@return offload.Node
+---@param a offload.IrNode
+---@param b offload.IrNode
+---@return offload.IrNode
 function ir.both(a, b)
   if a.op == "constant" then return a.value and b or a end
   if b.op == "constant" then return b.value and a or b end
   return ir.free { kind = "boolean", op = "and", a, b }
 end
 
----@param a offload.Node
----@param b offload.Node
----@return offload.Node
+---@param a offload.IrNode
+---@param b offload.IrNode
+---@return offload.IrNode
 function ir.either(a, b)
   if a.op == "constant" then return a.value and a or b end
   if b.op == "constant" then return b.value and b or a end
@@ -128,9 +130,9 @@ function ir.either(a, b)
 end
 
 --- A number as a float. An input is converted by the launch, so 1 and 0.5 share their code.
----@param node offload.Node
+---@param node offload.IrNode
 ---@param kind? "real"|"double"
----@return offload.Node
+---@return offload.IrNode
 function ir.to_float(node, kind)
   kind = kind or "real"
   if node.kind == kind then return node end
@@ -152,9 +154,9 @@ function ir.same(a, b)
 end
 
 --- Adds the inputs and the storage that a pointer may lead to.
----@param pointer offload.Node
----@param found table<offload.Node, boolean> also gets false for each pointer on the way
----@return table<offload.Node, boolean> found
+---@param pointer offload.IrNode
+---@param found table<offload.IrNode, boolean> also gets false for each pointer on the way
+---@return table<offload.IrNode, boolean> found
 function ir.origins(pointer, found)
   if pointer.kind ~= "pointer" or found[pointer] ~= nil then return found end
   found[pointer] = pointer.op == "input" or pointer.op == "storage"
@@ -177,7 +179,7 @@ ir.OPERATORS = {
 }
 
 --- Whether an integer is the same in all work-items, and can be worked out before the launch.
----@param node offload.Node
+---@param node offload.IrNode
 ---@return boolean
 function ir.is_uniform(node)
   if node.uniform == nil then
@@ -189,9 +191,9 @@ function ir.is_uniform(node)
 end
 
 --- The value of a uniform node, or nil if an input is unknown or it divides by zero.
----@param node offload.Node
----@param measure fun(input: offload.Node): integer?
----@param known table<offload.Node, integer|false> values found so far
+---@param node offload.IrNode
+---@param measure fun(input: offload.IrNode): integer?
+---@param known table<offload.IrNode, integer|false> values found so far
 ---@return integer?
 function ir.evaluate(node, measure, known)
   if node.op == "constant" then return node.value end

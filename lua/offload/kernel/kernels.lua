@@ -85,8 +85,8 @@ local FIELDS = {
   checks = function(family) return family.options.checks == false and "none" or "all" end,
   max_group = function(family) return family.device:info().max_group end,
   params = function(family)
-    local list = parameter_names(family)
-    for i, name in ipairs(list) do list[i] = { name = name } end
+    local list = {}
+    for i, name in ipairs(parameter_names(family)) do list[i] = { name = name } end
     return list
   end,
 }

@@ -46,17 +46,17 @@ end
 
 ---@param t offload.Translation
 ---@param value offload.Value
----@return offload.Node
+---@return offload.IrNode
 local function number(t, value) return numbers.number(t, value, ("call '%s' with"):format(t.calling)) end
 
 ---@param t offload.Translation
 ---@param value offload.Value
----@return offload.Node
+---@return offload.IrNode
 local function float(t, value) return ir.to_float(number(t, value)) end
 
 ---@param t offload.Translation
 ---@param value offload.Value
----@return offload.Node
+---@return offload.IrNode
 local function integer(t, value) return (numbers.integer(t, number(t, value))) end
 
 -- ---- Lua's own ----
@@ -64,7 +64,7 @@ local function integer(t, value) return (numbers.integer(t, number(t, value))) e
 local standard = plain.standard
 
 ---@param t offload.Translation
----@param condition offload.Node
+---@param condition offload.IrNode
 ---@param message offload.Value
 ---@param default string
 local function require_that(t, condition, message, default)
@@ -97,7 +97,7 @@ define(standard, "print", function(t, ...)
   function function_of.optional(value) return { kind = "optional", tag = add(value[1]), inner = add(value[2] or NIL) } end
   function function_of.vector(value)
     local list = { kind = "list", "vec(" }
-    for _, item in ipairs(tables.items(t, value)) do list[#list + 1], list[#list + 2] = add(item), ", " end
+    for _, item in ipairs(tables.items(t, value)) do table.move({ add(item), ", " }, 1, 2, #list + 1, list) end
     list[#list] = ")"
     return list
   end
@@ -198,7 +198,7 @@ define(standard, "ceil", rounding("ceil", true))
 
 define(standard, "modf", function(t, value)
   local x, whole = float(t, value), rounding("trunc", true)(t, value)
-  return whole, ir.c(t, "real", "$1 == $2 ? 0 : $1 - $2", x, ir.to_float(whole))
+  return whole, ir.c(t, "real", "$1 == $2 ? 0 : $1 - $2", x, float(t, whole))
 end)
 
 define(standard, "fmod", function(t, a, b)
@@ -220,7 +220,7 @@ define(standard, "abs", abs)
 ---@param a offload.Value
 ---@param b offload.Value
 ---@param template string for floats
----@return offload.Node
+---@return offload.IrNode
 local function extreme(t, name, a, b, template)
   local x, y = number(t, a), number(t, b)
   if x.kind == "real" or y.kind == "real" then return ir.c(t, "real", template, float(t, x), float(t, y)) end
@@ -326,15 +326,15 @@ local QUERIES = { index = "get_global_id", lane = "get_local_id", group = "get_g
 ---@param what "index"|"lane"|"group" in the range, in its group, or that of its group
 ---@param axis integer
 ---@param name? string
----@return offload.Node
+---@return offload.IrNode
 function library.position(t, what, axis, name)
   local key, rank = what .. axis, #t.call.sizes
   if t.positions[key] then return t.positions[key] end
   local function range(along) return inputs.measure(t, "range", 0, along, "range") end
-  local node, coordinates = { kind = "integer", op = "position", name = name or what, count = range(axis) }, t.call.coordinates
+  local node, coordinates = { kind = "integer", op = "position", name = name or what, extent = range(axis) }, t.call.coordinates
   if what ~= "index" then
     local size = inputs.measure(t, "group", 0, axis, "group size")
-    node.count = what == "lane" and size or ir.free { kind = "integer", op = "//", node.count, size }
+    node.extent = what == "lane" and size or ir.free { kind = "integer", op = "//", node.extent, size }
   end
   -- The last coordinate stands for all the axes that are left.
   local last = coordinates and #coordinates or 3
@@ -376,8 +376,8 @@ end)
 ---@param t offload.Translation
 ---@param template string `%s` stands for the value
 ---@param value offload.Value
----@param ... offload.Node
----@return offload.Node
+---@param ... offload.IrNode
+---@return offload.IrNode
 local function collective(t, template, value, ...)
   require_groups(t)
   t.cooperate()
@@ -394,7 +394,7 @@ end
 
 ---@param t offload.Translation
 ---@param template string
----@return offload.Node
+---@return offload.IrNode
 local function ask_subgroup(t, template)
   require_groups(t)
   return ir.c(t, "integer", template)
@@ -412,8 +412,8 @@ end)
 define(api.group, "array", function(t, shape, dtype)
   require_groups(t)
   if dtype ~= NIL and not types.all[dtype.value] then refusal.raise "a group's array takes a shape, and a dtype such as 'i32'" end
-  local sizes, bytes = shape.op and { shape } or tables.items(t, shape), dtype == NIL and 4.0 or types.all[dtype.value].size + 0.0
-  for i, size in ipairs(sizes) do
+  local sizes, bytes = {}, dtype == NIL and 4.0 or types.all[dtype.value].size + 0.0
+  for i, size in ipairs(shape.op and { shape } or tables.items(t, shape)) do
     sizes[i] = t.fix(integer(t, size), "the size of a group's array")
     if sizes[i] < 1 then refusal.raise("the size of a group's array must be 1 or more, got %d", sizes[i]) end
     bytes = bytes * sizes[i]

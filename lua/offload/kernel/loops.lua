@@ -13,7 +13,7 @@ local loops = {}
 --- Follows a loop's body until a pass learns nothing new of the state at its top.
 ---@param t offload.Translation
 ---@param live table<integer, true> at the top
----@param counter? offload.Node
+---@param counter? offload.IrNode
 ---@param follow_body fun() leaves the state at the end of a trip
 ---@return offload.State top
 local function settle(t, live, counter, follow_body)
@@ -59,7 +59,7 @@ end
 ---@param t offload.Translation
 ---@param instruction offload.Instruction
 ---@param pc integer
----@param counter offload.Node
+---@param counter offload.IrNode
 ---@param variables fun(): offload.Value[] their values in a trip
 ---@return integer
 local function count(t, instruction, pc, counter, variables)

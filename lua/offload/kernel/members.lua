@@ -15,12 +15,12 @@ local types = require "offload.compute.types"
 --- Something that a launch may prove: that a check passes, or that a loop's variable fits in 32 bits.
 ---@class offload.Claim
 ---@field subject table
----@field formula offload.Formula
+---@field formula offload.Condition
 ---@field has_failed? boolean
 
 ---@class offload.Variant
 ---@field source string
----@field inputs offload.Node[]
+---@field inputs offload.IrNode[]
 ---@field code offload.Code
 ---@field kernel? offload.Kernel once it is built
 ---@field operator? offload.Operator|false for offload.apply
@@ -32,9 +32,9 @@ local types = require "offload.compute.types"
 ---@field count integer of arguments
 ---@field steps offload.Step[]
 ---@field body offload.Block
----@field measures offload.Node[] the inputs on which the choice of a variant depends
+---@field measures offload.IrNode[] the inputs on which the choice of a variant depends
 ---@field is_measured table<integer, true> the slots of the integers among them
----@field pointers offload.Node[]
+---@field pointers offload.IrNode[]
 ---@field claims offload.Claim[]
 ---@field failures integer how many of those have failed
 ---@field real offload.Type
@@ -52,7 +52,7 @@ local MOST_ARGUMENT_BYTES = 896
 
 local SMALL_BOUNDS = { ir.constant(-SMALL), ir.constant(SMALL) }
 
----@param formula offload.Formula
+---@param formula offload.Condition
 ---@return boolean
 local function rests_on_numbers(formula)
   local found = false
@@ -76,7 +76,8 @@ local function find_claims(block, prover, checks, claims)
       local formula = prover:between(item[1], item[2], item[3], item.facts)
       claim(item, (item.purpose == "index" or formula == true) and formula)
     elseif item.op == "loop" then
-      local counter, small = item.counter, item.counter and item.counter.kind == "integer"
+      local counter = item.counter
+      local small = counter and counter.kind == "integer" ---@type offload.Condition
       for _, operand in ipairs(counter or {}) do small = and_small(small, operand, counter.facts) end
       claim(counter, small)
       for _, move in ipairs(item.moves) do
@@ -130,12 +131,12 @@ end
 
 --- Adds to the plan what the layout of an array allows.
 ---@param plan offload.Plan
----@param pointer offload.Node
----@param measured table<offload.Node, integer>
+---@param pointer offload.IrNode
+---@param measured table<offload.IrNode, integer>
 ---@return string key
 ---@return number span in elements
 local function plan_layout(plan, pointer, measured)
-  local axes, span = pointer.axes, 1.0
+  local axes, span = assert(pointer.axes), 1.0
   for i = 1, #axes, 2 do span = span + math.max(measured[axes[i]] - 1, 1) * (measured[axes[i + 1]] + 0.0) end
   local size, stride = axes[#axes - 1], axes[#axes]
   if not size or measured[stride] ~= 1 and measured[size] > 1 then return "s", span end

@@ -16,7 +16,7 @@ local values = require "offload.kernel.values"
 ---@field new_heap table<offload.Value, offload.Contents>
 ---@field heap table<offload.Value, offload.Contents> of the result
 ---@field moves offload.Move[]
----@field given table<offload.Node, offload.Value> the moves, by variable
+---@field given table<offload.IrNode, offload.Value> the moves, by variable
 ---@field joined table<offload.Value, table<offload.Value, offload.Value>> tables, by the old and the new
 ---@field uses table<offload.Value, offload.Value[]>[] for each side, the tables that each one became
 ---@field changed boolean
@@ -50,10 +50,10 @@ local function conflict(old, new, reason)
 end
 
 ---@param m offload.Merge
----@param old offload.Node
----@param new offload.Value
+---@param old offload.Value|any a node
+---@param new offload.Value|any a node, or ABSENT
 ---@param kind offload.NodeKind
----@return offload.Node
+---@return offload.IrNode
 local function join_nodes(m, old, new, kind)
   local variable = old
   if old.owner ~= m.owner or old.kind ~= kind or m.given[old] and not ir.same(m.given[old], new) then
@@ -146,7 +146,7 @@ end
 
 --- A list that is indexed at run time has one place in memory, which each trip of a loop uses again.
 ---@param m offload.Merge
----@param pointer offload.Node
+---@param pointer offload.IrNode
 ---@return boolean
 local function outlives_its_trip(m, pointer)
   for origin, is_origin in pairs(m.owner.carried and ir.origins(pointer, {}) or {}) do

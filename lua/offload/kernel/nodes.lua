@@ -77,7 +77,7 @@ local function lower(node, call)
   local member, variant = families.select(node.kernel.family, call)
   local list, operands, own = { member:build(variant), node.anchor, kept = {}, range = call:native_range() }, {}, {}
   for i, input in ipairs(variant.inputs) do
-    local reading, argument = input.source == "value" and call.slots[input.slot], false
+    local reading, argument = input.source == "value" and call.slots[input.slot], false ---@type any, any
     local kind = reading and getmetatable(reading.source)
     if kind == "offload.param" and (math.type(reading.held) or reading.layout and reading.layout.alignment > 0) then
       argument = reading.source
@@ -144,7 +144,7 @@ end
 ---@param call offload.Call
 function nodes.launch(family, call)
   local function launch(compiled, ...) compiled(...) end
-  launch(nodes.lower({ family = family, nodes = {} }, call, core.capturing() ~= nil))
+  launch(nodes.lower({ fn = call.fn, family = family, nodes = {} }, call, core.capturing() ~= nil))
 end
 
 ---@param call offload.Call
@@ -173,9 +173,11 @@ end
 ---@return offload.Lowered
 function nodes.update(anchor, kernel, range, arguments, is_in_choice)
   local old = by_anchor[anchor]
+  local new_fn = kernel and kernel.fn
+  kernel = kernel or old.kernel
   local call = old and old.call:copy() or Call.new(kernel.family.device, kernel.fn, range)
-  if kernel then call:use(kernel.fn) end
-  kernel, call.range = kernel or old.kernel, range == nil and call.range or range
+  if new_fn then call:use(new_fn) end
+  call.range = range == nil and call.range or range
   call.device = kernel.family.device
   call:begin {}
   local count = 0

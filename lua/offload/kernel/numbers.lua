@@ -11,18 +11,18 @@ local NO_INTEGER = "number has no integer representation"
 ---@param t offload.Translation
 ---@param value offload.Value
 ---@param action string
----@return offload.Node
+---@return offload.IrNode
 function numbers.number(t, value, action)
   local inner = values.present(t, value, action)
   if inner.kind == "array" and not inner[4] then inner = t.load(inner) end
   if inner.kind ~= "integer" and inner.kind ~= "real" then values.misuse(t, action, inner) end
-  return inner --[[@as offload.Node]]
+  return inner --[[@as offload.IrNode]]
 end
 
 --- A float that has no fraction, as an integer. It must fit in one only if it is used as one.
 ---@param t offload.Translation
----@param real offload.Node
----@return offload.Node
+---@param real offload.IrNode
+---@return offload.IrNode
 function numbers.whole(t, real)
   local fits = ir.c(t, "boolean", "$1 >= -0x1p63f && $1 < 0x1p63f", real)
   local check = { fits, message = NO_INTEGER }
@@ -33,10 +33,10 @@ end
 
 --- A number as an integer, which a float must be equal to.
 ---@param t offload.Translation
----@param number offload.Node
+---@param number offload.IrNode
 ---@param message? string
----@return offload.Node integer
----@return offload.Node passed
+---@return offload.IrNode integer
+---@return offload.IrNode passed
 function numbers.integer(t, number, message)
   if number.kind == "integer" then return number, ir.TRUE end
   local known = number.op == "constant" and math.tointeger(number.value)
@@ -46,14 +46,14 @@ function numbers.integer(t, number, message)
 end
 
 ---@param t offload.Translation
----@param real offload.Node
----@return offload.Node
+---@param real offload.IrNode
+---@return offload.IrNode
 function numbers.is_integer(t, real)
   return ir.c(t, "boolean", "$1 == floor($1) && $1 >= -0x1p63f && $1 < 0x1p63f", real)
 end
 
 ---@param t offload.Translation
----@param number offload.Node
+---@param number offload.IrNode
 ---@param message string
 function numbers.check_not_zero(t, number, message)
   local zero = numbers.compare(t, "==", number, ir.ZERO)
@@ -63,9 +63,9 @@ end
 
 ---@param t offload.Translation
 ---@param operator string
----@param a offload.Node
----@param b offload.Node
----@return offload.Node
+---@param a offload.IrNode
+---@param b offload.IrNode
+---@return offload.IrNode
 local function on_integers(t, operator, a, b)
   if operator == "//" or operator == "%" then
     numbers.check_not_zero(t, b, ("attempt to perform 'n%s0'"):format(operator))
@@ -86,7 +86,7 @@ local POWERS = {
 ---@param operator string
 ---@param a offload.Value
 ---@param b offload.Value
----@return offload.Node
+---@return offload.IrNode
 function numbers.binary(t, operator, a, b)
   local action = ON_FLOATS[operator] and "perform arithmetic on" or "perform bitwise operation on"
   local x, y = numbers.number(t, a, action), numbers.number(t, b, action)
@@ -106,7 +106,7 @@ end
 
 ---@param t offload.Translation
 ---@param value offload.Value
----@return offload.Node
+---@return offload.IrNode
 function numbers.negate(t, value)
   local x = numbers.number(t, value, "perform arithmetic on")
   if x.op == "constant" then return ir.constant(-x.value) end
@@ -117,7 +117,7 @@ end
 ---@param operator "=="|"<"|"<="
 ---@param a offload.Value
 ---@param b offload.Value
----@return offload.Node
+---@return offload.IrNode
 function numbers.compare(t, operator, a, b)
   local x, y = numbers.number(t, a, "compare"), numbers.number(t, b, "compare")
   if x.op == "constant" and y.op == "constant" then return ir.constant(ir.OPERATORS[operator](x.value, y.value)) end
@@ -132,7 +132,7 @@ local IS_NUMBER = { integer = true, real = true }
 ---@param t offload.Translation
 ---@param a offload.Value
 ---@param b offload.Value
----@return offload.Node
+---@return offload.IrNode
 function numbers.equal(t, a, b)
   if a.kind == "optional" or b.kind == "optional" then
     a, b = values.optional(a), values.optional(b)
@@ -146,15 +146,15 @@ function numbers.equal(t, a, b)
     return ir.constant(a.value == b.value)
   end
   if a.kind ~= "boolean" then refusal.raise "only numbers, booleans, strings and nil can be compared with '=='" end
-  return ir.c(t, "boolean", "!$1 == !$2", a, b)
+  return ir.c(t, "boolean", "!$1 == !$2", a --[[@as offload.IrNode]], b --[[@as offload.IrNode]])
 end
 
 --- One of two nodes, both of which have been computed.
 ---@param t offload.Translation
----@param condition offload.Node
----@param a offload.Node
----@param b offload.Node
----@return offload.Node
+---@param condition offload.IrNode
+---@param a offload.IrNode
+---@param b offload.IrNode
+---@return offload.IrNode
 function numbers.select(t, condition, a, b)
   if a.kind ~= b.kind then a, b = ir.to_float(a), ir.to_float(b) end
   if condition.op == "constant" then return condition.value and a or b end

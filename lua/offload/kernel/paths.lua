@@ -15,7 +15,7 @@ local paths = {}
 paths.SELF, paths.VARARGS, paths.RESULTS, paths.OWN_REGISTERS = -1, -2, -3, 3
 
 ---@param state offload.State
----@param condition? offload.Node that is known to be true in the copy
+---@param condition? offload.IrNode that is known to be true in the copy
 ---@return offload.State
 function paths.fork(state, condition)
   local facts = state.facts
@@ -37,7 +37,7 @@ end
 --- Leaves an edge to an instruction, or with 0 to the function's end.
 ---@param t offload.Translation
 ---@param target integer
----@param condition? offload.Node
+---@param condition? offload.IrNode
 ---@return offload.State state on the edge; without a condition the path ends here
 function paths.jump(t, target, condition)
   local frame, state = t.frame, t.state ---@cast state -nil
@@ -67,7 +67,7 @@ function paths.arrive(t, target, live)
   if not edges[1] then return end
   if t.state then edges[#edges + 1] = { state = t.state, jump = ir.add(t, { op = "jump" }) } end
   local state, only = edges[1].state, not edges[2] and edges[1].jump
-  if only == t.block[#t.block] and not only[1] then
+  if only and only == t.block[#t.block] and not only[1] then
     t.state, t.block[#t.block] = state, nil
     return
   end

@@ -38,10 +38,10 @@ local function read_element(name, array, index, ...)
   return old
 end
 
-for name, combine in pairs { add = wrapped_sum, min = math.min, max = math.max, exchange = false } do
+for name, combine in pairs { add = wrapped_sum, min = math.min, max = math.max, exchange = function(_, x) return x end } do
   plain.atomic[name] = function(array, index, x)
     local old = read_element(name, array, index, x)
-    array[index] = name == "add" and combine(old, x, array) or combine and combine(old, x) or x
+    array[index] = name == "add" and wrapped_sum(old, x, array) or combine(old, x)
     return old
   end
 end

@@ -46,7 +46,7 @@ function polynomials.add(a, b, c)
   for left, x in pairs(b) do
     for right, y in pairs(type(c) == "table" and c or { [""] = c }) do
       local term = multiply_terms(left, right)
-      local total = term and (sum[term] or 0) + x * y
+      local total = (sum[term] or 0) + x * y
       if not term or math.max(math.abs(x * y), math.abs(total)) > MOST_COEFFICIENT then return nil end
       sum[term] = total ~= 0 and total or nil
     end
@@ -73,7 +73,7 @@ function polynomials.coefficient(p, symbol)
   local result, own = {}, "*" .. symbol .. "*"
   for term, coefficient in pairs(p) do
     local first, last = ("*" .. term):find(own, 1, true)
-    if first then
+    if first and last then
       local rest = term:sub(1, first - 1) .. term:sub(last)
       if ("*" .. rest):find(own, 1, true) then return nil end
       result[rest] = coefficient

@@ -23,16 +23,16 @@ local MOST_STEPS, MOST_CASES = 600, 16
 --- Says that a polynomial is not negative.
 ---@class offload.Bound
 ---@field polynomial offload.Polynomial
----@field validity fun(): offload.Formula when that can be relied on
----@field valid? offload.Formula
+---@field validity fun(): offload.Condition when that can be relied on
+---@field valid? offload.Condition
 ---@field is_inductive? boolean
 
 ---@class offload.Prover
----@field symbols table<integer, offload.Node>
----@field polynomials table<offload.Node, offload.Polynomial>
----@field bounds table<offload.Node|offload.Facts, offload.Bound[]>
+---@field symbols table<integer, offload.IrNode>
+---@field polynomials table<offload.IrNode, offload.Polynomial>
+---@field bounds table<offload.IrNode|offload.Facts, offload.Bound[]>
 ---@field given offload.Assumptions
----@field atoms table<string, offload.Formula>
+---@field atoms table<string, offload.Condition>
 ---@field steps integer that are left
 ---@field assuming integer how many bounds are taken as true while they are being shown
 local Prover = {}
@@ -45,12 +45,12 @@ function proofs.new()
 end
 
 ---@param op string
----@param a offload.Node
----@param b offload.Node
----@return offload.Node
+---@param a offload.IrNode
+---@param b offload.IrNode
+---@return offload.IrNode
 local function integer(op, a, b) return ir.free { kind = "integer", op = op, a, b } end
 
----@param node offload.Node
+---@param node offload.IrNode
 ---@return offload.Polynomial?
 function Prover:expand(node)
   local op, value = node.op, node.value
@@ -66,7 +66,7 @@ function Prover:expand(node)
   return add(self:of(node[1]), polynomials.symbol(trips.id), step)
 end
 
----@param node offload.Node an integer
+---@param node offload.IrNode an integer
 ---@return offload.Polynomial
 function Prover:of(node)
   local found = self.polynomials[node] or self:expand(node)
@@ -79,7 +79,7 @@ end
 
 --- The newest symbol that is not uniform.
 ---@param p offload.Polynomial
----@return offload.Node?
+---@return offload.IrNode?
 function Prover:newest(p)
   local newest
   for term in pairs(p) do
@@ -91,9 +91,9 @@ function Prover:newest(p)
 end
 
 --- That the node's value is that of its polynomial, and not just equal to it modulo 2^64.
----@param node offload.Node
+---@param node offload.IrNode
 ---@param known offload.Bound[]
----@return offload.Formula
+---@return offload.Condition
 function Prover:exact(node, known)
   local p = self:of(node)
   if self.symbols[node.id] == node or polynomials.as_number(p) then return true end
@@ -103,11 +103,11 @@ end
 
 --- Adds the bound `high` - `low` - `gap` >= 0, which needs both to be exact.
 ---@param list offload.Bound[]
----@param low offload.Node
----@param high offload.Node
+---@param low offload.IrNode
+---@param high offload.IrNode
 ---@param gap integer
 ---@param known offload.Bound[] what holds where it comes from
----@param also? fun(): offload.Formula
+---@param also? fun(): offload.Condition
 function Prover:add_order(list, low, high, gap, known, also)
   local p = add(add(constant(-gap), self:of(high), 1), self:of(low), -1)
   list[#list + 1] = p and { polynomial = p, validity = function()
@@ -116,18 +116,18 @@ function Prover:add_order(list, low, high, gap, known, also)
   end }
 end
 
----@param low offload.Node
----@param high offload.Node
+---@param low offload.IrNode
+---@param high offload.IrNode
 ---@param gap integer
 ---@param known offload.Bound[]
----@return offload.Formula that the polynomials are in order
+---@return offload.Condition that the polynomials are in order
 function Prover:show_order(low, high, gap, known)
   return self:show(add(add(constant(-gap), self:of(high), 1), self:of(low), -1), known)
 end
 
 --- Adds what follows from a condition.
 ---@param list offload.Bound[]
----@param condition offload.Node
+---@param condition offload.IrNode
 ---@param holds boolean
 ---@param known offload.Bound[]
 function Prover:add_condition(list, condition, holds, known)
@@ -179,28 +179,28 @@ function Prover:known(facts)
 end
 
 --- The bounds that follow from how a symbol was made, by its operation.
----@type table<string, fun(self: offload.Prover, list: offload.Bound[], node: offload.Node, known: offload.Bound[])>
+---@type table<string, fun(prover: offload.Prover, list: offload.Bound[], node: offload.IrNode, known: offload.Bound[])>
 local DEFINITIONS = {}
 
-function DEFINITIONS.position(self, list, node) self:add_order(list, node, node.count, 0, {}) end
+function DEFINITIONS.position(prover, list, node) prover:add_order(list, node, node.extent, 0, {}) end
 
-function DEFINITIONS.counter(self, list, node)
-  local first, limit, step, known = node[1], node[2], node[3], self:known(node.facts)
-  local function rises() return all(self:exact(step, known), self:show_order(ir.ZERO, step, 1, known)) end
-  local function falls() return all(self:exact(step, known), self:show_order(step, ir.ZERO, 1, known)) end
-  self:add_order(list, first, node, 0, known, rises)
-  self:add_order(list, node, limit, 0, known, rises)
-  self:add_order(list, node, first, 0, known, falls)
-  self:add_order(list, limit, node, 0, known, falls)
+function DEFINITIONS.counter(prover, list, node)
+  local first, limit, step, known = node[1], node[2], node[3], prover:known(node.facts)
+  local function rises() return all(prover:exact(step, known), prover:show_order(ir.ZERO, step, 1, known)) end
+  local function falls() return all(prover:exact(step, known), prover:show_order(step, ir.ZERO, 1, known)) end
+  prover:add_order(list, first, node, 0, known, rises)
+  prover:add_order(list, node, limit, 0, known, rises)
+  prover:add_order(list, node, first, 0, known, falls)
+  prover:add_order(list, limit, node, 0, known, falls)
 end
 
-function DEFINITIONS.trips(self, list, node)
+function DEFINITIONS.trips(prover, list, node)
   local first, limit, step = table.unpack(node.counter)
-  local known, span = self:known(node.counter.facts), integer("-", limit, first)
-  local function exact() return all(all(self:exact(first, known), self:exact(limit, known)), self:exact(span, known)) end
-  self:add_order(list, ir.ZERO, node, 0, known, exact)
-  if ir.is_uniform(span) then return self:add_order(list, node, integer("//", span, step), 0, known, exact) end
-  local p = add(self:of(span), self:of(node), -step.value)
+  local known, span = prover:known(node.counter.facts), integer("-", limit, first)
+  local function exact() return all(all(prover:exact(first, known), prover:exact(limit, known)), prover:exact(span, known)) end
+  prover:add_order(list, ir.ZERO, node, 0, known, exact)
+  if ir.is_uniform(span) then return prover:add_order(list, node, integer("//", span, step), 0, known, exact) end
+  local p = add(prover:of(span), prover:of(node), -step.value)
   list[#list + 1] = p and { polynomial = p, validity = exact }
 end
 
@@ -225,15 +225,15 @@ end
 DEFINITIONS[">>"] = DEFINITIONS["//"]
 
 --- A variable that no trip of its loop raises stays at most what it was on entry, and the reverse.
-function DEFINITIONS.variable(self, list, node)
+function DEFINITIONS.variable(prover, list, node)
   local entry, trip = node.cases[1], node.cases[2]
   if not node.carried or node.may_be_unset or not trip then return end
   for _, rises in ipairs { true, false } do
     local low, high = rises and entry.value or node, rises and node or entry.value
-    self:add_order(list, low, high, 0, self:known(entry.facts), function()
-      local known = self:known(trip.facts)
-      local ordered = self:show_order(rises and node or trip.value, rises and trip.value or node, 0, known)
-      return ordered and all(ordered, self:exact(trip.value, known))
+    prover:add_order(list, low, high, 0, prover:known(entry.facts), function()
+      local known = prover:known(trip.facts)
+      local ordered = prover:show_order(rises and node or trip.value, rises and trip.value or node, 0, known)
+      return ordered and all(ordered, prover:exact(trip.value, known))
     end)
     list[#list].is_inductive = true
   end
@@ -242,7 +242,7 @@ end
 --- These have bounds that rest on whatever is known where they are used.
 local LOCAL_DEFINITIONS = { ["%"] = true, ["//"] = true, [">>"] = true }
 
----@param node offload.Node
+---@param node offload.IrNode
 ---@param known offload.Bound[]
 ---@return offload.Bound[]
 function Prover:definition(node, known)
@@ -259,9 +259,9 @@ function Prover:definition(node, known)
 end
 
 --- The values that a symbol may have, each with what holds when it does.
----@param node offload.Node
+---@param node offload.IrNode
 ---@param known offload.Bound[]
----@return { value: offload.Node, known: offload.Bound[] }[]
+---@return { value: offload.IrNode, known: offload.Bound[] }[]
 function Prover:cases(node, known)
   local cases, op = {}, node.op
   if op == "variable" and not node.carried and not node.may_be_unset then
@@ -279,7 +279,7 @@ end
 
 --- A bound is no help in showing itself, but for one that is shown by induction over trips.
 ---@param bound offload.Bound
----@return offload.Formula
+---@return offload.Condition
 function Prover:validity(bound)
   if bound.valid ~= nil then return bound.valid end
   local weight = bound.is_inductive and 1 or 0
@@ -291,7 +291,7 @@ function Prover:validity(bound)
 end
 
 ---@param p offload.Polynomial of uniform symbols
----@return offload.Formula
+---@return offload.Condition
 function Prover:atom(p)
   local text = polynomials.text(p)
   if self.atoms[text] == nil then self.atoms[text] = formulas.atom(p, self.symbols, self.given) end
@@ -300,9 +300,9 @@ end
 
 --- That some guard on the way is false for the whole launch.
 ---@param known offload.Bound[]
----@return offload.Formula
+---@return offload.Condition
 function Prover:unreachable(known)
-  local result = false
+  local result = false ---@type offload.Condition
   for _, bound in ipairs(known) do
     local opposite = not self:newest(bound.polynomial) and add(constant(-1), bound.polynomial, -1)
     if opposite then result = any(result, all(self:atom(opposite), self:validity(bound))) end
@@ -312,13 +312,13 @@ end
 
 --- Shows `p` with the symbol at its least, for a `sign` of 1, or at its greatest.
 ---@param p offload.Polynomial
----@param symbol offload.Node
+---@param symbol offload.IrNode
 ---@param factor offload.Polynomial that multiplies it, and has that sign
 ---@param sign integer
 ---@param known offload.Bound[]
----@return offload.Formula
+---@return offload.Condition
 function Prover:eliminate(p, symbol, factor, sign, known)
-  local result = false
+  local result = false ---@type offload.Condition
   for _, bound in ipairs(union(known, self:definition(symbol, known))) do
     local own = self:newest(bound.polynomial) == symbol and polynomials.coefficient(bound.polynomial, symbol.id)
     local scale = own and (polynomials.as_number(own) or 0) * sign or 0
@@ -334,9 +334,9 @@ end
 --- Shows `p` by way of a guard that relates one of its symbols to a newer one, as `i <= step` does.
 ---@param p offload.Polynomial
 ---@param known offload.Bound[]
----@return offload.Formula
+---@return offload.Condition
 function Prover:relate(p, known)
-  local result = false
+  local result = false ---@type offload.Condition
   for i, bound in ipairs(known) do
     local newest, helps = self:newest(bound.polynomial), false
     for term, coefficient in pairs(bound.polynomial) do
@@ -356,19 +356,20 @@ end
 --- That a polynomial is not negative.
 ---@param p? offload.Polynomial
 ---@param known offload.Bound[]
----@return offload.Formula
+---@return offload.Condition
 function Prover:show(p, known)
   self.steps = self.steps - 1
   if not p or self.steps < 0 then return false end
   local symbol = self:newest(p)
   if not symbol then return self:atom(p) end
-  local factor, result = polynomials.coefficient(p, symbol.id), false
+  local factor = polynomials.coefficient(p, symbol.id)
+  local result = false ---@type offload.Condition
   for sign = 1, factor and -1 or 2, -2 do
     local signed = self:show(add({}, factor, sign), known)
-    result = any(result, signed and all(signed, self:eliminate(p, symbol, factor, sign, known)))
+    result = any(result, signed and all(signed, self:eliminate(p, symbol, assert(factor), sign, known)))
   end
   local cases = factor and result ~= true and self:cases(symbol, known) or {}
-  local each = cases[1] ~= nil
+  local each = cases[1] ~= nil ---@type offload.Condition
   for _, case in ipairs(cases) do
     local there = union(case.known, known)
     local shown = each and self:show(add(p, factor, add(self:of(case.value), self:of(symbol), -1)), there)
@@ -379,11 +380,11 @@ function Prover:show(p, known)
 end
 
 --- When a value is between two others, at a point where the facts hold.
----@param value offload.Node
----@param low offload.Node a constant
----@param high offload.Node a size or a constant
+---@param value offload.IrNode
+---@param low offload.IrNode a constant
+---@param high offload.IrNode a size or a constant
 ---@param facts? offload.Facts
----@return offload.Formula
+---@return offload.Condition
 function Prover:between(value, low, high, facts)
   self.steps = MOST_STEPS
   local known = self:known(facts)

@@ -110,7 +110,7 @@ local function nest(s, first, last, after, depth)
   end
   local nested, at = {}, first
   while at <= last do
-    local item, following = s.items[at], at + 1
+    local item, following = s.items[at], at + 1 ---@type any, integer
     local target = item.op == "jump" and position(item.label, at)
     if item.op == "loop" then
       item.body = nest_block(item.body, s.uses, labels_at(s, at + 1, last, after), s.gone_to, depth + 1)

@@ -37,8 +37,8 @@ end
 
 --- The item at a position that is known at run time, and is in range if `safe` is true.
 ---@param t offload.Translation
----@param position offload.Node
----@param safe offload.Node
+---@param position offload.IrNode
+---@param safe offload.IrNode
 ---@param items offload.Value[]
 ---@return offload.Value
 local function pick(t, position, safe, items)
@@ -47,11 +47,11 @@ local function pick(t, position, safe, items)
   if same then return first end
   if kind then
     local node = { kind = kind, op = "pick", space = first.space, dtype = first.dtype, name = first.name, position, safe }
-    for i, item in ipairs(items) do node[2 + i] = kind == "real" and ir.to_float(item) or item end
+    for i, item in ipairs(items --[=[@as offload.IrNode[]]=]) do node[2 + i] = kind == "real" and ir.to_float(item) or item end
     return ir.add(t, node)
   end
   for _, item in ipairs(items) do
-    local kept = item.kind == "array" and item[1].kept
+    local kept = item.kind == "array" and item[1].kept ---@type any
     for _, other in ipairs(kept and items or {}) do t.keep_in_memory(other.kind == "array" and other[1] or other, kept) end
     if values.type(item) ~= values.type(first) or item.signature ~= first.signature then refusal.raise(MIXED) end
   end
@@ -94,7 +94,7 @@ end
 --- Lua's `#`.
 ---@param t offload.Translation
 ---@param value offload.Value
----@return offload.Node
+---@return offload.IrNode
 function tables.count(t, value)
   value = values.present(t, value, "get length of")
   if value.kind == "array" then return arrays.length(value) end
@@ -143,8 +143,8 @@ end
 ---@param object offload.Value
 ---@param key offload.Value
 ---@param access "read"|"wrote"
----@return offload.Node position
----@return offload.Node safe
+---@return offload.IrNode position
+---@return offload.IrNode safe
 ---@return offload.Value[] items
 local function index_at_run_time(t, object, key, access)
   local items, name = tables.items(t, object), t.describe(object)
@@ -182,7 +182,7 @@ end
 ---@param object offload.Value
 ---@param key any
 ---@param value offload.Value
----@param condition offload.Node
+---@param condition offload.IrNode
 local function set_known(t, object, key, value, condition)
   if object.kind == "outer" then
     refusal.raise(object.name == "_ENV" and ("the global '%s' cannot be assigned; make it local, or store it in an array")
@@ -204,7 +204,7 @@ local function set_known(t, object, key, value, condition)
     if not (old and common_kind { old, value }) then
       refusal.raise "with a key that is known only at run time, a table can be given only a number or a boolean"
     end
-    value = numbers.select(t, condition, value, old)
+    value = numbers.select(t, condition, value --[[@as offload.IrNode]], old --[[@as offload.IrNode]])
   end
   values.put(t, object, key, value)
 end

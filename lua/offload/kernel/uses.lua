@@ -3,8 +3,8 @@ local ir = require "offload.kernel.ir"
 
 ---@class offload.Uses
 ---@field count table<table, integer> for each node that is needed, and 0 for each statement
----@field named table<offload.Node, true> those in a block that are computed where they stand
----@field written table<offload.Node, boolean> the arrays that are written
+---@field named table<offload.IrNode, true> those in a block that are computed where they stand
+---@field written table<offload.IrNode, boolean> the arrays that are written
 
 -- Clang refuses parentheses that nest very deeply.
 local MOST_NESTING = 8

@@ -72,7 +72,7 @@ end
 --- Reports a fault unless the condition holds, or else unless the first operand is between the others.
 ---@param t offload.Translation
 ---@param check table a check, without its place
----@return offload.Node passed
+---@return offload.IrNode passed
 function values.check(t, check)
   if #check == 1 and check[1].value == true then return ir.TRUE end
   check.op, check.where, check.facts = "check", t.where, t.state.facts
@@ -83,7 +83,7 @@ end
 ---@param optional offload.Value
 ---@param operator string
 ---@param tag string
----@return offload.Node
+---@return offload.IrNode
 function values.compare_tag(optional, operator, tag)
   local own, other = optional[1], values.TAGS[tag]
   if own.op == "constant" then return ir.constant(ir.OPERATORS[operator](own.value, other)) end
@@ -107,9 +107,9 @@ function values.optional(value)
 end
 
 ---@param value offload.Value
----@return offload.Node
+---@return offload.IrNode
 function values.truth(value)
-  if value.kind == "boolean" then return value --[[@as offload.Node]] end
+  if value.kind == "boolean" then return value --[[@as offload.IrNode]] end
   if value.kind == "optional" then return ir.negate(values.compare_tag(value, "<=", "false")) end
   return ir.constant(value.kind ~= "nil")
 end

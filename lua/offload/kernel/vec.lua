@@ -12,7 +12,8 @@ local vec = {
 
 local COMPONENTS = { x = 1, y = 2, z = 3, w = 4 }
 
-local Vector, methods = { __name = "offload.vec", __metatable = "offload.vec" }, {}
+local Vector = { __name = "offload.vec", __metatable = "offload.vec" } ---@type table<string, any>
+local methods = {}
 
 ---@param value any
 ---@return boolean

@@ -55,7 +55,7 @@ end
 ---@param t offload.Translation
 ---@param a offload.Value
 ---@param b offload.Value
----@return offload.Node
+---@return offload.IrNode
 function vectors.equal(t, a, b)
   local x, y = tables.items(t, a), tables.items(t, b)
   local equal = ir.constant(#x == #y)
@@ -71,10 +71,10 @@ end
 ---@return offload.Value[]
 local function both_vectors(t, name, a, b)
   if not (a and b and tables.is_vector(a) and tables.is_vector(b)) then refusal.raise(vec.OPERANDS, name) end
-  return components(t, a, b)
+  return components(t, assert(a), (assert(b)))
 end
 
----@type table<string, fun(t: offload.Translation, a: offload.Value, b: offload.Value): offload.Value>
+---@type table<string, fun(t: offload.Translation, a: offload.Value, b?: offload.Value): offload.Value>
 local METHODS = {}
 
 function METHODS.dot(t, a, b)
@@ -93,7 +93,7 @@ function METHODS.cross(t, a, b)
   return vectors.new(t, { minor(2, 3), minor(3, 1), minor(1, 2) })
 end
 
-function METHODS.length(t, a) return ir.c(t, "real", "sqrt($1)", METHODS.dot(t, a, a)) end
+function METHODS.length(t, a) return ir.c(t, "real", "sqrt($1)", METHODS.dot(t, a, a) --[[@as offload.IrNode]]) end
 
 function METHODS.normalize(t, a) return vectors.binary(t, "/", a, METHODS.length(t, a)) end
 

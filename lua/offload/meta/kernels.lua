@@ -244,7 +244,7 @@ function core.alignment(array) end
 function core.plan_launches(member, device, choose) end
 
 ---@param kernel offload.Kernel
----@param inputs offload.Node[]
+---@param inputs offload.IrNode[]
 ---@return userdata binding
 function core.bind_inputs(kernel, inputs) end
 

@@ -26,10 +26,11 @@ function Device:program(text, opts) end
 ---@return offload.Program|offload.Build|any
 function Device:program_file(path, opts) end
 
----Builds a program that has one kernel, and returns that kernel.
+---Builds a program that has one kernel, and returns that kernel. Given a Lua function, makes a kernel of that.
 ---@param text string
 ---@param opts? offload.ProgramOptions
 ---@return offload.Kernel
+---@overload fun(self: offload.Device, fn: function, opts?: offload.LuaKernelOptions): offload.LuaKernel
 function Device:kernel(text, opts) end
 
 ---Calls `fn` as a capture that is never run, and builds its kernels in the background.

@@ -55,7 +55,9 @@ local VELOCITIES = {
   { 2.96460137564761618037e-03, 2.37847173959480950187e-03, -2.96589568540237556131e-05 },
   { 2.68067772490389322511e-03, 1.62824170038242295431e-03, -9.51592254519715870971e-05 },
 }
-local MASSES = { 1, 9.54791938424326609124e-04, 2.85885980666130812119e-04, 4.36624404335156298062e-05, 5.15138902046611451304e-05 }
+local MASSES = {
+  1, 9.54791938424326609124e-04, 2.85885980666130812119e-04, 4.36624404335156298062e-05, 5.15138902046611451304e-05,
+}
 local planets = {
   position = dev:array(POSITIONS, "f64"),
   velocity = (dev:array(VELOCITIES, "f64") * DAYS_PER_YEAR):eval(),
@@ -71,7 +73,9 @@ print(("energy after 1000 steps: %.9f"):format(energy(planets)))
 
 -- Bodies 1 and 2 are the galaxies' cores. Each other one is a light star in a circular orbit round one of them.
 local STEPS, SIDE, WIDTH = 400, 512, 11
-local galaxies = { position = dev:empty { stars, 3 }, velocity = dev:empty { stars, 3 }, mass = dev:empty(stars), softening = 0.01 }
+local galaxies = {
+  position = dev:empty { stars, 3 }, velocity = dev:empty { stars, 3 }, mass = dev:empty(stars), softening = 0.01,
+}
 dev:each(stars, function(i)
   local side, is_core = i % 2 * 2 - 1, i <= 2
   local radius, angle = 0.15 + 0.85 * offload.math.uniform(1, i), 2 * math.pi * offload.math.uniform(2, i)
@@ -85,7 +89,8 @@ end)
 local began = offload.clock()
 for _ = 1, STEPS do step(galaxies, 0.02) end
 dev:sync()
-print(("%d stars, %d steps: %.2f billion pairs a second"):format(stars, STEPS, STEPS * stars ^ 2 / (offload.clock() - began) / 1e9))
+print(("%d stars, %d steps: %.2f billion pairs a second"):format(stars, STEPS,
+  STEPS * stars ^ 2 / (offload.clock() - began) / 1e9))
 
 -- Each star adds a small blur of light.
 local light = dev:zeros { SIDE, SIDE }

@@ -12,7 +12,8 @@ local function launches(dev, out, n, side, matrix, bodies)
   local line, tiles = { n, group = 256 }, { matrix, matrix, group = { 16, 16 } }
   return {
     triad = { { n, out, b, c, 3 }, { n, out, b, c, 3 } },
-    stencil = { { { side, side }, view(b, side, side), view(out, side, side) }, { { side, side }, b, out, side, side } },
+    stencil = { { { side, side }, view(b, side, side), view(out, side, side) },
+      { { side, side }, b, out, side, side } },
     map = { { n, b, out }, { n, b, out } },
     reduce = { { line, b, out }, { line, b, out } },
     product = { { tiles, view(b, matrix, matrix), view(c, matrix, matrix), view(out, matrix, matrix) },
@@ -61,7 +62,8 @@ local function compare(selector, repeats, ...)
     ours[name], theirs[name] = table.unpack(report.time_in_turns(works, { rounds = 7, per = repeats }))
     report.row { name = name, ours = ours[name], baseline = theirs[name], against = "OpenCL C", at_least = 0.75 }
   end
-  report.row { name = "geometric mean", ours = mean(ours), baseline = mean(theirs), against = "OpenCL C", at_least = 0.9 }
+  report.row { name = "geometric mean", ours = mean(ours), baseline = mean(theirs), against = "OpenCL C",
+    at_least = 0.9 }
   local numba = report.python("numba_kernels", "numba", { selector, repeats, ... }, { NUMBA_NUM_THREADS = cpu.threads })
   for _, name in ipairs(numba.triad and NAMES or {}) do
     report.row { name = name, ours = ours[name], baseline = numba[name], against = "Numba" }

@@ -22,7 +22,8 @@ local function compare(dev, n, against, baseline, limits)
   local seconds = report.time_in_turns(works, { rounds = 41, per = LAUNCHES })
   report.row { name = "a Lua kernel", ours = seconds.kernel, baseline = seconds.baseline, against = against,
     at_most = limits[1] }
-  report.row { name = "dev:each with a new closure", ours = seconds.each, baseline = seconds.baseline, against = against,
+  report.row { name = "dev:each with a new closure", ours = seconds.each, baseline = seconds.baseline,
+    against = against,
     at_most = limits[2] }
 end
 

@@ -18,7 +18,9 @@ harness.each_device("examples/nbody.lua", function(dev)
 
     -- The colour map grows greener with light.
     local green = dev:load(path):slice(2, 2, 3):astype "f32"
-    local function around(row, column) return green:slice(row - 20, row + 20):slice(column - 20, column + 20, 2):mean() end
+    local function around(row, column)
+      return green:slice(row - 20, row + 20):slice(column - 20, column + 20, 2):mean()
+    end
     assert.same({ 512, 512, 1 }, green.shape)
     assert.is_true(around(165, 272) > 100 and around(347, 240) > 100 and around(30, 30) < 5)
   end)

@@ -101,7 +101,9 @@ function EFFECTS.call(pass, i) return union(operands(pass, i), { "()", "*" }) en
 function EFFECTS.varargs() return { "..." } end
 function EFFECTS.iterate() return { "()", "*" } end
 function EFFECTS.set_list(pass, i) send(pass, operands(pass, i), "[]") end
-function EFFECTS.set_upvalue(pass, i) send(pass, read(pass, i.a), flows.variable(pass.prototype.upvalue_names[i.index])) end
+function EFFECTS.set_upvalue(pass, i)
+  send(pass, read(pass, i.a), flows.variable(pass.prototype.upvalue_names[i.index]))
+end
 EFFECTS["return"] = function(pass, i) send(pass, operands(pass, i), "()") end
 
 function EFFECTS.get(pass, i)
@@ -130,7 +132,8 @@ local function follow(pass, instruction)
   local result = EFFECTS[instruction.op] and EFFECTS[instruction.op](pass, instruction) or {}
   for register = instruction.to or 1, instruction.to and instruction.to + (instruction.count or 1) - 1 or 0 do
     -- A loop's first variable is a key, which was tested when it was stored.
-    local places, place = instruction.op == "iterate" and register == instruction.to and {} or result, place_of(pass, register)
+    local places, place = instruction.op == "iterate" and register == instruction.to and {} or result,
+      place_of(pass, register)
     if place then send(pass, places, place) else pass.held[register] = places end
   end
 end
@@ -140,13 +143,17 @@ end
 ---@return offload.graphed.Flows
 function flows.find(dump)
   local prototype = bytecode.read(dump)
-  local found = { edges = {}, constants = {}, compares = false, parameters = {}, signature = signature_of(prototype), children = {} }
+  local found = {
+    edges = {}, constants = {}, compares = false, parameters = {}, signature = signature_of(prototype), children = {},
+  }
   local pass, arriving = { prototype = prototype, pc = 1, held = {}, found = found }, {}
   for i = 1, prototype.parameters do found.parameters[i] = flows.variable(bytecode.local_name(prototype, i - 1, 1)) end
   for i, child in ipairs(prototype.children) do found.children[i] = signature_of(child) end
   for pc, instruction in ipairs(prototype.code) do
     pass.pc = pc
-    for register, places in pairs(arriving[pc] or {}) do pass.held[register] = union(pass.held[register] or {}, places) end
+    for register, places in pairs(arriving[pc] or {}) do
+      pass.held[register] = union(pass.held[register] or {}, places)
+    end
     for register, places in pairs(pass.held) do
       local place = place_of(pass, register)
       if place then

@@ -334,7 +334,9 @@ return function(device, fn, options)
     positions[position --[[@as integer]]] = true
   end
   local graphed = setmetatable({}, Graphed)
-  states[graphed] = { device = device, fn = fn, positions = positions, carried = {}, kept = {}, captures = 0, calls = 0 }
+  states[graphed] = {
+    device = device, fn = fn, positions = positions, carried = {}, kept = {}, captures = 0, calls = 0,
+  }
   outer.functions[graphed] = fn
   return graphed
 end

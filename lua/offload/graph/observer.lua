@@ -115,7 +115,9 @@ function Observer:see(fn, is_c, ...)
   if is_c then return self:see_c(fn, arguments) end
   local found = self.functions[fn] or self:meet(fn)
   for i = 1, arguments.n do
-    for _, number in ipairs(self:numbers_in(arguments[i])) do self.places[number][found.parameters[i] or "..."] = true end
+    for _, number in ipairs(self:numbers_in(arguments[i])) do
+      self.places[number][found.parameters[i] or "..."] = true
+    end
   end
 end
 

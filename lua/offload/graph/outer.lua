@@ -15,7 +15,9 @@ outer.functions = setmetatable({}, { __mode = "k" })
 ---@field n integer
 ---@field [integer] any
 
-local LIBRARIES = { [core] = true, [core.api] = true, [core.api.math] = true, [math] = true, [string] = true, [table] = true }
+local LIBRARIES = {
+  [core] = true, [core.api] = true, [core.api.math] = true, [math] = true, [string] = true, [table] = true,
+}
 if package then LIBRARIES[package.loaded] = true end
 
 ---@class offload.graphed.Search
@@ -126,7 +128,8 @@ end
 ---@return offload.graphed.Search
 function outer.find(roots)
   return search_from({
-    found = { n = 0 }, seen = {}, waiting = {}, roots = roots, added = {}, threads = {}, is_whole = {}, names = {}, tables = {},
+    found = { n = 0 }, seen = {}, waiting = {}, roots = roots, added = {}, threads = {}, is_whole = {}, names = {},
+    tables = {},
   }, roots)
 end
 

@@ -92,7 +92,8 @@ end
 ---@return boolean
 local function is_plain(value)
   local kind = type(value)
-  return kind == "nil" or kind == "boolean" or kind == "number" or kind == "string" or OF_CAPTURE[getmetatable(value)] ~= nil
+  return kind == "nil" or kind == "boolean" or kind == "number" or kind == "string"
+    or OF_CAPTURE[getmetatable(value)] ~= nil
 end
 
 --- Adds the variables that can be carried to a list, and undoes their stores. A list that grows cannot be.

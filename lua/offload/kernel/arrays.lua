@@ -81,7 +81,8 @@ function arrays.step(t, array, key, access)
   local length, rank, what = arrays.length(array), arrays.rank(array), name_of(array)
   if rank > 1 or array.axis > 1 then what = ("axis %d of %s"):format(array.axis, what) end
   local index, passed = arrays.check_index(t, key, length, rank > 1 and "indexed" or access, what)
-  local offset = ir.add(t, { kind = "integer", op = "offset", space = array[POINTER].space, array[OFFSET], index, array[SAFE + 2] })
+  local offset = ir.add(t,
+    { kind = "integer", op = "offset", space = array[POINTER].space, array[OFFSET], index, array[SAFE + 2] })
   local columns = rank == 1 and array.axis > 1 and index.op == "constant" and array[POINTER].columns
   if columns then offset.column, columns[index.value] = index.value, true end
   local axes = table.move(array, SAFE + 3, #array, 1, {})
@@ -120,7 +121,8 @@ function arrays.convert(t, place, value, is_added)
   local number = numbers.number(t, value, ("fill %s, an array of %s, with"):format(name, dtype))
   if pointer.kept and number.kind == "real" then t.keep_in_memory(pointer, "real") end
   if kind == "real" then return number.kind == "integer" and dtype ~= "f64" and ir.to_float(number) or number, safe end
-  local integer, whole = numbers.integer(t, number, ("a number for %s is not an integer, as %s needs"):format(name, dtype))
+  local integer, whole =
+    numbers.integer(t, number, ("a number for %s is not an integer, as %s needs"):format(name, dtype))
   local of = types.all[dtype]
   if of.size == 8 or is_added then return integer, ir.both(safe, whole) end
   local fits = values.check(t, {

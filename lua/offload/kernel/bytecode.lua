@@ -196,7 +196,9 @@ end
 function DECODE.CALL(w)
   local open = w.C == 0 or w.name == "TAILCALL"
   local last = list_end(w, w.B, w.A + w.B - 1)
-  return { op = "call", a = w.A, first = w.A + 1, last = last, to = w.A, count = not open and w.C - 1 or nil, open = open }
+  return {
+    op = "call", a = w.A, first = w.A + 1, last = last, to = w.A, count = not open and w.C - 1 or nil, open = open,
+  }
 end
 
 DECODE.TAILCALL = DECODE.CALL

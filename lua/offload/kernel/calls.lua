@@ -106,7 +106,8 @@ function Call:begin(values)
   if type(range) == "table" and range.group ~= nil then
     self.group = self:read_sizes(range.group, "group's", 1)
     if #self.group ~= #self.sizes or #self.sizes > 3 then
-      core.fail(("the range has %d dimensions, but its group has %d; a group has at most 3"):format(#self.sizes, #self.group))
+      core.fail(("the range has %d dimensions, but its group has %d; a group has at most 3"):format(#self.sizes,
+        #self.group))
     end
   end
   core.check_shape(self.sizes)

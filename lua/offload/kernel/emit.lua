@@ -107,7 +107,9 @@ function Emitter:line(format, ...) table.insert(self.lines, self.indent .. forma
 ---@param around? string with %s for the assignment
 function Emitter:assign(item, type_name, text, around)
   local name = self:name(item, item.op == "check" and "ok" or nil)
-  self.homes[item] = { scope = self.scope, indent = self.indent, type = type_name, name = name, text = text, around = around }
+  self.homes[item] = {
+    scope = self.scope, indent = self.indent, type = type_name, name = name, text = text, around = around,
+  }
   table.insert(self.lines, self.homes[item])
 end
 
@@ -168,7 +170,9 @@ function STATEMENTS.label(e, label) e:line("%s:;", e:name(label, "skip")) end
 
 function STATEMENTS.barrier(e) e:line "barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);" end
 
-function STATEMENTS.result(e, statement) e:line("%s", (e.plan.result:gsub("%$1", { ["$1"] = operand(e, statement[1]) }))) end
+function STATEMENTS.result(e, statement)
+  e:line("%s", (e.plan.result:gsub("%$1", { ["$1"] = operand(e, statement[1]) })))
+end
 
 STATEMENTS.print = printing.write
 
@@ -185,13 +189,15 @@ local function begin_counting(e, counter)
   local function fill(text) return (text:gsub("%$(%a+)", { k = name, limit = limit, step = step })) end
   local within = by_direction("$k <= $limit", "$k >= $limit")
   if to == "int" and not expressions.counts_within(e, counter, 2 ^ 30 - 1) then -- it stops short of an int
-    return e:assign(counter, to, first, ("for (%%s; %s < (int)(%s + 1); %s++) {"):format(name, cast(e, counter[2], "long"), name))
+    return e:assign(counter, to, first,
+      ("for (%%s; %s < (int)(%s + 1); %s++) {"):format(name, cast(e, counter[2], "long"), name))
   end
   if expressions.counts_within(e, counter, 2 ^ 52) then
     return e:assign(counter, to, first, fill("for (%s; " .. within .. "; $k += $step) {"))
   end
   local more = { name = "more" }
-  local enters, advance = within, by_direction("(ulong)$limit - $k >= (ulong)$step", "$k - (ulong)$limit >= -(ulong)$step")
+  local enters, advance = within,
+    by_direction("(ulong)$limit - $k >= (ulong)$step", "$k - (ulong)$limit >= -(ulong)$step")
   advance = "$more = " .. advance .. ", $k += (ulong)$step"
   if counter.kind == "double" then
     enters, advance = "!" .. by_direction("($limit < $k)", "($k < $limit)"), "$k += $step, $more = " .. within
@@ -218,9 +224,12 @@ end
 local function condition_of(e, check)
   local value, low, high = table.unpack(check)
   if not low then return e:text(value) end
-  if check.purpose ~= "index" then return ("%s >= %s && %s <= %s"):format(operand(e, value), e:text(low), operand(e, value), e:text(high)) end
+  if check.purpose ~= "index" then
+    return ("%s >= %s && %s <= %s"):format(operand(e, value), e:text(low), operand(e, value), e:text(high))
+  end
   local narrow = type_of(e, value) == "int" and type_of(e, high) == "int"
-  return ("%s - 1 < %s"):format(cast(e, value, narrow and "uint" or "ulong"), cast(e, high, narrow and "uint" or "ulong"))
+  return ("%s - 1 < %s"):format(cast(e, value, narrow and "uint" or "ulong"),
+    cast(e, high, narrow and "uint" or "ulong"))
 end
 
 function STATEMENTS.check(e, check)
@@ -267,7 +276,8 @@ function STATEMENTS.store_row(e, store)
       ("*(global %s *)(%s + %s) = (%s)(%s);"):format(vector, pointer, offset, vector, table.concat(items, ", ")))
   end
   for i, item in ipairs(items) do
-    write_if_safe(e, store[3], types.store(of, pointer, ("%s + %d * %s"):format(offset, i - 1, operand(e, store[4])), item))
+    write_if_safe(e, store[3],
+      types.store(of, pointer, ("%s + %d * %s"):format(offset, i - 1, operand(e, store[4])), item))
   end
 end
 
@@ -295,7 +305,8 @@ return function(body, plan)
       local declared = declaration(line.type, line.name)
       if line.is_hoisted then table.insert(e.top, declared .. " = 0;") end
       local before, after = (line.around or "%s;"):match "^(.-)%%s(.*)$"
-      e.lines[i] = ("%s%s%s = %s%s"):format(line.indent, before, line.is_hoisted and line.name or declared, line.text, after)
+      e.lines[i] = ("%s%s%s = %s%s"):format(line.indent, before, line.is_hoisted and line.name or declared, line.text,
+        after)
     end
   end
   local parameters = {}

@@ -18,7 +18,8 @@ function expressions.element_type(e, node) return types.all[node.dtype] or e.pla
 function expressions.type_of(e, node)
   local kind, plan = node.kind, e.plan
   if kind == "pointer" then
-    local constant = node.op == "input" and not e.uses.written[node] or node.op ~= "storage" and e.uses.written[node] == nil
+    local constant = node.op == "input" and not e.uses.written[node]
+      or node.op ~= "storage" and e.uses.written[node] == nil
     return ("%s %s%s *"):format(node.space, constant and "const " or "", expressions.element_type(e, node).stored)
   end
   if kind == "boolean" then return "int" end
@@ -50,7 +51,9 @@ end
 --- Source that can stand beside any operator.
 ---@param text string
 ---@return string
-local function enclosed(text) return (text:find "^[%w_.]+$" or text:find "^[%w_]*%b()$") and text or "(" .. text .. ")" end
+local function enclosed(text)
+  return (text:find "^[%w_.]+$" or text:find "^[%w_]*%b()$") and text or "(" .. text .. ")"
+end
 
 ---@param e offload.Emitter
 ---@param node offload.IrNode
@@ -110,7 +113,9 @@ function WRITE.c(e, node)
   end))
 end
 
-function WRITE.position(e, node) return ("(%s)%s + 1"):format(expressions.type_of(e, node), enclosed(WRITE.c(e, node))) end
+function WRITE.position(e, node)
+  return ("(%s)%s + 1"):format(expressions.type_of(e, node), enclosed(WRITE.c(e, node)))
+end
 
 --- The type in which an operation on integers is exact, or else wraps.
 ---@param e offload.Emitter
@@ -169,7 +174,8 @@ for operator, name in pairs { ["//"] = "lua_div", ["%"] = "lua_mod" } do
     local working, low, high = working_type(e, node), intervals.of(node[2], e.plan)
     if low == high and low >= 1 and low & low - 1 == 0 then
       local bits = operator == "%" and "& " .. math.tointeger(low - 1) or ">> " .. math.tointeger(math.log(low, 2))
-      return ("(%s)(%s %s)"):format(expressions.type_of(e, node), cast(e, node[1], low > 2 ^ 30 and "long" or working), bits)
+      return ("(%s)(%s %s)"):format(expressions.type_of(e, node), cast(e, node[1], low > 2 ^ 30 and "long" or working),
+        bits)
     end
     local least, greatest = intervals.of(node[1], e.plan)
     if low >= 1 and least >= 0 then return infix(e, node, operator:sub(1, 1), "u" .. working) end

@@ -49,7 +49,9 @@ local PLACES = { "{x}", "({y}, {x})", "({z}, {y}, {x})" }
 ---@type offload.Shell
 local EACH = {
   name = "each",
-  prepare = function(plan) plan.place = PLACES[plan.rank] and ", in work-item " .. PLACES[plan.rank] or ", in a kernel" end,
+  prepare = function(plan)
+    plan.place = PLACES[plan.rank] and ", in work-item " .. PLACES[plan.rank] or ", in a kernel"
+  end,
   source = function(code, member) return families.kernel_source(code, member, code.body) end,
 }
 
@@ -58,7 +60,9 @@ local EACH = {
 local function read_options(options)
   options = check_options(options, "name real checks fast_math")
   local name, real = options.name, options.real
-  if real ~= nil and real ~= "f32" and real ~= "f64" then core.fail(("real must be \"f32\" or \"f64\", got %s"):format(real)) end
+  if real ~= nil and real ~= "f32" and real ~= "f64" then
+    core.fail(("real must be \"f32\" or \"f64\", got %s"):format(real))
+  end
   if name ~= nil and not (type(name) == "string" and name:find "^[A-Za-z_][A-Za-z0-9_]*$") then
     core.fail(("a kernel's name must be an identifier, got '%s'"):format(name))
   end
@@ -82,10 +86,13 @@ end
 ---@return offload.Family
 function families.find(device, fn, options, shell)
   if getmetatable(device) ~= "offload.device" then core.fail "expected a device (methods are called with ':')" end
-  if type(fn) ~= "function" then core.fail(("a kernel is made from a Lua function, got %s"):format(fn == nil and "nil" or "a " .. type(fn))) end
+  if type(fn) ~= "function" then
+    core.fail(("a kernel is made from a Lua function, got %s"):format(fn == nil and "nil" or "a " .. type(fn)))
+  end
   local _, code = core.classify(fn)
   local given = (options or shell) and read_options(options)
-  local key = given and ("%s %s %s %s %s"):format(shell and shell.name, given.name, given.real, given.checks, given.fast_math)
+  local key = given
+    and ("%s %s %s %s %s"):format(shell and shell.name, given.name, given.real, given.checks, given.fast_math)
   local by_options = core.families[device] and core.families[device][code]
   if by_options and by_options[key or 1] then return by_options[key or 1] end
   options = options or {}
@@ -93,7 +100,8 @@ function families.find(device, fn, options, shell)
   local label = options.name or prototype and prototype.where:match "[^/]*$":sub(-40) or "?"
   if label == "?" then label = "Lua kernel" end
   local family = {
-    device = device, shell = shell or EACH, prototype = prototype, label = label, symbol = symbol_for(label), members = {},
+    device = device, shell = shell or EACH, prototype = prototype, label = label, symbol = symbol_for(label),
+    members = {},
     options = { real = options.real, checks = options.checks, fast_math = options.fast_math, name = options.name },
   }
   count = count + 1

@@ -28,7 +28,9 @@ static inline int lua_mod_int(int a, int b) {
 }
 ]] },
   { "lua_shift", [[
-static inline long lua_shift(ulong a, long left) { return left <= -64 || left >= 64 ? 0 : left < 0 ? a >> -left : a << left; }
+static inline long lua_shift(ulong a, long left) {
+  return left <= -64 || left >= 64 ? 0 : left < 0 ? a >> -left : a << left;
+}
 ]] },
   { "lua_float_mod", [[
 static inline $R lua_float_mod($R a, $R b) {
@@ -103,7 +105,9 @@ local NATIVE = { add = "add", min = "min", max = "max", exchange = "xchg", compa
 function helpers.atomic(action, of, space)
   local prefix = of.size == 8 and "atom" or "atomic"
   if of.kind == "f" and action == "add" then return "offload_atomic_add" end
-  if of.kind ~= "f" and (of.size == 4 or action ~= "min" and action ~= "max") then return prefix .. "_" .. NATIVE[action] end
+  if of.kind ~= "f" and (of.size == 4 or action ~= "min" and action ~= "max") then
+    return prefix .. "_" .. NATIVE[action]
+  end
   local name, compares = ("lua_%s_%s_%s"):format(action, space, of.name), action == "compare_exchange"
   return name, (ATOMIC:gsub("%$(%a+)", {
     T = of.value, U = of.bits, name = name, space = space, prefix = prefix, changes = CHANGES[action],

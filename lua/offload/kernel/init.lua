@@ -43,7 +43,9 @@ function api.apply(fn, ...) return require "offload.kernel.apply"(fn, ...) end
 ---@param fn function
 ---@param options? table
 ---@return offload.LuaKernel
-function core.create_kernel(device, fn, options) return require("offload.kernel.kernels").create(device, fn, options) end
+function core.create_kernel(device, fn, options)
+  return require("offload.kernel.kernels").create(device, fn, options)
+end
 
 ---@param device offload.Device
 ---@param fn function

@@ -83,7 +83,8 @@ function inputs.import(t, step)
   t.steps[slot], step.class, step.identity = step, reading.class, reading.identity
   if kind == "integer" and step.how ~= "length" then return inputs.measure(t, "value", slot, 0, step.name) end
   if kind == "float" or kind == "boolean" then
-    return ir.free { kind = kind == "float" and "real" or kind, op = "input", source = "value", slot = slot, name = step.name }
+    return ir.free { kind = kind == "float" and "real" or kind, op = "input", source = "value", slot = slot,
+      name = step.name }
   end
   if step.how == "length" or builtin then step.identity, step.exact = held, true end
   if builtin then return builtin end
@@ -142,11 +143,15 @@ function inputs.length(t, outer) return read(t, outer, { how = "length", name = 
 function inputs.fix(t, node, what)
   local value = ir.is_uniform(node) and ir.evaluate(node, function(input)
     local measured = t.call:measure(input)
-    if input.source == "group" and measured == 0 then refusal.raise("%s is the group's, so give the range a group", what) end
+    if input.source == "group" and measured == 0 then
+      refusal.raise("%s is the group's, so give the range a group", what)
+    end
     input.op, input.value, input.fixed = "constant", measured, measured
     return measured
   end, {})
-  if not value then refusal.raise("%s must be an integer that is known at the launch, and the same in each work-item", what) end
+  if not value then
+    refusal.raise("%s must be an integer that is known at the launch, and the same in each work-item", what)
+  end
   return value --[[@as integer]]
 end
 

@@ -167,7 +167,9 @@ function FOLLOW.method(t, instruction)
   set(t, instruction.to, method, ("method '%s'"):format(key.value))
 end
 
-function FOLLOW.set(t, instruction) tables.set(t, get(t, instruction.a), get(t, instruction.b), get(t, instruction.c)) end
+function FOLLOW.set(t, instruction)
+  tables.set(t, get(t, instruction.a), get(t, instruction.b), get(t, instruction.c))
+end
 
 function FOLLOW.table(t, instruction, pc)
   local object = { kind = "table", site = t.frame.site .. " " .. pc, keyed = instruction.keyed }

@@ -10,7 +10,7 @@ local EXACT, HUGE = 2.0 ^ 52, math.huge
 ---@class offload.Assumptions
 ---@field most_size number of an array or a range
 ---@field known table<offload.IrNode, integer> inputs, and their one value
----@field narrow table<offload.IrNode, true> what a launch has proved to be within `most_size`; a divisor is also positive
+---@field narrow table<offload.IrNode, true> proved to be within `most_size`, and positive if it is a divisor
 ---@field memo table<offload.IrNode, number[]>
 
 ---@param low number
@@ -35,7 +35,9 @@ local RULES = {
   ["&"] = function(a, b, c, d) return 0, math.min(a >= 0 and b or HUGE, c >= 0 and d or HUGE) end,
   ["|"] = function(a, b, c, d) return 0, a >= 0 and c >= 0 and b + d or HUGE end,
   ["<<"] = function(a, b, c, d) return 0, a >= 0 and c >= 0 and d < 63 and b * 2 ^ d or HUGE end,
-  [">>"] = function(a, b, c) return 0, c >= 0 and (a >= 0 and b < HUGE and b // 2 ^ math.min(c, 64) or 2 ^ (64 - c)) or HUGE end,
+  [">>"] = function(a, b, c)
+    return 0, c >= 0 and (a >= 0 and b < HUGE and b // 2 ^ math.min(c, 64) or 2 ^ (64 - c)) or HUGE
+  end,
   min = function(a, b, c, d) return math.min(a, c), math.min(b, d) end,
   max = function(a, b, c, d) return math.max(a, c), math.max(b, d) end,
   abs = function(a, b) return 0, magnitude(a, b) end,
@@ -81,7 +83,8 @@ local function compute(node, given)
   local op, value = node.op, given.known[node] or node.value
   if value then return math.abs(value + 0.0) <= EXACT and value + 0.0 or nil, value + 0.0 end
   if op == "input" and node.source ~= "value" then
-    return (node.source == "range" or node.source == "group") and 1 or 0, node.source == "group" and 1 << 16 or given.most_size
+    return (node.source == "range" or node.source == "group") and 1 or 0,
+      node.source == "group" and 1 << 16 or given.most_size
   end
   if op == "position" then return 1, select(2, intervals.of(node.extent, given)) end
   if op == "counter" then return of_counter(node, given) end

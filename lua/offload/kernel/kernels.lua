@@ -26,7 +26,8 @@ end
 ---@param kernel any
 ---@return offload.KernelState
 local function state_of(kernel)
-  return core.lua_kernel_state(kernel) or core.fail "expected a kernel that is written in Lua (methods are called with ':')"
+  return core.lua_kernel_state(kernel)
+    or core.fail "expected a kernel that is written in Lua (methods are called with ':')"
 end
 
 ---@param state offload.KernelState

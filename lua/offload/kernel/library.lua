@@ -94,7 +94,9 @@ define(standard, "print", function(t, ...)
     local compound = value.kind == "optional" and function_of.optional or tables.is_vector(value) and function_of.vector
     return (compound or function() refusal.raise "print takes numbers, booleans, strings, vectors and nil" end)(value)
   end
-  function function_of.optional(value) return { kind = "optional", tag = add(value[1]), inner = add(value[2] or NIL) } end
+  function function_of.optional(value)
+    return { kind = "optional", tag = add(value[1]), inner = add(value[2] or NIL) }
+  end
   function function_of.vector(value)
     local list = { kind = "list", "vec(" }
     for _, item in ipairs(tables.items(t, value)) do table.move({ add(item), ", " }, 1, 2, #list + 1, list) end
@@ -111,7 +113,9 @@ end, true)
 library.replaced = { assert = library.builtins[standard.assert], print = library.builtins[standard.print] }
 
 define(standard, "type", function(_, value)
-  if value.kind == "optional" then refusal.raise "the type of this value is known only at run time; test it with 'if'" end
+  if value.kind == "optional" then
+    refusal.raise "the type of this value is known only at run time; test it with 'if'"
+  end
   return values.of(values.type(value))
 end)
 
@@ -166,7 +170,8 @@ define_float(standard, "rad", "$1 * ($PI / 180)")
 define(standard, "pow", function(t, a, b) return numbers.binary(t, "^", a, b) end)
 
 local function atan(t, y, x)
-  return x == NIL and ir.c(t, "real", "atan($1)", float(t, y)) or ir.c(t, "real", "atan2($1, $2)", float(t, y), float(t, x))
+  return x == NIL and ir.c(t, "real", "atan($1)", float(t, y))
+    or ir.c(t, "real", "atan2($1, $2)", float(t, y), float(t, x))
 end
 define(standard, "atan", atan)
 define(standard, "atan2", atan)
@@ -331,7 +336,8 @@ function library.position(t, what, axis, name)
   local key, rank = what .. axis, #t.call.sizes
   if t.positions[key] then return t.positions[key] end
   local function range(along) return inputs.measure(t, "range", 0, along, "range") end
-  local node, coordinates = { kind = "integer", op = "position", name = name or what, extent = range(axis) }, t.call.coordinates
+  local node, coordinates = { kind = "integer", op = "position", name = name or what, extent = range(axis) },
+    t.call.coordinates
   if what ~= "index" then
     local size = inputs.measure(t, "group", 0, axis, "group size")
     node.extent = what == "lane" and size or ir.free { kind = "integer", op = "//", node.extent, size }
@@ -389,7 +395,9 @@ end
 
 for name, action in pairs { sum = "add", min = "min", max = "max" } do
   define(api.group, name, function(t, value) return collective(t, "work_group_reduce_" .. action .. "(%s)", value) end)
-  define(api.subgroup, name, function(t, value) return collective(t, "sub_group_reduce_" .. action .. "(%s)", value) end)
+  define(api.subgroup, name, function(t, value)
+    return collective(t, "sub_group_reduce_" .. action .. "(%s)", value)
+  end)
 end
 
 ---@param t offload.Translation
@@ -411,7 +419,9 @@ end)
 
 define(api.group, "array", function(t, shape, dtype)
   require_groups(t)
-  if dtype ~= NIL and not types.all[dtype.value] then refusal.raise "a group's array takes a shape, and a dtype such as 'i32'" end
+  if dtype ~= NIL and not types.all[dtype.value] then
+    refusal.raise "a group's array takes a shape, and a dtype such as 'i32'"
+  end
   local sizes, bytes = {}, dtype == NIL and 4.0 or types.all[dtype.value].size + 0.0
   for i, size in ipairs(shape.op and { shape } or tables.items(t, shape)) do
     sizes[i] = t.fix(integer(t, size), "the size of a group's array")

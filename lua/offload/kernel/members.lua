@@ -67,7 +67,9 @@ end
 ---@param claims offload.Claim[]
 ---@return offload.Claim[] claims
 local function find_claims(block, prover, checks, claims)
-  local function claim(subject, formula) claims[#claims + 1] = formula and { subject = subject, formula = formula } or nil end
+  local function claim(subject, formula)
+    claims[#claims + 1] = formula and { subject = subject, formula = formula } or nil
+  end
   local function and_small(formula, node, facts)
     return formula and formulas.all(formula, prover:between(node, SMALL_BOUNDS[1], SMALL_BOUNDS[2], facts))
   end

@@ -178,7 +178,9 @@ function join(m, old, new)
   if old == newest or alike and old.kind == "string" and old.value == new.value then return old end
   -- A list must be kept in memory on both paths or on neither.
   for list, other in pairs { [old] = new, [new] = old } do
-    if list.site and other.kind == "array" and other[1].space == "private" then m.t.keep_in_memory(list, other[1].kept) end
+    if list.site and other.kind == "array" and other[1].space == "private" then
+      m.t.keep_in_memory(list, other[1].kept)
+    end
   end
   return conflict(old, new)
 end

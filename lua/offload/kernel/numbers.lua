@@ -100,7 +100,9 @@ function numbers.binary(t, operator, a, b)
   end
   local power = operator == "^" and y.op == "constant" and POWERS[y.value]
   if power then return ir.c(t, "real", power, ir.to_float(x)) end
-  if operator == "/" and x.value == 1 and y.template == "sqrt($1)" then return ir.c(t, "real", "lua_rsqrt($1)", y[1]) end
+  if operator == "/" and x.value == 1 and y.template == "sqrt($1)" then
+    return ir.c(t, "real", "lua_rsqrt($1)", y[1])
+  end
   return ir.c(t, "real", ON_FLOATS[operator], ir.to_float(x), ir.to_float(y))
 end
 

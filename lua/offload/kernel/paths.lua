@@ -47,7 +47,9 @@ function paths.jump(t, target, condition)
     end
   end
   if target > 0 and target <= frame.pc then target = -target end
-  local edge = { state = condition and paths.fork(state, condition) or state, jump = ir.add(t, { op = "jump", condition }) }
+  local edge = {
+    state = condition and paths.fork(state, condition) or state, jump = ir.add(t, { op = "jump", condition }),
+  }
   frame.pending[target] = frame.pending[target] or {}
   table.insert(frame.pending[target], edge)
   table.insert(t.edges, edge)

@@ -5,8 +5,8 @@ local plain = { atomic = {}, group = {}, subgroup = {}, math = {} }
 
 --- Lua's own functions as they were when offload was loaded. A state may lack any of them.
 plain.standard = {
-  assert = assert, error = error, print = print or function() end, type = type, select = select, ipairs = ipairs, pairs = pairs,
-  next = next, tonumber = tonumber, tostring = tostring, setmetatable = setmetatable, pcall = pcall,
+  assert = assert, error = error, print = print or function() end, type = type, select = select, ipairs = ipairs,
+  pairs = pairs, next = next, tonumber = tonumber, tostring = tostring, setmetatable = setmetatable, pcall = pcall,
   format = string.format, unpack = table.unpack, insert = table.insert, remove = table.remove, concat = table.concat,
   math_type = math.type,
 }
@@ -38,7 +38,9 @@ local function read_element(name, array, index, ...)
   return old
 end
 
-for name, combine in pairs { add = wrapped_sum, min = math.min, max = math.max, exchange = function(_, x) return x end } do
+for name, combine in pairs {
+  add = wrapped_sum, min = math.min, max = math.max, exchange = function(_, x) return x end,
+} do
   plain.atomic[name] = function(array, index, x)
     local old = read_element(name, array, index, x)
     array[index] = name == "add" and wrapped_sum(old, x, array) or combine(old, x)
@@ -188,11 +190,15 @@ function plain.interpret(call, real)
   for axis, size in ipairs(call.sizes) do
     sizes[axis] = call.group[axis] or 1
     counts[axis] = size // sizes[axis]
-    if size % sizes[axis] ~= 0 then core.fail(("the group size %d does not divide the range %d"):format(sizes[axis], size)) end
+    if size % sizes[axis] ~= 0 then
+      core.fail(("the group size %d does not divide the range %d"):format(sizes[axis], size))
+    end
   end
   for i = 1, call.count do
     arguments[#sizes + i] = call:resolve(call.given[i])
-    if getmetatable(arguments[#sizes + i]) == "offload.array" and arguments[#sizes + i].dtype == "f64" then real = real or "f64" end
+    if getmetatable(arguments[#sizes + i]) == "offload.array" and arguments[#sizes + i].dtype == "f64" then
+      real = real or "f64"
+    end
   end
   each_point(counts, function(ids)
     local function start(lanes)

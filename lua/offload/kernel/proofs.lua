@@ -197,7 +197,9 @@ end
 function DEFINITIONS.trips(prover, list, node)
   local first, limit, step = table.unpack(node.counter)
   local known, span = prover:known(node.counter.facts), integer("-", limit, first)
-  local function exact() return all(all(prover:exact(first, known), prover:exact(limit, known)), prover:exact(span, known)) end
+  local function exact()
+    return all(all(prover:exact(first, known), prover:exact(limit, known)), prover:exact(span, known))
+  end
   prover:add_order(list, ir.ZERO, node, 0, known, exact)
   if ir.is_uniform(span) then return prover:add_order(list, node, integer("//", span, step), 0, known, exact) end
   local p = add(prover:of(span), prover:of(node), -step.value)

@@ -56,7 +56,8 @@ for name, operation in pairs(OPERATIONS) do
         T = name == "sum" and of.kind == "i" and "ulong" or of.value, start = operation[member.result or "integer"],
         I = code.offsets, body = code.body,
       })
-      return families.kernel_source(code, member, body, "long rows", "long columns", ("global %s *totals"):format(of.value))
+      return families.kernel_source(code, member, body, "long rows", "long columns",
+        ("global %s *totals"):format(of.value))
     end,
   }
 end

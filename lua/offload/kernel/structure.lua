@@ -58,7 +58,9 @@ local function flatten(block, uses, targets)
       items[#items + 1], own[item] = targeted and item or nil, true
     elseif item.moves then
       local moves = needed_moves(item.moves, uses)
-      items[#items + 1] = { op = item.op, label = item.label, body = item.body, counter = item.counter, moves = moves, item[1] }
+      items[#items + 1] = {
+        op = item.op, label = item.label, body = item.body, counter = item.counter, moves = moves, item[1],
+      }
       join_conditions(items)
     elseif uses.named[item] or not item.kind and uses.count[item] then
       items[#items + 1] = item
@@ -126,7 +128,8 @@ local function nest(s, first, last, after, depth)
     elseif item.op == "jump" then
       local leave = { op = s.exits[item.label] and "break" or "goto", label = item.label }
       s.gone_to[item.label] = s.gone_to[item.label] or leave.op == "goto" or nil
-      item = item[1] and { op = "if", item[1], body = { { op = "assign", moves = item.moves }, leave }, otherwise = {} } or leave
+      item = item[1]
+        and { op = "if", item[1], body = { { op = "assign", moves = item.moves }, leave }, otherwise = {} } or leave
     elseif item.op == "label" and not s.gone_to[item] then
       item = nil
     end

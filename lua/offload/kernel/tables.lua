@@ -46,13 +46,19 @@ local function pick(t, position, safe, items)
   for _, item in ipairs(items) do same = same and ir.same(values.usable(item), first) end
   if same then return first end
   if kind then
-    local node = { kind = kind, op = "pick", space = first.space, dtype = first.dtype, name = first.name, position, safe }
-    for i, item in ipairs(items --[=[@as offload.IrNode[]]=]) do node[2 + i] = kind == "real" and ir.to_float(item) or item end
+    local node = {
+      kind = kind, op = "pick", space = first.space, dtype = first.dtype, name = first.name, position, safe,
+    }
+    for i, item in ipairs(items --[=[@as offload.IrNode[]]=]) do
+      node[2 + i] = kind == "real" and ir.to_float(item) or item
+    end
     return ir.add(t, node)
   end
   for _, item in ipairs(items) do
     local kept = item.kind == "array" and item[1].kept ---@type any
-    for _, other in ipairs(kept and items or {}) do t.keep_in_memory(other.kind == "array" and other[1] or other, kept) end
+    for _, other in ipairs(kept and items or {}) do
+      t.keep_in_memory(other.kind == "array" and other[1] or other, kept)
+    end
     if values.type(item) ~= values.type(first) or item.signature ~= first.signature then refusal.raise(MIXED) end
   end
   if first.kind == "array" then
@@ -148,7 +154,9 @@ end
 ---@return offload.Value[] items
 local function index_at_run_time(t, object, key, access)
   local items, name = tables.items(t, object), t.describe(object)
-  if #items == 0 then refusal.raise(access == "wrote" and GROWING or "a table with no list in it needs a constant key") end
+  if #items == 0 then
+    refusal.raise(access == "wrote" and GROWING or "a table with no list in it needs a constant key")
+  end
   for _, list in ipairs((access == "wrote" or #items > MOST_PICKED) and candidates(object) or {}) do
     local kind = list.site and common_kind(tables.items(t, list))
     if kind then t.keep_in_memory(list, kind) end
@@ -185,7 +193,8 @@ end
 ---@param condition offload.IrNode
 local function set_known(t, object, key, value, condition)
   if object.kind == "outer" then
-    refusal.raise(object.name == "_ENV" and ("the global '%s' cannot be assigned; make it local, or store it in an array")
+    refusal.raise(object.name == "_ENV"
+      and ("the global '%s' cannot be assigned; make it local, or store it in an array")
       :format(key) or ("'%s' is from outside the kernel, so it cannot be changed; use an array"):format(object.name))
   end
   if object.kind == "choice" then
@@ -196,7 +205,8 @@ local function set_known(t, object, key, value, condition)
   end
   local contents = t.state.heap[object]
   local old, in_list = contents.fields[key], math.type(key) == "integer" and key >= 1 and key <= contents.length
-  if in_list and value.kind == "nil" or not old and (object.is_vector or type(key) ~= "string" and not object.keyed) then
+  if in_list and value.kind == "nil"
+    or not old and (object.is_vector or type(key) ~= "string" and not object.keyed) then
     refusal.raise(GROWING)
   end
   if object.is_vector then value = ir.to_float(numbers.number(t, value, "fill a vector with")) end
@@ -242,7 +252,9 @@ local STORED_AS = { integer = "i64", real = "real", boolean = "bool" }
 function tables.finish(t, list)
   local kind, contents = t.decisions.in_memory[list.site], t.state.heap[list]
   if not kind then return list end
-  if #contents.keys > contents.length then refusal.raise "a list that is indexed at run time cannot also have fields" end
+  if #contents.keys > contents.length then
+    refusal.raise "a list that is indexed at run time cannot also have fields"
+  end
   local array = arrays.allocate(t, "private", STORED_AS[kind], { contents.length })
   array[1].site, array[1].kept = list.site, kind
   arrays.store_row(t, array, table.move(contents.fields, 1, contents.length, 1, {}))

@@ -10,7 +10,9 @@ local ir = require "offload.kernel.ir"
 local MOST_NESTING = 8
 
 --- These may write an operand out more than once.
-local REPEATS = { ["%"] = true, check = true, counter = true, store_row = true, print = true, pick = true, result = true }
+local REPEATS = {
+  ["%"] = true, check = true, counter = true, store_row = true, print = true, pick = true, result = true,
+}
 local WRITES = { store = true, store_row = true, atomic = true }
 local STAYS_IN_PLACE = { load = true, storage = true, pick = true }
 

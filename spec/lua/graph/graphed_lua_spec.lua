@@ -5,7 +5,8 @@ local harness = require "spec.support.harness"
 local raises = harness.raises
 
 -- Each chunk returns a function of a step's number and a float, and may return another that is called between steps.
--- It calls put(x) with a number. Beside it is how many captures it may take, where that is fewer than one for each call.
+-- It calls put(x) with a number. Beside it is how many captures it may take, where that is fewer than one for
+-- each call.
 local CASES = {
   { "local count = 0 return function() count = count + 1 put(count) end", 1 },
   { "local count = 0 local function tick() count = count + 1 end return function() tick() put(count) tick() end", 1 },
@@ -16,13 +17,15 @@ local CASES = {
   { "local clock = { time = 0.0 } return function(_, dt) clock.time = clock.time + dt put(clock.time) end", 1 },
   { "local last return function(_, dt) put(last or 0) last = dt end", 2 },
   { "local u = dev:full(1, 1) return function(_, dt) u = u + u * dt return u end", 1 },
-  { "local two = { dev:full(1, 1), dev:full(1, 2) } return function() two[1], two[2] = two[2], two[1] return two[1] end", 1 },
+  { "local two = { dev:full(1, 1), dev:full(1, 2) } "
+    .. "return function() two[1], two[2] = two[2], two[1] return two[1] end", 1 },
   { "local even = false return function() even = not even put(even and 1 or 2) end", 2 },
   { "local made return function() if not made then made = {} put(100) end put(1) end", 2 },
   { "local log = {} return function() log[#log + 1] = true put(#log) end" },
   { "local stack = { 1, 2, 3, 4, 5, 6 } return function() put(table.remove(stack)) end" },
   { "local special = 0.5 return function(_, dt) put(dt == special and 100 or dt) end" },
-  { "local special = { at = 0.25 } return function(_, dt) local half = dt / 2 put(special.at ~= half and dt or 100) end" },
+  { "local special = { at = 0.25 } "
+    .. "return function(_, dt) local half = dt / 2 put(special.at ~= half and dt or 100) end" },
   { "local function same(a, b) return a == b end return function(n, dt) put(same(4 * dt, n) and 100 or dt + n) end" },
   { "return function(_, dt) put(rawequal(dt, 0.5) and 100 or dt) end" },
   { "local gains = { 5, nil, 7 } return function(n) put(n + (gains[n] or 0)) end" },
@@ -41,7 +44,8 @@ local CASES = {
     .. "return function() put(#t) end", 1 },
   { "local t = setmetatable({}, { __index = { gain = 1 } }) "
     .. "return function() put(t.gain) end, function() setmetatable(t, { __index = { gain = t.gain + 1 } }) end" },
-  { "package.loaded.gains = { 1 } return function() put(require('gains')[1]) end, function() require('gains')[1] = 2 end" },
+  { "package.loaded.gains = { 1 } "
+    .. "return function() put(require('gains')[1]) end, function() require('gains')[1] = 2 end" },
   { "local file = io.tmpfile() return function() put(file:seek()) end, function() file:write 'x' end" },
   -- Keys and comparisons that no argument reaches leave the arguments as params.
   { "local gains, x = { 1, 2 }, dev:zeros(1) return function(n, dt) assert(x.dtype == x.dtype) "

@@ -35,7 +35,8 @@ harness.each_device("a Lua kernel", function(dev)
   it("checks each index against its own axis, and names the line and the array", function()
     local a = dev:zeros({ 2, 3 }, "i32")
     dev:kernel(place)({ 1, 4 }, a)
-    raises(function() dev:sync() end, "launch_spec.lua:21: wrote out of bounds: index 4 of axis 2 of 'a', whose length is 3",
+    raises(function() dev:sync() end,
+      "launch_spec.lua:21: wrote out of bounds: index 4 of axis 2 of 'a', whose length is 3",
       "work-item (1, 4)")
     assert.same({ { 11, 12, 13 }, { 0, 0, 0 } }, a:totable())
   end)
@@ -106,7 +107,7 @@ harness.each_device("a Lua kernel", function(dev)
     assert.equal(out, dev:reduce("sum", { 2, 2 }, element, { out = out }))
     assert.equal(10004, out[1])
     assert.equal(0, dev:reduce("sum", { 0, 2 }, element))
-    assert.equal("integer -30", ("%s %d"):format("integer", dev:reduce("min", { 2, 3, 5 }, function(i, j, k) return -i * j * k end)))
+    assert.equal("-30", tostring(dev:reduce("min", { 2, 3, 5 }, function(i, j, k) return -i * j * k end)))
   end)
 
   it("applies a function to elements, fused or, if it can fault, alone", function()
@@ -146,7 +147,9 @@ describe("a Lua kernel", function()
     environment.out = out
     local fn = load("return function(i) out[i] = double(mode == 'a' and 1 or 5) end", "=chunk", "t", environment)()
     local results = {}
-    for i, change in ipairs { function() end, function() environment.mode = "b" end, function() environment.double = math.abs end } do
+    for i, change in ipairs {
+      function() end, function() environment.mode = "b" end, function() environment.double = math.abs end,
+    } do
       change()
       for _ = 1, 2 do dev:each(1, fn) end
       results[i] = out[1]
@@ -180,7 +183,8 @@ describe("a Lua kernel", function()
   end)
 
   it("takes ranges of no dimensions and of more than three, and every type of element", function()
-    local a, flags, halves, one = dev:zeros({ 2, 3, 2, 2 }, "u16"), dev:zeros(1, "bool"), dev:zeros(1, "f16"), dev:full({}, 2)
+    local a, flags, halves, one = dev:zeros({ 2, 3, 2, 2 }, "u16"), dev:zeros(1, "bool"), dev:zeros(1, "f16"),
+      dev:full({}, 2)
     dev:each(a, function(i, j, k, l) a[i][j][k][l] = 1000 * i + 100 * j + 10 * k + l end)
     assert.same({ 2312, 1221 }, { a[2][3][1][2], a[1][2][2][1] })
     dev:each({}, function() flags[1], halves[1] = not flags[1], halves[1] + 1 / one end)
@@ -198,7 +202,9 @@ describe("a Lua kernel", function()
 
   it("carries no check that its launch proves", function()
     local a, n, group = dev:zeros(64), 8, offload.group
-    local function checked(range, fn, options) return dev:kernel(fn, options):source(range):find "out of bounds" ~= nil end
+    local function checked(range, fn, options)
+      return dev:kernel(fn, options):source(range):find "out of bounds" ~= nil
+    end
     for _, fn in ipairs {
       function(i) if i > 1 and i < #a then a[i] = a[i - 1] + a[i + 1] end end,
       function(i) if i == 1 or i == #a then return end a[i] = a[i - 1] + a[i + 1] end,
@@ -234,10 +240,13 @@ describe("a Lua kernel", function()
 
   it("prints as Lua does, from a stripped chunk in a state with no debug or io", function()
     local output = harness.run [[
-      debug, io, package.loaded.debug, package.loaded.io, string.dump, load_, load = nil, nil, nil, nil, string.dump, load
+      local load = load
+      _G.load, debug, io, package.loaded.debug, package.loaded.io = nil
       local offload = require "offload"
-      local fn = load_(string.dump(function(i, show, vec) show("100%\"", i, i / 1, i / 4, i > 0, nil, vec(1, 2.5)) end, true))
-      offload.device "host":kernel(fn)(1, print, offload.vec)
+      local function fn(i, show, vec) show("100%\"", i, i / 1, i / 4, i > 0, nil, vec(1, 2.5)) end
+      local dev = offload.device "host"
+      local kernel = dev:kernel(load(string.dump(fn, true)))
+      dev:graphed(function() kernel(1, print, offload.vec) end)()
     ]]
     assert.equal('100%"\t1\t1.0\t0.25\ttrue\tnil\tvec(1.0, 2.5)\n', output)
   end)

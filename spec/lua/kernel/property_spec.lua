@@ -25,7 +25,8 @@ local function compare(dev, seed, dtype)
     for j, want in ipairs(row) do
       local got = got_real[i][j]
       local near = smooth and math.abs(got - want) <= 1e-4 * math.max(1, math.abs(want))
-      assert(got == want or got ~= got and want ~= want or near, ("%a is not %a at %d, %d; %s"):format(got, want, i, j, where))
+      assert(got == want or got ~= got and want ~= want or near,
+        ("%a is not %a at %d, %d; %s"):format(got, want, i, j, where))
     end
   end
 end
@@ -38,19 +39,24 @@ harness.each_device("a random Lua function", function(dev)
       compare(dev, seed, "f64")
     end)
     if seed % 4 == 1 then
-      it("gives what plain Lua gives within rounding in f32, for seed " .. seed, function() compare(dev, seed, "f32") end)
+      it("gives what plain Lua gives within rounding in f32, for seed " .. seed, function()
+        compare(dev, seed, "f32")
+      end)
     end
   end
 end)
 
 -- $x is an index expression and $c a condition. $k is a small integer.
 local INDEX = { "$x + $x", "$x - $x", "$x + $k", "$x * $k", "$x * n", "$x // 2", "$x >> 1", "$x % n", "$x % 4 + 1",
-  "$x & 3", "($x - 1) % #a + 1", "math.min($x, $x)", "math.max($x, $x)", "math.max(1, math.min(#a, $x))", "$c and $x or $x",
+  "$x & 3", "($x - 1) % #a + 1", "math.min($x, $x)", "math.max($x, $x)", "math.max(1, math.min(#a, $x))",
+  "$c and $x or $x",
   "#a + 1 - $x", "math.abs($x)", "$x + big", "$x * big", "($x + 1) // 2", "offsets[i % 2 + 1] + $x" }
-local CONDITION = { "$x < $x", "$x <= $x", "$x > $k", "$x == $x", "$x ~= $x", "$x <= #a", "$x >= 1", "$c and $c", "$c or $c",
+local CONDITION =
+  { "$x < $x", "$x <= $x", "$x > $k", "$x == $x", "$x ~= $x", "$x <= #a", "$x >= 1", "$c and $c", "$c or $c",
   "not $c", "i ~= 1", "j ~= n" }
 local STATEMENT = { "if $c then $s end", "if $c then return end $s", "if $c then else $s end", "local k = $x $s",
-  "for k = $x % 9, $x % 9 do $s end", "for k = 1, n do $s end", "for k = #a, 1, -1 do $s end", "for k = i, n, 3 do $s end",
+  "for k = $x % 9, $x % 9 do $s end", "for k = 1, n do $s end", "for k = #a, 1, -1 do $s end",
+  "for k = i, n, 3 do $s end",
   "for k = 1, #a, m % 3 + 1 do $s end", "for k = 0, n - 1, 2 do $s end", "local ok = $c if ok then $s end",
   "local k = $x % 9 while k <= n do do $s end k = k + 1 end", "local k = n while k > 0 do do $s end k = k // 2 end",
   "local k = i for _ = 1, 3 do do $s end k = $x end", "local k = $x if k >= 1 and k <= #a then $s end" }
@@ -67,13 +73,15 @@ local function indexing_source(random)
       return "(" .. expand(inner, kind == "s" and random(2) or depth - random(2)) .. ")"
     end))
   end
-  return "local offsets = { 0, 1 } return function(i, j, a, data, n, m, big) local k = i " .. expand("s", random(3)) .. " end"
+  return "local offsets = { 0, 1 } return function(i, j, a, data, n, m, big) local k = i " .. expand("s", random(3))
+    .. " end"
 end
 
 describe("an index that a launch proves", function()
   it("is never out of bounds in plain Lua", function()
     local dev, proved = offload.device "host", 0
-    local data, cases = dev:array({ 2, -1, 7, math.maxinteger }, "i64"), last and 20 * (last - first + 1) or FULL and 5000 or 200
+    local data, cases = dev:array({ 2, -1, 7, math.maxinteger }, "i64"),
+      last and 20 * (last - first + 1) or FULL and 5000 or 200
     for seed = 1, cases do
       local random = random_lua.generator(seed + 20 * (first or 0) // 1 | 0)
       local source = indexing_source(random)

@@ -38,9 +38,11 @@ local REFUSED = {
   { "local x = i > 1 and a or m a[i] = #x", "an f32 array of 1 dimensions on one path and an f32 array of 2" },
   { "local p, q = { 1 }, { 2 } local r = i > 1 and p or q r[1] = 0 a[i] = p[1]", "a table cannot be changed once" },
   { "local t = { 1, 'x' } print(t[i])", "must hold values of one kind" },
-  { "local t = { 0, 0 } for k = 1, i do local u = { 0, 0 } u[k] = t[k] t = u end", "cannot be kept for a loop's next trip" },
+  { "local t = { 0, 0 } for k = 1, i do local u = { 0, 0 } u[k] = t[k] t = u end",
+    "cannot be kept for a loop's next trip" },
   { "a[i] = long[i]", "'long' has 300 elements" },
-  { "if i > 1 then goto inside end ::top:: a[i] = 0 ::inside:: if a[i] > 0 then goto top end", "into the middle of a loop" },
+  { "if i > 1 then goto inside end ::top:: a[i] = 0 ::inside:: if a[i] > 0 then goto top end",
+    "into the middle of a loop" },
   { "offload.group.array(i)", "must be an integer that is known at the launch" },
   { "offload.group.array(1 << 40)", "above the device's limit" },
   { "a[i] = offload.group.index(2)", "the range has no axis 2" },
@@ -94,7 +96,8 @@ describe("the reader of bytecode", function()
       local random, bytes = random_lua.generator(seed), dump
       for _ = 1, random(4) do
         local at, noise = random(#bytes), string.char(random(256) - 1):rep(random(3) == 1 and random(12) or 1)
-        bytes = bytes:sub(1, at - 1) .. noise .. (random(20) == 1 and "" or bytes:sub(at + (random(8) == 1 and 0 or #noise)))
+        bytes = bytes:sub(1, at - 1) .. noise
+          .. (random(20) == 1 and "" or bytes:sub(at + (random(8) == 1 and 0 or #noise)))
       end
       local done, problem = pcall(function() analyse(bytecode.read(bytes)) end)
       assert(done or refusal.is(problem), ("seed %d: %s"):format(seed, problem))

@@ -149,7 +149,8 @@ describe("CUDA", function()
       local environment =
         { OFFLOAD_DEVICE = dev.id, OFFLOAD_CUDA_PROGRAMMATIC_EDGES = edges, OFFLOAD_CUDA_REPEAT_BODIES = repeats }
       assert.equal("agreed\n", (harness.run(harness.read "spec/support/cuda_graphs.lua", environment)))
-      local output, status = harness.run([[os.exit(os.execute "spec/support/run spec/core/graph/graph_property_spec.lua" or 1)]],
+      local output, status = harness.run(
+        [[os.exit(os.execute "spec/support/run spec/core/graph/graph_property_spec.lua" or 1)]],
         environment)
       assert.equal(0, status, output)
     end)

@@ -310,7 +310,10 @@ static int call_within(lua_State *L) {
   offload_graph *graph = wanted ? offload_lua_check(L, 2, &offload_lua_graph) : NULL;
   offload_lua_push_capturing(L);
   lua_replace(L, 1);
-  if (graph) lua_pushvalue(L, 2); else lua_pushboolean(L, false);
+  if (graph)
+    lua_pushvalue(L, 2);
+  else
+    lua_pushboolean(L, false);
   lua_rawsetp(L, LUA_REGISTRYINDEX, &graph_key);
   const offload_lua_capture *hooks = state->capture;
   offload_scope scope = graph ? graph->scope : (offload_scope){0};

@@ -3,6 +3,7 @@
 
 #include "binding/graphed.h"
 #include "binding/tables.h"
+#include "core/graph/operation.h"
 #include "core/transfer/transfer.h"
 
 static offload_array *array_at(lua_State *L, int index) {
@@ -36,6 +37,22 @@ void offload_lua_fill(lua_State *L, int array, int value) {
   lua_pushvalue(L, array);
 }
 
+static bool copy_by_generated_kernel(lua_State *L, int to, int from) {
+  enum { LEAST_ELEMENTS = 1 << 16 };
+  const offload_array *target = array_at(L, to), *source = array_at(L, from);
+  if (target->size < LEAST_ELEMENTS || (target->contiguous && source->contiguous) ||
+      offload_type_size(target->type) > sizeof(uint64_t) || !offload_arrays_alike(target, source))
+    return false;
+  offload_lua_push_core(L);
+  lua_getfield(L, -1, "copy_strided");
+  lua_pushvalue(L, to);
+  lua_pushvalue(L, from);
+  lua_call(L, 2, 1);
+  bool copied = lua_toboolean(L, -1);
+  lua_pop(L, 2);
+  return copied;
+}
+
 void offload_lua_copy(lua_State *L, int to, int from) {
   offload_lua_state *state = offload_lua_get_state(L);
   if (offload_lua_is_capturing(L, state)) {
@@ -46,9 +63,10 @@ void offload_lua_copy(lua_State *L, int to, int from) {
   }
   offload_lua_check_array(L, from, OFFLOAD_READ);
   offload_lua_check_array(L, to, OFFLOAD_WRITE);
-  for (int attempt = 0;; attempt++) {
+  bool copied = copy_by_generated_kernel(L, to, from);
+  for (int attempt = 0; !copied; attempt++) {
     state->launcher = L;
-    if (!should_retry(L, offload_array_copy(array_at(L, to), array_at(L, from)), attempt)) break;
+    copied = !should_retry(L, offload_array_copy(array_at(L, to), array_at(L, from)), attempt);
   }
   lua_pushvalue(L, to);
 }

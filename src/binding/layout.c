@@ -17,8 +17,8 @@ static bool has_other_name(const offload_block *block) {
 }
 
 /* Returns the key of the array's block, its dtype, shape and device, whether it is contiguous,
- * whether another block may be the same memory, the block's bytes, and whether it is watched. From then on,
- * core.before_close is called before the handle is closed. */
+ * whether another block may be the same memory, the block's bytes, and whether it is watched. From
+ * then on, core.before_close is called before the handle is closed. */
 static int describe_operand(lua_State *L) {
   offload_shape shape = offload_array_shape(array_at(L, 1));
   lua_pushlightuserdata(L, array_at(L, 1)->block);
@@ -63,7 +63,8 @@ void offload_lua_detach_closing(lua_State *L) {
   lua_settop(L, top);
 }
 
-/* Whether nothing but this handle knows the array's memory, so that it can be given other memory. */
+/* Whether nothing but this handle knows the array's memory, so that it can be given other memory.
+ */
 static int is_sole(lua_State *L) {
   const offload_array *array = array_at(L, 1);
   const offload_block *block = array->block;
@@ -84,10 +85,10 @@ static int exchange(lua_State *L) {
   return 0;
 }
 
-/* core.collect(seconds) lets Lua's collector find what has been dropped, which would save so many
- * seconds. A generational collector needs under a microsecond for that, but another goes through
- * the whole heap. So it runs only while it has taken less time in all than it has saved. */
-static int collect(lua_State *L) {
+/* core.collect_cheaply(seconds) lets Lua's collector find what has been dropped, which would save
+ * so many seconds. A generational collector needs under a microsecond for that, but another goes
+ * through the whole heap. So it runs only while it has taken less time in all than it has saved. */
+static int collect_cheaply(lua_State *L) {
   static const double MOST_CREDIT = 0.02, FIRST_CREDIT = 0.002;
   offload_lua_state *state = offload_lua_get_state(L);
   state->collection_debt = fmax(state->collection_debt - lua_tonumber(L, 1), -MOST_CREDIT);
@@ -99,12 +100,6 @@ static int collect(lua_State *L) {
   lua_gc(L, LUA_GCCOLLECT);
 #endif
   state->collection_debt += (double)(offload_nanoseconds() - start) * 1e-9;
-  return 0;
-}
-
-/* A script may have no `collectgarbage`. */
-static int collect_fully(lua_State *L) {
-  lua_gc(L, LUA_GCCOLLECT);
   return 0;
 }
 
@@ -192,16 +187,36 @@ static int call_libm(lua_State *L) {
   static const struct {
     const char *name;
     double (*of_one)(double), (*of_two)(double, double);
-  } functions[] = {{"cbrt", cbrt, NULL},   {"exp2", exp2, NULL},        {"expm1", expm1, NULL},
-                   {"log2", log2, NULL},   {"log10", log10, NULL},      {"log1p", log1p, NULL},
-                   {"sinh", sinh, NULL},   {"cosh", cosh, NULL},        {"tanh", tanh, NULL},
-                   {"asinh", asinh, NULL}, {"acosh", acosh, NULL},      {"atanh", atanh, NULL},
-                   {"erf", erf, NULL},     {"floor", floor, NULL},      {"ceil", ceil, NULL},
-                   {"trunc", trunc, NULL}, {"round", rint, NULL},       {"sqrt", sqrt, NULL},
-                   {"exp", exp, NULL},     {"log", log, NULL},          {"sin", sin, NULL},
-                   {"cos", cos, NULL},     {"tan", tan, NULL},          {"asin", asin, NULL},
-                   {"acos", acos, NULL},   {"atan", atan, NULL},        {"atan2", NULL, atan2},
-                   {"hypot", NULL, hypot}, {"nextafter", NULL, nextafter}, {"copysign", NULL, copysign}};
+  } functions[] = {{"cbrt", cbrt, NULL},
+                   {"exp2", exp2, NULL},
+                   {"expm1", expm1, NULL},
+                   {"log2", log2, NULL},
+                   {"log10", log10, NULL},
+                   {"log1p", log1p, NULL},
+                   {"sinh", sinh, NULL},
+                   {"cosh", cosh, NULL},
+                   {"tanh", tanh, NULL},
+                   {"asinh", asinh, NULL},
+                   {"acosh", acosh, NULL},
+                   {"atanh", atanh, NULL},
+                   {"erf", erf, NULL},
+                   {"floor", floor, NULL},
+                   {"ceil", ceil, NULL},
+                   {"trunc", trunc, NULL},
+                   {"round", rint, NULL},
+                   {"sqrt", sqrt, NULL},
+                   {"exp", exp, NULL},
+                   {"log", log, NULL},
+                   {"sin", sin, NULL},
+                   {"cos", cos, NULL},
+                   {"tan", tan, NULL},
+                   {"asin", asin, NULL},
+                   {"acos", acos, NULL},
+                   {"atan", atan, NULL},
+                   {"atan2", NULL, atan2},
+                   {"hypot", NULL, hypot},
+                   {"nextafter", NULL, nextafter},
+                   {"copysign", NULL, copysign}};
   const char *name = luaL_checkstring(L, 1);
   double x = luaL_checknumber(L, 2);
   for (size_t i = 0; i < OFFLOAD_LENGTH(functions); i++) {
@@ -214,7 +229,13 @@ static int call_libm(lua_State *L) {
 }
 
 void offload_lua_open_layout(lua_State *L) {
-  static const luaL_Reg functions[] = {{"describe_operand", describe_operand}, {"watch", watch}, {"unwatch", unwatch}, {"is_sole", is_sole}, {"exchange", exchange}, {"collect", collect}, {"collect_fully", collect_fully}, {"overlaps", overlaps},
+  static const luaL_Reg functions[] = {{"describe_operand", describe_operand},
+                                       {"watch", watch},
+                                       {"unwatch", unwatch},
+                                       {"is_sole", is_sole},
+                                       {"exchange", exchange},
+                                       {"collect_cheaply", collect_cheaply},
+                                       {"overlaps", overlaps},
                                        {"round", round_number},
                                        {"libm", call_libm},
                                        {"strides", get_strides},

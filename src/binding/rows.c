@@ -171,7 +171,8 @@ static void mark_views(lua_State *L, int recent, int marks, int row, int value) 
   if (!continues) lua_rawseti(L, recent, LATEST_MARK);
 }
 
-/* Whether the value is an expression, or an array on the target's device that a copy would refuse. */
+/* Whether the value is an expression, or an array on the target's device that a copy would refuse.
+ */
 static bool needs_computing(lua_State *L, const offload_array *target, int value) {
   int top = lua_gettop(L);
   lua_pushvalue(L, value);

@@ -12,7 +12,8 @@ void offload_lua_note_row(lua_State *L, offload_handle *view);
 /* As offload_lua_write, for `m[i] = value`. The indices are absolute. */
 void offload_lua_assign_row(lua_State *L, int row, int value);
 
-/* Writes a value to a view: as `assign` does, or for tables, bytes and other devices as `write` does. */
+/* Writes a value to a view: as `assign` does, or for tables, bytes and other devices as `write`
+ * does. */
 void offload_lua_assign(lua_State *L, int view, int value);
 
 #endif

@@ -46,6 +46,13 @@ harness.each_device("indexing", function(dev)
     assert.same({ 0, 1, 2, 3, 4 }, memory:totable())
   end)
 
+  it("copies a large transposed view bit for bit", function()
+    local bits = dev:random({ 300, 257 }, "i16", { seed = 1 })
+    local halves = bits:view "f16":transpose()
+    local rows, columns = bits:totable(), halves:clone():view "i16":totable()
+    for i = 0, bits.size - 1 do assert(rows[i // 257 + 1][i % 257 + 1] == columns[i % 257 + 1][i // 257 + 1], i) end
+  end)
+
   it("refuses a param that would make a rolled operand its own target", function()
     local x = dev:arange(4)
     local p, q = offload.param(x), offload.param(dev:zeros(4))

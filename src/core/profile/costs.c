@@ -6,7 +6,8 @@ offload_status offload_add_cost(offload_costs *costs, const char *kernel, const 
                                 const offload_device *device, double seconds) {
   size_t at = 0;
   while (at < costs->count &&
-         (costs->items[at].device != device || strcmp(costs->items[at].kernel, kernel) != 0 || strcmp(costs->items[at].line, line) != 0))
+         (costs->items[at].device != device || strcmp(costs->items[at].kernel, kernel) != 0 ||
+          strcmp(costs->items[at].line, line) != 0))
     at++;
   if (at == costs->count) {
     OFFLOAD_TRY(OFFLOAD_RESERVE(costs, 1));

@@ -126,7 +126,8 @@ static offload_status read_oldest(offload_profiler *self, timeline *line) {
     oldest->start = spare;
   }
   if (oldest->slice.range)
-    OFFLOAD_TRY(offload_add_cost(&self->costs, oldest->name, oldest->is_generated ? oldest->line : "", line->device, duration));
+    OFFLOAD_TRY(offload_add_cost(&self->costs, oldest->name,
+                                 oldest->is_generated ? oldest->line : "", line->device, duration));
   return offload_trace_add(&self->trace, &oldest->slice);
 }
 

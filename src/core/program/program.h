@@ -45,7 +45,7 @@ struct offload_program {
                            int64_t *result);
   void *answer_context;
   bool is_generated; /* the Lua layer wrote it, for work on arrays */
-  bool registered; /* it came from offload_register_program */
+  bool registered;   /* it came from offload_register_program */
   /* Called as the program goes, if a variable of it was ever bound to a host array. */
   void (*unbind)(offload_program *program);
 };

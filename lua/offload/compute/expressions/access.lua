@@ -6,7 +6,7 @@
 ---   `.` or a letter   a number, or the same as that earlier operand
 ---   `=` and a letter  an array with the layout of that earlier one
 ---   `0` `1` `-` `n`   an array with this innermost stride, where `-` is -1; then `+` if it starts at an offset, and
----                     for each axis with steps, `(axis,stride,kinds)`
+---                     for each axis with steps, `(axis,stride,kinds)`; or `!` if it is contiguous in the order of the axes
 --- After those come `/`, the rank, and the type of the indices.
 local core = require "offload.core"
 local addressing = require "offload.compute.expressions.addressing"
@@ -141,15 +141,21 @@ local CLASSES = { [0] = "0", "1", [-1] = "-" }
 
 --- A layout's word of the key, and its numbers.
 ---@param layout offload.LeafLayout
+---@param sizes integer[]
 ---@param axes integer[]
 ---@return string
 ---@return integer[]
-local function spell(layout, axes)
+local function spell(layout, sizes, axes)
   local strides = layout.strides
   local inner = strides[axes[1]] or 0
   local word, numbers = CLASSES[inner] or "n", { not CLASSES[inner] and inner or nil }
-  for i = 2, #axes do numbers[#numbers + 1] = strides[axes[i]] end
-  if layout.start then word, numbers[#numbers + 1] = word .. "+", layout.start end
+  local contiguous = inner == 1
+  for i = 2, #axes do
+    numbers[#numbers + 1] = strides[axes[i]]
+    contiguous = contiguous and strides[axes[i]] == strides[axes[i - 1]] * sizes[i - 1]
+  end
+  if not layout.start then return contiguous and word .. "!" or word, numbers end
+  word, numbers[#numbers + 1] = word .. "+", layout.start
   for _, stepped in ipairs(layout.stepped) do
     local kinds, at = {}, 1
     while axes[at] ~= stepped.axis do at = at + 1 end
@@ -221,7 +227,7 @@ function access.bind_strided(operands, shape, target, apart)
       words[i] = LETTERS[firsts[operand]]
     else
       seen = seen + 1
-      local word, own = spell(layouts[seen], axes)
+      local word, own = spell(layouts[seen], sizes, axes)
       local text = word .. concat(own, " ")
       if not spelled[text] then move(own, 1, #own, #numbers + 1, numbers) end
       words[i], arguments[#arguments + 1] = spelled[text] or word, whole(operand)

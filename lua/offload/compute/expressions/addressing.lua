@@ -29,7 +29,13 @@ local STEPS = {
   cycle = "($I)(($U)$0 % ($U)$1)",
 }
 
-local WRAP = "static inline $I wrap($I at, $I by, $I length) { return at + (at < length - by ? by : by - length); }\n"
+-- The host's compiler sees that a choice between two indices which step evenly mostly does so too.
+local WRAP = [[
+static inline $I wrap($I at, $I by, $I length) {
+  $I on = at + by, round = on - length;
+  return round < 0 ? on : round;
+}
+]]
 
 --- Source of an operand's offset.
 ---@param word string of the key
@@ -110,8 +116,9 @@ end
 
 ---@param form offload.Form
 ---@param key string
+---@param flat? boolean the kernel has `i`, which counts over all the coordinates
 ---@return offload.AccessSource
-local function strided_source(form, key)
+function addressing.strided_source(form, key, flat)
   local definitions, operands, last = forms.source(form)
   local words, rank, index = key:match "^(.*) /(%d+) (%a+)$"
   local source = { wide = false, rank = math.tointeger(tonumber(rank)), index = index }
@@ -135,6 +142,7 @@ local function strided_source(form, key)
       names[i], offsets[i] = names[same], offsets[same]
     else
       offsets[i] = word:sub(1, 1) == "=" and offsets[word:byte(2) - 128] or offset_of(word, source.rank, index, declare)
+      if flat and word:find "!" then offsets[i] = "i" end
       parameters[#parameters + 1] = role ~= "position"
         and ("global %s%s *%s"):format(role == "target" and "" or "const ", of.stored, names[i]) or nil
     end
@@ -154,7 +162,7 @@ end
 ---@param wide boolean whether to offer vector loads
 ---@return offload.AccessSource
 function addressing.source(form, key, wide)
-  return key:find "/" and strided_source(form, key) or dense_source(form, key, wide)
+  return key:find "/" and addressing.strided_source(form, key) or dense_source(form, key, wide)
 end
 
 return addressing

@@ -75,10 +75,11 @@ end
 ---@param target offload.Leaf
 ---@param fresh offload.Array
 ---@param destination any
+---@param is_read? boolean if that is known
 ---@return any destination
-local function take_over(target, fresh, destination)
+local function take_over(target, fresh, destination, is_read)
   local array = target.array
-  local is_read = target.guard.watched and leaves.is_read(target.guard)
+  is_read = is_read or target.guard.watched and leaves.is_read(target.guard)
   if core.is_sole(array) then
     core.exchange(array, fresh)
     leaves.detach(target, fresh)
@@ -112,7 +113,7 @@ local function store(target, reads, destination, kernel, range, arguments, slot)
       if allocated then
         arguments[slot] = fresh
         kernel(range, unpack(arguments))
-        return take_over(target, fresh, destination)
+        return take_over(target, fresh, destination, true)
       end
     end
   end
@@ -125,7 +126,7 @@ end
 ---@param destination any
 ---@param value any
 ---@return any result the destination, or in a capture the node
-return function(destination, value)
+local function assign(destination, value)
   local target, scope = known[destination] or expression.target(destination, "assign"), capturing() and pending.scope()
   local device, shape, of = target._device, target._shape, target._form.type
   local term, number = classify(value, scope or false)
@@ -158,3 +159,20 @@ return function(destination, value)
   end
   return pending.returns_nodes() and node or destination
 end
+
+--- Makes a large copy between strided arrays of one device, type and shape. A kernel that is generated for their
+--- layout is several times as fast as the one that `copy` has for all.
+---@param to offload.Array
+---@param from offload.Array
+---@return boolean copied false where no kernel can be built
+function core.copy_strided(to, from)
+  local bits = "u" .. 8 * (to.nbytes // to.size)
+  local target <close>, source = to:view(bits), from:view(bits)
+  local _ <close> = source
+  local copied, problem = pcall(assign, target, source)
+  local text = type(problem) == "string" and not problem:find "interrupted" and problem or ""
+  if copied or text:find "building a program is not allowed" or text:find "cannot compile" then return copied end
+  error(problem, 0)
+end
+
+return assign

@@ -50,6 +50,16 @@ kernel void $name($parameters) {
 }
 ]]
 
+-- Where rows are too short for that, its vectors go across them.
+local ACROSS = [[
+kernel void $name($parameters) {
+  $I i = get_global_id(0);
+  $from0
+  $T x = $value;
+  $store
+}
+]]
+
 -- Where it transposes, it goes down strips, so that it reads all of a cache line before that is lost.
 local STRIPS = [[
 kernel void $name($parameters, $I width, $I across) {
@@ -116,7 +126,7 @@ end
 ---@param order string|table a template, or the parts of FOUR
 ---@return offload.Kernel
 local function build_strided(device, form, key, order)
-  local source, of = access.source(form, key, false), form.type
+  local source, of = addressing.strided_source(form, key, order == FLAT or order == ACROSS), form.type
   local values = {
     name = forms.name(form), parameters = source.parameters, I = source.index, T = of.value, value = source.value,
     from0 = addressing.coordinates(source, 0, "i"), from1 = source.locate,
@@ -137,22 +147,25 @@ local function parts_of(size, part) return (size + part - 1) // part end
 
 --- Chooses the order in which a strided kernel goes over its result.
 ---@param device offload.Device
+---@param form offload.Form
 ---@param walk offload.Walk
 ---@param size integer
 ---@return string name
 ---@return string|table order for build_strided
 ---@return any range
 ---@return integer ... the last arguments
-local function choose_order(device, walk, size)
+local function choose_order(device, form, walk, size)
   local inner, second = walk.sizes[1], walk.sizes[2]
   local gpu, in_tiles = tuning[device].gpu, walk.transposes and size > 0 and inner >= 24
   if not in_tiles then
     if gpu then return "flat", FLAT, 256 * parts_of(size, 1024), size end
+    -- A gather that misses the cache is slower in a vector than alone.
+    if inner < (form.faults and 3 or 8) and second then return "across", ACROSS, size end
     return "rows", ROWS, { inner, size // math.max(inner, 1) }
   end
   local rows = size // (inner * second)
   if not gpu then
-    local width = math.min(second < 16 and 1024 or 32, inner)
+    local width = math.min(second < 16 and 1024 or 16, inner)
     local across = parts_of(inner, width)
     return "strips", STRIPS, { width, second, across * rows }, width, across
   end
@@ -213,7 +226,7 @@ function elementwise.prepare(device, form, operands, shape, out, target)
     if target then return nil, nil, bound, 0 end
     return elementwise.prepare(device, form, access.expand(operands, shape), shape, out)
   end
-  local name, order, range = add_arguments(bound, choose_order(device, walk, size))
+  local name, order, range = add_arguments(bound, choose_order(device, form, walk, size))
   local function kernel_for(other)
     return cached(other, device, name .. strided_key, build_strided, other, strided_key, order)
   end

@@ -84,7 +84,7 @@ end
 ---@param guard offload.Guard
 ---@return boolean
 function leaves.is_read(guard)
-  core.collect(guard.seconds)
+  core.collect_cheaply(guard.seconds)
   file_recent()
   return guard.readers ~= nil and next(guard.readers) ~= nil
 end
@@ -163,7 +163,7 @@ end
 function leaves.release(guard)
   -- Running out of memory sets off a full collection, after which there may be no readers.
   if leaves.is_read(guard) and not pcall(move_readers, guard) then
-    core.collect_fully()
+    core.collect()
     local moved, problem = pcall(move_readers, guard)
     if not moved then
       error(type(problem) == "string" and problem:find "out of memory" and problem .. "; that is for a copy which "
@@ -204,7 +204,7 @@ local function note_sparse(guard, bytes)
   held = held + bytes
   if held > MOST_HELD then
     held = 0
-    core.collect(guard.seconds)
+    core.collect_cheaply(guard.seconds)
     file_recent()
     for other in pairs(sparse_guards) do move_readers(other, true) end
   end

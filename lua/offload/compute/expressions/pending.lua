@@ -152,8 +152,8 @@ function core.after_capture()
   local scope = scopes[graph] and scopes[graph][capture]
   if not scope then return end
   end_scope()
-  if next(scope.waiting) then core.collect(1) end
-  if next(scope.waiting) then core.collect_fully() end
+  if next(scope.waiting) then core.collect_cheaply(1) end
+  if next(scope.waiting) then core.collect() end
   evaluate_in_order(scope.waiting)
   scopes[graph][capture] = nil
 end

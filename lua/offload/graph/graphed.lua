@@ -22,6 +22,7 @@ local MOST_KEPT = 8
 ---@field observer offload.graphed.Observer until it is chosen
 ---@field stores offload.graphed.Store[] until then: what it stored in outer variables that have no slots
 ---@field constants table<number, true>|false those that its code compares with
+---@field reached table<any, true>|false the outer tables, if it takes a table and stores anything
 ---@field formulas offload.Formula[] all that it made
 ---@field variables offload.graphed.Variables
 ---@field relocation any
@@ -125,6 +126,9 @@ local function fill(state, capture, values)
   capture.constants = next(observer.constants) ~= nil and observer.constants
   capture.stores, capture.variables = stores.find(search, slots)
   if not finished then error(problem, 0) end
+  for _, slot in ipairs((capture.outputs.stores[1] or capture.stores[1]) and slots or {}) do
+    capture.reached = capture.reached or slot.kind == "table" and search.seen
+  end
   check_tests(capture, made, anchor_results(capture, anchors, made))
   capture.relocation = core.relocation(capture.graph, anchors, capture.outputs.arrays, made)
   capture.outputs.arrays = nil
@@ -164,6 +168,17 @@ local function fix_doubtful(capture, fixing)
   return found
 end
 
+--- A table among the arguments that the function also reaches as an outer one. A copy would not do for that.
+---@param capture offload.graphed.Capture
+---@param values table
+---@return table?
+local function find_shared(capture, values)
+  for i, slot in ipairs(capture.slots) do
+    if slot.kind == "table" and capture.reached[values[i]] then return values[i] end
+  end
+  return nil
+end
+
 --- After a capture has raised, fixes more of its numbers: Lua may need the value of one, as it does for a
 --- loop's limit or a shape. Those are mostly integers, so floats are fixed last.
 ---@param capture offload.graphed.Capture
@@ -194,7 +209,9 @@ local function create_capture(state, values, fixing)
   local finished, problem = pcall(fill, state, capture, values)
   local interrupted = type(problem) == "string" and problem:find "interrupted"
   local again = not interrupted and fix_doubtful(capture, fixing)
-  if finished and not again and stores.carry(capture.stores, state.carried) then
+  local shared = finished and capture.reached and find_shared(capture, values)
+  if shared then fixing.tables[shared] = true end
+  if shared or finished and not again and stores.carry(capture.stores, state.carried) then
     again, fixing.slots = true, {} -- the slots are numbered anew
   end
   if finished and not again then finished, problem = pcall(stores.check, capture.stores) end
@@ -246,7 +263,9 @@ local function patch(capture, values)
       slot.value = value
     end
   end
-  if capture.constants and find_compared(capture) then return false end
+  if capture.constants and find_compared(capture) or capture.reached and find_shared(capture, values) then
+    return false
+  end
   if capture.fresh[1] then return relocate_with_results(capture, values) end
   return relocate(capture.relocation, values, capture.anchors)
 end
@@ -261,7 +280,7 @@ local function choose(state, values)
   for i = first, #kept do
     if patch(kept[i], values) then return table.insert(kept, 1, table.remove(kept, i)) end
   end
-  local fixing = { positions = state.positions, slots = {}, carried = state.carried }
+  local fixing = { positions = state.positions, slots = {}, tables = {}, carried = state.carried }
   local capture = create_capture(state, values, fixing)
   if not patch(capture, values) then
     -- The function also reaches an argument's memory in another way, so it must see the array itself.

@@ -30,6 +30,7 @@ local inputs = {}
 ---@class offload.graphed.Fixing
 ---@field positions table<integer, true> of arguments
 ---@field slots table<integer, true>
+---@field tables table<table, true>
 ---@field carried offload.graphed.Store[] the outer variables that have slots
 ---@field integer? boolean all integers
 ---@field float? boolean
@@ -73,7 +74,7 @@ function inputs.describe(values, fixing)
       seen[value] = slot.first or i
     elseif math_type(value) and not (slot.fixed or fixing.slots[i] or fixing[math_type(value)]) then
       slot.kind, slot.value, slot.param = math_type(value), value, core.api.param(value)
-    elseif not inputs.is_table(value) then
+    elseif not inputs.is_table(value) or fixing.tables[value] then
       slot.kind, slot.value = "fixed", value
     elseif seen[value] then
       slot.kind, slot.first = "repeat", seen[value]

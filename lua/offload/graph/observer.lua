@@ -14,6 +14,7 @@ local params = require "offload.compute.params"
 ---@field is_inner table<string, true> the signatures of the closures that those make
 ---@field constants table<number, true> all that they compare with
 ---@field compares boolean they compare two variables
+---@field catches boolean it may have caught the error of an operation that a param does not have
 ---@field reads_hidden boolean it used a userdata of another library's, whose state cannot be watched
 local Observer = {}
 Observer.__index = Observer
@@ -40,6 +41,7 @@ local NEEDS_VALUES = standard {
 local CHANGING = standard {
   ["math."] = "random", ["os."] = "clock date time", ["io."] = "read", ["file:"] = "read", ["offload."] = "clock",
 }
+local CATCHES = standard { [""] = "pcall xpcall" }
 local STORES = standard { ["table."] = "insert pack" }
 
 ---@param search offload.graphed.Search
@@ -56,7 +58,7 @@ function Observer.new(search, slots)
   end
   return setmetatable({
     search = search, places = places, needed = {}, code = {}, functions = {}, is_inner = {}, constants = {},
-    compares = false, reads_hidden = false,
+    compares = false, catches = false, reads_hidden = false,
   }, Observer)
 end
 
@@ -94,9 +96,10 @@ end
 ---@param fn function in C
 ---@param arguments table from table.pack
 function Observer:see_c(fn, arguments)
-  local first, threads = arguments[1], self.search.threads
+  local first, iterators = arguments[1], self.search.iterators
   if CHANGING[fn] then refuse("call " .. CHANGING[fn]) end
-  if threads[first] or threads[core.variable(fn, 1)] then refuse "use a coroutine from outside" end
+  if iterators[first] or iterators[fn] then refuse "use a coroutine or an iterator from outside" end
+  if CATCHES[fn] then self.catches = true end
   if fn == require and package then outer.extend(self.search, { package.loaded[first] }) end
   if type(first) == "userdata" and not outer.is_ours(first) then self.reads_hidden = true end
   for i = 1, (NEEDS_VALUES[fn] or STORES[fn]) and arguments.n or 0 do
@@ -135,6 +138,8 @@ end
 --- Whether a param may have misled Lua, whatever its value.
 ---@param number offload.Param
 ---@return boolean
-function Observer:doubts(number) return self.needed[number] or flows.may_be_tested(self.code, self.places[number]) end
+function Observer:doubts(number)
+  return self.catches or self.needed[number] or flows.may_be_tested(self.code, self.places[number])
+end
 
 return Observer

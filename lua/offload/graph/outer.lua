@@ -27,7 +27,7 @@ if package then LIBRARIES[package.loaded] = true end
 ---@field roots any[]
 ---@field added any[] the roots that a capture came to later, such as metamethods
 ---@field by_name? boolean it follows only the fields that the code names, as those roots may lead through a framework
----@field threads table<thread, true> the coroutines on the way
+---@field iterators table<any, true> the coroutines on the way, and the C functions that keep a position
 ---@field is_whole table<any, true> the holders all of whose variables are listed
 ---@field names string[] the words in that code, and the strings that it reaches: the fields that it can name
 ---@field tables { holder: table, names: integer }[] with how many of the names were looked up
@@ -50,7 +50,7 @@ local function reach(search, value)
   if kind == "string" then
     search.seen[value], search.names[#search.names + 1] = true, value
   elseif kind == "thread" then
-    search.threads[value] = true
+    search.iterators[value] = true
   elseif kind == "function" or kind == "table" and not outer.is_ours(value) then
     search.seen[value], search.waiting[#search.waiting + 1] = true, value
   end
@@ -71,8 +71,11 @@ end
 local function search_function(search, fn)
   local upvalues = core.upvalue_names(fn)
   if not upvalues then
-    local first = variable(fn, 1) -- what coroutine.wrap gives has its coroutine there
-    return type(first) == "thread" and reach(search, first) or nil
+    -- These are the upvalues of what coroutine.wrap, string.gmatch and io.lines give.
+    local first = variable(fn, 1)
+    search.iterators[fn] = type(first) == "thread" or type(first) == "string" and type(variable(fn, 3)) == "userdata"
+      or io and io.type(first) ~= nil or nil
+    return
   end
   search.is_whole[fn] = true
   for word in string.dump(fn, true):gmatch "[%a_][%w_]*" do reach(search, word) end
@@ -128,7 +131,7 @@ end
 ---@return offload.graphed.Search
 function outer.find(roots)
   return search_from({
-    found = { n = 0 }, seen = {}, waiting = {}, roots = roots, added = {}, threads = {}, is_whole = {}, names = {},
+    found = { n = 0 }, seen = {}, waiting = {}, roots = roots, added = {}, iterators = {}, is_whole = {}, names = {},
     tables = {},
   }, roots)
 end

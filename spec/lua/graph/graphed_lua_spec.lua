@@ -36,6 +36,7 @@ local CASES = {
   { "return function(n, dt) put(dt + n + #tostring(dt)) end" },
   { "return function(n, dt) put(n + dt) return ('%s'):format(dt / 2), 'step ' .. n end" },
   { "return function(n, dt) put(n + (tonumber(dt) or 9) + (math.type(n) and 1 or 0) + dt) end" },
+  { "return function(_, dt) put(pcall(function() return dt > 0 end) and dt or 100) end" },
   { "local gain = 1 local t = setmetatable({}, { __index = function() return gain end }) "
     .. "return function() put(t.gain) end, function() gain = gain + 1 end" },
   { "local data = { 1 } local t = setmetatable({}, { __call = function() return data[1] end, __metatable = 'mine' }) "
@@ -86,8 +87,20 @@ describe("the Lua code of a graphed function", function()
     local x, count = dev:zeros(1), coroutine.wrap(function() for i = 1, 9 do coroutine.yield(i) end end)
     raises(dev:graphed(function() add(1, x, math.random()) end), "graphed_lua_spec.lua:", "cannot call math.random")
     raises(dev:graphed(function() add(1, x, os.clock()) end), "cannot call os.clock")
-    raises(dev:graphed(function() add(1, x, count()) end), "cannot use a coroutine from outside")
+    raises(dev:graphed(function() add(1, x, count()) end), "cannot use a coroutine or an iterator from outside")
+    local digit = ("12"):gmatch "%d"
+    raises(dev:graphed(function() add(1, x, #digit()) end), "an iterator from outside")
     assert.same({ 0, 1 }, { x[1], count() })
+  end)
+
+  it("sees its stores to a table that is both an argument and an outer one", function()
+    local shared, x = { n = 0 }, dev:zeros(1)
+    local f = dev:graphed(function(t)
+      t.n = t.n + 1
+      add(1, x, shared.n)
+    end)
+    for _, t in ipairs { { n = 0 }, shared, shared, { n = 0 } } do f(t) end
+    assert.same({ 0 + 1 + 2 + 2, 2 }, { x[1], shared.n })
   end)
 
   it("leaves its outer variables as they were when it raises", function()

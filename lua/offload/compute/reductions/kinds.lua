@@ -21,6 +21,9 @@ static inline offload_total offload_combine(offload_total a, offload_total b) { 
 #define offload_add(sum, x, k, origin) offload_combine(sum, (offload_total)($lift))
 ]]
 
+-- Only the inner choice waits for `a`, and it is one instruction. Once `a` is NaN, no number beats it.
+local BETTER = "b != b ? b : b %s a ? b : a"
+
 -- A NaN beats every number, and among equals the first wins. A total is given its elements in order.
 -- If none of them beats the start, they are all equal to it, and the first is at 0.
 local POSITION = [[
@@ -30,11 +33,10 @@ static inline offload_total offload_pair($total x, long k) {
   return made;
 }
 #define offload_start() offload_pair(($total)($start), 0)
-static inline offload_total offload_take(offload_total a, $total x, long k) {
-  bool wins = !(a.value $beats= x) & (a.value == a.value);
-  return offload_pair(wins ? x : a.value, wins ? k : a.at);
+static inline offload_total offload_take($total a, long at, $total b, long k) {
+  return offload_pair($better, !(a $beats= b) & (a == a) ? k : at);
 }
-#define offload_add(sum, x, k, origin) offload_take(sum, x, k)
+#define offload_add(sum, x, k, origin) offload_take(sum.value, sum.at, x, k)
 static inline offload_total offload_combine(offload_total a, offload_total b) {
   bool a_nan = a.value != a.value, b_nan = b.value != b.value;
   bool tie = (a.value == b.value) | (a_nan & b_nan), first = tie ? a.at < b.at : a_nan | (a.value $beats b.value);
@@ -107,12 +109,12 @@ function MAKERS.count_nonzero() return plain({ type = types.all.i64, total = typ
 
 for name, beats in pairs { min = "<", max = ">" } do
   MAKERS[name] = function(of)
-    return plain({ type = of, total = of, needs_elements = true }, worst(of, beats), ("(a %s b) | (a != a) ? a : b"):format(beats))
+    return plain({ type = of, total = of, needs_elements = true }, worst(of, beats), BETTER:format(beats))
   end
   MAKERS["arg" .. name] = function(of)
     return {
       type = types.all.i64, result = "offload_sum.at + 1", needs_elements = true, positions = true,
-      definitions = programs.fill(POSITION, { total = of.value, start = worst(of, beats), beats = beats }),
+      definitions = programs.fill(POSITION, { total = of.value, start = worst(of, beats), beats = beats, better = BETTER:format(beats) }),
     }
   end
 end

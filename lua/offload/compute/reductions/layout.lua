@@ -7,6 +7,7 @@
 --- may become folds, `f`: further blocks, whose totals a later pass combines.
 local core = require "offload.core"
 local access = require "offload.compute.expressions.access"
+local programs = require "offload.compute.programs"
 
 local layout = {}
 
@@ -131,12 +132,16 @@ end
 --- Source that sets the coordinates of these axes from the number that counts over them all.
 ---@param positions integer[]
 ---@param number string
+---@param source offload.AccessSource
 ---@return string
-local function take_apart(positions, number)
-  local text = ""
+local function take_apart(positions, number, source)
+  local text, index = "", source.index or "long"
   for i, position in ipairs(positions) do
-    local step = positions[i + 1] and "long at# = rest % size#; rest /= size#; " or "long at# = rest; "
-    text = text .. (i == 1 and ("rest = %s; "):format(number) or "") .. step:gsub("#", position)
+    local multiplies = index == "int" and position < source.rank - 1
+    local quotient = not positions[i + 1] and "0" or multiplies and "(mul_hi((uint)$N, by#) + (uint)$N) >> shift#" or "$N / size#"
+    text = text .. programs.fill(("$I rest# = " .. quotient .. ", at# = $N - rest# * size#; "):gsub("#", position),
+      { I = index, N = ("(%s)%s"):format(index, number) })
+    number = "rest" .. position
   end
   return text
 end
@@ -163,8 +168,8 @@ function layout.source(form, seen, wide)
   local fetch = seen.dense and ("long offload_i = %s; FETCH(X, offload_i)"):format(index) or ("X = %s;"):format(source.value)
   return {
     parameters = source.parameters .. (seen.dense and sizes or ""), wide = source.wide and seen.dense or false,
-    definitions = ("%s#define offload_AT(X, J, O, K) { long rest; %s%s%s%s }\n"):format(source.definitions,
-      take_apart(positions.j, "(J)"), take_apart(positions.o, "(O)"), take_apart(positions.k, "(K)"), fetch),
+    definitions = ("%s#define offload_AT(X, J, O, K) { %s%s%s%s }\n"):format(source.definitions,
+      take_apart(positions.j, "(J)", source), take_apart(positions.o, "(O)", source), take_apart(positions.k, "(K)", source), fetch),
   }
 end
 

@@ -27,7 +27,7 @@ local FINISH = [[if (@parts) { ((global @total *)@parts)[(($home * @folds + $fol
 ---@field whole? boolean there is only ever one result
 ---@field folded? boolean
 ---@field wide? boolean whether ALIGNED and FETCH4 exist
----@field mixed? boolean a total has fields of different sizes
+---@field ordered? boolean offload_add needs its elements in order
 ---@field origin? boolean offload_add needs the first element of each result
 ---@field result string of `offload_sum`, `offload_count` and `offload_correction`, as a value of `out`
 ---@field out offload.Type
@@ -46,7 +46,7 @@ local function write_passes(device, group, source)
   }
   local parameters = programs.fill(PARAMETERS, values)
   local first = {
-    parameters = "\1" .. parameters, fetch = "@AT", T = source.element, wide = source.wide,
+    parameters = "\1" .. parameters, fetch = "@AT", T = source.element, wide = source.wide, changes = source.whole, ordered = source.ordered,
     origin = source.origin and programs.fill("@AT(@origin, @j, $home, 0)", values) or nil,
     step = programs.fill("@sum = @add(@sum, @x, $fold * @length + @at, @origin);", values),
   }
@@ -56,7 +56,7 @@ local function write_passes(device, group, source)
   }
   local text, gpu = walks.COMMON .. programs.fill(COMMON, values), programs.tuning[device].gpu
   for i, walk in ipairs { first, later } do
-    walk.rows, walk.mixed, walk.begin = source.rows, source.mixed, "@sum = @start();"
+    walk.rows, walk.begin = source.rows, "@sum = @start();"
     walk.finish, walk.name = programs.fill(FINISH, values), source.name .. (i == 1 and "" or "_parts")
     local name = walk.name
     if source.rows or gpu then text = text .. walks.along(device, group, walk) end
@@ -75,7 +75,6 @@ end
 ---@field first table<string, offload.Kernel> by the walk
 ---@field later table<string, offload.Kernel>
 ---@field device offload.Device
----@field mixed? boolean
 ---@field group integer
 
 local SUFFIXES = { along = "", across = "_across", short = "_short" }
@@ -92,7 +91,7 @@ function reducer.build(device, source, build)
     for name in text:gmatch("void (" .. source.name .. "[%w_]*)%(") do kernels[name] = program:kernel(name) end
     return kernels
   end)
-  local kernels = { first = {}, later = {}, device = device, mixed = source.mixed, group = rawget(found, "group") }
+  local kernels = { first = {}, later = {}, device = device, group = rawget(found, "group") }
   for walk, suffix in pairs(SUFFIXES) do
     kernels.first[walk], kernels.later[walk] = found[source.name .. suffix], found[source.name .. "_parts" .. suffix]
   end
@@ -112,7 +111,7 @@ local function launch(kernel, plan, seen, out, parts, length, count, correction)
   local given = seen.arguments
   local all = table.move({ out, parts, length, seen.inner, seen.outer, seen.folds, plan.share, count, correction,
     plan[1], plan[2] }, 1, 11, #given + 1, { table.unpack(given) })
-  return kernel(plan.range, table.unpack(all, 1, #given + (plan[2] and 11 or 10)))
+  return kernel(plan.range, table.unpack(all, 1, #given + 9 + #plan))
 end
 
 --- Launches only the first pass, which leaves the totals of pieces of `share` elements in `parts`, as
@@ -122,7 +121,7 @@ end
 ---@param parts offload.Array
 ---@param share integer
 function reducer.run_pieces(kernels, seen, parts, share)
-  local plan = walks.plan(kernels.device, kernels.group, seen, kernels.mixed, share)
+  local plan = walks.plan(kernels.device, kernels.group, seen, share)
   launch(kernels.first[plan.walk], plan, seen, core.api.null, parts, seen.length, 0, 0)
 end
 
@@ -142,8 +141,8 @@ function reducer.run(kernels, seen, out, correction, changing)
   ---@param length any
   ---@return any
   local function run_passes(passes, input, length)
-    local plan = walks.plan(device, kernels.group, input, kernels.mixed)
-    local totals, short = plan.pieces * input.folds, plan.walk == "along" and count <= walks.SHORT and not changing
+    local plan = walks.plan(device, kernels.group, input)
+    local totals, short = plan.pieces * input.folds, plan.walk == "along" and count * results <= walks.SHORT and not changing
     local kernel = short and passes.short or passes[plan.walk]
     if totals == 1 then return launch(kernel, plan, input, out, null, length, count, correction or 0) end
     local parts <close> = core.result(device, 2 * results * totals, "u64")

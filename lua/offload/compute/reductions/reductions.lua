@@ -25,7 +25,7 @@ local function build(device, name, kind, form, seen, out)
   local source, exact = layout.source(form, seen, programs.tuning[device].gpu), kind.exact or kind.type
   return reducer.build(device, {
     name = "reduce_" .. name, parameters = source.parameters, element = form.type.value, wide = source.wide,
-    rows = seen.rows, folded = seen.pattern:find "f" ~= nil, mixed = kind.positions, origin = kind.origin,
+    rows = seen.rows, folded = seen.pattern:find "f" ~= nil, origin = kind.origin, ordered = kind.positions,
     result = types.convert(kind.result, exact, out), out = out,
   }, function(passes) return programs.build(device, source.definitions .. kind.definitions .. passes) end)
 end

@@ -37,7 +37,7 @@ local function build(device, name, form, seen, out)
   return programs.fit_group(device, function(size)
     local text = ("#define RESULT(x) %s\n"):format(result) .. walks.COMMON .. walks.across(device, size, {
       name = "running_" .. name, parameters = parameters, fetch = "@AT", T = form.type.value, rows = seen.rows, begin = BEGIN,
-      step = "@sum = @add(@sum, @x, 0, 0); if (@live) " .. store("@out", place, "RESULT(@sum)"), finish = "",
+      step = "@sum = @add(@sum, @x, 0, 0); " .. (gpu and "if (@live) " or "") .. store("@out", place, "RESULT(@sum)"), finish = "", ordered = true,
     })
     local has_tiles, tiled = gpu and size >= 2, "running_" .. name .. "_tiles"
     if has_tiles then
@@ -48,7 +48,7 @@ local function build(device, name, form, seen, out)
     end
     local program <close> = programs.build(device, source.definitions .. kind.definitions .. text:gsub("@", "offload_"))
     return { across = program:kernel("running_" .. name), tiles = has_tiles and program:kernel(tiled) or nil }
-  end, not gpu and seen.rows and 1 or group)
+  end, group)
 end
 
 --- Stores the running totals of a term along some neighbouring axes. `out` may be the input itself.
@@ -69,7 +69,7 @@ local function run(name, term, chosen, out, of, initial)
   else
     -- Cutting takes a second pass over the input, so it is only for keeping the processors busy.
     local parallel = seen.outer * (seen.inner // 256 + 1) >= 16 or seen.outer * seen.inner * seen.length < 1 << 17
-    plan = walks.plan_across(device, kernels.group, seen, false, parallel and seen.length or math.max(64, seen.length // 64 + 1))
+    plan = walks.plan_across(device, kernels.group, seen, parallel and seen.length or math.max(64, seen.length // 64 + 1))
   end
   local total, linked = kinds.find(name, form.type, device).total --[[@as offload.Type]], words and tiles.are_linked(device)
   local before <close> = plan.pieces > 1

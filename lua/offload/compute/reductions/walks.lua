@@ -31,8 +31,7 @@ kernel $fixed void $name($parameters, int @x_bits, int @y_bits) {
   long @j = (@group_id(0) << @x_bits) + (@lane & ((1 << @x_bits) - 1)), @piece = @group_id(1);
   long @o = @group_id(2) * ($L >> (@x_bits + @y_bits)) + (@lane >> (@x_bits + @y_bits));
   $alone
-  // A param may have made the length greater than the one that was planned for.
-  if (@share * @groups(1) < @length) @share = (@length / @groups(1) / $L + 1) * $L;
+  $replan
   bool @live = @j < @inner && @o < @outer * @folds;
   long @k = @piece * @share, @end = @live ? @least(@k + @share, @length) : 0;
   @total @sum;
@@ -52,9 +51,12 @@ $gather
 }
 ]]
 
+-- A param may have made the length greater than the one that was planned for.
+local REPLAN = "if (@share * @groups(1) < @length) @share = (@length / @groups(1) / 256 + 1) * 256;"
+
 -- Several elements of each work-item are on their way at once.
 local BATCH = [[
-  $repeat (@k + $n * @ys <= @end) {
+  while (@k + $n * @ys <= @end) {
     $T @some[$n];
 #pragma unroll
     for (int @u = 0; @u < $n; @u++) $fetch(@some[@u], @j, @o, @k + (@u * @ys + @y))
@@ -94,35 +96,64 @@ local HALVE = [[
 local FOLD = [[
   @barrier();
   if (@lane == 0) {
+    @total @tree[2 * $L];
 #pragma unroll
-    for (int @u = 1; @u < $L; @u++) @sum = @combine(@sum, @room[@u]);
+    for (int @u = 0; @u < 2 * $L - 1; @u++) @tree[@u] = @u < $L ? @room[@u] : @combine(@tree[2 * (@u - $L)], @tree[2 * (@u - $L) + 1]);
+    @sum = @tree[2 * $L - 2];
   }
 ]]
 
--- A work-item's results are a group apart. On a GPU they are few, and their loads are on their way at once.
--- On a CPU they are many, so that a group reads long runs of each row.
-local ACROSS = [[
-kernel $fixed void $name($parameters, int @each) {
-  long @first = @group_id(0) * $each * $lanes + @local_id(), @piece = @group_id(1), @width = $width;
-  long @start = @piece * @share, @end = @least(@start + @share, @length);
-  @total @sums[$most];
-  $T @origins[$most];
-#define @EACH(...) $unroll for (int @q = 0; @q < $each; @q++) { \
-    long @n = @first + @q * $lanes; \
-    bool @live = @n < @width; \
-    $locate \
-    if ($guard) { __VA_ARGS__ } \
+-- On a GPU a work-item has four results, a group apart, and their loads are on their way at once.
+-- Work-items past the end repeat the last result, so that no load is in a branch.
+local ACROSS_GPU = [[
+kernel void $name($parameters) {
+  long @first = @group_id(0) * 4 * $L + @local_id(), @piece = @group_id(1), @width = @outer * @folds * @inner;
+  long @k = @piece * @share, @end = @least(@k + @share, @length);
+  @total @sums[4];
+  $T @origins[4], @some[4];
+#define @EACH(code) _Pragma("unroll") for (int @q = 0; @q < 4; @q++) { \
+    bool @live = @first + @q * $L < @width; \
+    long @n = @least(@first + @q * $L, @width - 1), $locate; \
+    code \
   }
-  @EACH(@total @sum; $T @origin = $zero; if (@start < @end) { $origin } $begin @sums[@q] = @sum; $keep)
-  for (long @at = @start; @at < @end; @at++) {
-    $steps
+  @EACH(@total @sum; $T @origin = $zero; if (@k < @end) { $origin } $begin @sums[@q] = @sum; @origins[@q] = @origin;)
+  for (long @at = @k; @at < @end; @at++) {
+    @EACH($fetch(@some[@q], @j, @o, @at))
+    @EACH($T @x = @some[@q]; $T @origin = @origins[@q]; @total @sum = @sums[@q]; $step @sums[@q] = @sum;)
   }
   @EACH(@total @sum = @sums[@q]; if (@live) { $finish })
 #undef @EACH
 }
 ]]
 
-local STEP = "@total @sum = @sums[@q]; $recall $step @sums[@q] = @sum;"
+-- On a CPU a work-item has many, and adds a few elements to each on every visit. So a group reads a few rows at a time.
+-- Unless their order matters, those are far apart, which makes each a plain stream for the prefetcher.
+local ACROSS_CPU = [[
+kernel $fixed void $name($parameters, long @each, long @visits) {
+#define @VISIT for (long @at = @k; @at < @stop; @at += @gap) { $T @x; $fetch(@x, @j, @o, @at) $step }
+  long @piece = @group_id(1), @begin = @piece * @share, @end = @least(@begin + @share, @length);
+  long @gap = $ordered ? 1 : @visits, @strip = (@share + @visits - 1) / @visits;
+  @total @sums[$most];
+  for (long @visit = 0; @visit < @visits; @visit++) {
+    long @k = @begin + ($ordered ? @visit * @strip : @visit), @stop = $ordered ? @least(@k + @strip, @end) : @end;
+    for (long @q = 0; @q < @each; @q++) {
+      long @corner = (@group_id(0) * @each + @q) * $L, @n = @corner + $own, $locate;
+      bool @live = @n < $width;
+      @total @sum = @start();
+      $T @origin = $zero;
+      if (@live && @k < @stop) { $origin }
+      if (@visit > 0) @sum = @sums[@q % $most]; else if (@live) { $begin }
+      // Masked loads are much slower on some processors, so a whole vector has a loop of its own.
+      if (@corner + $L <= $width) { @VISIT } else if ($L > 1 && @live) { @VISIT }
+      if (@visit + 1 < @visits) @sums[@q % $most] = @sum; else if (@live) { $finish }
+    }
+  }
+#undef @VISIT
+}
+]]
+
+-- The most results of a CPU's work-item.
+local MOST_RESULTS = 256
 
 ---@class offload.WalkSource the pieces of a kernel's source
 ---@field name string
@@ -136,7 +167,8 @@ local STEP = "@total @sum = @sums[@q]; $recall $step @sums[@q] = @sum;"
 ---@field finish string
 ---@field rows boolean
 ---@field wide? boolean
----@field mixed? boolean a total has fields of different sizes
+---@field ordered? boolean a total must be given its elements in order
+---@field changes? boolean the length may differ from the plan's
 
 ---@param template string
 ---@param values table
@@ -165,29 +197,19 @@ walks.SHORT = 64
 ---@return string
 function walks.along(device, group, walk, short)
   local gpu, values = programs.tuning[device].gpu, values_for(device, group, walk)
-  local batches = not gpu and (short and {} or { 4 }) or walk.wide and { -4, -1, 4 } or { 8, 2 }
-  values.batches, values["repeat"] = "", "while"
+  local batches = not gpu and (short and {} or { 4, 1 }) or walk.wide and { -4, -1, 4 } or { 8, 2 }
+  values.batches = ""
   for _, count in ipairs(batches) do
     values.n = math.abs(count)
     values.batches = values.batches .. fill(count < 0 and WIDE_BATCH or BATCH, values)
   end
   values.rest = short and ('_Pragma("unroll") for (int @u = 0; @u < %d; @u++)'):format(walks.SHORT // group)
-    or "while (@k < @end)"
+    or not gpu and "" or "while (@k < @end)"
   values.constants = (walk.rows and "@x_bits = 0;" or "") .. (gpu and "" or ("@y_bits = %d;"):format(bits_for(group)))
+  values.replan = walk.changes and REPLAN or ""
   values.alone = gpu and "" or "@j = 0, @o = @group_id(2), @y = @lane;"
   values.lane, values.gather = gpu and "int" or "long", fill(gpu and HALVE or FOLD, values)
   return fill(ALONG, values)
-end
-
---- The work-items in a group of `across`, and the most results that one of them has.
----@param device offload.Device
----@param group integer
----@param walk { rows: boolean, mixed: boolean? }
----@return integer lanes
----@return integer most
-function walks.across_size(device, group, walk)
-  if programs.tuning[device].gpu then return group, 4 end
-  return group, (walk.rows or walk.mixed) and 1 or 64
 end
 
 ---@param device offload.Device
@@ -195,24 +217,18 @@ end
 ---@param walk offload.WalkSource
 ---@return string
 function walks.across(device, group, walk)
-  local gpu, values = programs.tuning[device].gpu, values_for(device, group, walk)
-  values.lanes, values.most = walks.across_size(device, group, walk)
-  values.each = (gpu or values.most == 1) and values.most or "@each"
-  values.unroll = values.each == "@each" and "" or '_Pragma("unroll")'
-  values.keep, values.recall = walk.origin and "@origins[@q] = @origin;" or "", walk.origin and "$T @origin = @origins[@q];" or ""
-  values.recall = fill(values.recall, values)
-  if gpu then
-    -- Work-items past the end repeat the last result, so that no load is in a branch.
-    values.width, values.guard = "@outer * @folds * @inner", "true"
-    values.locate = "@n = @least(@n, @width - 1); " .. (walk.rows and "long @j = 0, @o = @n;"
-      or "long @o = @n < @inner ? 0 : @n / @inner, @j = @n - @o * @inner;")
-    values.steps = fill("$T @some[$most]; @EACH($fetch(@some[@q], @j, @o, @at)) @EACH($T @x = @some[@q]; " .. STEP .. ")", values)
-  else
-    values.width, values.guard = walk.rows and "@outer * @folds" or "@inner", "@live"
-    values.locate = walk.rows and "long @j = 0, @o = @n;" or "long @j = @n, @o = @group_id(2);"
-    values.steps = fill("@EACH($T @x; $fetch(@x, @j, @o, @at) " .. STEP .. ")", values)
+  if programs.tuning[device].gpu then
+    local values = values_for(device, group, walk)
+    values.locate = walk.rows and "@j = 0, @o = @n" or "@o = @n < @inner ? 0 : @n / @inner, @j = @n - @o * @inner"
+    return fill(ACROSS_GPU, values)
   end
-  return fill(ACROSS, values)
+  -- Vectors across rows would be gathers, which are slower than scalar code.
+  local values = values_for(device, walk.rows and 1 or group, walk)
+  values.own, values.most = walk.rows and 0 or "@local_id()", walk.rows and 1 or MOST_RESULTS
+  values.ordered = tostring(walk.rows or walk.ordered or false)
+  values.width = walk.rows and "@outer * @folds" or "@inner"
+  values.locate = walk.rows and "@j = 0, @o = @n" or "@j = @n, @o = @group_id(2)"
+  return fill(ACROSS_CPU, values)
 end
 
 ---@class offload.Plan
@@ -246,19 +262,21 @@ end
 ---@param device offload.Device
 ---@param group integer
 ---@param seen offload.ReductionLayout
----@param mixed? boolean
 ---@param share? integer
 ---@return offload.Plan
-function walks.plan_across(device, group, seen, mixed, share)
+function walks.plan_across(device, group, seen, share)
   local gpu, blocks, length = programs.tuning[device].gpu, seen.outer * seen.folds, seen.length
-  local lanes, most = walks.across_size(device, group, { rows = seen.rows, mixed = mixed })
-  local flat = gpu or seen.rows
-  local width = flat and blocks * seen.inner or seen.inner
-  local each = gpu and most or min(most, cover(width, lanes))
-  local groups, depth = cover(width, lanes * each), flat and 1 or blocks
-  local range = { groups * lanes, 1, depth, group = { lanes, 1, 1 } }
+  local flat, lanes = gpu or seen.rows, not gpu and seen.rows and 1 or group
+  local width, depth = flat and blocks * seen.inner or seen.inner, flat and 1 or blocks
+  -- Where the length may not be cut, only narrower groups keep the processors busy.
+  local most = seen.rows and max(1, 4096 // max(length, 1)) or share == length and 16 or MOST_RESULTS
+  local each = gpu and 4 or cover(cover(width, lanes), cover(width, lanes * most))
+  local groups = cover(width, lanes * each)
+  local plan = { walk = "across", range = { groups * lanes, 1, depth, group = { lanes, 1, 1 } }, share = share }
   local busy = min(64 // (groups * depth), length * min(width, lanes * each) // 16384, length // 64)
-  return cut({ walk = "across", range = range, share = share, each }, length, max(busy, cover(length, LONGEST_RUN)), 1)
+  cut(plan, length, max(busy, cover(length, LONGEST_RUN)), 1)
+  if not gpu then plan[1], plan[2] = each, (seen.rows or each == 1) and 1 or cover(plan.share, 8) end
+  return plan
 end
 
 ---@param group integer
@@ -284,10 +302,9 @@ end
 ---@param device offload.Device
 ---@param group integer
 ---@param seen offload.ReductionLayout
----@param mixed? boolean as in offload.WalkSource
 ---@param share? integer the elements of a piece, if the caller needs a certain number
 ---@return offload.Plan
-function walks.plan(device, group, seen, mixed, share)
+function walks.plan(device, group, seen, share)
   local blocks, length = seen.outer * seen.folds, seen.length
   local alone = blocks * seen.inner == 1
   if programs.tuning[device].gpu then
@@ -298,7 +315,7 @@ function walks.plan(device, group, seen, mixed, share)
     return cut({ walk = "along", range = range, share = share, 0, 0 }, length,
       max(min(256 // blocks, length // 16384), cover(length, LONGEST_RUN * group)), 4 * group)
   end
-  return walks.plan_across(device, group, seen, mixed, share)
+  return walks.plan_across(device, group, seen, share)
 end
 
 return walks

@@ -9,11 +9,22 @@ local TILE_BYTES, VECTORS = 32768, 4
 
 local KERNELS = [[
 #pragma clang diagnostic ignored "-Wpsabi"
+#pragma clang diagnostic ignored "-Wpass-failed"
 typedef $key$N vector;
 #define BLOCK ($VECTORS * $N)
 #define EACH _Pragma("unroll") for (int v = 0; v < $VECTORS; v++)
-#define LEAST(a, b) ((a) < (b) ? (a) : (b))
-#define MOST(a, b) ((a) < (b) ? (b) : (a))
+#define EACH_KEY(n) _Pragma("clang loop vectorize(assume_safety) vectorize_width($N) interleave_count(1)") \
+  for (long k = 0; k < (n); k++)
+#define LEAST min
+#define MOST max
+#ifdef __has_builtin
+#if __has_builtin(__builtin_elementwise_min) // one instruction, where a library may go lane by lane
+#undef LEAST
+#undef MOST
+#define LEAST __builtin_elementwise_min
+#define MOST __builtin_elementwise_max
+#endif
+#endif
 #define REVERSED(x) (x).$reversed
 typedef struct __attribute__((packed, may_alias)) { vector all; } loose;
 
@@ -59,18 +70,18 @@ static inline void sort_blocks(vector *tile, int blocks, int levels, bool joined
 kernel $fixed void sort_tiles(ENDS, global void *to, long rows, int each, int pitch, int levels) {
   union { vector vectors[$TILE / $N]; key keys[$TILE]; } tile;
   long first = get_global_id(0) * $TILE, row = get_global_id(1) * each;
-  int count = LEAST(length - first, $TILE), held = LEAST(rows - row, each);
+  int count = min(length - first, (long)$TILE), held = min(rows - row, (long)each);
   int blocks = ((held - 1) * pitch + count + BLOCK - 1) / BLOCK, parts = pitch > BLOCK ? held : 1;
   for (int v = 0; v < blocks * $VECTORS; v++) tile.vectors[v] = (key)-1;
   for (int i = 0; i < held; i++)
-    for (int k = 0; k < count; k++) tile.keys[i * pitch + k] = LOAD(row + i, first + k);
+    EACH_KEY(count) tile.keys[i * pitch + k] = LOAD(row + i, first + k);
   for (int i = 0; i < parts; i++) sort_blocks(tile.vectors + i * (pitch / $N), blocks / parts, levels, pitch > BLOCK);
   if (to) {
-    for (int k = 0; k < count; k++) KEYS(to)[row * length + first + k] = tile.keys[k];
+    EACH_KEY(count) KEYS(to)[row * length + first + k] = tile.keys[k];
     return;
   }
   for (int i = 0; i < held; i++)
-    for (int k = 0; k < count; k++) STORE(row + i, (row + i) * length + k, tile.keys[i * pitch + k]);
+    EACH_KEY(count) STORE(row + i, (row + i) * length + k, tile.keys[i * pitch + k]);
 }
 
 // The next block of a run, with the greatest key in the places past its end.
@@ -89,21 +100,21 @@ static inline void peek(vector *r, global const key *run, long at, long size) {
 kernel $fixed void sort_merge(ENDS, global void *to, global const void *from, long run) {
   union { vector vectors[$VECTORS]; key keys[BLOCK]; } made;
   long first = get_global_id(0) * $TILE, row = get_global_id(1), start = first / (2 * run) * (2 * run);
-  long a_size = LEAST(run, length - start), b_size = LEAST(run, length - start - a_size), skip = first - start;
+  long a_size = min(run, length - start), b_size = min(run, length - start - a_size), skip = first - start;
   global const key *a = KEYS(from) + row * length + start, *b = a + a_size;
-  long taken = MOST(skip - b_size, 0), most = LEAST(skip, a_size);
+  long taken = max(skip - b_size, 0l), most = min(skip, a_size);
   while (taken < most) {
     long middle = (taken + most) / 2;
     if (a[middle] <= b[skip - 1 - middle]) taken = middle + 1; else most = middle;
   }
-  for (long done = 0, count = LEAST(length - first, $TILE); done < count; done += BLOCK) {
+  for (long done = 0, count = min(length - first, (long)$TILE); done < count; done += BLOCK) {
     // The least keys of two blocks are the lesser ones of one and the other reversed.
     vector r[$VECTORS], other[$VECTORS], from_a = 0;
     peek(r, a, taken, a_size);
     peek(other, b, skip + done - taken, b_size);
     EACH {
       vector y = REVERSED(other[$VECTORS - 1 - v]);
-      from_a += r[v] <= y ? (vector)1 : (vector)0;
+      from_a -= as_$key$N(r[v] <= y);
       r[v] = LEAST(r[v], y);
     }
     $add_lanes
@@ -115,9 +126,9 @@ kernel $fixed void sort_merge(ENDS, global void *to, global const void *from, lo
       continue;
     }
     EACH made.vectors[v] = r[v];
-    int size = LEAST(count - done, BLOCK);
-    if (to) for (int k = 0; k < size; k++) KEYS(to)[at + k] = made.keys[k];
-    else for (int k = 0; k < size; k++) STORE(row, at + k, made.keys[k]);
+    int size = min(count - done, (long)BLOCK);
+    if (to) EACH_KEY(size) KEYS(to)[at + k] = made.keys[k];
+    else EACH_KEY(size) STORE(row, at + k, made.keys[k]);
   }
 }
 ]]
@@ -132,23 +143,20 @@ local function swizzle(lanes, mask)
   return text
 end
 
-local SIGNED = { uchar = "char", ushort = "short", uint = "int", ulong = "long" }
-
 --- Source that orders each key `i` of the block with key `i ~ mask`.
----@param keys offload.Keys
 ---@param lanes integer
 ---@param mask integer
 ---@return string
-local function exchange(keys, lanes, mask)
+local function exchange(lanes, mask)
   local within, across = swizzle(lanes, mask % lanes), mask // lanes
   if across > 0 then
     return ("EACH if (v < (v ^ %d)) { vector x = r[v], y = r[v ^ %d].%s; r[v] = LEAST(x, y), r[v ^ %d] = MOST(x, y).%s; } ")
       :format(across, across, within, across, within)
   end
-  local upper = {}
-  for lane = 0, lanes - 1 do upper[lane + 1] = lane > lane ~ mask and -1 or 0 end
-  return ("EACH { vector x = r[v], y = x.%s; r[v] = (%s%d)(%s) ? MOST(x, y) : LEAST(x, y); } ")
-    :format(within, SIGNED[keys.name], lanes, table.concat(upper, ", "))
+  local picks = {}
+  for lane = 0, lanes - 1 do picks[lane + 1] = (lane > lane ~ mask and "b.s%x" or "a.s%x"):format(lane) end
+  return ("EACH { vector x = r[v], y = x.%s, a = LEAST(x, y), b = MOST(x, y); r[v] = (vector)(%s); } ")
+    :format(within, table.concat(picks, ", "))
 end
 
 ---@param device offload.Device
@@ -161,8 +169,8 @@ function merging.build(device, keys)
     sort = "", settle = "", add_lanes = "", fixed = "__attribute__((reqd_work_group_size(1, 1, 1)))",
   }
   for level = 1, programs.bits_for(VECTORS * lanes) do
-    values.sort = ("%sif (levels >= %d) { %s%s} "):format(values.sort, level, exchange(keys, lanes, (1 << level) - 1), values.settle)
-    values.settle = exchange(keys, lanes, 1 << level - 1) .. values.settle
+    values.sort = ("%sif (levels >= %d) { %s%s} "):format(values.sort, level, exchange(lanes, (1 << level) - 1), values.settle)
+    values.settle = exchange(lanes, 1 << level - 1) .. values.settle
     if 1 << level <= lanes then
       values.add_lanes = ("%sfrom_a += from_a.%s; "):format(values.add_lanes, swizzle(lanes, 1 << level - 1))
     end

@@ -97,6 +97,21 @@ function programs.fit_group(device, make, group)
   end
 end
 
+---@param list any[]
+---@param count integer
+---@param ... any
+---@return any ...
+local function prepend(list, count, ...)
+  if count == 0 then return ... end
+  return prepend(list, count - 1, list[count], ...)
+end
+
+--- The items of a list, and then the other arguments. For a few items this is quicker than making a longer list.
+---@param list any[]
+---@param ... any
+---@return any ...
+function programs.followed_by(list, ...) return prepend(list, #list, ...) end
+
 --- The least power of two that is at least `n`, as its exponent.
 ---@param n integer
 ---@return integer

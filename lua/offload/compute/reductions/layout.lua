@@ -11,6 +11,8 @@ local programs = require "offload.compute.programs"
 
 local layout = {}
 
+local WEAK_KEYS = { __mode = "k" }
+
 ---@class offload.JoinedAxis
 ---@field size integer
 ---@field apart? true it is combined
@@ -22,21 +24,33 @@ local layout = {}
 ---@field inner integer
 ---@field folds integer
 ---@field rows boolean
----@field dense? boolean
 ---@field pattern? string
----@field key? string as for access.source
----@field arguments any[] the first ones of a kernel
+---@field sizes? integer[] of the axes, where all the operands are contiguous; such a layout is shared
+---@field plans? table<any, offload.Plan> those made for it so far
+
+--- A term's operands, as access.bind gives them.
+---@class offload.Bound
+---@field key? string
+---@field [integer] any the first arguments of a kernel
 
 -- An axis of this size keeps a group of work-items busy by itself.
 local FOLDED_FROM = 64
+
+--- Sets of axes by their bits, so that equal sets are the same table.
+local SETS = setmetatable({}, { __index = function(sets, bits)
+  local set = {}
+  for axis = 1, 63 do set[axis] = bits >> axis & 1 == 1 or nil end
+  sets[bits] = set
+  return set
+end })
 
 --- The set of the axes that an option names.
 ---@param shape offload.SharedShape
 ---@param given any an axis, a list of them, or nil for all
 ---@return table<integer, true>
 function layout.read_axes(shape, given)
-  local rank, chosen = #shape.sizes, {}
-  for axis = 1, given == nil and rank or 0 do chosen[axis] = true end
+  local rank, bits = #shape.sizes, 0
+  if given == nil then return SETS[(2 << rank) - 2] end
   for key, axis in pairs(type(given) == "table" and not getmetatable(given) and given or { given }) do
     if math.type(key) ~= "integer" then core.fail(("a list of axes cannot have the key '%s'"):format(key)) end
     local position = math.type(axis) and math.tointeger(axis)
@@ -45,10 +59,10 @@ function layout.read_axes(shape, given)
       local hint = axis == 0 and ": axes start at 1 in Lua" or ""
       core.fail(("an array of shape %s has no axis %s%s"):format(shape.text, axis, hint))
     end
-    if chosen[position] then core.fail(("axis %d is given twice"):format(position)) end
-    chosen[position] = true
+    if bits >> position & 1 == 1 then core.fail(("axis %d is given twice"):format(position)) end
+    bits = bits | 1 << position
   end
-  return chosen
+  return SETS[bits]
 end
 
 --- The position of the one axis that an option names.
@@ -110,23 +124,46 @@ end
 
 local FIELDS = { o = "outer", k = "length", j = "inner", f = "folds" }
 
----@param term offload.Term
----@param chosen table<integer, true> the axes to combine
----@param in_order? boolean there is a result for each element
+---@param axes offload.JoinedAxis[]
+---@param in_order? boolean
 ---@return offload.ReductionLayout
-function layout.of(term, chosen, in_order)
-  local shape = term._shape
-  local key, arguments, _, axes = access.bind(term._operands --[[@as any[] ]], shape, nil, chosen)
-  local made = { outer = 1, length = 1, inner = 1, folds = 1, key = key, arguments = arguments, dense = not axes }
-  axes = axes or join_dense(shape.sizes, chosen)
-  local letters = (in_order or shape.size == 0) and keep_order(axes) or choose_coordinates(axes)
-  for i, axis in ipairs(axes) do
-    made[FIELDS[letters[i]]] = made[FIELDS[letters[i]]] * axis.size
-    if made.dense then arguments[#arguments + 1] = axis.size end
-  end
+local function create(axes, in_order)
+  local made = { outer = 1, length = 1, inner = 1, folds = 1 }
+  local letters = in_order and keep_order(axes) or choose_coordinates(axes)
+  for i, axis in ipairs(axes) do made[FIELDS[letters[i]]] = made[FIELDS[letters[i]]] * axis.size end
   made.pattern = table.concat(letters)
   made.rows = not made.pattern:find "j"
   return made
+end
+
+--- The layouts of contiguous terms, by their shapes and sets of axes.
+local shared = setmetatable({}, WEAK_KEYS)
+
+---@param shape offload.SharedShape
+---@param chosen table<integer, true>
+---@return offload.ReductionLayout
+local function find_dense(shape, chosen)
+  shared[shape] = shared[shape] or {}
+  if shared[shape][chosen] then return shared[shape][chosen] end
+  local axes = join_dense(shape.sizes, chosen)
+  local made = create(axes)
+  made.sizes, made.plans, shared[shape][chosen] = {}, setmetatable({}, WEAK_KEYS), made
+  for i, axis in ipairs(axes) do made.sizes[i] = axis.size end
+  return made
+end
+
+---@param term offload.Term
+---@param chosen table<integer, true> the axes to combine, from read_axes
+---@param in_order? boolean there is a result for each element
+---@return offload.ReductionLayout seen
+---@return offload.Bound bound
+function layout.of(term, chosen, in_order)
+  local key, bound, _, axes = access.bind(term._operands --[[@as any[] ]], term._shape, nil, chosen)
+  local seen = axes and create(axes, in_order) or find_dense(term._shape, chosen)
+  if seen.sizes then table.move(seen.sizes, 1, #seen.sizes, #bound + 1, bound) end
+  ---@cast bound offload.Bound
+  bound.key = key
+  return seen, bound
 end
 
 --- Source that sets the coordinates of these axes from the number that counts over them all.
@@ -153,11 +190,12 @@ end
 
 ---@param form offload.Form
 ---@param seen offload.ReductionLayout
+---@param key string
 ---@param wide boolean whether to offer vector loads
 ---@return offload.LayoutSource
-function layout.source(form, seen, wide)
+function layout.source(form, seen, key, wide)
   local pattern = seen.pattern --[[@as string]]
-  local source = access.source(form, seen.key, wide and pattern == "ko")
+  local source = access.source(form, key, wide and pattern == "ko")
   local positions, sizes, index = { j = {}, o = {}, k = {} }, "", "0"
   for _, letters in ipairs { "[jok]", "f" } do
     for at, letter in pattern:gmatch("()(" .. letters .. ")") do table.insert(positions[letter] or positions.o, at - 1) end
@@ -165,9 +203,9 @@ function layout.source(form, seen, wide)
   for axis = #pattern - 1, 0, -1 do
     sizes, index = (", long size%d%s"):format(axis, sizes), ("at%d + size%d * (%s)"):format(axis, axis, index)
   end
-  local fetch = seen.dense and ("long offload_i = %s; FETCH(X, offload_i)"):format(index) or ("X = %s;"):format(source.value)
+  local fetch = seen.sizes and ("long offload_i = %s; FETCH(X, offload_i)"):format(index) or ("X = %s;"):format(source.value)
   return {
-    parameters = source.parameters .. (seen.dense and sizes or ""), wide = source.wide and seen.dense or false,
+    parameters = source.parameters .. (seen.sizes and sizes or ""), wide = source.wide,
     definitions = ("%s#define offload_AT(X, J, O, K) { %s%s%s%s }\n"):format(source.definitions,
       take_apart(positions.j, "(J)", source), take_apart(positions.o, "(O)", source), take_apart(positions.k, "(K)", source), fetch),
   }

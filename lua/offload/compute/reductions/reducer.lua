@@ -101,57 +101,63 @@ end
 ---@param kernel offload.Kernel
 ---@param plan offload.Plan
 ---@param seen offload.ReductionLayout
+---@param bound any[]
 ---@param out any
 ---@param parts any
 ---@param length any
 ---@param count integer
 ---@param correction number
 ---@return any node in a capture
-local function launch(kernel, plan, seen, out, parts, length, count, correction)
-  local given = seen.arguments
-  local all = table.move({ out, parts, length, seen.inner, seen.outer, seen.folds, plan.share, count, correction,
-    plan[1], plan[2] }, 1, 11, #given + 1, { table.unpack(given) })
-  return kernel(plan.range, table.unpack(all, 1, #given + 9 + #plan))
+local function launch(kernel, plan, seen, bound, out, parts, length, count, correction)
+  return kernel(plan.range, programs.followed_by(bound, out, parts, length, seen.inner, seen.outer, seen.folds, plan.share, count,
+    correction, table.unpack(plan)))
 end
 
 --- Launches only the first pass, which leaves the totals of pieces of `share` elements in `parts`, as
 --- `outer` blocks of a row for each piece.
 ---@param kernels offload.ReductionKernels
 ---@param seen offload.ReductionLayout
+---@param bound offload.Bound
 ---@param parts offload.Array
 ---@param share integer
-function reducer.run_pieces(kernels, seen, parts, share)
+function reducer.run_pieces(kernels, seen, bound, parts, share)
   local plan = walks.plan(kernels.device, kernels.group, seen, share)
-  launch(kernels.first[plan.walk], plan, seen, core.api.null, parts, seen.length, 0, 0)
+  launch(kernels.first[plan.walk], plan, seen, bound, core.api.null, parts, seen.length, 0, 0)
+end
+
+---@param kernels offload.ReductionKernels
+---@param passes table<string, offload.Kernel>
+---@param seen offload.ReductionLayout
+---@param bound any[]
+---@param out any
+---@param length any
+---@param count integer of the elements in a result
+---@param correction number
+---@return any node in a capture
+local function run_passes(kernels, passes, seen, bound, out, length, count, correction)
+  local plans, results, null = seen.plans, seen.outer * seen.inner, core.api.null
+  local plan = plans and plans[kernels] or walks.plan(kernels.device, kernels.group, seen)
+  if plans then plans[kernels] = plan end
+  local totals, short = plan.pieces * seen.folds, plan.walk == "along" and length == count and count * results <= walks.SHORT
+  local kernel = short and passes.short or passes[plan.walk]
+  if totals == 1 then return launch(kernel, plan, seen, bound, out, null, length, count, correction) end
+  local parts <close> = core.workspace(kernels.device, 2 * results * totals, "u64")
+  launch(kernel, plan, seen, bound, null, parts, length, count, 0)
+  local rest = { outer = seen.outer, length = totals, inner = seen.inner, folds = 1, rows = seen.rows }
+  return run_passes(kernels, kernels.later, rest, { parts }, out, totals, count, correction)
 end
 
 --- Launches a reduction into `out`, a contiguous array or a param.
 ---@param kernels offload.ReductionKernels
 ---@param seen offload.ReductionLayout
+---@param bound offload.Bound
 ---@param out any
 ---@param correction? number
 ---@param changing? any a param that gives the length on each run
 ---@return any node in a capture
-function reducer.run(kernels, seen, out, correction, changing)
-  local device, null, results = kernels.device, core.api.null, seen.outer * seen.inner
-  if results == 0 then return nil end
-  local count = seen.length * seen.folds
-  ---@param passes table<string, offload.Kernel>
-  ---@param input offload.ReductionLayout
-  ---@param length any
-  ---@return any
-  local function run_passes(passes, input, length)
-    local plan = walks.plan(device, kernels.group, input)
-    local totals, short = plan.pieces * input.folds, plan.walk == "along" and count * results <= walks.SHORT and not changing
-    local kernel = short and passes.short or passes[plan.walk]
-    if totals == 1 then return launch(kernel, plan, input, out, null, length, count, correction or 0) end
-    local parts <close> = core.result(device, 2 * results * totals, "u64")
-    launch(kernel, plan, input, null, parts, length, count, 0)
-    return run_passes(kernels.later, {
-      outer = seen.outer, length = totals, inner = seen.inner, folds = 1, rows = seen.rows, arguments = { parts },
-    }, totals)
-  end
-  return run_passes(kernels.first, seen, changing or seen.length)
+function reducer.run(kernels, seen, bound, out, correction, changing)
+  if seen.outer * seen.inner == 0 then return nil end
+  return run_passes(kernels, kernels.first, seen, bound, out, changing or seen.length, seen.length * seen.folds, correction or 0)
 end
 
 return reducer

@@ -16,13 +16,14 @@ local reductions = {}
 
 ---@param device offload.Device
 ---@param name string
----@param kind offload.ReductionKind
 ---@param form offload.Form
 ---@param seen offload.ReductionLayout
+---@param key string
 ---@param out offload.Type
 ---@return offload.ReductionKernels
-local function build(device, name, kind, form, seen, out)
-  local source, exact = layout.source(form, seen, programs.tuning[device].gpu), kind.exact or kind.type
+local function build(device, name, form, seen, key, out)
+  local kind = kinds.find(name, form.type, device)
+  local source, exact = layout.source(form, seen, key, programs.tuning[device].gpu), kind.exact or kind.type
   return reducer.build(device, {
     name = "reduce_" .. name, parameters = source.parameters, element = form.type.value, wide = source.wide,
     rows = seen.rows, folded = seen.pattern:find "f" ~= nil, origin = kind.origin, ordered = kind.positions,
@@ -34,12 +35,13 @@ end
 ---@param name string
 ---@param term offload.Term
 ---@param seen offload.ReductionLayout
+---@param key string
 ---@param out offload.Type
 ---@return offload.ReductionKernels
-function reductions.kernels(name, term, seen, out)
+function reductions.kernels(name, term, seen, key, out)
   local device, form = term._device, term._form
-  local variant = ("%s %s %s %s"):format(name, seen.key, seen.pattern, out.name)
-  return programs.cached(form, device, variant, build, name, kinds.find(name, form.type, device), form, seen, out)
+  local variant = name .. " " .. seen.pattern .. out.name .. key
+  return programs.cached(form, device, variant, build, name, form, seen, key, out)
 end
 
 --- Gives `run` an array for a result, and returns the result as the caller asked for it.
@@ -142,15 +144,15 @@ local function reduce(name, action, value, options, wanted)
   if kind.positions and options.axis ~= nil then layout.read_axis(shape, options.axis, action) end
   local chosen = layout.read_axes(shape, options.axis)
   local sizes, length = result_sizes(shape, chosen, options), 1
-  for axis in pairs(chosen) do length = length * shape.sizes[axis] end
+  for axis in next, chosen do length = length * shape.sizes[axis] end
   if length == 0 and kind.needs_elements then core.fail(("%s of an empty array has no value"):format(action)) end
   local result = not (sizes or options.dtype) and kind.exact or wanted or kind.type
   return reductions.deliver(action, device, options.out, sizes, result, function(into, of)
     if kind.positions and length > (EXACT_UP_TO[of.name] or of.greatest) then
       core.fail(("%s cannot store indices up to %d in %s; give it an i64 array"):format(action, length, of.name))
     end
-    local seen = layout.of(term, chosen)
-    return reducer.run(reductions.kernels(name, term, seen, of), seen, into, options.correction)
+    local seen, bound = layout.of(term, chosen)
+    return reducer.run(reductions.kernels(name, term, seen, bound.key, of), seen, bound, into, options.correction)
   end, term._operands --[[@as any[] ]])
 end
 

@@ -24,10 +24,11 @@ local BEGIN = "@sum = @piece ? @before[(@o * @groups(1) + @piece - 1) * @inner +
 ---@param name string
 ---@param form offload.Form
 ---@param seen offload.ReductionLayout
+---@param key string
 ---@param out offload.Type
 ---@return { across: offload.Kernel, tiles: offload.Kernel?, group: integer }
-local function build(device, name, form, seen, out)
-  local source, kind = layout.source(form, seen, false), kinds.find(name, form.type, device)
+local function build(device, name, form, seen, key, out)
+  local source, kind = layout.source(form, seen, key, false), kinds.find(name, form.type, device)
   local gpu, group = programs.tuning[device].gpu, programs.tuning[device].group
   local result = types.convert(types.convert("(x)", kind.total, kind.exact), kind.exact, out)
   local parameters = PARAMETERS:format(source.parameters, out.stored, walks.SIZES)
@@ -60,9 +61,9 @@ end
 ---@param initial integer 1 to leave room before the first total of each
 ---@return any node in a capture
 local function run(name, term, chosen, out, of, initial)
-  local device, form, seen = term._device, term._form, layout.of(term, chosen, true)
-  local variant = ("running %s %s %s %s"):format(name, seen.key, seen.pattern, of.name)
-  local kernels = programs.cached(form, device, variant, build, name, form, seen, of)
+  local device, form, seen, bound = term._device, term._form, layout.of(term, chosen, true)
+  local variant = ("running %s %s %s %s"):format(name, bound.key, seen.pattern, of.name)
+  local kernels = programs.cached(form, device, variant, build, name, form, seen, bound.key, of)
   local plan, words
   if kernels.tiles and (seen.inner < 32 or seen.length >= 16) then
     plan, words = tiles.plan(kernels.group, seen)
@@ -73,22 +74,23 @@ local function run(name, term, chosen, out, of, initial)
   end
   local total, linked = kinds.find(name, form.type, device).total --[[@as offload.Type]], words and tiles.are_linked(device)
   local before <close> = plan.pieces > 1
-    and core.result(device, linked and words or { seen.outer, plan.pieces, seen.inner }, total.name) or nil
+    and core.workspace(device, linked and words or { seen.outer, plan.pieces, seen.inner }, total.name) or nil
   if before and linked then
     before:fill(0)
   elseif before then
-    reducer.run_pieces(reductions.kernels(name, term, seen, total), seen, before, plan.share)
-    run(name, expression.take(before, name), { [2] = true }, before, total, 0)
+    reducer.run_pieces(reductions.kernels(name, term, seen, bound.key, total), seen, bound, before, plan.share)
+    local pieces = expression.take(before, name)
+    run(name, pieces, layout.read_axes(pieces._shape, 2), before, total, 0)
   end
-  local own = { out, before or core.api.null, seen.length, seen.inner, seen.outer, 1, plan.share, initial, table.unpack(plan) }
-  return kernels[plan.walk](plan.range, table.unpack(table.move(own, 1, #own, #seen.arguments + 1, seen.arguments)))
+  return kernels[plan.walk](plan.range, programs.followed_by(bound, out, before or core.api.null, seen.length, seen.inner,
+    seen.outer, 1, plan.share, initial, table.unpack(plan)))
 end
 
 --- Replaces each element of a contiguous 1-D array by the sum up to it.
 ---@param array offload.Array
 function scan.sum_in_place(array)
   local term = expression.take(array, "cumsum")
-  run("sum", term, { true }, array, term._form.type, 0)
+  run("sum", term, layout.read_axes(term._shape), array, term._form.type, 0)
 end
 
 ---@param name "sum"|"prod"

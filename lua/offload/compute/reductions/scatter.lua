@@ -123,9 +123,8 @@ local function add_at(action, destination, indices, values)
   local key, arguments = access.bind(term._operands --[[@as any[] ]], shape)
   local variant = ("%s %s %s %s"):format(action, key, list._form.type.name, total.name)
   local kernel = programs.cached(form, device, variant, build, action, form, key, list._form.type, total, atomic)
-  local own = { totals or target.argument, rawget(list, "argument"), sizes[1], inner, given.size, copies }
   local node = kernel(atomic and shape.size or { inner, copies },
-    table.unpack(table.move(own, 1, #own, #arguments + 1, arguments)))
+    programs.followed_by(arguments, totals or target.argument, rawget(list, "argument"), sizes[1], inner, given.size, copies))
   if totals then
     local sums = (copies > 1 and totals:sum { axis = 1 } or totals):reshape(sizes)
     node = assign(target.argument, target.argument + (of.kind == "f" and sums or sums:astype(of.name)))

@@ -79,7 +79,7 @@ local function run_over(template, term, range, ...)
   local key, arguments = access.bind(term._operands --[[@as any[] ]], term._shape)
   local variant = (template == KEEP and "select " or "select by ") .. key
   local kernel = programs.cached(term._form, term._device, variant, build_over, term._form, key, template)
-  kernel(range, table.unpack(table.move({ ... }, 1, select("#", ...), #arguments + 1, arguments)))
+  kernel(range, programs.followed_by(arguments, ...))
 end
 
 --- Refuses a capture, which cannot hold a result whose size depends on the data.

@@ -201,8 +201,7 @@ local function run(reduction, out, range, ...)
   return reductions.deliver("a reduction", reduction.device, out, nil, reduction.type, function(into, of)
     kernels[of] = kernels[of] or reduction.build(of)
     local seen = { outer = 1, length = sizes[1] * sizes[2] * sizes[3], inner = 1, folds = 1, rows = true }
-    seen.arguments = arguments
-    return reducer.run(kernels[of], seen, into, nil, changing)
+    return reducer.run(kernels[of], seen, arguments, into, nil, changing)
   end)
 end
 

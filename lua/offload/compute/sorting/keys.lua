@@ -12,30 +12,31 @@ typedef $key key;
 #define SIGN ((bits)((bits)1 << (8 * sizeof(bits) - 1)))
 #define ENDS global void *out, global const void *in, global const long *order, int descending, long length
 #define KEYS(pointer) ((global key *)(pointer))
-#define LOAD(row, k) load(in, order, descending, (row) * length, k)
-#define STORE(row, at, x) store(out, order, descending, (row) * length, at, x)
+#define LOAD(row, k) load(in, order, descending, length, (row) * length, k)
+#define STORE(row, at, x) store(out, order, descending, length, (row) * length, at, x)
 static inline bits encode(bits x) { return $encode; }
 ]]
 
 local VALUES = [[
-static inline key load(global const bits *in, global const long *order, int descending, long base, long k) {
+static inline key load(global const bits *in, global const long *order, int descending, long length, long base, long k) {
   return encode(in[base + k]) ^ (bits)-descending;
 }
-static inline void store(global bits *out, global const long *order, int descending, long base, long at, key x) {
+static inline void store(global bits *out, global const long *order, int descending, long length, long base, long at, key x) {
   x ^= (bits)-descending;
   out[at] = $decode;
 }
 ]]
 
+-- After a cancel the keys may be anything, so positions are kept in range.
 local POSITIONS = [[
-static inline key load(global const bits *in, global const long *order, int descending, long base, long k) {
+static inline key load(global const bits *in, global const long *order, int descending, long length, long base, long k) {
   bool second = sizeof(bits) == 8 && order;
-  bits x = in[base + (second ? order[base + k] - 1 : k)];
+  bits x = in[base + (second ? min((ulong)order[base + k] - 1, (ulong)length - 1) : k)];
   x = encode($alike) ^ (bits)-descending;
   return (second ? (key)x >> 32 : (key)x) << 32 | k;
 }
-static inline void store(global long *out, global const long *order, int descending, long base, long at, key x) {
-  out[at] = sizeof(bits) == 8 && order ? order[base + (uint)x] : (long)(uint)x + 1;
+static inline void store(global long *out, global const long *order, int descending, long length, long base, long at, key x) {
+  out[at] = sizeof(bits) == 8 && order ? order[base + min((long)(uint)x, length - 1)] : (long)(uint)x + 1;
 }
 ]]
 

@@ -196,7 +196,7 @@ function merging.run(kernels, job)
   -- The passes go to and fro, and the last must end in `out`.
   local tiles = (length + tile - 1) // tile
   local passes, node = programs.bits_for(tiles), nil
-  local spare <close> = core.result(job.device, rows * length, job.key_type)
+  local spare <close> = core.workspace(job.device, rows * length, job.key_type)
   local from, to = job.out, spare
   if passes % 2 == 1 then from, to = to, from end
   launch(kernels.tiles, tiles, rows, from, rows, 1, tile, levels)

@@ -121,8 +121,9 @@ kernel void sort_move(ENDS, global const void *from, int shift, global const lon
   EACH {
     int e = v * $L + lane;
     key x = tile.keys[e];
-    if (e > last) continue;
-    if (to) KEYS(to)[offsets[DIGIT(x)] + e] = x; else STORE(row, offsets[DIGIT(x)] + e, x);
+    long at = offsets[DIGIT(x)] + e;
+    if (e > last || (ulong)(at - row * length) >= length) continue; // after a cancel the counts may be anything
+    if (to) KEYS(to)[at] = x; else STORE(row, at, x);
   }
 }
 ]=]
@@ -161,8 +162,8 @@ function radix.run(kernels, job)
   end
   -- The passes go to and fro, and the last must end in `out`.
   local tiles, passes, node = (length + tile - 1) // tile, (kernels.keys.bits + digit - 1) // digit, nil
-  local spare <close> = core.result(job.device, rows * length, job.key_type)
-  local counts <close> = core.result(job.device, rows * tiles * group, "i64")
+  local spare <close> = core.workspace(job.device, rows * length, job.key_type)
+  local counts <close> = core.workspace(job.device, rows * tiles * group, "i64")
   local copy <close> = passes % 2 == 1 and job.may_overlap and input:clone() or nil
   input = copy or input
   local from = null

@@ -90,8 +90,7 @@ local function search(mode, sorted, wanted, is_number, invert)
     local key, arguments = access.bind(term._operands --[[@as any[] ]], shape)
     local variant = ("search %s %s %s"):format(mode.before, list._form.type.name, key)
     local kernel = programs.cached(form, device, variant, build, form, key, list._form.type, mode, of)
-    local own = { into, rawget(list, "argument"), list._shape.size, invert and 1 or 0 }
-    return kernel(shape.size, table.unpack(table.move(own, 1, #own, #arguments + 1, arguments)))
+    return kernel(shape.size, programs.followed_by(arguments, into, rawget(list, "argument"), list._shape.size, invert and 1 or 0))
   end)
 end
 

@@ -64,6 +64,8 @@ def on_cpu():
 
 
 def on_cuda():
+    # numba-cuda names this function, which the newest NumPy has dropped.
+    vars(numpy).setdefault("row_stack", lambda arrays: numpy.vstack(arrays))
     from numba import cuda
 
     @cuda.jit

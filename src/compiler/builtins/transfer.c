@@ -12,8 +12,8 @@ static LLVMValueRef size_constant(const offload_cc_builtin *builtin, uint64_t va
 
 static unsigned padded(unsigned lanes) { return lanes == 3 ? 4 : lanes; }
 
-/* Lanes are moved one by one: the address is aligned only for a lane, and the
- * vectorisers join what can be joined. The last two arguments are offset and pointer. */
+/* The address is aligned only for a lane. A CPU can still move all lanes at once, and on a GPU the
+ * vectoriser joins what can be joined. The last two arguments are offset and pointer. */
 static LLVMValueRef lane_address(const offload_cc_builtin *builtin, LLVMTypeRef type,
                                  unsigned stride, unsigned lane) {
   LLVMBuilderRef builder = builtin->builder;
@@ -36,19 +36,23 @@ static LLVMValueRef generate_access(offload_cc_builtin *builtin, const char *suf
   LLVMTypeRef type = offload_cc_type(builtin, stored, 1);
   unsigned count = store ? overload->operands[0].lanes : offload_cc_lane_count(builtin->result);
   unsigned stride = aligned ? padded(count) : count;
+  bool whole = !builtin->cuda && count != 3;
+  unsigned pieces = whole ? 1 : count, alignment = offload_cc_bits(stored) / 8;
   if (store) {
     LLVMValueRef value = builtin->arguments[0];
     if (stored == OFFLOAD_F16)
       value = offload_cc_convert_real(builtin, value, overload->operands[0].type, stored, rounding);
-    for (unsigned i = 0; i < count; i++)
-      LLVMBuildStore(builtin->builder, offload_cc_get_lane(builtin, value, i),
-                     lane_address(builtin, type, stride, i));
+    for (unsigned i = 0; i < pieces; i++)
+      LLVMSetAlignment(LLVMBuildStore(builtin->builder, whole ? value : offload_cc_get_lane(builtin, value, i),
+                     lane_address(builtin, type, stride, i)), alignment);
     return value;
   }
-  LLVMValueRef lanes[OFFLOAD_CC_MAX_LANES];
-  for (unsigned i = 0; i < count; i++)
-    lanes[i] = LLVMBuildLoad2(builtin->builder, type, lane_address(builtin, type, stride, i), "");
-  LLVMValueRef value = offload_cc_join_lanes(builtin, lanes, count);
+  LLVMValueRef lanes[OFFLOAD_CC_MAX_LANES] = {0};
+  for (unsigned i = 0; i < pieces; i++) {
+    lanes[i] = LLVMBuildLoad2(builtin->builder, offload_cc_type(builtin, stored, count / pieces), lane_address(builtin, type, stride, i), "");
+    LLVMSetAlignment(lanes[i], alignment);
+  }
+  LLVMValueRef value = whole ? lanes[0] : offload_cc_join_lanes(builtin, lanes, count);
   return stored == OFFLOAD_F16 ? LLVMBuildFPCast(builtin->builder, value, builtin->result, "")
                                : value;
 }

@@ -9,10 +9,14 @@ enum {
   TRIPS = 8, /* assumed of every loop */
   DEEPEST_LOOP = 6,
   DEEPEST_TEST = 5,
+  DEEPEST_ADDRESS = 8,
   CALL_COST = 40,
   ATOMIC_COST = 40,
   DIVISION_COST = 12,
   SCATTERED_TEST_COST = 2,
+  SPILL_COST = 3,
+  MISS_COST = 3,
+  LONGEST_CHAIN = 64,
   LANE_LOOP_BULK = 16,
   /* Beyond these sizes a vector version takes too long to compile, and spills could need
    * more stack than the application's threads have. */
@@ -51,6 +55,20 @@ static bool is_free(LLVMValueRef instruction) {
          LLVMIsAFreezeInst(instruction);
 }
 
+/* How many like it one instruction of scalar code stands for. LLVM joins arithmetic on components
+ * that ends in a vector. */
+static unsigned joined(LLVMValueRef instruction) {
+  for (unsigned length = 0; length < LONGEST_CHAIN; length++) {
+    LLVMUseRef use = LLVMGetFirstUse(instruction);
+    if (offload_cpu_components(LLVMTypeOf(instruction)) > 1 || !use || LLVMGetNextUse(use) ||
+        !(LLVMIsABinaryOperator(instruction) || offload_cpu_calls(instruction, "llvm.")))
+      break;
+    instruction = LLVMGetUser(use);
+    if (LLVMIsAInsertElementInst(instruction)) return offload_cpu_components(LLVMTypeOf(instruction));
+  }
+  return 1;
+}
+
 static double scalar_cost(LLVMValueRef instruction) {
   switch (LLVMGetInstructionOpcode(instruction)) {
   case LLVMSDiv:
@@ -58,6 +76,8 @@ static double scalar_cost(LLVMValueRef instruction) {
   case LLVMSRem:
   case LLVMURem: return LLVMIsConstant(LLVMGetOperand(instruction, 1)) ? 3 : DIVISION_COST;
   case LLVMFDiv: return DIVISION_COST;
+  case LLVMExtractElement:
+  case LLVMInsertElement: return 0;
   case LLVMAtomicRMW:
   case LLVMAtomicCmpXchg: return ATOMIC_COST;
   case LLVMCall:
@@ -76,21 +96,45 @@ static double registers(const cost_survey *survey, LLVMTypeRef type) {
   return offload_cpu_components(type) * (doubled ? 2 : 1);
 }
 
+/* Whether no value that the lanes read for themselves goes into it. */
+static bool is_computed(const offload_cpu_flow *flow, LLVMValueRef value, unsigned depth) {
+  if (offload_cpu_shape_of(flow, value)->strided || LLVMIsAPHINode(value)) return true;
+  if (depth == DEEPEST_ADDRESS || LLVMIsALoadInst(value) || LLVMIsACallInst(value) || LLVMIsAFPToSIInst(value)) return false;
+  for (int i = 0; i < LLVMGetNumOperands(value); i++)
+    if (!is_computed(flow, LLVMGetOperand(value, i), depth + 1)) return false;
+  return true;
+}
+
+/* Such a work-item most likely reads along a row of its own, which alone it does from one cache line. */
+static bool walks_row(const offload_cpu_flow *flow, LLVMValueRef access) {
+  return offload_cpu_block_of(flow, access)->loop && is_computed(flow, offload_cpu_accessed_address(access), 0);
+}
+
+/* And such a one takes a new cache line in each trip, where a vector of them would use all of it. */
+static bool walks_column(const cost_survey *survey, LLVMValueRef instruction) {
+  return offload_cpu_is_access(instruction) && offload_cpu_block_of(survey->flow, instruction)->loop &&
+         offload_cpu_components(offload_cpu_accessed_type(instruction)) == 1 &&
+         offload_cpu_access_of(survey->lowering, survey->flow, instruction, &(int){0}) == OFFLOAD_CPU_ONE_SPAN;
+}
+
 static double access_cost(const cost_survey *survey, LLVMValueRef access) {
   const offload_cpu_lowering *lowering = survey->lowering;
   LLVMTypeRef type = offload_cpu_accessed_type(access);
   int step = 0;
+  double rounds = __builtin_ctz(offload_cpu_components(type) + (offload_cpu_components(type) == 3));
   switch (offload_cpu_access_of(lowering, survey->flow, access, &step)) {
   case OFFLOAD_CPU_ONE_PLACE: return 6 * offload_cpu_components(type);
   case OFFLOAD_CPU_ONE_SPAN:
-    if (step == 1) return 3 * registers(survey, type);
+    if (step == (int)offload_cpu_components(type) && step != 3) return (3 + 2 * rounds) * registers(survey, type);
     /* Gaps need masks, which only AVX-512 has for elements of every size. */
     if (!lowering->target->has_masks && (unsigned)abs(step) > offload_cpu_components(type) &&
         (!lowering->target->loads_masked ||
          LLVMABISizeOfType(lowering->layout, offload_cpu_component_type(type)) < 4))
       return 4 * survey->lanes * offload_cpu_components(type);
     return (lowering->target->has_masks ? 4 : 8) * abs(step) * registers(survey, type);
-  default: return (LLVMIsAStoreInst(access) ? 8 : 6) * survey->lanes * offload_cpu_components(type);
+  default:
+    if (offload_cpu_can_pack(type)) return 6 * survey->lanes + (2 + 2 * rounds) * registers(survey, type);
+    return ((LLVMIsAStoreInst(access) ? 8 : 6) + MISS_COST * walks_row(survey->flow, access)) * survey->lanes * offload_cpu_components(type);
   }
 }
 
@@ -141,8 +185,9 @@ static unsigned bulk(const cost_survey *survey, LLVMValueRef instruction) {
   }
   LLVMTypeRef type = offload_cpu_accessed_type(instruction);
   int step = 0;
-  bool spelt_out =
-      offload_cpu_access_of(lowering, survey->flow, instruction, &step) == OFFLOAD_CPU_SCATTERED &&
+  bool scattered = offload_cpu_access_of(lowering, survey->flow, instruction, &step) == OFFLOAD_CPU_SCATTERED;
+  if (offload_cpu_can_pack(type)) return 4 * offload_cpu_components(type) + (scattered || step > 4 ? 3 * survey->lanes : 0);
+  bool spelt_out = scattered &&
       (!lowering->target->has_masks ||
        LLVMABISizeOfType(lowering->layout, offload_cpu_component_type(type)) < 4);
   return offload_cpu_components(type) * (spelt_out ? 3 * survey->lanes : 1);
@@ -154,15 +199,33 @@ static bool is_inside(const offload_cpu_block *block, const offload_cpu_block *l
   return around != NULL;
 }
 
+/* Neighbours that compare their own counters with one bound leave within a few trips of each other. */
+static bool splits_evenly(const offload_cpu_flow *flow, const offload_cpu_block *block) {
+  LLVMValueRef test = LLVMGetCondition(LLVMGetBasicBlockTerminator(block->handle));
+  return LLVMIsAICmpInst(test) && offload_cpu_shape_of(flow, LLVMGetOperand(test, 0))->strided &&
+         offload_cpu_shape_of(flow, LLVMGetOperand(test, 1))->strided;
+}
+
 /* Whether lanes leave the loop at different times, and so stand idle in it. */
 static bool drains(const offload_cpu_flow *flow, const offload_cpu_block *loop) {
   for (unsigned i = loop->index; i < flow->count && is_inside(flow->blocks[i], loop); i++) {
     const offload_cpu_block *block = flow->blocks[i];
-    if (block->divergent &&
+    if (block->divergent && !splits_evenly(flow, block) &&
         (!is_inside(block->successors[0], loop) || !is_inside(block->successors[1], loop)))
       return true;
   }
   return false;
+}
+
+/* What a trip of the loop spends on the values that it carries and has no registers for. */
+static double spill_cost(const cost_survey *survey, const offload_cpu_block *header, bool widened) {
+  double excess = -0.75 * survey->lowering->target->registers;
+  for (LLVMValueRef phi = LLVMGetFirstInstruction(header->handle); LLVMIsAPHINode(phi);
+       phi = LLVMGetNextInstruction(phi)) {
+    const offload_cpu_shape *shape = offload_cpu_shape_of(survey->flow, phi);
+    if (!shape->strided) excess += widened ? registers(survey, LLVMTypeOf(phi)) : 1;
+  }
+  return excess > 0 ? excess * (widened ? 2 * SPILL_COST : SPILL_COST) : 0;
 }
 
 /* Whether the time of one call can be told from its instructions. A helper that is out of
@@ -203,11 +266,16 @@ void offload_cpu_choose_lanes(const offload_cpu_lowering *lowering, const offloa
   bool possible = phase->lanes > 1, needed = offload_cpu_has_shuffles(flow);
   double scalar = 1, vector = 1;
   unsigned instructions = 0, widened = 0;
+  phase->scattered = 0;
   for (unsigned i = 0; i < flow->count; i++) {
     const offload_cpu_block *block = flow->blocks[i];
     double weight = 1;
     for (unsigned depth = 0; depth < block->depth && depth < DEEPEST_LOOP; depth++) weight *= TRIPS;
     double waste = possible && block->loop && drains(flow, block->loop) ? 2 : 1;
+    if (possible && block->loop == block) {
+      scalar += weight * spill_cost(&survey, block, false);
+      vector += weight * spill_cost(&survey, block, true);
+    }
     OFFLOAD_EACH_INSTRUCTION (instruction, block->handle) {
       bool varies = offload_cpu_varies(flow, instruction);
       if (!is_bounded(instruction)) kernel->bounded = false;
@@ -216,7 +284,10 @@ void offload_cpu_choose_lanes(const offload_cpu_lowering *lowering, const offloa
       if (possible) widened += bulk(&survey, instruction);
       if (possible && tests_scattered(flow, instruction)) scalar += weight * SCATTERED_TEST_COST;
       if (serves_checks(flow, instruction, 0)) continue;
-      scalar += weight * scalar_cost(instruction);
+      scalar += weight * scalar_cost(instruction) / joined(instruction);
+      if (possible && walks_column(&survey, instruction)) scalar += weight * MISS_COST;
+      if (offload_cpu_is_scattered(lowering, flow, instruction))
+        phase->scattered += LLVMIsAStoreInst(instruction) ? 2 * weight : weight;
       if (possible) vector += weight * waste * vector_cost(&survey, instruction);
     }
   }
@@ -224,6 +295,7 @@ void offload_cpu_choose_lanes(const offload_cpu_lowering *lowering, const offloa
   bool pays = forced ? strcmp(forced, "always") == 0 : vector < 0.8 * scalar * phase->lanes;
   bool wanted = needed ? widened <= LARGEST_WITH_SHUFFLES : pays && widened <= LARGEST_WIDENED;
   if (!possible || !wanted) phase->lanes = 1;
+  phase->gain = phase->lanes > 1 ? scalar * phase->lanes / vector : 1;
   phase->size = phase->lanes > 1 ? widened : instructions;
   if (phase->size > LARGEST_BOUNDED) kernel->bounded = false;
   phase->cost = (uint64_t)(phase->lanes > 1 ? vector : scalar);

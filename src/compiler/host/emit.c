@@ -30,11 +30,11 @@ static const char optimise[] =
     ",loop-mssa(licm),adce,simplifycfg)";
 
 static const offload_cpu_target targets[] = {
-    {"x86-64", "x86_64-unknown-linux-gnu", "x86-64", 4, false, false, 'b'},
-    {"x86-64-v2", "x86_64-unknown-linux-gnu", "x86-64-v2", 4, false, false, 'b'},
-    {"x86-64-v3", "x86_64-unknown-linux-gnu", "x86-64-v3", 8, true, false, 'd'},
-    {"x86-64-v4", "x86_64-unknown-linux-gnu", "x86-64-v4", 16, true, true, 'e'},
-    {"aarch64", "aarch64-unknown-linux-gnu", "generic", 4, false, false, 0}};
+    {"x86-64", "x86_64-unknown-linux-gnu", "x86-64", 4, 16, false, false, 'b'},
+    {"x86-64-v2", "x86_64-unknown-linux-gnu", "x86-64-v2", 4, 16, false, false, 'b'},
+    {"x86-64-v3", "x86_64-unknown-linux-gnu", "x86-64-v3", 8, 16, true, false, 'd'},
+    {"x86-64-v4", "x86_64-unknown-linux-gnu", "x86-64-v4", 16, 32, true, true, 'e'},
+    {"aarch64", "aarch64-unknown-linux-gnu", "generic", 4, 32, false, false, 0}};
 
 static const offload_cpu_target *find_target(const char *name) {
   for (size_t i = 0; i < OFFLOAD_LENGTH(targets); i++)

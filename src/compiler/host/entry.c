@@ -109,7 +109,7 @@ static void read_grid(entry_maker *maker) {
   LLVMValueRef *values = maker->values;
   for (unsigned axis = 0; axis < 3; axis++) {
     uint32_t required = maker->kernel->signature->required_group[axis];
-    if (maker->kernel->flat && axis > 0) required = 1;
+    if (axis >= offload_host_piece_dimensions(maker->kernel->layout)) required = 1;
     values[OFFLOAD_CPU_LOCAL_SIZE + axis] =
         required ? number(maker, required)
                  : load_grid(maker, offsetof(offload_host_grid, group), axis);
@@ -249,6 +249,16 @@ static void run_vectors(const entry_maker *maker, const offload_cpu_phase *phase
   end_loop(maker, rest, step);
 }
 
+static LLVMValueRef prefers_items(const entry_maker *maker, const offload_cpu_phase *phase) {
+  LLVMValueRef prefers = below(maker, maker->values[OFFLOAD_CPU_LOCAL_SIZE], number(maker, FEWEST_LANES));
+  for (uint64_t steps = phase->unit_steps; steps; steps &= steps - 1) {
+    LLVMValueRef step = maker->values[__builtin_ctzll(steps)];
+    LLVMValueRef other = LLVMBuildICmp(maker->builder, LLVMIntNE, step, offload_cpu_constant(LLVMTypeOf(step), 1), "");
+    prefers = LLVMBuildOr(maker->builder, prefers, other, "");
+  }
+  return prefers;
+}
+
 static void run_row(const entry_maker *maker, const offload_cpu_phase *phase) {
   if (!phase->masked || !phase->scalar) {
     (phase->masked ? run_vectors : run_items)(maker, phase);
@@ -257,8 +267,7 @@ static void run_row(const entry_maker *maker, const offload_cpu_phase *phase) {
   LLVMBuilderRef builder = maker->builder;
   LLVMBasicBlockRef few = offload_cpu_new_block(builder), many = offload_cpu_new_block(builder);
   LLVMBasicBlockRef after = offload_cpu_new_block(builder);
-  LLVMBuildCondBr(builder,
-                  below(maker, maker->values[OFFLOAD_CPU_LOCAL_SIZE], number(maker, FEWEST_LANES)),
+  LLVMBuildCondBr(builder, prefers_items(maker, phase),
                   few, many);
   LLVMPositionBuilderAtEnd(builder, few);
   run_items(maker, phase);
@@ -431,9 +440,9 @@ static void run_groups(entry_maker *maker) {
     LLVMValueRef *size = &values[OFFLOAD_CPU_LOCAL_SIZE + axis], start = multiply(maker, id, *size);
     values[OFFLOAD_CPU_GROUP_ID + axis] = id;
     maker->corner[axis] = add(maker, start, values[OFFLOAD_CPU_GLOBAL_OFFSET + axis]);
-    if (maker->kernel->flat && axis == 0)
+    if (maker->kernel->layout & OFFLOAD_HOST_FLAT && axis < offload_host_piece_dimensions(maker->kernel->layout))
       *size =
-          least(maker, *size, LLVMBuildSub(builder, values[OFFLOAD_CPU_GLOBAL_SIZE], start, ""));
+          least(maker, *size, LLVMBuildSub(builder, values[OFFLOAD_CPU_GLOBAL_SIZE + axis], start, ""));
   }
   if (maker->kernel->phase_count > MOST_INLINED_PHASES)
     run_outlined_phases(maker);
@@ -471,7 +480,7 @@ static void describe(const entry_maker *maker) {
                            number(maker, lanes),
                            number(maker, bounded ? cost : 0),
                            number(maker, kernel->phase_count > 1),
-                           number(maker, kernel->flat)};
+                           number(maker, kernel->layout)};
   _Static_assert(OFFLOAD_LENGTH(fields) * sizeof(uint64_t) == sizeof(offload_host_kernel),
                  "one value for each field");
   offload_cpu_export(maker->lowering, OFFLOAD_HOST_KERNEL_PREFIX, kernel->signature->name, fields,

@@ -40,6 +40,7 @@ typedef struct offload_cpu_shape {
   bool exact;   /* read as signed, it does not wrap */
   bool checked; /* the above is only likely, and is tested as the code runs */
   bool guessed; /* that test compares the lanes themselves */
+  bool stepped; /* it is a product, and the test is that its shared factor is 1 */
   bool settled; /* the analysis of strides has been here */
   int64_t stride;
 } offload_cpu_shape;

@@ -38,6 +38,11 @@ static inline LLVMValueRef offload_cpu_accessed_address(LLVMValueRef access) {
   return LLVMGetOperand(access, LLVMIsAStoreInst(access) != NULL);
 }
 
+static inline bool offload_cpu_is_extremum(LLVMValueRef call) {
+  return offload_cpu_calls(call, "llvm.smin") || offload_cpu_calls(call, "llvm.smax") ||
+         offload_cpu_calls(call, "llvm.umin") || offload_cpu_calls(call, "llvm.umax");
+}
+
 /* Whether a call neither reads nor writes memory. */
 bool offload_cpu_is_pure_call(LLVMValueRef call);
 

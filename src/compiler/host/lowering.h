@@ -3,8 +3,7 @@
  *   item.c    inlines each kernel into a function of one work-item's ids
  *   private.c moves its private arrays off the stack
  *   phases.c  cuts it at its barriers
- *   widen.c   makes a phase run a vector of work-items, where cost.c says that pays
- *             or subgroups.c that it must
+ *   widen.c   makes a phase run a vector of work-items, as plan.c chooses
  *   entry.c   puts loops over groups and work-items round the phases
  *   emit.c    drives these, then optimises and links */
 #ifndef OFFLOAD_COMPILER_HOST_LOWERING_H
@@ -19,7 +18,7 @@
 
 typedef struct offload_cpu_target {
   const char *name, *triple, *processor;
-  unsigned lanes;
+  unsigned lanes, registers;
   bool loads_masked; /* it can load under a mask at all */
   bool has_masks;    /* masked accesses cost no more than others, and it gathers and scatters */
   char maths_class;  /* its letter in the vector function ABI; 0 for none */
@@ -72,6 +71,10 @@ typedef struct offload_cpu_phase {
   unsigned lanes; /* of the wider */
   unsigned size;  /* instructions */
   uint64_t cost;  /* of one call, where it has no loops */
+  double gain;      /* how many times faster than scalar code a full vector should be */
+  double scattered; /* the accesses whose lanes lie far apart, weighted */
+  /* Bits of parameters. Unless all of those are 1, the scalar version is the faster. */
+  uint64_t unit_steps;
   bool *leads_to; /* for each phase */
   /* Each call of a widened version must run exactly one sub-group. */
   bool by_sub_groups;
@@ -87,7 +90,8 @@ typedef struct offload_cpu_kernel {
   LLVMTypeRef state;
   uint64_t local_bytes, item_bytes;
   uint64_t private_bytes; /* the part of `item_bytes` that is not interleaved */
-  bool flat, bounded;
+  uint64_t layout; /* as in offload_host_kernel */
+  bool bounded;
 } offload_cpu_kernel;
 
 static inline LLVMValueRef offload_cpu_size(const offload_cpu_lowering *lowering, uint64_t value) {

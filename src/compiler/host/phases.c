@@ -8,7 +8,8 @@
 
 #include "compiler/host/lowering.h"
 
-enum { RECOMPUTED_INSTRUCTIONS = 24 };
+/* An index that is kept in memory loses its stride, so more is spent on computing it again. */
+enum { RECOMPUTED_INSTRUCTIONS = 24, RECOMPUTED_FOR_INDEX = 64 };
 
 typedef enum keeping { RECOMPUTED, SHARED, PER_ITEM } keeping;
 
@@ -97,7 +98,7 @@ static void mark_uses(const splitter *split, liveness *walk, LLVMValueRef value)
 static bool is_recomputable(LLVMValueRef value, int *budget) {
   if (!LLVMIsAInstruction(value)) return true;
   bool simple = LLVMIsABinaryOperator(value) || LLVMIsACastInst(value) || LLVMIsACmpInst(value) ||
-                LLVMIsAGetElementPtrInst(value) || LLVMIsASelectInst(value);
+                LLVMIsAGetElementPtrInst(value) || LLVMIsASelectInst(value) || offload_cpu_is_extremum(value);
   if (!simple || --*budget < 0) return false;
   for (int i = 0; i < LLVMGetNumOperands(value); i++)
     if (!is_recomputable(LLVMGetOperand(value, i), budget)) return false;
@@ -119,7 +120,9 @@ static void add_crossing(splitter *split, const liveness *walk, LLVMValueRef val
       .value = value, .live = offload_cc_allocate(count, sizeof(bool)), .next = split->crossings};
   for (unsigned i = first; i < count; i++)
     crossing->live[i] = walk->live_in[split->starts[i]->index] == value;
-  int budget = RECOMPUTED_INSTRUCTIONS;
+  LLVMTypeKind kind = LLVMGetTypeKind(LLVMTypeOf(value));
+  bool is_index = kind == LLVMIntegerTypeKind || kind == LLVMPointerTypeKind;
+  int budget = is_index ? RECOMPUTED_FOR_INDEX : RECOMPUTED_INSTRUCTIONS;
   if (!is_recomputable(value, &budget))
     crossing->kept = offload_cpu_varies(split->flow, value) ? PER_ITEM : SHARED;
   split->crossings = crossing;
@@ -403,7 +406,7 @@ void offload_cpu_split(offload_cpu_lowering *lowering, offload_cpu_kernel *kerne
   find_phases(&split);
   if (kernel->phase_count == 1) {
     kernel->phases[0].scalar = kernel->item;
-    kernel->flat = !can_tell_groups(kernel);
+    if (!can_tell_groups(kernel)) kernel->layout = OFFLOAD_HOST_FLAT;
     return;
   }
   find_crossings(&split);

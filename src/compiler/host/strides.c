@@ -95,6 +95,11 @@ static offload_cpu_shape of_arithmetic(const stride_search *search, LLVMValueRef
     stride = a.stride * ((int64_t)1 << number);
     break;
   default:
+    if (offload_cpu_shape_of(search->flow, value)->stepped && (a.stride || b.stride)) {
+      offload_cpu_shape shape = stepping(a.stride + b.stride, a.exact && b.exact, true);
+      shape.stepped = true;
+      return shape;
+    }
     if (!small_constant(LLVMGetOperand(value, a.varies), &number) && (a.stride || b.stride))
       return irregular;
     stride = (a.stride + b.stride) * number;
@@ -136,11 +141,6 @@ static offload_cpu_shape of_cast(const stride_search *search, LLVMValueRef value
   }
 }
 
-static bool is_extremum(LLVMValueRef call) {
-  return offload_cpu_calls(call, "llvm.smin") || offload_cpu_calls(call, "llvm.smax") ||
-         offload_cpu_calls(call, "llvm.umin") || offload_cpu_calls(call, "llvm.umax");
-}
-
 static offload_cpu_shape of_instruction(const stride_search *search, LLVMValueRef value) {
   LLVMTypeRef type = LLVMTypeOf(value);
   bool pointer = LLVMGetTypeKind(type) == LLVMPointerTypeKind;
@@ -170,7 +170,7 @@ static offload_cpu_shape of_instruction(const stride_search *search, LLVMValueRe
       return meet(operand(search, value, 1), operand(search, value, 2));
     return pointer ? irregular : of_choice(operand(search, value, 1), operand(search, value, 2));
   case LLVMCall:
-    return is_extremum(value) ? of_choice(operand(search, value, 0), operand(search, value, 1))
+    return offload_cpu_is_extremum(value) ? of_choice(operand(search, value, 0), operand(search, value, 1))
                               : irregular;
   default: return irregular;
   }

@@ -7,14 +7,8 @@
 
 #include <stdlib.h>
 
-enum {
-  /* The most private memory that one vector of work-items should pull through the cache. */
-  VECTOR_PRIVATE_BYTES = 1 << 20,
-  /* A larger kernel gets no second version for full vectors, to keep its build short. */
-  LARGEST_DOUBLED = 1000,
-  /* Groups are often this wide, so the version for the rest of a row is no wider. */
-  NARROW_GROUP = 8
-};
+/* A larger kernel gets no second version for full vectors, to keep its build short. */
+enum { LARGEST_DOUBLED = 1000 };
 
 typedef struct wide_block {
   LLVMBasicBlockRef guard, body;
@@ -344,35 +338,13 @@ static LLVMValueRef widen_function(const offload_cpu_lowering *lowering,
   return function;
 }
 
-static offload_cpu_flow *survey_phase(const offload_cpu_lowering *lowering,
-                                      offload_cpu_kernel *kernel, offload_cpu_phase *phase) {
-  static const unsigned stepping[] = {OFFLOAD_CPU_LOCAL_ID, OFFLOAD_CPU_GLOBAL_ID, OFFLOAD_CPU_SUB_GROUP_LANE, OFFLOAD_CPU_ITEM,
-                                      OFFLOAD_CPU_PRIVATE_MEMORY};
-  uint64_t varying = 0;
-  for (size_t i = 0; i < OFFLOAD_LENGTH(stepping); i++) varying |= (uint64_t)1 << stepping[i];
-  offload_cpu_flow *flow = offload_cpu_analyse(phase->scalar, varying);
-  for (size_t i = 0; i < OFFLOAD_LENGTH(stepping); i++) {
-    offload_cpu_shape *shape = offload_cpu_shape_of(flow, LLVMGetParam(phase->scalar, stepping[i]));
-    shape->strided = shape->exact = shape->settled = true;
-    shape->stride = stepping[i] == OFFLOAD_CPU_PRIVATE_MEMORY ? (int64_t)kernel->private_bytes : 1;
-  }
-  phase->lanes = lowering->target->lanes;
-  phase->by_sub_groups = offload_cpu_sees_sub_groups(phase->scalar);
-  if (flow->irreducible || kernel->item_bytes * phase->lanes > VECTOR_PRIVATE_BYTES ||
-      kernel->signature->required_group[0] == 1)
-    phase->lanes = 1;
-  else
-    offload_cpu_find_strides(flow, lowering->layout, phase->lanes);
-  offload_cpu_choose_lanes(lowering, flow, kernel, phase);
-  return flow;
-}
-
 void offload_cpu_widen(offload_cpu_lowering *lowering, offload_cpu_kernel *kernel) {
   offload_cpu_flow **flows = offload_cc_allocate(kernel->phase_count, sizeof(offload_cpu_flow *));
   uint64_t size = 0;
+  offload_cpu_plan_dimensions(lowering, kernel);
   kernel->sub_group = lowering->target->lanes;
   for (unsigned i = 0; i < kernel->phase_count; i++) {
-    flows[i] = survey_phase(lowering, kernel, &kernel->phases[i]);
+    flows[i] = offload_cpu_plan_phase(lowering, kernel, &kernel->phases[i]);
     size += kernel->phases[i].size;
     if (kernel->phases[i].lanes == 1 && offload_cpu_has_shuffles(flows[i])) kernel->sub_group = 1;
   }
@@ -386,9 +358,10 @@ void offload_cpu_widen(offload_cpu_lowering *lowering, offload_cpu_kernel *kerne
     if (lanes == 1) continue;
     if (size <= LARGEST_DOUBLED) {
       phase->whole = widen_function(lowering, flows[i], lanes);
-      if (lanes > NARROW_GROUP && !phase->by_sub_groups) lanes = NARROW_GROUP;
+      if (lanes > OFFLOAD_CPU_NARROW_GROUP && !phase->by_sub_groups) lanes = OFFLOAD_CPU_NARROW_GROUP;
     }
     phase->masked = widen_function(lowering, flows[i], lanes);
+    if (phase->unit_steps || kernel->layout & OFFLOAD_HOST_SWAPPED) continue;
     /* A few work-items with long loops are how some kernels are written for CPUs. */
     if (flows[i]->has_loops && phase->whole && !kernel->signature->required_group[0] && !offload_cpu_has_shuffles(flows[i])) continue;
     LLVMDeleteFunction(phase->scalar);

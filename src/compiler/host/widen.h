@@ -8,7 +8,11 @@
 
 #include "compiler/host/lowering.h"
 
-enum { OFFLOAD_CPU_MOST_COMPONENTS = 16 };
+enum {
+  OFFLOAD_CPU_MOST_COMPONENTS = 16,
+  /* Groups are often this wide, so the version for the rest of a row is no wider. */
+  OFFLOAD_CPU_NARROW_GROUP = 8
+};
 
 /* A value in the widened function. Forms that it does not have are NULL, and those that
  * nothing uses are left for LLVM to remove. */
@@ -77,6 +81,9 @@ typedef enum offload_cpu_access {
 offload_cpu_access offload_cpu_access_of(const offload_cpu_lowering *lowering,
                                          const offload_cpu_flow *flow, LLVMValueRef instruction,
                                          int *step);
+/* Whether it is a load or store whose lanes lie far apart. */
+bool offload_cpu_is_scattered(const offload_cpu_lowering *lowering, const offload_cpu_flow *flow,
+                              LLVMValueRef instruction);
 void offload_cpu_widen_access(offload_cpu_widener *widener, LLVMValueRef instruction,
                               offload_cpu_wide *result);
 /* Runs any instruction for each active lane in turn. */
@@ -85,6 +92,19 @@ void offload_cpu_widen_by_lanes(offload_cpu_widener *widener, LLVMValueRef instr
 
 /* Runs an instruction that has no result for the first active lane only. */
 void offload_cpu_widen_as_one_lane(offload_cpu_widener *widener, LLVMValueRef instruction);
+
+/* ---- OpenCL vectors in memory (widen_vectors.c) ---- */
+
+/* A packed value is one long vector, with each lane's components together. Three take the room of
+ * four. */
+bool offload_cpu_can_pack(LLVMTypeRef type);
+LLVMValueRef offload_cpu_pack(offload_cpu_widener *widener, LLVMValueRef value);
+void offload_cpu_unpack(const offload_cpu_widener *widener, LLVMValueRef packed,
+                        offload_cpu_wide *result);
+
+/* Makes a load or store of a type that can be packed as one access for each lane. */
+void offload_cpu_access_each_vector(offload_cpu_widener *widener, LLVMValueRef access,
+                                    offload_cpu_wide *result);
 
 /* ---- Tests of accesses (widen_guards.c) ---- */
 
@@ -98,9 +118,16 @@ void offload_cpu_widen_span_test(offload_cpu_widener *widener, LLVMValueRef cond
 /* Whether the block holds an access that a test guards, and can run with no lane active. */
 bool offload_cpu_needs_no_lanes(const offload_cpu_widener *widener, const offload_cpu_block *block);
 
-/* ---- Whether it pays (cost.c) ---- */
+/* ---- Whether it pays (plan.c and cost.c) ---- */
 
-/* Sets the phase's size, cost and lanes, and clears `bounded` in a kernel that is not. */
+/* Sets the kernel's layout. That may swap its dimensions 0 and 1. */
+void offload_cpu_plan_dimensions(const offload_cpu_lowering *lowering, offload_cpu_kernel *kernel);
+
+/* Fills in the phase, but for its widened versions, and returns what they are to be made from. */
+offload_cpu_flow *offload_cpu_plan_phase(const offload_cpu_lowering *lowering,
+                                         offload_cpu_kernel *kernel, offload_cpu_phase *phase);
+
+/* Sets the phase's size, costs and lanes, and clears `bounded` in a kernel that is not. */
 void offload_cpu_choose_lanes(const offload_cpu_lowering *lowering, const offload_cpu_flow *flow,
                               offload_cpu_kernel *kernel, offload_cpu_phase *phase);
 

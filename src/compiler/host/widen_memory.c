@@ -93,6 +93,12 @@ void offload_cpu_widen_by_lanes(offload_cpu_widener *widener, LLVMValueRef instr
   LLVMPositionBuilderAtEnd(builder, after);
 }
 
+/* Whether the lanes' vectors fill a span, and are long enough to be worth unpacking in rounds. */
+static bool is_packed_span(LLVMTypeRef type, int step) {
+  return step >= WIDEST_STEP && (unsigned)step == offload_cpu_components(type) &&
+         offload_cpu_can_pack(type);
+}
+
 offload_cpu_access offload_cpu_access_of(const offload_cpu_lowering *lowering,
                                          const offload_cpu_flow *flow, LLVMValueRef instruction,
                                          int *step) {
@@ -103,10 +109,20 @@ offload_cpu_access offload_cpu_access_of(const offload_cpu_lowering *lowering,
   if (!shape->strided) return OFFLOAD_CPU_SCATTERED;
   if (shape->stride == 0) return OFFLOAD_CPU_ONE_PLACE;
   int64_t elements = llabs(shape->stride) / size;
+  if (shape->stride == size * offload_cpu_components(type) && is_packed_span(type, (int)elements)) {
+    *step = (int)elements;
+    return OFFLOAD_CPU_ONE_SPAN;
+  }
   if (shape->stride % size || elements > WIDEST_STEP || elements < offload_cpu_components(type))
     return OFFLOAD_CPU_SCATTERED;
   *step = (int)(shape->stride / size);
   return OFFLOAD_CPU_ONE_SPAN;
+}
+
+bool offload_cpu_is_scattered(const offload_cpu_lowering *lowering, const offload_cpu_flow *flow,
+                              LLVMValueRef instruction) {
+  return offload_cpu_is_access(instruction) &&
+         offload_cpu_access_of(lowering, flow, instruction, &(int){0}) == OFFLOAD_CPU_SCATTERED;
 }
 
 typedef struct wide_access {
@@ -190,8 +206,24 @@ static void access_one_span(const wide_access *access, int step, offload_cpu_wid
   }
 }
 
+/* All lanes are active. */
+static void access_packed_span(const wide_access *access, offload_cpu_wide *result) {
+  offload_cpu_widener *widener = access->widener;
+  LLVMValueRef start = offload_cpu_base(widener, access->address);
+  LLVMTypeRef type = LLVMVectorType(access->element, access->components * widener->lanes);
+  LLVMValueRef made = access->stored
+      ? LLVMBuildStore(widener->builder, offload_cpu_pack(widener, access->stored), start)
+      : LLVMBuildLoad2(widener->builder, type, start, "");
+  LLVMSetAlignment(made, LLVMConstIntGetZExtValue(access->alignment));
+  if (!access->stored) offload_cpu_unpack(widener, made, result);
+}
+
 static void access_scattered(const wide_access *access, offload_cpu_wide *result) {
   offload_cpu_widener *widener = access->widener;
+  if (offload_cpu_can_pack(offload_cpu_accessed_type(access->instruction))) {
+    offload_cpu_access_each_vector(widener, access->instruction, result);
+    return;
+  }
   LLVMBuilderRef builder = widener->builder;
   LLVMValueRef first = offload_cpu_part(widener, access->address, 0);
   LLVMTypeRef types[] = {LLVMVectorType(access->element, widener->lanes), LLVMTypeOf(first)};
@@ -260,7 +292,8 @@ static void access_span_unmasked_if_full(const wide_access *access, int step,
   bool can_mask =
       target->has_masks ||
       (target->loads_masked && LLVMABISizeOfType(widener->lowering->layout, access->element) >= 4);
-  if ((unsigned)abs(step) != access->components || (can_mask && !access->stored)) {
+  bool packed = is_packed_span(offload_cpu_accessed_type(access->instruction), step);
+  if ((unsigned)abs(step) != access->components || (can_mask && !access->stored && !packed)) {
     access_one_span(access, step, result);
     return;
   }
@@ -269,10 +302,15 @@ static void access_span_unmasked_if_full(const wide_access *access, int step,
       begin_fork(widener->builder, LLVMBuildICmp(widener->builder, LLVMIntEQ, bits,
                                                  LLVMConstAllOnes(LLVMTypeOf(bits)), ""));
   widener->mask = LLVMConstAllOnes(LLVMTypeOf(mask));
-  access_one_span(access, step, &fork.results[0]);
+  if (packed)
+ access_packed_span(access, &fork.results[0]);
+ else
+ access_one_span(access, step, &fork.results[0]);
   widener->mask = mask;
   end_path(widener->builder, &fork, 0);
-  if (can_mask)
+  if (step > WIDEST_STEP)
+    access_scattered(access, &fork.results[1]);
+  else if (can_mask)
     access_one_span(access, step, &fork.results[1]);
   else
     access_rarely(access, &fork.results[1]);

@@ -11,10 +11,20 @@ static LLVMValueRef extend(const offload_cpu_widener *widener, LLVMValueRef base
   return LLVMBuildIntCast2(widener->builder, narrow, widener->lowering->size, is_signed, "");
 }
 
-static void test_guess(offload_cpu_widener *widener, int64_t stride, offload_cpu_wide *result) {
+/* The index that a clamp is expected to leave alone, or NULL. */
+static LLVMValueRef clamped_index(const offload_cpu_widener *widener, LLVMValueRef value) {
+  unsigned first = LLVMIsASelectInst(value) != NULL;
+  if (!first && !offload_cpu_is_extremum(value)) return NULL;
+  LLVMValueRef a = LLVMGetOperand(value, first), b = LLVMGetOperand(value, first + 1);
+  if (!offload_cpu_varies(widener->flow, a)) return b;
+  return offload_cpu_varies(widener->flow, b) ? NULL : a;
+}
+
+static void test_guess(offload_cpu_widener *widener, LLVMValueRef value, int64_t stride, offload_cpu_wide *result) {
   LLVMBuilderRef builder = widener->builder;
   LLVMValueRef lanes = LLVMBuildFreeze(builder, result->parts[0], "");
-  LLVMValueRef first =
+  LLVMValueRef index = clamped_index(widener, value);
+  LLVMValueRef first = index ? LLVMBuildTruncOrBitCast(builder, offload_cpu_base(widener, index), LLVMTypeOf(value), "") :
       LLVMBuildExtractElement(builder, lanes, offload_cpu_size(widener->lowering, 0), "");
   LLVMValueRef wrong =
       LLVMBuildICmp(builder, LLVMIntNE, lanes, offload_cpu_ramp(widener, first, stride), "");
@@ -51,7 +61,7 @@ void offload_cpu_widen_stride(offload_cpu_widener *widener, LLVMValueRef instruc
   LLVMBuilderRef builder = widener->builder;
   const offload_cpu_shape *shape = offload_cpu_shape_of(widener->flow, instruction);
   if (shape->guessed) {
-    test_guess(widener, shape->stride, result);
+    test_guess(widener, instruction, shape->stride, result);
     return;
   }
   if (shape->checked) {
@@ -60,6 +70,14 @@ void offload_cpu_widen_stride(offload_cpu_widener *widener, LLVMValueRef instruc
       LLVMValueRef holds = offload_cpu_find(widener, LLVMGetOperand(instruction, i))->holds;
       if (holds) result->holds = LLVMBuildAnd(builder, holds, result->holds, "");
     }
+  }
+  if (shape->stepped) {
+    unsigned side = offload_cpu_varies(widener->flow, LLVMGetOperand(instruction, 0));
+    LLVMValueRef unit = LLVMBuildICmp(builder, LLVMIntEQ, operand_base(widener, instruction, side),
+                                      offload_cpu_size(widener->lowering, 1), "");
+    result->holds = LLVMBuildAnd(builder, result->holds, unit, "");
+    result->base = operand_base(widener, instruction, !side);
+    return;
   }
   LLVMOpcode opcode = LLVMGetInstructionOpcode(instruction);
   LLVMTypeRef type = LLVMTypeOf(instruction);

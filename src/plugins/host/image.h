@@ -62,10 +62,23 @@ typedef struct offload_host_kernel {
   uint64_t cost;
   /* Storage must hold a whole group. Otherwise `lanes` work-items are enough. */
   uint64_t has_barriers;
-  /* The kernel cannot tell how it is grouped: a group is any part of one row, and
-   * the last of each row may be cut short. */
-  uint64_t flat;
+  uint64_t layout; /* the flags below */
 } offload_host_kernel;
+
+enum {
+  /* The kernel cannot tell how it is grouped: a group is any piece of the range, and
+   * the last along each dimension may be cut short. */
+  OFFLOAD_HOST_FLAT = 1,
+  /* Its grid has the launch's dimensions 0 and 1 in each other's place. */
+  OFFLOAD_HOST_SWAPPED = 2,
+  /* It is flat, and some of its accesses run down columns, so its pieces should be narrow. */
+  OFFLOAD_HOST_TILED = 4
+};
+
+/* Along the further dimensions, a group has one work-item. */
+static inline unsigned offload_host_piece_dimensions(uint64_t layout) {
+  return layout == OFFLOAD_HOST_FLAT ? 1 : layout & OFFLOAD_HOST_FLAT ? 2 : 3;
+}
 
 typedef struct offload_host_global {
   void *address;

@@ -74,7 +74,7 @@ static offload_function_info describe_kernel(const offload_host_kernel *kernel) 
   return (offload_function_info){.max_group = most,
                                  .preferred_group = most < PREFERRED_GROUP ? most : PREFERRED_GROUP,
                                  .local_bytes = kernel->local_bytes,
-                                 .uneven_groups = kernel->flat};
+                                 .uneven_groups = kernel->layout & OFFLOAD_HOST_FLAT};
 }
 
 offload_status offload_host_find_function(void *device, void *program,

@@ -6,6 +6,7 @@ enum {
   TRANSFER_UNIT = 64 << 10,
   BYTES_PER_INSTRUCTION = 8,
   WIDEST_PIECE = 4096, /* work-items of a flat kernel in one unit */
+  TILE_WIDTH = 32,
   PIECES_PER_THREAD = 16,
   LONG = OFFLOAD_HOST_SHORT + 1
 };
@@ -50,6 +51,19 @@ static uint64_t piece_width(const offload_host_kernel *kernel, float items, uint
   return width;
 }
 
+static void shape_pieces(const offload_host_kernel *kernel, offload_host_grid *grid, uint64_t size) {
+  uint64_t width = kernel->layout & OFFLOAD_HOST_TILED && size > TILE_WIDTH ? TILE_WIDTH : size;
+  bool has_rows = offload_host_piece_dimensions(kernel->layout) > 1;
+  grid->group[0] = width;
+  grid->group[1] = has_rows ? size / (width < grid->global[0] ? width : grid->global[0]) : 1;
+  grid->group[2] = 1;
+}
+
+/* The launch's dimension that one of the grid's stands for. */
+static int launch_axis(const offload_host_kernel *kernel, int axis) {
+  return kernel->layout & OFFLOAD_HOST_SWAPPED && axis < 2 ? !axis : axis;
+}
+
 static bool could_straddle(const offload_host_grid *grid) {
   uint64_t width = grid->group[0];
   uint64_t alignment = width & (width - 1) || width > OFFLOAD_HOST_MAX_LANES
@@ -60,7 +74,8 @@ static bool could_straddle(const offload_host_grid *grid) {
 }
 
 void offload_host_set_offset(offload_host_step *step, const uint64_t offset[3]) {
-  memcpy(step->launch.grid.offset, offset, sizeof step->launch.grid.offset);
+  for (int axis = 0; axis < 3; axis++)
+    step->launch.grid.offset[axis] = offset[launch_axis(&step->launch.function->kernel, axis)];
   step->launch.grid.one_lane = could_straddle(&step->launch.grid);
 }
 
@@ -68,7 +83,7 @@ static uint32_t launch_cost(const offload_host_kernel *kernel, const offload_hos
                             float items) {
   if (!kernel->cost) return LONG;
   /* A row takes a whole vector, however few of its lanes it fills. */
-  uint64_t row = kernel->flat ? grid->global[0] : grid->group[0];
+  uint64_t row = kernel->layout & OFFLOAD_HOST_FLAT ? grid->global[0] : grid->group[0];
   float cost = (float)kernel->cost * items / (float)(row < kernel->lanes ? row : kernel->lanes);
   return cost < LONG ? (uint32_t)cost : LONG;
 }
@@ -82,11 +97,14 @@ static void prepare_launch(offload_host_step *step, const offload_launch *launch
   float items = (float)range->global[0] * (float)range->global[1] * (float)range->global[2];
   step->units = 1;
   for (int axis = 0; axis < 3; axis++) {
-    uint64_t global = range->global[axis], group = range->group[axis];
-    if (kernel->flat) group = axis == 0 ? piece_width(kernel, items, threads) : 1;
-    grid->global[axis] = global;
+    grid->global[axis] = range->global[launch_axis(kernel, axis)];
+    grid->group[axis] = range->group[launch_axis(kernel, axis)];
     grid->offset[axis] = 0;
-    grid->group[axis] = group;
+  }
+  if (kernel->layout & OFFLOAD_HOST_FLAT)
+    shape_pieces(kernel, grid, piece_width(kernel, items, threads));
+  for (int axis = 0; axis < 3; axis++) {
+    uint64_t global = grid->global[axis], group = grid->group[axis];
     grid->groups[axis] = group == 1 ? global : (global - 1) / group + 1;
     step->units *= grid->groups[axis];
   }

@@ -37,6 +37,18 @@ local CASES = {
       return x(3 * i) * x(3 * i + 2) - x(3 * i + 1) + x(last + 1) * x(last + 3)
     end,
   },
+  whole_vectors = {
+    "int8 v = vload8(i, x + 1); r = v.s0 + 3 * v.s3 + 5 * v.s6 + 7 * v.s7;"
+      .. " if (i % 32 != 20) r += vload16(i, (global const short *)x).sa;",
+    function(i)
+      return x(8 * i + 1) + 3 * x(8 * i + 4) + 5 * x(8 * i + 7) + 7 * x(8 * i + 8) + (i % 32 ~= 20 and x(8 * i + 5) or 0)
+    end,
+  },
+  gathered_vectors = {
+    "if (i % 7) { int4 v = vload4(x[i], x); int2 w = vload2(0, x + 2 * x[i]); int3 u = ((global const int3 *)x)[x[i]];"
+      .. " r = v.x + 3 * v.w + 5 * w.y + 7 * u.z; }",
+    function(i) return i % 7 ~= 0 and x(4 * x(i)) + 3 * x(4 * x(i) + 3) + 5 * x(2 * x(i) + 1) + 7 * x(4 * x(i) + 2) or 0 end,
+  },
   gathered = { "r = x[x[i] * 7 % 1000];", function(i) return x(x(i) * 7 % SIZE) end },
   unreached_load = {
     "if (i > n) r = *(global const int *)(size_t)(n - 77); else r = 5;",
@@ -127,6 +139,62 @@ kernel void %s(global const int *x, global long *out, int n) {
 }
 ]]
 
+local STORES = [=[
+  kernel void store(global const int *x, global int *rows, global int *strewn, int n) {
+    int i = get_global_id(0);
+    if (i == 40) return;
+    vstore8(i + (int8)(0, 100, 200, 300, 400, 500, 600, 700), i, rows);
+    vstore4(i + (int4)(0, 100, 200, 300), x[i] % n, strewn);
+  }
+  kernel void stepped(global const int *x, global int *out, int first, int step) {
+    int i = get_global_id(0);
+    out[i] = x[first + i * step] + x[first + get_global_id(0) * step];
+  }
+  #define CELL(name, index, source) kernel void name(global const int *x, global int *out, int m, int n) { \
+    int i = get_global_id(0), j = get_global_id(1); \
+    out[get_global_id(2) * m * n + index] += source + 1000 * get_global_size(0); }
+  CELL(by_rows, i * n + j, x[i * n + j])
+  CELL(to_columns, i * n + j, x[j * m + i])
+  CELL(from_columns, j * m + i, x[i * n + j])
+  CELL(in_groups, i * n + j, get_local_id(1) + 10 * get_group_id(0) + 100 * get_local_size(0))
+]=]
+
+local function expect(name, array, count, model)
+  for index, value in ipairs(array:totable()) do
+    local expected = index <= count and model(index - 1) or 0
+    if value ~= expected then error(("%s: element %d is %d, not %d"):format(name, index - 1, value, expected)) end
+  end
+end
+
+-- Stores of vectors, steps that are known only at the launch, and ranges that are run by columns or in tiles.
+local function check_layouts(dev, input)
+  local program <close> = dev:program(STORES)
+  local rows, strewn, owners = dev:zeros(9 * COUNT, "i32"), dev:zeros(5 * COUNT, "i32"), {}
+  program.store(COUNT, input, rows, strewn, COUNT)
+  for i = 0, COUNT - 1 do owners[x(i) % COUNT] = i ~= 40 and i end
+  expect("rows", rows, 8 * COUNT, function(k) return k // 8 ~= 40 and k // 8 + k % 8 * 100 end)
+  expect("strewn", strewn, 4 * COUNT, function(k) return owners[k // 4] and owners[k // 4] + k % 4 * 100 end)
+  for _, step in ipairs { 1, 0, 3, -1 } do
+    program.stepped(COUNT, input, rows:fill(0), 100, step)
+    expect("step " .. step, rows, COUNT, function(i) return 2 * x(100 + i * step) end)
+  end
+  for _, range in ipairs { { 21, 45, 2 }, { 465, 2, 1 }, { 3, 300, 1 } } do
+    local m, n = range[1], range[2]
+    local models = {
+      by_rows = function(k) return x(k) end,
+      to_columns = function(k) return x(k % n * m + k // n) end,
+      from_columns = function(k) return x(k % m * n + k // m) end,
+      in_groups = function(k) return k % n + k // n // 3 * 10 + 300 end,
+    }
+    range.group = { 3, n, 1 }
+    for name, model in pairs(models) do
+      local out <close> = dev:zeros(m * n * range[3] + 64, "i32")
+      program[name](range, input, out, m, n)
+      expect(name, out, m * n * range[3], function(k) return model(k % (m * n)) + 1000 * m end)
+    end
+  end
+end
+
 -- Raises unless each case is right, and leaves alone what lies between and after its results.
 function lane_cases.check(dev)
   local names, sources, values = {}, {}, {}
@@ -144,6 +212,7 @@ function lane_cases.check(dev)
       if value ~= expected then error(("%s: out[%d] is %d, not %d"):format(name, index - 1, value, expected)) end
     end
   end
+  check_layouts(dev, input)
 end
 
 return lane_cases

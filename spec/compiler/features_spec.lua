@@ -30,6 +30,11 @@ local TRIALS = {
     ok = *(global float *)cell == 2;]],
 }
 
+for _, name in ipairs { "__IMAGE_SUPPORT__", "__opencl_c_images", "__opencl_c_read_write_images",
+  "__opencl_c_3d_image_writes", "cl_khr_3d_image_writes" } do
+  TRIALS[name] = "write_imagei(voxel, (int4)0, (int4)one); ok = read_imagei(voxel, (int4)0).x == 1;"
+end
+
 local function atomic(type, place, operation, order, scope)
   return ([[
     atomic_fetch_%s_explicit((%s atomic_%s *)%s, (%s)3, memory_order_%s, memory_scope_%s);
@@ -88,7 +93,7 @@ local function source()
     #ifdef __opencl_c_generic_address_space
     long *pass(long *p) { return p; }
     #endif
-    kernel void try_all(global int *results, global long *cell, int one) {
+    kernel void try_all(global int *results, global long *cell, int one, read_write image3d_t voxel) {
       local long near[1];
       bool ok;]] }
   for index, name in ipairs(candidates()) do
@@ -105,14 +110,14 @@ harness.each_device("feature macros", function(dev)
   for _, standard in ipairs(STANDARDS) do
     it("tell the truth under " .. standard, function()
       local results = dev:zeros(#candidates(), "i32")
-      dev:kernel(source(), { std = standard })(1, results, dev:zeros(1, "i64"), 1)
+      dev:kernel(source(), { std = standard })(1, results, dev:zeros(1, "i64"), 1, dev:zeros({ 1, 1, 1 }, "i32"))
       local outcome = {}
       for index, name in ipairs(candidates()) do
         outcome[name] = results[index]
         assert(outcome[name] >= 0, name .. " does not work")
       end
       assert.equal(1, outcome.cl_khr_global_int32_base_atomics)
-      assert.equal(0, outcome.__IMAGE_SUPPORT__)
+      assert.equal(1, outcome.__IMAGE_SUPPORT__)
     end)
   end
 end)

@@ -45,7 +45,7 @@ static bool kernel_field(lua_State *L, void *object, const char *key) {
   if (strcmp(key, "name") == 0)
     lua_pushstring(L, kernel->signature->name);
   else if (strcmp(key, "params") == 0)
-    push_parameters(L, kernel->signature->parameter_count);
+    push_parameters(L, kernel->argument_count);
   else if (strcmp(key, "device") == 0)
     offload_lua_push_device(L, kernel->device);
   else if (strcmp(key, "checks") == 0)

@@ -4,6 +4,8 @@
 
 #include "binding/lua_kernel.h"
 #include "core/launch/fault.h"
+#include "core/launch/image.h"
+#include "language/implicit.h"
 #include "language/status_source.h"
 
 /* Tells pending expressions of the arrays that the kernel writes. */
@@ -43,6 +45,7 @@ static inline bool set_usual_argument(lua_State *L, int index, const offload_ker
   }
   if (parameter->type < OFFLOAD_I32 || parameter->type > OFFLOAD_U64 || !lua_isinteger(L, index))
     return false;
+  if (kernel->has_images && offload_is_sampler(parameter)) return false;
   lua_Integer integer = lua_tointeger(L, index);
   if (parameter->size == 8)
     *(int64_t *)to = integer;
@@ -55,19 +58,21 @@ static inline bool set_usual_argument(lua_State *L, int index, const offload_ker
  * that is watched. */
 static bool try_launch(lua_State *L, const offload_handle *handle, int kernel_index, bool settled) {
   offload_kernel *kernel = handle->object;
-  const offload_signature *signature = kernel->signature;
   offload_queue *queue = kernel_index > 1 ? offload_lua_check_queue(L, 1) : kernel->device->queue;
   if (queue->device != kernel->device)
     offload_lua_try(
         L, offload_fail(OFFLOAD_INVALID, "kernel '%s' is on device %s, but the queue is on %s",
                         kernel->signature->name, kernel->device->id, queue->device->id));
-  offload_value value;
-  offload_lua_to_value(L, kernel_index + 1, &value);
-  if (!settled && value.kind == OFFLOAD_VALUE_OTHER) return false;
+  offload_value extent, value;
+  offload_lua_to_value(L, kernel_index + 1, &extent);
+  if (!settled && extent.kind == OFFLOAD_VALUE_OTHER) return false;
+  bool shifted = offload_has_offset(&extent);
+  if (shifted) offload_lua_try(L, offload_kernel_for_offset(&extent, &kernel));
+  const offload_signature *signature = kernel->signature;
   offload_range range;
-  offload_lua_try(L, offload_set_range(kernel, &value, &range));
+  if (!kernel->has_images) offload_lua_try(L, offload_set_range(kernel, &extent, &range));
   uint32_t count = (uint32_t)(lua_gettop(L) - kernel_index - 1);
-  if (count != signature->parameter_count)
+  if (count != kernel->argument_count)
     offload_lua_try(L, offload_check_argument_count(kernel, count));
   _Alignas(16) unsigned char arguments[OFFLOAD_MAX_ARGUMENT_BYTES];
   memset(arguments, 0, signature->argument_bytes);
@@ -81,6 +86,11 @@ static bool try_launch(lua_State *L, const offload_handle *handle, int kernel_in
         signature->parameters[i].access & OFFLOAD_WRITE)
       return false;
     offload_lua_try(L, offload_set_argument(kernel, i, &value, arguments));
+  }
+  if (shifted) offload_set_offset(kernel, &extent, arguments);
+  if (kernel->has_images) {
+    offload_lua_try(L, offload_kernel_for_images(kernel, arguments, &kernel));
+    offload_lua_try(L, offload_set_range(kernel, &extent, &range));
   }
   offload_command command;
   offload_lua_try(L, offload_make_launch(kernel, &range, arguments, &command));

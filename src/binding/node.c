@@ -158,7 +158,7 @@ static int update(lua_State *L) {
   change.count = change.old->kind == OFFLOAD_BRANCHES ? 1 : 2;
   if (change.kernel) {
     if (!lua_isnil(L, KERNEL)) change.kernel = offload_lua_check(L, KERNEL, &offload_lua_kernel);
-    change.count = change.kernel->signature->parameter_count;
+    change.count = change.kernel->argument_count;
   } else if (change.old->kind == OFFLOAD_CALLS) {
     check_task_update(L, node);
     change.count = 0;

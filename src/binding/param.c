@@ -62,9 +62,14 @@ static int push_value(lua_State *L) {
   }
   if (value.kind == OFFLOAD_VALUE_LIST) {
     push_numbers(L, value.list.items, value.list.count);
-    if (!value.list.group_count) return 1;
-    push_numbers(L, value.list.group, value.list.group_count);
-    lua_setfield(L, -2, "group");
+    if (value.list.group_count) {
+      push_numbers(L, value.list.group, value.list.group_count);
+      lua_setfield(L, -2, "group");
+    }
+    if (value.list.offset_count) {
+      push_numbers(L, value.list.offset, value.list.offset_count);
+      lua_setfield(L, -2, "offset");
+    }
     return 1;
   }
   lua_getiuservalue(L, 1, 1);

@@ -74,7 +74,8 @@ static bool read_range(lua_State *L, int index, call *self) {
     for (int i = 0; i < self->rank && i < 3; i++) self->sizes[i] = value.array->axes[i].size;
     return self->rank >= 1 && self->rank <= 3;
   }
-  if (value.kind != OFFLOAD_VALUE_LIST || value.list.count > 3) return false;
+  if (value.kind != OFFLOAD_VALUE_LIST || value.list.count > 3 || value.list.offset_count)
+    return false;
   self->rank = (int)value.list.count;
   self->has_group = value.list.group_count != 0;
   return read_sizes(value.list.items, self->rank, self->sizes) &&

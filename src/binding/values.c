@@ -66,7 +66,7 @@ static uint32_t read_item(lua_State *L, offload_number *items, lua_Integer most)
                                                                                   : 0;
 }
 
-/* The group is on top of the stack. Returns its length, or 0 if it is no group. */
+/* A group or an offset is on top of the stack. Returns its length, or 0 if it is neither. */
 static uint32_t read_group(lua_State *L, offload_number *group) {
   if (offload_lua_to_number(L, -1, group)) return 1;
   if (!lua_istable(L, -1)) return 0;
@@ -86,7 +86,7 @@ static uint32_t read_group(lua_State *L, offload_number *group) {
 /* Returns NULL, or a description of a table that is neither vector nor range. */
 static const char *read_list(lua_State *L, int table, offload_value *value) {
   uint32_t count = 0, last = 0;
-  value->list.group_count = 0;
+  value->list.group_count = value->list.offset_count = 0;
   for (lua_pushnil(L); lua_next(L, table); lua_pop(L, 1)) {
     const char *fault = NULL;
     if (lua_type(L, -2) != LUA_TSTRING) {
@@ -97,8 +97,11 @@ static const char *read_list(lua_State *L, int table, offload_value *value) {
     } else if (strcmp(lua_tostring(L, -2), "group") == 0) {
       value->list.group_count = read_group(L, value->list.group);
       if (!value->list.group_count) fault = "a table whose group is not one to three numbers";
+    } else if (strcmp(lua_tostring(L, -2), "offset") == 0) {
+      value->list.offset_count = read_group(L, value->list.offset);
+      if (!value->list.offset_count) fault = "a table whose offset is not one to three numbers";
     } else {
-      fault = "a table with an unknown key (a range's only option is 'group')";
+      fault = "a table with an unknown key (a range's options are 'group' and 'offset')";
     }
     if (fault) {
       lua_pop(L, 2);
@@ -106,7 +109,7 @@ static const char *read_list(lua_State *L, int table, offload_value *value) {
     }
   }
   value->list.count = count;
-  return count == 0 ? "an empty table" : count != last ? "a table with a hole" : NULL;
+  return count == 0 ? OFFLOAD_EMPTY_TABLE : count != last ? "a table with a hole" : NULL;
 }
 
 void offload_lua_to_value(lua_State *L, int index, offload_value *value) {

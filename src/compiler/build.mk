@@ -17,7 +17,7 @@ LLVM_LIBS = $(shell $(LLVM_CONFIG) --ldflags --libs --system-libs) \
 
 COMPILER_SOURCES := $(wildcard src/compiler/*.c src/compiler/*/*.c) \
   $(addprefix src/base/,error.c buffer.c file.c process.c table.c) \
-  $(addprefix src/language/,checks.c interface.c interval.c summary.c text.c)
+  $(addprefix src/language/,checks.c implicit.c interface.c interval.c prelude/rewrite.c summary.c text.c)
 COMPILER_OBJECTS += $(COMPILER_SOURCES:%.c=$(BUILD)/%.o)
 PRODUCTS += $(BUILD)/bin/offload-cc
 

@@ -5,6 +5,8 @@
 
 #include "compiler/checks/flatten.h"
 #include "compiler/front_end.h"
+#include "compiler/images.h"
+#include "compiler/refusals.h"
 
 static LLVMValueRef metadata_operand(LLVMValueRef kernel, const char *key, unsigned index) {
   LLVMContextRef context = LLVMGetTypeContext(LLVMTypeOf(kernel));
@@ -109,8 +111,9 @@ static const char *unsupported_kind(LLVMValueRef kernel, unsigned index) {
   const char *type = metadata_text(kernel, "kernel_arg_base_type", index);
   if (strstr(metadata_text(kernel, "kernel_arg_type_qual", index), "pipe")) return "pipes";
   const char *access = metadata_text(kernel, "kernel_arg_access_qual", index);
-  if (access[0] && strcmp(access, "none") != 0) return "images";
-  if (strcmp(type, "sampler_t") == 0) return "images and samplers";
+  if (strstr(type, "_depth_t") || strstr(type, "_msaa_")) return "depth and multi-sample images";
+  if ((access[0] && strcmp(access, "none") != 0) || strcmp(type, "sampler_t") == 0)
+    return "images and samplers that were compiled elsewhere";
   return strcmp(type, "queue_t") == 0 ? "device queues" : NULL;
 }
 
@@ -183,6 +186,8 @@ static offload_status describe_kernel(offload_cc_unit *unit, LLVMValueRef kernel
   }
   if (status == OFFLOAD_OK) status = offload_interface_add_kernel(&unit->interface, &signature);
   free(parameters);
+  if (status == OFFLOAD_UNSUPPORTED)
+    return offload_interface_refuse(&unit->interface, signature.name, offload_error_message());
   return status == OFFLOAD_OK ? describe_structs(unit, kernel) : status;
 }
 
@@ -252,9 +257,11 @@ offload_status offload_cc_prepare(offload_cc_unit *unit) {
 offload_status offload_cc_describe(offload_cc_unit *unit) {
   LLVMModuleRef module = unit->module;
   OFFLOAD_TRY(offload_cc_prepare(unit));
+  OFFLOAD_TRY(offload_cc_expose_images(unit));
   for (LLVMValueRef function = LLVMGetFirstFunction(module); function;
        function = LLVMGetNextFunction(function))
     if (is_kernel(function)) OFFLOAD_TRY(describe_kernel(unit, function));
+  OFFLOAD_TRY(offload_cc_drop_refused(unit));
   for (LLVMValueRef global = LLVMGetFirstGlobal(module); global; global = LLVMGetNextGlobal(global))
     OFFLOAD_TRY(describe_variable(unit, global));
   return offload_cc_keep_only_places(unit);

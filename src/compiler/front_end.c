@@ -6,17 +6,19 @@
 #include <string.h>
 
 #include "compiler/clang.h"
+#include "language/implicit.h"
 #include "language/prelude/prelude.h"
+#include "language/prelude/rewrite.h"
 #include "language/text.h"
 
 static const char DEBUG_INFORMATION[] = "-debug-info-kind=limited";
 
-/* Images stay on so that they can be refused by name. */
 static const char extensions[] =
     "-cl-ext=-all,+cl_khr_byte_addressable_store,+cl_clang_storage_class_specifiers,"
     "+cl_khr_global_int32_base_atomics,+cl_khr_global_int32_extended_atomics,"
     "+cl_khr_local_int32_base_atomics,+cl_khr_local_int32_extended_atomics,"
     "+cl_khr_int64_base_atomics,+cl_khr_int64_extended_atomics,+__opencl_c_images,"
+    "+__opencl_c_read_write_images,+__opencl_c_3d_image_writes,+cl_khr_3d_image_writes,"
     "+__opencl_c_atomic_order_acq_rel,+__opencl_c_atomic_order_seq_cst,"
     "+__opencl_c_program_scope_global_variables";
 
@@ -57,6 +59,9 @@ static void list_arguments(const offload_cc_unit *unit, const offload_cc_input *
         "-Werror=return-type");
   else
     ADD(list, "-w", version == 15 || version == 16 ? "-no-opaque-pointers" : NULL);
+  if (input->has_assembly) ADD(list, "-Dasm=__asm__");
+  if (strncmp(unit->target, "sm_", 3) == 0) ADD(list, "-D__OFFLOAD_CUDA__");
+  if (input->checked) ADD(list, "-D__OFFLOAD_CHECKED");
   if (unit->fast_math) ADD(list, "-cl-fast-relaxed-math");
   add_arguments(list, input->options);
   ADD(list, "-x", "cl", "-");
@@ -94,14 +99,14 @@ offload_status offload_cc_run_clang(const offload_cc_unit *unit, const offload_c
                      (const char *const[]){with_lines ? DEBUG_INFORMATION : NULL, NULL}, bitcode);
 }
 
-offload_status offload_cc_emit_source(const offload_cc_unit *unit, const offload_cc_input *input,
-                                      offload_buffer *image) {
-  /* What clang writes before this line is its own header and our prelude. */
-  static const char mark[] = "/* The program, with its headers. */\n";
-  static const char *const action[] = {"-E", "-frewrite-includes", "-fuse-line-directives", NULL};
+/* Appends clang's text from `mark` on. What it writes before is its own header and our prelude. */
+static offload_status emit_text(const offload_cc_unit *unit, const offload_cc_input *input,
+                                const char *mark, const char *const *action,
+                                offload_buffer *image) {
   offload_cc_input marked = *input;
   offload_buffer output = marked.bytes = (offload_buffer){0};
   offload_buffer_print(&marked.bytes, "%s", mark);
+  offload_add_line_directive(&marked.bytes, 1, unit->name);
   OFFLOAD_TRY(offload_buffer_receive(&marked.bytes, input->bytes.bytes, input->bytes.size));
   offload_status status = spawn_clang(unit, &marked, 0, action, &output);
   const char *start = output.size ? strstr(output.bytes, mark) : NULL;
@@ -111,6 +116,35 @@ offload_status offload_cc_emit_source(const offload_cc_unit *unit, const offload
   offload_buffer_free(&marked.bytes);
   offload_buffer_free(&output);
   return status;
+}
+
+offload_status offload_cc_emit_source(const offload_cc_unit *unit, const offload_cc_input *input,
+                                      offload_buffer *image) {
+  static const char *const action[] = {"-E", "-frewrite-includes", "-fuse-line-directives", NULL};
+  return emit_text(unit, input, "/* The program, with its headers. */\n", action, image);
+}
+
+offload_status offload_cc_preprocess(const offload_cc_unit *unit, const offload_cc_input *input,
+                                     offload_buffer *image) {
+  static const char *const action[] = {"-E", "-fuse-line-directives", "-w", NULL};
+  if (input->bytes.size && offload_wants_offsets(input->bytes.bytes))
+    offload_buffer_print(image, "\n#define " OFFLOAD_OFFSETS_MACRO " 1\n");
+  return emit_text(unit, input, "typedef int __offload_preprocessed;\n", action, image);
+}
+
+offload_status offload_cc_rewrite(const offload_cc_unit *unit, offload_cc_input *input) {
+  offload_buffer *bytes = &input->bytes, text = {0};
+  if (offload_is_bitcode(bytes->bytes, bytes->size) || offload_is_spirv(bytes->bytes, bytes->size))
+    return OFFLOAD_OK;
+  OFFLOAD_TRY(offload_add_source(&text, unit->name, bytes->bytes, bytes->size));
+  *bytes = text;
+  input->has_assembly = text.size && offload_cc_accept_assembly(bytes);
+  if (bytes->size && offload_needs_preprocessing(bytes->bytes)) {
+    text = (offload_buffer){0};
+    OFFLOAD_TRY(offload_cc_preprocess(unit, input, &text));
+    *bytes = text;
+  }
+  return offload_add_implicit_parameters(bytes, unit->name);
 }
 
 #ifdef OFFLOAD_CLANG_RESOURCES

@@ -9,7 +9,19 @@ typedef struct offload_cc_input {
   const char *standard; /* as for -cl-std */
   const char **options; /* -D and -I, ended by NULL */
   bool without_f64, without_f16;
+  bool has_assembly; /* so `asm` is a keyword, though others may use it as a name */
+  bool checked;      /* the code will have checks, which then refuse accesses outside an image */
 } offload_cc_input;
+
+/* Rewrites OpenCL C that has images or takes offsets. */
+offload_status offload_cc_rewrite(const offload_cc_unit *unit, offload_cc_input *input);
+
+/* Rewrites the inline PTX in the source so that clang takes it. Returns whether there is any. */
+bool offload_cc_accept_assembly(offload_buffer *source);
+
+/* The OpenCL C source, with its macros and conditions resolved. */
+offload_status offload_cc_preprocess(const offload_cc_unit *unit, const offload_cc_input *input,
+                                     offload_buffer *image);
 
 /* Sets the unit's module from OpenCL C, bitcode or SPIR-V. */
 offload_status offload_cc_load(offload_cc_unit *unit, const offload_cc_input *input);

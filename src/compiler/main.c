@@ -6,6 +6,8 @@
 #include <unistd.h>
 
 #include "compiler/front_end.h"
+#include "compiler/images.h"
+#include "compiler/refusals.h"
 #include "compiler/server.h"
 #include "compiler/summary/summary.h"
 #include "compiler/variants.h"
@@ -21,7 +23,8 @@ static const char usage[] =
     "Compiles OpenCL C, LLVM bitcode or SPIR-V for one target. FILE may be -.\n"
     "offload runs this itself; to precompile kernels, use 'offload compile'.\n"
     "  --target T     host (the default), host:x86-64[-v2|-v3|-v4], host:aarch64,\n"
-    "                 sm_NN, spirv, opencl-c (the source with its headers), or none\n"
+    "                 sm_NN, spirv, opencl-c (the source with its headers),\n"
+    "                 preprocessed, or none\n"
     "  -o FILE        where the image goes; the default is standard output\n"
     "  -DNAME[=TEXT]  define a macro\n"
     "  -IFOLDER       search a folder for headers\n"
@@ -131,18 +134,26 @@ static offload_status emit(request *job, offload_buffer *image) {
 
 static offload_status read_program(request *job) {
   offload_cc_unit *unit = &job->unit;
+  bool describes = strcmp(unit->target, "none") == 0, spirv = strcmp(unit->target, "spirv") == 0;
+  /* With no code to make, it is the core that knows whether the program wants checks. */
+  job->input.checked = describes || strcmp(job->variant, OFFLOAD_PLAIN_VARIANT) != 0;
+  OFFLOAD_TRY(offload_cc_rewrite(unit, &job->input));
   OFFLOAD_TRY(offload_cc_load(unit, &job->input));
   OFFLOAD_TRY(offload_cc_describe(unit));
-  /* With no code to make, it is the core that knows whether the program wants checks. */
-  OFFLOAD_TRY(offload_cc_summarise(unit, strcmp(unit->target, "none") == 0 ||
-                                             strcmp(job->variant, OFFLOAD_PLAIN_VARIANT) != 0));
+  OFFLOAD_TRY(offload_cc_summarise(unit, job->input.checked));
   /* These two targets' code does not come from this module. */
-  if (strcmp(unit->target, "none") == 0 || strcmp(unit->target, "spirv") == 0) return OFFLOAD_OK;
+  if (describes || spirv) return describes ? OFFLOAD_OK : offload_cc_refuse_kernels(unit);
+  /* A kernel with images waits for their formats, so it counts as more than one. */
+  uint32_t kernels = unit->interface.kernel_count + offload_cc_has_images(unit);
+  bool many = job->lazy && kernels > strtoul(job->lazy, NULL, 10);
+  bool doubtful = (many || kernels > 1) && offload_cc_may_be_refused(unit);
+  if (doubtful) {
+    OFFLOAD_TRY(offload_cc_refuse_kernels(unit));
+    doubtful = offload_cc_may_be_refused(unit);
+  }
   if (job->indirect) OFFLOAD_TRY(offload_cc_add_indirection(unit));
   if (job->lazy) offload_cc_save_program(unit, &job->saved);
-  job->partial = job->lazy && job->saved.size &&
-                 unit->interface.kernel_count > strtoul(job->lazy, NULL, 10) &&
-                 !offload_cc_may_be_refused(unit);
+  job->partial = many && job->saved.size && !doubtful;
   OFFLOAD_TRY(offload_buffer_status(&job->saved));
   if (job->partial) return OFFLOAD_OK;
   /* With no saved program, this one variant must serve the launches that are not proved too. */
@@ -158,6 +169,8 @@ static offload_status compile(request *job, offload_buffer *image) {
                   : offload_read_file(job->path, OFFLOAD_MAX_PROGRAM_BYTES, bytes));
   if (strcmp(unit->target, "opencl-c") == 0)
     return offload_cc_emit_source(unit, &job->input, image);
+  if (strcmp(unit->target, "preprocessed") == 0)
+    return offload_cc_preprocess(unit, &job->input, image);
   static bool failed;
   unit->context = LLVMContextCreate();
 #if LLVM_VERSION_MAJOR < 17
@@ -172,6 +185,7 @@ static offload_status compile(request *job, offload_buffer *image) {
   uint32_t kernel_count = unit->interface.kernel_count;
   if (!job->partial || offload_cc_keep_variables(unit)) OFFLOAD_TRY(emit(job, image));
   unit->interface.kernel_count = kernel_count;
+  offload_cc_mark_image_sites(&unit->interface);
   if (failed) return offload_fail(OFFLOAD_COMPILE_FAILED, "%s: LLVM reported errors", unit->name);
   return offload_buffer_status(image);
 }

@@ -6,6 +6,7 @@
 
 #include "compiler/front_end.h"
 #include "compiler/host/ir.h"
+#include "compiler/refusals.h"
 #include "language/text.h"
 
 enum { OLDEST_TRANSLATOR = 14 };
@@ -78,6 +79,7 @@ static offload_status add_checks(offload_cc_unit *unit, const offload_buffer *bi
   unit->context = context;
   OFFLOAD_TRY(offload_cc_parse(unit, bitcode));
   OFFLOAD_TRY(offload_cc_prepare(unit));
+  OFFLOAD_TRY(offload_cc_drop_refused(unit));
   for (uint32_t i = 0; i < unit->interface.kernel_count; i++)
     if (!LLVMGetNamedFunction(unit->module, unit->interface.kernels[i].name))
       return offload_fail(OFFLOAD_COMPILE_FAILED, "%s: kernel '%s' depends on the version of clang",

@@ -6,17 +6,33 @@
 #include "compiler/checks/checks.h"
 #include "compiler/front_end.h"
 #include "compiler/host/lowering.h"
+#include "compiler/images.h"
 #include "compiler/polls/polls.h"
+#include "compiler/refusals.h"
 #include "compiler/server.h"
 #include "language/protocol.h"
 #include "language/scan.h"
 
+/* No check can see what inline assembly does. */
+static void admit_assembly(offload_cc_unit *unit) {
+  for (uint32_t i = 0; i < unit->interface.kernel_count; i++)
+    if (offload_cc_has_assembly(
+            LLVMGetNamedFunction(unit->module, unit->interface.kernels[i].name)))
+      unit->interface.checks[i].guarded = false;
+}
+
 offload_status offload_cc_make_variant(offload_cc_unit *unit, const char *key) {
+  const char *formats = strchr(key, OFFLOAD_FORMATS_MARK);
+  size_t length = formats ? (size_t)(formats - key) : 0;
+  if (formats) key = memcpy(offload_cc_allocate(length + 1, 1), key, length);
   bool plain = strcmp(key, OFFLOAD_PLAIN_VARIANT) == 0;
   bool proved = strcmp(key, OFFLOAD_PROVED_VARIANT) == 0;
   if (!plain && !proved && strcmp(key, OFFLOAD_CHECKED_VARIANT) != 0)
     return offload_fail(OFFLOAD_INVALID, "unknown variant '%s'", key);
+  if (formats && unit->interface.kernel_count == 1)
+    OFFLOAD_TRY(offload_cc_fix_formats(unit, formats + 1, proved));
   if (!plain) OFFLOAD_TRY(offload_cc_add_checks(unit, proved));
+  admit_assembly(unit);
   return unit->without_polls ? OFFLOAD_OK : offload_cc_prepare_polls(unit);
 }
 
@@ -151,20 +167,14 @@ static bool has_plain_name(LLVMValueRef value) {
 }
 
 static bool lacks_builtin(const offload_cc_unit *unit) {
-  offload_cc_unit trial = *unit;
-  trial.module = LLVMCloneModule(unit->module);
-  if (offload_cc_link_builtins(&trial) != OFFLOAD_OK) return true;
-  OFFLOAD_EACH_FUNCTION(function, trial.module) {
-    const char *name = offload_cc_name(function);
-    if (LLVMIsDeclaration(function) && LLVMGetFirstUse(function) && !LLVMGetIntrinsicID(function) &&
-        LLVMGetNamedFunction(unit->module, name) && !offload_cpu_is_primitive(name))
-      return true;
-  }
+  LLVMModuleRef linked = offload_cc_try_builtins(unit);
+  OFFLOAD_EACH_FUNCTION(function, unit->module)
+  if (!linked || offload_cc_is_missing(linked, function)) return true;
   return false;
 }
 
 bool offload_cc_may_be_refused(const offload_cc_unit *unit) {
-  static offload_table known;
+  offload_table known = {0};
   OFFLOAD_EACH_FUNCTION(function, unit->module)
   if (private_bytes(&known, function) > MODEST_PRIVATE_BYTES || !has_plain_name(function))
     return true;

@@ -6,10 +6,11 @@
 #include "base/list.h"
 
 typedef enum offload_site_kind {
-  OFFLOAD_PARAMETER_SITE, /* the pointer comes from a parameter of the kernel */
-  OFFLOAD_VARIABLE_SITE,  /* from a variable of the program, or a local or private one */
-  OFFLOAD_STRAY_SITE,     /* from neither: it is null, or was made from a number */
-  OFFLOAD_MISALIGNED_SITE /* from either, and its address is no multiple of `element_size` */
+  OFFLOAD_PARAMETER_SITE,  /* the pointer comes from a parameter of the kernel */
+  OFFLOAD_VARIABLE_SITE,   /* from a variable of the program, or a local or private one */
+  OFFLOAD_STRAY_SITE,      /* from neither: it is null, or was made from a number */
+  OFFLOAD_MISALIGNED_SITE, /* from either, and its address is no multiple of `element_size` */
+  OFFLOAD_IMAGE_SITE       /* from a parameter that is an image */
 } offload_site_kind;
 
 /* One access in the source, to one object. An access whose pointer may come from several objects

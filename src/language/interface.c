@@ -3,9 +3,13 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "language/implicit.h"
 #include "language/status_layout.h"
 
 enum { MAX_ALIGNMENT = 1 << 20 };
+
+/* In place of a stored kernel's uses, this says that only a reason follows. */
+static const uint32_t REFUSED = UINT32_MAX;
 
 static const struct {
   const char *name;
@@ -109,6 +113,7 @@ offload_status offload_interface_add_kernel(offload_interface *interface,
     *parameter = signature->parameters[i];
     parameter->name = place_text(&room, parameter->name);
     if (parameter->type_name) parameter->type_name = place_text(&room, parameter->type_name);
+    offload_restore_declaration(parameter);
     if (!parameter->lanes) parameter->lanes = 1;
     if (!parameter->alignment) parameter->alignment = 1;
     if (!parameter->access) parameter->access = OFFLOAD_READ_WRITE;
@@ -123,6 +128,35 @@ offload_status offload_interface_add_kernel(offload_interface *interface,
   }
   kernels[interface->kernel_count++] = copy;
   return OFFLOAD_OK;
+}
+
+offload_status offload_interface_refuse(offload_interface *interface, const char *kernel,
+                                        const char *reason) {
+  OFFLOAD_TRY(OFFLOAD_RESERVE(&interface->refusals, 1));
+  char *room = malloc(text_size(kernel) + text_size(reason));
+  if (!room) return offload_out_of_memory();
+  offload_refusal *refusal = &interface->refusals.items[interface->refusals.count++];
+  refusal->kernel = (char *)place_text(&room, kernel);
+  refusal->reason = place_text(&room, reason);
+  return OFFLOAD_OK;
+}
+
+static void free_kernel(offload_interface *interface, uint32_t i) {
+  for (uint32_t p = 0; interface->fields[i] && p < interface->kernels[i].parameter_count; p++)
+    offload_fields_free(&interface->fields[i][p]);
+  free(interface->fields[i]);
+  offload_checks_free(&interface->checks[i]);
+  free((void *)interface->kernels[i].parameters);
+}
+
+void offload_interface_remove_kernel(offload_interface *interface, uint32_t kernel) {
+  free_kernel(interface, kernel);
+  interface->kernel_count--;
+  for (uint32_t i = kernel; i < interface->kernel_count; i++) {
+    interface->kernels[i] = interface->kernels[i + 1];
+    interface->fields[i] = interface->fields[i + 1];
+    interface->checks[i] = interface->checks[i + 1];
+  }
 }
 
 /* Replaces a kernel's signature by one that has more parameters. */
@@ -284,6 +318,9 @@ offload_status offload_interface_copy(offload_interface *interface, const offloa
   }
   for (uint32_t i = 0; i < from->variable_count; i++)
     OFFLOAD_TRY(offload_interface_add_variable(interface, &from->variables[i]));
+  for (size_t i = 0; i < from->refusals.count; i++)
+    OFFLOAD_TRY(offload_interface_refuse(interface, from->refusals.items[i].kernel,
+                                         from->refusals.items[i].reason));
   return OFFLOAD_OK;
 }
 
@@ -328,7 +365,12 @@ static void write_fields(const offload_fields *fields, offload_buffer *buffer) {
 }
 
 void offload_interface_write(const offload_interface *interface, offload_buffer *buffer) {
-  offload_buffer_add_u32(buffer, interface->kernel_count);
+  offload_buffer_add_u32(buffer, interface->kernel_count + (uint32_t)interface->refusals.count);
+  for (size_t i = 0; i < interface->refusals.count; i++) {
+    offload_buffer_add_string(buffer, interface->refusals.items[i].kernel);
+    offload_buffer_add_u32(buffer, REFUSED);
+    offload_buffer_add_string(buffer, interface->refusals.items[i].reason);
+  }
   for (uint32_t i = 0; i < interface->kernel_count; i++)
     write_kernel(&interface->kernels[i], buffer);
   offload_buffer_add_u32(buffer, interface->variable_count);
@@ -356,6 +398,8 @@ static offload_status damaged(void) {
 static offload_status read_kernel(offload_interface *interface, offload_reader *reader) {
   offload_signature kernel = {.name = offload_read_string(reader)};
   kernel.uses = offload_read_u32(reader);
+  if (kernel.uses == REFUSED)
+    return offload_interface_refuse(interface, kernel.name, offload_read_string(reader));
   for (int axis = 0; axis < 3; axis++) kernel.required_group[axis] = offload_read_u32(reader);
   kernel.parameter_count = offload_read_u32(reader);
   if (reader->failed || kernel.parameter_count > 2 * OFFLOAD_MAX_PARAMETERS + 2) return damaged();
@@ -440,13 +484,9 @@ offload_status offload_interface_read(offload_interface *interface, offload_read
 }
 
 void offload_interface_free(offload_interface *interface) {
-  for (uint32_t i = 0; i < interface->kernel_count; i++) {
-    for (uint32_t p = 0; interface->fields[i] && p < interface->kernels[i].parameter_count; p++)
-      offload_fields_free(&interface->fields[i][p]);
-    free(interface->fields[i]);
-    offload_checks_free(&interface->checks[i]);
-    free((void *)interface->kernels[i].parameters);
-  }
+  for (uint32_t i = 0; i < interface->kernel_count; i++) free_kernel(interface, i);
+  for (size_t i = 0; i < interface->refusals.count; i++) free(interface->refusals.items[i].kernel);
+  free(interface->refusals.items);
   for (uint32_t i = 0; i < interface->variable_count; i++)
     free((void *)interface->variables[i].name);
   free(interface->kernels);

@@ -65,6 +65,12 @@ offload_status offload_fields_add(offload_fields *fields, const offload_field *f
 bool offload_fields_finish(offload_fields *fields, uint32_t size);
 void offload_fields_free(offload_fields *fields);
 
+/* A kernel of the source that cannot run here. `kernel` is the one allocation. */
+typedef struct offload_refusal {
+  char *kernel;
+  const char *reason;
+} offload_refusal;
+
 /* Starts zeroed, and owns all that it points to. */
 typedef struct offload_interface {
   offload_signature *kernels;
@@ -72,6 +78,7 @@ typedef struct offload_interface {
   offload_checks *checks;  /* for each kernel */
   offload_variable *variables;
   uint32_t kernel_count, variable_count;
+  OFFLOAD_LIST(offload_refusal) refusals; /* these are not among `kernels` */
 } offload_interface;
 
 /* Checks and copies the signature, and sets its offsets and argument_bytes. */
@@ -79,6 +86,10 @@ offload_status offload_interface_add_kernel(offload_interface *interface,
                                             const offload_signature *signature);
 offload_status offload_interface_add_variable(offload_interface *interface,
                                               const offload_variable *variable);
+
+offload_status offload_interface_refuse(offload_interface *interface, const char *kernel,
+                                        const char *reason);
+void offload_interface_remove_kernel(offload_interface *interface, uint32_t kernel);
 
 /* The size of the arguments before the hidden ones, for a kernel of an interface. */
 static inline uint32_t offload_own_argument_bytes(const offload_signature *kernel) {

@@ -36,6 +36,11 @@ enum {
 #define OFFLOAD_PROVED_VARIANT "proved"
 #define OFFLOAD_CHECKED_VARIANT "checked"
 
+/* This may follow a key, with a number for each sampler and each image's shape among the kernel's
+ * parameters. They are in hexadecimal after spaces, and fix the samplers and the images' formats.
+ */
+#define OFFLOAD_FORMATS_MARK '@'
+
 /* The addresses of the variables that all of a program's variants share. */
 #define OFFLOAD_ADDRESSES_VARIABLE "__offload_addresses"
 

@@ -43,7 +43,7 @@ local Queue = {}
 
 ---Launches a kernel on this queue.
 ---@param kernel offload.Kernel
----@param range any n, or { nx, ny, nz, group = ... }
+---@param range any n, or { nx, ny, nz, group = ..., offset = ... }
 ---@param ... any the kernel's arguments
 ---@return any node only in a capture
 function Queue:launch(kernel, range, ...) end

@@ -94,9 +94,9 @@ harness.each_device("a program", function(dev)
     assert.equal(8, value(signatures():kernel "close"))
   end)
 
-  it("refuses images by name", function()
-    raises(function() dev:program "kernel void blur(read_only image2d_t picture) {}" end,
-      "'blur'", "image2d_t picture", "images are not supported")
+  it("refuses pipes by name", function()
+    raises(function() dev:program("kernel void drain(read_only pipe int from) {}", { std = "CL2.0" }) end,
+      "'drain'", "int from", "pipes are not supported")
   end)
 
   it("refuses a function that nothing defines", function()

@@ -1,8 +1,5 @@
 /* Read before each program. clang announces these features for every SPIR target, but they do not
  * work here. spec/compiler/features_spec.lua tries each one that stays. */
-#undef __IMAGE_SUPPORT__
-#undef __opencl_c_images
-#undef __opencl_c_read_write_images
 #undef __opencl_c_pipes
 #undef __opencl_c_device_enqueue
 #undef cl_khr_subgroup_non_uniform_vote

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "compiler/checks/pass.h"
+#include "language/implicit.h"
 #include "language/status_layout.h"
 
 enum { FUNCTION = LLVMAttributeFunctionIndex, MOST_ARGUMENTS = 8 };
@@ -136,14 +137,25 @@ static void define_report(const offload_cc_checker *checker, LLVMValueRef functi
   LLVMBuildRetVoid(builder);
 }
 
+/* The global id as the source sees it, with the range's offset. */
+static LLVMValueRef build_item(const offload_cc_checker *checker, unsigned axis) {
+  LLVMValueRef lane = LLVMConstInt(checker->word, axis, false);
+  LLVMValueRef id = call(checker, "_Z13get_global_idj", checker->size, &lane, 1);
+  const offload_signature *signature = &checker->unit->interface.kernels[checker->index];
+  const offload_parameter *offset = offload_offset_of(signature);
+  if (!offset) return id;
+  LLVMValueRef lanes =
+      LLVMGetParam(checker->hidden.kernel, (unsigned)(offset - signature->parameters));
+  return LLVMBuildAdd(checker->builder, id,
+                      LLVMBuildExtractElement(checker->builder, lanes, lane, ""), "");
+}
+
 void offload_cc_build_report(const offload_cc_checker *checker, LLVMValueRef site,
                              LLVMValueRef offset, LLVMValueRef size) {
   LLVMValueRef arguments[REPORT_ARGUMENTS] = {
       as_pointer_to(checker, checker->hidden.status, checker->byte), checker->hidden.launch, site,
       offset, size};
-  for (unsigned axis = 0; axis < 3; axis++)
-    arguments[ITEM + axis] = call(checker, "_Z13get_global_idj", checker->size,
-                                  (LLVMValueRef[]){LLVMConstInt(checker->word, axis, false)}, 1);
+  for (unsigned axis = 0; axis < 3; axis++) arguments[ITEM + axis] = build_item(checker, axis);
   call_own(checker, OFFLOAD_CC_RARE_PREFIX "report", LLVMVoidTypeInContext(checker->unit->context),
            arguments, REPORT_ARGUMENTS, define_report);
 }

@@ -9,7 +9,7 @@ bool offload_choice_is_provisional(const offload_choice *choice) {
 
 offload_status offload_operation_await_kernel(offload_operation *operation) {
   if (!operation->work->provisional) return OFFLOAD_OK;
-  OFFLOAD_TRY(offload_kernel_build(operation->kernel));
+  OFFLOAD_TRY(offload_kernel_build(operation->work->plan.kernels[0]));
   offload_operation *change = NULL;
   OFFLOAD_TRY(offload_change_stage(&change, operation));
   offload_change_commit(&change, false);

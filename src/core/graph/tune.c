@@ -34,7 +34,7 @@ static offload_status describe_launch(offload_buffer *text, const offload_operat
     offload_buffer_add_u64(text, range->global[axis]);
     offload_buffer_add_u32(text, range->group[axis]);
   }
-  for (uint32_t i = 0; i < signature->parameter_count; i++) {
+  for (uint32_t i = 0; i < operation->kernel->argument_count; i++) {
     offload_value value;
     OFFLOAD_TRY(offload_operation_value(operation, i + 1, &value));
     describe_value(text, &value, signature->parameters[i].type <= OFFLOAD_U64);
@@ -130,7 +130,8 @@ static offload_status save_written(trials *test, const offload_operation *operat
 /* Memory is put back before the wait, which the user may interrupt. */
 static offload_status try_once(trials *test, const offload_operation *operation, double *seconds) {
   OFFLOAD_TRY(offload_event_record(test->start, test->queue));
-  OFFLOAD_TRY(offload_submit(test->queue, &operation->work->plan.commands[0], operation->kernel));
+  OFFLOAD_TRY(offload_submit(test->queue, &operation->work->plan.commands[0],
+                             operation->work->plan.kernels[0]));
   offload_status status = offload_event_record(test->stop, test->queue);
   for (size_t i = 0; i < test->restores.count; i++)
     OFFLOAD_TRY(submit_copy(test->queue, test->restores.items[i].to, test->restores.items[i].from));

@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "core/graph/operation.h"
+#include "core/launch/image.h"
 #include "core/memory/area.h"
 
 offload_byte_access offload_access_bytes(const offload_work_access *access) {
@@ -47,9 +48,20 @@ static void add_code(offload_work *work, const offload_kernel *kernel) {
       .writes = kernel->signature->uses & (OFFLOAD_USES_GLOBALS | OFFLOAD_USES_PRINTF)};
 }
 
-static offload_status prepare_launch(const offload_operation *operation, offload_work *work,
-                                     unsigned char *arguments) {
-  offload_kernel *kernel = operation->kernel;
+static offload_status prepare_range(const offload_operation *operation, offload_kernel *kernel,
+                                    offload_work *work, unsigned char *arguments,
+                                    offload_range *range) {
+  offload_value value;
+  OFFLOAD_TRY(offload_operation_value(operation, 0, &value));
+  offload_set_offset(kernel, &value, arguments);
+  work->provisional = !kernel->built && kernel->device->runtime->defers_builds;
+  if (!work->provisional) return offload_set_range(kernel, &value, range);
+  OFFLOAD_TRY(offload_kernel_start(kernel));
+  return offload_check_range(kernel, &value, range);
+}
+
+static offload_status prepare_launch(const offload_operation *operation, offload_kernel *kernel,
+                                     offload_work *work, unsigned char *arguments) {
   const offload_signature *signature = kernel->signature;
   if (signature->uses & OFFLOAD_USES_HOST_CALLS)
     return offload_fail(OFFLOAD_INVALID,
@@ -57,18 +69,19 @@ static offload_status prepare_launch(const offload_operation *operation, offload
                         signature->name);
   offload_value value;
   offload_range range;
-  OFFLOAD_TRY(offload_operation_value(operation, 0, &value));
-  work->provisional = !kernel->built && kernel->device->runtime->defers_builds;
-  if (work->provisional) OFFLOAD_TRY(offload_kernel_start(kernel));
-  OFFLOAD_TRY(work->provisional ? offload_check_range(kernel, &value, &range)
-                                : offload_set_range(kernel, &value, &range));
+  if (!kernel->has_images) OFFLOAD_TRY(prepare_range(operation, kernel, work, arguments, &range));
   OFFLOAD_TRY(offload_check_argument_count(kernel, operation->operand_count - 1));
-  add_code(work, kernel);
-  for (uint32_t i = 0; i < signature->parameter_count; i++) {
+  add_code(work, operation->kernel);
+  if (kernel != operation->kernel) add_code(work, kernel);
+  for (uint32_t i = 0; i < kernel->argument_count; i++) {
     OFFLOAD_TRY(offload_operation_value(operation, i + 1, &value));
     OFFLOAD_TRY(offload_set_argument(kernel, i, &value, arguments));
     if (value.kind == OFFLOAD_VALUE_ARRAY)
       add_array(work, value.array, i + 1, signature->parameters[i].access & OFFLOAD_WRITE);
+  }
+  if (kernel->has_images) {
+    OFFLOAD_TRY(offload_kernel_for_images(kernel, arguments, &kernel));
+    OFFLOAD_TRY(prepare_range(operation, kernel, work, arguments, &range));
   }
   OFFLOAD_TRY(offload_make_launch(kernel, &range, arguments, &work->plan.commands[0]));
   work->plan.kernels[0] = offload_retain(kernel);
@@ -168,7 +181,7 @@ static uint32_t most_accesses(const offload_operation *operation) {
   /* A copy's two arrays, its temporary one, and the code of two strided commands. */
   if (!operation->kernel) return operation->kind == OFFLOAD_CALLS ? 0 : 5;
   const offload_signature *signature = operation->kernel->signature;
-  uint32_t count = 1;
+  uint32_t count = 2; /* its code, and perhaps the shifted code */
   for (uint32_t i = 0; i < signature->parameter_count; i++)
     count += signature->parameters[i].space != OFFLOAD_BY_VALUE;
   return count;
@@ -176,12 +189,18 @@ static uint32_t most_accesses(const offload_operation *operation) {
 
 offload_status offload_work_prepare(const offload_operation *operation, offload_work **work) {
   size_t size = sizeof **work + most_accesses(operation) * sizeof(offload_work_access);
-  size_t argument_bytes = operation->kernel ? operation->kernel->signature->argument_bytes : 0;
+  offload_kernel *kernel = operation->kernel;
+  if (kernel) {
+    offload_value range;
+    OFFLOAD_TRY(offload_operation_value(operation, 0, &range));
+    OFFLOAD_TRY(offload_kernel_for_offset(&range, &kernel));
+  }
+  size_t argument_bytes = kernel ? kernel->signature->argument_bytes : 0;
   offload_work *made = offload_new(size + argument_bytes, destroy_work);
   if (!made) return OFFLOAD_NO_MEMORY;
   offload_status status = OFFLOAD_OK;
   if (operation->kernel)
-    status = prepare_launch(operation, made, (unsigned char *)made + size);
+    status = prepare_launch(operation, kernel, made, (unsigned char *)made + size);
   else if (operation->kind == OFFLOAD_COPIES)
     status = prepare_copy(operation, made);
   else if (operation->kind == OFFLOAD_FILLS)

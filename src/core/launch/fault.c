@@ -32,6 +32,10 @@ static void add_access(offload_buffer *text, const offload_site *site,
                          site->name[0] ? site->name : "an array", site->element_size);
     return;
   }
+  if (site->kind == OFFLOAD_IMAGE_SITE) {
+    offload_buffer_print(text, "a pixel outside the image '%s'", site->name);
+    return;
+  }
   if (site->kind != OFFLOAD_PARAMETER_SITE && site->kind != OFFLOAD_VARIABLE_SITE) {
     offload_buffer_print(text, "through a pointer that is null or points to no array");
     return;

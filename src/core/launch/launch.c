@@ -4,8 +4,10 @@
 #include <stdio.h>
 
 #include "core/launch/fault.h"
+#include "core/launch/image.h"
 #include "core/launch/proof.h"
 #include "core/launch/struct.h"
+#include "language/implicit.h"
 #include "language/protocol.h"
 
 const char *offload_space_name(offload_space space) {
@@ -16,7 +18,7 @@ const char *offload_space_name(offload_space space) {
 static offload_text parameter_text(const offload_parameter *parameter) {
   offload_text result;
   const char *type = parameter->type_name ? parameter->type_name : "?";
-  bool pointer = parameter->space != OFFLOAD_BY_VALUE;
+  bool pointer = parameter->space != OFFLOAD_BY_VALUE && !offload_image_type_of(parameter);
   snprintf(result.text, sizeof result.text, "%s%s%s%s%s",
            pointer ? offload_space_name(parameter->space) : "", pointer ? " " : "", type,
            *type && type[strlen(type) - 1] == '*' ? "" : " ",
@@ -26,7 +28,8 @@ static offload_text parameter_text(const offload_parameter *parameter) {
 
 void offload_signature_text(const offload_signature *signature, char *text, size_t size) {
   size_t length = (size_t)snprintf(text, size, "%s(", signature->name);
-  for (uint32_t i = 0; i < signature->parameter_count && length < size; i++)
+  uint32_t count = offload_declared_parameter_count(signature);
+  for (uint32_t i = 0; i < count && length < size; i++)
     length += (size_t)snprintf(text + length, size - length, "%s%s", i ? ", " : "",
                                parameter_text(&signature->parameters[i]).text);
   if (length < size) snprintf(text + length, size - length, ")");
@@ -34,12 +37,12 @@ void offload_signature_text(const offload_signature *signature, char *text, size
 
 offload_status offload_check_argument_count(const offload_kernel *kernel, size_t count) {
   const offload_signature *signature = kernel->signature;
-  if (count == signature->parameter_count) return OFFLOAD_OK;
+  if (count == kernel->argument_count) return OFFLOAD_OK;
   char text[2048];
   offload_signature_text(signature, text, sizeof text);
   return offload_fail(OFFLOAD_INVALID, "kernel '%s' takes a range and %u argument%s, got %zu: %s",
-                      signature->name, signature->parameter_count,
-                      signature->parameter_count == 1 ? "" : "s", count, text);
+                      signature->name, kernel->argument_count,
+                      kernel->argument_count == 1 ? "" : "s", count, text);
 }
 
 offload_text offload_value_text(const offload_value *value) {
@@ -60,7 +63,9 @@ offload_text offload_value_text(const offload_value *value) {
     break;
   case OFFLOAD_VALUE_LIST:
     snprintf(result.text, sizeof result.text, "a table of %u numbers%s", value->list.count,
-             value->list.group_count ? " with a group" : "");
+             value->list.group_count    ? " with a group"
+             : value->list.offset_count ? " with an offset"
+                                        : "");
     break;
   case OFFLOAD_VALUE_NULL: return (offload_text){"offload.null"};
   case OFFLOAD_VALUE_SCRATCH: return (offload_text){"a scratch size"};
@@ -184,10 +189,18 @@ static offload_status set_pointer(const offload_kernel *kernel, const offload_pa
   return OFFLOAD_OK;
 }
 
+static offload_status set_image(const offload_kernel *kernel, const offload_parameter *parameter,
+                                const offload_value *value, unsigned char *arguments) {
+  if (value->kind != OFFLOAD_VALUE_ARRAY) return expected("an array", value);
+  OFFLOAD_TRY(
+      set_pointer(kernel, parameter, value, (offload_span *)(arguments + parameter->offset)));
+  return offload_set_image_shape(kernel, parameter, value->array, arguments);
+}
+
 static offload_status set_vector(const offload_parameter *parameter, const offload_value *value,
                                  unsigned char *to) {
   if (value->kind != OFFLOAD_VALUE_LIST || value->list.count != parameter->lanes ||
-      value->list.group_count)
+      value->list.group_count || value->list.offset_count)
     return offload_fail(OFFLOAD_INVALID, "expected a table of %u numbers, got %s", parameter->lanes,
                         offload_value_text(value).text);
   unsigned char lanes[16 * 8] = {0};
@@ -222,6 +235,7 @@ static offload_status set_value(const offload_kernel *kernel, const offload_para
                                 const offload_value *value, unsigned char *to) {
   if (parameter->type == OFFLOAD_OPAQUE) return set_struct(kernel, parameter, value, to);
   if (parameter->lanes > 1) return set_vector(parameter, value, to);
+  if (offload_is_sampler(parameter)) return offload_set_sampler(value, to);
   if (value->kind != OFFLOAD_VALUE_NUMBER) return expected("a number", value);
   return store_lane(parameter, value->number, to);
 }
@@ -233,6 +247,8 @@ offload_status offload_set_argument(const offload_kernel *kernel, uint32_t index
   offload_status status = OFFLOAD_OK;
   if (parameter->space == OFFLOAD_BY_VALUE)
     status = set_value(kernel, parameter, value, to);
+  else if (offload_image_type_of(parameter))
+    status = set_image(kernel, parameter, value, arguments);
   else if (parameter->space != OFFLOAD_LOCAL_POINTER)
     status = set_pointer(kernel, parameter, value, (offload_span *)to);
   else if (value->kind == OFFLOAD_VALUE_SCRATCH)

@@ -29,12 +29,14 @@ typedef struct offload_value {
       size_t size;
     } bytes;
     struct {
-      uint32_t count, group_count;
-      offload_number items[16], group[3];
+      uint32_t count, group_count, offset_count;
+      offload_number items[16], group[3], offset[3];
     } list;
     const char *description;
   };
 } offload_value;
+
+#define OFFLOAD_EMPTY_TABLE "an empty table" /* its description */
 
 /* "f32[4]", "the number 2.5", "a table of 3 numbers". */
 offload_text offload_value_text(const offload_value *value);
@@ -66,6 +68,16 @@ static inline bool offload_plainly_suits(const offload_array *array, const offlo
          !array->block->revoked && offload_is_aligned(array, parameter) &&
          (parameter->lanes == 1 || offload_rows_suit(array, parameter));
 }
+
+static inline bool offload_has_offset(const offload_value *range) {
+  return range->kind == OFFLOAD_VALUE_LIST && range->list.offset_count;
+}
+
+/* Checks a range's offset, and replaces `kernel` by a borrowed sibling that takes it, unless it is
+ * zero. The next function then sets it among that kernel's arguments. */
+offload_status offload_kernel_for_offset(const offload_value *range, offload_kernel **kernel);
+void offload_set_offset(const offload_kernel *kernel, const offload_value *range,
+                        unsigned char *arguments);
 
 /* Checks a range against the kernel and its device, and picks the group if it has none. For a
  * kernel that is not built the result is provisional. */

@@ -1,5 +1,7 @@
 #include "core/launch/proof.h"
 
+#include "language/implicit.h"
+
 /* A word of the arguments that a verdict rests on. It stands while the word is from `least` to
  * `least + slack`. */
 typedef struct premise {
@@ -267,6 +269,10 @@ offload_verdict offload_prove(offload_kernel *kernel, const offload_range *range
   if (!kernel->prover && !offload_summary_values(kernel)) return OFFLOAD_UNPROVED;
   const offload_prover *prover = kernel->prover;
   if (!verdict_stands(prover, range, arguments)) judge(kernel, range, arguments);
-  if (prover->verdict == OFFLOAD_DISPROVED) *fault = prover->fault;
-  return prover->verdict;
+  if (prover->verdict != OFFLOAD_DISPROVED) return prover->verdict;
+  *fault = prover->fault;
+  const offload_parameter *offset = offload_offset_of(kernel->signature);
+  for (uint32_t axis = 0; offset && axis < 3; axis++)
+    fault->item[axis] += word_at(arguments, offset->offset + axis * (uint32_t)sizeof(uint64_t));
+  return OFFLOAD_DISPROVED;
 }

@@ -2,6 +2,8 @@
 #include <inttypes.h>
 
 #include "core/launch/launch.h"
+#include "core/program/offsets.h"
+#include "language/implicit.h"
 
 static offload_status read_sizes(const offload_number *numbers, uint32_t count, const char *what,
                                  int64_t least, int64_t *sizes) {
@@ -144,6 +146,38 @@ static bool set_usual_range(const offload_kernel *kernel, const offload_value *v
   }
   *range = (offload_range){{global, 1, 1}, {(uint32_t)items, 1, 1}, 1};
   return true;
+}
+
+static offload_status read_offset(const offload_value *range, int64_t *offset) {
+  if (range->list.offset_count != range->list.count)
+    return offload_fail(OFFLOAD_INVALID, "the range has %u dimensions, but its offset has %u",
+                        range->list.count, range->list.offset_count);
+  for (uint32_t i = 0; i < range->list.count; i++) {
+    int64_t size = 0;
+    if (!offload_exact_integer(range->list.offset[i], &offset[i]) || offset[i] < 0)
+      return offload_fail(OFFLOAD_INVALID, "an offset must be an integer of 0 or more, got %s",
+                          offload_number_text(range->list.offset[i]).text);
+    if (offload_exact_integer(range->list.items[i], &size) && size > INT64_MAX - offset[i])
+      return offload_fail(OFFLOAD_INVALID, "the range is too large: with its offset it overflows");
+  }
+  return OFFLOAD_OK;
+}
+
+offload_status offload_kernel_for_offset(const offload_value *range, offload_kernel **kernel) {
+  int64_t offset[3] = {0};
+  offload_kernel *given = *kernel;
+  offload_status status = offload_has_offset(range) ? read_offset(range, offset) : OFFLOAD_OK;
+  if (status == OFFLOAD_OK && (offset[0] || offset[1] || offset[2]))
+    status = offload_kernel_shifted(given, kernel);
+  if (status == OFFLOAD_OK) return status;
+  return offload_fail(status, "kernel '%s': %s", given->signature->name, offload_error_message());
+}
+
+void offload_set_offset(const offload_kernel *kernel, const offload_value *range,
+                        unsigned char *arguments) {
+  const offload_parameter *place =
+      offload_has_offset(range) ? offload_offset_of(kernel->signature) : NULL;
+  if (place) read_offset(range, (int64_t *)(arguments + place->offset));
 }
 
 offload_status offload_check_range(offload_kernel *kernel, const offload_value *value,

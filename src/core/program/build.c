@@ -79,8 +79,7 @@ static offload_status plan_kernels(offload_build *build, offload_kernel *const *
   if (!build->job) return OFFLOAD_NO_MEMORY;
   for (size_t i = 0; i < count; i++) {
     offload_job *part = NULL;
-    OFFLOAD_TRY(offload_variant_start(kernels[i]->code, kernels[i]->signature,
-                                      kernels[i]->code->usual_key, &part));
+    OFFLOAD_TRY(offload_kernel_start_job(kernels[i], &part));
     if (!part) continue;
     OFFLOAD_TRY(offload_job_add_part(build->job, part));
     OFFLOAD_TRY(OFFLOAD_APPEND(&build->kernels, offload_retain(kernels[i])));

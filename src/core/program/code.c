@@ -6,7 +6,7 @@
 
 typedef struct wanted_variant {
   char *kernel;
-  const char *key; /* NULL for the usual one */
+  char *key; /* NULL for the usual one */
 } wanted_variant;
 
 /* Its parts build variants. */
@@ -64,7 +64,10 @@ static void clear_job(void *job) {
   offload_module_clear(&self->module);
   offload_saved_program_release(self->saved);
   offload_release(self->recipe);
-  for (size_t i = 0; i < self->wanted.count; i++) free(self->wanted.items[i].kernel);
+  for (size_t i = 0; i < self->wanted.count; i++) {
+    free(self->wanted.items[i].kernel);
+    free(self->wanted.items[i].key);
+  }
   free(self->wanted.items);
 }
 
@@ -73,9 +76,10 @@ static offload_status want_variants(code_job *self, const offload_code *old) {
     for (const offload_variant *variant = old->variants[i]; variant; variant = variant->next) {
       OFFLOAD_TRY(OFFLOAD_RESERVE(&self->wanted, 1));
       char *kernel = strdup(old->interface.kernels[i].name);
-      if (!kernel) return offload_out_of_memory();
-      self->wanted.items[self->wanted.count++] =
-          (wanted_variant){kernel, strcmp(variant->key, old->usual_key) == 0 ? NULL : variant->key};
+      bool usual = strcmp(variant->key, old->usual_key) == 0;
+      char *key = usual ? NULL : strdup(variant->key);
+      self->wanted.items[self->wanted.count++] = (wanted_variant){kernel, key};
+      if (!kernel || (!usual && !key)) return offload_out_of_memory();
     }
   return OFFLOAD_OK;
 }

@@ -8,6 +8,7 @@
 #include "core/program/spirv.h"
 #include "language/prelude/conditions.h"
 #include "language/prelude/prelude.h"
+#include "language/prelude/rewrite.h"
 
 typedef struct maker {
   offload_module *module;
@@ -37,6 +38,24 @@ static offload_status refuse(const maker *self, const char *what) {
                       self->recipe->name, self->device->id, what);
 }
 
+/* Appends the recipe's source, with images and offsets made plain for a driver. */
+static offload_status add_rewritten(maker *self, offload_buffer *image) {
+  const offload_compiler *compiler = &self->module->compiler;
+  offload_artifact text = {0};
+  offload_recipe_compose(self->recipe, &text.image);
+  offload_status status = offload_buffer_status(&text.image);
+  if (status == OFFLOAD_OK && compiler->found && offload_needs_preprocessing(text.image.bytes)) {
+    offload_artifact_free(&text);
+    status = offload_compile(compiler, self->recipe, "preprocessed", self->device->info->features,
+                             NULL, &text);
+  }
+  if (status == OFFLOAD_OK)
+    status = offload_add_implicit_parameters(&text.image, self->recipe->name);
+  if (status == OFFLOAD_OK) offload_buffer_add(image, text.image.bytes, text.image.size);
+  offload_artifact_free(&text);
+  return status;
+}
+
 /* Puts the recipe itself in the artifact, for the driver to read. */
 static offload_status hand_over(maker *self, offload_format format) {
   const offload_recipe *recipe = self->recipe;
@@ -44,7 +63,10 @@ static offload_status hand_over(maker *self, offload_format format) {
   self->artifact->format = format;
   offload_buffer_free(image);
   offload_buffer_add(image, self->probe.bytes, self->probe.size);
-  offload_recipe_compose(recipe, image);
+  if (format == OFFLOAD_OPENCL_C)
+    OFFLOAD_TRY(add_rewritten(self, image));
+  else
+    offload_recipe_compose(recipe, image);
   /* A driver's own cache may not notice that a header has changed. */
   if (recipe->needs_headers)
     offload_buffer_print(image, "\n\nenum { offload_build_%ld_%llu };\n", (long)getpid(),
@@ -75,6 +97,11 @@ static offload_status distrust_description(maker *self) {
       if (kernel->parameters[i].space == OFFLOAD_GLOBAL_POINTER)
         ((offload_parameter *)kernel->parameters)[i].access = OFFLOAD_READ_WRITE;
     status = offload_interface_add_kernel(&kept, kernel);
+  }
+  for (size_t i = 0; i < interface->refusals.count && status == OFFLOAD_OK; i++) {
+    const offload_refusal *refusal = &interface->refusals.items[i];
+    keep = true;
+    status = offload_interface_refuse(&kept, refusal->kernel, refusal->reason);
   }
   offload_interface_free(interface);
   if (!keep) offload_interface_free(&kept);

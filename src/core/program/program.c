@@ -5,11 +5,13 @@
 #include "core/program/code.h"
 #include "core/program/globals.h"
 #include "core/program/variant.h"
+#include "language/implicit.h"
 
 static void destroy_program(void *object) {
   offload_program *program = object;
   if (program->unbind) program->unbind(program);
   offload_release(program->code);
+  offload_release(program->shifted);
   free(program->kernels.items);
   free(program->globals.items);
   free(program->reloads.items);
@@ -67,22 +69,43 @@ static void forget_proofs(offload_kernel *kernel) {
   kernel->prover = NULL;
 }
 
+static void forget_siblings(offload_kernel *kernel) {
+  while (kernel->siblings.count) offload_release(kernel->siblings.items[--kernel->siblings.count]);
+}
+
 static void destroy_kernel(void *object) {
   offload_kernel *kernel = object;
   offload_program *program = kernel->program;
   for (size_t i = 0; i < program->kernels.count; i++)
     if (program->kernels.items[i] == kernel)
       program->kernels.items[i] = program->kernels.items[--program->kernels.count];
+  forget_siblings(kernel);
+  free(kernel->siblings.items);
+  free(kernel->formats);
   offload_release(kernel->code);
   offload_release(program);
   forget_proofs(kernel);
   free(kernel);
 }
 
+typedef struct variant_key {
+  char text[256];
+} variant_key;
+
+static variant_key key_of(const offload_kernel *kernel, const char *kind) {
+  variant_key key;
+  snprintf(key.text, sizeof key.text, "%s%s", kind, kernel->formats ? kernel->formats : "");
+  return key;
+}
+
+static offload_status get_variant(const offload_kernel *kernel, const char *key,
+                                  const offload_variant **variant) {
+  return offload_variant_get(kernel->code, kernel->signature, key_of(kernel, key).text, variant);
+}
+
 offload_status offload_kernel_build(offload_kernel *kernel) {
   if (kernel->built) return OFFLOAD_OK;
-  offload_code *code = kernel->code;
-  OFFLOAD_TRY(offload_variant_get(code, kernel->signature, code->usual_key, &kernel->built));
+  OFFLOAD_TRY(get_variant(kernel, kernel->code->usual_key, &kernel->built));
   kernel->info = kernel->built->info;
   kernel->searched = (offload_range){0};
   return OFFLOAD_OK;
@@ -90,14 +113,18 @@ offload_status offload_kernel_build(offload_kernel *kernel) {
 
 offload_status offload_kernel_build_checked(offload_kernel *kernel) {
   offload_code *code = kernel->code;
-  return offload_variant_get(code, kernel->signature,
-                             code->saved ? OFFLOAD_CHECKED_VARIANT : code->usual_key,
-                             &kernel->checked);
+  return get_variant(kernel, code->saved ? OFFLOAD_CHECKED_VARIANT : code->usual_key,
+                     &kernel->checked);
+}
+
+offload_status offload_kernel_start_job(offload_kernel *kernel, offload_job **job) {
+  return offload_variant_start(kernel->code, kernel->signature,
+                               key_of(kernel, kernel->code->usual_key).text, job);
 }
 
 offload_status offload_kernel_start(offload_kernel *kernel) {
   offload_job *job;
-  return offload_variant_start(kernel->code, kernel->signature, kernel->code->usual_key, &job);
+  return offload_kernel_start_job(kernel, &job);
 }
 
 /* The code has the kernel. */
@@ -105,6 +132,11 @@ static void bind_kernel(offload_kernel *kernel, offload_code *code, const char *
   kernel->signature = offload_interface_kernel(&code->interface, name);
   kernel->checks = &code->interface.checks[kernel->signature - code->interface.kernels];
   kernel->built = kernel->checked = NULL;
+  kernel->argument_count = offload_declared_parameter_count(kernel->signature);
+  kernel->has_images =
+      kernel->argument_count < kernel->signature->parameter_count &&
+      offload_is_image_shape(&kernel->signature->parameters[kernel->argument_count]);
+  forget_siblings(kernel);
   forget_proofs(kernel);
   kernel->info = (offload_function_info){.uneven_groups = true};
   kernel->searched = (offload_range){0};
@@ -112,15 +144,44 @@ static void bind_kernel(offload_kernel *kernel, offload_code *code, const char *
   kernel->code = offload_retain(code);
 }
 
+offload_status offload_kernel_sibling(offload_kernel *kernel, offload_code *code,
+                                      const char *formats, offload_kernel **sibling) {
+  for (size_t i = 0; i < kernel->siblings.count; i++) {
+    *sibling = kernel->siblings.items[i];
+    if ((*sibling)->code == code && strcmp((*sibling)->formats, formats) == 0) return OFFLOAD_OK;
+  }
+  if (!offload_interface_kernel(&code->interface, kernel->signature->name))
+    return offload_fail(OFFLOAD_NOT_FOUND, "its source no longer has it");
+  OFFLOAD_TRY(OFFLOAD_RESERVE(&kernel->siblings, 1));
+  char *copy = strdup(formats);
+  offload_kernel *made = copy ? offload_new(sizeof *made, destroy_kernel) : NULL;
+  if (!made) {
+    free(copy);
+    return offload_out_of_memory();
+  }
+  made->device = kernel->device;
+  made->program = offload_retain(kernel->program);
+  made->formats = copy;
+  bind_kernel(made, code, kernel->signature->name);
+  *sibling = kernel->siblings.items[kernel->siblings.count++] = made;
+  return OFFLOAD_OK;
+}
+
+static offload_status refuse_kernel(const offload_program *program, const char *name) {
+  const offload_interface *interface = &program->code->interface;
+  for (size_t i = 0; i < interface->refusals.count; i++)
+    if (strcmp(interface->refusals.items[i].kernel, name) == 0)
+      return offload_fail(OFFLOAD_UNSUPPORTED, "%s", interface->refusals.items[i].reason);
+  char names[1024];
+  offload_program_list_kernels(program, names, sizeof names);
+  return offload_fail(OFFLOAD_NOT_FOUND, "%s has no kernel '%.200s'; it has %s",
+                      offload_program_name(program), name, names);
+}
+
 offload_status offload_program_kernel(offload_program *program, const char *name,
                                       offload_kernel **kernel) {
   const offload_signature *signature = offload_interface_kernel(&program->code->interface, name);
-  if (!signature) {
-    char names[1024];
-    offload_program_list_kernels(program, names, sizeof names);
-    return offload_fail(OFFLOAD_NOT_FOUND, "%s has no kernel '%.200s'; it has %s",
-                        offload_program_name(program), name, names);
-  }
+  if (!signature) return refuse_kernel(program, name);
   for (size_t i = 0; i < program->kernels.count; i++) {
     if (program->kernels.items[i]->signature != signature) continue;
     *kernel = offload_retain(program->kernels.items[i]);
@@ -182,7 +243,9 @@ static void switch_code(offload_program *program, offload_code *code) {
     if (built) offload_kernel_build(kernel);
   }
   offload_release(program->code);
+  offload_release(program->shifted);
   program->code = offload_retain(code);
+  program->shifted = NULL;
 }
 
 static offload_status replace_code(offload_program *program, offload_code *old,

@@ -8,6 +8,7 @@
 #include "language/summary.h"
 
 typedef struct offload_program offload_program;
+struct offload_job;
 
 /* One version of a program, loaded on its device. A launch uses `resource.uses`:
  * as a write if its kernel has OFFLOAD_USES_GLOBALS, else as a read. The blocks of
@@ -35,6 +36,7 @@ struct offload_program {
   offload_object object;
   offload_device *device;
   offload_code *code;
+  offload_code *shifted; /* NULL until a launch has an offset; see offsets.h */
   /* The ones that are alive. They hold the program, and not the reverse. */
   OFFLOAD_LIST(offload_kernel *) kernels;
   OFFLOAD_LIST(struct offload_global *) globals;
@@ -67,6 +69,12 @@ struct offload_kernel {
   /* These are empty until the summary in `checks` is first needed; see core/launch/proof.h. */
   offload_summary summary;
   struct offload_prover *prover; /* one block of memory */
+  uint32_t argument_count;       /* that scripts give; see language/implicit.h */
+  bool has_images;
+  /* A sibling runs those of this kernel's launches that have an offset, or images of certain
+   * formats. It holds the program too, but a reload replaces it rather than changing it. */
+  OFFLOAD_LIST(offload_kernel *) siblings;
+  char *formats; /* of a sibling: what follows the keys of its variants */
 };
 
 typedef enum offload_answer { OFFLOAD_UNSAID, OFFLOAD_YES, OFFLOAD_NO } offload_answer;
@@ -110,6 +118,16 @@ offload_status offload_kernel_build_checked(offload_kernel *kernel);
 
 /* Only starts to build the usual variant, so that several kernels are compiled side by side. */
 offload_status offload_kernel_start(offload_kernel *kernel);
+
+/* The same, and `job` borrows the job that builds it, or is set to NULL. */
+offload_status offload_kernel_start_job(offload_kernel *kernel, struct offload_job **job);
+
+/* Lends the sibling that has this code and these formats, which may be empty. */
+offload_status offload_kernel_sibling(offload_kernel *kernel, offload_code *code,
+                                      const char *formats, offload_kernel **sibling);
+
+/* Whether offload-cc can make more variants than the code came with. */
+bool offload_compiles_variants(const offload_code *code);
 
 /* "a, b, c", cut to fit. */
 void offload_program_list_kernels(const offload_program *program, char *text, size_t size);

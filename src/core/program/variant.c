@@ -34,6 +34,10 @@ void offload_saved_program_release(offload_saved_program *saved) {
   free(saved);
 }
 
+bool offload_compiles_variants(const offload_code *code) {
+  return code->saved && !code->saved->precompiled;
+}
+
 /* ---- The job ---- */
 
 typedef struct variant_job {
@@ -117,14 +121,14 @@ offload_job *offload_variant_job(offload_device *device, const offload_compiler 
                                  offload_saved_program *saved, const char *kernel,
                                  const char *key) {
   size_t name_bytes = strlen(kernel) + 1;
-  variant_job *made =
-      offload_job_new(sizeof *made + name_bytes, device->runtime, run_job, clear_job);
+  variant_job *made = offload_job_new(sizeof *made + name_bytes + strlen(key) + 1, device->runtime,
+                                      run_job, clear_job);
   if (!made) return NULL;
   made->module = (offload_module){
       .device = device, .name = saved->name, .fast_math = saved->fast_math, .compiler = *compiler};
   saved->references++;
   made->saved = saved;
-  made->key = key;
+  made->key = memcpy(made->kernel + name_bytes, key, strlen(key) + 1);
   memcpy(made->kernel, kernel, name_bytes);
   return &made->job;
 }
@@ -135,9 +139,11 @@ static offload_status find_variant(offload_code *code, const offload_signature *
                                    const char *key, offload_variant **variant) {
   offload_variant **link = &code->variants[kernel - code->interface.kernels];
   while (*link && strcmp((*link)->key, key) != 0) link = &(*link)->next;
-  if (!*link) *link = calloc(1, sizeof **link);
-  if (!*link) return offload_out_of_memory();
-  (*link)->key = key;
+  if (!*link) {
+    *link = calloc(1, sizeof **link + strlen(key) + 1);
+    if (!*link) return offload_out_of_memory();
+    (*link)->key = memcpy(*link + 1, key, strlen(key) + 1);
+  }
   *variant = *link;
   return OFFLOAD_OK;
 }

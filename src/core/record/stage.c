@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "core/launch/image.h"
 #include "core/memory/staging.h"
 
 typedef struct offload_staged_call {
@@ -135,9 +136,12 @@ static offload_status answer(void *context, offload_program *program, int32_t id
 
 offload_status offload_stage_prepare(offload_stage *stage, const offload_number *group) {
   const offload_recorded_launch *launch = stage->launch;
-  OFFLOAD_TRY(offload_check_argument_count(stage->kernel, launch->arguments.count));
-  offload_range range;
-  OFFLOAD_TRY(set_range(stage, group, &range));
+  offload_kernel *kernel = stage->kernel;
+  /* A recording has the implicit arguments too. */
+  size_t implicit = kernel->signature->parameter_count - kernel->argument_count;
+  if (launch->arguments.count < implicit)
+    return offload_fail(OFFLOAD_INVALID, "it had fewer parameters when recorded");
+  OFFLOAD_TRY(offload_check_argument_count(kernel, launch->arguments.count - implicit));
   stage->regions = calloc(launch->regions.count + 1, sizeof *stage->regions);
   stage->calls = calloc(launch->calls.count + 1, sizeof *stage->calls);
   if (!stage->regions || !stage->calls) return offload_out_of_memory();
@@ -146,6 +150,11 @@ offload_status offload_stage_prepare(offload_stage *stage, const offload_number 
   qsort(stage->calls, launch->calls.count, sizeof *stage->calls, compare_calls);
   for (size_t i = 0; i < launch->regions.count; i++) OFFLOAD_TRY(open_region(stage, i));
   for (uint32_t i = 0; i < launch->arguments.count; i++) OFFLOAD_TRY(set_argument(stage, i));
+  OFFLOAD_TRY(offload_kernel_for_images(kernel, stage->arguments, &stage->kernel));
+  offload_retain(stage->kernel);
+  offload_release(kernel);
+  offload_range range;
+  OFFLOAD_TRY(set_range(stage, group, &range));
   return offload_make_launch(stage->kernel, &range, stage->arguments, &stage->command);
 }
 

@@ -32,7 +32,7 @@ static offload_status find_functions(outline *source) {
   const definition none = {HELPER, SIZE_MAX, 0, false};
   definition current = none;
   size_t depth = 0;
-  bool initialiser = false;
+  bool initialiser = false, names_type = false;
   for (size_t i = 0; i < source->tokens.count; i++) {
     const offload_token *token = token_at(source, i);
     if (token->in_directive) continue;
@@ -41,6 +41,8 @@ static offload_status find_functions(outline *source) {
     if ((first == ')' || first == '}') && depth) depth--;
     if (depth) continue;
     if (first == '=') initialiser = true;
+    if (first == ';' && names_type) OFFLOAD_TRY(OFFLOAD_APPEND(&source->typedefs, i - 1));
+    names_type = is_at(source, i, "typedef") || (names_type && first != ';');
     if (offload_begins_kernel(source, i))
       current.kind = KERNEL;
     else if (token->word && is_at(source, i + 1, "(") && !is_at(source, i, "__attribute__"))
@@ -93,4 +95,5 @@ offload_status offload_outline_read(outline *source, const char *text) {
 void offload_outline_free(outline *source) {
   free(source->tokens.items);
   free(source->definitions.items);
+  free(source->typedefs.items);
 }

@@ -17,6 +17,7 @@ typedef struct definition {
 typedef struct outline {
   offload_tokens tokens;
   OFFLOAD_LIST(definition) definitions;
+  OFFLOAD_LIST(size_t) typedefs; /* the last token of each, outside functions */
 } outline;
 
 /* Past the end there are empty tokens. */

@@ -29,6 +29,14 @@ harness.each_device("examples/filter.lua", function(dev)
 
   if dev ~= harness.devices()[1] and not os.getenv "OFFLOAD_SPEC_FULL" then return end
 
+  it("resizes with a linear sampler", function()
+    offload.save(from, dev:array({ { 0, 100 } }, "u8"))
+    local path = harness.write(folder .. "/filter.cl", kernel "in[i]")
+    local output, status = harness.shell(command .. " --scale 2 --kernel " .. quote(path))
+    assert.equal(0, status, output)
+    assert.same({ { 0, 25, 75, 100 }, { 0, 25, 75, 100 } }, dev:load(to):totable())
+  end)
+
   it("takes new code while it watches, and outlives a slip", function()
     offload.save(from, dev:array({ { 0, 100, 255 } }, "u8"))
     local path = harness.write(folder .. "/filter.cl", kernel "1 - in[i]")

@@ -6,13 +6,15 @@ package.path = (arg[0]:match "^.*/" or "./") .. "?.lua;" .. package.path
 local offload = require "offload"
 local matrix = require "sparse.matrix"
 local matrix_market = require "sparse.matrix_market"
+local scipy = require "sparse.scipy"
 local Solver = require "sparse.solver"
 
 local USAGE <const> = [[
-Usage: solve.lua [FILE.mtx] [--rhs B.mtx] [--out X.mtx]
+Usage: solve.lua [FILE] [--rhs B.mtx] [--out X.mtx]
 
 Solves A x = b for a symmetric positive definite A, to a relative residual of 1e-8.
-  FILE.mtx     A, in Matrix Market form; by default a 256 by 256 Poisson problem
+  FILE         A, as Matrix Market's .mtx or SciPy's .npz; by default a 256 by 256
+               Poisson problem
   --rhs B.mtx  b; by default A times a vector of ones
   --out X.mtx  where to write x, if the solve converges]]
 
@@ -43,7 +45,8 @@ local replaced = paths.out and paths.out:find "%.mtx$" and matrix_market.read(pa
 if replaced and replaced.width > 1 then misused(("--out would replace the matrix in '%s'"):format(paths.out)) end
 local a
 if paths.matrix then
-  local compressed, problem = matrix.compress(need(matrix_market.read(paths.matrix)))
+  local format = paths.matrix:lower():find "%.npz$" and scipy or matrix_market
+  local compressed, problem = matrix.compress(need(format.read(paths.matrix)))
   a = need(compressed, ("%s: %s"):format(paths.matrix, problem))
 else
   a = matrix.poisson(256)

@@ -20,6 +20,7 @@ description = {
 supported_platforms = { "linux" }
 dependencies = { "lua >= 5.4, < 5.6" }
 external_dependencies = {
+  JPEG = { header = "jpeglib.h" },
   OPENCL = { header = "CL/cl.h" },
   PNG = { header = "png.h" },
   SPIRV = { header = "spirv/unified1/spirv.h" },

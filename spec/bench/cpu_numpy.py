@@ -1,4 +1,4 @@
-"""NumPy's times for cpu_arrays.lua; with a path, for cpu_npy.lua."""
+"""NumPy's times for cpu_arrays.lua; with a path, for cpu_files.lua."""
 import statistics
 import sys
 import timeit
@@ -7,7 +7,8 @@ import numpy
 
 if len(sys.argv) > 1:
     kept = []
-    print("load", timeit.timeit(lambda: kept.append(numpy.load(sys.argv[1])), number=1))
+    read = numpy.load if sys.argv[1].endswith(".npy") else lambda path: numpy.loadtxt(path, delimiter=",")
+    print("load", timeit.timeit(lambda: kept.append(read(sys.argv[1])), number=1))
     sys.exit()
 
 x, y = numpy.random.default_rng(1).random((2, 1 << 24), numpy.float32)

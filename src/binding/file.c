@@ -1,8 +1,9 @@
-/* Streams and PNG coding for the Lua layer's loading and saving. None of it is public.
+/* Streams, pictures and tables for the Lua layer's loading and saving. None of it is public.
  * A handle's user value is what its errors begin with. */
 #include "binding/values.h"
-#include "core/files/png.h"
-#include "core/files/stream.h"
+#include "core/files/csv.h"
+#include "core/files/numeral.h"
+#include "core/files/picture.h"
 
 static int close_stream(lua_State *L) {
   offload_handle *handle = offload_lua_any_handle(L, 1);
@@ -15,6 +16,8 @@ static const offload_lua_type source_type = {
     .name = "source", .user_values = 1, .metamethods = closing};
 static const offload_lua_type sink_type = {
     .name = "sink", .user_values = 1, .metamethods = closing};
+static const offload_lua_type rows_type = {
+    .name = "rows", .user_values = 1, .metamethods = closing};
 
 static void check(lua_State *L, int handle, offload_status status) {
   if (status == OFFLOAD_OK) return;
@@ -86,23 +89,111 @@ static offload_picture picture_at(lua_State *L, int first) {
                            .depth = (uint32_t)lua_tointeger(L, first + 3)};
 }
 
-static int describe_png(lua_State *L) {
+/* Takes (source, whether it is a JPEG file). */
+static void decode_picture(lua_State *L, offload_picture *picture, void *pixels) {
+  check(L, 1,
+        (lua_toboolean(L, 2) ? offload_jpeg_decode : offload_png_decode)(source_at(L), picture,
+                                                                         pixels));
+}
+
+static int describe_picture(lua_State *L) {
   offload_picture picture = {0};
-  check(L, 1, offload_png_decode(source_at(L), &picture, NULL));
+  decode_picture(L, &picture, NULL);
   const uint32_t numbers[] = {picture.height, picture.width, picture.channels, picture.depth};
   for (size_t i = 0; i < OFFLOAD_LENGTH(numbers); i++) lua_pushinteger(L, numbers[i]);
   return 4;
 }
 
-/* (source, what describe_png gave) */
-static int read_png(lua_State *L) {
-  offload_picture picture = picture_at(L, 2);
+/* Takes the arguments of describe_picture, and then its results. */
+static int read_picture(lua_State *L) {
+  offload_picture picture = picture_at(L, 3);
   luaL_Buffer buffer;
   size_t total = offload_picture_row_bytes(&picture) * picture.height;
   char *pixels = luaL_buffinitsize(L, &buffer, total);
-  check(L, 1, offload_png_decode(source_at(L), &picture, pixels));
+  decode_picture(L, &picture, pixels);
   luaL_pushresultsize(&buffer, total);
   return 1;
+}
+
+static offload_rows *rows_at(lua_State *L) { return offload_lua_check(L, 1, &rows_type); }
+
+/* (source, separator) */
+static int open_rows(lua_State *L) {
+  char separator = *luaL_checkstring(L, 2);
+  offload_handle *handle = offload_lua_new(L, &rows_type);
+  lua_getiuservalue(L, 1, 1);
+  lua_setiuservalue(L, -2, 1);
+  offload_rows *rows;
+  check(L, 1, offload_rows_open(source_at(L), handle->state->runtime, separator, &rows));
+  offload_lua_give(handle, rows);
+  return 1;
+}
+
+/* Gives the row's cells as a list, with its `number` and the set of its `quoted` cells. */
+static int next_row(lua_State *L) {
+  offload_rows *rows = rows_at(L);
+  check(L, 1, offload_rows_next(rows));
+  if (!rows->cells.count) return 0;
+  lua_createtable(L, (int)rows->cells.count, 2);
+  lua_pushinteger(L, (lua_Integer)rows->number);
+  lua_setfield(L, -2, "number");
+  lua_newtable(L);
+  for (size_t i = 0; i < rows->cells.count; i++) {
+    lua_pushlstring(L, rows->cells.items[i].text, rows->cells.items[i].size);
+    lua_rawseti(L, -3, (lua_Integer)i + 1);
+    lua_pushboolean(L, rows->cells.items[i].quoted);
+    lua_rawseti(L, -2, (lua_Integer)i + 1);
+  }
+  lua_setfield(L, -2, "quoted");
+  return 1;
+}
+
+/* Whether the text is a number with either decimal mark. */
+static int is_numeral(lua_State *L) {
+  size_t size;
+  const char *text = luaL_checklstring(L, 1, &size);
+  offload_numeral numeral;
+  lua_pushboolean(L, offload_read_numeral(text, size, '.', &numeral) ||
+                         offload_read_numeral(text, size, ',', &numeral));
+  return 1;
+}
+
+/* The arguments from 2 on are the first row, the width, the decimal mark or nil, and the columns
+ * or nil. The columns count from 1. */
+static offload_csv csv_at(lua_State *L) {
+  offload_csv csv = {.first_row = (uint64_t)luaL_checkinteger(L, 2),
+                     .width = (size_t)luaL_checkinteger(L, 3),
+                     .decimal = *luaL_optstring(L, 4, "")};
+  if (!lua_istable(L, 5)) return csv;
+  csv.column_count = lua_rawlen(L, 5);
+  size_t *columns = lua_newuserdatauv(L, csv.column_count * sizeof *columns, 0);
+  for (size_t i = 0; i < csv.column_count; i++) {
+    lua_rawgeti(L, 5, (lua_Integer)i + 1);
+    columns[i] = (size_t)lua_tointeger(L, -1) - 1;
+    lua_pop(L, 1);
+  }
+  csv.columns = columns;
+  return csv;
+}
+
+/* Gives the height, the first and last columns that are not empty, and the decimal mark or nil. */
+static int survey_csv(lua_State *L) {
+  offload_csv csv = csv_at(L);
+  check(L, 1, offload_csv_survey(rows_at(L), &csv));
+  lua_pushinteger(L, (lua_Integer)csv.height);
+  lua_pushinteger(L, (lua_Integer)csv.first_used + 1);
+  lua_pushinteger(L, (lua_Integer)csv.end_used);
+  if (csv.decimal) lua_pushlstring(L, &csv.decimal, 1);
+  return csv.decimal ? 4 : 3;
+}
+
+/* Argument 6 is the array. */
+static int load_csv(lua_State *L) {
+  offload_csv csv = csv_at(L);
+  const offload_array *array = offload_lua_check_array(L, 6, OFFLOAD_WRITE);
+  csv.height = array->rank ? (uint64_t)array->axes[0].size : 0;
+  check(L, 1, offload_csv_load(rows_at(L), &csv, array));
+  return 0;
 }
 
 static offload_sink *sink_at(lua_State *L) { return offload_lua_check(L, 1, &sink_type); }
@@ -126,8 +217,8 @@ static int write_sink(lua_State *L) {
   return 0;
 }
 
-/* (sink, pixels, height, width, channels, depth) */
-static int write_png(lua_State *L) {
+/* (sink, pixels, height, width, channels, depth [, quality]). A quality makes it a JPEG file. */
+static int write_picture(lua_State *L) {
   size_t size;
   const char *pixels = luaL_checklstring(L, 2, &size);
   offload_picture picture = picture_at(L, 3);
@@ -136,10 +227,24 @@ static int write_png(lua_State *L) {
       2, "the pixels do not fit the shape");
   offload_sink *sink = sink_at(L);
   offload_buffer bytes = {0};
-  offload_status status = offload_png_encode(&picture, pixels, &bytes);
+  int quality = (int)lua_tointeger(L, 7);
+  offload_status status = quality ? offload_jpeg_encode(&picture, pixels, quality, &bytes)
+                                  : offload_png_encode(&picture, pixels, &bytes);
   if (status == OFFLOAD_OK) status = offload_sink_write(sink, bytes.bytes, bytes.size);
   offload_buffer_free(&bytes);
   check(L, 1, status);
+  return 0;
+}
+
+/* (sink, elements as a string, dtype, width, separator) */
+static int write_csv(lua_State *L) {
+  size_t size, width = (size_t)luaL_checkinteger(L, 4);
+  const char *elements = luaL_checklstring(L, 2, &size);
+  offload_type type = offload_lua_check_type(L, 3);
+  luaL_argcheck(L, width, 4, "a row has no columns");
+  check(L, 1,
+        offload_csv_write(sink_at(L), type, elements, size / offload_type_size(type), width,
+                          *luaL_checkstring(L, 5)));
   return 0;
 }
 
@@ -172,13 +277,29 @@ static int commit_sink(lua_State *L) {
 }
 
 void offload_lua_open_file(lua_State *L) {
-  static const luaL_Reg functions[] = {
-      {"open_source", open_source}, {"seek_source", seek_source},   {"source_left", source_left},
-      {"read_source", read_source}, {"read_array", read_array},     {"read_png", read_png},
-      {"open_sink", open_sink},     {"write_sink", write_sink},     {"write_png", write_png},
-      {"begin_entry", begin_entry}, {"end_entry", end_entry},       {"patch_sink", patch_sink},
-      {"commit_sink", commit_sink}, {"describe_png", describe_png}, {0}};
+  static const luaL_Reg functions[] = {{"open_source", open_source},
+                                       {"seek_source", seek_source},
+                                       {"source_left", source_left},
+                                       {"read_source", read_source},
+                                       {"read_array", read_array},
+                                       {"read_picture", read_picture},
+                                       {"open_sink", open_sink},
+                                       {"write_sink", write_sink},
+                                       {"write_picture", write_picture},
+                                       {"begin_entry", begin_entry},
+                                       {"end_entry", end_entry},
+                                       {"patch_sink", patch_sink},
+                                       {"commit_sink", commit_sink},
+                                       {"describe_picture", describe_picture},
+                                       {"open_rows", open_rows},
+                                       {"next_row", next_row},
+                                       {"is_numeral", is_numeral},
+                                       {"survey_csv", survey_csv},
+                                       {"load_csv", load_csv},
+                                       {"write_csv", write_csv},
+                                       {0}};
   offload_lua_define_type(L, &source_type);
   offload_lua_define_type(L, &sink_type);
+  offload_lua_define_type(L, &rows_type);
   offload_lua_add_private(L, functions);
 }

@@ -2,7 +2,15 @@
 local core = require "offload.core"
 local check_options = require "offload.compute.options"
 
-local SAVE_OPTIONS = { npy = "", npz = "compress", png = "colormap min max scale flip" }
+local PICTURE = "colormap min max scale flip"
+local TABLE = " dtype columns header first_row separator decimal"
+local SAVE_OPTIONS = {
+  npy = "", npz = "compress", csv = "names", tsv = "names",
+  png = PICTURE, jpg = PICTURE .. " quality", jpeg = PICTURE .. " quality",
+}
+local LOAD_OPTIONS = { npz = " only", csv = TABLE, tsv = TABLE }
+local PLAIN = { number = true, boolean = true, string = true }
+local SEPARATORS = { csv = ",", tsv = "\t" }
 
 ---@param verb string
 ---@param path any
@@ -17,23 +25,26 @@ local function read_path(verb, path)
     function(letter) return string.char(letter:byte() + 32) end)
   local prefix = ("cannot %s '%s': "):format(verb, path)
   local function refuse(problem) core.fail(prefix .. problem) end
-  if not SAVE_OPTIONS[format] then refuse "the name must end in .npy, .npz or .png" end
+  if not SAVE_OPTIONS[format] then refuse "the name must end in .npy, .npz, .csv, .tsv, .png, .jpg or .jpeg" end
   return format, prefix, refuse
 end
 
 ---@param device offload.Device
 ---@param path string
 ---@param options? table
----@return any
+---@return any ...
 function core.methods.device.load(device, path, options)
   if getmetatable(device) ~= "offload.device" then core.fail "expected a device (methods are called with ':')" end
   local format, prefix, refuse = read_path("load", path)
-  options = check_options(options, format == "npz" and "kind ipc only" or "kind ipc")
+  options = check_options(options, "kind ipc" .. (LOAD_OPTIONS[format] or ""))
   local placement = { kind = options.kind, ipc = options.ipc }
   local opened, size = core.open_source(path, prefix)
   local source <close> = opened
   if format == "npy" then return require("offload.files.npy").read(device, source, refuse, placement) end
-  if format == "png" then return require("offload.files.png").read(device, source, size, refuse, placement) end
+  if SEPARATORS[format] then
+    return require("offload.files.csv").read(device, source, refuse, placement, options, SEPARATORS[format])
+  end
+  if format ~= "npz" then return require("offload.files.picture").read(device, source, size, refuse, placement) end
   local only = options.only and {}
   for _, name in ipairs(type(options.only) == "table" and options.only or { options.only }) do only[name] = true end
   return require("offload.files.npz").read(device, source, size, refuse, placement, only)
@@ -63,10 +74,15 @@ local function prepare_archive(value, options, refuse)
   local npz, arrays = require "offload.files.npz", {}
   for key, array in pairs(value) do
     local name = math.type(key) == "integer" and "arr_" .. key - 1 or key
-    if type(name) ~= "string" or arrays[name] then
+    if type(name) ~= "string" or arrays[name] ~= nil then
       refuse(("'%s' cannot name an array"):format(tostring(key):sub(1, 80)))
     end
-    arrays[name] = check_array(array, function(problem) refuse(("array '%s': %s"):format(name, problem)) end)
+    if getmetatable(array) == "offload.param" then array = array:get() end
+    if PLAIN[type(array)] then
+      arrays[name] = array
+    else
+      arrays[name] = check_array(array, function(problem) refuse(("array '%s': %s"):format(name, problem)) end)
+    end
   end
   local names = npz.list(arrays, refuse)
   return function(sink) npz.write(sink, names, arrays, options.compress and true or false) end
@@ -83,11 +99,13 @@ function api.save(path, value, options)
   local write
   if format == "npz" then
     write = prepare_archive(value, options, refuse)
-  elseif format == "png" then
-    write = require("offload.files.png").prepare(check_array(value, refuse), options, refuse)
-  else
+  elseif format == "npy" then
     local array = check_array(value, refuse)
     write = function(sink) require("offload.files.npy").write(sink, array) end
+  elseif SEPARATORS[format] then
+    write = require("offload.files.csv").prepare(check_array(value, refuse), options.names, refuse, SEPARATORS[format])
+  else
+    write = require("offload.files.picture").prepare(check_array(value, refuse), options, refuse, format ~= "png")
   end
   local sink <close> = core.open_sink(path, prefix)
   write(sink)

@@ -1,5 +1,6 @@
 --- NumPy's format for one array. Its header is a Python literal, which is parsed and never run.
 local core = require "offload.core"
+local strings = require "offload.files.npy_strings"
 local types = require "offload.compute.types"
 
 local npy = {}
@@ -97,8 +98,9 @@ end
 ---@param source any
 ---@param refuse fun(problem: string)
 ---@param options offload.ArrayOptions
----@return offload.Array
-function npy.read(device, source, refuse, options)
+---@param with_text? boolean Whether text is read, as strings, or refused.
+---@return any
+function npy.read(device, source, refuse, options, with_text)
   if core.source_left(source) == 0 then refuse "it is empty" end
   if core.source_left(source) < 8 or core.read_source(source, #MAGIC) ~= MAGIC then refuse "it is not a .npy file" end
   local major, minor = core.read_source(source, 2):byte(1, 2)
@@ -110,7 +112,9 @@ function npy.read(device, source, refuse, options)
   for _, key in ipairs { "descr", "fortran_order", "shape" } do
     if type(header) ~= "table" or header[key] == nil then refuse(("its header lacks the key '%s'"):format(key)) end
   end
-  local of, swapped = read_type(header.descr, refuse)
+  local text = with_text and strings.read_type(header.descr)
+  local of, swapped = text, false
+  if not text then of, swapped = read_type(header.descr, refuse) end
   local shape, span, is_empty = {}, of.size + 0.0, false
   if type(header.fortran_order) ~= "boolean" then refuse "its fortran_order is neither True nor False" end
   if type(header.shape) ~= "table" or not header.shape.tuple then refuse "its shape is not a tuple" end
@@ -125,6 +129,7 @@ function npy.read(device, source, refuse, options)
       table.concat(header.shape, ", "), span, core.source_left(source)))
   end
   if span >= 2 ^ 63 then refuse "its shape is too large, even for an empty array" end
+  if text then return strings.read(source, text, header.shape, header.fortran_order, refuse) end
   local transposed = header.fortran_order and #shape > 1
   local array = device:empty(shape, of.name, not transposed and options or nil)
   core.read_array(source, array, swapped)
@@ -134,15 +139,31 @@ function npy.read(device, source, refuse, options)
   return view:clone(options)
 end
 
+---@param value offload.Array|number|boolean|string
+---@return string descr
+---@return integer[] shape
+---@return offload.Array|string elements
+local function encode(value)
+  if type(value) == "boolean" then return "|b1", {}, value and "\1" or "\0" end
+  if math.type(value) == "integer" then return "<i8", {}, ("<i8"):pack(value) end
+  if type(value) == "number" then return "<f8", {}, ("<d"):pack(value) end
+  if type(value) == "string" then
+    local descr, elements = strings.encode(value)
+    return descr, {}, elements
+  end
+  local of = types.all[value.dtype]
+  return ("%s%s%d"):format(of.size == 1 and "|" or "<", of.kind, of.size), value.shape, value
+end
+
 ---@param sink any
----@param array offload.Array
-function npy.write(sink, array)
-  local of, shape = types.all[array.dtype], array.shape
-  local header = ("{'descr': '%s%s%d', 'fortran_order': False, 'shape': (%s%s), }"):format(
-    of.size == 1 and "|" or "<", of.kind, of.size, table.concat(shape, ", "), #shape == 1 and "," or "")
+---@param value offload.Array|number|boolean|string
+function npy.write(sink, value)
+  local descr, shape, elements = encode(value)
+  local header = ("{'descr': '%s', 'fortran_order': False, 'shape': (%s%s), }"):format(
+    descr, table.concat(shape, ", "), #shape == 1 and "," or "")
   header = header .. (" "):rep(-(#header + 11) % 64) .. "\n" -- the data starts on a multiple of 64
   core.write_sink(sink, MAGIC .. string.pack("<BBs2", 1, 0, header))
-  core.write_sink(sink, array)
+  core.write_sink(sink, elements)
 end
 
 return npy

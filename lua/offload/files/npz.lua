@@ -68,7 +68,7 @@ end
 ---@param refuse fun(problem: string)
 ---@param options offload.ArrayOptions
 ---@param only? table<string, boolean>
----@return table<string, offload.Array>
+---@return table<string, any>
 function npz.read(device, source, size, refuse, options, only)
   local directory, at, arrays = read_directory(source, size, refuse), 1, {}
   local unclaimed = size
@@ -93,20 +93,20 @@ function npz.read(device, source, size, refuse, options, only)
       core.seek_source(source, start, numbers[2], numbers[1], crc, method == DEFLATED)
       unclaimed = unclaimed - numbers[2]
       if unclaimed < 0 then refuse "its directory is damaged: entries overlap" end
-      arrays[name] = npy.read(device, source, refuse_member, options)
+      arrays[name] = npy.read(device, source, refuse_member, options, true)
       -- Reading to the end checks the CRC.
       while core.source_left(source) > 0 do core.read_source(source, math.min(core.source_left(source), 1 << 20)) end
     end
   end
   for name in pairs(only or {}) do
-    if not arrays[name] then refuse(("it has no array '%s'"):format(name)) end
+    if arrays[name] == nil then refuse(("it has no array '%s'"):format(name)) end
   end
   return arrays
 end
 
 --- Refuses names that we or NumPy would not read back, and puts the others in order: by their text,
 --- but with arr_2 before arr_10.
----@param arrays table<string, offload.Array>
+---@param arrays table<string, any>
 ---@param refuse fun(problem: string)
 ---@return string[] names
 function npz.list(arrays, refuse)
@@ -116,7 +116,7 @@ function npz.list(arrays, refuse)
     local problem = #name > MOST_NAME_BYTES and ("it is above the limit of %d bytes"):format(MOST_NAME_BYTES)
       or (name:find "\0" or not utf8.len(name)) and "it is not UTF-8 text"
       or is_clutter(name .. ".npy") and "macOS keeps its own notes there"
-      or arrays[stem] and ("NumPy would read '%s' in its place"):format(stem)
+      or arrays[stem] ~= nil and ("NumPy would read '%s' in its place"):format(stem)
     if problem then refuse(("'%s' cannot name an array: %s"):format(name:sub(1, 80), problem)) end
     local number = name:match "^arr_(%d+)$"
     names[#names + 1], keys[name] = name, number and ("arr_%04d%s"):format(#number, number) .. "\0" or name
@@ -132,7 +132,7 @@ end
 --- Every entry has 64-bit sizes, as NumPy's have, and a fixed date, so equal arrays give equal files.
 ---@param sink any
 ---@param names string[]
----@param arrays table<string, offload.Array>
+---@param arrays table<string, any>
 ---@param compress boolean
 function npz.write(sink, names, arrays, compress)
   local VERSION, UTF8_NAMES, JANUARY_1980 = 45, 1 << 11, 0x21

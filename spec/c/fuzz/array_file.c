@@ -1,4 +1,4 @@
-/* Any bytes load as an .npy file and as an .npz file, or are refused with a message that names
+/* Any bytes load as each kind of array file, or are refused with a message that names
  * the file. The readers are in Lua, so a hook tells libFuzzer which of their lines ran. */
 #include "../check.h"
 
@@ -14,7 +14,8 @@ static const char loader[] =
     "local host, folder = offload.device 'host', io.popen 'mktemp -d':read()\n"
     "keeper = setmetatable({}, { __gc = function() os.remove(folder) end })\n"
     "function load_bytes(bytes)\n"
-    "  for _, path in ipairs { folder .. '/a.npy', folder .. '/a.npz' } do\n"
+    "  for _, name in ipairs { '/a.npy', '/a.npz', '/a.csv', '/a.jpg' } do\n"
+    "    local path = folder .. name\n"
     "    assert(assert(io.open(path, 'wb')):write(bytes)):close()\n"
     "    local loaded, message = pcall(host.load, host, path)\n"
     "    os.remove(path)\n"

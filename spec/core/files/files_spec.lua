@@ -31,7 +31,7 @@ harness.each_device("files", function(dev)
     for name, extension, says in harness.read(harness.data "npy/expected.tsv"):gmatch "\n([%w_-]+)%.(np.)\t([^\n]*)" do
       local path, array = harness.data("npy/" .. name .. "." .. extension), nil
       if extension == "npz" then
-        raises(function() dev:load(path) end, "array 'foo'", "text", "`only`")
+        assert.equal("string", type(dev:load(path).foo))
         array = dev:load(path, { only = { "x" } }).x
       elseif refused[name] then
         raises(function() dev:load(path) end, name, refused[name])
@@ -146,7 +146,7 @@ open("palette.png", "wb").write(b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR", struct.pac
     harness.write(folder .. "/long.npy", "\x93NUMPY\2\0\255\255\255\255")
     raises(function() host:load(folder .. "/long.npy") end, "limit")
     raises(function() host:load(folder .. "/absent.npy") end, "absent.npy", "No such file")
-    raises(function() host:load "data.csv" end, ".npy, .npz or .png")
+    raises(function() host:load "data.xlsx" end, ".npy, .npz, .csv")
   end)
 
   it("that are damaged at random give an error that names them, or an array", function()
@@ -174,7 +174,7 @@ open("palette.png", "wb").write(b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR", struct.pac
     local output, status = harness.shell("trap '' XFSZ; ulimit -f 64; lua5.4 " .. script)
     assert.is_true(status == 1 and output:find "cannot save .*too large" ~= nil, output)
     assert.same({ 0, 1 }, host:load(path):totable())
-    raises(function() offload.save(folder .. "/x.npz", { a = 1 }) end, "array 'a'")
+    raises(function() offload.save(folder .. "/x.npz", { a = print }) end, "array 'a'")
   end)
 
   it("are named once, with the cause, when they cannot be written", function()

@@ -1,10 +1,9 @@
-#include "core/files/png.h"
-
 #include <png.h>
 #include <setjmp.h>
 #include <string.h>
 
 #include "base/system.h"
+#include "core/files/picture.h"
 
 // clang-format off
 #define CALLS(X) \

@@ -1,9 +1,10 @@
 --- Arrays as pictures: pixels as they are, or a field through a colour map.
 local core = require "offload.core"
 
-local png = {}
+local picture = {}
 
-local MOST_SIDE, MOST_FILE_BYTES = 1000000, 1 << 30
+local MOST_PNG_SIDE, MOST_JPEG_SIDE, MOST_FILE_BYTES = 1000000, 65500, 1 << 30
+local USUAL_QUALITY = 90
 
 --- Evenly spaced colours. The first are samples of viridis (van der Walt and Smith, CC0).
 local COLOUR_MAPS = {
@@ -13,18 +14,22 @@ local COLOUR_MAPS = {
 }
 local NAN_COLOUR = "\128\128\128"
 
+--- The first bytes tell the format, since pictures are often saved under the other extension.
 ---@param device offload.Device
 ---@param source any
 ---@param size integer
 ---@param refuse fun(problem: string)
 ---@param options offload.ArrayOptions
 ---@return offload.Array
-function png.read(device, source, size, refuse, options)
+function picture.read(device, source, size, refuse, options)
   if size > MOST_FILE_BYTES then refuse(("it is above the limit of %d bytes"):format(MOST_FILE_BYTES)) end
-  local height, width, channels, depth = core.describe_png(source)
+  local magic = core.read_source(source, math.min(size, 2))
+  local is_jpeg = magic == "\xFF\xD8"
+  if not is_jpeg and magic ~= "\x89P" then refuse(size == 0 and "it is empty" or "it is not a PNG or JPEG file") end
+  local height, width, channels, depth = core.describe_picture(source, is_jpeg)
   -- The array comes first, so that a picture past a limit on memory is never decoded.
   local array = device:empty({ height, width, channels > 1 and channels or nil }, depth == 2 and "u16" or "u8", options)
-  return array:write(core.read_png(source, height, width, channels, depth))
+  return array:write(core.read_picture(source, is_jpeg, height, width, channels, depth))
 end
 
 ---@param name any
@@ -129,12 +134,25 @@ local function arrange(pixels, height, pixel_bytes, options)
   return table.concat(lines)
 end
 
+---@param options table
+---@param channels integer
+---@param refuse fun(problem: string)
+---@return integer
+local function check_jpeg(options, channels, refuse)
+  if channels % 2 == 0 then refuse "a JPEG file has no alpha channel; leave that out, or save a .png file" end
+  local quality = options.quality or USUAL_QUALITY
+  quality = math.type(quality) and math.tointeger(quality) or 0
+  if quality < 1 or quality > 100 then refuse "quality must be an integer from 1 to 100" end
+  return quality
+end
+
 --- Checks everything, and returns what writes the picture.
 ---@param array offload.Array
 ---@param options table
 ---@param refuse fun(problem: string)
+---@param is_jpeg boolean
 ---@return fun(sink: any)
-function png.prepare(array, options, refuse)
+function picture.prepare(array, options, refuse, is_jpeg)
   local shape, dtype, scale = array.shape, array.dtype, options.scale or 1
   local height, width, channels = shape[1], shape[2], shape[3] or 1
   if #shape < 2 or #shape > 3 or array.size == 0 or channels > 4 then
@@ -143,17 +161,20 @@ function png.prepare(array, options, refuse)
   end
   scale = math.type(scale) and math.tointeger(scale) or 0
   if scale < 1 or scale > 64 then refuse "scale must be an integer from 1 to 64" end
-  if math.max(height, width) * scale > MOST_SIDE then
-    refuse(("a side is above the limit of %d pixels"):format(MOST_SIDE))
+  local quality = is_jpeg and check_jpeg(options, channels, refuse) or nil
+  local most_side = is_jpeg and MOST_JPEG_SIDE or MOST_PNG_SIDE
+  if math.max(height, width) * scale > most_side then
+    refuse(("a side is above the limit of %d pixels"):format(most_side))
   end
   for _, key in ipairs { "min", "max" } do
     if options[key] ~= nil and not math.type(options[key]) then refuse(key .. " must be a number") end
   end
   local depth = 1
   local pixels
-  if (dtype == "u8" or dtype == "u16") and not (options.colormap or options.min or options.max) then
+  local is_samples = (dtype == "u8" or dtype == "u16") and not (options.colormap or options.min or options.max)
+  if is_samples and (dtype == "u8" or not is_jpeg) then
     pixels, depth = array:bytes(), dtype == "u16" and 2 or 1
-  elseif channels == 1 and (dtype ~= "bool" or options.colormap) then
+  elseif channels == 1 and not is_samples and (dtype ~= "bool" or options.colormap) then
     local rows = read_rows(array)
     local least, greatest = extremes(rows)
     if options.colormap == "diverging" and not (options.min or options.max) then
@@ -174,7 +195,7 @@ function png.prepare(array, options, refuse)
     pixels = shade(rows, levels, options.min or 0, white, "\0")
   end
   pixels = arrange(pixels, height, channels * depth, options)
-  return function(sink) core.write_png(sink, pixels, height * scale, width * scale, channels, depth) end
+  return function(sink) core.write_picture(sink, pixels, height * scale, width * scale, channels, depth, quality) end
 end
 
-return png
+return picture

@@ -20,7 +20,8 @@ end
 ---@param rank integer of the array of values
 ---@param add fun(major: integer, minor: any, value: any)
 local function each_compressed(members, rank, add)
-  local starts, indices, data = member(members, "indptr", 1), member(members, "indices", 1), member(members, "data", rank)
+  local starts, indices = member(members, "indptr", 1), member(members, "indices", 1)
+  local data = member(members, "data", rank)
   for major = 1, #starts - 1 do
     local first, last = starts[major] + 1, starts[major + 1]
     if first < 1 or first > last + 1 or last > math.min(#indices, #data) then error("its 'indptr' is damaged", 0) end
@@ -32,7 +33,9 @@ end
 ---@type table<string, fun(members: table<string, any>, add: fun(row: any, column: any, value: any), size: integer[])>
 local FORMATS = {
   csr = function(members, add) each_compressed(members, 1, add) end,
-  csc = function(members, add) each_compressed(members, 1, function(column, row, value) add(row, column, value) end) end,
+  csc = function(members, add)
+    each_compressed(members, 1, function(column, row, value) add(row, column, value) end)
+  end,
   bsr = function(members, add)
     each_compressed(members, 3, function(row, column, block)
       for i, line in ipairs(block) do

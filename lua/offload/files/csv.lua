@@ -114,8 +114,9 @@ function csv.read(device, source, refuse, placement, options, usual_separator)
   local array = device:empty({ height, #columns }, options.dtype or "f64", placement)
   local rows <close> = core.open_rows(source, found.separator)
   core.load_csv(rows, found.first_row, found.width, decimal, columns, array)
-  local chosen = names and {}
-  for i, column in ipairs(names and columns or {}) do chosen[i] = names[column] end
+  if not names then return array end
+  local chosen = {}
+  for i, column in ipairs(columns) do chosen[i] = names[column] end
   return array, chosen
 end
 

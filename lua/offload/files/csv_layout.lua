@@ -7,7 +7,8 @@ local layout = {}
 local SAMPLE_ROWS, SAMPLE_CELLS = 200, 20000
 --- A comma comes late, as it may stand within the numbers that the others separate.
 local SEPARATORS = { "\t", ";", "|", ",", " " }
-local UNITS = " - % s ms us µs ns min h m mm cm km um µm nm g mg kg K °C °F V mV A mA W kW Hz kHz N J Pa kPa bar deg rad "
+local UNITS = " - % s ms us µs ns min h m mm cm km um µm nm g mg kg"
+  .. " K °C °F V mV A mA W kW Hz kHz N J Pa kPa bar deg rad "
 
 ---@class offload.files.Row
 ---@field [integer] string

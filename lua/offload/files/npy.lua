@@ -113,9 +113,8 @@ function npy.read(device, source, refuse, options, with_text)
     if type(header) ~= "table" or header[key] == nil then refuse(("its header lacks the key '%s'"):format(key)) end
   end
   local text = with_text and strings.read_type(header.descr)
-  local of, swapped = text, false
-  if not text then of, swapped = read_type(header.descr, refuse) end
-  local shape, span, is_empty = {}, of.size + 0.0, false
+  local of, swapped = read_type(text and "u1" or header.descr, refuse)
+  local shape, span, is_empty = {}, (text or of).size + 0.0, false
   if type(header.fortran_order) ~= "boolean" then refuse "its fortran_order is neither True nor False" end
   if type(header.shape) ~= "table" or not header.shape.tuple then refuse "its shape is not a tuple" end
   if #header.shape > 32 then refuse "its shape has more than 32 dimensions" end
@@ -139,7 +138,7 @@ function npy.read(device, source, refuse, options, with_text)
   return view:clone(options)
 end
 
----@param value offload.Array|number|boolean|string
+---@param value any An array, a number, a boolean or a string.
 ---@return string descr
 ---@return integer[] shape
 ---@return offload.Array|string elements

@@ -28,10 +28,20 @@ local offload = {}
 ---@return offload.Array
 function offload.where(mask, yes, no) end
 
----Writes an array as .npy or .png, or a table of arrays as .npz; the old file survives a failure.
+---@class offload.SaveOptions
+---@field compress? boolean For .npz.
+---@field names? string[] The header of a .csv or .tsv file.
+---@field colormap? "viridis"|"gray"|"diverging"
+---@field min? number The value at the dark end of a picture.
+---@field max? number The value at its light end.
+---@field scale? integer How many times each pixel is repeated.
+---@field flip? boolean Puts the first row at the bottom.
+---@field quality? integer For JPEG, from 1 to 100.
+
+---Writes an array as .npy, .csv, .tsv, .png or .jpg, or a table as .npz. The old file survives a failure.
 ---@param path string
 ---@param value any
----@param opts? { compress: boolean?, colormap: string?, min: number?, max: number?, scale: integer?, flip: boolean? }
+---@param opts? offload.SaveOptions
 function offload.save(path, value, opts) end
 
 ---@class offload.Device
@@ -56,10 +66,20 @@ function Device:reduction(opts) end
 ---@return offload.Array
 function Device:random(shape, dtype, opts) end
 
----Reads a .npy or .png file as an array, or a .npz file as a table of arrays.
+---@class offload.LoadOptions: offload.ArrayOptions
+---@field only? string[] The members of an .npz file to load.
+---@field dtype? offload.Dtype For a .csv or .tsv file, as are the rest.
+---@field columns? (string|integer)[] The names or positions of the columns to load.
+---@field separator? string
+---@field decimal? "."|","
+---@field header? integer|false The row that holds the names.
+---@field first_row? integer The first row of numbers.
+
+---Reads a .npy, .csv, .tsv, .png or .jpg file as an array, or a .npz file as a table.
 ---@param path string
----@param opts? { kind: string?, ipc: boolean?, only: string[]? }
+---@param opts? offload.LoadOptions
 ---@return any
+---@return string[]? names The header of a .csv or .tsv file.
 function Device:load(path, opts) end
 
 ---What arrays, expressions and params that hold arrays can compute.
@@ -190,15 +210,23 @@ function Computing:eval() end
 ---@field result fun(device: offload.Device, shape: offload.Shape, dtype: string): offload.Array
 ---@field will_overwrite fun(array: offload.Array)
 ---@field zero_now fun(array: offload.Array)
+---@field workspace fun(device: offload.Device, shape: offload.Shape, dtype: string): offload.Array
 ---@field open_source fun(path: string, prefix: string): any, integer
 ---@field seek_source fun(source: any, offset: integer, ...: any)
 ---@field source_left fun(source: any): integer
 ---@field read_source fun(source: any, size: integer): string
 ---@field read_array fun(source: any, array: offload.Array, swapped: boolean)
----@field read_png fun(source: any, bytes: string): string, integer, integer, integer, integer
+---@field describe_picture fun(source: any, is_jpeg: boolean): integer, integer, integer, integer
+---@field read_picture fun(source: any, is_jpeg: boolean, ...: integer): string
+---@field open_rows fun(source: any, separator: string): any
+---@field next_row fun(rows: any): offload.files.Row?
+---@field is_numeral fun(text: string): boolean
+---@field survey_csv fun(rows: any, first_row: integer, width: integer, ...: any): integer, integer, integer, string?
+---@field load_csv fun(rows: any, first_row: integer, width: integer, ...: any)
+---@field write_csv fun(sink: any, elements: string, dtype: string, width: integer, separator: string)
 ---@field open_sink fun(path: string, prefix: string): any
 ---@field write_sink fun(sink: any, data: string|offload.Array)
----@field write_png fun(sink: any, pixels: string, height: integer, width: integer, channels: integer, depth: integer)
+---@field write_picture fun(sink: any, pixels: string, ...: integer?)
 ---@field begin_entry fun(sink: any, deflated: boolean)
 ---@field end_entry fun(sink: any): integer, integer, integer
 ---@field patch_sink fun(sink: any, offset: integer, bytes: string)

@@ -22,11 +22,12 @@ describe("an .npz file", function()
     assert.equal("True\n", python [[
 s = np.load("state.npz")
 print(s["step"] == 1 - 2**63 and s["time"] == 0.1 and not s["done"] and s["name"] == "Stra\xdfe \U0001F600"
-      and s["empty"] == "" and s["bytes"] == b"\xff\0x" and s["zeros"].tobytes() == b"a\0\0" and s["time"].shape == ())]])
+      and s["empty"] == "" and s["bytes"] == b"\xff\0x" and s["zeros"].tobytes() == b"a\0\0"
+      and s["time"].shape == ())]])
   end)
 
   it("gives NumPy's arrays of text as tables of strings", function()
-    python [[np.savez("text.npz", a=np.array([["x", "yé"], ["", "long"] ], ">U4", order="F"), b=np.array([b"p", b"qr"]))]]
+    python [[np.savez("text.npz", a=np.array([["x", "yé"], ["", "long"] ], ">U4", order="F"), b=[b"p", b"qr"])]]
     assert.same({ a = { { "x", "yé" }, { "", "long" } }, b = { "p", "qr" } }, host:load(folder .. "/text.npz"))
   end)
 
@@ -34,7 +35,8 @@ print(s["step"] == 1 - 2**63 and s["time"] == 0.1 and not s["done"] and s["name"
     python [[
 data, both = [4.0, 1, 2, 5], dict(indptr=[0, 2, 4], indices=[0, 1, 0, 1])
 for form, members in dict(
-    csr=dict(data=data, **both), csc=dict(data=[4, 2, 1, 5], **both), coo=dict(data=data, row=[0, 0, 1, 1], col=[0, 1, 0, 1]),
+    csr=dict(data=data, **both), csc=dict(data=[4, 2, 1, 5], **both),
+    coo=dict(data=data, row=[0, 0, 1, 1], col=[0, 1, 0, 1]),
     bsr=dict(data=np.reshape(data, (1, 2, 2)), indptr=[0, 1], indices=[0]),
     dia=dict(data=[ [2, 9], [4, 5], [9, 1] ], offsets=[-1, 0, 1]), lil={},
 ).items():

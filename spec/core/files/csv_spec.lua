@@ -29,7 +29,8 @@ describe("a table", function()
     ["quoted decimal commas"] = '"time","höhe"\n"0,5","1\u{A0}234,25"\n"\u{2212}1,5","6 000"\n',
     ["commas between thousands"] = 'time, höhe \n.5, "1,234.25"\n-15E-1, "6,000"\n',
     ["a title and notes"] = "Flight 7\nRows,2\n\n" .. CLEAN,
-    ["a padded title, units and empty rows"] = ",,,\nFlight,,,\n,time,höhe,\n,s,[m],\n,0.5,1234.25,\n,,,\n \n,-1.5,6000,\n",
+    ["a padded title, units and empty rows"] =
+      ",,,\nFlight,,,\n,time,höhe,\n,s,[m],\n,0.5,1234.25,\n,,,\n \n,-1.5,6000,\n",
     ["Excel's first line"] = "sep=|\n" .. CLEAN:gsub(",", "|"),
     ["NumPy's header and spaces"] = "# time höhe\n5.0e-01 1.23425e+03\n-1.5e+00   6.0e+03\n",
     ["comments above"] = "# made by a program\n# 1,2\n# " .. CLEAN,
@@ -56,7 +57,8 @@ describe("a table", function()
 
   it("gives the columns that are asked for, beside any text", function()
     local text = 'city,2020,2021,note\n"Bonn, DE",1.5,2,"said ""hi""\nand left"\nRome,3,4,\n'
-    assert.same({ { { 2, 1.5 }, { 4, 3 } }, { "2021", "2020" } }, { load(text, { header = 1, columns = { "2021", 2 } }) })
+    assert.same({ { { 2, 1.5 }, { 4, 3 } }, { "2021", "2020" } },
+      { load(text, { header = 1, columns = { "2021", 2 } }) })
     assert.same({ { { 2 } }, { "2021" } }, { load("city,2020,2021\nBonn,1,2", { columns = { -1 } }) })
     assert.same({ { { 2 } }, { "Mass" } }, { load("id,Mass\nx,2", { columns = { "mass" } }) })
   end)
@@ -96,7 +98,8 @@ describe("a table", function()
       { "", "it is empty" },
       { "PK\3\4\0\0", "it is not text" },
     } do
-      raises(function() load(case[1], { dtype = case.dtype, columns = case.columns }) end, "t.csv", table.unpack(case, 2))
+      raises(function() load(case[1], { dtype = case.dtype, columns = case.columns }) end,
+        "t.csv", table.unpack(case, 2))
     end
   end)
 
@@ -137,7 +140,7 @@ harness.each_device("a table", function(dev)
   it("gives back every value that was saved", function()
     math.randomseed(3)
     local words = {}
-    for i = 1, 600 do words[i] = ("<i8"):pack(math.random(0) & ~(1 << 62 | 1 << 46 | 1 << 30 | 1 << 14) | i % 2 << 62) end
+    for i = 1, 600 do words[i] = ("<i8"):pack(math.random(0)) end
     for _, dtype in ipairs { "f64", "f32", "f16", "i64", "u64", "i8", "u32" } do
       local all = dev:empty(600, "u64"):write(table.concat(words)):view(dtype)
       local array = dtype == "f64" and dev:array({ { 0.1, -0.0, 1e308 }, { 5e-324, math.huge, 1.234 } }, dtype)

@@ -52,6 +52,18 @@ harness.each_device("a kernel that may not run", function(dev)
 
   if dev:info().target == "spirv" then return end
 
+  it("is refused alone in SPIR-V", function()
+    local folder = harness.folder()
+    harness.write(folder .. "/k.cl", "kernel void look(image2d_t in) {} kernel void mark(global int *x) { *x = 7; }")
+    local _, status = harness.shell(("cd %s && clang-15 -c -emit-llvm --target=spir64 -Xclang -no-opaque-pointers k.cl"
+      .. " && llvm-spirv-15 k.bc"):format(folder))
+    if status ~= 0 then return pending "clang-15 or llvm-spirv-15 is not installed" end
+    local program, x = dev:program_file(folder .. "/k.spv"), dev:zeros(1, "i32")
+    program.mark(1, x)
+    assert.equal(7, x[1])
+    raises(function() return program.look end, "kernel 'look', parameter 1", "compiled elsewhere")
+  end)
+
   it("is refused alone for a built-in", function()
     local program = dev:program [[
       int __attribute__((overloadable)) work_group_vote(int);
@@ -65,7 +77,7 @@ end)
 describe("inline PTX", function()
   it("gets registers of its operands' types", function()
     local path = harness.write(harness.folder() .. "/k.cl", SOURCE)
-    local ptx, status = harness.shell(("%s/bin/offload-cc --target sm_75 --variant checked %s"):format(harness.build, path))
+    local ptx, status = harness.shell(harness.build .. "/bin/offload-cc --target sm_75 --variant checked " .. path)
     assert.equal(0, status, ptx)
     assert.matches("atom.global.add.f32 %%f%d+, %[%%rd%d+%], %%f%d+;", ptx)
     assert.matches("cvt.f64.f32 %%fd%d+, %%f%d+;", ptx)

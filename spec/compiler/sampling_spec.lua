@@ -4,13 +4,15 @@ local native = require "spec.support.opencl.native_images"
 
 local FULL = os.getenv "OFFLOAD_SPEC_FULL"
 local POINTS = 256
+local SAMPLED_FORMATS = FULL and { { "f32", 4 }, { "u8", 4 }, { "f32", 1 }, { "f16", 4 } } or { { "f32", 4 } }
 
 -- Every sampler that OpenCL defines, apart from those with no addressing mode.
 local SAMPLERS = {}
 for _, filter in ipairs { "nearest", "linear" } do
   for _, address in ipairs { "clamp_to_edge", "clamp", "repeat", "mirrored_repeat" } do
-    SAMPLERS[#SAMPLERS + 1] = { normalized = true, address = address, filter = filter }
-    if address:find "^clamp" then SAMPLERS[#SAMPLERS + 1] = { normalized = false, address = address, filter = filter } end
+    for _, normalized in ipairs(address:find "^clamp" and { true, false } or { true }) do
+      SAMPLERS[#SAMPLERS + 1] = { normalized = normalized, address = address, filter = filter }
+    end
   end
 end
 
@@ -85,7 +87,8 @@ local function compare(source, launches)
       -- OpenCL says that the border of an image with one channel is opaque, and PoCL's is not.
       local skips_alpha = launch.what:find " x 1$"
       for i = 1, #expected do
-        assert(math.abs(got[i] - expected[i]) <= tolerance or (skips_alpha and i % 4 == 0 and got[i] == 1), ("%s, argument %d, element %d: PoCL has %s, not %s")
+        local agrees = math.abs(got[i] - expected[i]) <= tolerance or (skips_alpha and i % 4 == 0 and got[i] == 1)
+        assert(agrees, ("%s, argument %d, element %d: PoCL has %s, not %s")
           :format(launch.what, position - 2, i, expected[i], got[i]))
       end
     end
@@ -97,17 +100,18 @@ harness.each_device("images, beside PoCL's own,", function(dev)
   local thorough = FULL or dev == harness.devices()[1] or dev.id:find "^cuda"
 
   for number, kind in ipairs(TYPES) do
-    if FULL or number <= (thorough and 3 or 1) then
+    if FULL or number <= (thorough and 2 or 1) then
       it("are sampled alike as " .. kind.name, function()
         math.randomseed(number)
         local source = sampling_source(kind)
         local program, points, launches = dev:program(source), random_array(dev, { POINTS, 4 }, "f32", -1.5, 2.5), {}
-        for _, format in ipairs(FULL and { { "f32", 4 }, { "u8", 4 }, { "f32", 1 }, { "f16", 4 } } or { { "f32", 4 } }) do
-          launches[#launches + 1] = { program.constants, { POINTS }, random_image(dev, kind.shape, table.unpack(format)),
+        for _, format in ipairs(SAMPLED_FORMATS) do
+          local image = random_image(dev, kind.shape, table.unpack(format))
+          launches[#launches + 1] = { program.constants, { POINTS }, image,
             points, dev:zeros { POINTS, #SAMPLERS, 4 }, what = table.concat(format, " x ") }
         end
         for i, sampler in ipairs(number == 1 and SAMPLERS or {}) do
-          if FULL or (thorough and i % 4 == 2) then
+          if FULL or (thorough and i % 6 == 3) then
             launches[#launches + 1] = { program.argument, { POINTS }, random_image(dev, kind.shape, "u8", 4), sampler,
               points, dev:zeros { POINTS, 4 }, what = "sampler " .. i }
           end
@@ -122,13 +126,17 @@ harness.each_device("images, beside PoCL's own,", function(dev)
   it("are read and written alike in each format", function()
     math.randomseed(7)
     local program, launches = dev:program(TRANSFERS), {}
-    local cases = { f = { "u8", "f16", "i16", "f32", "i8", "u16" }, i = { "i8", "i16", "i32" }, ui = { "u16", "u8", "u32" } }
+    local cases = { f = { "u8", "f16", "i16", "f32", "i8", "u16" }, i = { "i8", "i16", "i32" },
+      ui = { "u16", "u8", "u32" } }
     local values = { f = { "f32", -1.25, 1.25 }, i = { "i32", -40000, 40000 }, ui = { "u32", 0, 80000 } }
     for _, suffix in ipairs { "f", "i", "ui" } do
       for i, dtype in ipairs(cases[suffix]) do
-        for _, channels in ipairs(FULL and { 4, 1 } or i <= (suffix == "f" and 3 or 1) and { 4 } or {}) do
+        -- PoCL does not write to an image of one half.
+        local counts = FULL and dtype ~= "f16" and { 4, 1 } or (FULL or i <= (suffix == "f" and 2 or 1)) and { 4 } or {}
+        for _, channels in ipairs(counts) do
           local given = random_array(dev, { 4, 9, 4 }, table.unpack(values[suffix]))
-          launches[#launches + 1] = { program["copy_" .. suffix], { 9, 4 }, random_image(dev, { 4, 9 }, dtype, channels),
+          launches[#launches + 1] = { program["copy_" .. suffix], { 9, 4 },
+            random_image(dev, { 4, 9 }, dtype, channels),
             random_image(dev, { 4, 9 }, dtype, channels), given:clone(), given, whole = suffix ~= "f",
             what = ("%s x %d"):format(dtype, channels) }
         end

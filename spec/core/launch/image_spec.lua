@@ -9,7 +9,7 @@ local SOURCE = [[
 typedef image2d_t picture;
 const sampler_t EDGE = CLK_ADDRESS_CLAMP_TO_EDGE | CLK_FILTER_NEAREST;
 int2 here(void) { return (int2)(get_global_id(0), get_global_id(1)); }
-float4 beside(read_only picture from, sampler_t how, int step) { return read_imagef(from, how, here() + (int2)(step, 0)); }
+float4 beside(read_only picture from, sampler_t how, int by) { return read_imagef(from, how, here() + (int2)(by, 0)); }
 kernel void shift(read_only picture in, int step, __write_only image2d_t out) {
   write_imagef(out, here(), beside(in, EDGE, step));
 }
@@ -94,9 +94,9 @@ harness.each_device("images", function(dev)
 
   it("follow params in graphs, and order their nodes", function()
     local source, middle, out = offload.param(rows()), dev:zeros { 2, 3 }, dev:zeros { 2, 3 }
-    local first, second
+    local second
     local graph = dev:graph(function()
-      first = program().shift({ 3, 2 }, source, 0, middle)
+      program().shift({ 3, 2 }, source, 0, middle)
       second = program().shift({ 3, 2 }, middle, 1, out)
     end)
     graph:run()
@@ -106,7 +106,6 @@ harness.each_device("images", function(dev)
     graph:run()
     assert.same({ { 0, 0, 1 }, { 0, 0, 1 } }, out:totable())
     raises(function() source:set(dev:zeros(3)) end, "{ height, width }")
-    assert.truthy(first)
   end)
 
   it("are recorded and replayed", function()
@@ -116,8 +115,8 @@ harness.each_device("images", function(dev)
     assert.same({ 1, true }, { report.launches, report.ok })
   end)
 
-  it("may be declared through macros and conditions", function()
-    local kernel = dev:kernel [[
+  it("may be declared through macros and conditions, in old OpenCL C", function()
+    local kernel = dev:kernel([[
       #define PAIR(a, b) read_only image1d_t a, write_only image1d_t b
       kernel void negate(
       #ifndef BUFFERS
@@ -125,7 +124,7 @@ harness.each_device("images", function(dev)
       #else
         global float *in, global float *out
       #endif
-      ) { write_imagef(out, (int)get_global_id(0), -read_imagef(in, (int)get_global_id(0))); }]]
+      ) { write_imagef(out, (int)get_global_id(0), -read_imagef(in, (int)get_global_id(0))); }]], { std = "CL1.1" })
     local out = dev:zeros(3)
     kernel(3, rows()[1], out)
     assert.same({ -1, -2, -3 }, out:totable())
@@ -138,7 +137,7 @@ harness.each_device("images", function(dev)
     local graph = dev:graph(function() plain.shift({ 4, 3 }, rows(), 1, all:slice(1, 2)) end)
     graph:run()
     assert.same({ SHIFTED[1], SHIFTED[2], { 0, 0, 0 } }, all:totable())
-    plain:reload((SOURCE:gsub("%(step, 0%)", "(-step, 0)")))
+    plain:reload((SOURCE:gsub("%(by, 0%)", "(-by, 0)")))
     graph:run()
     assert.same({ 1, 1, 2 }, all[1]:totable())
   end)

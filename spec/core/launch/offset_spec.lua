@@ -11,7 +11,8 @@ kernel void follow(global int *x) { int at = x[get_global_id(0)]; x[at] = 0; }
 kernel void tell(global long *out) {
   size_t i = get_global_linear_id();
   for (int axis = 0; axis < 2; axis++)
-    vstore4((long4)(get_global_id(axis), get_global_offset(axis), get_global_size(axis), get_group_id(axis)), 2 * i + axis, out);
+    vstore4((long4)(get_global_id(axis), get_global_offset(axis), get_global_size(axis), get_group_id(axis)),
+            2 * i + axis, out);
 }]]
 
 harness.each_device("an offset", function(dev)

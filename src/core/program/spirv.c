@@ -244,7 +244,8 @@ static offload_status read_parameter(const spirv_module *module, const uint32_t 
   uint32_t op = spirv_opcode(type->at), storage = spirv_operand(type->at, 2);
   parameter->name = name_of(value);
   if (op == SpvOpTypeImage || op == SpvOpTypeSampler || op == SpvOpTypeSampledImage)
-    return offload_fail(OFFLOAD_UNSUPPORTED, "images and samplers are not supported");
+    return offload_fail(OFFLOAD_UNSUPPORTED,
+                        "images and samplers that were compiled elsewhere are not supported");
   if (op == SpvOpTypePipe) return offload_fail(OFFLOAD_UNSUPPORTED, "pipes are not supported");
   if (op == SpvOpTypePointer) {
     if (storage == SpvStorageClassCrossWorkgroup)
@@ -345,9 +346,15 @@ static offload_status describe(spirv_module *module, offload_interface *interfac
   kernel_room *room = malloc(sizeof *room);
   if (!room) return offload_out_of_memory();
   offload_status status = OFFLOAD_OK;
-  for (size_t i = 0; i < module->entries.count && status == OFFLOAD_OK; i++)
-    status = read_kernel(module, module->entries.items[i], room, interface);
+  for (size_t i = 0; i < module->entries.count && status == OFFLOAD_OK; i++) {
+    const uint32_t *entry = module->entries.items[i];
+    status = read_kernel(module, entry, room, interface);
+    if (status == OFFLOAD_UNSUPPORTED)
+      status = offload_interface_refuse(interface, spirv_string(entry, 3), offload_error_message());
+  }
   free(room);
+  if (status == OFFLOAD_OK && interface->refusals.count && !interface->kernel_count)
+    return offload_fail(OFFLOAD_UNSUPPORTED, "%s", interface->refusals.items[0].reason);
   for (size_t i = 0; i < module->variables.count && status == OFFLOAD_OK; i++)
     status = read_variable(module, module->variables.items[i], interface);
   return status;
@@ -376,6 +383,13 @@ offload_status offload_spirv_retype(const offload_recipe *recipe, offload_interf
   offload_interface own = {0};
   offload_status status =
       offload_spirv_describe(recipe->name, recipe->bytes.bytes, recipe->bytes.size, &own);
+  for (size_t i = 0; i < interface->refusals.count && status == OFFLOAD_OK; i++) {
+    const offload_refusal *refusal = &interface->refusals.items[i];
+    const offload_signature *kernel = offload_interface_kernel(&own, refusal->kernel);
+    if (!kernel) continue;
+    offload_interface_remove_kernel(&own, (uint32_t)(kernel - own.kernels));
+    status = offload_interface_refuse(&own, refusal->kernel, refusal->reason);
+  }
   for (uint32_t k = 0; k < own.kernel_count && status == OFFLOAD_OK; k++) {
     offload_signature *kernel = &own.kernels[k];
     const offload_signature *analysed = offload_interface_kernel(interface, kernel->name);

@@ -3,7 +3,8 @@
  * Coordinates are scalars here, so that summaries can follow them. The functions have no lines of
  * their own, so a fault names the line of the call. */
 #define __OFFLOAD_INLINE                                                                           \
-  static inline __attribute__((__overloadable__, __unused__, __always_inline__, __nodebug__))
+  __OFFLOAD_STATIC inline                                                                          \
+      __attribute__((__overloadable__, __unused__, __always_inline__, __nodebug__))
 
 typedef uint __offload_sampler_t;
 

@@ -1,6 +1,7 @@
 /* Work-item functions that add the range's offset, which comes in a parameter. To the device the
  * range starts at zero. */
-#define __OFFLOAD_POSITION static inline __attribute__((__unused__, __always_inline__)) size_t
+#define __OFFLOAD_POSITION                                                                         \
+  __OFFLOAD_STATIC inline __attribute__((__unused__, __always_inline__)) size_t
 
 __OFFLOAD_POSITION __offload_offset_along(ulong4 __offset, uint __axis) {
   return __axis == 0 ? __offset.x : __axis == 1 ? __offset.y : __axis == 2 ? __offset.z : 0;

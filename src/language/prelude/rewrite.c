@@ -19,6 +19,9 @@ OFFLOAD_EMBED(offload_prelude_image_layout, "src/language/image_layout.h");
 OFFLOAD_EMBED(offload_prelude_images, "src/language/prelude/images.cl");
 OFFLOAD_EMBED(offload_prelude_offsets, "src/language/prelude/offsets.cl");
 
+static const char STATIC_MACRO[] = "#if __OPENCL_C_VERSION__ < 120\n#define __OFFLOAD_STATIC\n"
+                                   "#else\n#define __OFFLOAD_STATIC static\n#endif\n";
+
 /* Each of these becomes a macro for the same name after OFFLOAD_OWN_PREFIX. */
 static const char *const BUILTINS[] = {"sampler_t",
                                        "read_imagef",
@@ -287,6 +290,7 @@ static offload_status rewrite(outline *source, offload_buffer *text, const char 
   if (!self.insertions) return offload_out_of_memory();
   offload_buffer result = {0};
   offload_add_line_directive(&result, 1, "<built-in>");
+  offload_buffer_print(&result, "%s", STATIC_MACRO);
   if (images) {
     add_images(source, &result);
     place_samplers(&self);

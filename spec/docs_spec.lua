@@ -35,10 +35,12 @@ describe("the manual", function()
       if page.path ~= "README.md" then texts[#texts + 1] = page.text end
     end
     local text = table.concat(texts)
+    local standard = text:match "| The standard's.-\n\n" -- standard_spec.lua checks where each of those is
     for _, entry in ipairs(surface()) do
       -- A method is written `x:name`; the functions of offload.math may be listed bare.
       local before = entry.owner == "offload" and "offload%." or entry.owner:find "^offload%." and "[.` ]" or ":"
-      if not text:find(before .. entry.name .. "%f[^%w_]") then missing[#missing + 1] = entry.title end
+      local is_named = text:find(before .. entry.name .. "%f[^%w_]") or standard:find("`" .. entry.name .. "`")
+      missing[#missing + 1] = not is_named and entry.title or nil
     end
     assert.same({}, missing)
   end)

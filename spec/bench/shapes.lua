@@ -28,6 +28,33 @@ end
 
 local function method(name) return function(x, axis) return x[name](x, { axis = axis }) end end
 
+--- The array with an axis and the next one exchanged, or the last and the first.
+local function transpose(x, axis)
+  local order = { 1, 2, #x.shape > 2 and 3 or nil }
+  order[axis], order[axis % #order + 1] = axis % #order + 1, axis
+  return x:transpose(order):clone()
+end
+
+--- An operation with a second operand, which is made once for each case.
+local function with_operand(make, run)
+  local last, operand
+  return function(x, axis)
+    local case = x.device.id .. table.concat(x.shape, "x") .. axis
+    if case ~= last then last, operand = case, make(x, axis) end
+    return run(x, operand, axis):eval()
+  end
+end
+
+local broadcast = with_operand(function(x, axis)
+  local shape = x.shape
+  for other = 1, #shape do shape[other] = other == axis and shape[axis] or 1 end
+  return x.device:random(shape)
+end, function(x, line) return x * line end)
+
+local gather = with_operand(function(x, axis)
+  return x.device:random(x.shape[axis], "i64", { low = 1, high = x.shape[axis] })
+end, function(x, indices, axis) return x:take(indices, { axis = axis }) end)
+
 -- `run(x, axis)` gives an array; shapes.py has the same work under the same name. `copy` marks work that should go at the
 -- copy rate, counting the input and the result. `cuda` and `host` are the targets against the peer, 1 by default.
 -- `fewer` takes that many bits off the size.
@@ -38,6 +65,11 @@ local OPERATIONS = {
   { name = "var", run = method "var", copy = true },
   { name = "cumsum", run = method "cumsum", copy = true },
   { name = "softmax", run = softmax, cuda = 1 / 1.5 },
+  { name = "transpose", run = transpose, copy = true },
+  { name = "broadcast", run = broadcast, copy = true },
+  { name = "roll", run = function(x, axis) return x:roll(1, { axis = axis }):eval() end, copy = true },
+  { name = "gather", run = gather },
+  { name = "normal", run = function(x) return x.device:random(x.shape, { dist = "normal" }) end, axes = 1 },
   { name = "sort", run = method "sorted", fewer = 2, host = offload.device "host":info().compute_units >= 16 and 2 or 0.5 },
   { name = "argsort", run = method "argsort", fewer = 2 },
 }
@@ -101,6 +133,27 @@ local function run_sweep(dev, peer, module, bits)
   end
 end
 
+--- An update in place must cost no more than its kernel, although expressions keep their values.
+local function run_updates(dev)
+  local by_hand = dev:parfor("float *u, float rate", "u[i] -= rate * u[i];")
+  for _, bits in ipairs { 18, dev.backend == "host" and 24 or 27 } do
+    local u <close> = dev:zeros(1 << bits)
+    local function update() u:assign(u - 0.1 * u) end
+    local function held()
+      local change = 0.1 * u
+      u:assign(u - change)
+    end
+    local function row(name, work)
+      report.row { name = ("update of 2^%d elements, %s"):format(bits, name), ours = time(dev, work),
+        against = "a kernel", baseline = time(dev, function() by_hand(#u, u, 0.1) end), at_most = 1.1 }
+    end
+    row("plain", update)
+    row("with a part in a local", held)
+    local graph <close> = dev:graph(update)
+    row("captured", function() graph:run() end)
+  end
+end
+
 local function run_small(dev)
   local f, c, small = dev:random { 9, 256, 256 }, dev:random { 9, 1, 1 }, dev:random(16)
   report.row {
@@ -110,7 +163,12 @@ local function run_small(dev)
       product:sum { axis = 1 }:close()
     end),
   }
+  run_updates(dev)
   if dev.backend ~= "host" then return end
+  local other = dev:random(16)
+  report.row { name = "update of 16 elements", ours = time(dev, function() small:assign(small + 0.1 * other) end),
+    against = "NumPy", at_most = 2,
+    baseline = report.python("shapes", "numpy", { "numpy", "update:16:1" })["update:16:1"] }
   report.row { name = "sum of 16 elements", ours = time(dev, function() small:sum() end), against = "NumPy",
     baseline = report.python("shapes", "numpy", { "numpy", "total:16:1" })["total:16:1"], at_most = 4 }
 end

@@ -1,14 +1,27 @@
 """PyTorch's or NumPy's times for shapes.lua: shapes.py torch|numpy NAME:SHAPE:AXIS..."""
+import functools
 import math
 import sys
 import time
+
+
+def line(x, axis):
+    """Values along one axis, to broadcast over the others."""
+    return data[: x.shape[axis]].reshape([size if other == axis else 1 for other, size in enumerate(x.shape)])
+
 
 if sys.argv[1] == "torch":
     import torch
 
     wait = torch.cuda.synchronize
     data = torch.rand(1 << 26, device="cuda")
+    indices = functools.cache(lambda length: torch.randint(length, (length,), device="cuda"))
     operations = {
+        "transpose": lambda x, axis: x.transpose(axis, (axis + 1) % x.ndim).contiguous(),
+        "broadcast": lambda x, axis: x * line(x, axis),
+        "roll": lambda x, axis: x.roll(1, axis),
+        "gather": lambda x, axis: x.index_select(axis, indices(x.shape[axis])),
+        "normal": lambda x, axis: torch.randn_like(x),
         "sum": torch.sum,
         "max": torch.amax,
         "argmax": torch.argmax,
@@ -29,7 +42,19 @@ else:
         pass
 
     data = numpy.random.default_rng(1).random(1 << 22, numpy.float32)
+    generator, other = numpy.random.default_rng(2), data[16:32]
+    indices = functools.cache(lambda length: generator.integers(length, size=length))
+
+    def update(x, axis):
+        x[:] = x + 0.1 * other
+
     operations = {
+        "update": update,
+        "transpose": lambda x, axis: x.swapaxes(axis, (axis + 1) % x.ndim).copy(),
+        "broadcast": lambda x, axis: x * line(x, axis),
+        "roll": lambda x, axis: numpy.roll(x, 1, axis),
+        "gather": lambda x, axis: x.take(indices(x.shape[axis]), axis),
+        "normal": lambda x, axis: generator.standard_normal(x.shape, numpy.float32),
         "total": lambda x, axis: x.sum(),
         "sum": numpy.sum,
         "max": numpy.max,

@@ -29,6 +29,14 @@ local CASES = {
     "r = x[(i + 70) % n] + 7 * x[i / (n - 50)] + x[i & 15];",
     function(i) return x((i + 70) % COUNT) + 7 * x(i // (COUNT - 50)) + x(i & 15) end,
   },
+  shared_start = {
+    "for (int k = x[i / 24] + i % 24; k < x[i / 24 + 20]; k += 24) r += x[k];",
+    function(i)
+      local sum = 0
+      for k = x(i // 24) + i % 24, x(i // 24 + 20) - 1, 24 do sum = sum + x(k) end
+      return sum
+    end,
+  },
   clamped = { "r = x[clamp(i - 3, 0, n - 9)];", function(i) return x(math.min(math.max(i - 3, 0), COUNT - 9)) end },
   interleaved = {
     "int3 v = vload3(i, x); int4 w = ((global const int4 *)x)[n - i]; r = v.x * v.z - v.y + w.y * w.w;",

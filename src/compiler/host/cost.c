@@ -98,7 +98,8 @@ static double registers(const cost_survey *survey, LLVMTypeRef type) {
 
 /* Whether no value that the lanes read for themselves goes into it. */
 static bool is_computed(const offload_cpu_flow *flow, LLVMValueRef value, unsigned depth) {
-  if (offload_cpu_shape_of(flow, value)->strided || LLVMIsAPHINode(value)) return true;
+  if (offload_cpu_shape_of(flow, value)->strided) return true;
+  if (LLVMIsAPHINode(value)) return offload_cpu_block_of(flow, value)->loop == offload_cpu_block_of(flow, value);
   if (depth == DEEPEST_ADDRESS || LLVMIsALoadInst(value) || LLVMIsACallInst(value) || LLVMIsAFPToSIInst(value)) return false;
   for (int i = 0; i < LLVMGetNumOperands(value); i++)
     if (!is_computed(flow, LLVMGetOperand(value, i), depth + 1)) return false;

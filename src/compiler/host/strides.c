@@ -52,8 +52,24 @@ static bool is_short_id(const offload_cpu_flow *flow, LLVMValueRef value) {
          LLVMIsAArgument(LLVMGetOperand(value, 0)) && offload_cpu_varies(flow, value);
 }
 
+/* Lanes that read from one place most likely get one value. */
+static offload_cpu_shape of_load(const stride_search *search, LLVMValueRef load) {
+  offload_cpu_shape address = operand(search, load, 0);
+  bool shared = address.strided && !address.stride && !offload_cpu_is_individual(load);
+  return shared && LLVMGetTypeKind(LLVMTypeOf(load)) == LLVMIntegerTypeKind ? guess(0) : irregular;
+}
+
+/* So they do where a checked load meets the zero that stands in for it after a fault. */
+static offload_cpu_shape of_merge(const stride_search *search, LLVMValueRef phi) {
+  const offload_cpu_block *block = offload_cpu_block_of(search->flow, phi);
+  if (block->predecessor_count != 2 || block->predecessors[0]->rare == block->predecessors[1]->rare)
+    return irregular;
+  LLVMValueRef load = LLVMGetIncomingValue(phi, LLVMIsConstant(LLVMGetIncomingValue(phi, 0)));
+  return LLVMIsALoadInst(load) ? of_load(search, load) : irregular;
+}
+
 static offload_cpu_shape of_phi(const stride_search *search, LLVMValueRef phi) {
-  if (offload_cpu_block_of(search->flow, phi)->merges) return irregular;
+  if (offload_cpu_block_of(search->flow, phi)->merges) return of_merge(search, phi);
   offload_cpu_shape result = {0};
   for (unsigned i = 0; i < LLVMCountIncoming(phi); i++) {
     offload_cpu_shape incoming = operand(search, phi, i);
@@ -148,6 +164,7 @@ static offload_cpu_shape of_instruction(const stride_search *search, LLVMValueRe
   if (!pointer && (bits < 8 || bits > 64)) return irregular;
   switch (LLVMGetInstructionOpcode(value)) {
   case LLVMPHI: return of_phi(search, value);
+  case LLVMLoad: return of_load(search, value);
   case LLVMGetElementPtr: return of_address(search, value);
   case LLVMAdd:
   case LLVMSub:

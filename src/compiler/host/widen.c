@@ -147,8 +147,9 @@ static void widen_instruction(control *self, const offload_cpu_block *block,
   offload_cpu_widener *widener = &self->widener;
   const offload_cpu_shape *shape = offload_cpu_shape_of(widener->flow, instruction);
   if (LLVMIsAPHINode(instruction)) {
-    define(self, block, instruction,
-           read_forms(widener->builder, offload_cc_get(&self->arrivals, instruction)));
+    offload_cpu_wide *arrived = read_forms(widener->builder, offload_cc_get(&self->arrivals, instruction));
+    if (shape->guessed) offload_cpu_widen_stride(widener, instruction, arrived);
+    define(self, block, instruction, arrived);
     return;
   }
   offload_cpu_wide *wide = new_wide();
@@ -192,8 +193,8 @@ static void pass_to_phi(control *self, LLVMValueRef phi, LLVMValueRef value, LLV
   } else {
     for (unsigned i = 0; i < offload_cpu_components(LLVMTypeOf(phi)); i++)
       passed.parts[i] = offload_cpu_part(widener, value, i);
-    if (shape->strided) passed.base = offload_cpu_base(widener, value);
-    if (shape->checked) passed.holds = offload_cpu_holds(widener, value);
+    if (shape->strided && !shape->guessed) passed.base = offload_cpu_base(widener, value);
+    if (shape->checked && !shape->guessed) passed.holds = offload_cpu_holds(widener, value);
   }
   offload_cpu_wide *variables = offload_cc_get(&self->arrivals, phi);
   if (!variables) {

@@ -16,6 +16,11 @@ local TRIALS = {
     "fract(2.5f * one, (global float *)cell); ok = *(global float *)cell == 2;",
   __opencl_c_program_scope_global_variables = "variable += one; ok = variable == 42;",
   __opencl_c_work_group_collective_functions = "ok = work_group_reduce_add(one) == 1 && work_group_all(one);",
+  cl_khr_integer_dot_product = "ok = dot((uchar4)(255 * one), (char4)(-128, 1, 2, 3)) == -122 * 255;",
+  __opencl_c_integer_dot_product_input_4x8bit = "ok = dot_acc_sat((uchar4)(one), (uchar4)(9), ~0U - 35) == ~0U;",
+  __opencl_c_integer_dot_product_input_4x8bit_packed = [[
+    ok = dot_4x8packed_su_int(0xff020000 + one, 0xff030004) == -245
+      && dot_acc_sat_4x8packed_ss_int(0x80 * one, 0x7f, INT_MIN + 5) == INT_MIN;]],
   cl_khr_subgroups = "ok = sub_group_reduce_add(one) == get_sub_group_size();",
   __opencl_c_subgroups = "ok = sub_group_all(one);",
   cl_khr_subgroup_extended_types = "ok = sub_group_broadcast((char2)(one), 0).y == 1;",

@@ -133,6 +133,15 @@ harness.each_device("sub-groups", function(dev)
 
   if not is_ours then return end
 
+  it("refuse a kernel that counts on another size", function()
+    harness.raises(function()
+      dev:kernel [=[
+        __attribute__((intel_reqd_sub_group_size(64)))
+        kernel void wide(global int *x) { x[x[0]] = sub_group_reduce_add(1); }
+      ]=](64, dev:zeros(64, "i32"))
+    end, "kernel 'wide' requires sub-groups of 64")
+  end)
+
   local program = harness.once(function()
     return dev:program(PLACES .. [=[
       kernel void apart(global int *places, global const int *x, global int *out, global int *total) {

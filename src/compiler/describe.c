@@ -8,7 +8,7 @@
 #include "compiler/images.h"
 #include "compiler/refusals.h"
 
-static LLVMValueRef metadata_operand(LLVMValueRef kernel, const char *key, unsigned index) {
+LLVMValueRef offload_cc_metadata_operand(LLVMValueRef kernel, const char *key, unsigned index) {
   LLVMContextRef context = LLVMGetTypeContext(LLVMTypeOf(kernel));
   unsigned kind = LLVMGetMDKindIDInContext(context, key, (unsigned)strlen(key));
   size_t count;
@@ -25,7 +25,7 @@ static LLVMValueRef metadata_operand(LLVMValueRef kernel, const char *key, unsig
 }
 
 static const char *metadata_text(LLVMValueRef kernel, const char *key, unsigned index) {
-  LLVMValueRef value = metadata_operand(kernel, key, index);
+  LLVMValueRef value = offload_cc_metadata_operand(kernel, key, index);
   unsigned length = 0;
   const char *text = value ? LLVMGetMDString(value, &length) : NULL;
   return length ? text : ""; /* LLVM keeps a NUL after each string */
@@ -180,7 +180,7 @@ static offload_status describe_kernel(offload_cc_unit *unit, LLVMValueRef kernel
     if (parameters[i].space == OFFLOAD_LOCAL_POINTER) signature.uses |= OFFLOAD_USES_GROUPS;
   }
   for (unsigned axis = 0; axis < 3; axis++) {
-    LLVMValueRef size = metadata_operand(kernel, "reqd_work_group_size", axis);
+    LLVMValueRef size = offload_cc_metadata_operand(kernel, "reqd_work_group_size", axis);
     if (size && LLVMIsAConstantInt(size))
       signature.required_group[axis] = (uint32_t)LLVMConstIntGetZExtValue(size);
   }

@@ -20,7 +20,7 @@ static const char extensions[] =
     "+cl_khr_int64_base_atomics,+cl_khr_int64_extended_atomics,+__opencl_c_images,"
     "+__opencl_c_read_write_images,+__opencl_c_3d_image_writes,+cl_khr_3d_image_writes,"
     "+__opencl_c_atomic_order_acq_rel,+__opencl_c_atomic_order_seq_cst,"
-    "+__opencl_c_program_scope_global_variables";
+    "+__opencl_c_program_scope_global_variables,+cl_khr_subgroups";
 
 static offload_status compose_source(const offload_cc_unit *unit, const offload_cc_input *input,
                                      offload_buffer *source) {

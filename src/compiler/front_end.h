@@ -39,6 +39,9 @@ offload_status offload_cc_prepare(offload_cc_unit *unit);
 /* Does that, fills in the unit's interface, and leaves the module as targets expect it. */
 offload_status offload_cc_describe(offload_cc_unit *unit);
 
+/* An operand of what clang noted about the kernel under that key, or NULL. */
+LLVMValueRef offload_cc_metadata_operand(LLVMValueRef kernel, const char *key, unsigned index);
+
 /* Whether the kernel may write through this pointer argument. */
 bool offload_cc_may_write(LLVMValueRef argument);
 

@@ -8,9 +8,6 @@
 #undef cl_khr_subgroup_clustered_reduce
 #undef cl_khr_subgroup_rotate
 #undef cl_khr_extended_bit_ops
-#undef cl_khr_integer_dot_product
-#undef __opencl_c_integer_dot_product_input_4x8bit
-#undef __opencl_c_integer_dot_product_input_4x8bit_packed
 #undef __opencl_c_ext_fp16_global_atomic_load_store
 #undef __opencl_c_ext_fp16_global_atomic_add
 #undef __opencl_c_ext_fp16_global_atomic_min_max
@@ -41,6 +38,9 @@
 #undef cl_khr_subgroup_extended_types
 #undef cl_khr_subgroup_shuffle
 #undef cl_khr_subgroup_shuffle_relative
+#undef cl_khr_integer_dot_product
+#undef __opencl_c_integer_dot_product_input_4x8bit
+#undef __opencl_c_integer_dot_product_input_4x8bit_packed
 #undef cl_ext_float_atomics
 #undef __opencl_c_ext_fp32_global_atomic_add
 #undef __opencl_c_ext_fp32_global_atomic_min_max

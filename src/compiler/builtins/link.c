@@ -7,6 +7,7 @@
 #include "base/list.h"
 #include "builtins.h"
 #include "compiler/cuda/cuda.h"
+#include "compiler/front_end.h"
 #include "compiler/host/lowering.h"
 #include "language/channel_layout.h"
 #include "language/prelude/embed.h"
@@ -220,9 +221,32 @@ static offload_status define_builtins(offload_cc_builtin builtin) {
   return OFFLOAD_OK;
 }
 
+/* A kernel that counts on a size which it does not get would give wrong results. On the host the
+ * size depends on the launch. */
+static offload_status refuse_sub_group_sizes(const offload_cc_unit *unit, bool cuda) {
+  static const char key[] = "intel_reqd_sub_group_size";
+  enum { WARP = 32 };
+  bool has_sub_groups = false;
+  OFFLOAD_EACH_FUNCTION(function, unit->module)
+  has_sub_groups |= LLVMIsDeclaration(function) && strstr(offload_cc_name(function), "sub_group");
+  for (uint32_t i = 0; has_sub_groups && i < unit->interface.kernel_count; i++) {
+    const char *name = unit->interface.kernels[i].name;
+    LLVMValueRef size =
+        offload_cc_metadata_operand(LLVMGetNamedFunction(unit->module, name), key, 0);
+    if (size && !(cuda && LLVMConstIntGetZExtValue(size) == WARP))
+      return offload_fail(
+          OFFLOAD_COMPILE_FAILED,
+          "%s: kernel '%s' requires sub-groups of %llu, which this device cannot promise; "
+          "use get_sub_group_size() instead of %s",
+          unit->name, name, LLVMConstIntGetZExtValue(size), key);
+  }
+  return OFFLOAD_OK;
+}
+
 offload_status offload_cc_link_builtins(offload_cc_unit *unit) {
   OFFLOAD_TRY(offload_cc_refuse_undefined(unit, may_be_builtin));
   bool cuda = strncmp(unit->target, "host", 4) != 0;
+  OFFLOAD_TRY(refuse_sub_group_sizes(unit, cuda));
   if (cuda || !calls_only_host_primitives(unit->module))
     OFFLOAD_TRY(define_builtins((offload_cc_builtin){.unit = unit, .cuda = cuda}));
   for (LLVMValueRef function = LLVMGetFirstFunction(unit->module); function;

@@ -43,13 +43,16 @@ static LLVMValueRef generate_access(offload_cc_builtin *builtin, const char *suf
     if (stored == OFFLOAD_F16)
       value = offload_cc_convert_real(builtin, value, overload->operands[0].type, stored, rounding);
     for (unsigned i = 0; i < pieces; i++)
-      LLVMSetAlignment(LLVMBuildStore(builtin->builder, whole ? value : offload_cc_get_lane(builtin, value, i),
-                     lane_address(builtin, type, stride, i)), alignment);
+      LLVMSetAlignment(LLVMBuildStore(builtin->builder,
+                                      whole ? value : offload_cc_get_lane(builtin, value, i),
+                                      lane_address(builtin, type, stride, i)),
+                       alignment);
     return value;
   }
   LLVMValueRef lanes[OFFLOAD_CC_MAX_LANES] = {0};
   for (unsigned i = 0; i < pieces; i++) {
-    lanes[i] = LLVMBuildLoad2(builtin->builder, offload_cc_type(builtin, stored, count / pieces), lane_address(builtin, type, stride, i), "");
+    lanes[i] = LLVMBuildLoad2(builtin->builder, offload_cc_type(builtin, stored, count / pieces),
+                              lane_address(builtin, type, stride, i), "");
     LLVMSetAlignment(lanes[i], alignment);
   }
   LLVMValueRef value = whole ? lanes[0] : offload_cc_join_lanes(builtin, lanes, count);

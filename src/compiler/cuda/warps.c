@@ -34,7 +34,7 @@ offload_status offload_cc_name_warp_members(offload_cc_unit *unit) {
   OFFLOAD_TRY(
       offload_cc_run_passes(unit, "function(sroa,simplifycfg," OFFLOAD_CPU_CANONICAL ")", NULL));
   LLVMBuilderRef builder = LLVMCreateBuilderInContext(unit->context);
-  OFFLOAD_EACH_FUNCTION (function, unit->module) {
+  OFFLOAD_EACH_FUNCTION(function, unit->module) {
     if (LLVMIsDeclaration(function)) continue;
     const offload_cpu_flow *flow = offload_cpu_analyse(function, 0);
     LLVMValueRef *instructions = offload_cpu_instructions(function);

@@ -102,9 +102,10 @@ static bool cut_shared_tails(const offload_cpu_lowering *lowering, const offload
 
 offload_cpu_flow *offload_cpu_settle_barriers(const offload_cpu_lowering *lowering,
                                               LLVMValueRef item) {
-  const uint64_t varying = (uint64_t)7 << OFFLOAD_CPU_LOCAL_ID |
-                           (uint64_t)7 << OFFLOAD_CPU_GLOBAL_ID | (uint64_t)7 << OFFLOAD_CPU_SUB_GROUP_ID | (uint64_t)1 << OFFLOAD_CPU_ITEM |
-                           (uint64_t)1 << OFFLOAD_CPU_PRIVATE_MEMORY;
+  const uint64_t varying =
+      (uint64_t)7 << OFFLOAD_CPU_LOCAL_ID | (uint64_t)7 << OFFLOAD_CPU_GLOBAL_ID |
+      (uint64_t)7 << OFFLOAD_CPU_SUB_GROUP_ID | (uint64_t)1 << OFFLOAD_CPU_ITEM |
+      (uint64_t)1 << OFFLOAD_CPU_PRIVATE_MEMORY;
   isolate_barriers(lowering, item);
   offload_cpu_flow *flow = offload_cpu_analyse(item, varying);
   if (flow->irreducible || offload_cpu_barriers_diverge(flow) || !cut_shared_tails(lowering, flow))

@@ -64,7 +64,8 @@ static unsigned joined(LLVMValueRef instruction) {
         !(LLVMIsABinaryOperator(instruction) || offload_cpu_calls(instruction, "llvm.")))
       break;
     instruction = LLVMGetUser(use);
-    if (LLVMIsAInsertElementInst(instruction)) return offload_cpu_components(LLVMTypeOf(instruction));
+    if (LLVMIsAInsertElementInst(instruction))
+      return offload_cpu_components(LLVMTypeOf(instruction));
   }
   return 1;
 }
@@ -99,23 +100,31 @@ static double registers(const cost_survey *survey, LLVMTypeRef type) {
 /* Whether no value that the lanes read for themselves goes into it. */
 static bool is_computed(const offload_cpu_flow *flow, LLVMValueRef value, unsigned depth) {
   if (offload_cpu_shape_of(flow, value)->strided) return true;
-  if (LLVMIsAPHINode(value)) return offload_cpu_block_of(flow, value)->loop == offload_cpu_block_of(flow, value);
-  if (depth == DEEPEST_ADDRESS || LLVMIsALoadInst(value) || LLVMIsACallInst(value) || LLVMIsAFPToSIInst(value)) return false;
+  if (LLVMIsAPHINode(value))
+    return offload_cpu_block_of(flow, value)->loop == offload_cpu_block_of(flow, value);
+  if (depth == DEEPEST_ADDRESS || LLVMIsALoadInst(value) || LLVMIsACallInst(value) ||
+      LLVMIsAFPToSIInst(value))
+    return false;
   for (int i = 0; i < LLVMGetNumOperands(value); i++)
     if (!is_computed(flow, LLVMGetOperand(value, i), depth + 1)) return false;
   return true;
 }
 
-/* Such a work-item most likely reads along a row of its own, which alone it does from one cache line. */
+/* Such a work-item most likely reads along a row of its own, which alone it does from one cache
+ * line. */
 static bool walks_row(const offload_cpu_flow *flow, LLVMValueRef access) {
-  return offload_cpu_block_of(flow, access)->loop && is_computed(flow, offload_cpu_accessed_address(access), 0);
+  return offload_cpu_block_of(flow, access)->loop &&
+         is_computed(flow, offload_cpu_accessed_address(access), 0);
 }
 
-/* And such a one takes a new cache line in each trip, where a vector of them would use all of it. */
+/* And such a one takes a new cache line in each trip, where a vector of them would use all of it.
+ */
 static bool walks_column(const cost_survey *survey, LLVMValueRef instruction) {
-  return offload_cpu_is_access(instruction) && offload_cpu_block_of(survey->flow, instruction)->loop &&
+  return offload_cpu_is_access(instruction) &&
+         offload_cpu_block_of(survey->flow, instruction)->loop &&
          offload_cpu_components(offload_cpu_accessed_type(instruction)) == 1 &&
-         offload_cpu_access_of(survey->lowering, survey->flow, instruction, &(int){0}) == OFFLOAD_CPU_ONE_SPAN;
+         offload_cpu_access_of(survey->lowering, survey->flow, instruction, &(int){0}) ==
+             OFFLOAD_CPU_ONE_SPAN;
 }
 
 static double access_cost(const cost_survey *survey, LLVMValueRef access) {
@@ -126,7 +135,8 @@ static double access_cost(const cost_survey *survey, LLVMValueRef access) {
   switch (offload_cpu_access_of(lowering, survey->flow, access, &step)) {
   case OFFLOAD_CPU_ONE_PLACE: return 6 * offload_cpu_components(type);
   case OFFLOAD_CPU_ONE_SPAN:
-    if (step == (int)offload_cpu_components(type) && step != 3) return (3 + 2 * rounds) * registers(survey, type);
+    if (step == (int)offload_cpu_components(type) && step != 3)
+      return (3 + 2 * rounds) * registers(survey, type);
     /* Gaps need masks, which only AVX-512 has for elements of every size. */
     if (!lowering->target->has_masks && (unsigned)abs(step) > offload_cpu_components(type) &&
         (!lowering->target->loads_masked ||
@@ -134,8 +144,10 @@ static double access_cost(const cost_survey *survey, LLVMValueRef access) {
       return 4 * survey->lanes * offload_cpu_components(type);
     return (lowering->target->has_masks ? 4 : 8) * abs(step) * registers(survey, type);
   default:
-    if (offload_cpu_can_pack(type)) return 6 * survey->lanes + (2 + 2 * rounds) * registers(survey, type);
-    return ((LLVMIsAStoreInst(access) ? 8 : 6) + MISS_COST * walks_row(survey->flow, access)) * survey->lanes * offload_cpu_components(type);
+    if (offload_cpu_can_pack(type))
+      return 6 * survey->lanes + (2 + 2 * rounds) * registers(survey, type);
+    return ((LLVMIsAStoreInst(access) ? 8 : 6) + MISS_COST * walks_row(survey->flow, access)) *
+           survey->lanes * offload_cpu_components(type);
   }
 }
 
@@ -186,11 +198,13 @@ static unsigned bulk(const cost_survey *survey, LLVMValueRef instruction) {
   }
   LLVMTypeRef type = offload_cpu_accessed_type(instruction);
   int step = 0;
-  bool scattered = offload_cpu_access_of(lowering, survey->flow, instruction, &step) == OFFLOAD_CPU_SCATTERED;
-  if (offload_cpu_can_pack(type)) return 4 * offload_cpu_components(type) + (scattered || step > 4 ? 3 * survey->lanes : 0);
-  bool spelt_out = scattered &&
-      (!lowering->target->has_masks ||
-       LLVMABISizeOfType(lowering->layout, offload_cpu_component_type(type)) < 4);
+  bool scattered =
+      offload_cpu_access_of(lowering, survey->flow, instruction, &step) == OFFLOAD_CPU_SCATTERED;
+  if (offload_cpu_can_pack(type))
+    return 4 * offload_cpu_components(type) + (scattered || step > 4 ? 3 * survey->lanes : 0);
+  bool spelt_out =
+      scattered && (!lowering->target->has_masks ||
+                    LLVMABISizeOfType(lowering->layout, offload_cpu_component_type(type)) < 4);
   return offload_cpu_components(type) * (spelt_out ? 3 * survey->lanes : 1);
 }
 
@@ -200,7 +214,8 @@ static bool is_inside(const offload_cpu_block *block, const offload_cpu_block *l
   return around != NULL;
 }
 
-/* Neighbours that compare their own counters with one bound leave within a few trips of each other. */
+/* Neighbours that compare their own counters with one bound leave within a few trips of each other.
+ */
 static bool splits_evenly(const offload_cpu_flow *flow, const offload_cpu_block *block) {
   LLVMValueRef test = LLVMGetCondition(LLVMGetBasicBlockTerminator(block->handle));
   return LLVMIsAICmpInst(test) && offload_cpu_shape_of(flow, LLVMGetOperand(test, 0))->strided &&
@@ -280,7 +295,8 @@ void offload_cpu_choose_lanes(const offload_cpu_lowering *lowering, const offloa
     OFFLOAD_EACH_INSTRUCTION (instruction, block->handle) {
       bool varies = offload_cpu_varies(flow, instruction);
       if (!is_bounded(instruction)) kernel->bounded = false;
-      if (varies && (!can_widen(instruction) || (!needed && may_wait(block, instruction)))) possible = false;
+      if (varies && (!can_widen(instruction) || (!needed && may_wait(block, instruction))))
+        possible = false;
       instructions++;
       if (possible) widened += bulk(&survey, instruction);
       if (possible && tests_scattered(flow, instruction)) scalar += weight * SCATTERED_TEST_COST;

@@ -207,7 +207,8 @@ static bool is_threads_own(LLVMValueRef instruction) {
 /* A load from one address gives everyone the same value, or else the kernel has a race. */
 static bool should_vary(const offload_cpu_flow *flow, const offload_cpu_block *block,
                         LLVMValueRef instruction) {
-  if (flow->irreducible || offload_cpu_is_individual(instruction) || is_threads_own(instruction)) return true;
+  if (flow->irreducible || offload_cpu_is_individual(instruction) || is_threads_own(instruction))
+    return true;
   if (block->merges && LLVMIsAPHINode(instruction)) return true;
   for (int i = offload_cpu_is_shuffle(instruction); i < LLVMGetNumOperands(instruction); i++)
     if (offload_cpu_varies(flow, LLVMGetOperand(instruction, i))) return true;

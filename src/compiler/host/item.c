@@ -11,18 +11,19 @@ typedef struct work_item_query {
   uint64_t beyond; /* the answer for a dimension above 2 */
 } work_item_query;
 
-static const work_item_query queries[] = {{"_Z12get_local_idj", OFFLOAD_CPU_LOCAL_ID, 0},
-                                          {"_Z12get_group_idj", OFFLOAD_CPU_GROUP_ID, 0},
-                                          {"_Z14get_local_sizej", OFFLOAD_CPU_LOCAL_SIZE, 1},
-                                          {"_Z14get_num_groupsj", OFFLOAD_CPU_GROUP_COUNT, 1},
-                                          {"_Z13get_global_idj", OFFLOAD_CPU_GLOBAL_ID, 0},
-                                          {"_Z15get_global_sizej", OFFLOAD_CPU_GLOBAL_SIZE, 1},
-                                          {"_Z17get_global_offsetj", OFFLOAD_CPU_GLOBAL_OFFSET, 0},
-                                          {"_Z12get_work_dimv", OFFLOAD_CPU_DIMENSIONS, 0},
-{"_Z22get_max_sub_group_sizev", OFFLOAD_CPU_LARGEST_SUB_GROUP, 0},
-{"_Z16get_sub_group_idv", OFFLOAD_CPU_SUB_GROUP_ID, 0},
-{"_Z18get_sub_group_sizev", OFFLOAD_CPU_SUB_GROUP_SIZE, 0},
-{"_Z22get_sub_group_local_idv", OFFLOAD_CPU_SUB_GROUP_LANE, 0}};
+static const work_item_query queries[] = {
+    {"_Z12get_local_idj", OFFLOAD_CPU_LOCAL_ID, 0},
+    {"_Z12get_group_idj", OFFLOAD_CPU_GROUP_ID, 0},
+    {"_Z14get_local_sizej", OFFLOAD_CPU_LOCAL_SIZE, 1},
+    {"_Z14get_num_groupsj", OFFLOAD_CPU_GROUP_COUNT, 1},
+    {"_Z13get_global_idj", OFFLOAD_CPU_GLOBAL_ID, 0},
+    {"_Z15get_global_sizej", OFFLOAD_CPU_GLOBAL_SIZE, 1},
+    {"_Z17get_global_offsetj", OFFLOAD_CPU_GLOBAL_OFFSET, 0},
+    {"_Z12get_work_dimv", OFFLOAD_CPU_DIMENSIONS, 0},
+    {"_Z22get_max_sub_group_sizev", OFFLOAD_CPU_LARGEST_SUB_GROUP, 0},
+    {"_Z16get_sub_group_idv", OFFLOAD_CPU_SUB_GROUP_ID, 0},
+    {"_Z18get_sub_group_sizev", OFFLOAD_CPU_SUB_GROUP_SIZE, 0},
+    {"_Z22get_sub_group_local_idv", OFFLOAD_CPU_SUB_GROUP_LANE, 0}};
 
 static const work_item_query *find_query(const char *name) {
   for (size_t i = 0; i < OFFLOAD_LENGTH(queries); i++)
@@ -132,7 +133,8 @@ static void wrap_kernel(offload_cpu_lowering *lowering, offload_cpu_kernel *kern
 
 void offload_cpu_wrap_kernels(offload_cpu_lowering *lowering, offload_cpu_kernel *kernels) {
   const offload_cc_unit *unit = lowering->unit;
-  bool has_barriers = LLVMGetNamedFunction(unit->module, OFFLOAD_CPU_BARRIER) || LLVMGetNamedFunction(unit->module, OFFLOAD_CPU_SHUFFLE);
+  bool has_barriers = LLVMGetNamedFunction(unit->module, OFFLOAD_CPU_BARRIER) ||
+                      LLVMGetNamedFunction(unit->module, OFFLOAD_CPU_SHUFFLE);
   OFFLOAD_EACH_FUNCTION (function, unit->module)
     if (!LLVMIsDeclaration(function)) prepare_function(lowering, function, has_barriers);
   for (uint32_t i = 0; i < unit->interface.kernel_count; i++) {

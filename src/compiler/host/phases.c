@@ -98,7 +98,8 @@ static void mark_uses(const splitter *split, liveness *walk, LLVMValueRef value)
 static bool is_recomputable(LLVMValueRef value, int *budget) {
   if (!LLVMIsAInstruction(value)) return true;
   bool simple = LLVMIsABinaryOperator(value) || LLVMIsACastInst(value) || LLVMIsACmpInst(value) ||
-                LLVMIsAGetElementPtrInst(value) || LLVMIsASelectInst(value) || offload_cpu_is_extremum(value);
+                LLVMIsAGetElementPtrInst(value) || LLVMIsASelectInst(value) ||
+                offload_cpu_is_extremum(value);
   if (!simple || --*budget < 0) return false;
   for (int i = 0; i < LLVMGetNumOperands(value); i++)
     if (!is_recomputable(LLVMGetOperand(value, i), budget)) return false;
@@ -395,7 +396,9 @@ static bool can_tell_groups(const offload_cpu_kernel *kernel) {
     if (is_used(kernel, i)) return true;
   for (uint32_t i = 0; i < kernel->signature->parameter_count; i++)
     if (kernel->signature->parameters[i].space == OFFLOAD_LOCAL_POINTER) return true;
-  return offload_cpu_sees_sub_groups(kernel->item) || is_used(kernel, OFFLOAD_CPU_LARGEST_SUB_GROUP) || is_used(kernel, OFFLOAD_CPU_LOCAL_MEMORY) || kernel->signature->required_group[0];
+  return offload_cpu_sees_sub_groups(kernel->item) ||
+         is_used(kernel, OFFLOAD_CPU_LARGEST_SUB_GROUP) ||
+         is_used(kernel, OFFLOAD_CPU_LOCAL_MEMORY) || kernel->signature->required_group[0];
 }
 
 void offload_cpu_split(offload_cpu_lowering *lowering, offload_cpu_kernel *kernel) {

@@ -1,4 +1,5 @@
-/* Choosing how a kernel's work-items are put in lanes: along which dimension, and in which phases. */
+/* Choosing how a kernel's work-items are put in lanes: along which dimension, and in which phases.
+ */
 #include "compiler/host/widen.h"
 
 enum {
@@ -29,7 +30,8 @@ static bool starts_row(LLVMValueRef value, unsigned depth) {
     LLVMValueRef user = LLVMGetUser(use);
     bool adds = LLVMGetInstructionOpcode(user) == LLVMAdd || LLVMIsAGetElementPtrInst(user);
     for (int i = 0; adds && i < LLVMGetNumOperands(user); i++)
-      if (LLVMGetOperand(user, i) != value && !is_invariant(LLVMGetOperand(user, i), 0)) return true;
+      if (LLVMGetOperand(user, i) != value && !is_invariant(LLVMGetOperand(user, i), 0))
+        return true;
     if ((adds || LLVMIsACastInst(user)) && depth < DEEPEST_INVARIANT && starts_row(user, depth + 1))
       return true;
   }
@@ -45,7 +47,8 @@ static uint64_t guess_steps(const offload_cpu_flow *flow) {
       if (LLVMGetInstructionOpcode(product) != LLVMMul || !offload_cpu_varies(flow, product) ||
           LLVMGetTypeKind(LLVMTypeOf(product)) != LLVMIntegerTypeKind)
         continue;
-      LLVMValueRef step = LLVMGetOperand(product, offload_cpu_varies(flow, LLVMGetOperand(product, 0)));
+      LLVMValueRef step =
+          LLVMGetOperand(product, offload_cpu_varies(flow, LLVMGetOperand(product, 0)));
       while (LLVMIsASExtInst(step) || LLVMIsAZExtInst(step)) step = LLVMGetOperand(step, 0);
       for (unsigned j = OFFLOAD_CPU_ARGUMENTS; j < LLVMCountParams(flow->function) && j < 64; j++) {
         if (step != LLVMGetParam(flow->function, j) || starts_row(product, 0)) continue;
@@ -127,7 +130,8 @@ void offload_cpu_plan_dimensions(const offload_cpu_lowering *lowering, offload_c
   offload_cpu_phase along[2] = {kernel->phases[0], kernel->phases[0]};
   LLVMValueRef function = along[0].scalar;
   if (kernel->phase_count > 1 || kernel->signature->required_group[0] ||
-      !(is_used(function, OFFLOAD_CPU_GLOBAL_ID + 1) || is_used(function, OFFLOAD_CPU_LOCAL_ID + 1)) ||
+      !(is_used(function, OFFLOAD_CPU_GLOBAL_ID + 1) ||
+        is_used(function, OFFLOAD_CPU_LOCAL_ID + 1)) ||
       offload_cpu_sees_sub_groups(function) || is_used(function, OFFLOAD_CPU_LARGEST_SUB_GROUP))
     return;
   const offload_cpu_flow *flows[2] = {offload_cpu_plan_phase(lowering, kernel, &along[0])};

@@ -187,8 +187,9 @@ static offload_cpu_shape of_instruction(const stride_search *search, LLVMValueRe
       return meet(operand(search, value, 1), operand(search, value, 2));
     return pointer ? irregular : of_choice(operand(search, value, 1), operand(search, value, 2));
   case LLVMCall:
-    return offload_cpu_is_extremum(value) ? of_choice(operand(search, value, 0), operand(search, value, 1))
-                              : irregular;
+    return offload_cpu_is_extremum(value)
+               ? of_choice(operand(search, value, 0), operand(search, value, 1))
+               : irregular;
   default: return irregular;
   }
 }

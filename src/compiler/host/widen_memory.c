@@ -211,9 +211,10 @@ static void access_packed_span(const wide_access *access, offload_cpu_wide *resu
   offload_cpu_widener *widener = access->widener;
   LLVMValueRef start = offload_cpu_base(widener, access->address);
   LLVMTypeRef type = LLVMVectorType(access->element, access->components * widener->lanes);
-  LLVMValueRef made = access->stored
-      ? LLVMBuildStore(widener->builder, offload_cpu_pack(widener, access->stored), start)
-      : LLVMBuildLoad2(widener->builder, type, start, "");
+  LLVMValueRef made =
+      access->stored
+          ? LLVMBuildStore(widener->builder, offload_cpu_pack(widener, access->stored), start)
+          : LLVMBuildLoad2(widener->builder, type, start, "");
   LLVMSetAlignment(made, LLVMConstIntGetZExtValue(access->alignment));
   if (!access->stored) offload_cpu_unpack(widener, made, result);
 }
@@ -303,9 +304,9 @@ static void access_span_unmasked_if_full(const wide_access *access, int step,
                                                  LLVMConstAllOnes(LLVMTypeOf(bits)), ""));
   widener->mask = LLVMConstAllOnes(LLVMTypeOf(mask));
   if (packed)
- access_packed_span(access, &fork.results[0]);
- else
- access_one_span(access, step, &fork.results[0]);
+    access_packed_span(access, &fork.results[0]);
+  else
+    access_one_span(access, step, &fork.results[0]);
   widener->mask = mask;
   end_path(widener->builder, &fork, 0);
   if (step > WIDEST_STEP)

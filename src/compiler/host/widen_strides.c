@@ -20,12 +20,15 @@ static LLVMValueRef clamped_index(const offload_cpu_widener *widener, LLVMValueR
   return offload_cpu_varies(widener->flow, b) ? NULL : a;
 }
 
-static void test_guess(offload_cpu_widener *widener, LLVMValueRef value, int64_t stride, offload_cpu_wide *result) {
+static void test_guess(offload_cpu_widener *widener, LLVMValueRef value, int64_t stride,
+                       offload_cpu_wide *result) {
   LLVMBuilderRef builder = widener->builder;
   LLVMValueRef lanes = LLVMBuildFreeze(builder, result->parts[0], "");
   LLVMValueRef index = clamped_index(widener, value);
-  LLVMValueRef first = index ? LLVMBuildTruncOrBitCast(builder, offload_cpu_base(widener, index), LLVMTypeOf(value), "") :
-      LLVMBuildExtractElement(builder, lanes, offload_cpu_size(widener->lowering, 0), "");
+  LLVMValueRef first =
+      index ? LLVMBuildTruncOrBitCast(builder, offload_cpu_base(widener, index), LLVMTypeOf(value),
+                                      "")
+            : LLVMBuildExtractElement(builder, lanes, offload_cpu_size(widener->lowering, 0), "");
   LLVMValueRef wrong =
       LLVMBuildICmp(builder, LLVMIntNE, lanes, offload_cpu_ramp(widener, first, stride), "");
   wrong = LLVMBuildAnd(builder, wrong, widener->mask, "");

@@ -65,7 +65,8 @@ bool offload_cpu_has_vector_form(const offload_cpu_lowering *lowering, LLVMValue
   case LLVMLoad:
   case LLVMStore: return is_whole_bytes(lowering, offload_cpu_accessed_type(instruction));
   case LLVMCall:
-    return offload_cpu_is_shuffle(instruction) || is_elementwise(instruction) || find_vector_maths(lowering, instruction, symbol);
+    return offload_cpu_is_shuffle(instruction) || is_elementwise(instruction) ||
+           find_vector_maths(lowering, instruction, symbol);
   case LLVMGetElementPtr: return LLVMGetTypeKind(LLVMTypeOf(instruction)) == LLVMPointerTypeKind;
   case LLVMBitCast:
     return is_whole_bytes(lowering, LLVMTypeOf(instruction)) &&

@@ -17,7 +17,8 @@ static LLVMValueRef zip(const offload_cpu_widener *widener, LLVMValueRef even, L
                         unsigned first) {
   LLVMValueRef picks[OFFLOAD_HOST_MAX_LANES];
   for (unsigned i = 0; i < widener->lanes; i++)
-    picks[i] = offload_cpu_constant(widener->lowering->word, first + i / 2 + i % 2 * widener->lanes);
+    picks[i] =
+        offload_cpu_constant(widener->lowering->word, first + i / 2 + i % 2 * widener->lanes);
   return LLVMBuildShuffleVector(widener->builder, even, odd, LLVMConstVector(picks, widener->lanes),
                                 "");
 }
@@ -77,10 +78,11 @@ void offload_cpu_access_each_vector(offload_cpu_widener *widener, LLVMValueRef a
   LLVMBuilderRef builder = widener->builder;
   LLVMTypeRef type = offload_cpu_accessed_type(access);
   LLVMValueRef address = offload_cpu_accessed_address(access);
-  LLVMValueRef spare = LLVMBuildPointerCast(builder, offload_cpu_variable(builder, type),
-                                            LLVMTypeOf(address), "");
-  LLVMValueRef places = LLVMBuildSelect(builder, widener->mask, offload_cpu_part(widener, address, 0),
-                                        offload_cpu_splat(widener, spare), "");
+  LLVMValueRef spare =
+      LLVMBuildPointerCast(builder, offload_cpu_variable(builder, type), LLVMTypeOf(address), "");
+  LLVMValueRef places =
+      LLVMBuildSelect(builder, widener->mask, offload_cpu_part(widener, address, 0),
+                      offload_cpu_splat(widener, spare), "");
   LLVMValueRef packed =
       LLVMIsAStoreInst(access) ? offload_cpu_pack(widener, LLVMGetOperand(access, 0)) : NULL;
   LLVMValueRef loaded[OFFLOAD_HOST_MAX_LANES];
@@ -88,8 +90,9 @@ void offload_cpu_access_each_vector(offload_cpu_widener *widener, LLVMValueRef a
   for (unsigned lane = 0; lane < widener->lanes; lane++) {
     LLVMValueRef place = offload_cpu_component(builder, places, lane);
     LLVMValueRef made =
-        packed ? LLVMBuildStore(builder, pick(widener, packed, packed, lane * padded, 1, count), place)
-               : LLVMBuildLoad2(builder, type, place, "");
+        packed
+            ? LLVMBuildStore(builder, pick(widener, packed, packed, lane * padded, 1, count), place)
+            : LLVMBuildLoad2(builder, type, place, "");
     LLVMSetAlignment(made, 1);
     if (!packed) loaded[lane] = count == padded ? made : pick(widener, made, made, 0, 1, padded);
   }

@@ -9,6 +9,9 @@
 #endif
 
 #ifdef __OFFLOAD_SINGLE_LANES
+/* An undeclared name is the one error that every driver reports. */
+#define intel_reqd_sub_group_size(n) aligned(this_device_cannot_promise_a_sub_group_size)
+
 #define __OFFLOAD_LANE_FUNCTION                                                                    \
   static inline __attribute__((__overloadable__, __always_inline__, __unused__))
 #define __OFFLOAD_LIMITS(T, lowest, highest)                                                       \

@@ -32,7 +32,7 @@ enum { SCRATCH_WORDS = 1 };
   }                                                                                                \
   HELPER T scan##suffix(T x, bool exclusive) {                                                     \
     x = sub_group_scan_inclusive##suffix(x);                                                       \
-    T own = exclusive ? earlier(x, 1) : x;                                            \
+    T own = exclusive ? earlier(x, 1) : x;                                                         \
     ACROSS_WARPS(T, suffix, neutral, sub_group_scan_inclusive,                                     \
                  get_sub_group_local_id() == get_sub_group_size() - 1, x)                          \
     bool has_own = !exclusive || get_sub_group_local_id();                                         \
@@ -58,7 +58,7 @@ enum { SCRATCH_WORDS = 1 };
   HELPER T scan##suffix(T x, bool exclusive) {                                                     \
     barrier(CLK_LOCAL_MEM_FENCE);                                                                  \
     x = sub_group_scan_inclusive##suffix(x);                                                       \
-    T own = exclusive ? earlier(x, 1) : x;                                            \
+    T own = exclusive ? earlier(x, 1) : x;                                                         \
     T before = join##suffix(sub_group_broadcast(x, get_sub_group_size() - 1));                     \
     barrier(CLK_LOCAL_MEM_FENCE);                                                                  \
     if (!exclusive || get_sub_group_local_id()) return combine(before, own);                       \

@@ -77,11 +77,10 @@ BUILTIN size_t get_global_linear_id(void) {
 
 /* A GPU's work-items share a copy; on the host one item's plain loop is faster. */
 #ifdef CUDA
-#define EACH_WORD(i, count)                                                                        \
-  for (size_t i = item_index(); i < (count); i += item_count())
+#define EACH_WORD(i, count) for (size_t i = item_index(); i < (count); i += item_count())
 #else
 #define EACH_WORD(i, count)                                                                        \
-  if (item_index() == 0)                                                                       \
+  if (item_index() == 0)                                                                           \
     for (size_t i = 0; i < (count); i++)
 #endif
 

@@ -75,3 +75,17 @@ BUILTIN uint mul24(uint x, uint y) { return x * y; }
 BUILTIN int mul24(int x, int y) { return (int)((uint)x * (uint)y); }
 BUILTIN uint mad24(uint x, uint y, uint z) { return x * y + z; }
 BUILTIN int mad24(int x, int y, int z) { return (int)((uint)x * (uint)y + (uint)z); }
+
+/* Dot products of four bytes. `signs` has a letter for each operand, and R is the result's type. */
+#define BYTE_PRODUCTS(A, B, R, signs)                                                              \
+  BUILTIN R dot(A##4 a, B##4 b) { return (R)(a.x * b.x + a.y * b.y + a.z * b.z + a.w * b.w); }     \
+  BUILTIN R dot_acc_sat(A##4 a, B##4 b, R sum) { return add_sat(dot(a, b), sum); }                 \
+  BUILTIN R dot_4x8packed_##signs##_##R(uint a, uint b) { return dot(AS(A##4, a), AS(B##4, b)); }  \
+  BUILTIN R dot_acc_sat_4x8packed_##signs##_##R(uint a, uint b, R sum) {                           \
+    return dot_acc_sat(AS(A##4, a), AS(B##4, b), sum);                                             \
+  }
+
+BYTE_PRODUCTS(uchar, uchar, uint, uu)
+BYTE_PRODUCTS(char, char, int, ss)
+BYTE_PRODUCTS(uchar, char, int, us)
+BYTE_PRODUCTS(char, uchar, int, su)

@@ -67,18 +67,20 @@ BUILTIN void sub_group_barrier(cl_mem_fence_flags flags, memory_scope scope) {
 }
 
 /* Values of any size move as words. U is the unsigned type of T's size. */
-#define MOVE(kind, T, U, name, primitive)                                                                \
-  kind T name(T x, uint operand) {                                                                      \
+#define MOVE(kind, T, U, name, primitive)                                                          \
+  kind T name(T x, uint operand) {                                                                 \
     ulong bits = AS(U, x), high = sizeof(T) == 8 ? primitive((uint)(bits >> 32), operand) : 0;     \
     return AS(T, (U)(high << 32 | primitive((uint)bits, operand)));                                \
   }
 
 #define SHUFFLES(T, U)                                                                             \
-  MOVE(BUILTIN, T, U, sub_group_broadcast, read_lane) \
-  MOVE(HELPER, T, U, swap, swap_lanes) \
-  MOVE(BUILTIN, T, U, sub_group_shuffle, read_member)                                                       \
-  MOVE(BUILTIN, T, U, sub_group_shuffle_xor, swap_members)                                                    \
-  HELPER T earlier(T x, uint distance) { return sub_group_broadcast(x, get_sub_group_local_id() - distance); }             \
+  MOVE(BUILTIN, T, U, sub_group_broadcast, read_lane)                                              \
+  MOVE(HELPER, T, U, swap, swap_lanes)                                                             \
+  MOVE(BUILTIN, T, U, sub_group_shuffle, read_member)                                              \
+  MOVE(BUILTIN, T, U, sub_group_shuffle_xor, swap_members)                                         \
+  HELPER T earlier(T x, uint distance) {                                                           \
+    return sub_group_broadcast(x, get_sub_group_local_id() - distance);                            \
+  }                                                                                                \
   BUILTIN T sub_group_shuffle_up(T x, uint distance) {                                             \
     return sub_group_shuffle(x, get_sub_group_local_id() - distance);                              \
   }                                                                                                \
@@ -94,24 +96,24 @@ BUILTIN void sub_group_barrier(cl_mem_fence_flags flags, memory_scope scope) {
 #define SUB_GROUP_FOLDS(T, suffix, combine, identity)                                              \
   BUILTIN T sub_group_reduce##suffix(T x) {                                                        \
     if (is_whole()) {                                                                              \
-      EACH_HALVING(distance) x = (T)combine(x, swap(x, distance));                \
+      EACH_HALVING(distance) x = (T)combine(x, swap(x, distance));                                 \
       return x;                                                                                    \
     }                                                                                              \
     EACH_HALVING(distance) {                                                                       \
-      T other = swap(x, distance);                                                \
+      T other = swap(x, distance);                                                                 \
       x = (get_sub_group_local_id() ^ distance) < get_sub_group_size() ? (T)combine(x, other) : x; \
     }                                                                                              \
     return sub_group_broadcast(x, 0);                                                              \
   }                                                                                                \
   BUILTIN T sub_group_scan_inclusive##suffix(T x) {                                                \
     _Pragma("unroll") for (uint distance = 1; distance < MOST_LANES; distance *= 2) {              \
-      T other = earlier(x, distance);                                                 \
+      T other = earlier(x, distance);                                                              \
       x = get_sub_group_local_id() >= distance ? (T)combine(other, x) : x;                         \
     }                                                                                              \
     return x;                                                                                      \
   }                                                                                                \
   BUILTIN T sub_group_scan_exclusive##suffix(T x) {                                                \
-    x = earlier(sub_group_scan_inclusive##suffix(x), 1);                              \
+    x = earlier(sub_group_scan_inclusive##suffix(x), 1);                                           \
     return get_sub_group_local_id() ? x : (T)(identity);                                           \
   }
 

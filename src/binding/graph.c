@@ -244,16 +244,26 @@ static int run_on_queue(lua_State *L) {
   return run_graph(L, 2);
 }
 
+static int optimize(lua_State *L) {
+  lua_settop(L, 1);
+  offload_lua_check_not_capturing(L, offload_lua_check_handle(L, 1, &offload_lua_graph)->state,
+                                  "optimize");
+  offload_lua_try(L, offload_graph_optimize(graph_at(L, 1)));
+  return 1;
+}
+
 /* ---- Describing ---- */
 
 static int get_stats(lua_State *L) {
   offload_graph *graph = graph_at(L, 1);
-  offload_lua_try(L, offload_graph_analyse(graph));
+  uint64_t kernels = 0;
+  offload_lua_try(L, offload_graph_count_kernels(graph, &kernels));
   uint64_t nodes = graph->nodes.count, edges = graph->edges, builds = graph->builds,
            patches = graph->patches;
-  lua_createtable(L, 0, 4);
+  lua_createtable(L, 0, 5);
   offload_lua_set_count(L, "nodes", nodes);
   offload_lua_set_count(L, "edges", edges);
+  offload_lua_set_count(L, "kernels", kernels);
   offload_lua_set_count(L, "builds", builds);
   offload_lua_set_count(L, "patches", patches);
   return 1;
@@ -306,6 +316,7 @@ const offload_lua_type offload_lua_graph = {
                                   {"branch", add_branch},
                                   {"update", update},
                                   {"run", run_method},
+                                  {"optimize", optimize},
                                   {"stats", get_stats},
                                   {"dot", get_dot},
                                   {0}},

@@ -1,4 +1,5 @@
 /* What a kernel may do, found by following its values and calls. */
+#include <stdio.h>
 #include <string.h>
 
 #include "compiler/front_end.h"
@@ -83,6 +84,9 @@ static uint32_t builtin_uses(const char *name) {
   } parts[] = {
       {"barrier", OFFLOAD_USES_GROUPS},
       {"group", OFFLOAD_USES_GROUPS},
+      {"sub_group", OFFLOAD_USES_LANES},
+      {"work_group_reduce", OFFLOAD_USES_LANES},
+      {"work_group_scan", OFFLOAD_USES_LANES},
       {"get_local_", OFFLOAD_USES_GROUPS},
       {"get_enqueued_", OFFLOAD_USES_GROUPS},
       {"get_global_size", OFFLOAD_USES_GLOBAL_SIZE},
@@ -98,6 +102,18 @@ static uint32_t builtin_uses(const char *name) {
   return uses;
 }
 
+/* The mangled name of a function of doubles has a 'd' among its parameters. */
+static bool is_system_maths(LLVMValueRef function) {
+  static const char names[] = " sin cos tan sincos sinpi cospi tanpi asin acos atan atan2 asinpi acospi"
+                              " atanpi atan2pi erf erfc hypot pow powr pown rootn ";
+  char word[32];
+  const char *name = offload_cc_plain_name(function);
+  if (name == offload_cc_name(function)) return false;
+  snprintf(word, sizeof word, " %s ", name);
+  const char *parameters = strstr(offload_cc_name(function), name) + strlen(name);
+  return strstr(names, word) && (strchr(parameters, 'd') || strcmp(name, "erfc") == 0);
+}
+
 static void push_constants(worklist *reached, LLVMValueRef user) {
   for (int i = 0; i < LLVMGetNumOperands(user); i++) {
     LLVMValueRef operand = LLVMGetOperand(user, (unsigned)i);
@@ -107,7 +123,9 @@ static void push_constants(worklist *reached, LLVMValueRef user) {
 
 static uint32_t visit(worklist *reached, LLVMValueRef value) {
   if (LLVMIsAFunction(value)) {
-    if (LLVMIsDeclaration(value)) return builtin_uses(offload_cc_plain_name(value));
+    if (LLVMIsDeclaration(value))
+      return is_system_maths(value) ? OFFLOAD_USES_LANES
+                                    : builtin_uses(offload_cc_plain_name(value));
     for (LLVMBasicBlockRef block = LLVMGetFirstBasicBlock(value); block;
          block = LLVMGetNextBasicBlock(block))
       for (LLVMValueRef instruction = LLVMGetFirstInstruction(block); instruction;

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "compiler/front_end.h"
+#include "compiler/fusion.h"
 #include "compiler/images.h"
 #include "compiler/refusals.h"
 #include "compiler/server.h"
@@ -39,7 +40,8 @@ static const char usage[] =
     "                 save the program for --kernel\n"
     "  --kernel NAME  FILE is a saved program; compile this kernel of it\n"
     "  --variant KEY  which accesses to check: plain (none, the default), checked (all),\n"
-    "                 or proved (those that no launch can prove)\n"
+    "                 or proved (those that no launch can prove); with fused, FILE lists\n"
+    "                 kernels of saved programs to make one kernel of\n"
     "  --serve        stay, and run the jobs that offload sends\n"
     "  --help, --version\n";
 
@@ -177,10 +179,14 @@ static offload_status compile(request *job, offload_buffer *image) {
   LLVMContextSetOpaquePointers(unit->context, true);
 #endif
   LLVMContextSetDiagnosticHandler(unit->context, print_diagnostic, &failed);
-  if (job->kernel)
-    OFFLOAD_TRY(offload_cc_restore_variant(unit, bytes, job->kernel, job->variant));
-  else
+  if (strcmp(job->variant, OFFLOAD_FUSED_VARIANT) == 0) {
+    OFFLOAD_TRY(offload_cc_fuse(unit, bytes));
+  } else if (job->kernel) {
+    OFFLOAD_TRY(offload_cc_restore_kernel(unit, bytes, job->kernel));
+    OFFLOAD_TRY(offload_cc_make_variant(unit, job->variant));
+  } else {
     OFFLOAD_TRY(read_program(job));
+  }
   offload_cc_dump(unit, "described");
   uint32_t kernel_count = unit->interface.kernel_count;
   if (!job->partial || offload_cc_keep_variables(unit)) OFFLOAD_TRY(emit(job, image));

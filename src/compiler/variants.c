@@ -119,18 +119,17 @@ static offload_status keep_kernel(offload_cc_unit *unit, const offload_signature
   return offload_cc_run_passes(unit, "globaldce", NULL);
 }
 
-offload_status offload_cc_restore_variant(offload_cc_unit *unit, const offload_buffer *saved,
-                                          const char *kernel, const char *key) {
+offload_status offload_cc_restore_kernel(offload_cc_unit *unit, const offload_buffer *saved,
+                                         const char *kernel) {
   offload_reader reader = {.next = saved->bytes, .left = saved->size};
   offload_buffer bitcode = {0};
   bitcode.bytes = (char *)offload_read_block(&reader, &bitcode.size);
-  static offload_interface whole;
+  offload_interface whole = {0};
   OFFLOAD_TRY(offload_interface_read(&whole, &reader));
   const offload_signature *signature = offload_interface_kernel(&whole, kernel);
   if (!signature) return offload_fail(OFFLOAD_INVALID, "%s has no kernel '%s'", unit->name, kernel);
   OFFLOAD_TRY(offload_cc_parse(unit, &bitcode));
-  OFFLOAD_TRY(keep_kernel(unit, signature));
-  return offload_cc_make_variant(unit, key);
+  return keep_kernel(unit, signature);
 }
 
 /* ---- Foreseeing what targets refuse ---- */

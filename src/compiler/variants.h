@@ -9,7 +9,7 @@
 
 #include "compiler/compiler.h"
 
-/* Appends what offload_cc_restore_variant needs, and gives the module its list of addresses.
+/* Appends what offload_cc_restore_kernel needs, and gives the module its list of addresses.
  * It does neither if other modules could not reach the program's variables. */
 void offload_cc_save_program(offload_cc_unit *unit, offload_buffer *saved);
 
@@ -24,8 +24,8 @@ bool offload_cc_keep_variables(offload_cc_unit *unit);
  * interface. The keys are in language/protocol.h. */
 offload_status offload_cc_make_variant(offload_cc_unit *unit, const char *key);
 
-/* Sets the unit's module and interface to those of one variant of one kernel. */
-offload_status offload_cc_restore_variant(offload_cc_unit *unit, const offload_buffer *saved,
-                                          const char *kernel, const char *key);
+/* Sets the unit's module and interface to those of one kernel of a saved program. */
+offload_status offload_cc_restore_kernel(offload_cc_unit *unit, const offload_buffer *saved,
+                                         const char *kernel);
 
 #endif

@@ -35,6 +35,8 @@ enum {
 #define OFFLOAD_PLAIN_VARIANT "plain"
 #define OFFLOAD_PROVED_VARIANT "proved"
 #define OFFLOAD_CHECKED_VARIANT "checked"
+/* The input is a fusion, whose parts each have one of those keys; see fusion.h. */
+#define OFFLOAD_FUSED_VARIANT "fused"
 
 /* This may follow a key, with a number for each sampler and each image's shape among the kernel's
  * parameters. They are in hexadecimal after spaces, and fix the samplers and the images' formats.

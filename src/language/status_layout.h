@@ -18,6 +18,11 @@
 #define OFFLOAD_LAUNCH_PARAMETER "__offload_launch"
 #define OFFLOAD_SIZE_PARAMETER "__offload_size"
 
+/* These bits of a launch's number tell its place in a script, or the part of a fused kernel that
+ * has faulted. Polls ignore them. */
+#define OFFLOAD_PLACE_SHIFT 24
+#define OFFLOAD_MAX_PLACES 255
+
 /* Sites from this number on name messages in generated source. */
 #define OFFLOAD_FIRST_MESSAGE_SITE 0x80000000UL
 

@@ -351,7 +351,7 @@ harness.each_device("a param", function(dev)
     end
     assert.is_true(rawequal(u:get(), b) and rawequal(v:get(), a))
     assert.same({ 100, 101 }, { a[1], b[1] })
-    assert.same({ nodes = 1, edges = 0, builds = 1, patches = 100 }, graph:stats())
+    assert.same({ nodes = 1, edges = 0, kernels = 1, builds = 1, patches = 100 }, graph:stats())
   end)
 
   it("[ptr_subgraph, multiple_exec_graphs] reaches every graph, while node:update reaches one", function()
@@ -537,7 +537,7 @@ harness.each_device("an update", function(dev)
     refuses(function() error "mine" end, "mine")
     refuses(function(g) g:stats() end, "update")
     expect(graph, x, runs(8, 1))
-    assert.same({ nodes = 3, edges = 0, builds = 1, patches = 0 }, graph:stats())
+    assert.same({ nodes = 3, edges = 0, kernels = 1, builds = 1, patches = 0 }, graph:stats())
   end)
 
   it("adds the edges that a new capture needs", function()

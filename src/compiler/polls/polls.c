@@ -80,8 +80,12 @@ static LLVMValueRef must_stop(const poller *self) {
   LLVMValueRef cancelled = read_status(self, self->word, offsetof(offload_status_block, cancelled));
   LLVMValueRef failed =
       read_status(self, self->size, offsetof(offload_status_block, failed_launch));
+  uint64_t place = (uint64_t)OFFLOAD_MAX_PLACES << OFFLOAD_PLACE_SHIFT;
+  LLVMValueRef differs =
+      LLVMBuildAnd(self->builder, LLVMBuildXor(self->builder, failed, self->launch, ""),
+                   LLVMConstInt(self->size, ~place, false), "");
   return LLVMBuildOr(self->builder, LLVMBuildIsNotNull(self->builder, cancelled, ""),
-                     LLVMBuildICmp(self->builder, LLVMIntEQ, failed, self->launch, ""), "");
+                     LLVMBuildIsNull(self->builder, differs, ""), "");
 }
 
 static void branch_rarely(const poller *self, LLVMValueRef condition, LLVMBasicBlockRef rare,

@@ -17,7 +17,7 @@ offload_text_hook offload_standard_output(void) {
 }
 
 uint32_t offload_parse_log_topics(const char *text) {
-  static const char *const names[] = {"launches", "transfers", "mappings", "compiles"};
+  static const char *const names[] = {"launches", "transfers", "mappings", "compiles", "fusion"};
   if (!text || !*text || strcmp(text, "0") == 0) return 0;
   uint32_t topics = 0;
   for (size_t i = 0; i < OFFLOAD_LENGTH(names); i++)
@@ -32,6 +32,8 @@ offload_status offload_runtime_open(offload_runtime **runtime) {
   made->stopping.time_limit = made->stopping.time_ceiling = OFFLOAD_FOREVER;
   pthread_mutex_init(&made->monitors_lock, NULL);
   made->log_topics = offload_parse_log_topics(getenv("OFFLOAD_INFO"));
+  const char *fusion = getenv("OFFLOAD_FUSION");
+  made->fuses = !fusion || strcmp(fusion, "0") != 0;
   made->log = (offload_text_hook){write_to_file, stderr};
   made->output = offload_standard_output();
   *runtime = made;

@@ -15,7 +15,8 @@ enum {
   OFFLOAD_LOG_TRANSFERS = 1 << 1,
   OFFLOAD_LOG_MAPPINGS = 1 << 2,
   OFFLOAD_LOG_COMPILES = 1 << 3,
-  OFFLOAD_LOG_ALL = (1 << 4) - 1
+  OFFLOAD_LOG_FUSION = 1 << 4,
+  OFFLOAD_LOG_ALL = (1 << 5) - 1
 };
 
 typedef struct offload_text_hook {
@@ -95,6 +96,7 @@ struct offload_runtime {
   uint64_t memory_used;  /* by arrays, on all devices */
   offload_requirement requirement;
   bool prefault, lock_mapped;
+  bool fuses; /* graphs' nodes */
   char *compiler;                /* the application's path for offload-cc, or NULL */
   struct offload_server *server; /* the warm offload-cc; see server.h */
   size_t code_count;             /* versions of programs that have not been released */

@@ -1,7 +1,7 @@
 /* Describing a graph in Graphviz's language. */
 #include <inttypes.h>
 
-#include "core/graph/graph.h"
+#include "core/graph/fusion.h"
 
 /* An edge's label has at most this many lines, found in at most this many comparisons. */
 enum { MOST_LINES = 8, MOST_COMPARISONS = 1 << 16 };
@@ -135,11 +135,23 @@ static void add_edge(offload_buffer *text, const offload_node *from, const offlo
   offload_buffer_print(text, "\"];\n");
 }
 
+/* Nodes that run as one kernel stand in a shaded frame. */
+static void add_chain(offload_buffer *text, const offload_node *first, const offload_chain *chain) {
+  int indent = 2 * (int)first->depth + 2;
+  offload_buffer_print(text, "%*ssubgraph cluster_fused_%u {\n%*s  label=\"fused\"; style=filled;",
+                       indent, "", chain->begin, indent, "");
+  for (size_t i = 0; i < chain->members.count; i++)
+    offload_buffer_print(text, " n%u;", offload_chain_node(first->graph, chain, i)->number + 1);
+  offload_buffer_print(text, "\n%*s}\n", indent, "");
+}
+
 static void add_nodes(offload_buffer *text, const offload_graph *graph, uint32_t begin,
                       uint32_t end) {
   offload_node **nodes = graph->nodes.items;
   for (uint32_t at = begin; at < end; at += nodes[at]->size) {
     offload_node *node = nodes[at];
+    const offload_chain *chain = offload_fused_chain(node);
+    if (chain && chain->begin == at) add_chain(text, node, chain);
     add_node(text, node);
     uint64_t search = ++node->graph->searches;
     for (size_t i = 0; i < node->explicit_edges.count; i++)

@@ -1,5 +1,6 @@
 /* Keeping a graph's edges: every hazard is covered by a path, and an edge is added only
  * where a bounded search finds none. */
+#include "core/graph/fusion.h"
 #include "core/graph/native.h"
 
 /* The edges that a search may follow: some for each hazard, and a share of a common store. */
@@ -22,6 +23,7 @@ void offload_node_changed(offload_node *node, bool moved, bool stale) {
 void offload_graph_forget(offload_graph *graph) {
   offload_graph_sort(graph);
   offload_native_drop(graph);
+  offload_fusion_forget(graph);
   offload_footprint_free(&graph->footprint);
   for (size_t i = 0; graph->covered.nodes && i < graph->nodes.count; i++) {
     offload_node *node = graph->nodes.items[i];
@@ -153,11 +155,14 @@ static offload_status place_moved(offload_graph *graph) {
     node->moved = false;
   }
   graph->moved = false;
+  graph->fusion.moved = true;
   return OFFLOAD_OK;
 }
 
 offload_status offload_graph_analyse(offload_graph *graph) {
-  return graph->running ? OFFLOAD_OK : offload_graph_update_edges(graph);
+  if (graph->running) return OFFLOAD_OK;
+  OFFLOAD_TRY(offload_graph_update_edges(graph));
+  return offload_fusion_catch_up(graph);
 }
 
 offload_status offload_graph_update_edges(offload_graph *graph) {
@@ -183,6 +188,7 @@ offload_status offload_graph_update_edges(offload_graph *graph) {
     offload_graph_forget(graph);
   } else if (afresh || graph->edges != edges) {
     offload_native_drop(graph);
+    graph->fusion.rewired = true;
     graph->serial = is_serial(graph);
   }
   return status;

@@ -1,5 +1,5 @@
 /* Adding nodes to a graph, and taking them out again. */
-#include "core/graph/graph.h"
+#include "core/graph/fusion.h"
 
 /* A sub-graph that repeats is copied out in full up to this many nodes. */
 enum { UNROLLED_NODES = 1024 };
@@ -33,6 +33,7 @@ static void destroy_graph(void *object) {
   offload_graph *graph = object;
   offload_release(graph->running); /* if a host task closed the Lua state */
   offload_graph_forget(graph);
+  offload_fusion_free(graph);
   for (size_t i = 0; i < graph->nodes.count; i++) remove_node(graph->nodes.items[i]);
   offload_release(graph->operations);
   free(graph->nodes.items);
@@ -259,6 +260,21 @@ uint32_t offload_node_second_arm(const offload_node *node) {
   uint32_t at = node->position + 1;
   while (at < node->position + node->size && !nodes[at]->scope.false_arm) at += nodes[at]->size;
   return at;
+}
+
+offload_status offload_graph_count_kernels(offload_graph *graph, uint64_t *count) {
+  OFFLOAD_TRY(offload_graph_analyse(graph));
+  *count = 0;
+  for (uint32_t at = 0; at < graph->nodes.count; at++) {
+    const offload_node *node = graph->nodes.items[at];
+    const offload_chain *chain = offload_fused_chain(node);
+    if (!node->choice || (chain && chain->begin != at)) continue;
+    uint64_t launches = offload_plan_launches(chain ? &chain->plan : &offload_node_active_work(node)->plan);
+    for (const offload_node *outer = node->scope.parent; outer; outer = outer->scope.parent)
+      if (__builtin_mul_overflow(launches, outer->times, &launches)) launches = INT64_MAX;
+    *count = launches < INT64_MAX - *count ? *count + launches : INT64_MAX;
+  }
+  return OFFLOAD_OK;
 }
 
 const char *offload_node_name(const offload_node *node) {

@@ -68,6 +68,11 @@ struct offload_node {
   uint32_t slot, width;            /* its nodes there */
   uint32_t launches;               /* how many of those are kernels */
 
+  struct offload_chain *chain_of; /* the neighbours that it is, or is about to be, fused with */
+  uint64_t calm_from;             /* the run from which its `breaks` of chains are forgotten */
+  uint8_t breaks;
+  bool restless; /* it has broken too many to be in one */
+
   /* Retained, and valid after it has left: the node that took its place in an update. */
   offload_node *successor;
 };
@@ -76,6 +81,22 @@ typedef struct offload_checkpoint {
   uint32_t nodes;
   uint64_t explicit_edges;
 } offload_checkpoint;
+
+typedef OFFLOAD_LIST(struct offload_chain) offload_chains;
+
+/* See fusion.h. */
+typedef struct offload_fusion {
+  offload_chains chains;
+  OFFLOAD_LIST(struct offload_fused *) codes; /* of these chains, and of earlier ones */
+  uint64_t runs;
+  uint64_t searched, next_search; /* counts of runs; the second is 0 while none is planned */
+  uint64_t pause;                 /* between two searches; 0 before the first */
+  offload_hash logged;
+  bool moved;    /* a node's accesses have, since the chains were checked */
+  bool rewired;  /* a chain may no longer pass over the nodes between its members */
+  bool building; /* a chain waits for its code */
+  bool reshaped; /* the plugin's graphs have other nodes fused than they should */
+} offload_fusion;
 
 struct offload_graph {
   offload_object object;
@@ -108,6 +129,8 @@ struct offload_graph {
   offload_queue *status_queue; /* whose status block its segments use; NULL if they use none */
   bool may_fault;              /* one of their launches */
   bool refuses;                /* a launch is left out of them as it is certain to fault */
+
+  offload_fusion fusion;
 
   offload_queue *running; /* the queue of the run that is under way, retained */
 };
@@ -181,6 +204,12 @@ static inline offload_work *offload_node_active_work(const offload_node *node) {
   return offload_choice_active(node->choice)->work;
 }
 
+static inline uint32_t offload_plan_launches(const offload_plan *plan) {
+  uint32_t launches = 0;
+  for (uint32_t i = 0; i < plan->count; i++) launches += plan->commands[i].kind == OFFLOAD_LAUNCH;
+  return launches;
+}
+
 /* Whether any alternative of the node itself, not what is inside it, conflicts with the access. */
 bool offload_node_conflicts(const offload_node *node, offload_byte_access bytes);
 
@@ -193,8 +222,11 @@ uint32_t offload_node_second_arm(const offload_node *node);
 /* Replaces both by the nodes around them that share a scope. False if there are no such two. */
 bool offload_nodes_meet(offload_node **first, offload_node **second);
 
-/* Brings the edges up to date, unless the graph is running. */
+/* Brings the edges and the fused chains up to date, unless the graph is running. */
 offload_status offload_graph_analyse(offload_graph *graph);
+
+/* The kernels that a run would launch now, if it took each loop's body and each arm once. */
+offload_status offload_graph_count_kernels(offload_graph *graph, uint64_t *count);
 
 offload_status offload_graph_dot(offload_graph *graph, offload_buffer *text);
 
@@ -212,6 +244,9 @@ typedef struct offload_run_hooks {
 
 offload_status offload_graph_run(offload_graph *graph, offload_queue *queue, uint64_t times,
                                  const offload_run_hooks *hooks);
+
+/* Fuses all that can be, waiting for the code, and readies the graph for its next run. */
+offload_status offload_graph_optimize(offload_graph *graph);
 
 /* ---- Between the files of this folder ---- */
 

@@ -3,12 +3,24 @@
 
 #include <stdio.h>
 
+#include "core/graph/fusion.h"
 #include "core/launch/fault.h"
 
 static const offload_command nothing = {.kind = OFFLOAD_NOTHING};
 
-static const offload_plan *plan_of(const offload_node *node) {
+static const offload_plan *own_plan(const offload_node *node) {
   return &offload_node_active_work(node)->plan;
+}
+
+/* What the plugin runs for the node. Nodes that are fused share one plan, and one slot. */
+static const offload_plan *plan_of(const offload_node *node) {
+  const offload_chain *chain = offload_fused_chain(node);
+  return chain ? &chain->plan : own_plan(node);
+}
+
+static bool follows_in_chain(const offload_node *node) {
+  const offload_chain *chain = offload_fused_chain(node);
+  return chain && chain->begin != node->position;
 }
 
 static const offload_command *command_at(const offload_plan *plan, uint32_t index) {
@@ -81,9 +93,7 @@ static void mention(offload_segment *segment, const offload_node *node) {
 }
 
 static void count_launches(offload_segment *segment, offload_node *node) {
-  node->launches = 0;
-  for (uint32_t i = 0; node->choice && i < plan_of(node)->count; i++)
-    node->launches += plan_of(node)->commands[i].kind == OFFLOAD_LAUNCH;
+  node->launches = node->choice ? offload_plan_launches(own_plan(node)) : 0;
   segment->launches += node->launches;
   segment->has_loop |= node->kind == OFFLOAD_LOOP_NODE;
 }
@@ -98,6 +108,7 @@ typedef struct lowering {
   OFFLOAD_LIST(uint32_t) after;
   OFFLOAD_LIST(void *) functions;
   bool *followed; /* by position from the segment's beginning: an edge leaves the node */
+  size_t *listed; /* by slot: where it last stood in `after`, counted from 1 */
 } lowering;
 
 /* Where the plugin's nodes go: sub-graphs are no scopes to it. */
@@ -109,8 +120,24 @@ typedef struct destination {
 
 static uint32_t last_slot(const offload_node *node) { return node->slot + node->width - 1; }
 
-static void wait_for(lowering *low, uint32_t slot) {
-  if (slot != OFFLOAD_NO_NODE) low->after.items[low->after.count++] = slot;
+/* Lists a slot, unless it has been since `first_after`. */
+static void wait_for(lowering *low, uint32_t slot, size_t first_after) {
+  if (slot == OFFLOAD_NO_NODE || low->listed[slot] > first_after) return;
+  low->after.items[low->after.count++] = slot;
+  low->listed[slot] = low->after.count;
+}
+
+/* Lists what the node waits for, from position `begin` on. A fused one waits for all that its chain
+ * does. */
+static void wait_for_edges(lowering *low, const offload_node *node, uint32_t begin) {
+  const offload_chain *chain = offload_fused_chain(node);
+  size_t first_after = low->after.count;
+  for (size_t member = 0; member < (chain ? chain->members.count : 1); member++) {
+    const offload_node *each = chain ? offload_chain_node(node->graph, chain, member) : node;
+    for (size_t i = each->after.count; i-- > 0;)
+      if (each->after.items[i] >= begin && each->after.items[i] < node->position)
+        wait_for(low, last_slot(low->nodes[each->after.items[i]]), first_after);
+  }
 }
 
 /* Adds a slot that waits for those listed since `first_after`, and returns its index. */
@@ -141,7 +168,7 @@ static void lower_group(lowering *low, offload_node *group, destination where, s
   lower_nodes(low, begin, end, where);
   first_after = low->after.count;
   for (uint32_t at = begin; at < end; at += low->nodes[at]->size)
-    if (!low->followed[at - low->segment->begin]) wait_for(low, last_slot(low->nodes[at]));
+    if (!low->followed[at - low->segment->begin]) wait_for(low, last_slot(low->nodes[at]), first_after);
   if (low->after.count - first_after == 1)
     group->slot = low->after.items[first_after];
   else
@@ -167,10 +194,14 @@ static void lower_nodes(lowering *low, uint32_t begin, uint32_t end, destination
     if (node->scope.parent && node->scope.parent->kind != OFFLOAD_GROUP_NODE &&
         node->scope.parent->position >= low->segment->begin)
       where.false_arm = node->scope.false_arm;
+    if (offload_fused_chain(node)) node->width = 1;
+    if (follows_in_chain(node)) {
+      node->slot = low->nodes[node->chain_of->begin]->slot;
+      continue;
+    }
     size_t first_after = low->after.count;
-    for (size_t i = node->after.count; i-- > 0;)
-      if (node->after.items[i] >= begin) wait_for(low, last_slot(low->nodes[node->after.items[i]]));
-    if (low->after.count == first_after) wait_for(low, where.entry);
+    wait_for_edges(low, node, begin);
+    if (low->after.count == first_after) wait_for(low, where.entry, first_after);
     if (node->kind == OFFLOAD_GROUP_NODE) {
       lower_group(low, node, where, first_after);
       continue;
@@ -181,7 +212,7 @@ static void lower_nodes(lowering *low, uint32_t begin, uint32_t end, destination
     /* A copy that has once needed two commands keeps the room for them. */
     if (node->width < 2) node->width = plan->count < 2 ? 1 : 2;
     if (node->width == 2) {
-      wait_for(low, node->slot);
+      wait_for(low, node->slot, low->after.count);
       emit(low, command_at(plan, 1), where, low->after.count - 1);
     }
     lower_nodes(low, at + 1, at + node->size, (destination){node->slot, false, OFFLOAD_NO_NODE});
@@ -218,10 +249,16 @@ static offload_status describe(offload_graph *graph, lowering *low) {
         low->followed[node->after.items[i] - segment->begin] = true;
     for (size_t i = 0; i < offload_node_alternatives(node); i++)
       OFFLOAD_TRY(keep_codes(segment, &offload_node_work(node, i)->plan));
+    if (offload_fused_chain(node)) {
+      OFFLOAD_TRY(keep_codes(segment, plan_of(node)));
+      node->chain_of->stale = false;
+    }
   }
   OFFLOAD_TRY(OFFLOAD_RESERVE(&low->slots, slots));
   OFFLOAD_TRY(OFFLOAD_RESERVE(&low->after, edges + 3 * count));
   OFFLOAD_TRY(OFFLOAD_RESERVE(&low->functions, alternatives + 1));
+  low->listed = calloc(slots + 1, sizeof *low->listed);
+  if (!low->listed) return offload_out_of_memory();
   lower_nodes(low, segment->begin, segment->end,
               (destination){OFFLOAD_NO_NODE, false, OFFLOAD_NO_NODE});
   segment->patched_codes = calloc(slots + 1, sizeof(offload_code *));
@@ -248,6 +285,7 @@ static offload_status create_segment(offload_graph *graph, uint32_t begin, uint3
   free(low.after.items);
   free(low.functions.items);
   free(low.followed);
+  free(low.listed);
   if (status != OFFLOAD_OK) {
     offload_release(segment);
     return status;
@@ -317,16 +355,15 @@ static offload_status build(offload_graph *graph) {
 
 /* ---- Patching ---- */
 
-static offload_status patch(offload_graph *graph, offload_node *node) {
+static offload_status patch_slots(offload_graph *graph, const offload_node *node) {
   offload_segment *segment = node->segment;
   offload_device *device = segment->resource.device;
   const offload_plan *plan = plan_of(node);
   if (plan->count > node->width || is_refused(node)) return OFFLOAD_UNSUPPORTED;
-  OFFLOAD_TRY(check_blocks(node));
+  const offload_chain *chain = offload_fused_chain(node);
+  for (size_t i = 0; i < (chain ? chain->members.count : 1); i++)
+    OFFLOAD_TRY(check_blocks(chain ? offload_chain_node(graph, chain, i) : node));
   OFFLOAD_TRY(attach_status(graph, node));
-  mention(segment, node);
-  segment->launches -= node->launches;
-  count_launches(segment, node);
   for (uint32_t i = 0; i < node->width; i++) {
     OFFLOAD_TRY(offload_device_check(
         device, device->plugin->patch_graph(segment->handle, node->slot + i, command_at(plan, i))));
@@ -338,22 +375,40 @@ static offload_status patch(offload_graph *graph, offload_node *node) {
   return OFFLOAD_OK;
 }
 
+/* A chain is patched once, however many of its nodes have changed. */
+static offload_status patch(offload_graph *graph, offload_node *node) {
+  offload_chain *chain = offload_fused_chain(node);
+  if (own_plan(node)->count > node->width || is_refused(node)) return OFFLOAD_UNSUPPORTED;
+  if (graph->fusion.reshaped) return OFFLOAD_OK;
+  if (chain) {
+    if (!chain->stale) return OFFLOAD_OK;
+    chain->stale = false;
+  } else {
+    mention(node->segment, node);
+    node->segment->launches -= node->launches;
+    count_launches(node->segment, node);
+  }
+  return patch_slots(graph, node);
+}
+
 /* Each queue has its own status block, so a run on another queue patches the nodes that use one. */
 static offload_status follow_queue(offload_graph *graph) {
-  if (!graph->status_queue || !graph->running || graph->status_queue == graph->running)
+  if (!graph->status_queue || !graph->running || graph->status_queue == graph->running ||
+      graph->fusion.reshaped)
     return OFFLOAD_OK;
   OFFLOAD_TRY(offload_monitor_provide(graph->running));
   graph->status_queue = graph->running;
   for (size_t i = 0; i < graph->nodes.count; i++) {
     offload_node *node = graph->nodes.items[i];
-    if (node->segment && node->choice &&
+    if (node->segment && node->choice && !follows_in_chain(node) &&
         (takes_status(plan_of(node), 0) || takes_status(plan_of(node), 1)))
-      OFFLOAD_TRY(patch(graph, node));
+      OFFLOAD_TRY(patch_slots(graph, node));
   }
   return OFFLOAD_OK;
 }
 
 offload_status offload_native_prepare(offload_graph *graph) {
+  OFFLOAD_TRY(offload_fusion_catch_up(graph));
   offload_status status =
       graph->refuses && graph->changed ? OFFLOAD_UNSUPPORTED : follow_queue(graph);
   uint64_t patches = 0;
@@ -365,12 +420,13 @@ offload_status offload_native_prepare(offload_graph *graph) {
   graph->changed = NULL;
   if (status != OFFLOAD_OK) offload_native_drop(graph);
   if (status != OFFLOAD_UNSUPPORTED) OFFLOAD_TRY(status);
-  if (graph->built) {
-    graph->patches += patches;
-    return OFFLOAD_OK;
-  }
+  bool was_built = graph->built;
+  if (was_built) graph->patches += patches;
+  if (graph->fusion.reshaped) offload_native_drop(graph);
+  graph->fusion.reshaped = false;
+  if (graph->built) return OFFLOAD_OK;
   OFFLOAD_TRY(build(graph));
   graph->built = true;
-  graph->builds++;
+  graph->builds += !was_built; /* the script has no part in a build that only fusion asks for */
   return OFFLOAD_OK;
 }

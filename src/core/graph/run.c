@@ -1,5 +1,6 @@
 /* Running a graph: its segments through the plugin, and all else from here. */
 #include "core/device/monitor.h"
+#include "core/graph/fusion.h"
 #include "core/graph/native.h"
 #include "core/memory/leftovers.h"
 #include "core/memory/staging.h"
@@ -186,6 +187,31 @@ static offload_status run_nodes(const run *now, uint32_t begin, uint32_t end) {
   return OFFLOAD_OK;
 }
 
+/* Code that is ready takes over between two runs of the whole graph. */
+static offload_status run_whole(const run *now, uint64_t times) {
+  offload_graph *graph = now->graph;
+  for (uint64_t i = 0, began = 0; i < times && graph->nodes.count; i++) {
+    if (i) {
+      OFFLOAD_TRY(offload_check_wait(graph->device->runtime, &began));
+      offload_fusion_count_run(graph);
+      if (offload_fusion_is_due(graph)) OFFLOAD_TRY(offload_native_prepare(graph));
+    }
+    OFFLOAD_TRY(run_nodes(now, 0, (uint32_t)graph->nodes.count));
+  }
+  return OFFLOAD_OK;
+}
+
+offload_status offload_graph_optimize(offload_graph *graph) {
+  if (graph->running || graph->captures)
+    return offload_fail(OFFLOAD_INVALID, "a graph cannot be optimized while it is %s",
+                        graph->running ? "running" : "being captured");
+  OFFLOAD_TRY(offload_device_ready(graph->device));
+  OFFLOAD_TRY(offload_graph_await_kernels(graph));
+  OFFLOAD_TRY(offload_graph_update_edges(graph));
+  OFFLOAD_TRY(offload_fusion_finish(graph));
+  return offload_native_prepare(graph);
+}
+
 offload_status offload_graph_run(offload_graph *graph, offload_queue *queue, uint64_t times,
                                  const offload_run_hooks *hooks) {
   if (queue->device != graph->device)
@@ -204,9 +230,11 @@ offload_status offload_graph_run(offload_graph *graph, offload_queue *queue, uin
   }
   run now = {graph, queue, hooks};
   graph->running = offload_retain(queue);
-  offload_status status = catch_up(&now);
+  offload_status status = offload_graph_update_edges(graph);
+  offload_fusion_count_run(graph);
+  if (status == OFFLOAD_OK) status = catch_up(&now);
   if (status == OFFLOAD_OK) end_awaiting(graph);
-  if (status == OFFLOAD_OK) status = repeat(&now, 0, (uint32_t)graph->nodes.count, times);
+  if (status == OFFLOAD_OK) status = run_whole(&now, times);
   graph->running = NULL;
   offload_release(queue);
   return status;

@@ -9,7 +9,7 @@
 
 /* A launch's number has three parts. From the top they are the number of its variant, its place
  * among the variant's counted from 1, and which of its queue's recent submissions it is. */
-enum { VARIANT_SHIFT = 32, PLACE_SHIFT = 24, MAX_PLACES = 255, SERIAL_MASK = (1 << 24) - 1 };
+enum { VARIANT_SHIFT = 32, SERIAL_MASK = (1 << OFFLOAD_PLACE_SHIFT) - 1 };
 
 char offload_no_function;
 
@@ -88,8 +88,11 @@ static const char *find_message(const offload_recipe *recipe, unsigned long site
 static void describe_fault(offload_runtime *runtime, const offload_fault_record *fault) {
   const offload_variant *variant =
       offload_variant_numbered(runtime, (uint32_t)(fault->launch >> VARIANT_SHIFT));
-  size_t place = (fault->launch >> PLACE_SHIFT & MAX_PLACES) - 1;
-  const char *own = variant ? find_message(variant->code->recipe, fault->site) : NULL;
+  size_t place = (fault->launch >> OFFLOAD_PLACE_SHIFT & OFFLOAD_MAX_PLACES) - 1;
+  offload_fused_part culprit = {0};
+  if (variant) culprit = (offload_fused_part){variant->signature->name, variant->code->recipe};
+  if (variant && place < variant->code->parts.count) culprit = variant->code->parts.items[place];
+  const char *own = culprit.recipe ? find_message(culprit.recipe, fault->site) : NULL;
   offload_buffer text = {0};
   bool has_site = !own && variant && fault->site < variant->checks->sites.count,
        asks_place = own && strncmp(own, "{@}", 3) == 0;
@@ -100,7 +103,7 @@ static void describe_fault(offload_runtime *runtime, const offload_fault_record 
   if (own) {
     add_message(&text, own + (asks_place ? 3 : 0), fault);
   } else if (has_site) {
-    add_site(&text, variant->signature->name, &variant->checks->sites.items[fault->site], fault);
+    add_site(&text, culprit.kernel, &variant->checks->sites.items[fault->site], fault);
   }
   snprintf(runtime->fault.text, sizeof runtime->fault.text, "%s",
            text.size ? text.bytes : "a kernel went out of bounds");
@@ -156,9 +159,9 @@ void offload_set_place(const offload_launch *launch, const offload_kernel *kerne
   if (at == variant->places.count) {
     offload_script_place place = {.line = line};
     snprintf(place.script, sizeof place.script, "%s", script);
-    if (at == MAX_PLACES || OFFLOAD_APPEND(&variant->places, place)) return;
+    if (at == OFFLOAD_MAX_PLACES || OFFLOAD_APPEND(&variant->places, place)) return;
   }
-  *number_of(launch, kernel) |= (at + 1) << PLACE_SHIFT;
+  *number_of(launch, kernel) |= (at + 1) << OFFLOAD_PLACE_SHIFT;
 }
 
 offload_status offload_attach_status(offload_queue *queue, const offload_launch *launch,

@@ -178,6 +178,15 @@ bool offload_find_pattern(offload_kernel *kernel, const offload_range *range,
   return found;
 }
 
+bool offload_steers_patterns(offload_kernel *kernel, uint32_t offset, uint32_t size) {
+  const offload_summary *summary = &kernel->summary;
+  for (uint32_t i = 0; offload_summary_values(kernel) && i < summary->term_count; i++)
+    if (summary->terms[i].operation == OFFLOAD_TERM_ARGUMENT &&
+        (uint64_t)summary->terms[i].detail - offset < size)
+      return true;
+  return false;
+}
+
 uint64_t offload_own_element_size(const offload_pattern *pattern, const offload_range *range) {
   int64_t size = 0;
   wide pitch = 0;

@@ -21,6 +21,9 @@ bool offload_find_pattern(offload_kernel *kernel, const offload_range *range,
                           const unsigned char *arguments, uint32_t parameter,
                           offload_pattern *pattern);
 
+/* Whether the kernel's patterns may depend on these bytes of its arguments. */
+bool offload_steers_patterns(offload_kernel *kernel, uint32_t offset, uint32_t size);
+
 /* If each work-item touches only its own element of an array that is laid out like the range, this
  * gives that element's size in bytes. Otherwise it gives 0. */
 uint64_t offload_own_element_size(const offload_pattern *pattern, const offload_range *range);

@@ -121,6 +121,22 @@ offload_status offload_code_plan(offload_device *device, const void *bytes, size
   return status;
 }
 
+offload_status offload_code_plan_fusion(offload_device *device, const offload_buffer *fusion,
+                                        offload_job **job) {
+  code_job *made = offload_job_new(sizeof *made, device->runtime, run_job, clear_job);
+  if (!made) return OFFLOAD_NO_MEMORY;
+  made->module.device = device;
+  offload_status status = offload_recipe_of_fusion(fusion, &made->recipe);
+  if (status == OFFLOAD_OK) status = offload_find_compiler(device->runtime, &made->module.compiler);
+  if (status != OFFLOAD_OK) {
+    offload_job_release(&made->job);
+    return status;
+  }
+  made->module.name = made->recipe->name;
+  *job = &made->job;
+  return OFFLOAD_OK;
+}
+
 /* ---- The code ---- */
 
 static void destroy_code(void *object) {
@@ -142,6 +158,7 @@ static void dispose_code(void *resource) {
   free(code->own_signatures);
   offload_interface_free(&code->interface);
   offload_release(code->recipe);
+  offload_fused_parts_free(&code->parts);
   free(code);
 }
 

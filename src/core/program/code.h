@@ -12,6 +12,10 @@ offload_status offload_code_plan(offload_device *device, const void *bytes, size
                                  const offload_program_options *options, const offload_code *old,
                                  bool background, offload_job **job);
 
+/* The same for a fused kernel; see language/fusion.h. */
+offload_status offload_code_plan_fusion(offload_device *device, const offload_buffer *fusion,
+                                        offload_job **job);
+
 /* Runs the job or waits for it, and takes its results. It succeeds at most once. */
 offload_status offload_code_finish(offload_job *job, offload_code **code);
 

@@ -222,6 +222,7 @@ static offload_status make_artifact(maker *self) {
     return target[0] ? compile_for(self, target) : make_driver_source(self);
   case OFFLOAD_RECIPE_CUDA_C: return make_untyped(self, OFFLOAD_CUDA_C);
   case OFFLOAD_RECIPE_SPIRV: return make_from_spirv(self);
+  case OFFLOAD_RECIPE_FUSION: return compile_for(self, target);
   case OFFLOAD_RECIPE_BITCODE:
     if (target[0]) return compile_for(self, target);
     if (!offload_takes_format(self->device, OFFLOAD_SPIRV))

@@ -10,6 +10,16 @@
 typedef struct offload_program offload_program;
 struct offload_job;
 
+/* One of the kernels that a fused kernel stands for, as the words of a fault need it. */
+typedef struct offload_fused_part {
+  const char *kernel;
+  struct offload_recipe *recipe; /* NULL for a copy or a fill */
+} offload_fused_part;
+
+/* It owns the names, and retains the recipes. */
+typedef OFFLOAD_LIST(offload_fused_part) offload_fused_parts;
+void offload_fused_parts_free(offload_fused_parts *parts);
+
 /* One version of a program, loaded on its device. A launch uses `resource.uses`:
  * as a write if its kernel has OFFLOAD_USES_GLOBALS, else as a read. The blocks of
  * its globals share those uses. */
@@ -26,6 +36,7 @@ typedef struct offload_code {
   struct offload_saved_program *saved; /* NULL if no more variants can be made */
   struct offload_recipe *recipe;       /* what it was built from */
   offload_hash identity;               /* of the recipe; the same on every device */
+  offload_fused_parts parts;           /* empty unless it is a fused kernel's */
   bool loaded;
   bool prints;          /* a kernel of it that has been built does */
   bool whole;           /* its own module has the kernels, and not only the variables */

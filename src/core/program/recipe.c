@@ -232,6 +232,20 @@ offload_status offload_recipe_create(const offload_plugin *plugin, const void *b
   return status;
 }
 
+offload_status offload_recipe_of_fusion(const offload_buffer *fusion, offload_recipe **recipe) {
+  offload_recipe *made = offload_new(sizeof *made, destroy_recipe);
+  if (!made) return OFFLOAD_NO_MEMORY;
+  made->kind = OFFLOAD_RECIPE_FUSION;
+  offload_status status = set_text(&made->name, "a fused kernel");
+  if (status == OFFLOAD_OK)
+    status = offload_buffer_receive(&made->bytes, fusion->bytes, fusion->size);
+  if (status == OFFLOAD_OK)
+    *recipe = made;
+  else
+    offload_release(made);
+  return status;
+}
+
 void offload_recipe_compose(const offload_recipe *recipe, offload_buffer *text) {
   if (offload_recipe_is_source(recipe)) {
     if (recipe->defines.count) offload_add_line_directive(text, 1, "<defines>");

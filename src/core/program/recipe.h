@@ -12,7 +12,8 @@ typedef enum offload_recipe_kind {
   OFFLOAD_RECIPE_SPIRV,
   OFFLOAD_RECIPE_BITCODE,
   OFFLOAD_RECIPE_BINARY,
-  OFFLOAD_RECIPE_BUNDLE
+  OFFLOAD_RECIPE_BUNDLE,
+  OFFLOAD_RECIPE_FUSION /* see language/fusion.h; only the core makes one */
 } offload_recipe_kind;
 
 typedef OFFLOAD_LIST(char *) offload_strings;
@@ -40,12 +41,15 @@ offload_status offload_recipe_create(const offload_plugin *plugin, const void *b
                                      const offload_program_options *options,
                                      const offload_recipe *previous, offload_recipe **recipe);
 
+offload_status offload_recipe_of_fusion(const offload_buffer *fusion, offload_recipe **recipe);
+
 static inline bool offload_recipe_is_source(const offload_recipe *recipe) {
   return recipe->kind <= OFFLOAD_RECIPE_CUDA_C;
 }
 
 /* The key of the variant that most launches of its kernels need. */
 static inline const char *offload_recipe_usual_key(const offload_recipe *recipe) {
+  if (recipe->kind == OFFLOAD_RECIPE_FUSION) return OFFLOAD_FUSED_VARIANT;
   return recipe->unchecked ? OFFLOAD_PLAIN_VARIANT : OFFLOAD_PROVED_VARIANT;
 }
 

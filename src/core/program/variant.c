@@ -5,14 +5,6 @@
 #include "core/program/exit.h"
 #include "core/program/globals.h"
 
-struct offload_saved_program {
-  atomic_size_t references;
-  offload_buffer bytes;
-  offload_hash hash;
-  bool fast_math, precompiled;
-  char name[];
-};
-
 offload_status offload_saved_program_create(offload_module *module, offload_saved_program **saved) {
   offload_buffer *bytes = &module->artifact.saved;
   *saved = NULL;
@@ -218,11 +210,17 @@ static offload_status build(offload_code *code, const offload_signature *kernel,
   return find_function(code, module->handle, variant);
 }
 
+static bool has_messages(const offload_recipe *recipe) {
+  return recipe && offload_recipe_is_source(recipe) &&
+         strstr(recipe->bytes.bytes, OFFLOAD_MESSAGE_MARK);
+}
+
 /* Checked code takes sizes unless there is no pointer to give one for. */
 static bool may_fault(const offload_variant *variant, const offload_signature *kernel) {
-  const offload_recipe *recipe = variant->code->recipe;
-  if (offload_recipe_is_source(recipe) && strstr(recipe->bytes.bytes, OFFLOAD_MESSAGE_MARK))
-    return true;
+  const offload_code *code = variant->code;
+  if (has_messages(code->recipe)) return true;
+  for (size_t i = 0; i < code->parts.count; i++)
+    if (has_messages(code->parts.items[i].recipe)) return true;
   if (variant->signature->parameter_count > kernel->parameter_count + 2) return true;
   for (uint32_t i = 0; i < kernel->parameter_count; i++)
     if (kernel->parameters[i].space != OFFLOAD_BY_VALUE) return false;

@@ -55,10 +55,17 @@ offload_status offload_variant_start(offload_code *code, const offload_signature
 /* Stops the builds that are under way. Each starts again if its variant is needed. */
 void offload_variants_cancel(offload_code *code);
 
-/* ---- For code.c ---- */
-
 /* What variants are compiled from. Jobs share it, so it is counted atomically. */
-typedef struct offload_saved_program offload_saved_program;
+typedef struct offload_saved_program {
+  atomic_size_t references;
+  offload_buffer bytes;
+  offload_hash hash; /* of the bytes */
+  bool fast_math;
+  bool precompiled; /* the bytes are a bundle's checked code, and not for offload-cc */
+  char name[];
+} offload_saved_program;
+
+/* ---- For code.c ---- */
 
 /* Takes the module's `artifact.saved`. `saved` becomes NULL if that is empty. */
 offload_status offload_saved_program_create(offload_module *module, offload_saved_program **saved);

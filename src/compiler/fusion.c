@@ -1,0 +1,428 @@
+/* Each part becomes the variant that it would be alone, with its own checks. The fused kernel calls
+ * them in turn, and once they are inlined LLVM keeps what passes between them in registers. No
+ * floating-point operation may be reordered or contracted, so the results keep their bits. */
+#include "compiler/fusion.h"
+
+#include <llvm-c/DebugInfo.h>
+#include <llvm-c/Linker.h>
+#include <stdio.h>
+
+#include "compiler/checks/flatten.h"
+#include "compiler/front_end.h"
+#include "compiler/hidden.h"
+#include "compiler/host/lowering.h"
+#include "compiler/summary/summary.h"
+#include "compiler/variants.h"
+#include "language/fusion.h"
+#include "language/status_layout.h"
+
+enum { FUNCTION = LLVMAttributeFunctionIndex };
+
+/* A CPU's code is not vectorised far beyond this size, and no target gains by more. */
+enum { MOST_INSTRUCTIONS = 4000, BUILTIN_INSTRUCTIONS = 30 };
+
+static const char GLOBAL_ID[] = "_Z13get_global_idj", GLOBAL_SIZE[] = "_Z15get_global_sizej";
+
+/* It stands for a work-item's number in the whole range until the end. */
+static const char FLAT_ID[] = "__offload_flat_id";
+
+typedef struct part {
+  offload_command_kind kind;
+  uint32_t program, dimensions, width;
+  bool flat;
+  const char *kernel, *key;
+  char name[32];
+  offload_signature signature;
+  uint32_t own; /* how many of its parameters are not hidden */
+} part;
+
+typedef struct step {
+  const part *part;
+  offload_reader slots;
+} step;
+
+typedef struct fuser {
+  offload_cc_unit *unit;
+  LLVMBuilderRef builder;
+  LLVMTypeRef word, size;
+  bool is_small;
+  uint32_t part_count, slot_count, step_count;
+  part *parts;
+  step *steps;
+  bool *restricted;
+  offload_checks checks; /* the sites of all parts */
+  LLVMValueRef kernel;
+} fuser;
+
+/* ---- Work-item functions ---- */
+
+static LLVMValueRef ask(const fuser *self, LLVMModuleRef module, const char *name, unsigned axis) {
+  LLVMValueRef function = LLVMGetNamedFunction(module, name);
+  if (!function) {
+    function =
+        LLVMAddFunction(module, name, LLVMFunctionType(self->size, (LLVMTypeRef[]){self->word}, 1, false));
+    LLVMSetFunctionCallConv(function, LLVMSPIRFUNCCallConv);
+    offload_cpu_set_attribute(function, FUNCTION, "nounwind", true);
+  }
+  LLVMValueRef call = offload_cpu_call(self->builder, function,
+                                       (LLVMValueRef[]){LLVMConstInt(self->word, axis, false)});
+  LLVMSetInstructionCallConv(call, LLVMGetFunctionCallConv(function));
+  return call;
+}
+
+static void replace(LLVMValueRef instruction, LLVMValueRef value) {
+  LLVMReplaceAllUsesWith(instruction, value);
+  LLVMInstructionEraseFromParent(instruction);
+}
+
+static LLVMValueRef count_items(const fuser *self, LLVMModuleRef module) {
+  LLVMValueRef count = ask(self, module, GLOBAL_SIZE, 0);
+  for (unsigned axis = 1; axis < 3; axis++)
+    count = LLVMBuildMul(self->builder, count, ask(self, module, GLOBAL_SIZE, axis), "");
+  return count;
+}
+
+/* Gives a part the answers that its own range would. */
+static void answer_for_part(const fuser *self, const part *own, LLVMModuleRef module,
+                            LLVMValueRef call) {
+  if (offload_cpu_calls(call, "_Z12get_work_dimv")) {
+    replace(call, LLVMConstInt(self->word, own->dimensions, false));
+    return;
+  }
+  bool is_id = offload_cpu_calls(call, GLOBAL_ID);
+  if (!own->flat || (!is_id && !offload_cpu_calls(call, GLOBAL_SIZE))) return;
+  LLVMPositionBuilderBefore(self->builder, call);
+  LLVMValueRef first = is_id ? ask(self, module, FLAT_ID, 0) : count_items(self, module);
+  replace(call, LLVMBuildSelect(self->builder,
+                                LLVMBuildIsNull(self->builder, LLVMGetOperand(call, 0), ""), first,
+                                LLVMConstInt(self->size, !is_id, false), ""));
+}
+
+/* Asks each question about the range once, so that LLVM sees equal indices as equal. */
+static void ask_once(const fuser *self) {
+  const char *const names[] = {GLOBAL_ID, GLOBAL_SIZE, FLAT_ID};
+  LLVMValueRef answers[OFFLOAD_LENGTH(names)][3] = {0};
+  LLVMValueRef *instructions = offload_cpu_instructions(self->kernel);
+  for (LLVMValueRef *each = instructions; *each; each++) {
+    size_t which = 0;
+    while (which < OFFLOAD_LENGTH(names) && !offload_cpu_calls(*each, names[which])) which++;
+    LLVMValueRef given = which < OFFLOAD_LENGTH(names) ? LLVMGetOperand(*each, 0) : NULL;
+    if (!given || !LLVMIsAConstantInt(given) || LLVMConstIntGetZExtValue(given) > 2) continue;
+    unsigned axis = (unsigned)LLVMConstIntGetZExtValue(given);
+    offload_cpu_position_at_start(self->builder, LLVMGetEntryBasicBlock(self->kernel));
+    if (!answers[which][axis])
+      answers[which][axis] = ask(self, self->unit->module, names[which], axis);
+    replace(*each, answers[which][axis]);
+  }
+  free(instructions);
+}
+
+/* In a small range, `int i = get_global_id(0)` is the same index as `size_t i`. */
+static void unify_indices(const fuser *self) {
+  LLVMValueRef *instructions = offload_cpu_instructions(self->kernel);
+  for (LLVMValueRef *each = instructions; self->is_small && *each; each++) {
+    if (!LLVMIsASExtInst(*each) && !LLVMIsAZExtInst(*each)) continue;
+    LLVMValueRef narrow = LLVMIsATruncInst(LLVMGetOperand(*each, 0));
+    if (!narrow || LLVMTypeOf(narrow) != self->word || LLVMTypeOf(*each) != self->size) continue;
+    LLVMValueRef id = LLVMIsACallInst(LLVMGetOperand(narrow, 0));
+    if (id && (offload_cpu_calls(id, GLOBAL_ID) || offload_cpu_calls(id, FLAT_ID)))
+      replace(*each, id);
+  }
+  free(instructions);
+}
+
+static void define_flat_id(const fuser *self, bool several_dimensions) {
+  LLVMModuleRef module = self->unit->module;
+  LLVMBuilderRef builder = self->builder;
+  LLVMValueRef function = LLVMGetNamedFunction(module, FLAT_ID);
+  while (function && LLVMGetFirstUse(function)) {
+    LLVMValueRef call = LLVMGetUser(LLVMGetFirstUse(function));
+    LLVMPositionBuilderBefore(builder, call);
+    unsigned axis = several_dimensions ? 2 : 0;
+    LLVMValueRef id = ask(self, module, GLOBAL_ID, axis);
+    while (axis--) {
+      id = LLVMBuildNSWMul(builder, id, ask(self, module, GLOBAL_SIZE, axis), "");
+      id = LLVMBuildNSWAdd(builder, id, ask(self, module, GLOBAL_ID, axis), "");
+    }
+    replace(call, id);
+  }
+  if (function) LLVMDeleteFunction(function);
+}
+
+/* ---- Parts ---- */
+
+/* What a kernel promised about aliases held among its own accesses only. */
+static void adapt_function(const fuser *self, const part *own, LLVMValueRef function) {
+  unsigned types = LLVMGetMDKindIDInContext(self->unit->context, "tbaa", strlen("tbaa"));
+  unsigned fields =
+      LLVMGetMDKindIDInContext(self->unit->context, "tbaa.struct", strlen("tbaa.struct"));
+  unsigned scopes = LLVMGetMDKindIDInContext(self->unit->context, "noalias", strlen("noalias"));
+  for (unsigned i = 0; i < LLVMCountParams(function); i++)
+    offload_cpu_set_attribute(function, i + 1, "noalias", false);
+  LLVMValueRef *instructions = offload_cpu_instructions(function);
+  for (LLVMValueRef *each = instructions; *each; each++) {
+    LLVMSetMetadata(*each, types, NULL);
+    LLVMSetMetadata(*each, fields, NULL);
+    LLVMSetMetadata(*each, scopes, NULL);
+    answer_for_part(self, own, LLVMGetGlobalParent(function), *each);
+  }
+  free(instructions);
+}
+
+static offload_status add_launch(fuser *self, part *own, const offload_buffer *program) {
+  offload_cc_unit alone = *self->unit;
+  alone.interface = (offload_interface){0};
+  OFFLOAD_TRY(offload_cc_restore_kernel(&alone, program, own->kernel));
+  alone.interface.checks[0] = self->checks;
+  OFFLOAD_TRY(offload_cc_make_variant(&alone, own->key));
+  self->checks.sites = alone.interface.checks[0].sites;
+  own->signature = alone.interface.kernels[0];
+  LLVMStripModuleDebugInfo(alone.module);
+  OFFLOAD_EACH_FUNCTION (function, alone.module)
+    if (!LLVMIsDeclaration(function)) adapt_function(self, own, function);
+  LLVMSetValueName2(LLVMGetNamedFunction(alone.module, own->kernel), own->name, strlen(own->name));
+  if (!LLVMLinkModules2(self->unit->module, alone.module)) return OFFLOAD_OK;
+  return offload_fail(OFFLOAD_COMPILE_FAILED, "kernel '%s' cannot be linked with the others",
+                      own->kernel);
+}
+
+static void add_transfer(const fuser *self, part *own) {
+  LLVMContextRef context = self->unit->context;
+  LLVMBuilderRef builder = self->builder;
+  bool copies = own->kind == OFFLOAD_COPY;
+  offload_parameter *parameters = offload_cc_allocate(2, sizeof *parameters);
+  parameters[0] = (offload_parameter){.name = "", .type_name = "void *", .space = OFFLOAD_GLOBAL_POINTER,
+                                      .access = OFFLOAD_READ_WRITE, .type = OFFLOAD_OPAQUE,
+                                      .lanes = 1, .size = 1};
+  parameters[1] = copies ? parameters[0] : (offload_parameter){.type_name = "ulong"};
+  parameters[1].access = OFFLOAD_READ;
+  if (!copies) offload_parse_type("ulong", strlen("ulong"), &parameters[1]);
+  own->signature = (offload_signature){.parameters = parameters, .parameter_count = 2};
+
+  LLVMTypeRef pointer = LLVMPointerTypeInContext(context, OFFLOAD_CC_GLOBAL);
+  LLVMTypeRef element = LLVMIntTypeInContext(context, 8 * own->width);
+  LLVMTypeRef types[] = {pointer, copies ? pointer : self->size};
+  LLVMValueRef function = LLVMAddFunction(
+      self->unit->module, own->name, LLVMFunctionType(LLVMVoidTypeInContext(context), types, 2, false));
+  LLVMPositionBuilderAtEnd(builder, LLVMAppendBasicBlockInContext(context, function, ""));
+  LLVMValueRef id = ask(self, self->unit->module, FLAT_ID, 0), given = LLVMGetParam(function, 1);
+  LLVMValueRef value =
+      copies ? LLVMBuildLoad2(builder, element,
+                              LLVMBuildInBoundsGEP2(builder, element, given, &id, 1, ""), "")
+             : LLVMBuildTruncOrBitCast(builder, given, element, "");
+  LLVMBuildStore(builder, value,
+                 LLVMBuildInBoundsGEP2(builder, element, LLVMGetParam(function, 0), &id, 1, ""));
+  LLVMBuildRetVoid(builder);
+}
+
+/* ---- Reading the request ---- */
+
+static void read_part(offload_reader *reader, part *own) {
+  own->kind = (offload_command_kind)offload_read_u32(reader);
+  if (own->kind != OFFLOAD_LAUNCH) {
+    own->width = offload_read_u32(reader);
+    return;
+  }
+  own->program = offload_read_u32(reader);
+  own->kernel = offload_read_string(reader);
+  own->key = offload_read_string(reader);
+  own->dimensions = offload_read_u32(reader);
+  own->flat = offload_read_u32(reader);
+}
+
+static offload_status refuse_damaged(void) {
+  return offload_fail(OFFLOAD_INVALID, "the list of kernels to fuse is damaged");
+}
+
+static offload_status read_parts(fuser *self, offload_reader *reader) {
+  offload_buffer programs[OFFLOAD_MAX_FUSED_STEPS] = {0};
+  uint32_t program_count = offload_read_u32(reader);
+  for (uint32_t i = 0; i < program_count && i < OFFLOAD_MAX_FUSED_STEPS; i++)
+    programs[i].bytes = (char *)offload_read_block(reader, &programs[i].size);
+  self->is_small = offload_read_u32(reader);
+  self->part_count = offload_read_u32(reader);
+  if (self->part_count > OFFLOAD_MAX_FUSED_STEPS) return refuse_damaged();
+  self->parts = offload_cc_allocate(self->part_count, sizeof *self->parts);
+  for (uint32_t i = 0; i < self->part_count; i++) {
+    part *own = &self->parts[i];
+    read_part(reader, own);
+    if (reader->failed || own->program >= OFFLOAD_MAX_FUSED_STEPS) return refuse_damaged();
+    snprintf(own->name, sizeof own->name, "offload.part.%u", i);
+    if (own->kind == OFFLOAD_LAUNCH)
+      OFFLOAD_TRY(add_launch(self, own, &programs[own->program]));
+    else
+      add_transfer(self, own);
+    own->own = offload_own_parameter_count(&own->signature);
+  }
+  return OFFLOAD_OK;
+}
+
+static offload_status read_steps(fuser *self, offload_reader *reader) {
+  self->slot_count = offload_read_u32(reader);
+  if (self->slot_count > OFFLOAD_MAX_PARAMETERS) return refuse_damaged();
+  self->restricted = offload_cc_allocate(self->slot_count, sizeof(bool));
+  for (uint32_t i = 0; i < self->slot_count; i++) self->restricted[i] = offload_read_u32(reader);
+  self->step_count = offload_read_u32(reader);
+  if (self->step_count > OFFLOAD_MAX_FUSED_STEPS) return refuse_damaged();
+  self->steps = offload_cc_allocate(self->step_count, sizeof *self->steps);
+  for (uint32_t i = 0, slots = 0; i < self->step_count; i++) {
+    uint32_t index = offload_read_u32(reader);
+    if (index >= self->part_count) return refuse_damaged();
+    self->steps[i] = (step){&self->parts[index], *reader};
+    for (uint32_t p = 0; p < self->parts[index].own; p++) {
+      uint32_t slot = offload_read_u32(reader);
+      if (slot > slots || slot >= self->slot_count) return refuse_damaged();
+      slots += slot == slots;
+    }
+    if (i + 1 == self->step_count && slots == self->slot_count && !reader->failed) return OFFLOAD_OK;
+  }
+  return refuse_damaged();
+}
+
+/* ---- The fused kernel ---- */
+
+static LLVMValueRef function_of(const fuser *self, const part *own) {
+  return LLVMGetNamedFunction(self->unit->module, own->name);
+}
+
+/* A slot is declared like the first parameter that uses it. */
+static offload_status declare_kernel(fuser *self) {
+  offload_cc_unit *unit = self->unit;
+  offload_parameter *parameters = offload_cc_allocate(self->slot_count, sizeof *parameters);
+  LLVMTypeRef *types = offload_cc_allocate(self->slot_count, sizeof(LLVMTypeRef));
+  LLVMAttributeRef *copied = offload_cc_allocate(self->slot_count, sizeof(LLVMAttributeRef));
+  for (uint32_t i = 0; i < self->step_count; i++) {
+    step each = self->steps[i];
+    LLVMValueRef function = function_of(self, each.part);
+    for (uint32_t p = 0; p < each.part->own; p++) {
+      uint32_t slot = offload_read_u32(&each.slots);
+      if (!types[slot]) {
+        parameters[slot] = each.part->signature.parameters[p];
+        types[slot] = LLVMTypeOf(LLVMGetParam(function, p));
+        copied[slot] = offload_cpu_attribute(function, p + 1, "byval");
+      }
+      parameters[slot].access |= each.part->signature.parameters[p].access;
+    }
+  }
+  self->kernel = LLVMAddFunction(
+      unit->module, OFFLOAD_FUSED_KERNEL,
+      LLVMFunctionType(LLVMVoidTypeInContext(unit->context), types, self->slot_count, false));
+  LLVMSetFunctionCallConv(self->kernel, LLVMSPIRKERNELCallConv);
+  offload_cpu_set_attribute(self->kernel, FUNCTION, "convergent", true);
+  offload_cpu_set_attribute(self->kernel, FUNCTION, "nounwind", true);
+  for (uint32_t i = 0; i < self->slot_count; i++) {
+    if (copied[i]) LLVMAddAttributeAtIndex(self->kernel, i + 1, copied[i]);
+    if (self->restricted[i]) offload_cpu_set_attribute(self->kernel, i + 1, "noalias", true);
+  }
+  offload_signature signature = {OFFLOAD_FUSED_KERNEL, parameters, self->slot_count, 0, 0, {0}};
+  offload_status status = offload_interface_add_kernel(&unit->interface, &signature);
+  free(parameters);
+  free(types);
+  free(copied);
+  return status;
+}
+
+static offload_status add_hidden(fuser *self, offload_cc_hidden *hidden) {
+  uint32_t most = 0;
+  for (const part *each = self->parts; each < self->parts + self->part_count; each++)
+    if (each->signature.parameter_count - each->own > most)
+      most = each->signature.parameter_count - each->own;
+  if (!most) return OFFLOAD_OK;
+  OFFLOAD_TRY(offload_cc_add_hidden(self->unit, 0, most > 2, hidden));
+  self->kernel = hidden->kernel;
+  return OFFLOAD_OK;
+}
+
+static void call_step(const fuser *self, step each, const offload_cc_hidden *hidden) {
+  const offload_signature *signature = &each.part->signature;
+  LLVMValueRef function = function_of(self, each.part);
+  LLVMValueRef *arguments = offload_cc_allocate(signature->parameter_count, sizeof(LLVMValueRef));
+  uint32_t own = each.part->own, next = own + 2;
+  for (uint32_t p = 0; p < own; p++) {
+    uint32_t slot = offload_read_u32(&each.slots);
+    arguments[p] = LLVMGetParam(self->kernel, slot);
+    if (next < signature->parameter_count && signature->parameters[p].space != OFFLOAD_BY_VALUE)
+      arguments[next++] = hidden->sizes[slot];
+  }
+  if (signature->parameter_count > own) {
+    uint64_t place = (uint64_t)(each.part - self->parts + 1) << OFFLOAD_PLACE_SHIFT;
+    arguments[own] = hidden->status;
+    arguments[own + 1] =
+        LLVMBuildOr(self->builder, hidden->launch, LLVMConstInt(self->size, place, false), "");
+  }
+  LLVMValueRef call = offload_cpu_call(self->builder, function, arguments);
+  for (uint32_t p = 0; p < own; p++) {
+    LLVMAttributeRef copied = offload_cpu_attribute(function, p + 1, "byval");
+    if (copied) LLVMAddCallSiteAttribute(call, p + 1, copied);
+  }
+  free(arguments);
+}
+
+static offload_status define_kernel(fuser *self) {
+  offload_cc_hidden hidden = {0};
+  OFFLOAD_TRY(declare_kernel(self));
+  OFFLOAD_TRY(add_hidden(self, &hidden));
+  for (uint32_t i = 0; i < self->part_count; i++) {
+    LLVMValueRef function = function_of(self, &self->parts[i]);
+    LLVMSetLinkage(function, LLVMInternalLinkage);
+    LLVMSetFunctionCallConv(function, LLVMCCallConv);
+    offload_cpu_set_attribute(function, FUNCTION, "noinline", false);
+    offload_cpu_set_attribute(function, FUNCTION, "alwaysinline", true);
+  }
+  LLVMPositionBuilderAtEnd(self->builder,
+                           LLVMAppendBasicBlockInContext(self->unit->context, self->kernel, ""));
+  for (uint32_t i = 0; i < self->step_count; i++) call_step(self, self->steps[i], &hidden);
+  LLVMBuildRetVoid(self->builder);
+  free(hidden.sizes);
+  return offload_cc_verify(self->unit);
+}
+
+static offload_status check_size(const fuser *self) {
+  LLVMValueRef *instructions = offload_cpu_instructions(self->kernel);
+  size_t size = 0;
+  for (LLVMValueRef *each = instructions; *each; each++) {
+    bool built_in = offload_cpu_calls(*each, "_Z") && !offload_cpu_calls(*each, GLOBAL_ID);
+    size += built_in ? BUILTIN_INSTRUCTIONS : 1;
+  }
+  free(instructions);
+  if (size <= MOST_INSTRUCTIONS) return OFFLOAD_OK;
+  return offload_fail(OFFLOAD_COMPILE_FAILED, "the fused code would be too long");
+}
+
+/* This leaves instcombine to the targets, as the host must see strides before it runs. Threading
+ * joins the equal guards of neighbouring steps. */
+static offload_status simplify(fuser *self) {
+  offload_cc_unit *unit = self->unit;
+  OFFLOAD_TRY(offload_cc_flatten(unit));
+  OFFLOAD_TRY(offload_cc_run_passes(unit, "function(instsimplify)", NULL));
+  ask_once(self);
+  OFFLOAD_TRY(offload_cc_run_passes(unit, "function(early-cse)", NULL));
+  unify_indices(self);
+  bool several_dimensions = false;
+  for (uint32_t i = 0; i < self->part_count; i++)
+    several_dimensions |= self->parts[i].dimensions > 1 && !self->parts[i].flat;
+  define_flat_id(self, several_dimensions);
+  ask_once(self);
+  return offload_cc_run_passes(unit,
+                               "function(early-cse<memssa>,simplifycfg,jump-threading,simplifycfg,"
+                               "early-cse<memssa>,gvn<no-pre;no-load-pre>,dse,adce,simplifycfg)",
+                               NULL);
+}
+
+offload_status offload_cc_fuse(offload_cc_unit *unit, const offload_buffer *fusion) {
+  static fuser self;
+  self = (fuser){.unit = unit,
+                 .builder = LLVMCreateBuilderInContext(unit->context),
+                 .word = LLVMInt32TypeInContext(unit->context),
+                 .size = LLVMInt64TypeInContext(unit->context)};
+  unit->module = LLVMModuleCreateWithNameInContext(unit->name, unit->context);
+  offload_reader reader = {.next = fusion->bytes, .left = fusion->size};
+  OFFLOAD_TRY(read_parts(&self, &reader));
+  OFFLOAD_TRY(read_steps(&self, &reader));
+  OFFLOAD_TRY(define_kernel(&self));
+  OFFLOAD_TRY(simplify(&self));
+  OFFLOAD_TRY(check_size(&self));
+  unit->interface.kernels[0].uses = offload_cc_find_uses(self.kernel);
+  unit->interface.checks[0].sites = self.checks.sites;
+  return offload_cc_summarise(unit, false);
+}

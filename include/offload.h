@@ -48,7 +48,8 @@ OFFLOAD_API offload_status offload_set_compiler(lua_State *L, const char *path);
 typedef void offload_write_text(void *context, const char *text, size_t size);
 
 /* Receives the log in whole lines. `topics` is as OFFLOAD_INFO: "1", or a list of
- * "launches", "transfers", "mappings" and "compiles". NULL for either turns the log off. */
+ * "launches", "transfers", "mappings", "compiles" and "fusion". NULL for either turns the log off.
+ */
 OFFLOAD_API offload_status offload_set_log(lua_State *L, const char *topics,
                                            offload_write_text *write, void *context);
 

@@ -104,8 +104,9 @@ static uint32_t builtin_uses(const char *name) {
 
 /* The mangled name of a function of doubles has a 'd' among its parameters. */
 static bool is_system_maths(LLVMValueRef function) {
-  static const char names[] = " sin cos tan sincos sinpi cospi tanpi asin acos atan atan2 asinpi acospi"
-                              " atanpi atan2pi erf erfc hypot pow powr pown rootn ";
+  static const char names[] =
+      " sin cos tan sincos sinpi cospi tanpi asin acos atan atan2 asinpi acospi"
+      " atanpi atan2pi erf erfc hypot pow powr pown rootn ";
   char word[32];
   const char *name = offload_cc_plain_name(function);
   if (name == offload_cc_name(function)) return false;

@@ -59,8 +59,8 @@ typedef struct fuser {
 static LLVMValueRef ask(const fuser *self, LLVMModuleRef module, const char *name, unsigned axis) {
   LLVMValueRef function = LLVMGetNamedFunction(module, name);
   if (!function) {
-    function =
-        LLVMAddFunction(module, name, LLVMFunctionType(self->size, (LLVMTypeRef[]){self->word}, 1, false));
+    function = LLVMAddFunction(module, name,
+                               LLVMFunctionType(self->size, (LLVMTypeRef[]){self->word}, 1, false));
     LLVMSetFunctionCallConv(function, LLVMSPIRFUNCCallConv);
     offload_cpu_set_attribute(function, FUNCTION, "nounwind", true);
   }
@@ -178,8 +178,8 @@ static offload_status add_launch(fuser *self, part *own, const offload_buffer *p
   self->checks.sites = alone.interface.checks[0].sites;
   own->signature = alone.interface.kernels[0];
   LLVMStripModuleDebugInfo(alone.module);
-  OFFLOAD_EACH_FUNCTION (function, alone.module)
-    if (!LLVMIsDeclaration(function)) adapt_function(self, own, function);
+  OFFLOAD_EACH_FUNCTION(function, alone.module)
+  if (!LLVMIsDeclaration(function)) adapt_function(self, own, function);
   LLVMSetValueName2(LLVMGetNamedFunction(alone.module, own->kernel), own->name, strlen(own->name));
   if (!LLVMLinkModules2(self->unit->module, alone.module)) return OFFLOAD_OK;
   return offload_fail(OFFLOAD_COMPILE_FAILED, "kernel '%s' cannot be linked with the others",
@@ -191,9 +191,13 @@ static void add_transfer(const fuser *self, part *own) {
   LLVMBuilderRef builder = self->builder;
   bool copies = own->kind == OFFLOAD_COPY;
   offload_parameter *parameters = offload_cc_allocate(2, sizeof *parameters);
-  parameters[0] = (offload_parameter){.name = "", .type_name = "void *", .space = OFFLOAD_GLOBAL_POINTER,
-                                      .access = OFFLOAD_READ_WRITE, .type = OFFLOAD_OPAQUE,
-                                      .lanes = 1, .size = 1};
+  parameters[0] = (offload_parameter){.name = "",
+                                      .type_name = "void *",
+                                      .space = OFFLOAD_GLOBAL_POINTER,
+                                      .access = OFFLOAD_READ_WRITE,
+                                      .type = OFFLOAD_OPAQUE,
+                                      .lanes = 1,
+                                      .size = 1};
   parameters[1] = copies ? parameters[0] : (offload_parameter){.type_name = "ulong"};
   parameters[1].access = OFFLOAD_READ;
   if (!copies) offload_parse_type("ulong", strlen("ulong"), &parameters[1]);
@@ -202,8 +206,9 @@ static void add_transfer(const fuser *self, part *own) {
   LLVMTypeRef pointer = LLVMPointerTypeInContext(context, OFFLOAD_CC_GLOBAL);
   LLVMTypeRef element = LLVMIntTypeInContext(context, 8 * own->width);
   LLVMTypeRef types[] = {pointer, copies ? pointer : self->size};
-  LLVMValueRef function = LLVMAddFunction(
-      self->unit->module, own->name, LLVMFunctionType(LLVMVoidTypeInContext(context), types, 2, false));
+  LLVMValueRef function =
+      LLVMAddFunction(self->unit->module, own->name,
+                      LLVMFunctionType(LLVMVoidTypeInContext(context), types, 2, false));
   LLVMPositionBuilderAtEnd(builder, LLVMAppendBasicBlockInContext(context, function, ""));
   LLVMValueRef id = ask(self, self->unit->module, FLAT_ID, 0), given = LLVMGetParam(function, 1);
   LLVMValueRef value =
@@ -274,7 +279,8 @@ static offload_status read_steps(fuser *self, offload_reader *reader) {
       if (slot > slots || slot >= self->slot_count) return refuse_damaged();
       slots += slot == slots;
     }
-    if (i + 1 == self->step_count && slots == self->slot_count && !reader->failed) return OFFLOAD_OK;
+    if (i + 1 == self->step_count && slots == self->slot_count && !reader->failed)
+      return OFFLOAD_OK;
   }
   return refuse_damaged();
 }

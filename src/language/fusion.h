@@ -1,9 +1,9 @@
 /* A fusion asks offload-cc for one kernel that runs several, one after the other, for each of its
  * work-items. The core has shown that this changes no result.
  *
- * A step is one launch, copy or fill. A part is the code of one or more steps. A slot is a parameter
- * of the fused kernel, which any number of steps may share. Apart from strings and blocks, all of
- * these are 32-bit integers:
+ * A step is one launch, copy or fill. A part is the code of one or more steps. A slot is a
+ * parameter of the fused kernel, which any number of steps may share. Apart from strings and
+ * blocks, all of these are 32-bit integers:
  *
  *   a count of programs; for each, a block with its saved program
  *   whether there are at most INT32_MAX work-items

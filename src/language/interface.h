@@ -18,8 +18,9 @@ enum {
   OFFLOAD_MAX_VARIABLE_RANK = 8
 };
 
-/* In a signature's `uses`, beside the flags for plugins: a built-in whose result on the host depends
- * on how the kernel is vectorised. Those are sub-groups' functions, and the C library's maths. */
+/* In a signature's `uses`, beside the flags for plugins: a built-in whose result on the host
+ * depends on how the kernel is vectorised. Those are sub-groups' functions, and the C library's
+ * maths. */
 enum { OFFLOAD_USES_LANES = 1 << 16 };
 
 /* A program-scope variable. A vector's lanes are the last dimension (4 for 3 lanes),

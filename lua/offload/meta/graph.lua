@@ -84,8 +84,12 @@ function Graph:run(times) end
 ---@return offload.Graph
 function Graph:update(fn) end
 
----Counts the graph's nodes and edges, and how often it was built and a node was patched.
----@return { nodes: integer, edges: integer, builds: integer, patches: integer }
+---Fuses all the nodes that can be fused, and waits for their code. Runs do so in the background.
+---@return offload.Graph
+function Graph:optimize() end
+
+---Counts the graph's nodes, edges and kernels after fusion, and how often it was built and a node was patched.
+---@return { nodes: integer, edges: integer, kernels: integer, builds: integer, patches: integer }
 function Graph:stats() end
 
 ---Describes the graph in Graphviz's language.

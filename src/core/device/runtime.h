@@ -96,7 +96,7 @@ struct offload_runtime {
   uint64_t memory_used;  /* by arrays, on all devices */
   offload_requirement requirement;
   bool prefault, lock_mapped;
-  bool fuses; /* graphs' nodes */
+  bool fuses;                    /* graphs' nodes */
   char *compiler;                /* the application's path for offload-cc, or NULL */
   struct offload_server *server; /* the warm offload-cc; see server.h */
   size_t code_count;             /* versions of programs that have not been released */

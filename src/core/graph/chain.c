@@ -9,7 +9,7 @@
 enum {
   SHORTEST_ROW = 32,      /* a flat step over shorter rows would lose its speed */
   FILLS_DEVICE = 1 << 18, /* work-items that leave no room for another kernel to run beside */
-  LONGEST_GAP = 16 /* in nodes, between two members */
+  LONGEST_GAP = 16        /* in nodes, between two members */
 };
 
 /* ---- Growing a chain ---- */
@@ -25,7 +25,8 @@ __attribute__((format(printf, 2, 3))) static bool refuse(offload_text *why, cons
 
 static bool fits_range(const offload_chain *chain, const offload_step *step) {
   if (offload_same_sizes(&step->range, &chain->range)) return true;
-  return offload_is_one_row(&step->range) && offload_count_items(&step->range) == offload_count_items(&chain->range) &&
+  return offload_is_one_row(&step->range) &&
+         offload_count_items(&step->range) == offload_count_items(&chain->range) &&
          chain->range.global[0] >= SHORTEST_ROW && !offload_step_uses_groups(step);
 }
 
@@ -59,8 +60,8 @@ static bool may_run_beside(const offload_chain *chain, const offload_node *node,
 
 static bool is_fusable(const offload_node *node, offload_step *step, offload_text *why) {
   const char *obstacle = !offload_read_step(node, step) ? "is not one launch, copy or fill"
-                         : node->restless       ? "changes too often"
-                                                : offload_step_obstacle(step);
+                         : node->restless               ? "changes too often"
+                                                        : offload_step_obstacle(step);
   return !obstacle || refuse(why, "'%.40s' %s",
                              offload_operation_name(offload_choice_active(node->choice)), obstacle);
 }
@@ -84,10 +85,13 @@ static bool may_join(const offload_chain *chain, const offload_node *node, offlo
 /* Judges the step whose uses were added last. */
 static bool suits(const offload_chain *chain, const offload_device *device,
                   const offload_step *step, offload_text *why) {
-  uint64_t room = device->info->max_argument_bytes, bytes = 8 * (chain->arguments.count + OFFLOAD_HIDDEN_WORDS);
+  uint64_t room = device->info->max_argument_bytes,
+           bytes = 8 * (chain->arguments.count + OFFLOAD_HIDDEN_WORDS);
   for (size_t i = 0; i < chain->slots.count; i++)
-    if (chain->slots.items[i].parameter.alignment > 8) bytes += chain->slots.items[i].parameter.alignment;
-  if (bytes > (room && room < OFFLOAD_MAX_OWN_ARGUMENT_BYTES ? room : OFFLOAD_MAX_OWN_ARGUMENT_BYTES))
+    if (chain->slots.items[i].parameter.alignment > 8)
+      bytes += chain->slots.items[i].parameter.alignment;
+  if (bytes >
+      (room && room < OFFLOAD_MAX_OWN_ARGUMENT_BYTES ? room : OFFLOAD_MAX_OWN_ARGUMENT_BYTES))
     return refuse(why, "the fused kernel would have too many arguments");
   const offload_slot_use *uses = chain->uses.items + chain->uses.count - step->parameter_count;
   for (uint32_t i = 0; i < step->parameter_count; i++)
@@ -101,12 +105,15 @@ static bool suits(const offload_chain *chain, const offload_device *device,
 static bool same_part(const offload_chain *chain, const offload_step *a, const offload_step *b) {
   return a->kind == b->kind && a->variant == b->variant && a->width == b->width &&
          a->range.dimensions == b->range.dimensions &&
-         offload_same_sizes(&a->range, &chain->range) == offload_same_sizes(&b->range, &chain->range);
+         offload_same_sizes(&a->range, &chain->range) ==
+             offload_same_sizes(&b->range, &chain->range);
 }
 
-static offload_status add_member(offload_chain *chain, const offload_node *node, const offload_step *step) {
+static offload_status add_member(offload_chain *chain, const offload_node *node,
+                                 const offload_step *step) {
   OFFLOAD_TRY(OFFLOAD_RESERVE(&chain->members, 1));
-  offload_chain_member member = {node->position, *step, step->kernel ? offload_retain(step->kernel->code) : NULL,
+  offload_chain_member member = {node->position, *step,
+                                 step->kernel ? offload_retain(step->kernel->code) : NULL,
                                  chain->part_count};
   for (size_t i = 0; i < chain->members.count; i++)
     if (same_part(chain, &chain->members.items[i].step, step))
@@ -126,7 +133,8 @@ static offload_status grow(const candidates *nodes, offload_chain *chain, offloa
     const offload_node *node = nodes->items[n];
     offload_step step;
     if (!may_join(chain, node, &step, why)) break;
-    for (uint32_t i = 0; i < step.parameter_count; i++) OFFLOAD_TRY(offload_chain_add_use(chain, node, &step, i));
+    for (uint32_t i = 0; i < step.parameter_count; i++)
+      OFFLOAD_TRY(offload_chain_add_use(chain, node, &step, i));
     if (!suits(chain, node->graph->device, &step, why)) break;
     OFFLOAD_TRY(add_member(chain, node, &step));
   }
@@ -166,7 +174,8 @@ static void list_candidates(const offload_node *first, uint32_t most, const bool
     const offload_node *node = graph->nodes.items[at];
     if (!are_neighbours(first, first) || !are_neighbours(first, node)) return;
     if (fusable && !taken[at] && is_fusable(node, &step, &why) &&
-        (offload_count_items(&step.range) == offload_count_items(&own.range) || refuse(&why, "their ranges differ")) &&
+        (offload_count_items(&step.range) == offload_count_items(&own.range) ||
+         refuse(&why, "their ranges differ")) &&
         can_move_up(nodes, node)) {
       nodes->items[nodes->count++] = node;
       end->next = NULL;
@@ -334,6 +343,7 @@ bool offload_chain_refresh(const offload_graph *graph, offload_chain *chain, boo
     }
   }
   for (size_t i = 0; moved && i < chain->slots.count; i++)
-    if (chain->slots.items[i].writes && offload_slot_has_alias(chain, &chain->slots.items[i])) return false;
+    if (chain->slots.items[i].writes && offload_slot_has_alias(chain, &chain->slots.items[i]))
+      return false;
   return true;
 }

@@ -1,8 +1,9 @@
 /* A chain is a list of nodes that one kernel can stand for, in the place of the first.
  *
- * They are neighbours, or have only nodes between them that none of them waits for. Their ranges are equal, and whatever memory one of them writes and another touches is divided
- * among the work-items, so that no work-item depends on another. language/fusion.h has the words
- * step, part and slot. */
+ * They are neighbours, or have only nodes between them that none of them waits for. Their ranges
+ * are equal, and whatever memory one of them writes and another touches is divided among the
+ * work-items, so that no work-item depends on another. language/fusion.h has the words step, part
+ * and slot. */
 #ifndef OFFLOAD_CORE_GRAPH_CHAIN_H
 #define OFFLOAD_CORE_GRAPH_CHAIN_H
 
@@ -27,7 +28,7 @@ typedef struct offload_slot_use {
 typedef struct offload_slot {
   offload_parameter parameter; /* with its offset in the chain's arguments, and no names */
   const void *source;          /* values with the same one are shared; NULL for none */
-  bool steers; /* a step's summary depends on it */
+  bool steers;                 /* a step's summary depends on it */
   /* The rest are for pointers. */
   uint32_t first, last; /* the steps that use it */
   bool writes, is_known;
@@ -48,8 +49,8 @@ typedef struct offload_chain {
   /* For fusion.c. */
   offload_fused *fused;
   offload_plan plan; /* it borrows all, and has no command while the nodes run one by one */
-  bool changed;            /* a node has, since the chain was checked */
-  bool stale;              /* the plugin's graph lacks the latest arguments */
+  bool changed;      /* a node has, since the chain was checked */
+  bool stale;        /* the plugin's graph lacks the latest arguments */
 } offload_chain;
 
 static inline offload_node *offload_chain_node(const offload_graph *graph,
@@ -93,7 +94,8 @@ void offload_chain_free(offload_chain *chain);
 enum { OFFLOAD_HIDDEN_WORDS = 4 };
 
 /* Adds the use of parameter `index`, by the step that is about to become a member. */
-offload_status offload_chain_add_use(offload_chain *chain, const offload_node *node, const offload_step *step, uint32_t index);
+offload_status offload_chain_add_use(offload_chain *chain, const offload_node *node,
+                                     const offload_step *step, uint32_t index);
 
 /* Whether a work-item might depend on another through two slots, which may be the same. */
 bool offload_slots_clash(const offload_chain *chain, const offload_slot *a, const offload_slot *b);

@@ -7,9 +7,11 @@
 
 enum {
   MOST_CODES = 256, /* of one graph */
-  /* While changes keep coming that fuse nothing new, the runs between searches double up to this. */
+  /* While changes keep coming that fuse nothing new, the runs between searches double up to this.
+   */
   LONGEST_PAUSE = 1024,
-  /* A node that breaks its chain this often is left out, until it has been calm for so many runs. */
+  /* A node that breaks its chain this often is left out, until it has been calm for so many runs.
+   */
   MOST_BREAKS = 3,
   CALM_RUNS = 256
 };
@@ -72,8 +74,9 @@ static void make_launch(offload_chain *chain) {
     sizes.list.group[axis].integer = chain->range.group[axis];
   }
   offload_range range = chain->range;
-  bool as_given = chain->keeps_group && kernel->info.max_group >= (uint64_t)range.group[0] *
-                                                                      range.group[1] * range.group[2];
+  bool as_given =
+      chain->keeps_group &&
+      kernel->info.max_group >= (uint64_t)range.group[0] * range.group[1] * range.group[2];
   chain->plan.kernels[0] = kernel;
   chain->plan.count = kernel->signature->parameter_count == chain->slots.count &&
                       (as_given || offload_set_range(kernel, &sizes, &range) == OFFLOAD_OK) &&
@@ -229,7 +232,8 @@ static offload_status search(offload_graph *graph) {
 
 /* ---- Changes ---- */
 
-/* The blame goes to the nodes that run other code, or if there are none to all that have changed. */
+/* The blame goes to the nodes that run other code, or if there are none to all that have changed.
+ */
 static void count_break(offload_graph *graph, const offload_chain *chain) {
   bool other_code = false;
   for (uint32_t i = 0; i < chain->members.count; i++)
@@ -272,7 +276,8 @@ static offload_status check_changes(offload_graph *graph, bool *broken) {
     if (node->restless && node->stale) node->calm_from = fusion->runs + CALM_RUNS;
     if (node->chain_of) node->chain_of->changed = true;
     /* The core runs such a node itself, so no chain can pass over it. */
-    fusion->rewired |= node->choice && offload_is_refused(offload_node_active_work(node)->plan.commands);
+    fusion->rewired |=
+        node->choice && offload_is_refused(offload_node_active_work(node)->plan.commands);
     /* The change may let the node join a neighbour. */
     ask_for_search(fusion);
   }

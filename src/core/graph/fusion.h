@@ -1,7 +1,7 @@
 /* Deciding which chains of a graph run as one kernel, and when.
  *
- * A graph looks for chains at its second run, and has their code built in the background. Until that
- * is ready, and again whenever a change breaks a chain, the nodes run one by one. */
+ * A graph looks for chains at its second run, and has their code built in the background. Until
+ * that is ready, and again whenever a change breaks a chain, the nodes run one by one. */
 #ifndef OFFLOAD_CORE_GRAPH_FUSION_H
 #define OFFLOAD_CORE_GRAPH_FUSION_H
 

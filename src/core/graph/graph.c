@@ -269,7 +269,8 @@ offload_status offload_graph_count_kernels(offload_graph *graph, uint64_t *count
     const offload_node *node = graph->nodes.items[at];
     const offload_chain *chain = offload_fused_chain(node);
     if (!node->choice || (chain && chain->begin != at)) continue;
-    uint64_t launches = offload_plan_launches(chain ? &chain->plan : &offload_node_active_work(node)->plan);
+    uint64_t launches =
+        offload_plan_launches(chain ? &chain->plan : &offload_node_active_work(node)->plan);
     for (const offload_node *outer = node->scope.parent; outer; outer = outer->scope.parent)
       if (__builtin_mul_overflow(launches, outer->times, &launches)) launches = INT64_MAX;
     *count = launches < INT64_MAX - *count ? *count + launches : INT64_MAX;

@@ -168,7 +168,8 @@ static void lower_group(lowering *low, offload_node *group, destination where, s
   lower_nodes(low, begin, end, where);
   first_after = low->after.count;
   for (uint32_t at = begin; at < end; at += low->nodes[at]->size)
-    if (!low->followed[at - low->segment->begin]) wait_for(low, last_slot(low->nodes[at]), first_after);
+    if (!low->followed[at - low->segment->begin])
+      wait_for(low, last_slot(low->nodes[at]), first_after);
   if (low->after.count - first_after == 1)
     group->slot = low->after.items[first_after];
   else

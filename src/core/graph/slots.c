@@ -29,7 +29,8 @@ static bool join_patterns(offload_pattern *whole, offload_pattern more, int64_t 
   return memcmp(whole->step, more.step, sizeof more.step) == 0;
 }
 
-/* Whether no two work-items touch the same byte: each axis steps over all that the finer ones cover.
+/* Whether no two work-items touch the same byte: each axis steps over all that the finer ones
+ * cover.
  */
 static bool is_divided(const offload_pattern *pattern, const offload_range *range) {
   wide covered = (wide)pattern->end - pattern->begin;
@@ -80,12 +81,12 @@ static bool find_pattern(const offload_chain *chain, const offload_step *step, u
                          offload_pattern *pattern) {
   const uint64_t *sizes = chain->range.global;
   if (!step->kernel)
-    *pattern = (offload_pattern){{step->width},
-                                 0, step->width, step->parameters[parameter].access};
+    *pattern = (offload_pattern){{step->width}, 0, step->width, step->parameters[parameter].access};
   else if (!offload_find_pattern(step->kernel, &step->range, step->arguments, parameter, pattern))
     return false;
   return offload_same_sizes(&step->range, &chain->range) ||
-         (!__builtin_mul_overflow(pattern->step[0], sizes[1] > 1 ? sizes[0] : 0, &pattern->step[1]) &&
+         (!__builtin_mul_overflow(pattern->step[0], sizes[1] > 1 ? sizes[0] : 0,
+                                  &pattern->step[1]) &&
           !__builtin_mul_overflow(pattern->step[0], sizes[2] > 1 ? sizes[0] * sizes[1] : 0,
                                   &pattern->step[2]));
 }
@@ -127,22 +128,24 @@ static offload_status take_slot(offload_chain *chain, const offload_parameter *p
   use->to = (uint32_t)(8 * chain->arguments.count);
   chain->pointer_count += use->is_pointer;
   size_t words = (use->size + 7) / 8;
-  OFFLOAD_TRY(OFFLOAD_RESERVE(&chain->arguments, words + OFFLOAD_HIDDEN_WORDS + chain->pointer_count));
+  OFFLOAD_TRY(
+      OFFLOAD_RESERVE(&chain->arguments, words + OFFLOAD_HIDDEN_WORDS + chain->pointer_count));
   memset(chain->arguments.items + chain->arguments.count, 0, 8 * words);
   memcpy(chain->arguments.items + chain->arguments.count, value, use->size);
   chain->arguments.count += words;
-  offload_slot slot = {*parameter, source, 
-.first = (uint32_t)chain->members.count, .is_known = true};
+  offload_slot slot = {*parameter, source, .first = (uint32_t)chain->members.count,
+                       .is_known = true};
   slot.parameter.name = slot.parameter.type_name = NULL;
   slot.parameter.offset = use->to;
   return OFFLOAD_APPEND(&chain->slots, slot);
 }
 
 offload_status offload_chain_add_use(offload_chain *chain, const offload_node *node,
-                              const offload_step *step, uint32_t index) {
+                                     const offload_step *step, uint32_t index) {
   const offload_parameter *parameter = &step->parameters[index];
   bool is_pointer = parameter->space != OFFLOAD_BY_VALUE;
-  offload_slot_use use = {.from = parameter->offset, .is_pointer = is_pointer,
+  offload_slot_use use = {.from = parameter->offset,
+                          .is_pointer = is_pointer,
                           .size = is_pointer ? sizeof(offload_span) : parameter->size};
   bool steering = step->kernel && offload_steers_patterns(step->kernel, use.from, use.size);
   const void *source = is_pointer ? &equal_values : source_of(node, index, steering);

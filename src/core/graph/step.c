@@ -4,7 +4,9 @@
 
 static const offload_parameter copy_parameters[] = {
     {.name = "the target", .space = OFFLOAD_GLOBAL_POINTER, .access = OFFLOAD_WRITE},
-    {.name = "the source", .space = OFFLOAD_GLOBAL_POINTER, .access = OFFLOAD_READ,
+    {.name = "the source",
+     .space = OFFLOAD_GLOBAL_POINTER,
+     .access = OFFLOAD_READ,
      .offset = offsetof(offload_copy, from)}};
 
 static const offload_parameter fill_parameters[] = {
@@ -20,7 +22,9 @@ bool offload_read_step(const offload_node *node, offload_step *step) {
     return false;
   offload_kernel *kernel = plan->kernels[0];
   if (kernel) {
-    *step = (offload_step){OFFLOAD_LAUNCH, kernel, offload_variant_of(&command->launch, kernel),
+    *step = (offload_step){OFFLOAD_LAUNCH,
+                           kernel,
+                           offload_variant_of(&command->launch, kernel),
                            .range = command->launch.range,
                            .parameters = kernel->signature->parameters,
                            .parameter_count = kernel->signature->parameter_count,
@@ -30,7 +34,8 @@ bool offload_read_step(const offload_node *node, offload_step *step) {
   offload_value target;
   if (offload_operation_value(operation, 0, &target) != OFFLOAD_OK) return false;
   bool copies = command->kind == OFFLOAD_COPY;
-  *step = (offload_step){command->kind, .width = offload_type_size(target.array->type),
+  *step = (offload_step){command->kind,
+                         .width = offload_type_size(target.array->type),
                          .range = {{target.array->size, 1, 1}, {1, 1, 1}, 1},
                          .parameters = copies ? copy_parameters : fill_parameters,
                          .parameter_count = 2,

@@ -26,7 +26,9 @@ static inline uint64_t offload_count_items(const offload_range *range) {
   return range->global[0] * range->global[1] * range->global[2];
 }
 
-static inline bool offload_is_one_row(const offload_range *range) { return offload_count_items(range) == range->global[0]; }
+static inline bool offload_is_one_row(const offload_range *range) {
+  return offload_count_items(range) == range->global[0];
+}
 
 static inline bool offload_same_sizes(const offload_range *a, const offload_range *b) {
   return memcmp(a->global, b->global, sizeof a->global) == 0;

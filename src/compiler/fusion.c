@@ -347,7 +347,8 @@ static void call_step(const fuser *self, step each, const offload_cc_hidden *hid
   for (uint32_t p = 0; p < own; p++) {
     uint32_t slot = offload_read_u32(&each.slots);
     arguments[p] = LLVMGetParam(self->kernel, slot);
-    if (next < signature->parameter_count && signature->parameters[p].space != OFFLOAD_BY_VALUE)
+    if (hidden->sizes && next < signature->parameter_count &&
+        signature->parameters[p].space != OFFLOAD_BY_VALUE)
       arguments[next++] = hidden->sizes[slot];
   }
   if (signature->parameter_count > own) {

@@ -127,10 +127,10 @@ static offload_status add_member(offload_chain *chain, const offload_node *node,
 
 /* A step that is refused may leave its uses behind. */
 static offload_status grow(const candidates *nodes, offload_chain *chain, offload_text *why) {
-  chain->begin = nodes->items[0]->position;
   choose_range(nodes, chain);
   for (uint32_t n = 0; n < nodes->count; n++) {
     const offload_node *node = nodes->items[n];
+    if (n == 0) chain->begin = node->position;
     offload_step step;
     if (!may_join(chain, node, &step, why)) break;
     for (uint32_t i = 0; i < step.parameter_count; i++)

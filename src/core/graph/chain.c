@@ -96,7 +96,8 @@ static bool suits(const offload_chain *chain, const offload_device *device,
   const offload_slot_use *uses = chain->uses.items + chain->uses.count - step->parameter_count;
   for (uint32_t i = 0; i < step->parameter_count; i++)
     for (size_t other = 0; uses[i].is_pointer && other < chain->slots.count; other++)
-      if (offload_slots_clash(chain, &chain->slots.items[uses[i].slot], &chain->slots.items[other]))
+      if (chain->slots.items[other].parameter.space != OFFLOAD_BY_VALUE &&
+          offload_slots_clash(chain, &chain->slots.items[uses[i].slot], &chain->slots.items[other]))
         return refuse(why, "a work-item may reach another's part of %s%.40s%s",
                       step->kernel ? "'" : "", step->parameters[i].name, step->kernel ? "'" : "");
   return true;
@@ -112,9 +113,9 @@ static bool same_part(const offload_chain *chain, const offload_step *a, const o
 static offload_status add_member(offload_chain *chain, const offload_node *node,
                                  const offload_step *step) {
   OFFLOAD_TRY(OFFLOAD_RESERVE(&chain->members, 1));
-  offload_chain_member member = {node->position, *step,
-                                 step->kernel ? offload_retain(step->kernel->code) : NULL,
-                                 chain->part_count};
+  offload_chain_member member = {
+      node->position, *step, step->kernel ? offload_retain(step->kernel->code) : NULL,
+      chain->part_count, (uint32_t)chain->uses.count - step->parameter_count};
   for (size_t i = 0; i < chain->members.count; i++)
     if (same_part(chain, &chain->members.items[i].step, step))
       member.part = chain->members.items[i].part;
@@ -133,8 +134,7 @@ static offload_status grow(const candidates *nodes, offload_chain *chain, offloa
     if (n == 0) chain->begin = node->position;
     offload_step step;
     if (!may_join(chain, node, &step, why)) break;
-    for (uint32_t i = 0; i < step.parameter_count; i++)
-      OFFLOAD_TRY(offload_chain_add_use(chain, node, &step, i));
+    OFFLOAD_TRY(offload_chain_add_uses(chain, node, &step));
     if (!suits(chain, node->graph->device, &step, why)) break;
     OFFLOAD_TRY(add_member(chain, node, &step));
   }

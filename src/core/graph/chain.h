@@ -16,13 +16,15 @@ typedef struct offload_chain_member {
   uint32_t position;
   offload_step step;
   offload_code *code; /* retained, so that no other variant can get the same address */
-  uint32_t part;
+  uint32_t part, first_use;
 } offload_chain_member;
 
 /* One parameter of one step. */
 typedef struct offload_slot_use {
   uint32_t slot, from, to, size; /* `from` is in the step's arguments, and `to` in the chain's */
   bool is_first, is_pointer;
+  bool steers, is_known; /* as for a slot, but of this step alone */
+  offload_pattern pattern;
 } offload_slot_use;
 
 typedef struct offload_slot {
@@ -93,9 +95,9 @@ void offload_chain_free(offload_chain *chain);
 /* The words of the arguments that the status block's span and the launch's number take. */
 enum { OFFLOAD_HIDDEN_WORDS = 4 };
 
-/* Adds the use of parameter `index`, by the step that is about to become a member. */
-offload_status offload_chain_add_use(offload_chain *chain, const offload_node *node,
-                                     const offload_step *step, uint32_t index);
+/* Adds the uses of the step that is about to become a member. */
+offload_status offload_chain_add_uses(offload_chain *chain, const offload_node *node,
+                                      const offload_step *step);
 
 /* Whether a work-item might depend on another through two slots, which may be the same. */
 bool offload_slots_clash(const offload_chain *chain, const offload_slot *a, const offload_slot *b);

@@ -206,6 +206,7 @@ static offload_status search(offload_graph *graph) {
     if (fusion->runs >= node->calm_from) node->breaks = 0;
     node->restless = node->breaks >= MOST_BREAKS;
     any_restless |= node->restless;
+    node->digest = offload_step_digest(node);
   }
   offload_chains chains = {0};
   offload_buffer log = {0};
@@ -259,6 +260,7 @@ static offload_status check_chain(offload_graph *graph, offload_chain *chain, bo
       *broken = true;
       return status;
     }
+    ask_for_search(&graph->fusion);
     again.fused = offload_retain(chain->fused);
     again.plan.count = chain->plan.count;
     offload_chain_free(chain);
@@ -279,7 +281,9 @@ static offload_status check_changes(offload_graph *graph, bool *broken) {
     fusion->rewired |=
         node->choice && offload_is_refused(offload_node_active_work(node)->plan.commands);
     /* The change may let the node join a neighbour. */
-    ask_for_search(fusion);
+    if (!fusion->next_search &&
+        (fusion->moved || (!node->chain_of && node->digest != offload_step_digest(node))))
+      ask_for_search(fusion);
   }
   for (offload_node *node = graph->changed; node; node = node->next_changed)
     if (node->chain_of && node->chain_of->changed)

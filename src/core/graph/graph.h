@@ -69,6 +69,7 @@ struct offload_node {
   uint32_t launches;               /* how many of those are kernels */
 
   struct offload_chain *chain_of; /* the neighbours that it is, or is about to be, fused with */
+  uint64_t digest;                /* of its step, at the last search for chains */
   uint64_t calm_from;             /* the run from which its `breaks` of chains are forgotten */
   uint8_t breaks;
   bool restless; /* it has broken too many to be in one */

@@ -117,6 +117,7 @@ static bool can_share(const offload_slot *slot, const offload_parameter *paramet
 static offload_status take_slot(offload_chain *chain, const offload_parameter *parameter,
                                 const void *source, const unsigned char *value,
                                 offload_slot_use *use) {
+  use->is_first = false;
   for (use->slot = 0; use->slot < chain->slots.count; use->slot++) {
     const offload_slot *slot = &chain->slots.items[use->slot];
     use->to = slot->parameter.offset;
@@ -140,24 +141,48 @@ static offload_status take_slot(offload_chain *chain, const offload_parameter *p
   return OFFLOAD_APPEND(&chain->slots, slot);
 }
 
-offload_status offload_chain_add_use(offload_chain *chain, const offload_node *node,
-                                     const offload_step *step, uint32_t index) {
-  const offload_parameter *parameter = &step->parameters[index];
-  bool is_pointer = parameter->space != OFFLOAD_BY_VALUE;
-  offload_slot_use use = {.from = parameter->offset,
-                          .is_pointer = is_pointer,
-                          .size = is_pointer ? sizeof(offload_span) : parameter->size};
-  bool steering = step->kernel && offload_steers_patterns(step->kernel, use.from, use.size);
-  const void *source = is_pointer ? &equal_values : source_of(node, index, steering);
-  OFFLOAD_TRY(take_slot(chain, parameter, source, step->arguments + use.from, &use));
-  offload_slot *slot = &chain->slots.items[use.slot];
-  slot->steers |= steering;
-  if (is_pointer) {
-    offload_pattern pattern;
-    bool known = find_pattern(chain, step, index, &pattern);
-    slot->last = (uint32_t)chain->members.count;
-    slot->writes |= parameter->access & OFFLOAD_WRITE;
-    slot->is_known &= known && join_patterns(&slot->pattern, pattern, 0);
+/* The uses of the latest member whose patterns must be those of the step, or NULL. Long chains
+ * repeat a few kernels, and a pattern is slow to find. */
+static const offload_slot_use *find_twin(const offload_chain *chain, const offload_step *step) {
+  for (size_t i = chain->members.count; step->kernel && i--;) {
+    const offload_chain_member *member = &chain->members.items[i];
+    const offload_slot_use *uses = chain->uses.items + member->first_use;
+    bool same = member->step.variant == step->variant &&
+                memcmp(&member->step.range, &step->range, sizeof step->range) == 0;
+    for (uint32_t p = 0; same && p < step->parameter_count; p++)
+      same = !uses[p].steers || memcmp(member->step.arguments + uses[p].from,
+                                       step->arguments + uses[p].from, uses[p].size) == 0;
+    if (same) return uses;
   }
-  return OFFLOAD_APPEND(&chain->uses, use);
+  return NULL;
+}
+
+static offload_slot_use study_use(const offload_chain *chain, const offload_step *step,
+                                  uint32_t index) {
+  const offload_parameter *parameter = &step->parameters[index];
+  offload_slot_use use = {.from = parameter->offset,
+                          .is_pointer = parameter->space != OFFLOAD_BY_VALUE};
+  use.size = use.is_pointer ? sizeof(offload_span) : parameter->size;
+  use.steers = step->kernel && offload_steers_patterns(step->kernel, use.from, use.size);
+  use.is_known = use.is_pointer && find_pattern(chain, step, index, &use.pattern);
+  return use;
+}
+
+offload_status offload_chain_add_uses(offload_chain *chain, const offload_node *node,
+                                      const offload_step *step) {
+  OFFLOAD_TRY(OFFLOAD_RESERVE(&chain->uses, step->parameter_count));
+  const offload_slot_use *twin = find_twin(chain, step);
+  for (uint32_t i = 0; i < step->parameter_count; i++) {
+    offload_slot_use use = twin ? twin[i] : study_use(chain, step, i);
+    const void *source = use.is_pointer ? &equal_values : source_of(node, i, use.steers);
+    OFFLOAD_TRY(take_slot(chain, &step->parameters[i], source, step->arguments + use.from, &use));
+    chain->uses.items[chain->uses.count++] = use;
+    offload_slot *slot = &chain->slots.items[use.slot];
+    slot->steers |= use.steers;
+    if (!use.is_pointer) continue;
+    slot->last = (uint32_t)chain->members.count;
+    slot->writes |= step->parameters[i].access & OFFLOAD_WRITE;
+    slot->is_known &= use.is_known && join_patterns(&slot->pattern, use.pattern, 0);
+  }
+  return OFFLOAD_OK;
 }

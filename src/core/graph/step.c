@@ -59,3 +59,19 @@ const char *offload_step_obstacle(const offload_step *step) {
     local |= step->parameters[i].space == OFFLOAD_LOCAL_POINTER;
   return local ? "uses local memory" : NULL;
 }
+
+uint64_t offload_step_digest(const offload_node *node) {
+  offload_step step;
+  if (!offload_read_step(node, &step)) return 0;
+  uint64_t digest = (uintptr_t)step.variant + step.kind;
+  for (int axis = 0; axis < 3; axis++)
+    digest = offload_mix(digest + step.range.global[axis]) + step.range.group[axis];
+  for (uint32_t i = 0; step.kernel && i < step.parameter_count; i++) {
+    const offload_parameter *parameter = &step.parameters[i];
+    bool real = parameter->type >= OFFLOAD_F16 && parameter->type <= OFFLOAD_F64;
+    for (uint32_t at = 0; parameter->space == OFFLOAD_BY_VALUE && !real && at < parameter->size;
+         at += 8)
+      digest = offload_mix(digest + *(const uint64_t *)(step.arguments + parameter->offset + at));
+  }
+  return digest;
+}

@@ -19,6 +19,9 @@ typedef struct offload_step {
 /* Returns false unless the node has one command, and that can run. */
 bool offload_read_step(const offload_node *node, offload_step *step);
 
+/* Changes with all that decides whether the node can be fused, apart from its arrays. */
+uint64_t offload_step_digest(const offload_node *node);
+
 /* Returns why the step's kernel is never fused, to follow its name, or else NULL. */
 const char *offload_step_obstacle(const offload_step *step);
 

@@ -57,6 +57,10 @@ sanitize-thread:
 	@$(PACKAGES) run test
 	@OFFLOAD_DEVICE=host OFFLOAD_SANITIZER=thread TSAN_OPTIONS=halt_on_error=1:die_after_fork=0 \
 	  $(MAKE) $(BUILD_OPTIONS) c-specs BUILD=$(BUILD)/thread CFLAGS='-O1 -g -fsanitize=thread'
+	@OFFLOAD_DEVICE=host OFFLOAD_SANITIZER=thread TSAN_OPTIONS=halt_on_error=1:die_after_fork=0 \
+	  OFFLOAD_BUILD=$(BUILD)/thread OFFLOAD_PRELOAD="$$($(CC) -print-file-name=libtsan.so)" \
+	  OFFLOAD_SPEC_WRAPPER="$$(setarch -R true 2>/dev/null && echo setarch -R)" \
+	  spec/support/run spec/core/graph/fusion_property_spec.lua
 
 # One file at a time: see "Faults" in docs/cuda.md. The plugin counts a kernel's parameters by asking
 # until the driver refuses, and the kernel `wild` goes astray on purpose.

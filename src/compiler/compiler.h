@@ -44,6 +44,10 @@ typedef struct offload_cc_unit {
 offload_status offload_cc_emit_host(offload_cc_unit *unit, offload_buffer *image);
 offload_status offload_cc_emit_cuda(offload_cc_unit *unit, offload_buffer *image);
 
+/* Whether the host would run the unit's one kernel in the lanes of vectors. The unit stays as it
+ * is. */
+offload_status offload_cc_is_widened(const offload_cc_unit *unit, bool *widened);
+
 /* ---- Built-ins ---- */
 
 /* OpenCL C that is read before the user's source, for this unit's target. */

@@ -19,7 +19,7 @@
 enum { FUNCTION = LLVMAttributeFunctionIndex };
 
 /* A CPU's code is not vectorised far beyond this size, and no target gains by more. */
-enum { MOST_INSTRUCTIONS = 4000, BUILTIN_INSTRUCTIONS = 30 };
+enum { MOST_INSTRUCTIONS = 4000, BUILTIN_INSTRUCTIONS = 30, MOST_SCALAR_ARITHMETIC = 24 };
 
 static const char GLOBAL_ID[] = "_Z13get_global_idj", GLOBAL_SIZE[] = "_Z15get_global_sizej";
 
@@ -34,6 +34,9 @@ typedef struct part {
   char name[32];
   offload_signature signature;
   uint32_t own; /* how many of its parameters are not hidden */
+  /* These two are known only on the host. */
+  uint32_t arithmetic;
+  bool is_scalar;
 } part;
 
 typedef struct step {
@@ -169,6 +172,34 @@ static void adapt_function(const fuser *self, const part *own, LLVMValueRef func
   free(instructions);
 }
 
+static bool is_builtin(LLVMValueRef instruction) {
+  return offload_cpu_calls(instruction, "_Z") && !offload_cpu_calls(instruction, GLOBAL_ID);
+}
+
+static uint32_t count_arithmetic(LLVMValueRef function) {
+  uint32_t count = 0;
+  LLVMValueRef *instructions = offload_cpu_instructions(function);
+  for (LLVMValueRef *each = instructions; *each; each++) {
+    LLVMTypeKind kind = LLVMGetTypeKind(LLVMTypeOf(*each));
+    if ((kind == LLVMFloatTypeKind || kind == LLVMDoubleTypeKind) && !LLVMIsALoadInst(*each))
+      count += is_builtin(*each) ? BUILTIN_INSTRUCTIONS : 1;
+  }
+  free(instructions);
+  return count;
+}
+
+/* Only a part with hidden parameters can have a long loop or a check that keeps it scalar. */
+static offload_status weigh(const fuser *self, part *own, const offload_cc_unit *alone) {
+  if (strncmp(alone->target, "host", strlen("host")) != 0 || self->part_count == 1)
+    return OFFLOAD_OK;
+  OFFLOAD_EACH_FUNCTION (function, alone->module) own->arithmetic += count_arithmetic(function);
+  bool widened = true;
+  if (offload_own_parameter_count(&own->signature) < own->signature.parameter_count)
+    OFFLOAD_TRY(offload_cc_is_widened(alone, &widened));
+  own->is_scalar = !widened;
+  return OFFLOAD_OK;
+}
+
 static offload_status add_launch(fuser *self, part *own, const offload_buffer *program) {
   offload_cc_unit alone = *self->unit;
   alone.interface = (offload_interface){0};
@@ -177,6 +208,7 @@ static offload_status add_launch(fuser *self, part *own, const offload_buffer *p
   OFFLOAD_TRY(offload_cc_make_variant(&alone, own->key));
   self->checks.sites = alone.interface.checks[0].sites;
   own->signature = alone.interface.kernels[0];
+  OFFLOAD_TRY(weigh(self, own, &alone));
   LLVMStripModuleDebugInfo(alone.module);
   OFFLOAD_EACH_FUNCTION(function, alone.module)
   if (!LLVMIsDeclaration(function)) adapt_function(self, own, function);
@@ -384,13 +416,23 @@ static offload_status define_kernel(fuser *self) {
   return offload_cc_verify(self->unit);
 }
 
+/* The host vectorises a kernel whole or not at all, so one scalar part can slow all the others. */
+static offload_status check_lanes(const fuser *self) {
+  bool any_scalar = false;
+  uint64_t arithmetic = 0;
+  for (const step *each = self->steps; each < self->steps + self->step_count; each++) {
+    any_scalar |= each->part->is_scalar;
+    arithmetic += each->part->is_scalar ? 0 : each->part->arithmetic;
+  }
+  if (!any_scalar || arithmetic <= MOST_SCALAR_ARITHMETIC) return OFFLOAD_OK;
+  return offload_fail(OFFLOAD_COMPILE_FAILED, "one kernel would keep the others from vectorising");
+}
+
 static offload_status check_size(const fuser *self) {
   LLVMValueRef *instructions = offload_cpu_instructions(self->kernel);
   size_t size = 0;
-  for (LLVMValueRef *each = instructions; *each; each++) {
-    bool built_in = offload_cpu_calls(*each, "_Z") && !offload_cpu_calls(*each, GLOBAL_ID);
-    size += built_in ? BUILTIN_INSTRUCTIONS : 1;
-  }
+  for (LLVMValueRef *each = instructions; *each; each++)
+    size += is_builtin(*each) ? BUILTIN_INSTRUCTIONS : 1;
   free(instructions);
   if (size <= MOST_INSTRUCTIONS) return OFFLOAD_OK;
   return offload_fail(OFFLOAD_COMPILE_FAILED, "the fused code would be too long");
@@ -426,6 +468,7 @@ offload_status offload_cc_fuse(offload_cc_unit *unit, const offload_buffer *fusi
   offload_reader reader = {.next = fusion->bytes, .left = fusion->size};
   OFFLOAD_TRY(read_parts(&self, &reader));
   OFFLOAD_TRY(read_steps(&self, &reader));
+  OFFLOAD_TRY(check_lanes(&self));
   OFFLOAD_TRY(define_kernel(&self));
   OFFLOAD_TRY(simplify(&self));
   OFFLOAD_TRY(check_size(&self));

@@ -173,23 +173,41 @@ static offload_status write_image(const offload_cpu_lowering *lowering, offload_
   return status == OFFLOAD_OK ? offload_buffer_status(image) : status;
 }
 
-offload_status offload_cc_emit_host(offload_cc_unit *unit, offload_buffer *image) {
-  offload_cpu_lowering lowering = {.unit = unit,
-                                   .builder = LLVMCreateBuilderInContext(unit->context),
-                                   .bit = LLVMInt1TypeInContext(unit->context),
-                                   .byte = LLVMInt8TypeInContext(unit->context),
-                                   .word = LLVMInt32TypeInContext(unit->context),
-                                   .size = LLVMInt64TypeInContext(unit->context),
-                                   .pointer = LLVMPointerTypeInContext(unit->context, 0)};
+/* Takes the unit as far as its entries. `constants` is as for export_variables. */
+static offload_status lower(offload_cc_unit *unit, offload_cpu_lowering *lowering,
+                            offload_cpu_kernel *kernels, LLVMValueRef **constants) {
+  *lowering = (offload_cpu_lowering){.unit = unit,
+                                     .builder = LLVMCreateBuilderInContext(unit->context),
+                                     .bit = LLVMInt1TypeInContext(unit->context),
+                                     .byte = LLVMInt8TypeInContext(unit->context),
+                                     .word = LLVMInt32TypeInContext(unit->context),
+                                     .size = LLVMInt64TypeInContext(unit->context),
+                                     .pointer = LLVMPointerTypeInContext(unit->context, 0)};
   bool native = false;
-  OFFLOAD_TRY(choose_target(&lowering, &native));
-  OFFLOAD_TRY(make_machine(&lowering, native));
+  OFFLOAD_TRY(choose_target(lowering, &native));
+  OFFLOAD_TRY(make_machine(lowering, native));
   OFFLOAD_TRY(offload_cc_link_builtins(unit));
-  offload_cc_retarget(unit->module, lowering.machine);
-  LLVMValueRef *constants = export_variables(&lowering);
+  offload_cc_retarget(unit->module, lowering->machine);
+  *constants = export_variables(lowering);
+  OFFLOAD_TRY(make_items(lowering, kernels));
+  return make_entries(lowering, kernels);
+}
+
+offload_status offload_cc_is_widened(const offload_cc_unit *unit, bool *widened) {
+  offload_cc_unit trial = *unit;
+  trial.module = LLVMCloneModule(unit->module);
+  offload_cpu_lowering lowering;
+  offload_cpu_kernel kernel = {0};
+  OFFLOAD_TRY(lower(&trial, &lowering, &kernel, &(LLVMValueRef *){NULL}));
+  *widened = kernel.phases[0].lanes > 1;
+  return OFFLOAD_OK;
+}
+
+offload_status offload_cc_emit_host(offload_cc_unit *unit, offload_buffer *image) {
+  offload_cpu_lowering lowering;
   offload_cpu_kernel *kernels = offload_cc_allocate(unit->interface.kernel_count, sizeof *kernels);
-  OFFLOAD_TRY(make_items(&lowering, kernels));
-  OFFLOAD_TRY(make_entries(&lowering, kernels));
+  LLVMValueRef *constants = NULL;
+  OFFLOAD_TRY(lower(unit, &lowering, kernels, &constants));
   OFFLOAD_TRY(run_stage(&lowering, optimise, "host-optimised"));
   offload_cpu_end_abandoned(&lowering);
   OFFLOAD_TRY(offload_cc_add_polls(unit, false));

@@ -7,7 +7,7 @@
 #include "language/fusion.h"
 
 enum {
-  SHORTEST_ROW = 32,      /* a flat step over shorter rows would lose its speed */
+  SHORTEST_ROW = 32,      /* on a CPU, a flat step over shorter rows would lose its lanes */
   FILLS_DEVICE = 1 << 18, /* work-items that leave no room for another kernel to run beside */
   LONGEST_GAP = 16        /* in nodes, between two members */
 };
@@ -23,11 +23,16 @@ __attribute__((format(printf, 2, 3))) static bool refuse(offload_text *why, cons
   return false;
 }
 
-static bool fits_range(const offload_chain *chain, const offload_step *step) {
+static bool has_long_rows(const offload_range *range, const offload_node *node) {
+  return range->global[0] >= SHORTEST_ROW || node->graph->device->info->type != OFFLOAD_CPU;
+}
+
+static bool fits_range(const offload_chain *chain, const offload_node *node,
+                       const offload_step *step) {
   if (offload_same_sizes(&step->range, &chain->range)) return true;
   return offload_is_one_row(&step->range) &&
          offload_count_items(&step->range) == offload_count_items(&chain->range) &&
-         chain->range.global[0] >= SHORTEST_ROW && !offload_step_uses_groups(step);
+         has_long_rows(&chain->range, node) && !offload_step_uses_groups(step);
 }
 
 typedef struct candidates {
@@ -40,7 +45,8 @@ static void choose_range(const candidates *nodes, offload_chain *chain) {
   offload_step step;
   for (uint32_t i = 0; i < nodes->count && offload_read_step(nodes->items[i], &step); i++) {
     bool has_rows = !offload_is_one_row(&step.range);
-    if (i == 0 || (has_rows && step.range.global[0] >= SHORTEST_ROW)) chain->range = step.range;
+    if (i == 0 || (has_rows && has_long_rows(&step.range, nodes->items[i])))
+      chain->range = step.range;
     if (has_rows || offload_step_uses_groups(&step)) return;
   }
 }
@@ -70,7 +76,7 @@ static bool is_fusable(const offload_node *node, offload_step *step, offload_tex
 static bool may_join(const offload_chain *chain, const offload_node *node, offload_step *step,
                      offload_text *why) {
   if (!is_fusable(node, step, why)) return false;
-  if (!fits_range(chain, step)) return refuse(why, "their ranges differ");
+  if (!fits_range(chain, node, step)) return refuse(why, "their ranges differ");
   if (offload_step_uses_groups(step) && chain->keeps_group &&
       memcmp(step->range.group, chain->range.group, sizeof step->range.group) != 0)
     return refuse(why, "their groups differ");

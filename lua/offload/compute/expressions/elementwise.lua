@@ -13,6 +13,9 @@ local elementwise = {}
 -- From this size a GPU's work-item takes four elements, with vector loads.
 local WIDE_SIZE = 1 << 16
 
+-- The back ends that fuse a graph's nodes, and the length from which a GPU goes along rows at full speed.
+local FUSES, LONG_ROW = { host = true, cuda = true }, 96
+
 local DENSE = [[
 kernel void $name($parameters, global $stored *out) {
   long i = get_global_id(0);
@@ -55,6 +58,16 @@ local ACROSS = [[
 kernel void $name($parameters) {
   $I i = get_global_id(0);
   $from0
+  $T x = $value;
+  $store
+}
+]]
+
+-- With a dimension for each of three axes, a graph can tell which element a work-item has.
+local LAYERS = [[
+kernel void $name($parameters) {
+  $I at0 = get_global_id(0), at1 = get_global_id(1), row = get_global_id(2);
+  $from2
   $T x = $value;
   $store
 }
@@ -145,6 +158,12 @@ end
 ---@return integer
 local function parts_of(size, part) return (size + part - 1) // part end
 
+--- Whether a kernel may come to be fused with others, for which each work-item must have one element.
+--- The back end then gives a CUDA thread several work-items.
+---@param device offload.Device
+---@return boolean
+local function may_fuse(device) return core.capturing() and FUSES[device.backend] or false end
+
 --- Chooses the order in which a strided kernel goes over its result.
 ---@param device offload.Device
 ---@param form offload.Form
@@ -158,9 +177,11 @@ local function choose_order(device, form, walk, size)
   local inner, second = walk.sizes[1], walk.sizes[2]
   local gpu, in_tiles = tuning[device].gpu, walk.transposes and size > 0 and inner >= 24
   if not in_tiles then
-    if gpu then return "flat", FLAT, 256 * parts_of(size, 1024), size end
+    local fuses = may_fuse(device) and #walk.sizes <= 3 and (not gpu or size < WIDE_SIZE or inner >= LONG_ROW)
+    if gpu and not fuses then return "flat", FLAT, 256 * parts_of(size, 1024), size end
     -- A gather that misses the cache is slower in a vector than alone.
-    if inner < (form.faults and 3 or 8) and second then return "across", ACROSS, size end
+    if not gpu and inner < (form.faults and 3 or 8) and second then return "across", ACROSS, size end
+    if fuses and #walk.sizes == 3 then return "layers", LAYERS, { inner, second, walk.sizes[3] } end
     return "rows", ROWS, { inner, size // math.max(inner, 1) }
   end
   local rows = size // (inner * second)
@@ -213,7 +234,8 @@ function elementwise.prepare(device, form, operands, shape, out, target)
   local size, launch = shape.size, operands.launch
   local key, arguments = bind_dense(operands, shape)
   if key and not target then
-    local slot, variant = #arguments + 1, size >= WIDE_SIZE and tuning[device].gpu and "wide" or "plain"
+    local wide = size >= WIDE_SIZE and tuning[device].gpu and not may_fuse(device)
+    local slot, variant = #arguments + 1, wide and "wide" or "plain"
     if launch then
       function launch.kernel_for(other) return cached(other, device, key, build_dense, other, key)[variant] end
     end

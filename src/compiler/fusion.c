@@ -11,6 +11,8 @@
 #include "compiler/front_end.h"
 #include "compiler/hidden.h"
 #include "compiler/host/lowering.h"
+#include "compiler/images.h"
+#include "compiler/refusals.h"
 #include "compiler/summary/summary.h"
 #include "compiler/variants.h"
 #include "language/fusion.h"
@@ -192,7 +194,7 @@ static uint32_t count_arithmetic(LLVMValueRef function) {
 static offload_status weigh(const fuser *self, part *own, const offload_cc_unit *alone) {
   if (strncmp(alone->target, "host", strlen("host")) != 0 || self->part_count == 1)
     return OFFLOAD_OK;
-  OFFLOAD_EACH_FUNCTION (function, alone->module) own->arithmetic += count_arithmetic(function);
+  OFFLOAD_EACH_FUNCTION(function, alone->module) own->arithmetic += count_arithmetic(function);
   bool widened = true;
   if (offload_own_parameter_count(&own->signature) < own->signature.parameter_count)
     OFFLOAD_TRY(offload_cc_is_widened(alone, &widened));
@@ -204,8 +206,11 @@ static offload_status add_launch(fuser *self, part *own, const offload_buffer *p
   offload_cc_unit alone = *self->unit;
   alone.interface = (offload_interface){0};
   OFFLOAD_TRY(offload_cc_restore_kernel(&alone, program, own->kernel));
+  if (offload_cc_has_assembly(LLVMGetNamedFunction(alone.module, own->kernel)))
+    return offload_fail(OFFLOAD_COMPILE_FAILED, "kernel '%s' has inline assembly", own->kernel);
   alone.interface.checks[0] = self->checks;
   OFFLOAD_TRY(offload_cc_make_variant(&alone, own->key));
+  offload_cc_mark_image_sites(&alone.interface);
   self->checks.sites = alone.interface.checks[0].sites;
   own->signature = alone.interface.kernels[0];
   OFFLOAD_TRY(weigh(self, own, &alone));
@@ -336,6 +341,7 @@ static offload_status declare_kernel(fuser *self) {
       uint32_t slot = offload_read_u32(&each.slots);
       if (!types[slot]) {
         parameters[slot] = each.part->signature.parameters[p];
+        parameters[slot].name = ""; /* some names would mark it as an implicit parameter */
         types[slot] = LLVMTypeOf(LLVMGetParam(function, p));
         copied[slot] = offload_cpu_attribute(function, p + 1, "byval");
       }

@@ -5,10 +5,10 @@
 local offload = require "offload"
 
 local given, misused = require "offload.arguments"("Usage: lattice.lua [PICTURE.png [HEIGHT [STEPS]]]", arg)
-local picture_path, height = given[1] or "lattice.png", math.tointeger(tonumber(given[2] or 128))
+local picture_path, height = given[1] or "lattice.png", math.tointeger(tonumber(given[2] or 128)) or 0
 if given[4] or not picture_path:lower():find "%.png$" then misused "expected the name of one .png file first" end
-if not height or height < 48 then misused "the height must be an integer of 48 or more" end
-local width, steps = 4 * height, math.tointeger(tonumber(given[3] or 100 * height))
+if height < 48 then misused "the height must be an integer of 48 or more" end
+local width, steps = 4 * height, math.tointeger(tonumber(given[3] or (100 * height)))
 if not steps or steps < 1 then misused "the count of steps must be an integer of 1 or more" end
 
 local SPEED <const>, REYNOLDS <const> = 0.1, 120
@@ -82,7 +82,8 @@ for q = 1, 9 do f[q] = device:full({ height, width }, entering[q]) end
 for _ = 1, steps do f = step(f) end
 
 local _, ux, uy = moments(f)
-local vorticity = uy:roll(-1, { axis = 2 }) - uy:roll(1, { axis = 2 }) - ux:roll(-1, { axis = 1 }) + ux:roll(1, { axis = 1 })
+local function change(u, axis) return u:roll(-1, { axis = axis }) - u:roll(1, { axis = axis }) end
+local vorticity = change(uy, 2) - change(ux, 1)
 local strong = 1.5 * SPEED / radius
 offload.save(picture_path, offload.where(solid, 0, vorticity), { min = -strong, max = strong, colormap = "diverging" })
 print(("wrote %s after %d steps"):format(picture_path, steps))

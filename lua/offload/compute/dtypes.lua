@@ -6,7 +6,7 @@ local types = require "offload.compute.types"
 local dtypes = {}
 
 --- Stands for a device that has every type, where no array names one.
-local ANY_DEVICE = { has = function() return true end } --[[@as offload.Device]]
+local ANY_DEVICE = { has = function() return true end } --[[@as any]]
 
 ---@param value any a dtype or an array
 ---@return offload.Type
@@ -65,7 +65,10 @@ function dtypes.finfo(dtype)
   if of.kind ~= "f" then core.fail(("finfo takes a float type, got %s; integers have iinfo"):format(of.name)) end
   local eps, exponent = 2.0 ^ -FORMATS[of.size][1], FORMATS[of.size][2]
   local greatest = (2 - eps) * 2.0 ^ exponent
-  return { dtype = of.name, bits = 8 * of.size, eps = eps, max = greatest, min = -greatest, smallest_normal = 2.0 ^ (1 - exponent) }
+  return {
+    dtype = of.name, bits = 8 * of.size, eps = eps, max = greatest, min = -greatest,
+    smallest_normal = 2.0 ^ (1 - exponent),
+  }
 end
 
 ---@param dtype any

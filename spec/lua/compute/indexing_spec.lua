@@ -21,7 +21,8 @@ harness.each_device("indexing", function(dev)
       ["the range -3 to -1 is out of range for axis 1"] = { { -3, -1 } }, ["a negative step"] = { {}, { 3, 1 } },
       ["step cannot be 0"] = { { 1, 2, 0 } }, ["3 indices are too many"] = { 1, 1, 1 }, ["got 1.5"] = { 1.5 },
       ["no gaps or names"] = { nil, 2 }, ["indices must be integers, got f32"] = dev:zeros(1), ["index -1 is out"] = -1,
-      ["a mask of the shape [3] does not match [2, 3]"] = dev:zeros(3, "bool"), ["got a device"] = dev, [":lt"] = { true },
+      ["a mask of the shape [3] does not match [2, 3]"] = dev:zeros(3, "bool"), ["got a device"] = dev,
+      [":lt"] = { true },
     } do
       raises(function() return m[key] end, message)
       raises(function() m[key] = 0 end, message)

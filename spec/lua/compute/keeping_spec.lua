@@ -28,7 +28,8 @@ harness.each_device("an expression's value", function(dev)
         fill = function(x) x:fill(9) end, element = function(x) x[2] = 9 end, close = function(x) x:close() end,
         view = function(x) x:reshape { 1, 2 }[1]:write { 9, 9 } end, copy = function(x) x:copy(dev:zeros(2)) end,
         launch = function(x) bump()(2, x) end, assign = function(x) x:assign(x * 2) end,
-        range = function(x) x[{ { 1, 2 } }] = x * 2 end, graph = function(x) dev:graph(function() bump()(2, x) end):run() end,
+        range = function(x) x[{ { 1, 2 } }] = x * 2 end,
+        graph = function(x) dev:graph(function() bump()(2, x) end):run() end,
         both = function(x)
           local view = x:slice(1, 2)
           x:close()
@@ -39,7 +40,9 @@ harness.each_device("an expression's value", function(dev)
         local held = { x * 2, x * 2, x:astype "f32", x:flip() }
         dev:zeros(2):assign(held[2])
         change(x)
-        for i, wanted in ipairs { { 2, 4 }, { 2, 4 }, { 1, 2 }, { 2, 1 } } do assert.same(wanted, held[i]:totable(), name) end
+        for i, wanted in ipairs { { 2, 4 }, { 2, 4 }, { 1, 2 }, { 2, 1 } } do
+          assert.same(wanted, held[i]:totable(), name)
+        end
       end
     end)
   end

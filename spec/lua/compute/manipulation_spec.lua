@@ -8,8 +8,8 @@ local FULL = os.getenv "OFFLOAD_SPEC_FULL"
 local TYPES = { "f32", "i8", "f64", "u16", "bool", "i64", "f16", "u8", "i32", "u64", "i16", "u32" }
 local LAYOUTS = { "dense", "transposed", "stepped", "expression" }
 
--- x and y are 3 x 4 x 5, m is 4 x 5, v has 5 elements, z is 3 x 0 x 5, and big is 37 x 70. The arrays i (2 x 3), j (3) and
--- k (3 x 4 x 2) have indices up to 3, from 1 in Lua and from 0 in Python. The masks are w (3 x 4 x 5) and r (3 x 4).
+-- SHAPES has the arrays of each type. The arrays i (2 x 3), j (3) and k (3 x 4 x 2) have indices up to 3, from 1 in Lua
+-- and from 0 in Python. The masks are w (3 x 4 x 5) and r (3 x 4).
 -- A case that assigns gives x. `plain` ones have a size that depends on the data; `only` names the kinds of types.
 local CASES = {
   { "x[{ { 2, -1 }, {}, 3 }]", "x[1:, :, 2]" },
@@ -66,7 +66,8 @@ local CASES = {
   { "select(2, x:unstack { axis = -1 })", "x[..., 1]" },
   { "v:roll(1):broadcast_to { 2, 3, 5 }", "np.broadcast_to(np.roll(v, 1), (2, 3, 5))" },
   { "select(2, offload.broadcast_arrays { x, v })", "np.broadcast_arrays(x, v)[1]" },
-  { "offload.concat({ x, z, y[{ {}, { 1 } }], x:flip() }, { axis = 2 })", "np.concatenate([x, z, y[:, :1], np.flip(x)], 1)" },
+  { "offload.concat({ x, z, y[{ {}, { 1 } }], x:flip() }, { axis = 2 })",
+    "np.concatenate([x, z, y[:, :1], np.flip(x)], 1)" },
   { "offload.concat { v, j:astype 'i8' * 0 }:roll(2)", "np.roll(np.concatenate([v, j.astype('i1') * 0]), 2)" },
   { "offload.concat({ z, z }, { axis = 2 })", "np.concatenate([z, z], 1)" },
   { "offload.concat { big:unstack() }", "big.ravel()" },
@@ -83,10 +84,12 @@ local CASES = {
   { "v:diff { n = 7 }", "np.diff(v, 7)" },
   { "dev:eye(3, 5, x.dtype, { k = 1 })", "np.eye(3, 5, 1, x.dtype)" },
   { "dev:ones({ 2, 0 }, x.dtype)", "np.ones((2, 0), x.dtype)" },
-  { "offload.stack { m:ones_like(), m:zeros_like(), m:full_like(1), offload.where(m:eq(m), m:zeros_like(), m:empty_like()) }",
+  { "offload.stack { m:ones_like(), m:zeros_like(), m:full_like(1), "
+    .. "offload.where(m:eq(m), m:zeros_like(), m:empty_like()) }",
     "np.stack([np.ones_like(m), np.zeros_like(m)] * 2)" },
   { "dev:linspace(0.5, 100, 7, x.dtype)", "np.linspace(0.5, 100, 7, dtype=x.dtype)", only = "[fiu]" },
-  { "dev:linspace(1, -1, 8, x.dtype, { endpoint = false })", "np.linspace(1, -1, 8, False, dtype=x.dtype)", only = "f" },
+  { "dev:linspace(1, -1, 8, x.dtype, { endpoint = false })", "np.linspace(1, -1, 8, False, dtype=x.dtype)",
+    only = "f" },
   { "dev:range(100, 3, -7, x.dtype)", "np.arange(100, 2, -7).astype(x.dtype)", only = "[fiu]" },
   { "M.logaddexp(x, y)", "np.logaddexp(x, y)", only = "f", close = true },
   { "M.nextafter(x, y)", "np.nextafter(x, y)", only = "f" },
@@ -216,7 +219,7 @@ harness.each_device("an array function", function(dev)
         local trial = trials[number]
         if (how == "plain" or not trial.case.plain) and (dev:has "f64" or trial.dtype == "f32") then
           local done, found = pcall(WAYS[how], dev, compile(dev, trial), inputs_of(dev, trial), trial)
-          assert(done, ("%s, %s, of %s %s: %s"):format(trial.case[1], how, trial.layout, trial.dtype, not done and found))
+          if not done then error(("%s, %s, of %s: %s"):format(trial.case[1], how, trial.dtype, found)) end
           check(trial, expected()["result" .. number], found, how)
         end
       end

@@ -47,7 +47,8 @@ end
 function of_device.eye(device, rows, columns, dtype, options)
   if type(columns) == "string" or type(columns) == "table" then columns, dtype, options = nil, columns, dtype end
   dtype, options = read_ending(device, dtype, options, " k")
-  local sizes = { arguments.integer(rows, "the count of rows", 0), arguments.integer(columns or rows, "the count of columns", 0) }
+  local sizes = { arguments.integer(rows, "the count of rows", 0),
+    arguments.integer(columns or rows, "the count of columns", 0) }
   local diagonal = maps.position(device, sizes, { -1, 1 })
   return finish(diagonal:eq(arguments.integer(options.k or 0, "the diagonal k")), dtype or "f32", options)
 end
@@ -57,7 +58,8 @@ end
 ---@return number
 local function finite(value, what)
   if math.type(value) and value - value == 0 then return value end
-  return core.fail(("%s must be a finite number, got %s"):format(what, math.type(value) and value or "a " .. type(value)))
+  local given = math.type(value) and value or "a " .. type(value)
+  return core.fail(("%s must be a finite number, got %s"):format(what, given))
 end
 
 function of_device.linspace(device, first, last, count, dtype, options)
@@ -89,7 +91,8 @@ function of_device.range(device, first, last, step, dtype, options)
   end
   if is_whole then
     last = (step > 0 and math.floor or math.ceil)(last)
-    count = math.type(last) == "integer" and math.abs(last + 0.0 - first) < 2 ^ 62 and (last - first) // step + 1 or count
+    count = math.type(last) == "integer" and math.abs(last + 0.0 - first) < 2 ^ 62 and (last - first) // step + 1
+      or count
   end
   count = math.max(math.floor(count), 0)
   -- Rounding raises if the type cannot hold a value.

@@ -74,7 +74,8 @@ local function count_for(of) return (of.kind == "f" and 4 or 2) // (of.size == 8
 local function build(device, of, normal)
   local digits, count, first, second = of.name == "f16" and not normal and "11" or "24", count_for(of),
     "upsample(r.x, r.y)", "upsample(r.z, r.w)"
-  local values = count == 4 and ("FRACTION(r.x, #), FRACTION(r.y, #), FRACTION(r.z, #), FRACTION(r.w, #)"):gsub("#", digits)
+  local four = "FRACTION(r.x, #), FRACTION(r.y, #), FRACTION(r.z, #), FRACTION(r.w, #)"
+  local values = count == 4 and four:gsub("#", digits)
     or (of.kind == "f" and "FRACTION(%s, 53), FRACTION(%s, 53)" or count == 1 and "whole(%s, %s, low, count)"
     or "whole(%s, 0, low, count), whole(%s, 0, low, count)"):format(first, second)
   return programs.build(device, programs.fill(SOURCE, {
@@ -102,7 +103,8 @@ local function read_bounds(of, options)
   end
   local least, greatest = of.kind == "i" and of.least or 0, of.name == "u64" and -1 or of.greatest or 1
   local low, high = arguments.integer(options.low or least, "low"), arguments.integer(options.high or greatest, "high")
-  if of.name == "u64" and math.ult(high, low) or of.name ~= "u64" and (low < least or high > greatest or high < low) then
+  if of.name == "u64" and math.ult(high, low)
+    or of.name ~= "u64" and (low < least or high > greatest or high < low) then
     core.fail(("cannot draw %s values from %d to %d"):format(of.name, low, high))
   end
   return low, high - low + 1
@@ -150,9 +152,10 @@ return function(device, shape, dtype, options)
     if wanted and wanted ~= of then core.fail(("random of %s cannot store into %s"):format(wanted.name, of.name)) end
     local low, count = read_bounds(of, options)
     local program = programs.cached(forms.array[of], device, dist, build, of, dist == "normal")
-    local size, key, draw, draws = into.size, seed, 0, nil
+    local size, key, draw, draws = into.size, seed, nil, nil
     if seed == nil then draws, key, draw = stream.next(device) end
-    local own <close> = seed and not repeats and core.capturing() and count_of_draws(device, present or seed) or nil
+    local own <close> = seed and not repeats and core.capturing() and count_of_draws(device, present --[[@as integer]])
+      or nil
     draws = draws or own
     local node = program.random((size + count_for(of) - 1) // count_for(of), into, size, key or 0, draw or 0,
       draws or core.api.null, low, count)

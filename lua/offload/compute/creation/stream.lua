@@ -35,7 +35,7 @@ local function add_state(device)
   leaves.of(state).guard.before_write = function()
     take_back(true)
     core.unwatch(state)
-    local written, problem = pcall(state.write, state, { UNSEEDED | position, seed })
+    local written, problem = pcall(state.write, state, { UNSEEDED | position, seed } --[[@as any]])
     if not written then
       core.watch(state)
       error(problem, 0)

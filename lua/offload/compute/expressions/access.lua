@@ -6,7 +6,8 @@
 ---   `.` or a letter   a number, or the same as that earlier operand
 ---   `=` and a letter  an array with the layout of that earlier one
 ---   `0` `1` `-` `n`   an array with this innermost stride, where `-` is -1; then `+` if it starts at an offset, and
----                     for each axis with steps, `(axis,stride,kinds)`; or `!` if it is contiguous in the order of the axes
+---                     for each axis with steps, `(axis,stride,kinds)`; or `!` if it is contiguous in the order of the
+---                     axes
 --- After those come `/`, the rank, and the type of the indices.
 local core = require "offload.core"
 local addressing = require "offload.compute.expressions.addressing"
@@ -27,9 +28,9 @@ local NARROW = (1 << 31) - (1 << 20)
 ---@class offload.LeafLayout where a leaf has the element for a point of the result
 ---@field strides integer[] for each axis of the result
 ---@field start? integer
----@field stepped { axis: integer, steps: offload.Step[], stride: integer }[]
+---@field stepped { axis: integer, steps: offload.IndexStep[], stride: integer }[]
 ---@field size integer of the array
----@field reach integer no offset is greater
+---@field reach integer no offset is greater, nor an index before it wraps
 
 local NONE = {}
 
@@ -43,7 +44,7 @@ local function layout_of(leaf, rank)
   for axis = 1, rank do strides[axis] = 0 end
   for i, size in ipairs(sizes) do
     local entry, stride = map and map[i], own[i]
-    layout.reach = layout.reach + size * math.abs(stride)
+    layout.reach = layout.reach + size * math.abs(stride) * (entry and entry.steps[1] and 2 or 1)
     if entry then
       layout.start = layout.start + entry.shift * stride
       local axis = entry.along and rank + 1 - entry.along
@@ -93,7 +94,11 @@ local function join_axes(layouts, sizes, order, apart)
       local strides = layouts[i].strides
       joins = joins and strides[axis] == strides[first] * joined[last]
     end
-    if joins then joined[last] = joined[last] * sizes[axis] else joined[last + 1], firsts[last + 1] = sizes[axis], axis end
+    if joins then
+      joined[last] = joined[last] * sizes[axis]
+    else
+      joined[last + 1], firsts[last + 1] = sizes[axis], axis
+    end
   end
   if not joined[1] then return { 1 }, { 1 } end
   return joined, firsts
@@ -204,7 +209,8 @@ end
 ---@return any[] arguments
 ---@return offload.Walk walk
 function access.bind_strided(operands, shape, target, apart)
-  local rank, layouts, firsts, count, narrow = #shape.sizes, {}, {}, #operands + (target and 1 or 0), shape.size < NARROW
+  local rank, count, narrow = #shape.sizes, #operands + (target and 1 or 0), shape.size < NARROW
+  local layouts, firsts = {}, {}
   for i = 1, count do
     local operand = i > #operands and target or operands[i]
     if type(operand) == "table" and not (firsts[operand] and i <= #operands) then
@@ -231,7 +237,7 @@ function access.bind_strided(operands, shape, target, apart)
       local text = word .. concat(own, " ")
       if not spelled[text] then move(own, 1, #own, #numbers + 1, numbers) end
       words[i], arguments[#arguments + 1] = spelled[text] or word, whole(operand)
-      spelled[text] = spelled[text] or "=" .. LETTERS[i]
+      spelled[text] = spelled[text] or ("=" .. LETTERS[i])
     end
   end
   walk.slot = #arguments
@@ -285,7 +291,9 @@ function access.expand(operands, shape)
       copies[i], expanded = { array = array, argument = array, dense = true, _shape = shape }, true
     end
   end
-  if not expanded then core.fail "this expression has too many dimensions for one kernel; compute a part with :eval()" end
+  if not expanded then
+    core.fail "this expression has too many dimensions for one kernel; compute a part with :eval()"
+  end
   return copies
 end
 

@@ -70,7 +70,7 @@ end
 ---@param number string
 ---@return string
 function addressing.coordinates(source, first, number)
-  local index, text = source.index, ""
+  local index, text = source.index --[[@as string]], ""
   for axis = first, source.rank - 2 do
     local quotient = index == "int" and "(mul_hi((uint)$N, by#) + (uint)$N) >> shift#" or "$N / size#"
     text = text .. programs.fill(("$I rest# = " .. quotient .. ", at# = $N - rest# * size#; "):gsub("#", axis),

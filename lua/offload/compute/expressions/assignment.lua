@@ -29,7 +29,8 @@ local function find_overlap(operands, target)
     local operand = operands[i]
     if operand == target then
       reads = true
-    elseif type(operand) == "table" and (operand.guard == guard or operand.aliased or target.aliased and operand.array) then
+    elseif type(operand) == "table" and operand.array
+      and (operand.guard == guard or operand.aliased or target.aliased) then
       if clashes(operand.map, operand.array, target.array) then return true, true end
       reads = true
     end

@@ -125,7 +125,8 @@ local TILES = {
 ---@return { plain: offload.Kernel, wide: offload.Kernel? }
 local function build_dense(device, form, key)
   local source, of, name = access.source(form, key, tuning[device].gpu), form.type, forms.name(form)
-  local program <close> = programs.build(device, source.definitions .. programs.fill(DENSE .. (source.wide and WIDE or ""), {
+  local template = source.wide and DENSE .. WIDE or DENSE
+  local program <close> = programs.build(device, source.definitions .. programs.fill(template, {
     name = name, name4 = name .. "4", parameters = source.parameters, stored = of.stored, T = of.value,
     T4 = of.value .. "4", bytes = 4 * of.size, store = types.store(of, "out", "i", "x"),
     store4 = types.store(of, "out", "quad", "x", 4),
@@ -216,7 +217,7 @@ end
 local function dense_target(out, shape)
   local strides, stride = {}, 1
   for axis = #shape.sizes, 1, -1 do strides[axis], stride = stride, stride * shape.sizes[axis] end
-  return { argument = out, dense = true, _shape = shape, strides = strides } --[[@as offload.Leaf]]
+  return { argument = out, dense = true, _shape = shape, strides = strides } --[[@as any]]
 end
 
 --- The launch that computes the form over its operands into an array of its type and of this shape.

@@ -211,7 +211,7 @@ end
 ---@param numbers table<integer, any>
 ---@param device offload.Device
 ---@param scope table|false
----@param follows? boolean whether its params are to be followed
+---@param follows any whether its params are to be followed
 ---@return offload.Form
 ---@return any[] operands
 ---@return offload.Recipe?
@@ -273,6 +273,7 @@ local function apply(operator, a, b, c)
   if scalars[a] or scalars[b] or scalars[c] then return expression.apply_to_scalars(operator, { a, b, c }) end
   local scope, arity = capturing() and pending.scope() or false, operator.arity
   -- Each operand becomes a term (x, y, z) or a number (p, q, r).
+  ---@type offload.Term?, offload.Term?, offload.Term?
   local x, y, z, p, q, r, from_a, from_b, from_c = known[a], known[b], nil, nil, nil, nil, nil, nil, nil
   if not x then x, p, from_a = classify(a, scope) end
   if not y and arity > 1 then y, q, from_b = classify(b, scope) end
@@ -283,10 +284,12 @@ local function apply(operator, a, b, c)
   if y and (y._shape ~= shape or y._device ~= device) then shape = broadcast(shape, device, y) end
   if z then shape = broadcast(shape, device, z) end
 
+  ---@type any, offload.Recipe?
   local form, recipe = not has_params and promoted[device], nil
   form = form and form[operator]
   form = form and form[x and x._form or math_type(p) or false]
   form = form and form[y and y._form or arity > 1 and (math_type(q) or true)]
+  ---@type any
   local operands = form and form.steps <= MOST_STEPS and join(x, p, y, q)
   if not operands or #operands > MOST_OPERANDS then
     local terms = { x, y, z }

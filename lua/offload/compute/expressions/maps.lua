@@ -11,12 +11,12 @@ local shapes = require "offload.compute.shapes"
 local types = require "offload.compute.types"
 
 --- A step turns one coordinate into another, both counted from 0. addressing.lua has the source of each kind.
----@alias offload.Step { kind: "shift"|"reverse"|"wrap"|"repeat"|"cycle", [1]: integer, [2]: integer? }
+---@alias offload.IndexStep { kind: "shift"|"reverse"|"wrap"|"repeat"|"cycle", [1]: integer, [2]: integer? }
 
 --- A leaf's index along one of its axes: `scale` times a coordinate after its steps, plus `shift`.
 ---@class offload.AxisMap
 ---@field along integer|false the coordinate's axis in the result, counted from the last; false for none
----@field steps offload.Step[]
+---@field steps offload.IndexStep[]
 ---@field scale integer
 ---@field shift integer
 
@@ -50,7 +50,7 @@ end
 --- An axis's map, for a result whose axis `to` gives the old coordinate through `step`.
 ---@param old offload.AxisMap
 ---@param to integer|false
----@param step? offload.Step
+---@param step? offload.IndexStep
 ---@param sizes integer[] of the new result
 ---@return offload.AxisMap
 local function follow(old, to, step, sizes)
@@ -71,7 +71,7 @@ end
 ---@param term offload.Term
 ---@param sizes integer[]
 ---@param axes (integer|false)[] for each of the term's axes, that of the result which it follows
----@param steps table<integer, offload.Step> by the term's axis
+---@param steps table<integer, offload.IndexStep> by the term's axis
 ---@return any[] operands
 ---@return integer cost about how many more numbers its kernel takes
 local function move_operands(term, sizes, axes, steps)
@@ -103,7 +103,7 @@ end
 ---@param name string of the operation
 ---@param value any
 ---@param sizes integer[]
----@param steps? table<integer, offload.Step> by the value's axis: what leads from the result's coordinate to its own
+---@param steps? table<integer, offload.IndexStep> by the value's axis: from the result's coordinate to its own
 ---@param axes? (integer|false)[] for each of the value's axes, that of the result which it follows; by default the same
 ---@return offload.Array
 function maps.remap(name, value, sizes, steps, axes)
@@ -146,8 +146,8 @@ function maps.join(name, pieces, of, sizes, axis, is_new)
       table.move({ position, pieces[middle].start }, 1, 2, #operands + 1, operands)
       return forms.branch(branch(first, middle - 1), (branch(middle, last)))
     end
-    local step = not is_new and { kind = "shift", -pieces[first].start } or nil
-    local own, own_cost = move_operands(terms[first], sizes, axes, { [axis] = step })
+    local steps = is_new and NO_STEPS or { [axis] = { kind = "shift", -pieces[first].start } }
+    local own, own_cost = move_operands(terms[first], sizes, axes, steps)
     operands, cost = table.move(own, 1, #own, #operands + 1, operands), cost + own_cost
     return forms.convert(terms[first]._form, of)
   end
@@ -178,7 +178,8 @@ local function address(leaf, role, indexing, reserved)
     local index = indexing.indices[axis]
     local term = index and expression.take(index, indexing.name)
     if term then
-      local kind, count = term._form.type.kind, #operands + #term._operands + 2 + (reserved and #reserved._operands or 0)
+      local kind = term._form.type.kind
+      local count = #operands + #term._operands + 2 + (reserved and #reserved._operands or 0)
       if kind ~= "i" and kind ~= "u" then
         core.fail(("indices must be integers, got %s; convert them with astype"):format(term._form.type.name))
       elseif term._device ~= leaf._device then

@@ -107,7 +107,7 @@ end
 ---@param term offload.Term
 ---@return offload.Array
 function pending.evaluate(term)
-  if term._value then return term._value end
+  if term._value then return term._value --[[@as offload.Array]] end
   local scope = term._scope or nil
   if capturing() == (scope and scope.capture) then
     compute(term)

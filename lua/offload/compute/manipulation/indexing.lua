@@ -66,7 +66,8 @@ local function resolve(range, array, axis, size)
     local what = range.step and ("the range %d to %d"):format(range.first, range.last) or "index " .. range.first
     local hint = (range.first == 0 or range.last == 0) and " (indices start at 1)"
       or high < low - 1 and step > 0 and " (to go backwards, give a negative step)" or ""
-    core.fail(("%s is out of range for axis %d of %s%s%s"):format(what, axis, array.dtype, shape_of(array.shape).text, hint))
+    core.fail(("%s is out of range for axis %d of %s%s%s"):format(what, axis, array.dtype, shape_of(array.shape).text,
+      hint))
   end
   local count = high < low and 0 or (last - first) // step + 1
   return step > 0 and first or first + math.max(count - 1, 0) * step, count
@@ -177,7 +178,9 @@ local function last_of_each(view, indices, shape)
     if indices[axis] then table.insert(lengths, size) end
     if indices[axis] then picked.indices[#lengths], picked.axes[#lengths] = indices[axis], false end
   end
-  for axis = #shape.sizes, 1, -1 do weights[axis] = weights[axis + 1] and weights[axis + 1] * shape.sizes[axis + 1] or 1 end
+  for axis = #shape.sizes, 1, -1 do
+    weights[axis] = weights[axis + 1] and weights[axis + 1] * shape.sizes[axis + 1] or 1
+  end
   local function order() return maps.position(view.device, shape.sizes, weights):astype "u32" end
   local latest <close> = core.result(view.device, lengths, "u32")
   maps.scatter(latest, picked, order(), "store")

@@ -20,7 +20,8 @@ local function read_arrays(given, action)
   for _, array in ipairs(list) do
     arguments.sizes(array, action)
     if array.device ~= list[1].device then
-      core.fail(("the arrays are on two devices, %s and %s; move one with :to"):format(list[1].device.id, array.device.id))
+      core.fail(("the arrays are on two devices, %s and %s; move one with :to"):format(list[1].device.id,
+        array.device.id))
     end
   end
   return list
@@ -39,7 +40,8 @@ local function join(action, list, axis, is_new)
     local length = is_new and 1 or own[axis]
     if not is_new and length then own[axis] = sizes[axis] end
     if arguments.shape(own) ~= arguments.shape(sizes) then
-      core.fail(("%s takes arrays of one shape%s, got %s and %s"):format(action, is_new and "" or " but for axis " .. axis,
+      local exception = is_new and "" or " but for axis " .. axis
+      core.fail(("%s takes arrays of one shape%s, got %s and %s"):format(action, exception,
         arguments.shape(sizes).text, arguments.shape(array.shape).text))
     end
     pieces[#pieces + 1] = length > 0 and { value = array, start = total, length = length } or nil
@@ -91,7 +93,9 @@ end
 ---@param given any a list of shapes
 ---@return integer[]
 function joining.broadcast_shapes(given)
-  if not arguments.is_list(given) then core.fail "broadcast_shapes takes a list of shapes, such as { { 2, 1 }, { 3 } }" end
+  if not arguments.is_list(given) then
+    core.fail "broadcast_shapes takes a list of shapes, such as { { 2, 1 }, { 3 } }"
+  end
   local shape = shapes.SCALAR
   for _, sizes in ipairs(arguments.list(given, "the shapes")) do
     shape = shapes.broadcast(shape, shapes.of(core.check_shape(sizes)))

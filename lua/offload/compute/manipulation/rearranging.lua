@@ -70,7 +70,9 @@ function methods.squeeze(x, axis)
   axis = axis_argument(axis)
   local _, dropped = arguments.axes(axis or {}, #old)
   for from, size in ipairs(old) do
-    if dropped[from] and size ~= 1 then core.fail(("cannot squeeze axis %d, which has %d elements"):format(from, size)) end
+    if dropped[from] and size ~= 1 then
+      core.fail(("cannot squeeze axis %d, which has %d elements"):format(from, size))
+    end
     local stays = not (dropped[from] or axis == nil and size == 1)
     sizes[#sizes + 1] = stays and size or nil
     axes[from] = stays and #sizes
@@ -112,7 +114,8 @@ end
 
 function methods.flip(x, options)
   local rank = #sizes_of(x, "flip")
-  return indexing.reverse(x, (select(2, arguments.axes(check_options(options, "axis").axis or last_axes(rank, 0), rank))))
+  local _, chosen = arguments.axes(check_options(options, "axis").axis or last_axes(rank, 0), rank)
+  return indexing.reverse(x, chosen)
 end
 
 function methods.roll(x, shift, options)
@@ -123,7 +126,8 @@ function methods.roll(x, shift, options)
   for i, given in ipairs(axes) do
     local along = arguments.axis(given, #sizes)
     local length, earlier = math.max(sizes[along], 1), steps[along] and steps[along][1] or 0
-    steps[along] = { kind = "wrap", (earlier - arguments.integer(shifts[i] or shifts[1], "a shift") % length) % length, length }
+    local by = arguments.integer(shifts[i] or shifts[1], "a shift") % length
+    steps[along] = { kind = "wrap", (earlier - by) % length, length }
   end
   return maps.remap("roll", x, sizes, steps)
 end
@@ -156,7 +160,9 @@ local function indices_for(counts, length)
     core.fail(("repeated takes an integer, or %d of them, got %s%s"):format(length, counts.dtype,
       arguments.shape(counts.shape).text))
   end
-  if core.capturing() then core.fail "repeated by an array is not allowed while a graph is captured: it reads its size" end
+  if core.capturing() then
+    core.fail "repeated by an array is not allowed while a graph is captured: it reads its size"
+  end
   counts = counts:broadcast_to(length):astype "i64"
   if length == 0 then return counts end
   if counts:min() < 0 then core.fail "a count of repeats cannot be negative" end
@@ -173,15 +179,16 @@ function methods.repeated(x, repeats, options)
   if arguments.is_array(repeats) then return indexing.take(x, indices_for(repeats, sizes[axis]), { axis = axis }) end
   local times = arguments.integer(repeats, "a count of repeats", 0)
   sizes[axis] = multiply(sizes[axis], times)
-  return maps.remap("repeat", x, sizes, { [axis] = sizes[axis] > 0 and times > 1 and { kind = "repeat", times } or nil })
+  local steps = sizes[axis] > 0 and times > 1 and { [axis] = { kind = "repeat", times } } or nil
+  return maps.remap("repeat", x, sizes, steps)
 end
 
 for name, keeps in pairs { tril = "le", triu = "ge" } do
   methods[name] = function(x, options)
     local sizes, k = sizes_of(x, name), arguments.integer(check_options(options, "k").k or 0, "the diagonal k")
     if #sizes < 2 then core.fail(name .. " takes an array of two or more axes") end
-    local diagonal, zero = maps.position(x.device, { sizes[#sizes - 1], sizes[#sizes] }, { -1, 1 }), x.dtype ~= "bool" and 0
-    return core.api.where(diagonal[keeps](diagonal, k), x, zero)
+    local diagonal = maps.position(x.device, { sizes[#sizes - 1], sizes[#sizes] }, { -1, 1 })
+    return core.api.where(diagonal[keeps](diagonal, k), x, x.dtype ~= "bool" and 0)
   end
 end
 
@@ -195,13 +202,15 @@ function methods.diff(x, options)
       edge = x.device:array(edge, math.type(edge) == "float" and not x.dtype:find "f" and "f32" or x.dtype)
     end
     sizes[axis] = 1
-    if edge then table.insert(parts, side == "prepend" and 1 or #parts + 1, edge.shape[1] and edge or edge:broadcast_to(sizes)) end
+    if edge and not edge.shape[1] then edge = edge:broadcast_to(sizes) end
+    if edge then table.insert(parts, side == "prepend" and 1 or #parts + 1, edge) end
   end
   local order = arguments.integer(options.n or 1, "the order n", 0)
   x = order > 0 and parts[2] and joining.concat(parts, { axis = axis }) or x:astype(x.dtype)
   for _ = 1, math.min(order, x.shape[axis]) do
     sizes[axis] = x.shape[axis] - 1
-    local later, earlier = maps.remap("diff", x, sizes, { [axis] = { kind = "shift", 1 } }), maps.remap("diff", x, sizes)
+    local later, earlier = maps.remap("diff", x, sizes, { [axis] = { kind = "shift", 1 } }),
+      maps.remap("diff", x, sizes)
     x = x.dtype == "bool" and later:ne(earlier) or later - earlier
   end
   return x

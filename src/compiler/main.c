@@ -163,6 +163,15 @@ static offload_status read_program(request *job) {
   return offload_cc_make_variant(unit, only ? OFFLOAD_CHECKED_VARIANT : job->variant);
 }
 
+static offload_status fuse(request *job) {
+  offload_status status = offload_cc_fuse(&job->unit, &job->input.bytes);
+  if (status != OFFLOAD_COMPILE_FAILED) return status;
+  job->unit.interface = (offload_interface){0};
+  job->partial = true;
+  offload_buffer_print(&job->saved, "%s", offload_error_message());
+  return offload_buffer_status(&job->saved);
+}
+
 static offload_status compile(request *job, offload_buffer *image) {
   offload_cc_unit *unit = &job->unit;
   offload_buffer *bytes = &job->input.bytes;
@@ -180,7 +189,7 @@ static offload_status compile(request *job, offload_buffer *image) {
 #endif
   LLVMContextSetDiagnosticHandler(unit->context, print_diagnostic, &failed);
   if (strcmp(job->variant, OFFLOAD_FUSED_VARIANT) == 0) {
-    OFFLOAD_TRY(offload_cc_fuse(unit, bytes));
+    OFFLOAD_TRY(fuse(job));
   } else if (job->kernel) {
     OFFLOAD_TRY(offload_cc_restore_kernel(unit, bytes, job->kernel));
     OFFLOAD_TRY(offload_cc_make_variant(unit, job->variant));

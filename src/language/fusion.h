@@ -16,7 +16,10 @@
  *
  * A copy's parameters are its target and its source. A fill's are its target and a ulong. Slots are
  * numbered in the order of their first use. A step reports a fault with the number of its part,
- * counted from 1, as the launch's place; see status_layout.h. */
+ * counted from 1, as the launch's place; see status_layout.h.
+ *
+ * offload-cc may decline. It then succeeds with no kernel, and gives its reason in place of a saved
+ * program, so that the cache remembers the refusal. */
 #ifndef OFFLOAD_LANGUAGE_FUSION_H
 #define OFFLOAD_LANGUAGE_FUSION_H
 

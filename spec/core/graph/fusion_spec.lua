@@ -138,6 +138,21 @@ fusing.each_device("fusion", function(dev)
     assert.same({ 60, 4, 3 }, { x[1], x[N], kernels_of(graph) })
   end)
 
+  it("takes a range that is wider than its rows, if a guard keeps the rows apart", function()
+    local add = dev:program [=[
+      kernel void add(global float *y, int pitch, int width) {
+        int column = get_global_id(0);
+        if (column < width) y[get_global_id(1) * pitch + column] += 1;
+      }]=].add
+    local y, width = dev:zeros { 9, 60 }, offload.param(60)
+    local graph <close> = dev:graph(function() for _ = 1, 2 do add({ 64, 8, group = { 16, 4 } }, y, 60, width) end end)
+    assert.same(1, kernels_of(graph))
+    graph:run()
+    assert.same({ 2, 2, 0 }, { y[2][1], y[8][60], y[9][1] })
+    width:set(61)
+    assert.same(2, graph:stats().kernels)
+  end)
+
   it("takes launches with an offset", function()
     local x, y = dev:full(N, 1), dev:zeros(N)
     local graph <close> = dev:graph(function() for _ = 1, 2 do plain().axpy({ N - 8, offset = 8 }, y, x, 1) end end)
@@ -251,6 +266,16 @@ describe("fusion, as a process sees it,", function()
 
   it("costs a graph that runs once nothing", function()
     assert.same("", run("graph:run(); graph:stats(); dev:sync()", { OFFLOAD_INFO = "fusion" }))
+  end)
+
+  it("halves a chain that is too long, and remembers that it did", function()
+    local cache = harness.folder()
+    local script = [=[
+      local waves = dev:program "kernel void waves(global float *y) { y[get_global_id(0)] = sin(cos(sin(y[get_global_id(0)]))); }"
+      io.write(dev:graph(function() for _ = 1, 48 do waves.waves(64, y) end end):optimize():stats().kernels)
+    ]=]
+    assert.same("2", run(script, { OFFLOAD_CACHE_DIR = cache }))
+    assert.same("2", run(script, { OFFLOAD_CACHE_DIR = cache, OFFLOAD_CC = "/nonexistent" }))
   end)
 
   it("can be turned off", function()

@@ -38,12 +38,13 @@ static void drop_chains(offload_graph *graph) {
 
 /* ---- Code ---- */
 
-/* Drops the builds that no chain waits for, and with `all` the code that none uses. */
+/* Drops the builds that no chain waits for, and with `all` the code that none uses. Failures stay,
+ * so that no search tries them again. */
 static void prune_codes(offload_fusion *fusion, bool all) {
   size_t kept = 0;
   for (size_t i = 0; i < fusion->codes.count; i++) {
     offload_fused *code = fusion->codes.items[i];
-    if (code->resource.object.references == 1 && (all || code->job))
+    if (code->resource.object.references == 1 && (code->job || (all && code->kernel)))
       offload_release(code);
     else
       fusion->codes.items[kept++] = code;
@@ -359,6 +360,7 @@ void offload_fusion_forget(offload_graph *graph) {
 }
 
 void offload_fusion_free(offload_graph *graph) {
-  prune_codes(&graph->fusion, true);
+  for (size_t i = 0; i < graph->fusion.codes.count; i++)
+    offload_release(graph->fusion.codes.items[i]);
   free(graph->fusion.codes.items);
 }

@@ -26,23 +26,25 @@ static bool join_patterns(offload_pattern *whole, offload_pattern more, int64_t 
   if (!whole->access) *whole = more;
   if (more.begin < whole->begin) whole->begin = more.begin;
   if (more.end > whole->end) whole->end = more.end;
+  for (int axis = 0; axis < 3; axis++)
+    if (more.items[axis] > whole->items[axis]) whole->items[axis] = more.items[axis];
   return memcmp(whole->step, more.step, sizeof more.step) == 0;
 }
 
 /* Whether no two work-items touch the same byte: each axis steps over all that the finer ones
  * cover.
  */
-static bool is_divided(const offload_pattern *pattern, const offload_range *range) {
+static bool is_divided(const offload_pattern *pattern) {
   wide covered = (wide)pattern->end - pattern->begin;
   for (unsigned done = 0; pattern->access;) {
     int next = -1;
     for (int axis = 0; axis < 3; axis++)
-      if (range->global[axis] > 1 && !(done >> axis & 1) &&
+      if (pattern->items[axis] > 1 && !(done >> axis & 1) &&
           (next < 0 || llabs(pattern->step[axis]) < llabs(pattern->step[next])))
         next = axis;
     if (next < 0) break;
     if (llabs(pattern->step[next]) < covered) return false;
-    covered += (wide)llabs(pattern->step[next]) * (range->global[next] - 1);
+    covered += (wide)llabs(pattern->step[next]) * (pattern->items[next] - 1);
     done |= 1U << next;
   }
   return true;
@@ -59,7 +61,7 @@ bool offload_slots_clash(const offload_chain *chain, const offload_slot *a, cons
   offload_pattern both = a->pattern;
   return !comparable || !a->is_known || !b->is_known ||
          !join_patterns(&both, b->pattern, (int64_t)(second.begin - first.begin)) ||
-         !is_divided(&both, &chain->range);
+         !is_divided(&both);
 }
 
 bool offload_slot_has_alias(const offload_chain *chain, const offload_slot *slot) {
@@ -74,21 +76,23 @@ bool offload_slot_has_alias(const offload_chain *chain, const offload_slot *slot
 /* `restrict` lets LLVM move an access past a fence or a barrier, where others may look at it. */
 bool offload_slot_may_restrict(const offload_chain *chain, const offload_slot *slot) {
   return span_of(chain, slot) && !offload_slot_has_alias(chain, slot) &&
-         (!slot->writes || (slot->is_known && is_divided(&slot->pattern, &chain->range)));
+         (!slot->writes || (slot->is_known && is_divided(&slot->pattern)));
 }
 
 static bool find_pattern(const offload_chain *chain, const offload_step *step, uint32_t parameter,
                          offload_pattern *pattern) {
   const uint64_t *sizes = chain->range.global;
   if (!step->kernel)
-    *pattern = (offload_pattern){{step->width}, 0, step->width, step->parameters[parameter].access};
+    *pattern = (offload_pattern){
+        {step->width}, .end = step->width, .access = step->parameters[parameter].access};
   else if (!offload_find_pattern(step->kernel, &step->range, step->arguments, parameter, pattern))
     return false;
-  return offload_same_sizes(&step->range, &chain->range) ||
-         (!__builtin_mul_overflow(pattern->step[0], sizes[1] > 1 ? sizes[0] : 0,
-                                  &pattern->step[1]) &&
-          !__builtin_mul_overflow(pattern->step[0], sizes[2] > 1 ? sizes[0] * sizes[1] : 0,
-                                  &pattern->step[2]));
+  if (step->kernel && offload_same_sizes(&step->range, &chain->range)) return true;
+  memcpy(pattern->items, sizes, sizeof pattern->items);
+  int64_t *steps = pattern->step, each = steps[0];
+  if (sizes[0] == 1) steps[0] = 0;
+  return !__builtin_mul_overflow(each, sizes[1] > 1 ? sizes[0] : 0, &steps[1]) &&
+         !__builtin_mul_overflow(each, sizes[2] > 1 ? sizes[0] * sizes[1] : 0, &steps[2]);
 }
 
 /* ---- Slots ---- */
@@ -171,6 +175,7 @@ static offload_slot_use study_use(const offload_chain *chain, const offload_step
 offload_status offload_chain_add_uses(offload_chain *chain, const offload_node *node,
                                       const offload_step *step) {
   OFFLOAD_TRY(OFFLOAD_RESERVE(&chain->uses, step->parameter_count));
+  OFFLOAD_TRY(OFFLOAD_RESERVE(&chain->arguments, OFFLOAD_HIDDEN_WORDS));
   const offload_slot_use *twin = find_twin(chain, step);
   for (uint32_t i = 0; i < step->parameter_count; i++) {
     offload_slot_use use = twin ? twin[i] : study_use(chain, step, i);

@@ -162,6 +162,24 @@ static bool add_to_pattern(const study *self, const offload_summary_access *acce
   return true;
 }
 
+/* A range is often rounded up to whole groups, and so is wider than its array. */
+static uint64_t count_active(const study *self, const unsigned char *arguments, uint32_t parameter,
+                             const offload_pattern *pattern, int axis) {
+  const offload_summary *summary = self->summary;
+  uint64_t all = self->range->global[axis];
+  if (axis == 2 || !pattern->step[axis] || !pattern->step[axis + 1]) return all;
+  offload_scope rest = offload_whole_launch(self->range, arguments);
+  rest.first[axis] = (uint64_t)llabs(pattern->step[axis + 1] / pattern->step[axis]);
+  if (!rest.first[axis] || rest.first[axis] >= all) return all;
+  offload_evaluate(summary->terms, summary->constants_end, summary->term_count, &rest,
+                   self->values);
+  for (uint32_t i = 0; i < summary->access_count; i++)
+    if (summary->accesses[i].parameter == parameter &&
+        !offload_is_false(&self->values[summary->accesses[i].guard]))
+      return all;
+  return rest.first[axis];
+}
+
 bool offload_find_pattern(offload_kernel *kernel, const offload_range *range,
                           const unsigned char *arguments, uint32_t parameter,
                           offload_pattern *pattern) {
@@ -174,6 +192,8 @@ bool offload_find_pattern(offload_kernel *kernel, const offload_range *range,
     if (access->parameter == parameter && !offload_is_false(&self.values[access->guard]))
       found = add_to_pattern(&self, access, pattern);
   }
+  for (int axis = 0; found && axis < 3; axis++)
+    pattern->items[axis] = count_active(&self, arguments, parameter, pattern, axis);
   free(self.forms);
   return found;
 }

@@ -10,6 +10,8 @@
 typedef struct offload_pattern {
   int64_t step[3]; /* 0 along an axis of one work-item */
   int64_t begin, end;
+  uint64_t
+      items[3];    /* the range, or less where a guard keeps a row's last work-items off the next */
   uint32_t access; /* an offload_access, or 0 if the launch never touches the array */
 } offload_pattern;
 

@@ -1,7 +1,7 @@
 #include "core/program/fused.h"
 
 #include "core/program/code.h"
-#include "core/program/recipe.h"
+#include "core/program/variant.h"
 #include "language/fusion.h"
 
 static void destroy_fused(void *object) {
@@ -58,7 +58,9 @@ static offload_status take_kernel(offload_fused *fused) {
   code->parts = fused->parts;
   fused->parts = (offload_fused_parts){0};
   offload_program *program = NULL;
-  offload_status status = offload_program_of(code, &program);
+  offload_status status = code->saved
+                              ? offload_fail(OFFLOAD_COMPILE_FAILED, "%s", code->saved->bytes.bytes)
+                              : offload_program_of(code, &program);
   if (status == OFFLOAD_OK)
     status = offload_program_kernel(program, OFFLOAD_FUSED_KERNEL, &fused->kernel);
   offload_release(program);

@@ -24,9 +24,9 @@ local TYPES = {
   { name = "image1d_array_t", shape = { 5, 7 }, lanes = "xy", scale = "7, 1, 1, 1", layer = "y" },
 }
 
-local function sampling_source(kind)
+local function sampling_source(kind, samplers)
   local constants, reads = {}, {}
-  for i, sampler in ipairs(SAMPLERS) do
+  for i, sampler in ipairs(samplers) do
     constants[i] = ("constant sampler_t S%d = CLK_NORMALIZED_COORDS_%s | CLK_ADDRESS_%s | CLK_FILTER_%s;"):format(i,
       tostring(sampler.normalized):upper(), sampler.address:upper(), sampler.filter:upper())
     reads[i] = ("*out++ = read_imagef(in, S%d, (at * (float4)(%s)).%s);"):format(i,
@@ -43,7 +43,7 @@ local function sampling_source(kind)
     }
     kernel void argument(read_only %s in, sampler_t sampler, global float4 *points, global float4 *out) {
       out[get_global_id(0)] = read_imagef(in, sampler, points[get_global_id(0)].%s);
-    }]]):format(kind.name, whole_layer, #SAMPLERS,
+    }]]):format(kind.name, whole_layer, #samplers,
      table.concat(reads, "\n"), kind.name, kind.lanes)
 end
 
@@ -97,18 +97,20 @@ end
 
 harness.each_device("images, beside PoCL's own,", function(dev)
   if not native.present then return pending "PoCL is not installed" end
-  local thorough = FULL or dev == harness.devices()[1] or dev.id:find "^cuda"
+  local thorough = FULL or dev.backend == "host" or dev.backend == "cuda"
 
   for number, kind in ipairs(TYPES) do
     if FULL or number <= (thorough and 2 or 1) then
       it("are sampled alike as " .. kind.name, function()
         math.randomseed(number)
-        local source = sampling_source(kind)
+        -- A driver takes seconds to compile them all.
+        local samplers = (FULL or thorough and number == 1) and SAMPLERS or { SAMPLERS[4], SAMPLERS[12] }
+        local source = sampling_source(kind, samplers)
         local program, points, launches = dev:program(source), random_array(dev, { POINTS, 4 }, "f32", -1.5, 2.5), {}
         for _, format in ipairs(SAMPLED_FORMATS) do
           local image = random_image(dev, kind.shape, table.unpack(format))
           launches[#launches + 1] = { program.constants, { POINTS }, image,
-            points, dev:zeros { POINTS, #SAMPLERS, 4 }, what = table.concat(format, " x ") }
+            points, dev:zeros { POINTS, #samplers, 4 }, what = table.concat(format, " x ") }
         end
         for i, sampler in ipairs(number == 1 and SAMPLERS or {}) do
           if FULL or (thorough and i % 6 == 3) then

@@ -74,3 +74,9 @@ uint32_t offload_declared_parameter_count(const offload_signature *signature) {
   while (count && offload_is_image_shape(&signature->parameters[count - 1])) count--;
   return count;
 }
+
+bool offload_takes_images(const offload_signature *signature) {
+  uint32_t declared = offload_declared_parameter_count(signature);
+  return declared < signature->parameter_count &&
+         offload_is_image_shape(&signature->parameters[declared]);
+}

@@ -33,6 +33,8 @@ bool offload_is_sampler(const offload_parameter *parameter);
 bool offload_is_image_shape(const offload_parameter *parameter);
 bool offload_is_shape_of(const offload_parameter *shape, const offload_parameter *image);
 
+bool offload_takes_images(const offload_signature *signature);
+
 /* The parameter that takes the offset, or NULL. */
 const offload_parameter *offload_offset_of(const offload_signature *signature);
 

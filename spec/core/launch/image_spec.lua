@@ -130,7 +130,7 @@ harness.each_device("images", function(dev)
     assert.same({ -1, -2, -3 }, out:totable())
   end)
 
-  if dev ~= harness.devices()[1] and not FULL then return end
+  if dev.backend ~= "host" and dev.backend ~= "cuda" and not FULL then return end
 
   it("drop a write outside where there are no checks, and survive a reload", function()
     local plain, all = dev:program(SOURCE, { checks = false }), dev:zeros { 3, 3 }

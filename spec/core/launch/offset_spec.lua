@@ -64,7 +64,19 @@ harness.each_device("an offset", function(dev)
     end
   end)
 
-  if dev ~= harness.devices()[1] and not os.getenv "OFFLOAD_SPEC_FULL" then return end
+  if dev.backend ~= "host" and dev.backend ~= "cuda" and not os.getenv "OFFLOAD_SPEC_FULL" then return end
+
+  it("shares the program's variables, where offload compiles the kernels", function()
+    if not dev:info().features.globals then return pending "the device has no program variables" end
+    local counting = dev:program "global int total = 1; kernel void add(void) { total += get_global_id(0); }"
+    if not (dev.backend == "host" or dev.backend == "cuda") then
+      return raises(function() counting.add { 1, offset = 5 } end, "only on host and CUDA")
+    end
+    local queue = dev:queue()
+    counting:global "total"[1] = 10
+    queue:launch(counting.add, { 1, offset = 5 })
+    assert.equal(15, counting:global "total"[1])
+  end)
 
   it("follows a reload, and reaches helpers that macros define", function()
     local changing, x = dev:program(SOURCE), dev:zeros(4, "i32")

@@ -30,6 +30,8 @@ static offload_status use_launch(offload_queue *queue, const offload_launch *lau
   }
   offload_queue_note(queue, signature->name);
   queue->device->traffic.launches++;
+  if (signature->uses & OFFLOAD_USES_GLOBALS && kernel->code->origin)
+    OFFLOAD_TRY(offload_queue_use(queue, &kernel->code->origin->resource.uses, OFFLOAD_WRITE));
   return offload_queue_use(queue, &kernel->code->resource.uses,
                            signature->uses & OFFLOAD_USES_GLOBALS ? OFFLOAD_WRITE : OFFLOAD_READ);
 }

@@ -3,6 +3,7 @@
 #include "base/system.h"
 #include "core/program/channel.h"
 #include "core/program/variant.h"
+#include "language/implicit.h"
 
 typedef struct wanted_variant {
   char *kernel;
@@ -55,7 +56,8 @@ static offload_status run_job(void *job) {
   const offload_interface *interface = &module->artifact.interface;
   for (uint32_t i = 0; self->most_kernels == OFFLOAD_MAX_KERNELS && i < interface->kernel_count;
        i++)
-    OFFLOAD_TRY(start_part(self, interface->kernels[i].name, NULL));
+    if (!offload_takes_images(&interface->kernels[i])) /* those wait for their formats */
+      OFFLOAD_TRY(start_part(self, interface->kernels[i].name, NULL));
   return self->job.parts.count ? offload_job_finish_parts(&self->job) : OFFLOAD_OK;
 }
 
@@ -143,6 +145,7 @@ static void destroy_code(void *object) {
   offload_code *code = object;
   code->resource.device->runtime->code_count--;
   offload_variants_cancel(code);
+  offload_release(code->origin);
   offload_retire(code);
 }
 

@@ -48,11 +48,18 @@ static offload_status build_shifted(offload_program *program) {
 
 offload_status offload_kernel_shifted(offload_kernel *kernel, offload_kernel **shifted) {
   offload_program *program = kernel->program;
-  if (kernel->signature->uses & OFFLOAD_USES_GLOBALS)
+  bool shares = kernel->signature->uses & OFFLOAD_USES_GLOBALS;
+  if (shares && !offload_compiles_variants(program->code))
     return offload_fail(OFFLOAD_UNSUPPORTED,
-                        "a kernel that uses the program's variables cannot take an offset");
-  if (!program->shifted) OFFLOAD_TRY(build_shifted(program));
-  OFFLOAD_TRY(offload_kernel_sibling(kernel, program->shifted, "", shifted));
+                        "it uses the program's variables, so it takes an offset only on host and "
+                        "CUDA devices, and not from a bundle");
+  if (!program->shifted) {
+    OFFLOAD_TRY(build_shifted(program));
+    program->shifted->origin = offload_retain(program->code);
+  }
+  /* The shifted code's own module has other variables. With the mark, no variant comes from it. */
+  const char formats[] = {shares ? OFFLOAD_FORMATS_MARK : 0, 0};
+  OFFLOAD_TRY(offload_kernel_sibling(kernel, program->shifted, formats, shifted));
   if ((*shifted)->argument_count == kernel->argument_count &&
       offload_offset_of((*shifted)->signature))
     return OFFLOAD_OK;

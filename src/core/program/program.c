@@ -133,9 +133,7 @@ static void bind_kernel(offload_kernel *kernel, offload_code *code, const char *
   kernel->checks = &code->interface.checks[kernel->signature - code->interface.kernels];
   kernel->built = kernel->checked = NULL;
   kernel->argument_count = offload_declared_parameter_count(kernel->signature);
-  kernel->has_images =
-      kernel->argument_count < kernel->signature->parameter_count &&
-      offload_is_image_shape(&kernel->signature->parameters[kernel->argument_count]);
+  kernel->has_images = offload_takes_images(kernel->signature);
   forget_siblings(kernel);
   forget_proofs(kernel);
   kernel->info = (offload_function_info){.uneven_groups = true};

@@ -35,6 +35,7 @@ typedef struct offload_code {
   struct offload_variant **variants;   /* a list for each of the interface's kernels */
   struct offload_saved_program *saved; /* NULL if no more variants can be made */
   struct offload_recipe *recipe;       /* what it was built from */
+  struct offload_code *origin;         /* of shifted code: the code whose variables it uses */
   offload_hash identity;               /* of the recipe; the same on every device */
   offload_fused_parts parts;           /* empty unless it is a fused kernel's */
   bool loaded;

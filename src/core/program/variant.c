@@ -205,7 +205,8 @@ static offload_status build(offload_code *code, const offload_signature *kernel,
                         kernel->name);
   variant->checks = &interface->checks[variant->signature - interface->kernels];
   if (kernel->uses & OFFLOAD_USES_GLOBALS)
-    OFFLOAD_TRY(offload_globals_share(code, module->handle, job->address_lists));
+    OFFLOAD_TRY(offload_globals_share(code->origin ? code->origin : code, module->handle,
+                                      job->address_lists));
   OFFLOAD_TRY(offload_channel_open(code, module->handle, variant->signature->uses));
   return find_function(code, module->handle, variant);
 }

@@ -78,6 +78,20 @@ harness.each_device("an offset", function(dev)
     assert.equal(15, counting:global "total"[1])
   end)
 
+  it("keeps the order of a chain that could otherwise be fused or tiled", function()
+    local copy = dev:kernel [[
+      kernel void copy(global int *to, global int *from) { to[get_global_id(0)] = from[get_global_id(0)] + 1; }]]
+    local n = 1 << 16
+    local a, b, c = dev:zeros(n + 1, "i32"), dev:zeros(n + 1, "i32"), dev:zeros(n + 1, "i32")
+    local graph = dev:graph(function()
+      copy({ n, offset = 1 }, b, a)
+      copy(n, c, b)
+      copy({ n, offset = 1 }, a, c)
+    end)
+    for _ = 1, 20 do graph:run() end
+    assert.same({ 0, 60, 60, 1, 1 }, { a[1], a:slice(2, n):min(), a:max(), a[n + 1], c[1] })
+  end)
+
   it("follows a reload, and reaches helpers that macros define", function()
     local changing, x = dev:program(SOURCE), dev:zeros(4, "i32")
     local graph = dev:graph(function() changing.mark({ 1, offset = 1 }, x, 7) end)

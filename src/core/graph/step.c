@@ -51,6 +51,7 @@ const char *offload_step_obstacle(const offload_step *step) {
   if (kernel->code->recipe->fast_math) return "has fast_math, so fusing could change its results";
   if (signature->uses & OFFLOAD_USES_PRINTF) return "prints";
   if (signature->uses & OFFLOAD_USES_GLOBALS) return "uses its program's variables";
+  if (kernel->has_images) return "takes images, and is compiled for their formats";
   if (signature->required_group[0]) return "requires a group size";
   if (signature->uses & OFFLOAD_USES_LANES && kernel->device->info->type == OFFLOAD_CPU)
     return "uses sub-groups or the C library's maths, whose results fusing could change";

@@ -43,6 +43,33 @@ end)
 describe("kernels on host", function()
   harness.check_leaks()
 
+  it("test a row's borders right wherever they lie, also where an index wraps", function()
+    local mark = dev:kernel [=[
+      kernel void mark(global int *out, uint shift, int limit) {
+        int x = get_global_id(0), y = get_global_id(1), i = y * get_global_size(0) + x;
+        uint moved = x + shift;
+        if (x != limit + y && (int)moved < limit) out[i] = 1;
+        else if (moved >= 40 && limit - y > (long)moved) out[i] = 2;
+        else if (limit < x) out[i] = 3;
+      }
+    ]=]
+    for _, width in ipairs { 47, 48, 700 } do
+      for _, shift in ipairs { 0, 45, 0x7fffff00, 0x80000000, 0xffffff00, 0xffffffef } do
+        for _, limit in ipairs { -9, 0, 15, 16, 17, 31, 300, 671, 672, 9000 } do
+          local out, expected = dev:zeros(2 * width, "i32"), {}
+          mark({ width, 2 }, out, shift, limit)
+          for i = 0, 2 * width - 1 do
+            local x, y = i % width, i // width
+            local moved = x + shift & 0xffffffff
+            expected[i + 1] = x ~= limit + y and (moved ~ 0x80000000) - 0x80000000 < limit and 1
+              or moved >= 40 and limit - y > moved and 2 or limit < x and 3 or 0
+          end
+          assert(table.concat(expected) == table.concat(out:totable()), ("%d %x %d"):format(width, shift, limit))
+        end
+      end
+    end
+  end)
+
   local program = harness.once(function()
     return dev:program [=[
       kernel void divide(global int *a, global const int *b, global long *wide) {

@@ -100,8 +100,9 @@ static LLVMValueRef largest_sub_group(const entry_maker *maker) {
   const LLVMValueRef *sizes = maker->values + OFFLOAD_CPU_LOCAL_SIZE;
   LLVMValueRef one = number(maker, 1), lanes = number(maker, maker->kernel->sub_group);
   LLVMValueRef divisor = LLVMBuildAnd(builder, sizes[0], LLVMBuildNeg(builder, sizes[0], ""), "");
-  LLVMValueRef size = LLVMBuildSelect(builder, below(maker, one, multiply(maker, sizes[1], sizes[2])),
-                                      least(maker, divisor, lanes), lanes, "");
+  LLVMValueRef size =
+      LLVMBuildSelect(builder, below(maker, one, multiply(maker, sizes[1], sizes[2])),
+                      least(maker, divisor, lanes), lanes, "");
   return LLVMBuildSelect(builder, maker->one_lane, one, size, "");
 }
 
@@ -173,15 +174,19 @@ static void set_sub_group(const entry_maker *maker, LLVMValueRef item, LLVMValue
   LLVMValueRef *values = maker->values, x = values[OFFLOAD_CPU_LOCAL_ID];
   LLVMValueRef largest = values[OFFLOAD_CPU_LARGEST_SUB_GROUP];
   LLVMTypeRef size = maker->lowering->size;
-  LLVMValueRef lane = mask ? number(maker, 0)
-      : LLVMBuildAnd(builder, x, LLVMBuildSub(builder, largest, number(maker, 1), ""), "");
-  LLVMValueRef left = LLVMBuildSub(builder, add(maker, values[OFFLOAD_CPU_LOCAL_SIZE], lane), x, "");
-  LLVMValueRef shift = offload_cpu_intrinsic(builder, "llvm.cttz", &size, 1,
-      (LLVMValueRef[]){largest, LLVMConstAllOnes(maker->lowering->bit)});
+  LLVMValueRef lane =
+      mask ? number(maker, 0)
+           : LLVMBuildAnd(builder, x, LLVMBuildSub(builder, largest, number(maker, 1), ""), "");
+  LLVMValueRef left =
+      LLVMBuildSub(builder, add(maker, values[OFFLOAD_CPU_LOCAL_SIZE], lane), x, "");
+  LLVMValueRef shift =
+      offload_cpu_intrinsic(builder, "llvm.cttz", &size, 1,
+                            (LLVMValueRef[]){largest, LLVMConstAllOnes(maker->lowering->bit)});
   values[OFFLOAD_CPU_SUB_GROUP_ID] = LLVMBuildLShr(builder, item, shift, "");
   values[OFFLOAD_CPU_SUB_GROUP_LANE] = lane;
   values[OFFLOAD_CPU_SUB_GROUP_SIZE] = mask && mask == LLVMConstAllOnes(LLVMTypeOf(mask))
-      ? number(maker, LLVMGetVectorSize(LLVMTypeOf(mask))) : least(maker, largest, left);
+                                           ? number(maker, LLVMGetVectorSize(LLVMTypeOf(mask)))
+                                           : least(maker, largest, left);
 }
 
 /* Without barriers, each work-item is done with its storage before the next needs it. */
@@ -226,19 +231,49 @@ static void run_items(const entry_maker *maker, const offload_cpu_phase *phase) 
   end_loop(maker, items, number(maker, 1));
 }
 
+/* After the first whole vector of a row, runs all but the last of the others as the inner part, if
+ * it can. Returns the step to the next vector. */
+static LLVMValueRef run_inner(const entry_maker *maker, const offload_cpu_phase *phase,
+                              counted_loop row) {
+  LLVMBuilderRef builder = maker->builder;
+  LLVMValueRef lanes = number(maker, phase->lanes), *values = maker->values;
+  if (!phase->inner) return lanes;
+  LLVMValueRef end = LLVMBuildSub(builder, row.end, lanes, "");
+  LLVMValueRef group_ids[] = {values[OFFLOAD_CPU_INNER_FIRST], values[OFFLOAD_CPU_INNER_LAST]};
+  values[OFFLOAD_CPU_INNER_FIRST] = add(maker, maker->corner[0], lanes);
+  values[OFFLOAD_CPU_INNER_LAST] =
+      add(maker, maker->corner[0], LLVMBuildSub(builder, end, number(maker, 1), ""));
+  LLVMValueRef steady = LLVMBuildAnd(builder, offload_cpu_call(builder, phase->steady, values),
+                                     below(maker, lanes, end), "");
+  LLVMValueRef enters =
+      LLVMBuildAnd(builder, steady, LLVMBuildIsNull(builder, row.counter, ""), "");
+  LLVMBasicBlockRef inside = offload_cpu_new_block(builder), after = offload_cpu_new_block(builder);
+  LLVMBuildCondBr(builder, enters, inside, after);
+  LLVMPositionBuilderAtEnd(builder, inside);
+  counted_loop inner = begin_loop(maker, lanes, end, false);
+  call_phase(maker, phase->inner, inner.counter,
+             LLVMConstAllOnes(LLVMVectorType(maker->lowering->bit, phase->lanes)));
+  end_loop(maker, inner, lanes);
+  LLVMBuildBr(builder, after);
+  LLVMPositionBuilderAtEnd(builder, after);
+  memcpy(values + OFFLOAD_CPU_INNER_FIRST, group_ids, sizeof group_ids);
+  return LLVMBuildSelect(builder, enters, end, lanes, "");
+}
+
 static void run_vectors(const entry_maker *maker, const offload_cpu_phase *phase) {
   LLVMBuilderRef builder = maker->builder;
   LLVMValueRef width = maker->values[OFFLOAD_CPU_LOCAL_SIZE], start = number(maker, 0);
   LLVMValueRef lanes = number(maker, phase->lanes);
-  LLVMValueRef most = phase->by_sub_groups ? maker->values[OFFLOAD_CPU_LARGEST_SUB_GROUP]
-      : LLVMBuildSelect(builder, maker->one_lane, number(maker, 1), lanes, "");
+  LLVMValueRef most = phase->by_sub_groups
+                          ? maker->values[OFFLOAD_CPU_LARGEST_SUB_GROUP]
+                          : LLVMBuildSelect(builder, maker->one_lane, number(maker, 1), lanes, "");
   if (phase->whole) {
     LLVMValueRef whole = LLVMBuildAnd(builder, width, number(maker, -(uint64_t)phase->lanes), "");
     whole = LLVMBuildSelect(builder, below(maker, most, lanes), start, whole, "");
     counted_loop full = begin_loop(maker, start, whole, true);
     call_phase(maker, phase->whole, full.counter,
                LLVMConstAllOnes(LLVMVectorType(maker->lowering->bit, phase->lanes)));
-    end_loop(maker, full, lanes);
+    end_loop(maker, full, run_inner(maker, phase, full));
     start = whole;
   }
   unsigned narrow = LLVMGetVectorSize(LLVMTypeOf(LLVMGetLastParam(phase->masked)));
@@ -250,10 +285,12 @@ static void run_vectors(const entry_maker *maker, const offload_cpu_phase *phase
 }
 
 static LLVMValueRef prefers_items(const entry_maker *maker, const offload_cpu_phase *phase) {
-  LLVMValueRef prefers = below(maker, maker->values[OFFLOAD_CPU_LOCAL_SIZE], number(maker, FEWEST_LANES));
+  LLVMValueRef prefers =
+      below(maker, maker->values[OFFLOAD_CPU_LOCAL_SIZE], number(maker, FEWEST_LANES));
   for (uint64_t steps = phase->unit_steps; steps; steps &= steps - 1) {
     LLVMValueRef step = maker->values[__builtin_ctzll(steps)];
-    LLVMValueRef other = LLVMBuildICmp(maker->builder, LLVMIntNE, step, offload_cpu_constant(LLVMTypeOf(step), 1), "");
+    LLVMValueRef other = LLVMBuildICmp(maker->builder, LLVMIntNE, step,
+                                       offload_cpu_constant(LLVMTypeOf(step), 1), "");
     prefers = LLVMBuildOr(maker->builder, prefers, other, "");
   }
   return prefers;
@@ -267,8 +304,7 @@ static void run_row(const entry_maker *maker, const offload_cpu_phase *phase) {
   LLVMBuilderRef builder = maker->builder;
   LLVMBasicBlockRef few = offload_cpu_new_block(builder), many = offload_cpu_new_block(builder);
   LLVMBasicBlockRef after = offload_cpu_new_block(builder);
-  LLVMBuildCondBr(builder, prefers_items(maker, phase),
-                  few, many);
+  LLVMBuildCondBr(builder, prefers_items(maker, phase), few, many);
   LLVMPositionBuilderAtEnd(builder, few);
   run_items(maker, phase);
   LLVMBuildBr(builder, after);
@@ -440,9 +476,10 @@ static void run_groups(entry_maker *maker) {
     LLVMValueRef *size = &values[OFFLOAD_CPU_LOCAL_SIZE + axis], start = multiply(maker, id, *size);
     values[OFFLOAD_CPU_GROUP_ID + axis] = id;
     maker->corner[axis] = add(maker, start, values[OFFLOAD_CPU_GLOBAL_OFFSET + axis]);
-    if (maker->kernel->layout & OFFLOAD_HOST_FLAT && axis < offload_host_piece_dimensions(maker->kernel->layout))
-      *size =
-          least(maker, *size, LLVMBuildSub(builder, values[OFFLOAD_CPU_GLOBAL_SIZE + axis], start, ""));
+    if (maker->kernel->layout & OFFLOAD_HOST_FLAT &&
+        axis < offload_host_piece_dimensions(maker->kernel->layout))
+      *size = least(maker, *size,
+                    LLVMBuildSub(builder, values[OFFLOAD_CPU_GLOBAL_SIZE + axis], start, ""));
   }
   if (maker->kernel->phase_count > MOST_INLINED_PHASES)
     run_outlined_phases(maker);

@@ -4,6 +4,7 @@
  *   private.c moves its private arrays off the stack
  *   phases.c  cuts it at its barriers
  *   widen.c   makes a phase run a vector of work-items, as plan.c chooses
+ *   borders.c lets it skip a stencil's tests in the inner part of a row
  *   entry.c   puts loops over groups and work-items round the phases
  *   emit.c    drives these, then optimises and links */
 #ifndef OFFLOAD_COMPILER_HOST_LOWERING_H
@@ -58,6 +59,9 @@ enum {
   OFFLOAD_CPU_ARGUMENTS /* the kernel's own follow */
 };
 
+/* A flat kernel reads no group ids, so these two hold the ends of the inner part of its row. */
+enum { OFFLOAD_CPU_INNER_FIRST = OFFLOAD_CPU_GROUP_ID, OFFLOAD_CPU_INNER_LAST };
+
 /* The fields of a group's state. Values that the whole group shares are read from
  * CURRENT and written to COMING, since the first work-item ends a phase before the
  * last begins it. */
@@ -68,9 +72,11 @@ typedef struct offload_cpu_phase {
   /* Its versions; any but one may be NULL. The widened take a mask as their last parameter:
    * `masked` any, and `whole`, which may be twice as wide, only a full one. */
   LLVMValueRef scalar, masked, whole;
-  unsigned lanes; /* of the wider */
-  unsigned size;  /* instructions */
-  uint64_t cost;  /* of one call, where it has no loops */
+  /* May stand for `whole` in the inner part of a row, if `steady` says so. Both may be NULL. */
+  LLVMValueRef inner, steady;
+  unsigned lanes;   /* of the wider */
+  unsigned size;    /* instructions */
+  uint64_t cost;    /* of one call, where it has no loops */
   double gain;      /* how many times faster than scalar code a full vector should be */
   double scattered; /* the accesses whose lanes lie far apart, weighted */
   /* Bits of parameters. Unless all of those are 1, the scalar version is the faster. */
@@ -90,7 +96,7 @@ typedef struct offload_cpu_kernel {
   LLVMTypeRef state;
   uint64_t local_bytes, item_bytes;
   uint64_t private_bytes; /* the part of `item_bytes` that is not interleaved */
-  uint64_t layout; /* as in offload_host_kernel */
+  uint64_t layout;        /* as in offload_host_kernel */
   bool bounded;
 } offload_cpu_kernel;
 
@@ -148,6 +154,14 @@ void offload_cpu_split(offload_cpu_lowering *lowering, offload_cpu_kernel *kerne
 
 /* Measures the kernel's phases, and widens those for which that pays. */
 void offload_cpu_widen(offload_cpu_lowering *lowering, offload_cpu_kernel *kernel);
+
+/* ---- borders.c ---- */
+
+/* Makes a flat kernel's tests of its x use OFFLOAD_CPU_INNER_FIRST instead. Returns a function of
+ * the same parameters, which says whether that changes nothing up to OFFLOAD_CPU_INNER_LAST. If
+ * there are too few such tests, it changes nothing and returns NULL. */
+LLVMValueRef offload_cpu_settle_borders(const offload_cpu_lowering *lowering,
+                                        const offload_cpu_flow *flow);
 
 /* ---- subgroups.c ---- */
 

@@ -7,8 +7,9 @@
 
 #include <stdlib.h>
 
-/* A larger kernel gets no second version for full vectors, to keep its build short. */
-enum { LARGEST_DOUBLED = 1000 };
+/* A larger kernel gets no second version for full vectors, or no third for the inner part of a row,
+ * to keep its build short. */
+enum { LARGEST_DOUBLED = 1000, LARGEST_TRIPLED = 400 };
 
 typedef struct wide_block {
   LLVMBasicBlockRef guard, body;
@@ -147,7 +148,8 @@ static void widen_instruction(control *self, const offload_cpu_block *block,
   offload_cpu_widener *widener = &self->widener;
   const offload_cpu_shape *shape = offload_cpu_shape_of(widener->flow, instruction);
   if (LLVMIsAPHINode(instruction)) {
-    offload_cpu_wide *arrived = read_forms(widener->builder, offload_cc_get(&self->arrivals, instruction));
+    offload_cpu_wide *arrived =
+        read_forms(widener->builder, offload_cc_get(&self->arrivals, instruction));
     if (shape->guessed) offload_cpu_widen_stride(widener, instruction, arrived);
     define(self, block, instruction, arrived);
     return;
@@ -339,6 +341,18 @@ static LLVMValueRef widen_function(const offload_cpu_lowering *lowering,
   return function;
 }
 
+/* This spoils the phase's scalar version. */
+static void widen_inner(const offload_cpu_lowering *lowering, offload_cpu_kernel *kernel,
+                        offload_cpu_phase *phase, const offload_cpu_flow *flow) {
+  if (kernel->layout != OFFLOAD_HOST_FLAT || !phase->whole || phase->size > LARGEST_TRIPLED) return;
+  phase->steady = offload_cpu_settle_borders(lowering, flow);
+  if (!phase->steady) return;
+  offload_cpu_phase inner = {.scalar = phase->scalar};
+  flow = offload_cpu_plan_phase(lowering, kernel, &inner);
+  if (inner.lanes == phase->lanes && inner.cost < phase->cost)
+    phase->inner = widen_function(lowering, flow, inner.lanes);
+}
+
 void offload_cpu_widen(offload_cpu_lowering *lowering, offload_cpu_kernel *kernel) {
   offload_cpu_flow **flows = offload_cc_allocate(kernel->phase_count, sizeof(offload_cpu_flow *));
   uint64_t size = 0;
@@ -359,12 +373,16 @@ void offload_cpu_widen(offload_cpu_lowering *lowering, offload_cpu_kernel *kerne
     if (lanes == 1) continue;
     if (size <= LARGEST_DOUBLED) {
       phase->whole = widen_function(lowering, flows[i], lanes);
-      if (lanes > OFFLOAD_CPU_NARROW_GROUP && !phase->by_sub_groups) lanes = OFFLOAD_CPU_NARROW_GROUP;
+      if (lanes > OFFLOAD_CPU_NARROW_GROUP && !phase->by_sub_groups)
+        lanes = OFFLOAD_CPU_NARROW_GROUP;
     }
     phase->masked = widen_function(lowering, flows[i], lanes);
     if (phase->unit_steps || kernel->layout & OFFLOAD_HOST_SWAPPED) continue;
     /* A few work-items with long loops are how some kernels are written for CPUs. */
-    if (flows[i]->has_loops && phase->whole && !kernel->signature->required_group[0] && !offload_cpu_has_shuffles(flows[i])) continue;
+    if (flows[i]->has_loops && phase->whole && !kernel->signature->required_group[0] &&
+        !offload_cpu_has_shuffles(flows[i]))
+      continue;
+    widen_inner(lowering, kernel, phase, flows[i]);
     LLVMDeleteFunction(phase->scalar);
     phase->scalar = NULL;
   }

@@ -1,6 +1,7 @@
 #include "plugins/plugins.h"
 
 #include "plugins/cuda/queue.h"
+#include "plugins/host/graph.h"
 #include "plugins/host/queue.h"
 #include "plugins/opencl/memory.h"
 
@@ -25,6 +26,7 @@ const offload_backend offload_backends[] = {
      .own = true,
      .dlpack_device = 1,
      .watch = offload_host_watch,
-     .erase_if_cancelled = offload_host_erase_if_cancelled},
+     .erase_if_cancelled = offload_host_erase_if_cancelled,
+     .tile = offload_host_tile},
     {0},
 };

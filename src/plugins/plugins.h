@@ -12,6 +12,15 @@ typedef struct offload_watch {
   const uint64_t *completed;
 } offload_watch;
 
+/* The work-item with the global ids x, y and z touches only the bytes from `begin` to before `end`,
+ * counted from x * step[0] + y * step[1] + z * step[2] in the span. A copy or a fill has a
+ * work-item for each byte. */
+typedef struct offload_window {
+  offload_span span;
+  int64_t step[3], begin, end;
+  bool writes;
+} offload_window;
+
 typedef struct offload_backend {
   const offload_plugin *plugin;
   /* What it might have, so that a search starts no more drivers than it must. */
@@ -29,6 +38,10 @@ typedef struct offload_backend {
   /* Needed with `watch`. Zeroes the span, in the queue's order, if the launch or the graph's run
    * that was just submitted may have been cut short. */
   offload_status (*erase_if_cancelled)(void *queue, offload_span span);
+  /* Optional, and called before the next run, once for a node's first command or for its latest
+   * patch. The command has no effect outside these windows, so its work-items may run among those
+   * of other such nodes wherever their windows do not conflict. */
+  void (*tile)(void *graph, uint32_t node, const offload_window *windows, uint32_t count);
 } offload_backend;
 
 /* In order of preference; ends with a NULL plugin. */

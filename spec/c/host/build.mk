@@ -1,6 +1,7 @@
-C_SPECS += $(BUILD)/spec/c/host/scheduling
+HOST_SPECS := $(addprefix $(BUILD)/spec/c/host/,scheduling tiles)
+C_SPECS += $(HOST_SPECS)
 
-$(BUILD)/spec/c/host/scheduling: $(patsubst %.c,$(BUILD)/%.o,spec/c/host/scheduling.c \
+$(HOST_SPECS): %: %.o $(patsubst %.c,$(BUILD)/%.o, \
     $(wildcard src/plugins/host/*.c) src/plugins/shared_event.c src/plugins/waiters.c \
     $(addprefix src/base/,buffer.c error.c file.c system.c))
 	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBS) -o $@

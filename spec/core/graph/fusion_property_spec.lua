@@ -2,6 +2,7 @@
 -- OFFLOAD_SPEC_SEEDS sets how many graphs each device gets.
 local offload = require "offload"
 local fusing = require "spec.support.fusing"
+local harness = require "spec.support.harness"
 
 local SEEDS = tonumber(os.getenv "OFFLOAD_SPEC_SEEDS") or os.getenv "OFFLOAD_SPEC_FULL" and 60 or 5
 local ARRAYS, ROWS, COLUMNS = 4, 40, 128
@@ -191,4 +192,16 @@ fusing.each_device("a random chain", function(dev)
     end
     if os.getenv "OFFLOAD_FUSION" ~= "0" then assert(saved >= 2 * SEEDS, "too little was fused to show anything") end
   end)
+end)
+
+-- With so small a cache the host device tiles these chains, unless fusion is off.
+describe("a random chain on many threads with a tiny cache", function()
+  if os.getenv "OFFLOAD_HOST_CACHE" then return end
+  for fusion, title in pairs { [0] = "is neither fused nor tiled", "is fused and tiled" } do
+    it("gives the same bits when it " .. title, function()
+      local output, status = harness.shell(("OFFLOAD_DEVICE=host OFFLOAD_THREADS=3 OFFLOAD_HOST_CACHE=8192 "
+        .. "OFFLOAD_FUSION=%d spec/support/run spec/core/graph/fusion_property_spec.lua"):format(fusion))
+      assert(status == 0 and output:find "\n1 passed, 0 failed", output)
+    end)
+  end
 end)

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "core/graph/fusion.h"
+#include "core/graph/windows.h"
 #include "core/launch/fault.h"
 
 static const offload_command nothing = {.kind = OFFLOAD_NOTHING};
@@ -96,6 +97,14 @@ static void count_launches(offload_segment *segment, offload_node *node) {
   node->launches = node->choice ? offload_plan_launches(own_plan(node)) : 0;
   segment->launches += node->launches;
   segment->has_loop |= node->kind == OFFLOAD_LOOP_NODE;
+}
+
+static void show_windows(const offload_node *node) {
+  const offload_segment *segment = node->segment;
+  if (!node->choice || segment->slot_count == 1 || follows_in_chain(node)) return;
+  for (uint32_t i = 0; i < plan_of(node)->count; i++)
+    offload_show_windows(segment->resource.device, segment->handle, node->slot + i,
+                         &plan_of(node)->commands[i], plan_of(node)->kernels[i]);
 }
 
 /* ---- Describing a segment to the plugin ---- */
@@ -296,6 +305,7 @@ static offload_status create_segment(offload_graph *graph, uint32_t begin, uint3
   for (uint32_t at = begin; at < end; at++) {
     graph->nodes.items[at]->segment = segment;
     count_launches(segment, graph->nodes.items[at]);
+    show_windows(graph->nodes.items[at]);
   }
   return OFFLOAD_OK;
 }
@@ -373,6 +383,7 @@ static offload_status patch_slots(offload_graph *graph, const offload_node *node
     segment->patched_codes[node->slot + i] = offload_retain(plan->kernels[i]->code);
     offload_release(old);
   }
+  show_windows(node);
   return OFFLOAD_OK;
 }
 

@@ -13,7 +13,7 @@ typedef struct area {
 /* A full queue may erase the same block a thousand times, so whole pages are discarded instead. */
 static bool erase(offload_host_queue *queue, void *payload, const offload_host_runner *runner) {
   (void)queue;
-  if (!offload_host_is_cancelled(runner)) return true;
+  if (!offload_host_is_cancelled(runner->status)) return true;
   const area *target = payload;
   uint64_t page = (uint64_t)sysconf(_SC_PAGESIZE), lead = -(uintptr_t)target->bytes % page;
   uint64_t whole = target->size > lead ? (target->size - lead) / page * page : 0;

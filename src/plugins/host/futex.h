@@ -26,11 +26,23 @@ static inline void offload_host_wake(atomic_uint *word) {
   syscall(SYS_futex, word, FUTEX_WAKE, INT_MAX);
 }
 
-/* Starts zeroed. */
+/* Starts zeroed, but for `eager`. */
 typedef struct offload_host_spin {
   uint64_t since;
   unsigned turns;
+  unsigned eager; /* nanoseconds before the first yield */
 } offload_host_spin;
+
+static inline void offload_host_pause(void) {
+#if defined(__x86_64__)
+  __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  __asm__ volatile("isb");
+#endif
+}
+
+/* Whether this thread has lately found that others want its processor. */
+bool offload_host_is_crowded(void);
 
 /* The part of offload_host_keep_spinning that reads the clock. */
 bool offload_host_check_spin(offload_host_spin *spin, uint64_t nanoseconds);
@@ -38,15 +50,9 @@ bool offload_host_check_spin(offload_host_spin *spin, uint64_t nanoseconds);
 /* One turn of a polling loop; false once it has lasted about `nanoseconds`, or sooner
  * where other threads want the processor. The caller should then sleep. */
 static inline bool offload_host_keep_spinning(offload_host_spin *spin, uint64_t nanoseconds) {
-  if (++spin->turns % 32 != 0) {
-#if defined(__x86_64__)
-    __builtin_ia32_pause();
-#elif defined(__aarch64__)
-    __asm__ volatile("isb");
-#endif
-    return true;
-  }
-  return offload_host_check_spin(spin, nanoseconds);
+  if (++spin->turns % 32 == 0) return offload_host_check_spin(spin, nanoseconds);
+  offload_host_pause();
+  return true;
 }
 
 #endif

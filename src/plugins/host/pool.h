@@ -5,6 +5,7 @@
 #ifndef OFFLOAD_HOST_POOL_H
 #define OFFLOAD_HOST_POOL_H
 
+#include "language/status_layout.h"
 #include "plugins/host/memory.h"
 
 typedef struct offload_host_worker offload_host_worker;
@@ -14,12 +15,19 @@ typedef struct offload_host_task {
   struct offload_host_task *next;
 } offload_host_task;
 
+/* It is small enough to reach a helper in one cache line. */
 typedef struct offload_host_job {
-  void (*run)(void *context, uint64_t first, uint64_t last, char *scratch);
-  void *context;
-  uint64_t first, last, scratch_bytes;
-  float nanoseconds; /* expected on one thread; 0 when unknown */
+  void (*run)(const struct offload_host_job *job, uint64_t first, uint64_t last, char *scratch);
+  const void *context;
+  const offload_status_block *status;
+  uint64_t first, last;
 } offload_host_job;
+
+typedef struct offload_host_demand {
+  uint64_t scratch_bytes;
+  float nanoseconds; /* expected on one thread; 0 when unknown */
+  uint32_t parts;    /* at most what offload_host_parts gives for unknown work */
+} offload_host_demand;
 
 /* Reads the limit on threads again, and starts none. */
 void offload_host_count_threads(void);
@@ -38,8 +46,16 @@ void offload_host_relieve(void);
 
 offload_host_scratch *offload_host_worker_scratch(offload_host_worker *worker);
 
-/* Returns when the whole job has run, with the time that a unit took on this worker,
- * or 0 if it ran none. The worker's scratch memory must already be large enough. */
-float offload_host_share(offload_host_worker *worker, const offload_host_job *job);
+/* Between these two calls more jobs are sure to come, so idle workers stay awake far longer. */
+void offload_host_hold_workers(void);
+void offload_host_release_workers(void);
+
+/* How many workers it pays to use for work that takes so long on one; 0 stands for unknown. */
+uint32_t offload_host_parts(float nanoseconds);
+
+/* Returns when the whole job has run, with the time that it would take on one thread, or 0 if that
+ * is unknown. The worker's scratch memory must already be large enough. */
+float offload_host_share(offload_host_worker *worker, const offload_host_job *job,
+                         offload_host_demand demand);
 
 #endif

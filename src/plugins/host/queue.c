@@ -137,7 +137,7 @@ static bool keep_running(offload_host_queue *queue) {
 
 static void run_queue(offload_host_task *task, offload_host_worker *worker) {
   offload_host_queue *queue = OFFLOAD_CONTAINER(task, offload_host_queue, task);
-  offload_host_runner runner = {worker, offload_host_worker_scratch(worker), queue->status};
+  offload_host_runner runner = {worker, offload_host_worker_scratch(worker), queue->status, NULL};
   for (bool has_run = false; keep_running(queue); has_run = true) {
     if (has_run && offload_host_tasks_starve()) {
       offload_host_resume(queue);
@@ -207,7 +207,8 @@ offload_status offload_host_commit(offload_host_queue *queue, uint64_t cost) {
   queue_entry *entry = entry_at(queue->tail);
   if (cost <= OFFLOAD_HOST_SHORT && queue->finished == queue->added) {
     offload_host_float_mode mode = offload_host_enter_kernels();
-    entry->action(queue, entry + 1, &(offload_host_runner){NULL, &queue->scratch, queue->status});
+    entry->action(queue, entry + 1,
+                  &(offload_host_runner){.scratch = &queue->scratch, .status = queue->status});
     offload_host_leave_kernels(mode);
     return OFFLOAD_OK;
   }

@@ -4,7 +4,12 @@
 
 #include "base/system.h"
 
-enum { TRIAL_SHARE = 8, BYTES_PER_NANOSECOND = 16 };
+enum {
+  TRIAL_SHARE = 8,
+  BYTES_PER_NANOSECOND = 16,
+  INSTRUCTIONS_PER_NANOSECOND = 6,
+  TEAM_STEPS = 4
+};
 
 /* A slice has this many work-items where their cost is unknown, and else this many instructions. */
 enum { SLICE_ITEMS = 8192, SLICE_INSTRUCTIONS = 1 << 22 };
@@ -16,67 +21,75 @@ static uint64_t slice_units(const offload_host_step *step) {
   return items / (group[0] * group[1] * group[2]) + 1;
 }
 
-void offload_host_run_slices(const offload_host_runner *runner, const offload_host_step *step,
+void offload_host_run_slices(const offload_status_block *status, const offload_host_step *step,
                              uint64_t first, uint64_t last, char *scratch) {
   bool launches = step->kind == OFFLOAD_LAUNCH;
   uint64_t slice = launches && step->cost > OFFLOAD_HOST_SHORT ? slice_units(step) : last - first;
-  while (first < last && !(launches && offload_host_is_cancelled(runner))) {
+  while (first < last && !(launches && offload_host_is_cancelled(status))) {
     uint64_t end = last - first > slice ? first + slice : last;
     offload_host_run_units(step, first, end, scratch);
     first = end;
   }
 }
 
-typedef struct shared_step {
-  const offload_host_runner *runner;
-  const offload_host_step *step;
-} shared_step;
-
-static void run_units(void *context, uint64_t first, uint64_t last, char *scratch) {
-  const shared_step *shared = context;
-  offload_host_run_slices(shared->runner, shared->step, first, last, scratch);
+static void run_units(const offload_host_job *job, uint64_t first, uint64_t last, char *scratch) {
+  offload_host_run_slices(job->status, job->context, first, last, scratch);
 }
 
-/* A kernel's time depends on its arguments, so one that was quick before is only
- * likely to be quick now: a trial of its first units decides. */
-static void run_launch(const offload_host_runner *runner, const offload_host_step *step,
-                       offload_host_job *job) {
-  _Atomic float *measured = &step->launch.function->item_nanoseconds;
-  float unit_nanoseconds = 0;
-  job->nanoseconds = atomic_load_explicit(measured, memory_order_relaxed) * step->launch.items;
-  if (job->nanoseconds > 0 && job->nanoseconds < OFFLOAD_HOST_SHARED_NANOSECONDS) {
-    job->first = (step->units - 1) / TRIAL_SHARE + 1;
-    uint64_t start = offload_nanoseconds();
-    offload_host_run_slices(runner, step, 0, job->first, runner->scratch->bytes);
-    unit_nanoseconds = (float)(offload_nanoseconds() - start + 1) / (float)job->first;
-    job->nanoseconds = unit_nanoseconds * (float)(job->last - job->first);
-    if (job->nanoseconds < OFFLOAD_HOST_SHARED_NANOSECONDS) {
-      offload_host_run_slices(runner, step, job->first, job->last, runner->scratch->bytes);
-      return;
-    }
-  }
-  unit_nanoseconds = offload_host_share(runner->worker, job);
-  if (unit_nanoseconds > 0 && !offload_host_is_cancelled(runner))
-    atomic_store_explicit(measured, unit_nanoseconds * (float)step->units / step->launch.items,
-                          memory_order_relaxed);
+float offload_host_expect(const offload_host_step *step) {
+  if (step->kind == OFFLOAD_COPY || step->kind == OFFLOAD_FILL)
+    return (float)step->transfer.size / BYTES_PER_NANOSECOND;
+  if (step->kind != OFFLOAD_LAUNCH) return 0;
+  if (step->cost <= OFFLOAD_HOST_SHORT) return (float)step->cost / INSTRUCTIONS_PER_NANOSECOND;
+  return atomic_load_explicit(&step->launch.function->item_nanoseconds, memory_order_relaxed) *
+         step->launch.items;
+}
+
+/* A timing that is near the last is dropped, so that the step keeps its parts. */
+static void remember(const offload_host_step *step, float nanoseconds) {
+  float known = offload_host_expect(step);
+  if (step->kind == OFFLOAD_LAUNCH && nanoseconds > 0 &&
+      (nanoseconds > 1.5F * known || 1.25F * nanoseconds < known))
+    atomic_store_explicit(&step->launch.function->item_nanoseconds,
+                          nanoseconds / step->launch.items, memory_order_relaxed);
+}
+
+/* The parts that the step takes over from those before it, or 1. */
+static uint32_t inherit_parts(offload_host_team *team, const offload_host_step *step) {
+  if (!team || !team->steps_left || team->units != step->units) return 1;
+  team->steps_left--;
+  return team->parts;
+}
+
+/* The time of a kernel with loops depends on its arguments, so one that was quick before is only
+ * likely to be quick now. This runs its first units, and returns the time of the rest. */
+static float run_trial(const offload_host_runner *runner, offload_host_job *job) {
+  job->first = (job->last - 1) / TRIAL_SHARE + 1;
+  uint64_t start = offload_nanoseconds();
+  run_units(job, 0, job->first, runner->scratch->bytes);
+  float elapsed = (float)(offload_nanoseconds() - start + 1);
+  return elapsed / (float)job->first * (float)(job->last - job->first);
 }
 
 bool offload_host_run_step(const offload_host_runner *runner, const offload_host_step *step) {
   if (!offload_host_reserve_scratch(runner->scratch, step->scratch_bytes)) return false;
-  if (step->cost <= OFFLOAD_HOST_SHORT || step->units == 1 || !runner->worker ||
-      offload_host_threads() == 1) {
-    offload_host_run_slices(runner, step, 0, step->units, runner->scratch->bytes);
+  offload_host_job job = {run_units, step, runner->status, .last = step->units};
+  offload_host_demand demand = {step->scratch_bytes, .parts = inherit_parts(runner->team, step)};
+  bool is_short = step->cost <= OFFLOAD_HOST_SHORT;
+  if (!runner->worker || step->units <= 1 || (is_short && demand.parts == 1)) {
+    run_units(&job, 0, job.last, runner->scratch->bytes);
     return true;
   }
-  offload_host_job job = {.run = run_units,
-                          .context = &(shared_step){runner, step},
-                          .last = step->units,
-                          .scratch_bytes = step->scratch_bytes};
-  if (step->kind == OFFLOAD_LAUNCH) {
-    run_launch(runner, step, &job);
-  } else {
-    job.nanoseconds = (float)step->transfer.size / BYTES_PER_NANOSECOND;
-    offload_host_share(runner->worker, &job);
-  }
+  demand.nanoseconds = offload_host_expect(step);
+  if (demand.parts == 1 && step->kind == OFFLOAD_LAUNCH && !step->launch.function->kernel.cost &&
+      demand.nanoseconds > 0 && demand.nanoseconds < OFFLOAD_HOST_SHARED_NANOSECONDS)
+    demand.nanoseconds = run_trial(runner, &job);
+  uint32_t parts = offload_host_parts(demand.nanoseconds);
+  if (runner->team && parts > 1 && parts >= demand.parts)
+    *runner->team = (offload_host_team){step->units, parts, TEAM_STEPS};
+  if (parts > demand.parts) demand.parts = parts;
+  float nanoseconds = offload_host_share(runner->worker, &job, demand);
+  if (!is_short && !offload_host_is_cancelled(runner->status))
+    remember(step, nanoseconds * (float)job.last / (float)(job.last - job.first));
   return true;
 }

@@ -3,11 +3,11 @@
 #include <string.h>
 
 enum {
-  TRANSFER_UNIT = 64 << 10,
   BYTES_PER_INSTRUCTION = 8,
   WIDEST_PIECE = 4096, /* work-items of a flat kernel in one unit */
   TILE_WIDTH = 32,
   PIECES_PER_THREAD = 16,
+  CHEAPEST_PIECE = 500, /* instructions, beside which starting a piece costs little */
   LONG = OFFLOAD_HOST_SHORT + 1
 };
 
@@ -47,7 +47,9 @@ static uint64_t pack_arguments(unsigned char *packed, const offload_launch *laun
 static uint64_t piece_width(const offload_host_kernel *kernel, float items, uint32_t threads) {
   if (!kernel->cost && items <= (float)threads) return 1;
   uint64_t width = WIDEST_PIECE;
-  while (width > kernel->lanes && (float)(width * threads * PIECES_PER_THREAD) > items) width /= 2;
+  uint64_t narrowest = kernel->lanes;
+  while (kernel->cost && narrowest / kernel->lanes * kernel->cost < CHEAPEST_PIECE) narrowest *= 2;
+  while (width > narrowest && (float)(width * threads * PIECES_PER_THREAD) > items) width /= 2;
   return width;
 }
 
@@ -58,11 +60,6 @@ static void shape_pieces(const offload_host_kernel *kernel, offload_host_grid *g
   grid->group[0] = width;
   grid->group[1] = has_rows ? size / (width < grid->global[0] ? width : grid->global[0]) : 1;
   grid->group[2] = 1;
-}
-
-/* The launch's dimension that one of the grid's stands for. */
-static int launch_axis(const offload_host_kernel *kernel, int axis) {
-  return kernel->layout & OFFLOAD_HOST_SWAPPED && axis < 2 ? !axis : axis;
 }
 
 static bool could_straddle(const offload_host_grid *grid) {
@@ -76,7 +73,8 @@ static bool could_straddle(const offload_host_grid *grid) {
 
 void offload_host_set_offset(offload_host_step *step, const uint64_t offset[3]) {
   for (int axis = 0; axis < 3; axis++)
-    step->launch.grid.offset[axis] = offset[launch_axis(&step->launch.function->kernel, axis)];
+    step->launch.grid.offset[axis] =
+        offset[offload_host_launch_axis(&step->launch.function->kernel, axis)];
   step->launch.grid.one_lane = could_straddle(&step->launch.grid);
 }
 
@@ -98,8 +96,8 @@ static void prepare_launch(offload_host_step *step, const offload_launch *launch
   float items = (float)range->global[0] * (float)range->global[1] * (float)range->global[2];
   step->units = 1;
   for (int axis = 0; axis < 3; axis++) {
-    grid->global[axis] = range->global[launch_axis(kernel, axis)];
-    grid->group[axis] = range->group[launch_axis(kernel, axis)];
+    grid->global[axis] = range->global[offload_host_launch_axis(kernel, axis)];
+    grid->group[axis] = range->group[offload_host_launch_axis(kernel, axis)];
     grid->offset[axis] = 0;
   }
   if (kernel->layout & OFFLOAD_HOST_FLAT)
@@ -126,7 +124,7 @@ static void prepare_launch(offload_host_step *step, const offload_launch *launch
 void offload_host_prepare_copy(offload_host_step *step, void *to, const void *from, uint64_t size) {
   step->kind = OFFLOAD_COPY;
   step->cost = size / BYTES_PER_INSTRUCTION < LONG ? size / BYTES_PER_INSTRUCTION : LONG;
-  step->units = (size - 1) / TRANSFER_UNIT + 1;
+  step->units = (size - 1) / OFFLOAD_HOST_TRANSFER_UNIT + 1;
   step->scratch_bytes = 0;
   step->transfer.to = to;
   step->transfer.from = from;
@@ -185,8 +183,8 @@ void offload_host_run_units(const offload_host_step *step, uint64_t first, uint6
                                         storage);
     return;
   }
-  uint64_t start = first * TRANSFER_UNIT;
-  uint64_t end = last == step->units ? step->transfer.size : last * TRANSFER_UNIT;
+  uint64_t start = first * OFFLOAD_HOST_TRANSFER_UNIT;
+  uint64_t end = last == step->units ? step->transfer.size : last * OFFLOAD_HOST_TRANSFER_UNIT;
   if (step->kind == OFFLOAD_COPY)
     memcpy(step->transfer.to + start, step->transfer.from + start, end - start);
   else if (step->kind == OFFLOAD_FILL)

@@ -8,6 +8,9 @@
 /* Costs count instructions. Work up to this takes less time than waking a thread. */
 enum { OFFLOAD_HOST_SHORT = 20000 };
 
+/* The bytes in a unit of a copy or a fill. */
+enum { OFFLOAD_HOST_TRANSFER_UNIT = 64 << 10 };
+
 /* Holds no pointer to the command that it was made from, and may be moved. */
 typedef struct offload_host_step {
   offload_command_kind kind;
@@ -33,6 +36,11 @@ typedef struct offload_host_step {
   };
   unsigned char arguments[];
 } offload_host_step;
+
+/* The launch's dimension that one of the grid's stands for. */
+static inline int offload_host_launch_axis(const offload_host_kernel *code, int axis) {
+  return code->layout & OFFLOAD_HOST_SWAPPED && axis < 2 ? !axis : axis;
+}
 
 size_t offload_host_step_size(const offload_command *command);
 

@@ -187,7 +187,9 @@ local function plan(device, matrix, limit)
   end
   local n, entries = matrix.size, #matrix.values
   if device.type == "gpu" then return range(n, 256, 1024, 256), range(n, 256, 1024, 256), range(n, 1, 2048, 32) end
-  return range(n, 8192, 64, 1), range(entries, 49152, 64, 1), range(entries, 49152, 64, 4)
+  -- With the same groups in every kernel, each core keeps its rows in its cache.
+  local cores = device:info().compute_units
+  return range(entries, 4096, cores, 1), range(entries, 4096, cores, 1), range(entries, 4096, cores, 4)
 end
 
 ---Builds the kernels for a plan. A kernel may allow smaller groups than its device does, and tells

@@ -1,4 +1,9 @@
--- examples/solve.lua's solve on the host device, against SciPy.
+-- examples/solve.lua's solve on the host device, against SciPy and OpenMP.
+package.path = "examples/?.lua;" .. package.path
+
+local cpu = require "spec.bench.support.cpu"
+local matrix = require "sparse.matrix"
+local matrix_market = require "sparse.matrix_market"
 local report = require "spec.bench.support.report"
 
 local DATA = os.getenv "OFFLOAD_TEST_DATA" or "../shared/data"
@@ -8,7 +13,21 @@ local function solve(path)
   local pipe = assert(io.popen(command))
   local output = pipe:read "a"
   assert(pipe:close(), output)
-  return tonumber(output:match "seconds=(%S+)")
+  local iterations, seconds = output:match "iterations=(%d+) residual=%S+ seconds=(%S+)"
+  return { solve = tonumber(seconds), iteration = seconds / iterations }
+end
+
+local function solve_in_openmp(path)
+  local a = assert(matrix.compress(assert(matrix_market.read(path))))
+  return cpu.with_folder(function(folder)
+    local file <close> = assert(io.open(folder .. "/matrix", "wb"))
+    file:write(string.pack("ii", a.size, #a.values))
+    for _, list in ipairs { { "i", a.starts }, { "i", a.columns }, { "d", a.values } } do
+      for _, value in ipairs(list[2]) do file:write(string.pack(list[1], value)) end
+    end
+    file:flush()
+    return report.c("cpu_solve_openmp", { folder .. "/matrix" }, { OMP_NUM_THREADS = cpu.threads })
+  end)
 end
 
 report.section "Conjugate gradients on the CPU"
@@ -18,8 +37,10 @@ for _, name in ipairs { "1138_bus", "bcsstk13" } do
   if file then
     local samples = {}
     for round = 1, 5 do samples[round] = solve(path) end
-    local baseline = report.python("cpu_scipy", "scipy", { path }).solve
-    report.row { name = name, ours = report.median(samples), baseline = baseline, against = "SciPy", at_least = 1 }
+    local ours, baseline = report.medians(samples), report.python("cpu_scipy", "scipy", { path }).solve
+    report.row { name = name, ours = ours.solve, baseline = baseline, against = "SciPy", at_least = 1 }
+    report.row { name = name .. ", an iteration", ours = ours.iteration, baseline = solve_in_openmp(path).iteration,
+      against = "OpenMP", at_most = 1 }
   else
     report.absent(name, path)
   end

@@ -198,7 +198,63 @@ end
 ---@field sizes integer[] of the joined axes, from the innermost
 ---@field axes offload.JoinedAxis[] those, when it was told which to keep apart
 ---@field transposes boolean the first two are best walked in tiles
----@field slot integer of the last array among the arguments
+
+--- The key and the numbers for operands of any layout.
+---@param operands any[] and then the target, if there is one
+---@param count integer of operands
+---@param shape offload.SharedShape
+---@param apart? table<integer, true>
+---@return { key: string, numbers: integer[], walk: offload.Walk, bytes: integer }
+local function plan_strided(operands, count, shape, apart)
+  local layouts, firsts, narrow, has_target = {}, {}, shape.size < NARROW, #operands > count
+  for i, operand in ipairs(operands) do
+    if type(operand) == "table" and not (firsts[operand] and i <= count) then
+      firsts[operand], layouts[#layouts + 1] = firsts[operand] or i, layout_of(operand, #shape.sizes)
+      narrow = narrow and layouts[#layouts].reach < NARROW
+    end
+  end
+  local order = order_axes(shape.sizes, has_target and layouts[#layouts].strides or nil)
+  local sizes, axes = join_axes(layouts, shape.sizes, order, apart or NONE)
+  local walk = { sizes = sizes, axes = apart and describe_axes(layouts, sizes, axes, apart) }
+  walk.transposes = has_target and bring_forward(layouts, sizes, axes)
+  local words, numbers, spelled, seen = {}, {}, {}, 0
+  for i = 1, #sizes do add_size(numbers, sizes[i], narrow and i < #sizes) end
+  for i, operand in ipairs(operands) do
+    if type(operand) ~= "table" then
+      words[i] = "."
+    elseif firsts[operand] < i and i <= count then
+      words[i] = LETTERS[firsts[operand]]
+    else
+      seen = seen + 1
+      local word, own = spell(layouts[seen], sizes, axes)
+      local text = word .. concat(own, " ")
+      if not spelled[text] then move(own, 1, #own, #numbers + 1, numbers) end
+      words[i], spelled[text] = spelled[text] or word, spelled[text] or ("=" .. LETTERS[i])
+    end
+  end
+  local key = ("%s /%d %s"):format(concat(words, " "), #sizes, narrow and "int" or "long")
+  return { key = key, numbers = numbers, walk = walk, bytes = (narrow and 4 or 8) * #numbers }
+end
+
+--- All that a leaf's layout depends on.
+---@param leaf offload.Leaf
+---@return string
+local function describe(leaf)
+  local base = leaf.base or leaf
+  base.description = base.description or (concat(leaves.strides(base), " ") .. base._shape.text)
+  if not leaf.map then return base.description end
+  local parts = { base.description }
+  for _, entry in ipairs(leaf.map) do
+    local count = #parts
+    parts[count + 1], parts[count + 2], parts[count + 3] = entry.along or 0, entry.scale, entry.shift
+    for _, step in ipairs(entry.steps) do parts[#parts + 1] = step.kind .. step[1] .. ":" .. (step[2] or 0) end
+  end
+  return concat(parts, " ")
+end
+
+-- A plan takes several times as long to make as the rest of a small launch, so the latest are kept.
+local MOST_PLANS = 1024
+local plans, plan_count = {}, 0
 
 --- Binds operands of any layout. With a target, the kernel may go over the result in any order.
 ---@param operands any[]
@@ -207,43 +263,32 @@ end
 ---@param apart? table<integer, true> axes that are joined only with each other
 ---@return string? key nil when there are too many numbers
 ---@return any[] arguments
----@return offload.Walk walk
+---@return offload.Walk walk which the caller must not change
+---@return integer slot of the last array among the arguments
 function access.bind_strided(operands, shape, target, apart)
-  local rank, count, narrow = #shape.sizes, #operands + (target and 1 or 0), shape.size < NARROW
-  local layouts, firsts = {}, {}
+  local count, words, firsts, arguments = #operands, {}, {}, {}
   for i = 1, count do
-    local operand = i > #operands and target or operands[i]
-    if type(operand) == "table" and not (firsts[operand] and i <= #operands) then
-      firsts[operand], layouts[#layouts + 1] = firsts[operand] or i, layout_of(operand, rank)
-      narrow = narrow and layouts[#layouts].reach < NARROW
-    end
-  end
-  local order = order_axes(shape.sizes, target and layouts[#layouts].strides)
-  local sizes, axes = join_axes(layouts, shape.sizes, order, apart or NONE)
-  local walk = { sizes = sizes, axes = apart and describe_axes(layouts, sizes, axes, apart) }
-  walk.transposes = target ~= nil and bring_forward(layouts, sizes, axes)
-  local words, arguments, numbers, spelled, seen = {}, {}, {}, {}, 0
-  for i = 1, #sizes - 1 do add_size(numbers, sizes[i], narrow) end
-  add_size(numbers, sizes[#sizes], false)
-  for i = 1, count do
-    local operand = i > #operands and target or operands[i]
+    local operand = operands[i]
     if type(operand) ~= "table" then
       words[i], arguments[#arguments + 1] = ".", operand
-    elseif firsts[operand] < i and i <= #operands then
+    elseif firsts[operand] then
       words[i] = LETTERS[firsts[operand]]
     else
-      seen = seen + 1
-      local word, own = spell(layouts[seen], sizes, axes)
-      local text = word .. concat(own, " ")
-      if not spelled[text] then move(own, 1, #own, #numbers + 1, numbers) end
-      words[i], arguments[#arguments + 1] = spelled[text] or word, whole(operand)
-      spelled[text] = spelled[text] or ("=" .. LETTERS[i])
+      firsts[operand], words[i], arguments[#arguments + 1] = i, describe(operand), whole(operand)
     end
   end
-  walk.slot = #arguments
-  local fits = 8 * #arguments + (narrow and 4 or 8) * #numbers <= MOST_BYTES
-  return fits and ("%s /%d %s"):format(concat(words, " "), #sizes, narrow and "int" or "long") or nil,
-    move(numbers, 1, #numbers, #arguments + 1, arguments), walk
+  words[count + 1], words[count + 2] = shape.text, target and describe(target) or apart and "apart" or ""
+  for axis = 1, apart and #shape.sizes or 0 do words[#words + 1] = apart and apart[axis] and "k" or "" end
+  arguments[#arguments + 1] = target and whole(target)
+  local text, slot = concat(words, "|"), #arguments
+  local plan = plans[text]
+  if not plan then
+    if plan_count == MOST_PLANS then plans, plan_count = {}, 0 end
+    plan = plan_strided(move(operands, 1, count, 1, { [count + 1] = target }), count, shape, apart)
+    plans[text], plan_count = plan, plan_count + 1
+  end
+  move(plan.numbers, 1, #plan.numbers, slot + 1, arguments)
+  return 8 * slot + plan.bytes <= MOST_BYTES and plan.key or nil, arguments, plan.walk, slot
 end
 
 local DOTS = setmetatable({}, { __index = function(dots, count)

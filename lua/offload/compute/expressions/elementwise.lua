@@ -217,7 +217,7 @@ end
 local function dense_target(out, shape)
   local strides, stride = {}, 1
   for axis = #shape.sizes, 1, -1 do strides[axis], stride = stride, stride * shape.sizes[axis] end
-  return { argument = out, dense = true, _shape = shape, strides = strides } --[[@as any]]
+  return { argument = out, dense = true, _shape = shape, strides = strides, description = "dense" } --[[@as any]]
 end
 
 --- The launch that computes the form over its operands into an array of its type and of this shape.
@@ -244,9 +244,10 @@ function elementwise.prepare(device, form, operands, shape, out, target)
     if variant == "wide" then arguments[slot + 1], size = size, (size + 3) // 4 end
     return cached(form, device, key, build_dense, form, key)[variant], size, arguments, slot
   end
-  local strided_key, bound, walk = access.bind_strided(operands, shape, target or out and dense_target(out, shape))
+  target = target or out and dense_target(out, shape)
+  local strided_key, bound, walk, slot = access.bind_strided(operands, shape, target)
   if not strided_key then
-    if target then return nil, nil, bound, 0 end
+    if target and not target.dense then return nil, nil, bound, 0 end
     return elementwise.prepare(device, form, access.expand(operands, shape), shape, out)
   end
   local name, order, range = add_arguments(bound, choose_order(device, form, walk, size))
@@ -254,7 +255,7 @@ function elementwise.prepare(device, form, operands, shape, out, target)
     return cached(other, device, name .. strided_key, build_strided, other, strided_key, order)
   end
   if launch then launch.kernel_for = kernel_for end
-  return kernel_for(form), range, bound, walk.slot
+  return kernel_for(form), range, bound, slot
 end
 
 --- Makes that launch. It takes what `prepare` does.

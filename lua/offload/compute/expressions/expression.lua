@@ -9,7 +9,7 @@ local shapes = require "offload.compute.shapes"
 local types = require "offload.compute.types"
 
 local getmetatable, math_type, move, setmetatable, type = getmetatable, math.type, table.move, setmetatable, type
-local capturing, known, leaf_of, scalars = core.capturing, leaves.known, leaves.of, pending.scalars
+local capturing, keep, known, leaf_of, scalars = core.capturing, leaves.keep, leaves.known, leaves.of, pending.scalars
 
 local expression = {}
 
@@ -41,13 +41,13 @@ expression.kind_of = kind_of
 ---@return any? from_params whether a recipe would have to say so
 local function classify(value, scope)
   local kind = getmetatable(value)
-  if kind == "offload.array" then return leaf_of(value) end
   if kind == "offload.expression" then
     if value._value or value._scope ~= scope then return leaf_of(pending.evaluate(value)) end
     if scope then scope.unused[value] = nil end
     return value, nil, value._recipe
   end
-  if math_type(value) or type(value) == "boolean" then return nil, value end
+  if kind == "offload.array" then return leaf_of(value) end
+  if value ~= nil and math_type(value) or type(value) == "boolean" then return nil, value end
   if kind == "offload.formula" then return nil, value, true end
   if kind ~= "offload.param" then
     core.fail(("an operand must be an array, a number or a param, got a %s%s"):format(kind_of(value),
@@ -93,7 +93,7 @@ local function create(form, shape, device, operands, scope, recipe, unseen)
     pending.evaluate(made)
     if unseen == "external" then device:sync() end
   else
-    leaves.keep(operands)
+    keep(operands)
   end
   return made --[[@as offload.Array]]
 end
@@ -248,7 +248,8 @@ local function join(x, p, y, q)
   end
   local first = left and left[1] or p
   if not right then return { first, q } end
-  return right[2] and { first, table.unpack(right) } or { first, right[1] }
+  if not right[2] then return { first, right[1] } end
+  return right[3] and { first, table.unpack(right) } or { first, right[1], right[2] }
 end
 
 --- The shape and the device of a result, with one more term.
@@ -272,11 +273,12 @@ end
 local function apply(operator, a, b, c)
   if scalars[a] or scalars[b] or scalars[c] then return expression.apply_to_scalars(operator, { a, b, c }) end
   local scope, arity = capturing() and pending.scope() or false, operator.arity
-  -- Each operand becomes a term (x, y, z) or a number (p, q, r).
+  -- Each operand becomes a term (x, y, z), or else a number (p, q, r).
   ---@type offload.Term?, offload.Term?, offload.Term?
-  local x, y, z, p, q, r, from_a, from_b, from_c = known[a], known[b], nil, nil, nil, nil, nil, nil, nil
-  if not x then x, p, from_a = classify(a, scope) end
-  if not y and arity > 1 then y, q, from_b = classify(b, scope) end
+  local x, y, z, p, q, r, from_a, from_b, from_c = known[a], known[b], nil, a, b, nil, nil, nil, nil
+  local a_kind, b_kind = not x and math_type(a), not y and arity > 1 and math_type(b)
+  if not (x or a_kind) then x, p, from_a = classify(a, scope) end
+  if not (y or b_kind) and arity > 1 then y, q, from_b = classify(b, scope) end
   if arity > 2 then z, r, from_c = classify(c, scope) end
   local first, has_params = x or y or z, from_a or from_b or from_c
   if not first then return apply_to_numbers(operator, { p, q, r }, scope and has_params) end
@@ -287,19 +289,22 @@ local function apply(operator, a, b, c)
   ---@type any, offload.Recipe?
   local form, recipe = not has_params and promoted[device], nil
   form = form and form[operator]
-  form = form and form[x and x._form or math_type(p) or false]
-  form = form and form[y and y._form or arity > 1 and (math_type(q) or true)]
+  form = form and form[x and x._form or a_kind]
+  form = form and form[y and y._form or b_kind]
   ---@type any
   local operands = form and form.steps <= MOST_STEPS and join(x, p, y, q)
   if not operands or #operands > MOST_OPERANDS then
-    local terms = { x, y, z }
+    local terms, numbers = { x, y, z }, { p, q, r }
+    for i in pairs(terms) do numbers[i] = nil end
     keep_small(terms, arity)
     x, y, z = terms[1], terms[2], terms[3]
     -- Outside a capture only a loop's or branch's flag, which has one element, is ever written again.
-    form, operands, recipe = promote(operator, { a, b, c }, terms, { p, q, r }, device, scope,
+    form, operands, recipe = promote(operator, { a, b, c }, terms, numbers, device, scope,
       has_params and (scope or shape.size == 1))
   end
-  return create(form, shape, device, operands, scope, recipe, not scope and watch(x, watch(y, z and watch(z))))
+  local unseen = not scope and x and x._value == nil and not x.guard.watched and leaves.watch(x)
+  if not scope and y and y._value == nil and not y.guard.watched then unseen = watch(y, unseen) end
+  return create(form, shape, device, operands, scope, recipe, z and not scope and watch(z, unseen) or unseen)
 end
 expression.apply = apply
 

@@ -18,6 +18,7 @@ local types = require "offload.compute.types"
 ---@field dense boolean it is contiguous, and has no map
 ---@field guard offload.Guard
 ---@field strides? integer[] once they have been asked for
+---@field description? string of its shape and strides, likewise
 ---@field aliased? boolean another block may be the same memory
 ---@field sparse? boolean it is a small part of a large block
 ---@field keeps_strides? boolean an expression holds its strides as numbers

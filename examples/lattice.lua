@@ -9,7 +9,7 @@ local picture_path, height = given[1] or "lattice.png", math.tointeger(tonumber(
 if given[4] or not picture_path:lower():find "%.png$" then misused "expected the name of one .png file first" end
 if height < 48 then misused "the height must be an integer of 48 or more" end
 local width, steps = 4 * height, math.tointeger(tonumber(given[3] or (100 * height)))
-if not steps or steps < 1 then misused "the count of steps must be an integer of 1 or more" end
+if not steps or steps < 2 or steps % 2 == 1 then misused "the count of steps must be even, and 2 or more" end
 
 local SPEED <const>, REYNOLDS <const> = 0.1, 120
 local radius = height / 12
@@ -34,24 +34,30 @@ local function equilibrium(weight, cx, cy, density, ux, uy)
   return weight * density * (1 + along * (3 + 4.5 * along) - 1.5 * (ux * ux + uy * uy))
 end
 
+-- The density and the velocity, where `f(q)` is the part that moves in direction q.
 local function moments(f)
-  local density = (f[1] + f[2] + f[3] + f[4] + f[5] + f[6] + f[7] + f[8] + f[9]):eval()
-  local ux, uy = f[2] - f[4] + f[6] - f[7] - f[8] + f[9], f[3] - f[5] + f[6] + f[7] - f[8] - f[9]
-  return density, (ux / density):eval(), (uy / density):eval()
+  local density = (f(1) + f(2) + f(3) + f(4) + f(5) + f(6) + f(7) + f(8) + f(9)):eval()
+  local ux = ((f(2) - f(4) + f(6) - f(7) - f(8) + f(9)) / density):eval()
+  local uy = ((f(3) - f(5) + f(6) + f(7) - f(8) - f(9)) / density):eval()
+  return density, ux, uy
 end
 
 local entering = {}
 for q = 1, 9 do entering[q] = equilibrium(WEIGHTS[q], CX[q], CY[q], 1, SPEED, 0) end
 
-local step = device:graphed(function(f)
-  local arrived, after = {}, {}
-  for q = 1, 9 do arrived[q] = f[q]:roll({ CY[q], CX[q] }, { axis = { 1, 2 } }) end
+local function step(f, after)
+  local function arrived(q) return f[q]:roll({ CY[q], CX[q] }, { axis = { 1, 2 } }) end
   local density, ux, uy = moments(arrived)
   for q = 1, 9 do
-    local relaxed = arrived[q] + omega * (equilibrium(WEIGHTS[q], CX[q], CY[q], density, ux, uy) - arrived[q])
-    after[q] = offload.where(inlet, entering[q], offload.where(solid, arrived[OPPOSITE[q]], relaxed))
+    local own = arrived(q)
+    local relaxed = own + omega * (equilibrium(WEIGHTS[q], CX[q], CY[q], density, ux, uy) - own)
+    after[q]:assign(offload.where(inlet, entering[q], offload.where(solid, arrived(OPPOSITE[q]), relaxed)))
   end
-  return after
+end
+
+local two_steps = device:graphed(function(f, between)
+  step(f, between)
+  step(between, f)
 end)
 
 local by_hand = device:kernel(function(i, j, f, after)
@@ -77,11 +83,11 @@ local by_hand = device:kernel(function(i, j, f, after)
   put(after[9], f9, f7, 1 / 36, 1, -1)
 end)
 
-local f = {}
-for q = 1, 9 do f[q] = device:full({ height, width }, entering[q]) end
-for _ = 1, steps do f = step(f) end
+local f, between = {}, {}
+for q = 1, 9 do f[q], between[q] = device:full({ height, width }, entering[q]), device:empty { height, width } end
+for _ = 1, steps // 2 do two_steps(f, between) end
 
-local _, ux, uy = moments(f)
+local _, ux, uy = moments(function(q) return f[q] end)
 local function change(u, axis) return u:roll(-1, { axis = axis }) - u:roll(1, { axis = axis }) end
 local vorticity = change(uy, 2) - change(ux, 1)
 local strong = 1.5 * SPEED / radius
@@ -90,13 +96,13 @@ print(("wrote %s after %d steps"):format(picture_path, steps))
 print(("cross_speed=%.4f"):format(offload.math.abs(uy[{ {}, { width // 2, -1 } }]):max()))
 
 -- Both go on from here for the same number of steps.
-local ROUNDS <const>, TIMED <const> = 5, 20
+local ROUNDS <const>, TIMED <const> = 5, 10
 local block, spare = offload.stack(f):eval(), device:empty { 9, height, width }
 local works, best = {}, { math.huge, math.huge }
-works[1] = function() f = step(f) end
+works[1] = function() two_steps(f, between) end
 works[2] = function()
   by_hand({ height, width }, block, spare)
-  block, spare = spare, block
+  by_hand({ height, width }, spare, block)
 end
 for _ = 1, ROUNDS do
   for way, work in ipairs(works) do
@@ -104,7 +110,7 @@ for _ = 1, ROUNDS do
     local start = offload.clock()
     for _ = 1, TIMED do work() end
     device:sync()
-    best[way] = math.min(best[way], (offload.clock() - start) / TIMED)
+    best[way] = math.min(best[way], (offload.clock() - start) / (2 * TIMED))
   end
 end
 local difference = offload.math.abs(offload.stack(f) - block):max()

@@ -1,5 +1,6 @@
 /* Turning calls into nodes: their operands, their host tasks, and the capture in progress. */
 #include <stdatomic.h>
+#include <stdio.h>
 
 #include "binding/lua_kernel.h"
 #include "binding/program.h"
@@ -141,6 +142,15 @@ static offload_node *add_made(lua_State *L, offload_graph *graph, offload_operat
   return node;
 }
 
+/* An operation that finds no memory for its line goes without. */
+static void note_line(lua_State *L, offload_operation *operation) {
+  lua_Debug frame;
+  char text[LUA_IDSIZE + 16];
+  if (!offload_lua_find_caller(L, offload_lua_find_state(L), &frame)) return;
+  snprintf(text, sizeof text, "%s:%d", frame.short_src, frame.currentline);
+  operation->line = strdup(text);
+}
+
 offload_node *offload_lua_add_operation(lua_State *L, int graph, offload_operation_kind kind,
                                         int first, int count) {
   for (int i = 0; i < count; i++) offload_lua_resolve_operand(L, first + i);
@@ -151,6 +161,7 @@ offload_node *offload_lua_add_operation(lua_State *L, int graph, offload_operati
       kind == OFFLOAD_LAUNCHES ? offload_lua_check(L, first - 1, &offload_lua_kernel) : NULL;
   offload_operation *operation = NULL;
   offload_lua_try(L, offload_lua_make_operation(L, kind, kernel, anchor, first, count, &operation));
+  if (kernel && kernel->program->is_generated) note_line(L, operation);
   return add_made(L, object, operation, handle);
 }
 

@@ -74,6 +74,10 @@ describe("array functions", function()
     offload.profile(path, function() out:assign(offload.concat { x:roll(1) + x, x[indices] }) end)
     assert.same({ 1, { 3, 1, 3, 5, 3, 3, 0, 1 } }, { dev:counters().launches - before, out:totable() })
     assert.matches("array_roll_add_take_concat .*indexing_spec.lua:" .. line, printed)
+    line = debug.getinfo(1, "l").currentline + 1
+    local graph <close> = dev:graph(function() x:assign(x * 2) end)
+    offload.profile(path, graph.run, graph)
+    assert.matches("array_mul .*indexing_spec.lua:" .. line, printed)
   end)
 
   it("give the values of Lua's for as a range", function()

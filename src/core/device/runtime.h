@@ -63,6 +63,7 @@ struct offload_runtime {
   void (*finish_closing)(offload_runtime *runtime);
   void *graph_operations; /* what the runtime's graphs share */
   offload_observer *observers;
+  const char *captured_line; /* for them: where the command being submitted was captured, or NULL */
   struct offload_channel *channels; /* of programs that print; see channel.h */
   /* Called after waits, to pass on what kernels have printed. NULL until a program prints. */
   void (*drain_output)(offload_runtime *runtime);

@@ -18,6 +18,7 @@ static void destroy_operation(void *object) {
   offload_release(operation->kernel);
   offload_release(operation->operations);
   free(operation->label);
+  free(operation->line);
   free(operation);
 }
 
@@ -86,6 +87,7 @@ offload_status offload_operation_clone(const offload_operation *other,
   offload_operation *made =
       allocate(other->operations, other->kind, other->kernel, other->task, other->operand_count);
   if (!made) return OFFLOAD_NO_MEMORY;
+  if (other->line) made->line = strdup(other->line);
   offload_status status = OFFLOAD_OK;
   for (uint32_t i = 0; i < other->operand_count && status == OFFLOAD_OK; i++)
     status = offload_operation_inherit(made, i, other, i);

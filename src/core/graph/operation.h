@@ -177,6 +177,7 @@ struct offload_operation {
   uint32_t operand_count;
   offload_kernel *kernel;
   const void *task; /* the binding's key for the function, or for a Lua kernel's call */
+  char *line;       /* of the script that captured a generated kernel, for profiles */
   char *label;      /* of a Lua kernel */
   offload_choice *choice;
   offload_work *work, *staged;

@@ -167,9 +167,13 @@ static offload_status run_node(const run *now, const offload_node *node) {
   if (node->kind == OFFLOAD_BRANCH_NODE) return run_branch(now, node);
   const offload_work *work = offload_node_active_work(node);
   if (work->task) return call_task(now, node);
-  for (uint32_t i = 0; i < work->plan.count; i++)
-    OFFLOAD_TRY(offload_submit(now->queue, &work->plan.commands[i], work->plan.kernels[i]));
-  return OFFLOAD_OK;
+  offload_runtime *runtime = now->queue->device->runtime;
+  offload_status status = OFFLOAD_OK;
+  runtime->captured_line = offload_choice_active(node->choice)->line;
+  for (uint32_t i = 0; i < work->plan.count && status == OFFLOAD_OK; i++)
+    status = offload_submit(now->queue, &work->plan.commands[i], work->plan.kernels[i]);
+  runtime->captured_line = NULL;
+  return status;
 }
 
 static offload_status run_nodes(const run *now, uint32_t begin, uint32_t end) {

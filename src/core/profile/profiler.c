@@ -172,7 +172,10 @@ static offload_status begin_command(offload_profiler *self, offload_queue *queue
   timed->slice.track = (offload_track){line->process, FIRST_QUEUE_TRACK + queue->number};
   OFFLOAD_TRY(name_track(self, line, timed->slice.track.thread));
   timed->line[0] = 0;
-  self->locate(self->context, timed->line, sizeof timed->line);
+  if (self->runtime->captured_line)
+    snprintf(timed->line, sizeof timed->line, "%s", self->runtime->captured_line);
+  else
+    self->locate(self->context, timed->line, sizeof timed->line);
   return record_time(&timed->start, queue);
 }
 

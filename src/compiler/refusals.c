@@ -15,6 +15,18 @@ bool offload_cc_is_missing(LLVMModuleRef linked, LLVMValueRef function) {
          !LLVMGetIntrinsicID(found) && !offload_cpu_is_primitive(name);
 }
 
+/* The families in which OpenCL C's extensions have built-ins that a target may lack. Any other
+ * function that nothing defines is a mistake in the source, and fails the whole program. */
+static bool is_optional_builtin(LLVMValueRef function) {
+  static const char *const starts[] = {"work_group_", "sub_group_", "get_", "atom",
+                                       "read_",       "write_",     "dot_", "bit",
+                                       "intel_",      "amd_",       "arm_"};
+  const char *name = offload_cc_plain_name(function);
+  for (size_t i = 0; name != offload_cc_name(function) && i < OFFLOAD_LENGTH(starts); i++)
+    if (strncmp(name, starts[i], strlen(starts[i])) == 0) return true;
+  return false;
+}
+
 typedef struct search {
   const char *target;
   LLVMModuleRef linked; /* NULL where built-ins are not judged */
@@ -28,8 +40,7 @@ static offload_status check_callee(search *self, LLVMValueRef callee) {
     return offload_fail(OFFLOAD_UNSUPPORTED, "inline assembly is supported only on CUDA");
   if (!LLVMIsAFunction(callee) || offload_cc_get(&self->seen, callee)) return OFFLOAD_OK;
   offload_cc_put(&self->seen, callee, callee);
-  if (self->linked && offload_cc_is_missing(self->linked, callee) &&
-      offload_cc_plain_name(callee) != offload_cc_name(callee))
+  if (self->linked && offload_cc_is_missing(self->linked, callee) && is_optional_builtin(callee))
     return offload_fail(OFFLOAD_UNSUPPORTED, "the built-in function '%s' is not supported on %s",
                         offload_cc_plain_name(callee), target);
   for (LLVMBasicBlockRef block = LLVMGetFirstBasicBlock(callee); block;

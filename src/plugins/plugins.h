@@ -2,7 +2,7 @@
 #ifndef OFFLOAD_PLUGINS_H
 #define OFFLOAD_PLUGINS_H
 
-#include <offload_plugin.h>
+#include "plugins/library.h"
 
 /* A queue's status block (language/status_layout.h), and two counts of its submissions that only
  * the submitting thread may read. All three last as long as the queue. */
@@ -29,6 +29,7 @@ typedef struct offload_backend {
   bool own;
   int32_t dlpack_device; /* its DLDeviceType, or 0 */
   void *null_queue;      /* what an application means by a NULL queue; if NULL, it has none */
+  const offload_library *const *libraries; /* NULL, or a list that ends with NULL */
   /* Optional. For memory that has only a handle, gives the whole buffer that it is part of and its
    * offset there, or NULL and the address of the host's memory behind it. */
   void (*locate)(const offload_memory *memory, const void **buffer, uint64_t *begin);

@@ -1,4 +1,5 @@
 -- `offload info`: the devices, and why a back end has none.
+local core = require "offload.core"
 local offload = require "offload"
 local parse = require "offload.arguments"
 
@@ -32,6 +33,8 @@ local function describe(device, is_default)
   row("driver", "%s %s", info.vendor, info.driver)
   if info.target then row("target", "%s", info.target) end
   row("features", "%s", table.concat(features, " "))
+  local libraries = core.list_libraries(device)
+  if libraries[1] then row("libraries", "%s", table.concat(libraries, ", ")) end
 end
 
 ---@param arguments string[]

@@ -2,6 +2,7 @@
 
 #include "base/system.h"
 #include "core/program/channel.h"
+#include "core/program/library.h"
 #include "core/program/variant.h"
 #include "language/implicit.h"
 
@@ -93,6 +94,7 @@ static offload_status fill_job(code_job *self, const void *bytes, size_t size,
                                     old ? old->recipe : NULL, &self->recipe));
   module->name = self->recipe->name;
   module->fast_math = self->recipe->fast_math;
+  if (offload_library_of(module->device, self->recipe)) self->most_kernels = 0;
   OFFLOAD_TRY(offload_find_compiler(module->device->runtime, &module->compiler));
   return old ? want_variants(self, old) : OFFLOAD_OK;
 }

@@ -4,6 +4,7 @@
 #include "core/program/channel.h"
 #include "core/program/exit.h"
 #include "core/program/globals.h"
+#include "core/program/library.h"
 
 offload_status offload_saved_program_create(offload_module *module, offload_saved_program **saved) {
   offload_buffer *bytes = &module->artifact.saved;
@@ -187,12 +188,28 @@ static bool takes_same_arguments(const offload_signature *variant,
   return same;
 }
 
+/* Makes the variant a call of the library that stands in for the kernel, if there is one. */
+static offload_status try_library(offload_code *code, const offload_signature *kernel,
+                                  offload_variant *variant) {
+  offload_device *device = code->resource.device;
+  const offload_library *library = offload_library_of(device, code->recipe);
+  if (!library) return OFFLOAD_OK;
+  offload_status status =
+      offload_library_open(library, device, kernel, &variant->function, &variant->info);
+  if (status != OFFLOAD_OK) return status == OFFLOAD_UNSUPPORTED ? OFFLOAD_OK : status;
+  variant->library = library;
+  variant->signature = kernel;
+  return OFFLOAD_OK;
+}
+
 static offload_status build(offload_code *code, const offload_signature *kernel,
                             offload_variant *variant) {
   size_t index = (size_t)(kernel - code->interface.kernels);
   variant->code = code;
   variant->signature = &code->own_signatures[index];
   variant->checks = &code->interface.checks[index];
+  OFFLOAD_TRY(try_library(code, kernel, variant));
+  if (variant->library) return OFFLOAD_OK;
   if (is_in_own_module(code, variant->key)) return find_function(code, code->handle, variant);
   OFFLOAD_TRY(provide_job(code, kernel, variant));
   OFFLOAD_TRY(offload_device_check(code->resource.device, offload_job_finish(variant->job)));
@@ -262,7 +279,9 @@ offload_status offload_variant_start(offload_code *code, const offload_signature
   offload_variant *variant = NULL;
   *job = NULL;
   OFFLOAD_TRY(find_variant(code, kernel, key, &variant));
-  if (variant->ready || is_in_own_module(code, key)) return OFFLOAD_OK;
+  if (variant->ready || is_in_own_module(code, key) ||
+      offload_library_of(code->resource.device, code->recipe))
+    return OFFLOAD_OK;
   OFFLOAD_TRY(offload_device_ready(code->resource.device));
   OFFLOAD_TRY(provide_job(code, kernel, variant));
   if (variant->job->state == OFFLOAD_JOB_NEW) OFFLOAD_TRY(offload_job_start(variant->job));
@@ -290,6 +309,8 @@ void offload_variants_free(offload_code *code) {
     for (offload_variant *variant; (variant = code->variants[i]);) {
       code->variants[i] = variant->next;
       if (variant->number) LIST_REMOVE(variant, numbered);
+      if (variant->library)
+        variant->library->close(code->resource.device->handle, variant->function);
       offload_job_release(variant->job);
       free(variant->places.items);
       free(variant);

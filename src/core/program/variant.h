@@ -29,6 +29,7 @@ typedef struct offload_variant {
   const offload_signature *signature; /* with its hidden parameters */
   const offload_checks *checks;
   void *function;
+  const struct offload_library *library; /* that gave the function, or NULL */
   offload_function_info info;
   uint32_t number; /* in its runtime; 0 unless it has hidden parameters */
   LIST_ENTRY(offload_variant) numbered;

@@ -59,6 +59,8 @@
   X(cuStreamGetCtx, , 0, (CUstream, CUcontext *)) \
   X(cuStreamIsCapturing, , 0, (CUstream, CUstreamCaptureStatus *)) \
   X(cuThreadExchangeStreamCaptureMode, , 0, (CUstreamCaptureMode *)) \
+  X(cuStreamBeginCapture, _v2, 0, (CUstream, CUstreamCaptureMode)) \
+  X(cuStreamEndCapture, , 0, (CUstream, CUgraph *)) \
   X(cuStreamQuery, , 0, (CUstream)) \
   X(cuStreamSynchronize, , 0, (CUstream)) \
   X(cuStreamWaitEvent, , 0, (CUstream, CUevent, unsigned)) \
@@ -73,6 +75,7 @@
   X(cuGraphDestroy, , 0, (CUgraph)) \
   X(cuGraphAddKernelNode, _v2, 0, (CUgraphNode *, CUgraph, const CUgraphNode *, size_t, \
                                    const CUDA_KERNEL_NODE_PARAMS *)) \
+  X(cuGraphAddChildGraphNode, , 0, (CUgraphNode *, CUgraph, const CUgraphNode *, size_t, CUgraph)) \
   X(cuGraphAddNode, _v2, 1, (CUgraphNode *, CUgraph, const CUgraphNode *, const CUgraphEdgeData *, \
                              size_t, CUgraphNodeParams *)) \
   X(cuGraphAddDependencies, _v2, 1, (CUgraph, const CUgraphNode *, const CUgraphNode *, \
@@ -82,6 +85,7 @@
   X(cuGraphInstantiateWithFlags, , 0, (CUgraphExec *, CUgraph, unsigned long long)) \
   X(cuGraphExecKernelNodeSetParams, _v2, 0, (CUgraphExec, CUgraphNode, \
                                              const CUDA_KERNEL_NODE_PARAMS *)) \
+  X(cuGraphExecChildGraphNodeSetParams, , 0, (CUgraphExec, CUgraphNode, CUgraph)) \
   X(cuGraphLaunch, , 0, (CUgraphExec, CUstream)) \
   X(cuGraphExecDestroy, , 0, (CUgraphExec))
 

@@ -10,6 +10,7 @@ typedef struct offload_cuda_function {
   uint32_t free_shared_bytes;
   bool has_prologue;
   bool chains; /* its prologue serves programmatic edges and gates, as far as the GPU has them */
+  const struct offload_cuda_routine *routine; /* only in a library's function; see library.h */
 } offload_cuda_function;
 
 offload_status offload_cuda_find_function(void *handle, void *program_handle,

@@ -9,6 +9,10 @@ static OFFLOAD_LIST(offload_cuda_queue *) busy; /* those with `has_long_work` */
 static OFFLOAD_LIST(offload_cuda_garbage) postponed;
 
 static offload_status release(offload_cuda_garbage garbage) {
+  if (garbage.object) {
+    garbage.destroy(garbage.object);
+    return OFFLOAD_OK;
+  }
   if (garbage.module) return CUDA_CALL("unload a program", cuModuleUnload(garbage.module));
   if (garbage.host_memory)
     return CUDA_CALL("free page-locked memory", cuMemFreeHost(garbage.host_memory));

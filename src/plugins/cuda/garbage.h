@@ -7,12 +7,14 @@
 
 #include "plugins/cuda/queue.h"
 
-/* Just one of the last three fields is set. */
+/* Just one of the four things is set. */
 typedef struct offload_cuda_garbage {
   CUcontext context;
   CUdeviceptr memory;
   void *host_memory;
   CUmodule module;
+  void *object; /* a library's */
+  void (*destroy)(void *object);
 } offload_cuda_garbage;
 
 offload_status offload_cuda_discard(offload_cuda_garbage garbage);

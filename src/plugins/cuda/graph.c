@@ -54,12 +54,27 @@ static offload_status refresh_tests(const offload_cuda_graph *graph, offload_cud
   return OFFLOAD_OK;
 }
 
+static offload_status patch_library_call(const offload_cuda_graph *graph,
+                                         const offload_cuda_node *node,
+                                         const offload_command *command) {
+  if (!node->uses_workspace || !offload_cuda_is_library_call(command))
+    return offload_fail(OFFLOAD_UNSUPPORTED, "a library call cannot change places with a kernel");
+  CUgraph child;
+  OFFLOAD_TRY(offload_cuda_capture_library(&graph->workspace, &command->launch, &child));
+  CUresult result =
+      offload_cuda.cuGraphExecChildGraphNodeSetParams(graph->executable, node->node, child);
+  offload_cuda.cuGraphDestroy(child);
+  return offload_cuda_check(result, "change a library call");
+}
+
 offload_status offload_cuda_patch_graph(void *handle, uint32_t index,
                                         const offload_command *command) {
   offload_cuda_graph *graph = handle;
   const offload_cuda_node *node = &graph->nodes[index];
   CUDA_USE_CONTEXT(graph->device->context);
   if (node->control) return patch_control(graph, node->control, command);
+  if (node->uses_workspace || offload_cuda_is_library_call(command))
+    return offload_cuda_refusal(patch_library_call(graph, node, command));
   if (node->must_chain && !offload_cuda_chains(command))
     return offload_fail(OFFLOAD_UNSUPPORTED,
                         "this node takes only kernels that offload-cc made for this GPU");
@@ -114,6 +129,7 @@ offload_status offload_cuda_destroy_graph(void *device, void *handle) {
   (void)device;
   offload_cuda_graph *graph = handle;
   offload_status status = release_driver_objects(graph);
+  offload_cuda_free_workspace(graph->device, &graph->workspace);
   for (uint32_t i = 0; i < graph->count; i++) {
     if (graph->nodes[i].control) free(graph->nodes[i].control->head);
     free(graph->nodes[i].control);

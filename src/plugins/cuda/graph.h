@@ -1,7 +1,8 @@
 /* Native graphs.
  *
- * Every command is a kernel node, so any patch is one driver call. A loop or branch is a
- * conditional node, after a kernel that decides it; a loop's body ends in another.
+ * A library call is a child graph, and every other command is a kernel node, so a patch is one
+ * driver call. A loop or branch is a conditional node, after a kernel that decides it; a loop's
+ * body ends in another.
  *
  * Two things make chains of small kernels faster. A programmatic edge lets a kernel start while
  * the one before it runs, and wait in its prologue. And since a trip of a conditional node costs
@@ -10,6 +11,7 @@
 #define OFFLOAD_CUDA_GRAPH_H
 
 #include "plugins/cuda/call.h"
+#include "plugins/cuda/library.h"
 
 enum { OFFLOAD_CUDA_MAX_COPIES = 16 };
 
@@ -47,6 +49,7 @@ typedef struct offload_cuda_node {
   CUgraphNode *repeats;          /* its other copies, from index 1 */
   uint32_t gate_mode;            /* for those */
   bool must_chain;               /* it is gated, or at the end of a programmatic edge */
+  bool uses_workspace;           /* it is a library call, or has one inside it */
 } offload_cuda_node;
 
 typedef struct offload_cuda_graph {
@@ -55,6 +58,7 @@ typedef struct offload_cuda_graph {
   CUgraphExec executable;
   CUdeviceptr gates; /* of all loops */
   uint64_t status;   /* the block that they watch, which is that of the latest run's queue */
+  offload_cuda_workspace workspace; /* its library calls take turns with it */
   offload_cuda_control *stale;
   uint32_t count;
   offload_cuda_node nodes[];

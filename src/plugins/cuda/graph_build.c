@@ -40,6 +40,10 @@ static bool is_control(const offload_graph_node *node) {
   return node->command.kind == OFFLOAD_LOOP || node->command.kind == OFFLOAD_BRANCH;
 }
 
+static bool is_kernel(const offload_graph_node *node) {
+  return !is_control(node) && !offload_cuda_is_library_call(&node->command);
+}
+
 static bool always_chains(const offload_graph_node *node) {
   for (uint32_t i = 0; i < node->alternative_count; i++)
     if (!((const offload_cuda_function *)node->alternatives[i])->chains) return false;
@@ -92,8 +96,19 @@ static offload_status add_nothing(builder *build, CUgraph graph) {
   return add_kernel(build, graph, true, &added);
 }
 
+static offload_status add_library_call(builder *build, CUgraph graph, uint32_t index) {
+  CUgraph child;
+  OFFLOAD_TRY(offload_cuda_capture_library(&build->graph->workspace,
+                                           &build->nodes[index].command.launch, &child));
+  CUresult result = offload_cuda.cuGraphAddChildGraphNode(&build->graph->nodes[index].node, graph,
+                                                          build->after, build->after_count, child);
+  offload_cuda.cuGraphDestroy(child);
+  return offload_cuda_check(result, "add a library call");
+}
+
 static offload_status add_command(builder *build, CUgraph graph, uint32_t index) {
   offload_cuda_node *node = &build->graph->nodes[index];
+  if (node->uses_workspace) return add_library_call(build, graph, index);
   bool chains = always_chains(&build->nodes[index]);
   OFFLOAD_TRY(
       offload_cuda_prepare(&build->call, build->graph->device, &build->nodes[index].command));
@@ -173,7 +188,7 @@ static offload_status add_loop_body(builder *build, CUgraph body, uint32_t index
   for (uint32_t i = index + 1; i < build->next; i++)
     if (build->nodes[i].parent == index && !build->places[i].has_successor) {
       build->after[build->after_count++] = build->graph->nodes[i].node;
-      build->after_kernel = !is_control(&build->nodes[i]);
+      build->after_kernel = is_kernel(&build->nodes[i]);
     }
   loop->copies = count_copies(build, index + 1, build->next);
   if (loop->copies > 1) OFFLOAD_TRY(repeat_body(build, body, loop, index + 1, build->next));
@@ -259,30 +274,48 @@ static void take_edge(builder *build, uint32_t earlier, uint32_t index) {
   if (*latest != earlier + 1) return;
   *latest = 0;
   build->after[build->after_count++] = build->graph->nodes[earlier].node;
-  build->after_kernel = earlier == index - 1 && !is_control(&build->nodes[earlier]);
+  build->after_kernel = earlier == index - 1 && is_kernel(&build->nodes[earlier]);
 }
 
 /* Takes one edge from each branch. The others are implied, yet they would slow the driver, and keep
- * the one that matters from being programmatic. */
-static void collect_edges(builder *build, uint32_t index, uint32_t forerunner) {
+ * the one that matters from being programmatic. `rival` is the sibling that had the workspace last,
+ * if this node needs it too. */
+static void collect_edges(builder *build, uint32_t index, uint32_t forerunner, uint32_t rival) {
   const offload_graph_node *node = &build->nodes[index];
   bool extends = forerunner != OFFLOAD_NO_NODE;
   build->places[index].branch = extends ? build->places[forerunner].branch : index;
   build->after_count = 0;
   if (extends) offer_edge(build, forerunner);
   for (uint32_t i = 0; i < node->after_count; i++) offer_edge(build, node->after[i]);
+  if (rival != OFFLOAD_NO_NODE) offer_edge(build, rival);
   if (extends) take_edge(build, forerunner, index);
+  if (rival != OFFLOAD_NO_NODE) take_edge(build, rival, index);
   for (uint32_t i = 0; i < node->after_count; i++) take_edge(build, node->after[i], index);
 }
 
 // NOLINTNEXTLINE(misc-no-recursion)
 static offload_status add_sequence(builder *build, CUgraph graph, uint32_t parent, bool false_arm) {
-  uint32_t oldest = build->next;
+  uint32_t oldest = build->next, rival = OFFLOAD_NO_NODE;
   while (next_is_in(build, build->next, parent, false_arm)) {
     uint32_t index = build->next++;
-    collect_edges(build, index, find_forerunner(build, index, &oldest));
+    bool uses_workspace = build->graph->nodes[index].uses_workspace;
+    collect_edges(build, index, find_forerunner(build, index, &oldest),
+                  uses_workspace ? rival : OFFLOAD_NO_NODE);
+    if (uses_workspace) rival = index;
     OFFLOAD_TRY(
         (is_control(&build->nodes[index]) ? add_control : add_command)(build, graph, index));
+  }
+  return OFFLOAD_OK;
+}
+
+static offload_status reserve_workspace(builder *build) {
+  offload_cuda_graph *graph = build->graph;
+  for (uint32_t i = 0; i < graph->count; i++) {
+    const offload_command *command = &build->nodes[i].command;
+    if (!offload_cuda_is_library_call(command)) continue;
+    OFFLOAD_TRY(offload_cuda_reserve_workspace(graph->device, &graph->workspace, &command->launch));
+    for (uint32_t at = i; at != OFFLOAD_NO_NODE; at = build->nodes[at].parent)
+      graph->nodes[at].uses_workspace = true;
   }
   return OFFLOAD_OK;
 }
@@ -294,6 +327,7 @@ static offload_status build_graph(builder *build) {
   for (uint32_t i = 0; i < graph->count; i++) loops += build->nodes[i].command.kind == OFFLOAD_LOOP;
   if (loops) CUDA_TRY("allocate device memory", cuMemAlloc(&graph->gates, loops * LOOP_GATE_BYTES));
   build->free_gates = graph->gates;
+  OFFLOAD_TRY(reserve_workspace(build));
   CUDA_TRY("create a graph", cuGraphCreate(&graph->source, 0));
   OFFLOAD_TRY(add_sequence(build, graph->source, OFFLOAD_NO_NODE, false));
   return CUDA_CALL("instantiate the graph",

@@ -6,8 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/system.h"
-#include "plugins/cuda/driver.h"
+#include "plugins/cuda/library.h"
 
 enum { MAX_ARCHITECTURES = 128, INCLUDE_OPTIONS = 4, OWN_OPTIONS = 2 + INCLUDE_OPTIONS };
 
@@ -48,18 +47,10 @@ static void load(void) {
   static const offload_symbol symbols[] = {
 #define SYMBOL(name, suffix, optional, parameters) {#name, offsetof(nvrtc_table, name), optional},
       OFFLOAD_NVRTC_CALLS(SYMBOL)};
-  const char *toolkit = getenv("CUDA_HOME");
-  if (!toolkit || !*toolkit) toolkit = "/usr/local/cuda";
+  const char *toolkit = offload_cuda_toolkit();
   set_includes(include_options + 2, toolkit, (int)strlen(toolkit), "");
-  for (int major = offload_cuda.version / 1000; !present && major >= 12; major--) {
-    char name[32], path[PATH_MAX], wheel_path[PATH_MAX];
-    snprintf(name, sizeof name, "libnvrtc.so.%d", major);
-    snprintf(path, sizeof path, "%s/lib64/%s", toolkit, name);
-    snprintf(wheel_path, sizeof wheel_path, "%s/lib/%s", toolkit, name);
-    const char *names[] = {name, path, wheel_path, NULL};
-    present =
-        offload_load_library(names, symbols, OFFLOAD_LENGTH(symbols), &nvrtc, NULL) == OFFLOAD_OK;
-  }
+  for (int major = offload_cuda.version / 1000; !present && major >= 12; major--)
+    present = !offload_cuda_load_library("nvrtc", major, symbols, OFFLOAD_LENGTH(symbols), &nvrtc);
   int major = 0, minor = 0;
   if (!present || nvrtc.nvrtcVersion(&major, &minor) != NVRTC_SUCCESS) return;
   snprintf(version, sizeof version, "%d.%d", major, minor);

@@ -54,6 +54,7 @@ offload_status offload_cuda_destroy_queue(void *device, void *handle) {
   offload_cuda_queue queue = *(offload_cuda_queue *)handle;
   offload_forget_waiters(handle);
   free(handle);
+  offload_cuda_free_workspace(queue.device, &queue.workspace);
   if (!own_stream(&queue)) return OFFLOAD_OK;
   CUDA_ENTER(queue.device->context);
   offload_cuda_collect(queue.device->context, false);
@@ -110,8 +111,15 @@ static void make_cancellable(offload_cuda_queue *queue, offload_cuda_call *call)
   call->hidden.gate = queue->watch.status->address + offsetof(offload_status_block, cancelled);
 }
 
+static offload_status call_library(offload_cuda_queue *queue, const offload_launch *launch) {
+  CUDA_ENTER(queue->device->context);
+  return offload_cuda_call_library(queue->device, &queue->workspace, launch,
+                                   offload_cuda_stream(queue));
+}
+
 offload_status offload_cuda_submit(void *handle, const offload_command *command) {
   offload_cuda_queue *queue = handle;
+  if (offload_cuda_is_library_call(command)) return call_library(queue, &command->launch);
   if (command->kind == OFFLOAD_COPY && suits_copy_engine(&command->copy))
     return transfer(queue, offload_cuda_address(command->copy.to),
                     offload_cuda_address(command->copy.from), command->copy.to.size);

@@ -4,7 +4,7 @@
 
 #include <stdatomic.h>
 
-#include "plugins/cuda/device.h"
+#include "plugins/cuda/library.h"
 #include "plugins/plugins.h"
 
 typedef struct offload_cuda_queue {
@@ -14,6 +14,7 @@ typedef struct offload_cuda_queue {
   CUstream detour;           /* only where `stream` is the legacy default stream */
   offload_watch watch;       /* zeros for a queue that is never cancelled */
   atomic_bool has_long_work; /* see garbage.h */
+  offload_cuda_workspace workspace;
 } offload_cuda_queue;
 
 /* The stream for the queue's next command. The context is current.

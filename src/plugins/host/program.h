@@ -11,6 +11,9 @@ typedef struct offload_host_function {
   offload_host_kernel kernel;
   /* What a work-item took when last measured; 0 before that. */
   _Atomic float item_nanoseconds;
+  /* Only for a library's function: chooses the groups, of which the last may be cut short. */
+  void (*divide)(const void *arguments, const uint64_t global[3], uint32_t threads,
+                 uint64_t group[3]);
   struct offload_host_function *next;
 } offload_host_function;
 

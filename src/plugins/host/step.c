@@ -100,6 +100,8 @@ static void prepare_launch(offload_host_step *step, const offload_launch *launch
     grid->group[axis] = range->group[offload_host_launch_axis(kernel, axis)];
     grid->offset[axis] = 0;
   }
+  step->launch.local_bytes = pack_arguments(step->arguments, launch, kernel->local_bytes);
+  if (function->divide) function->divide(step->arguments, grid->global, threads, grid->group);
   if (kernel->layout & OFFLOAD_HOST_FLAT)
     shape_pieces(kernel, grid, piece_width(kernel, items, threads));
   for (int axis = 0; axis < 3; axis++) {
@@ -116,7 +118,6 @@ static void prepare_launch(offload_host_step *step, const offload_launch *launch
                                         : kernel->lanes;
   step->launch.function = function;
   step->launch.items = items;
-  step->launch.local_bytes = pack_arguments(step->arguments, launch, kernel->local_bytes);
   step->scratch_bytes = step->launch.local_bytes + grid->capacity * kernel->item_bytes;
   step->cost = launch_cost(kernel, grid, items);
 }

@@ -70,7 +70,7 @@ api.seed = require("offload.compute.creation.stream").seed
 --- These take an expression as it is, and fuse it into their own kernel.
 local methods = { astype = expression.convert, assign = require "offload.compute.expressions.assignment" }
 
-for _, folder in ipairs { "reductions", "sorting" } do
+for _, folder in ipairs { "products", "reductions", "sorting" } do
   local defined = require("offload.compute." .. folder)
   for name, method in pairs(defined.methods) do methods[name] = method end
   for name, given in pairs(defined.functions) do api[name] = given end

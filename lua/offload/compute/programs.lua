@@ -63,6 +63,7 @@ end
 
 ---@class offload.Tuning
 ---@field gpu boolean
+---@field units integer its compute units
 ---@field group integer the most work-items that cooperate; a power of two
 
 ---@type table<offload.Device, offload.Tuning>
@@ -71,7 +72,7 @@ programs.tuning = setmetatable({}, {
     local gpu = device.type ~= "cpu"
     local group, info = gpu and 256 or 16, device:info()
     while group > math.min(info.max_group, info.max_group_sizes[1]) do group = group // 2 end
-    known[device] = { gpu = gpu, group = group }
+    known[device] = { gpu = gpu, group = group, units = info.compute_units }
     return known[device]
   end,
 })

@@ -1,0 +1,63 @@
+--- What the kernels of products share: the type that sums are kept in, and the way to and from it.
+local programs = require "offload.compute.programs"
+local types = require "offload.compute.types"
+
+local sums = { built = {} }
+
+--- Integers wrap, so theirs are unsigned. Booleans count their true products.
+---@param of offload.Type
+---@return offload.Type
+function sums.type(of)
+  if of.kind == "f" then return of.size < 4 and types.all.f32 or of end
+  return types.all[of.size < 8 and "u32" or "u64"]
+end
+
+local DEFINITIONS = [[
+#pragma OPENCL FP_CONTRACT ON
+#define LOAD_A(p, i) (($T)$load_a)
+#define LOAD_B(p, i) (($T)$load_b)
+#define STORE(p, i, x) $store
+]]
+
+--- Builds a template once for each set of types and settings. In it `$A`, `$B` and `$C` are the stored types, and
+--- `$T` that of sums. LOAD_A, LOAD_B and STORE convert between them.
+---@param device offload.Device
+---@param template string
+---@param of { a: offload.Type, b: offload.Type, c: offload.Type }
+---@param settings table<string, string|integer>
+---@return offload.Program
+function sums.build(device, template, of, settings)
+  local words = {}
+  for name, value in pairs(settings) do words[#words + 1] = name .. "=" .. value end
+  table.sort(words)
+  local key = table.concat({ of.a.name, of.b.name, of.c.name, table.concat(words, " "), template }, " ")
+  return programs.cached(sums, device, key, function()
+    local values = setmetatable({
+      A = of.a.stored, B = of.b.stored, C = of.c.stored, T = sums.type(of.c).value,
+      load_a = types.load(of.a, "(p)", "i"), load_b = types.load(of.b, "(p)", "i"),
+      store = types.store(of.c, "(p)", "i", of.c.kind == "b" and "(x) != 0" or ("(%s)(x)"):format(of.c.value)):sub(1, -2),
+    }, { __index = settings })
+    return programs.build(device, programs.fill(DEFINITIONS .. template, values))
+  end)
+end
+
+---@param plan offload.ProductPlan
+---@return { a: offload.Type, b: offload.Type, c: offload.Type }
+function sums.types_of(plan) return { a = plan.a.type, b = plan.b.type, c = plan.type } end
+
+--- How many pieces cover a size.
+---@param size integer
+---@param piece integer
+---@return integer
+function sums.pieces(size, piece) return (size + piece - 1) // piece end
+
+--- The bytes in a CPU's vector register.
+---@type table<offload.Device, integer>
+sums.vector_bytes = setmetatable({}, {
+  __index = function(known, device)
+    known[device] = device:info().target == "host:x86-64-v4" and 64 or 32
+    return known[device]
+  end,
+})
+
+return sums

@@ -1,0 +1,143 @@
+--- Products of a matrix and a vector, which take as long as reading the matrix does. The matrix is read once, as it
+--- is stored, and in its own type. In the kernels `a` is the matrix, and `b` the vector.
+local programs = require "offload.compute.programs"
+local sums = require "offload.compute.products.sums"
+
+-- A run is `$lanes` neighbouring elements. A GPU loads it at once only if it knows it to be aligned.
+local RUNS = [[
+#define UNROLL _Pragma("unroll")
+#define CONVERT convert_$V
+#define RUN_A(p, aligned) CONVERT((aligned) ? $aligned_a : $loose_a)
+#define RUN_B(p, aligned) CONVERT((aligned) ? $aligned_b : $loose_b)
+#define IS_ALIGNED(p, pitch, size) (((ulong)(p) | (pitch) * size) % ($lanes * size) == 0)
+#define PARAMETERS global $C *c, global const $A *a, global const $B *b, long count, long k, long pitch, long a_step, \
+  long b_next, long b_step
+#define ENTER_BATCH long matrix = get_global_id(1); a += matrix * a_step, b += matrix * b_step, c += matrix * count
+]]
+
+-- The stored rows run along the sums, and `$team` work-items share each.
+local ROWS = RUNS .. [[
+#define ADD_RUNS(aligned) \
+  _Pragma("unroll 4") for (long i = lane * $lanes; i < whole; i += $team * $lanes) \
+    runs += RUN_A(a + i, aligned) * RUN_B(b + i, aligned);
+kernel __attribute__((reqd_work_group_size($group, 1, 1))) void matvec(PARAMETERS) {
+  ENTER_BATCH;
+  uint id = get_local_id(0), lane = id % $team;
+  long row = get_global_id(0) / $team, whole = b_next == 1 ? k / $lanes * $lanes : 0;
+  a += min(row, count - 1) * pitch;
+  $V runs = 0;
+  if ($gpu && IS_ALIGNED(a, 0, $a_size) && IS_ALIGNED(b, 0, $b_size)) { ADD_RUNS(1) } else { ADD_RUNS(0) }
+  $T parts[$lanes];
+  vstore$lanes(runs, 0, parts);
+  UNROLL for (int half_ = $lanes / 2; half_; half_ /= 2) UNROLL for (int j = 0; j < half_; j++) parts[j] += parts[j + half_];
+  $T sum = parts[0];
+  for (long i = whole + lane; i < k; i += $team) sum += LOAD_A(a, i) * LOAD_B(b, i * b_next);
+#if $team > 1
+  local $T shared[$group];
+  shared[id] = sum;
+  UNROLL for (uint left = $team; left > 1; left = max(left / 8, 1u)) {
+    barrier(CLK_LOCAL_MEM_FENCE);
+    uint next = max(left / 8, 1u);
+    if (lane < next) {
+      UNROLL for (uint j = next; j < left; j += next) sum += shared[id + j];
+      shared[id] = sum;
+    }
+  }
+#endif
+  if (lane == 0 && row < count) STORE(c, row, sum);
+}
+]]
+
+-- The stored rows run across the sums. A group takes a strip of the columns, and its `$team` teams share the rows.
+local COLUMNS = RUNS .. [[
+#define WIDTH ($group / $team * $each * $lanes)
+#define ADD_RUNS(aligned) \
+  _Pragma("unroll 4") for (long i = team; i < k; i += $team) \
+    UNROLL for (int j = 0; j < $each; j++) runs[j] += RUN_A(a + i * pitch + j * $lanes, aligned) * LOAD_B(b, i * b_next);
+kernel __attribute__((reqd_work_group_size($group, 1, 1))) void matvec(PARAMETERS) {
+  ENTER_BATCH;
+  uint id = get_local_id(0), team = id / ($group / $team), own = id % ($group / $team) * $each * $lanes;
+  long first = get_group_id(0) * WIDTH, mine = count - first - own;
+  a += first + own;
+  $V runs[$each];
+  $T parts[$each * $lanes];
+  UNROLL for (int j = 0; j < $each; j++) runs[j] = 0;
+  if (mine >= $each * $lanes) {
+    if ($gpu && IS_ALIGNED(a, pitch, $a_size)) { ADD_RUNS(1) } else { ADD_RUNS(0) }
+  }
+  UNROLL for (int j = 0; j < $each; j++) vstore$lanes(runs[j], j, parts);
+#if $team > 1
+  if (mine < $each * $lanes)
+    for (long i = team; i < k; i += $team)
+      UNROLL for (int j = 0; j < $each * $lanes; j++) parts[j] += j < mine ? LOAD_A(a, i * pitch + j) * LOAD_B(b, i * b_next) : 0;
+  local $T shared[$team * WIDTH];
+  UNROLL for (int j = 0; j < $each * $lanes; j++) shared[team * WIDTH + own + j] = parts[j];
+  barrier(CLK_LOCAL_MEM_FENCE);
+  $T sum = 0;
+  UNROLL for (int j = 0; j < $each * $lanes; j++) sum += shared[j * $group + id];
+  shared[id] = sum;
+  barrier(CLK_LOCAL_MEM_FENCE);
+  if (id >= WIDTH || first + id >= count) return;
+  UNROLL for (int j = WIDTH; j < $group; j += WIDTH) sum += shared[j + id];
+  STORE(c, first + id, sum);
+#else
+  if (mine < $each * $lanes)
+    for (long i = 0; i < k; i++)
+      for (long j = 0; j < mine; j++) parts[j] += LOAD_A(a, i * pitch + j) * LOAD_B(b, i * b_next);
+  for (long j = 0; j < min(mine, (long)$each * $lanes); j++) STORE(c, first + own + j, parts[j]);
+#endif
+}
+]]
+
+--- Source for a run at `p`, first if that is aligned and then if it may not be.
+---@param of offload.Type
+---@param lanes integer
+---@return string aligned
+---@return string loose
+local function runs_of(of, lanes)
+  if of.name == "f16" then return ("vloada_half%d(0, p)"):format(lanes), ("vload_half%d(0, p)"):format(lanes) end
+  local form = of.kind == "b" and "min(%s, (uchar)1)" or "%s"
+  return form:format(("*(global const %s%d *)(p)"):format(of.stored, lanes)), form:format(("vload%d(0, p)"):format(lanes))
+end
+
+--- How a GPU shares the work out: enough work-items to keep its memory busy, each with a few runs.
+---@param device offload.Device
+---@param group integer
+---@param by_rows boolean
+---@param runs_across integer the results, in runs if they are stored side by side
+---@param runs_along integer likewise the length of a sum
+---@return integer team
+local function team_for(device, group, by_rows, runs_across, runs_along)
+  local wanted = programs.tuning[device].units * (tonumber(os.getenv "T_WANT") or 1024)
+  local team = by_rows and 8 or 8
+  local most = by_rows and group or group // 2
+  while team < most and team < runs_along and runs_across * team < wanted do team = team * 4 end
+  return math.min(team, most)
+end
+
+---@param plan offload.ProductPlan
+---@return offload.ProductLaunch
+return function(plan)
+  local device, k, of, is_left = plan.device, plan.k, sums.type(plan.type), plan.n == 1
+  local matrix, vector, count = is_left and plan.a or plan.b, is_left and plan.b or plan.a, plan.m * plan.n
+  local by_rows, gpu = matrix.transposed ~= is_left, programs.tuning[device].gpu
+  local next_element = vector.transposed ~= is_left and vector.pitch or 1
+  local lanes = math.min(gpu and 16 // matrix.type.size or sums.vector_bytes[device] // of.size, gpu and 8 or 16)
+  local settings = { gpu = gpu and 1 or 0, lanes = lanes, V = of.value .. lanes, each = gpu and 1 or 4, team = 1,
+    a_size = matrix.type.size, b_size = vector.type.size }
+  settings.aligned_a, settings.loose_a = runs_of(matrix.type, lanes)
+  settings.aligned_b, settings.loose_b = runs_of(vector.type, lanes)
+  local kernels = programs.fit_group(device, function(group)
+    settings.group = group
+    if gpu then
+      settings.team = team_for(device, group, by_rows, plan.batch * (by_rows and count or count // lanes), by_rows and k // lanes or k)
+    end
+    return { sums.build(device, by_rows and ROWS or COLUMNS, { a = matrix.type, b = vector.type, c = plan.type }, settings).matvec }
+  end, not gpu and 1 or nil)
+  local kernel, group = kernels[1], kernels.group
+  local per_group = group // settings.team * (by_rows and 1 or settings.each * lanes)
+  local range = { sums.pieces(count, per_group) * group, plan.batch, group = { group, 1 } }
+  return function(c, a, b)
+    return kernel(range, c, is_left and a or b, is_left and b or a, count, k, matrix.pitch, matrix.step, next_element, vector.step)
+  end
+end

@@ -47,6 +47,7 @@ const char *offload_step_obstacle(const offload_step *step) {
   const offload_kernel *kernel = step->kernel;
   if (!kernel) return NULL;
   const offload_signature *signature = kernel->signature;
+  if (step->variant->library) return "is a library call";
   if (!kernel->code->saved || kernel->code->saved->precompiled) return "comes as machine code";
   if (kernel->code->recipe->fast_math) return "has fast_math, so fusing could change its results";
   if (signature->uses & OFFLOAD_USES_PRINTF) return "prints";

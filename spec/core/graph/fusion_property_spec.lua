@@ -36,7 +36,9 @@ local function kernels_on(dev)
     by_group = function(range, ...) return tricky.by_group({ range, group = 32 }, ...) end,
   }
   for _, name in ipairs { "axpy", "guarded", "product", "leave" } do kernels[name] = plain[name] end
-  for _, name in ipairs { "flip_bits", "mirror", "smooth", "gather", "first", "count" } do kernels[name] = tricky[name] end
+  for _, name in ipairs { "flip_bits", "mirror", "smooth", "gather", "first", "count" } do
+    kernels[name] = tricky[name]
+  end
   return kernels
 end
 
@@ -177,7 +179,9 @@ local function try_seed(dev, kernels, queues, seed)
     if round == 5 then graph:optimize() end
   end
   for i, snapshot in ipairs(snapshots) do
-    assert(snapshot:bytes() == expected[i]:bytes(), ("round %d differs in\n%s"):format((i - 1) // ARRAYS + 1, graph:dot()))
+    if snapshot:bytes() ~= expected[i]:bytes() then
+      error(("round %d differs in\n%s"):format((i - 1) // ARRAYS + 1, graph:dot()))
+    end
   end
   return saved
 end

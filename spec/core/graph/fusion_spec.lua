@@ -153,6 +153,20 @@ fusing.each_device("fusion", function(dev)
     assert.same(2, graph:stats().kernels)
   end)
 
+  it("makes one kernel of large expressions with broadcasts, over three axes", function()
+    local u, v = dev:full({ 4, 128, 128 }, 1), dev:zeros { 4, 128, 128 }
+    local column, rate = dev:arange(128, "f32"):eval():reshape { 128, 1 }, offload.param(2)
+    local graph <close> = dev:graph(function()
+      v:assign(u + column)
+      u:assign(v * rate)
+      v:assign(u - column)
+    end)
+    assert.same(1, kernels_of(graph))
+    rate:set(3)
+    graph:run()
+    assert.same({ 3 * 128, 3 * 128 - 127, 1 }, { u[4][128][128], v[4][128][128], graph:stats().kernels })
+  end)
+
   it("takes launches with an offset", function()
     local x, y = dev:full(N, 1), dev:zeros(N)
     local graph <close> = dev:graph(function() for _ = 1, 2 do plain().axpy({ N - 8, offset = 8 }, y, x, 1) end end)
@@ -170,8 +184,9 @@ fusing.each_device("fusion", function(dev)
       return kernels_of(graph)
     end
     for _, name in ipairs { "mirror", "smooth", "gather", "first" } do
-      assert.same({ name, 2, 2 }, { name, after_axpy(tricky()[name], N, z, y, 1), after_axpy(plain().axpy, N, x:slice(2, N + 1), z, 1) })
+      assert.same({ name, 2 }, { name, after_axpy(tricky()[name], N, z, y, 1) })
     end
+    assert.same(2, after_axpy(plain().axpy, N, x:slice(2, N + 1), z, 1))
     assert.same(2, after_axpy(tricky().count, N, y, x, 0))
     assert.same(2, after_axpy(plain().axpy, N - 1, y, x, 1))
     assert.same(2, after_axpy(plain().axpy, N, z, y:slice(2, N + 1), 1))
@@ -179,7 +194,9 @@ fusing.each_device("fusion", function(dev)
 
   it("keeps the rounding between a product and a sum", function()
     local x, y, z = dev:random(N):eval(), dev:zeros(N), dev:zeros(N)
-    local sum = dev:program "kernel void sum(global float *z, global const float *y) { z[get_global_id(0)] = y[get_global_id(0)] - 0.1f; }".sum
+    local sum = dev:program [=[
+      kernel void sum(global float *z, global const float *y) { z[get_global_id(0)] = y[get_global_id(0)] - 0.1f; }
+    ]=].sum
     local graph <close> = dev:graph(function()
       plain().product(N, y, x, 0.3)
       sum(N, z, y)
@@ -228,7 +245,9 @@ fusing.each_device("fusion", function(dev)
 
   it("divides a chain that has too many arguments for one kernel", function()
     local x, arrays = dev:full(8, 1), {}
-    local wide = dev:program "kernel void wide(global float *y, long16 a, long16 b) { y[get_global_id(0)] += a.s0 + b.sf; }".wide
+    local wide = dev:program [=[
+      kernel void wide(global float *y, long16 a, long16 b) { y[get_global_id(0)] += a.s0 + b.sf; }
+    ]=].wide
     for i = 1, 16 do arrays[i] = i end
     local graph <close> = dev:graph(function() for _ = 1, 30 do wide(8, x, arrays, arrays) end end)
     local count = kernels_of(graph)
@@ -271,7 +290,8 @@ describe("fusion, as a process sees it,", function()
   it("halves a chain that is too long, and remembers that it did", function()
     local cache = harness.folder()
     local script = [=[
-      local waves = dev:program "kernel void waves(global float *y) { y[get_global_id(0)] = sin(cos(sin(y[get_global_id(0)]))); }"
+      local waves = dev:program [[
+        kernel void waves(global float *y) { y[get_global_id(0)] = sin(cos(sin(y[get_global_id(0)]))); } ]]
       io.write(dev:graph(function() for _ = 1, 48 do waves.waves(64, y) end end):optimize():stats().kernels)
     ]=]
     assert.same("2", run(script, { OFFLOAD_CACHE_DIR = cache }))

@@ -295,7 +295,7 @@ static offload_status settle(candidates *nodes, offload_chain *chain, offload_ch
     offload_text why;
     OFFLOAD_TRY(grow(nodes, chain, &why));
     uint32_t count = (uint32_t)chain->members.count;
-    if (count == nodes->count) return count > 1 ? identify(chain) : OFFLOAD_OK;
+    if (count >= nodes->count) return count > 1 ? identify(chain) : OFFLOAD_OK;
     if (nodes->count > 1) *end = (offload_chain_end){nodes->items[count ? count : 1], why};
     if (count < 2) return OFFLOAD_OK;
     nodes->count = count;
@@ -317,8 +317,9 @@ offload_status offload_chain_find(const offload_graph *graph, uint32_t begin, ui
 
 offload_status offload_chain_find_again(const offload_graph *graph, const offload_chain *old,
                                         offload_chain *chain) {
-  candidates nodes = {.count = (uint32_t)old->members.count};
-  for (uint32_t i = 0; i < nodes.count; i++) nodes.items[i] = offload_chain_node(graph, old, i);
+  candidates nodes;
+  for (nodes.count = 0; nodes.count < old->members.count; nodes.count++)
+    nodes.items[nodes.count] = offload_chain_node(graph, old, nodes.count);
   return settle(&nodes, chain, &(offload_chain_end){0});
 }
 

@@ -66,8 +66,7 @@ static offload_status provide_code(offload_graph *graph, offload_chain *chain) {
 }
 
 /* Leaves the chain unfused if its kernel refuses the range. */
-static void make_launch(offload_chain *chain) {
-  offload_kernel *kernel = chain->fused->kernel;
+static void make_launch(offload_chain *chain, offload_kernel *kernel) {
   offload_value sizes = {OFFLOAD_VALUE_LIST, .list = {.count = chain->range.dimensions}};
   sizes.list.group_count = chain->keeps_group ? sizes.list.count : 0;
   for (int axis = 0; axis < 3; axis++) {
@@ -177,7 +176,7 @@ static void adopt_code(offload_fusion *fusion) {
   for (size_t i = 0; i < fusion->chains.count; i++) {
     offload_chain *chain = &fusion->chains.items[i];
     if (is_fused(chain) || !chain->fused->kernel) continue;
-    make_launch(chain);
+    make_launch(chain, chain->fused->kernel);
     fusion->reshaped |= is_fused(chain);
   }
 }
@@ -263,12 +262,12 @@ static offload_status check_chain(offload_graph *graph, offload_chain *chain, bo
     }
     ask_for_search(&graph->fusion);
     again.fused = offload_retain(chain->fused);
-    again.plan.count = chain->plan.count;
+    again.plan = chain->plan;
     offload_chain_free(chain);
     *chain = again;
   }
   if (!is_fused(chain)) return OFFLOAD_OK;
-  make_launch(chain);
+  make_launch(chain, chain->plan.kernels[0]);
   graph->fusion.reshaped |= !is_fused(chain);
   return OFFLOAD_OK;
 }

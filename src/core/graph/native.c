@@ -395,11 +395,11 @@ static offload_status patch(offload_graph *graph, offload_node *node) {
   if (chain) {
     if (!chain->stale) return OFFLOAD_OK;
     chain->stale = false;
-  } else {
-    mention(node->segment, node);
-    node->segment->launches -= node->launches;
-    count_launches(node->segment, node);
+    return patch_slots(graph, graph->nodes.items[chain->begin]);
   }
+  mention(node->segment, node);
+  node->segment->launches -= node->launches;
+  count_launches(node->segment, node);
   return patch_slots(graph, node);
 }
 

@@ -170,7 +170,10 @@ typedef enum offload_type {
   OFFLOAD_F32,
   OFFLOAD_F64,
   OFFLOAD_BOOL,
-  OFFLOAD_OPAQUE /* void, a struct or a union */
+  OFFLOAD_OPAQUE, /* void, a struct or a union */
+  /* Only arrays have these. To a kernel an element is two lanes: the real and imaginary parts. */
+  OFFLOAD_C64,
+  OFFLOAD_C128
 } offload_type;
 
 typedef enum offload_space {

@@ -114,6 +114,23 @@ local function scalar(value, dtype)
   return ("%s%s.%s"):format(sign, figures:sub(1, point), figures:sub(point + 1))
 end
 
+---@param all number[][] pairs
+---@param dtype string
+---@return fun(value: number[]): string
+local function complex_style(all, dtype)
+  local parts, styles, width = { {}, {} }, {}, 0
+  for i, part in ipairs(parts) do
+    for j, value in ipairs(all) do part[j] = value[i] end
+    styles[i] = float_style(part, dtype == "c64" and "f32" or "f64")
+  end
+  local function signed(value) return (styles[2](value):gsub("^[^-]", "+%0"):gsub(" *$", "j%0", 1)) end
+  for _, value in ipairs(parts[2]) do width = math.max(width, #signed(value)) end
+  return function(value)
+    local imaginary = signed(value[2])
+    return styles[1](value[1]) .. (" "):rep(width - #imaginary) .. imaginary
+  end
+end
+
 ---@param value integer
 ---@return string
 local function unsigned(value)
@@ -154,7 +171,8 @@ function printing.elements(array)
   if shown > MOST_SHOWN then return "[...]" end
   local items = fetch(#shape == 0 and array:reshape(1) or array, abbreviate, all)
   if #shape == 0 and dtype:find "f" then return scalar(all[1], dtype) end
-  local text = dtype:find "f" and float_style(all, dtype) or dtype == "u64" and unsigned or tostring
+  local text = dtype:find "^c" and complex_style(all, dtype) or dtype:find "f" and float_style(all, dtype)
+    or dtype == "u64" and unsigned or tostring
   local width = 0
   for _, value in ipairs(all) do width = math.max(width, #text(value)) end
   if #shape == 0 then return text(all[1]) end

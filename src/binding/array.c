@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #include "binding/rows.h"
-#include "binding/values.h"
+#include "binding/tables.h"
 #include "core/memory/staging.h"
 
 static offload_array *this_array(lua_State *L) {
@@ -66,9 +66,9 @@ static int get_item(lua_State *L) {
     return 1;
   }
   offload_lua_check_not_capturing(L, handle->state, "reading an array");
-  unsigned char element[8];
+  unsigned char element[OFFLOAD_MAX_ELEMENT_BYTES];
   offload_lua_try(L, offload_download(element, element_span(array, index)));
-  offload_lua_push_number(L, offload_load_number(array->type, element));
+  offload_lua_push_element(L, array->type, element);
   return 1;
 }
 
@@ -80,11 +80,10 @@ static int set_item(lua_State *L) {
   bool captured = offload_lua_is_capturing(L, state);
   const offload_array *array = this_array(L);
   int64_t index = check_index(L, array);
-  offload_number number;
-  if (array->rank == 1 && !captured && offload_lua_to_number(L, 3, &number)) {
+  unsigned char element[OFFLOAD_MAX_ELEMENT_BYTES];
+  if (array->rank == 1 && !captured &&
+      offload_lua_to_element(L, 3, (offload_lua_dtype){array->type, false}, element)) {
     array = offload_lua_check_array(L, 1, OFFLOAD_WRITE);
-    unsigned char element[8];
-    offload_lua_try(L, offload_store_number(array->type, number, element));
     offload_lua_try(L, offload_upload(element_span(array, index), element));
     return 0;
   }

@@ -26,12 +26,10 @@ void offload_lua_fill(lua_State *L, int array, int value) {
   }
   offload_lua_resolve(L, value);
   const offload_array *target = offload_lua_check_array(L, array, OFFLOAD_WRITE);
-  offload_number number;
-  if (!offload_lua_to_number(L, value, &number))
+  unsigned char element[OFFLOAD_MAX_ELEMENT_BYTES];
+  if (!offload_lua_to_element(L, value, (offload_lua_dtype){target->type, false}, element))
     offload_lua_error(L, "expected a number to fill %s with, got %s",
                       offload_array_text(target).text, offload_lua_kind_of(L, value));
-  unsigned char element[8];
-  offload_lua_try(L, offload_store_number(target->type, number, element));
   state->launcher = L;
   offload_lua_try(L, offload_array_fill(target, element));
   lua_pushvalue(L, array);
@@ -99,7 +97,7 @@ void offload_lua_write_bytes(lua_State *L, int array, const void *bytes) {
 static void write_table(lua_State *L, int array, int data) {
   const offload_array *target = array_at(L, array);
   offload_shape shape = offload_array_shape(target), given;
-  offload_lua_measure_table(L, data, &given);
+  offload_lua_measure_table(L, data, target->type, &given);
   bool flat = given.rank == 1 && (uint64_t)given.sizes[0] == target->size;
   if (!flat && (shape.rank == 0 || given.sizes[0] != shape.sizes[0]))
     offload_lua_error(L, "cannot write a table of %" PRId64 " elements into %s: the shapes differ",
@@ -116,7 +114,10 @@ void offload_lua_write(lua_State *L, int array, int data) {
   offload_lua_resolve(L, -1);
   int value = lua_gettop(L), type = lua_type(L, value);
   const offload_array *target = offload_lua_check_array(L, array, OFFLOAD_READ);
-  if (type == LUA_TNUMBER || type == LUA_TBOOLEAN) {
+  /* Two numbers are one complex number, unless they are all of a list's elements. */
+  bool is_pair = offload_is_complex(target->type) && !(target->rank == 1 && target->size == 2) &&
+                 offload_lua_to_pair(L, value, (offload_number[2]){0});
+  if (type == LUA_TNUMBER || type == LUA_TBOOLEAN || is_pair) {
     offload_lua_fill(L, array, data);
   } else if (type != LUA_TUSERDATA && lua_type(L, data) == LUA_TUSERDATA &&
              offload_lua_is_capturing(L, offload_lua_get_state(L))) {
@@ -184,9 +185,9 @@ static int to_item(lua_State *L) {
   if (array->size != 1)
     offload_lua_error(L, "item needs an array of one element, got %s",
                       offload_array_text(array).text);
-  unsigned char element[8];
+  unsigned char element[OFFLOAD_MAX_ELEMENT_BYTES];
   offload_lua_try(L, offload_array_read(array, element));
-  offload_lua_push_number(L, offload_load_number(array->type, element));
+  offload_lua_push_element(L, array->type, element);
   return 1;
 }
 

@@ -162,10 +162,10 @@ static int create_full(lua_State *L) {
   request wanted = read_request(L, 4);
   if (wanted.dtype.by_default && lua_isboolean(L, 3))
     wanted.dtype = (offload_lua_dtype){OFFLOAD_BOOL, false};
-  offload_number number;
-  unsigned char element[8];
-  if (offload_lua_to_number(L, 3, &number))
-    offload_lua_try(L, offload_lua_store(wanted.dtype, number, element));
+  if (wanted.dtype.by_default && offload_lua_to_pair(L, 3, (offload_number[2]){0}))
+    wanted.dtype = (offload_lua_dtype){OFFLOAD_C64, false};
+  unsigned char element[OFFLOAD_MAX_ELEMENT_BYTES];
+  offload_lua_to_element(L, 3, wanted.dtype, element);
   int array = push_shaped(L, &wanted);
   offload_lua_fill(L, array, 3);
   return constant_result(L, array);
@@ -175,7 +175,7 @@ static int create_range(lua_State *L) {
   const int64_t piece = 1 << 17;
   request wanted = read_request(L, 3);
   int64_t count = (int64_t)offload_lua_check_size(L, 2, "the count");
-  unsigned char element[8];
+  unsigned char element[OFFLOAD_MAX_ELEMENT_BYTES];
   /* Of the last two values one is odd, and rounding shows there first. */
   for (int64_t i = count > 2 ? count - 2 : 0; i < count; i++)
     offload_lua_try(L, offload_lua_store(wanted.dtype,
@@ -231,7 +231,8 @@ static int create_from_data(lua_State *L) {
                         offload_type_names[wanted.dtype.type]);
     shape.sizes[0] = (int64_t)(length / size);
   } else if (type == LUA_TTABLE || type == LUA_TNUMBER || type == LUA_TBOOLEAN) {
-    if (offload_lua_measure_table(L, 2, &shape) == LUA_TBOOLEAN && wanted.dtype.by_default)
+    if (offload_lua_measure_table(L, 2, wanted.dtype.type, &shape) == LUA_TBOOLEAN &&
+        wanted.dtype.by_default)
       wanted.dtype = (offload_lua_dtype){OFFLOAD_BOOL, false};
     bytes = offload_lua_pack_table(L, 2, wanted.dtype, &shape);
   } else {

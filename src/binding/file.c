@@ -241,6 +241,7 @@ static int write_csv(lua_State *L) {
   size_t size, width = (size_t)luaL_checkinteger(L, 4);
   const char *elements = luaL_checklstring(L, 2, &size);
   offload_type type = offload_lua_check_type(L, 3);
+  luaL_argcheck(L, !offload_is_complex(type), 3, "a table holds no complex numbers");
   luaL_argcheck(L, width, 4, "a row has no columns");
   check(L, 1,
         offload_csv_write(sink_at(L), type, elements, size / offload_type_size(type), width,

@@ -167,13 +167,13 @@ static int will_overwrite(lua_State *L) {
 
 /* Even in a capture: for state that lasts from one run to the next. */
 static int zero_now(lua_State *L) {
-  offload_lua_try(L, offload_array_fill(array_at(L, 1), &(uint64_t){0}));
+  offload_lua_try(L, offload_array_fill(array_at(L, 1), (char[OFFLOAD_MAX_ELEMENT_BYTES]){0}));
   return 0;
 }
 
 /* The nearest number that the type holds. */
 static int round_number(lua_State *L) {
-  offload_type type = offload_lua_check_type(L, 1);
+  offload_type type = offload_part_type(offload_lua_check_type(L, 1));
   offload_number number;
   unsigned char element[8];
   luaL_argexpected(L, offload_lua_to_number(L, 2, &number), 2, "number");

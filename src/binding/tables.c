@@ -15,10 +15,49 @@ offload_status offload_lua_store(offload_lua_dtype dtype, offload_number number,
                       number.integer);
 }
 
-int offload_lua_measure_table(lua_State *L, int index, offload_shape *shape) {
+bool offload_lua_to_pair(lua_State *L, int index, offload_number parts[2]) {
+  if (!lua_istable(L, index)) return false;
+  offload_value value;
+  luaL_checkstack(L, 4, NULL);
+  offload_lua_to_value(L, index, &value);
+  return offload_value_is_pair(&value) && memcpy(parts, value.list.items, 2 * sizeof *parts);
+}
+
+bool offload_lua_to_element(lua_State *L, int index, offload_lua_dtype dtype, void *to) {
+  offload_number parts[2];
+  if (offload_lua_to_number(L, index, parts))
+    offload_lua_try(L, offload_lua_store(dtype, parts[0], to));
+  else if (offload_is_complex(dtype.type) && offload_lua_to_pair(L, index, parts))
+    offload_lua_try(L, offload_store_complex(dtype.type, parts, to));
+  else
+    return false;
+  return true;
+}
+
+void offload_lua_push_element(lua_State *L, offload_type type, const void *from) {
+  offload_type part = offload_part_type(type);
+  if (part == type) {
+    offload_lua_push_number(L, offload_load_number(type, from));
+    return;
+  }
+  lua_createtable(L, 2, 0);
+  for (size_t i = 0; i < 2; i++) {
+    offload_lua_push_element(L, part, (const char *)from + i * offload_type_size(part));
+    lua_rawseti(L, -2, (lua_Integer)i + 1);
+  }
+  offload_lua_push_core(L);
+  lua_getfield(L, -1, "Complex");
+  lua_setmetatable(L, -3);
+  lua_pop(L, 1);
+}
+
+int offload_lua_measure_table(lua_State *L, int index, offload_type type, offload_shape *shape) {
   shape->rank = 0;
   lua_pushvalue(L, index);
   while (lua_istable(L, -1)) {
+    if (offload_is_complex(type) && shape->rank &&
+        offload_lua_to_pair(L, -1, (offload_number[2]){0}))
+      break;
     if (shape->rank == OFFLOAD_MAX_RANK)
       offload_lua_error(L, "the table is nested too deep: an array has at most %d dimensions",
                         OFFLOAD_MAX_RANK);
@@ -26,9 +65,9 @@ int offload_lua_measure_table(lua_State *L, int index, offload_shape *shape) {
     lua_rawgeti(L, -1, 1);
     lua_remove(L, -2);
   }
-  int type = lua_type(L, -1);
+  int leaf = lua_type(L, -1);
   lua_pop(L, 1);
-  return type;
+  return leaf;
 }
 
 typedef struct packing {
@@ -58,16 +97,22 @@ static offload_status refuse_row(lua_State *L, int table, int64_t size) {
                       size, length);
 }
 
+static offload_status pack_element(lua_State *L, offload_lua_dtype dtype, unsigned char *to) {
+  offload_number parts[2];
+  if (offload_lua_to_number(L, -1, parts)) return offload_lua_store(dtype, parts[0], to);
+  bool is_complex = offload_is_complex(dtype.type);
+  if (is_complex && offload_lua_to_pair(L, -1, parts))
+    return offload_store_complex(dtype.type, parts, to);
+  return offload_fail(OFFLOAD_INVALID, "%sexpected a number%s, got %s",
+                      lua_istable(L, -1) ? "ragged row: " : "", is_complex ? " or { re, im }" : "",
+                      offload_lua_kind_of(L, -1));
+}
+
 /* Packs the value on top of the stack. A table's keys are walked, so none is missed. */
 static void pack(lua_State *L, packing *p, uint32_t depth, unsigned char *to) {
-  offload_number number;
   if (depth == p->shape->rank) {
-    if (!offload_lua_to_number(L, -1, &number))
-      offload_fail(OFFLOAD_INVALID, "%sexpected a number, got %s",
-                   lua_istable(L, -1) ? "ragged row: " : "", offload_lua_kind_of(L, -1));
-    else if (offload_lua_store(p->dtype, number, to) == OFFLOAD_OK)
-      return;
-    raise_at(L, p, depth);
+    if (pack_element(L, p->dtype, to) != OFFLOAD_OK) raise_at(L, p, depth);
+    return;
   }
   int table = lua_gettop(L);
   int64_t size = p->shape->sizes[depth], count = 0;
@@ -118,7 +163,7 @@ void *offload_lua_pack_table(lua_State *L, int index, offload_lua_dtype dtype,
 static const char *push_rows(lua_State *L, const char *bytes, offload_type type,
                              const offload_shape *shape, uint32_t depth) {
   if (depth == shape->rank) {
-    offload_lua_push_number(L, offload_load_number(type, bytes));
+    offload_lua_push_element(L, type, bytes);
     return bytes + offload_type_size(type);
   }
   lua_createtable(L, (int)shape->sizes[depth], 0);
@@ -140,6 +185,6 @@ void offload_lua_push_table(lua_State *L, const void *bytes, offload_type type,
       offload_lua_error(L, "the array is too large for a table: the limit is %" PRId64 " entries",
                         most);
   }
-  luaL_checkstack(L, OFFLOAD_MAX_RANK + 2, NULL);
+  luaL_checkstack(L, OFFLOAD_MAX_RANK + 4, NULL);
   push_rows(L, bytes, type, shape, 0);
 }

@@ -11,8 +11,18 @@ typedef struct offload_lua_dtype {
 
 offload_status offload_lua_store(offload_lua_dtype dtype, offload_number number, void *to);
 
-/* The shape that the first elements imply. Returns the Lua type of the first leaf. */
-int offload_lua_measure_table(lua_State *L, int index, offload_shape *shape);
+/* Converts a number or a boolean, or for a complex type also { re, im }, to an element. False if
+ * the value is none of those. It raises if the type cannot hold the value. */
+bool offload_lua_to_element(lua_State *L, int index, offload_lua_dtype dtype, void *to);
+
+void offload_lua_push_element(lua_State *L, offload_type type, const void *from);
+
+/* Whether the value is a list of two numbers. If so, gives them. */
+bool offload_lua_to_pair(lua_State *L, int index, offload_number parts[2]);
+
+/* The shape that the first elements imply. For a complex type, a list of two inside another list
+ * is one element. Returns the Lua type of the first leaf. */
+int offload_lua_measure_table(lua_State *L, int index, offload_type type, offload_shape *shape);
 
 /* Pushes a buffer with the elements of a table of this shape, or of a number. */
 void *offload_lua_pack_table(lua_State *L, int index, offload_lua_dtype dtype,

@@ -27,7 +27,11 @@ void offload_lua_push_number(lua_State *L, offload_number number) {
 }
 
 offload_type offload_lua_check_type(lua_State *L, int index) {
-  return (offload_type)offload_lua_check_choice(L, index, "the dtype", offload_type_names);
+  const char *names[OFFLOAD_C128 + 1] = {0};
+  for (uint32_t type = 0, count = 0; type <= OFFLOAD_C128; type++)
+    if (offload_is_element_type(type)) names[count++] = offload_type_names[type];
+  int position = offload_lua_check_choice(L, index, "the dtype", names);
+  return (offload_type)(position + (position >= OFFLOAD_OPAQUE));
 }
 
 uint32_t offload_lua_check_integers(lua_State *L, int index, const char *what, int64_t *items) {

@@ -6,6 +6,7 @@ local expression = require "offload.compute.expressions.expression"
 local operators = require "offload.compute.expressions.operators"
 local params = require "offload.compute.params"
 local pending = require "offload.compute.expressions.pending"
+require "offload.compute.complex.numbers"
 
 local apply, evaluate = expression.apply, pending.evaluate
 local Expression, Formula = expression.metatable --[[@as table]], params.Formula --[[@as table]]

@@ -3,13 +3,14 @@ local core = require "offload.core"
 
 ---@class offload.Type
 ---@field name string
----@field kind "b"|"i"|"u"|"f"
+---@field kind "b"|"i"|"u"|"f"|"c"
 ---@field size integer
 ---@field stored string what a pointer to it is declared with
 ---@field value string what a value of it is computed in
 ---@field bits string the unsigned type of its size
 ---@field least? integer
 ---@field greatest? integer
+---@field part? offload.Type of a complex type's real and imaginary parts
 
 local types = {}
 
@@ -34,13 +35,17 @@ all.bool = { name = "bool", kind = "b", size = 1, stored = "uchar", value = "uch
 all.f16 = { name = "f16", kind = "f", size = 2, stored = "half", value = "float", bits = "ushort" }
 all.f32 = { name = "f32", kind = "f", size = 4, stored = "float", value = "float", bits = "uint" }
 all.f64 = { name = "f64", kind = "f", size = 8, stored = "double", value = "double", bits = "ulong" }
+all.c64 = { name = "c64", kind = "c", size = 8, stored = "float2", value = "float2", bits = "ulong", part = all.f32 }
+all.c128 = {
+  name = "c128", kind = "c", size = 16, stored = "double2", value = "double2", bits = "ulong2", part = all.f64,
+}
 
 ---@param name any
 ---@return offload.Type
 function types.check(name)
   local found = all[name]
   if not found then
-    core.fail(("unknown dtype '%s'; expected i8 to i64, u8 to u64, f16, f32, f64 or bool"):format(name))
+    core.fail(("unknown dtype '%s'; expected i8 to i64, u8 to u64, f16, f32, f64, c64, c128 or bool"):format(name))
   end
   return found
 end
@@ -66,6 +71,25 @@ function types.float_for(of, device)
   return of.size == 1 and all.f16 or of.size == 2 and all.f32 or types.widest_float(device)
 end
 
+--- The smallest complex type that holds every value of `of`.
+---@param of offload.Type
+---@param device offload.Device
+---@return offload.Type
+function types.complex_for(of, device)
+  return of.part and of or types.float_for(of, device).size == 8 and all.c128 or all.c64
+end
+
+--- Refuses a complex type for an action that needs an order, or one number for each element.
+---@param of offload.Type
+---@param action string
+---@return offload.Type of
+function types.check_real(of, action)
+  if of.part then
+    core.fail(("%s is not defined for %s; take offload.math.abs, real or imag first"):format(action, of.name))
+  end
+  return of
+end
+
 ---@param a offload.Type
 ---@param b offload.Type
 ---@param device offload.Device
@@ -73,7 +97,9 @@ end
 function types.promote(a, b, device)
   if a == b or b.kind == "b" then return a end
   if a.kind == "b" then return b end
-  if a.kind == "f" or b.kind == "f" then
+  if a.part or b.part then
+    a, b = types.complex_for(a, device), types.complex_for(b, device)
+  elseif a.kind == "f" or b.kind == "f" then
     a, b = types.float_for(a, device), types.float_for(b, device)
   elseif a.kind ~= b.kind then
     if a.kind == "u" then a, b = b, a end
@@ -89,7 +115,7 @@ end
 ---@param device offload.Device
 ---@return offload.Type
 function types.with_number(of, float, device)
-  if float then return of.kind == "f" and of or types.widest_float(device) end
+  if float then return (of.kind == "f" or of.part) and of or types.widest_float(device) end
   return of.kind == "b" and all.i64 or of
 end
 
@@ -97,7 +123,7 @@ end
 ---@param of offload.Type
 ---@return offload.Type
 function types.sum_of(of)
-  if of.kind == "f" then return of.size < 4 and all.f32 or of end
+  if of.kind == "f" or of.part then return of.size < 4 and all.f32 or of end
   return of.kind == "u" and all.u64 or all.i64
 end
 
@@ -105,13 +131,16 @@ end
 ---@param of offload.Type
 ---@param device offload.Device
 ---@return offload.Type
-function types.widest(of, device) return of.kind == "f" and types.widest_float(device) or types.sum_of(of) end
+function types.widest(of, device)
+  if of.part then return types.complex_for(types.widest_float(device), device) end
+  return of.kind == "f" and types.widest_float(device) or types.sum_of(of)
+end
 
 --- The type that a sum is added up in. Integers wrap, so theirs is unsigned.
 ---@param of offload.Type
 ---@param device offload.Device
 ---@return offload.Type
-function types.accumulator(of, device) return of.kind == "f" and types.widest_float(device) or all.u64 end
+function types.accumulator(of, device) return (of.kind == "f" or of.part) and types.widest(of, device) or all.u64 end
 
 --- Source that converts `text`, which it may repeat, from one type's values to another's.
 ---@param text string
@@ -120,6 +149,12 @@ function types.accumulator(of, device) return of.kind == "f" and types.widest_fl
 ---@return string
 function types.convert(text, from, to)
   if from == to then return text end
+  if to.part then
+    return from.part and ("convert_%s(%s)"):format(to.value, text)
+      or ("(%s)((%s)(%s), 0)"):format(to.value, to.part.value, text)
+  end
+  if from.part and to.kind == "b" then return ("(uchar)((%s).x != 0 || (%s).y != 0)"):format(text, text) end
+  types.check_real(from, "conversion to " .. to.name)
   if to.kind == "b" then return ("(uchar)((%s) != 0)"):format(text) end
   if to.name == "f16" then
     return (from.name == "f64" and "double_to_half(%s)" or "round_to_half((float)(%s))"):format(text)

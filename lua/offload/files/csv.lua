@@ -111,6 +111,7 @@ function csv.read(device, source, refuse, placement, options, usual_separator)
     columns = {}
     for column = first, last do columns[#columns + 1] = column end
   end
+  if tostring(options.dtype):find "^c%d+$" then refuse "a table holds no complex numbers" end
   local array = device:empty({ height, #columns }, options.dtype or "f64", placement)
   local rows <close> = core.open_rows(source, found.separator)
   core.load_csv(rows, found.first_row, found.width, decimal, columns, array)
@@ -154,6 +155,7 @@ function csv.prepare(array, names, refuse, separator)
     refuse(("a table has one or two dimensions, with a column and a row or names, got %s[%s]"):format(
       array.dtype, table.concat(shape, ", ")))
   end
+  if array.dtype:find "^c" then refuse "a table holds no complex numbers; save their real and imag, or use .npy" end
   local header = names ~= nil and header_line(names, width, separator, refuse) or ""
   return function(sink)
     core.write_sink(sink, header)

@@ -13,10 +13,11 @@ local SPELLINGS = {
   b1 = "? bool bool_ bool8", i1 = "b byte", u1 = "B ubyte", i2 = "h short", u2 = "H ushort", i4 = "i intc",
   u4 = "I uintc", i8 = "l q p n int int_ int0 intp long longlong", u8 = "L Q P N uint uint0 uintp ulong ulonglong",
   f2 = "e half", f4 = "f single", f8 = "d float float_ double", f16 = "g longdouble longfloat",
+  c8 = "F csingle singlecomplex", c16 = "D cdouble cfloat complex complex_",
 }
 --- What the other types hold, by the first letter of their code or name.
 local REFUSED = {
-  ["complex numbers"] = "cFDG", text = "USas", ["Python objects"] = "Oo", ["structured records"] = "Vv",
+  ["complex numbers of long doubles"] = "cG", text = "USas", ["Python objects"] = "Oo", ["structured records"] = "Vv",
   dates = "Md", ["time spans"] = "mt",
 }
 
@@ -81,7 +82,7 @@ local function read_type(descr, refuse)
   end
   local word, digits = code:match "^(%l+)(%d%d?%d?)$"
   local name = code == "b1" and "bool"
-    or (word == "int" or word == "uint" or word == "float") and word:sub(1, 1) .. digits
+    or (word == "int" or word == "uint" or word == "float" or word == "complex") and word:sub(1, 1) .. digits
     or word and word .. tonumber(digits) * 8
   if not types.all[name] then
     local held = name == "f128" and "long doubles" or "elements"

@@ -159,6 +159,7 @@ function picture.prepare(array, options, refuse, is_jpeg)
     refuse(("a picture has the shape { height, width } or { height, width, 1 to 4 channels }, got %s[%s]"):format(
       dtype, table.concat(shape, ", ")))
   end
+  if dtype:find "^c" then refuse "a picture holds no complex numbers; take offload.math.abs, real or imag first" end
   scale = math.type(scale) and math.tointeger(scale) or 0
   if scale < 1 or scale > 64 then refuse "scale must be an integer from 1 to 64" end
   local quality = is_jpeg and check_jpeg(options, channels, refuse) or nil

@@ -38,7 +38,8 @@ end
 ---@return offload.Param?
 function core.follow_table(operand)
   if is_changing(operand) then return params.argument(operand) end
-  local model = not getmetatable(operand) and substitute(operand, function(number) return number end, 1)
+  local is_plain = not getmetatable(operand) or getmetatable(operand) == core.Complex
+  local model = is_plain and substitute(operand, function(number) return number end, 1)
   if not model then return nil end
   return params.derive(function(values)
     return substitute(model, function(number) return params.value_of(number, values) end, 1)

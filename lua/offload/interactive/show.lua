@@ -202,6 +202,9 @@ return function(array, given)
   if #shape ~= 1 and #shape ~= 2 then
     core.fail(("show draws 1 or 2 dimensions, got %s; pick a part, as in show(a[1])"):format(title))
   end
+  if array.dtype:find "^c" then
+    core.fail(("show draws real numbers, got %s; take offload.math.abs, real or imag first"):format(title))
+  end
   if array.size == 0 then return title .. ": empty" end
 
   local columns, rows, color = core.terminal()

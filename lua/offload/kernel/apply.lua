@@ -74,7 +74,8 @@ end
 local function type_of_elements(value)
   local held = getmetatable(value) == "offload.param" and core.param_value(value) or value
   local kind = getmetatable(held)
-  return (kind == "offload.array" or kind == "offload.expression") and types.all[held.dtype] or nil
+  if kind ~= "offload.array" and kind ~= "offload.expression" then return nil end
+  return types.check_real(types.all[held.dtype], "offload.apply")
 end
 
 ---@param device offload.Device

@@ -57,6 +57,10 @@ local function import_array(t, array, slot, name)
   if array.device ~= t.call.device then
     refusal.raise("'%s' is on device %s, but the kernel is on %s", name, array.device.id, t.call.device.id)
   end
+  if array.dtype:find "^c" then
+    refusal.raise("'%s' is complex, which a kernel in Lua cannot take; pass its :view '%s', where each element is two",
+      name, array.dtype == "c64" and "f32" or "f64")
+  end
   local axes = {}
   for axis = 1, #array.size do
     axes[2 * axis - 1] = inputs.measure(t, "size", slot, axis, name .. " size")

@@ -259,10 +259,14 @@ end)
 
 -- ---- offload.math ----
 
+local OF_COMPLEX = { complex = true, real = true, imag = true, conj = true, angle = true }
+
 for _, name in ipairs(operators.functions) do
   local operator = operators.all[name]
   local template = operator.kinds.f
-  if operator.test then
+  if OF_COMPLEX[name] then
+    define(api.math, name, function() refusal.raise "a kernel in Lua has no complex numbers" end)
+  elseif operator.test then
     define(api.math, name, function(t, x, y)
       return ir.c(t, "boolean", template, float(t, x), operator.arity > 1 and float(t, y) or nil)
     end)
@@ -419,7 +423,7 @@ end)
 
 define(api.group, "array", function(t, shape, dtype)
   require_groups(t)
-  if dtype ~= NIL and not types.all[dtype.value] then
+  if dtype ~= NIL and (not types.all[dtype.value] or types.all[dtype.value].part) then
     refusal.raise "a group's array takes a shape, and a dtype such as 'i32'"
   end
   local sizes, bytes = {}, dtype == NIL and 4.0 or types.all[dtype.value].size + 0.0

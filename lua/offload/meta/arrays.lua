@@ -1,7 +1,7 @@
 ---@meta
 -- Arrays, their views, and host arrays on other devices.
 
----@alias offload.Dtype "i8"|"u8"|"i16"|"u16"|"i32"|"u32"|"i64"|"u64"|"f16"|"f32"|"f64"|"bool"|string
+---@alias offload.Dtype "i8"|"u8"|"i16"|"u16"|"i32"|"u32"|"i64"|"u64"|"f16"|"f32"|"f64"|"c64"|"c128"|"bool"|string
 ---@alias offload.Shape integer|integer[]
 
 ---@class offload.ArrayOptions

@@ -12,9 +12,10 @@
 /* MPI counts in ints, so larger things go in pieces of this many. */
 enum { PIECE = 1 << 30 };
 
-const char *const offload_mpi_type_names[] = {"i8",  "u8",  "i16", "u16", "i32",  "u32", "i64",
-                                              "u64", "f16", "f32", "f64", "bool", NULL};
-static const uint8_t type_sizes[] = {1, 1, 2, 2, 4, 4, 8, 8, 2, 4, 8, 1};
+const char *const offload_mpi_type_names[] = {"i8",   "u8",  "i16",  "u16", "i32", "u32",
+                                              "i64",  "u64", "f16",  "f32", "f64", "bool",
+                                              "void", "c64", "c128", NULL};
+static const uint8_t type_sizes[] = {1, 1, 2, 2, 4, 4, 8, 8, 2, 4, 8, 1, 1, 8, 16};
 
 /* Lua states on several threads take turns. */
 static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
@@ -270,12 +271,15 @@ static offload_status all_reduce(offload_mpi_buffer buffer, offload_mpi_operatio
     return offload_fail(OFFLOAD_UNSUPPORTED, "MPI cannot reduce f16; use astype 'f32'");
   if (buffer.type == OFFLOAD_BOOL && !orders)
     return offload_fail(OFFLOAD_INVALID, "a bool array reduces by 'min' (all) or 'max' (any)");
+  if (buffer.type >= OFFLOAD_C64 && orders)
+    return offload_fail(OFFLOAD_INVALID, "complex numbers have no order; reduce their abs");
   bool real = buffer.type == OFFLOAD_F32 || buffer.type == OFFLOAD_F64;
   MPI_Op operations[] = {type_sizes[buffer.type] <= 2 ? job.narrow_sum : MPI_SUM, MPI_PROD,
                          real ? job.min : MPI_MIN, real ? job.max : MPI_MAX};
-  MPI_Datatype types[] = {MPI_INT8_T,        MPI_UINT8_T,  MPI_INT16_T, MPI_UINT16_T,
-                          MPI_INT32_T,       MPI_UINT32_T, MPI_INT64_T, MPI_UINT64_T,
-                          MPI_DATATYPE_NULL, MPI_FLOAT,    MPI_DOUBLE,  MPI_UINT8_T};
+  MPI_Datatype types[] = {MPI_INT8_T,        MPI_UINT8_T,         MPI_INT16_T,         MPI_UINT16_T,
+                          MPI_INT32_T,       MPI_UINT32_T,        MPI_INT64_T,         MPI_UINT64_T,
+                          MPI_DATATYPE_NULL, MPI_FLOAT,           MPI_DOUBLE,          MPI_UINT8_T,
+                          MPI_DATATYPE_NULL, MPI_C_FLOAT_COMPLEX, MPI_C_DOUBLE_COMPLEX};
   for (uint64_t done = 0; done < buffer.count; done += PIECE) {
     int count = buffer.count - done < PIECE ? (int)(buffer.count - done) : PIECE;
     OFFLOAD_TRY(

@@ -157,7 +157,8 @@ offload_status offload_source_read_array(offload_source *source, const offload_a
     unsigned char *bytes = buffer ? buffer : (unsigned char *)memory->host + span.offset;
     status = offload_runtime_check_interrupt(array->device->runtime);
     if (status == OFFLOAD_OK) status = offload_source_read(source, bytes, span.size);
-    if (status == OFFLOAD_OK && swap) swap_bytes(bytes, span.size, offload_type_size(array->type));
+    if (status == OFFLOAD_OK && swap)
+      swap_bytes(bytes, span.size, offload_type_size(offload_part_type(array->type)));
     if (status == OFFLOAD_OK && buffer) status = offload_upload(span, buffer);
   }
   free(buffer);

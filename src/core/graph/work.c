@@ -132,11 +132,13 @@ static offload_status prepare_fill(const offload_operation *operation, offload_w
   OFFLOAD_TRY(take_array(operation, 0, "target", true, work, &to));
   offload_value value;
   OFFLOAD_TRY(offload_operation_value(operation, 1, &value));
-  if (value.kind != OFFLOAD_VALUE_NUMBER)
+  bool is_pair = offload_is_complex(to->type) && offload_value_is_pair(&value);
+  if (value.kind != OFFLOAD_VALUE_NUMBER && !is_pair)
     return offload_fail(OFFLOAD_INVALID, "expected a number to fill %s with, got %s",
                         offload_array_text(to).text, offload_value_text(&value).text);
-  unsigned char element[8];
-  OFFLOAD_TRY(offload_store_number(to->type, value.number, element));
+  unsigned char element[OFFLOAD_MAX_ELEMENT_BYTES];
+  OFFLOAD_TRY(is_pair ? offload_store_complex(to->type, value.list.items, element)
+                      : offload_store_number(to->type, value.number, element));
   OFFLOAD_TRY(offload_plan_fill(to, element, &work->plan));
   add_plan(work);
   return OFFLOAD_OK;
@@ -164,6 +166,10 @@ static offload_status prepare_control(const offload_operation *operation, offloa
   if (flag->size != 1)
     return offload_fail(OFFLOAD_INVALID, "the flag of a %s must have one element, got %s",
                         offload_operation_name(operation), offload_array_text(flag).text);
+  if (offload_is_complex(flag->type))
+    return offload_fail(OFFLOAD_INVALID,
+                        "the flag of a %s cannot be complex; compare it with :ne(0)",
+                        offload_operation_name(operation));
   bool real = flag->type == OFFLOAD_F16 || flag->type == OFFLOAD_F32 || flag->type == OFFLOAD_F64;
   offload_command *command = &work->plan.commands[0];
   command->kind = operation->kind == OFFLOAD_LOOPS ? OFFLOAD_LOOP : OFFLOAD_BRANCH;

@@ -98,6 +98,7 @@ static offload_type unsigned_twin(const offload_parameter *parameter) {
 static bool suits(offload_type element, const offload_parameter *parameter) {
   offload_type pointee = parameter->type, twin = unsigned_twin(parameter);
   if (element == pointee || element == twin || pointee == OFFLOAD_OPAQUE) return true;
+  if (offload_part_type(element) == pointee) return parameter->lanes % 2 == 0;
   return (element == OFFLOAD_BOOL && twin == OFFLOAD_U8) ||
          (element == OFFLOAD_U8 && pointee == OFFLOAD_BOOL);
 }
@@ -143,7 +144,7 @@ static offload_status check_pointee(const offload_kernel *kernel,
     const offload_field *whole = find_struct(kernel, parameter);
     if (!whole || whole->type == OFFLOAD_OPAQUE || offload_type_size(array->type) == 1)
       return OFFLOAD_OK;
-    if (array->type != whole->type)
+    if (offload_part_type(array->type) != whole->type)
       return offload_fail(
           OFFLOAD_INVALID, "expected %s %s array, like the struct's fields, or bytes, got %s",
           article(whole->type), offload_type_names[whole->type], offload_array_text(array).text);
@@ -167,8 +168,11 @@ static offload_status set_pointer(const offload_kernel *kernel, const offload_pa
   }
   if (value->kind != OFFLOAD_VALUE_ARRAY || !suits(value->array->type, parameter)) {
     if (parameter->type == OFFLOAD_OPAQUE) return expected("an array", value);
-    return offload_fail(OFFLOAD_INVALID, "expected %s %s array, got %s", article(parameter->type),
-                        offload_type_names[parameter->type], offload_value_text(value).text);
+    bool of_parts = value->kind == OFFLOAD_VALUE_ARRAY &&
+                    offload_part_type(value->array->type) == parameter->type;
+    return offload_fail(OFFLOAD_INVALID, "expected %s %s array, got %s%s", article(parameter->type),
+                        offload_type_names[parameter->type], offload_value_text(value).text,
+                        of_parts ? "; take complex numbers through a pointer to two lanes" : "");
   }
   const offload_array *array = value->array;
   if (array->device != kernel->device)

@@ -38,6 +38,12 @@ typedef struct offload_value {
 
 #define OFFLOAD_EMPTY_TABLE "an empty table" /* its description */
 
+/* Whether it is a list of two, as a complex number is. */
+static inline bool offload_value_is_pair(const offload_value *value) {
+  return value->kind == OFFLOAD_VALUE_LIST && value->list.count == 2 && !value->list.group_count &&
+         !value->list.offset_count;
+}
+
 /* "f32[4]", "the number 2.5", "a table of 3 numbers". */
 offload_text offload_value_text(const offload_value *value);
 

@@ -17,7 +17,7 @@ static void destroy_keeper(void *object) {
 }
 
 static offload_status read_axes(const offload_view *view, offload_axis *axes) {
-  if ((unsigned)view->type > OFFLOAD_BOOL)
+  if (!offload_is_element_type(view->type))
     return offload_fail(OFFLOAD_INVALID, "the view's type is no element type");
   if ((unsigned)view->kind > OFFLOAD_SHARED_MEMORY)
     return offload_fail(OFFLOAD_INVALID, "the view's kind is no kind of memory");

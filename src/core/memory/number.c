@@ -6,8 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-const char *const offload_type_names[] = {"i8",  "u8",  "i16", "u16", "i32",  "u32", "i64",
-                                          "u64", "f16", "f32", "f64", "bool", NULL};
+const char *const offload_type_names[] = {"i8",  "u8",  "i16", "u16",  "i32",  "u32", "i64", "u64",
+                                          "f16", "f32", "f64", "bool", "void", "c64", "c128"};
 
 /* Rounds to nearest even, straight from the double so that nothing is rounded twice. */
 static uint16_t to_half(double value) {
@@ -91,7 +91,17 @@ static offload_status to_integer(offload_type type, offload_number number, int64
 
 #define STORE(type, value) memcpy(to, &(type){(type)(value)}, sizeof(type))
 
+offload_status offload_store_complex(offload_type type, const offload_number parts[2], void *to) {
+  offload_type part = offload_part_type(type);
+  if (parts[0].kind == OFFLOAD_TRUTH || parts[1].kind == OFFLOAD_TRUTH)
+    return offload_fail(OFFLOAD_INVALID, "expected a number for %s, got a boolean",
+                        offload_type_names[type]);
+  OFFLOAD_TRY(offload_store_number(part, parts[0], to));
+  return offload_store_number(part, parts[1], (char *)to + offload_type_size(part));
+}
+
 offload_status offload_store_number(offload_type type, offload_number number, void *to) {
+  if (offload_is_complex(type)) return offload_store_complex(type, (offload_number[2]){number}, to);
   if (number.kind == OFFLOAD_TRUTH) {
     if (type != OFFLOAD_BOOL)
       return offload_fail(OFFLOAD_INVALID, "expected a number for %s, got a boolean",

@@ -4,6 +4,7 @@
 #include <string.h>
 
 double offload_default_tolerance(offload_type type) {
+  type = offload_part_type(type);
   return type == OFFLOAD_F16 ? 1e-2 : type == OFFLOAD_F32 ? 1e-5 : 1e-12;
 }
 
@@ -35,6 +36,7 @@ offload_comparison offload_compare(offload_type type, const void *expected, cons
                                    uint64_t size, double tolerance) {
   offload_comparison result = {0};
   if (memcmp(expected, got, size) == 0) return result;
+  type = offload_part_type(type);
   if (type == OFFLOAD_OPAQUE || type == OFFLOAD_BOOL || size % offload_type_size(type))
     type = OFFLOAD_U8;
   uint64_t width = offload_type_size(type), count = size / width;

@@ -30,12 +30,12 @@ typedef struct versioned_tensor {
   tensor_layout layout;
 } versioned_tensor;
 
-enum { SIGNED = 0, UNSIGNED = 1, FLOATING = 2, BOOLEAN = 6, READ_ONLY = 1 };
+enum { SIGNED = 0, UNSIGNED = 1, FLOATING = 2, COMPLEX = 5, BOOLEAN = 6, READ_ONLY = 1 };
 enum { CPU = 1, CUDA = 2, CUDA_HOST = 3, OPENCL = 4, CUDA_MANAGED = 13 };
 
 static uint8_t code_of(offload_type type) {
   if (type <= OFFLOAD_U64) return type % 2 ? UNSIGNED : SIGNED;
-  return type == OFFLOAD_BOOL ? BOOLEAN : FLOATING;
+  return type == OFFLOAD_BOOL ? BOOLEAN : offload_is_complex(type) ? COMPLEX : FLOATING;
 }
 
 typedef struct lent_tensor {
@@ -133,9 +133,9 @@ static offload_status find_device(offload_runtime *runtime, int32_t type, int32_
 
 static offload_status read_layout(const tensor_layout *layout, offload_view *view) {
   *view = (offload_view){.type = OFFLOAD_OPAQUE, .rank = (uint32_t)layout->rank};
-  for (offload_type type = OFFLOAD_I8; type <= OFFLOAD_BOOL; type++)
-    if (layout->code == code_of(type) && layout->bits == 8 * offload_type_size(type) &&
-        layout->lanes == 1)
+  for (offload_type type = OFFLOAD_I8; type <= OFFLOAD_C128; type++)
+    if (offload_is_element_type(type) && layout->code == code_of(type) &&
+        layout->bits == 8 * offload_type_size(type) && layout->lanes == 1)
       view->type = type;
   if (view->type == OFFLOAD_OPAQUE)
     return offload_fail(OFFLOAD_UNSUPPORTED,

@@ -61,7 +61,7 @@ static bool read_layout(offload_reader *fields, offload_share_handle *handle) {
   uint32_t type = offload_read_u32(fields);
   handle->offset = offload_read_u64(fields);
   handle->rank = offload_read_u32(fields);
-  if (type > OFFLOAD_BOOL || handle->rank > OFFLOAD_MAX_RANK) return false;
+  if (!offload_is_element_type(type) || handle->rank > OFFLOAD_MAX_RANK) return false;
   handle->type = (offload_type)type;
   for (offload_axis *axis = handle->axes; axis < handle->axes + handle->rank; axis++) {
     axis->size = (int64_t)offload_read_u64(fields);

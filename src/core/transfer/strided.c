@@ -84,7 +84,8 @@ static const char source[] =
     "}\n";
 
 static const uint32_t ranks[] = {2, 3, 5, OFFLOAD_MAX_RANK};
-static const char *const element_defines[] = {"T=uchar", "T=ushort", "T=uint", "T=ulong"};
+static const char *const element_defines[] = {"T=uchar", "T=ushort", "T=uint", "T=ulong",
+                                              "T=ulong2"};
 
 struct offload_strided_kernels {
   offload_kernel *kernels[OFFLOAD_LENGTH(element_defines)][OFFLOAD_LENGTH(ranks)];

@@ -29,12 +29,12 @@ static offload_status add_strided(offload_plan *plan, const offload_array *to,
 offload_status offload_plan_fill(const offload_array *to, const void *element, offload_plan *plan) {
   *plan = (offload_plan){0};
   if (to->size == 0) return OFFLOAD_OK;
-  if (!to->contiguous) return add_strided(plan, to, NULL, element);
-  offload_fill fill = {.to = offload_array_span(to), .pattern_size = offload_type_size(to->type)};
-  memcpy(fill.pattern, element, fill.pattern_size);
-  /* Few drivers have a fast fill of 8 bytes, and zeros and ones need only 4. */
-  if (fill.pattern_size == 8 && memcmp(fill.pattern, fill.pattern + 4, 4) == 0)
-    fill.pattern_size = 4;
+  /* No driver has a fill of 16 bytes and few have a fast one of 8. Zeros and ones need only 4. */
+  uint32_t size = offload_type_size(to->type);
+  while (size > 4 && memcmp(element, (const char *)element + size / 2, size / 2) == 0) size /= 2;
+  offload_fill fill = {.to = offload_array_span(to), .pattern_size = size};
+  if (!to->contiguous || size > sizeof fill.pattern) return add_strided(plan, to, NULL, element);
+  memcpy(fill.pattern, element, size);
   plan->commands[plan->count++] = (offload_command){OFFLOAD_FILL, .fill = fill};
   return OFFLOAD_OK;
 }

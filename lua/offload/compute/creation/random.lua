@@ -150,6 +150,7 @@ return function(device, shape, dtype, options)
   local sizes = shape == nil and out and out.shape or core.check_shape(shape)
   return reductions.deliver("random", device, out, sizes, wanted or types.all.f32, function(into, of)
     if wanted and wanted ~= of then core.fail(("random of %s cannot store into %s"):format(wanted.name, of.name)) end
+    if of.part then core.fail "random gives real numbers; join two arrays of them with offload.math.complex" end
     local low, count = read_bounds(of, options)
     local program = programs.cached(forms.array[of], device, dist, build, of, dist == "normal")
     local size, key, draw, draws = into.size, seed, nil, nil

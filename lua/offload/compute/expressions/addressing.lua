@@ -90,6 +90,7 @@ local function dense_source(form, key, wide)
   local parameters, values, vectors, loads, aligned = {}, {}, {}, {}, { "true" }
   for i, operand in ipairs(operands) do
     local same, of, name = key:byte(i) - 128, operand.type, operand.role .. i
+    wide = wide and not (of.part or form.type.part) -- complex numbers are vectors already
     if same > 0 then
       values[i], vectors[i] = values[same], vectors[same]
     elseif operand.role == "number" then

@@ -236,13 +236,14 @@ function elementwise.prepare(device, form, operands, shape, out, target)
   local key, arguments = bind_dense(operands, shape)
   if key and not target then
     local wide = size >= WIDE_SIZE and tuning[device].gpu and not may_fuse(device)
-    local slot, variant = #arguments + 1, wide and "wide" or "plain"
+    local kernels = cached(form, device, key, build_dense, form, key)
+    local slot, variant = #arguments + 1, wide and kernels.wide and "wide" or "plain"
     if launch then
       function launch.kernel_for(other) return cached(other, device, key, build_dense, other, key)[variant] end
     end
     arguments[slot] = out
     if variant == "wide" then arguments[slot + 1], size = size, (size + 3) // 4 end
-    return cached(form, device, key, build_dense, form, key)[variant], size, arguments, slot
+    return kernels[variant], size, arguments, slot
   end
   target = target or out and dense_target(out, shape)
   local strided_key, bound, walk, slot = access.bind_strided(operands, shape, target)

@@ -25,6 +25,20 @@ function expression.fits(operands, steps) return operands <= MOST_OPERANDS and s
 local Expression = { __name = "offload.expression", __metatable = "offload.expression" }
 expression.metatable, expression.BOOLEAN_MASK = Expression, promotion.BOOLEAN_MASK
 
+--- The metatable of complex numbers. complex/numbers.lua fills it in, and defines `expression.apply_to_complex`.
+local Complex = { __name = "offload.complex" }
+expression.Complex = Complex
+
+--- Whether a value is a complex number, or a plain list of two numbers that may stand for one.
+---@param value any
+---@return boolean
+local function is_pair(value)
+  local kind = getmetatable(value)
+  return kind == Complex or type(value) == "table" and not kind and math_type(value[1] or false) ~= nil
+    and math_type(value[2] or false) ~= nil and next(value, next(value, (next(value)))) == nil
+end
+expression.is_pair = is_pair
+
 ---@param value any
 ---@return string
 local function kind_of(value)
@@ -38,7 +52,7 @@ expression.kind_of = kind_of
 ---@param scope table|false
 ---@return offload.Term? term
 ---@return any? number
----@return any? from_params whether a recipe would have to say so
+---@return any? from_params whether a recipe would have to say so; or Complex, for a complex number
 local function classify(value, scope)
   local kind = getmetatable(value)
   if kind == "offload.expression" then
@@ -50,12 +64,13 @@ local function classify(value, scope)
   if value ~= nil and math_type(value) or type(value) == "boolean" then return nil, value end
   if kind == "offload.formula" then return nil, value, true end
   if kind ~= "offload.param" then
+    if is_pair(value) then return nil, value, Complex end
     core.fail(("an operand must be an array, a number or a param, got a %s%s"):format(kind_of(value),
       kind_of(value) == "table" and "; make an array of it with dev:array" or ""))
   end
   local held = core.param_value(value)
-  local term = classify(held, scope)
-  if not term then return nil, value, true end
+  local term, _, from = classify(held, scope)
+  if not term then return nil, value, from == Complex and from or true end
   if not scope then return term, nil, true end
   return leaves.of_param(value, held)
 end
@@ -152,6 +167,10 @@ end
 ---@param captured boolean
 ---@return number|offload.Formula
 local function apply_to_numbers(operator, numbers, captured)
+  if operator.name == "complex" then
+    for i = 1, captured and 0 or 2 do numbers[i] = params.value_of(numbers[i], {}) * 1.0 end
+    return setmetatable(numbers, Complex)
+  end
   local formula = setmetatable({ operator = operator, parts = numbers }, params.Formula)
   if captured then
     if core.formulas then table.insert(core.formulas, formula) end
@@ -223,7 +242,7 @@ local function promote(operator, given, terms, numbers, device, scope, follows)
   local x, y, p, q = terms[1], terms[2], math_type(numbers[1] or false), math_type(numbers[2] or false)
   local form, operands, of = promotion.combine(operator, terms, numbers, device)
   -- A number beside integers or halves is converted each time, as is one in a comparison.
-  local keeps_numbers = not (p or q) or of and of.kind == "f" and of.size > 2 and not operator.test
+  local keeps_numbers = not (p or q) or of and (of.kind == "f" or of.part) and of.size > 2 and not operator.test
   if operator.arity < 3 and not operator.combine and (x or p) and (y or q or operator.arity == 1) and keeps_numbers then
     descend(descend(descend(promoted, device), operator), x and x._form or p)[y and y._form or q or false] = form
   end
@@ -281,6 +300,9 @@ local function apply(operator, a, b, c)
   if not (y or b_kind) and arity > 1 then y, q, from_b = classify(b, scope) end
   if arity > 2 then z, r, from_c = classify(c, scope) end
   local first, has_params = x or y or z, from_a or from_b or from_c
+  if has_params and (from_a == Complex or from_b == Complex or from_c == Complex) then
+    return expression.apply_to_complex(operator, { a, b, c })
+  end
   if not first then return apply_to_numbers(operator, { p, q, r }, scope and has_params) end
   local shape, device = first._shape, first._device
   if y and (y._shape ~= shape or y._device ~= device) then shape = broadcast(shape, device, y) end
@@ -358,11 +380,12 @@ end
 function expression.apply_to_scalars(operator, operands)
   local scope, own, common, device, has_array, float = pending.scope(), {}, nil, nil, false, false
   for i = 1, operator.arity do
-    local term, number = classify(operands[i], scope)
+    local term, number, from = classify(operands[i], scope)
+    if from == Complex then return expression.apply_to_complex(operator, operands) end
     local is_mask = operator.selects and i == 1
     if term and scalars[operands[i]] then
       own[i], device = term._form.type, term._device
-      float = float or not is_mask and own[i].kind == "f"
+      float = float or not is_mask and (own[i].kind == "f" or own[i].kind == "c")
     elseif term then
       has_array = true
       if not is_mask then common = types.promote(common or term._form.type, term._form.type, term._device) end
@@ -376,7 +399,8 @@ function expression.apply_to_scalars(operator, operands)
   local by_value = (operator.test or operator.bound) and (common or wanted).kind ~= "f"
   for i, of in pairs(own) do
     local keeps = by_value or of.kind == "b" or operator.selects and i == 1
-    operands[i] = expression.convert(operands[i], (keeps and of or wanted).name)
+    local to = of.part and types.complex_for(wanted, device --[[@as offload.Device]]) or keeps and of or wanted
+    operands[i] = expression.convert(operands[i], to.name)
   end
   local result = apply(operator, operands[1], operands[2], operands[3])
   if by_value and operator.bound then result = expression.convert(result, wanted.name) end

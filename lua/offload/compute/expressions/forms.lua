@@ -1,6 +1,7 @@
 --- The structure of an expression without its operands: what one generated function computes.
 --- Equal structures are the same object, which is how an expression finds its kernel.
 local core = require "offload.core"
+local complex = require "offload.compute.complex.functions"
 local operators = require "offload.compute.expressions.operators"
 local programs = require "offload.compute.programs"
 local types = require "offload.compute.types"
@@ -84,6 +85,7 @@ end
 function forms.working_type(operator, common, device)
   if operator.widens then return types.widest(common, device) end
   if operator.kinds[common.kind] then return common end
+  types.check_real(common, "'" .. operator.name .. "'")
   if operator.lifts == "float" then return types.float_for(common, device) end
   if operator.lifts == "quotient" then return types.widest_float(device) end
   if operator.lifts == "integer" and common.kind == "b" then return types.all.i8 end
@@ -118,10 +120,29 @@ local function create_exact(operator, working, parts)
 end
 
 ---@param operator offload.Operator
+---@param working offload.Type a complex one
+---@param parts offload.Form[]
+---@return offload.Form
+local function create_complex(operator, working, parts)
+  local name, part, source = operator.name, working.part --[[@as offload.Type]], operator.kinds.c
+  for i, given in ipairs(parts) do
+    -- A real factor scales both parts.
+    local scales = not given.type.part and (name == "*" or name == "/" and i == 2)
+    source = scales and "$1 " .. name .. " $2" or source
+    parts[i] = forms.convert(given, operator.selects and i == 1 and types.all.bool or scales and part or working)
+  end
+  local result = operator.test and types.all.bool or complex.gives_real[name] and part or working
+  local form = create(result, (source:gsub("%$([CR])", { C = working.value, R = part.value })), parts)
+  form.definitions = source:find "%$C_" and complex.definitions[part.value] or nil
+  return form
+end
+
+---@param operator offload.Operator
 ---@param working offload.Type
 ---@param parts offload.Form[]
 ---@return offload.Form
 local function create_applied(operator, working, parts)
+  if working.part then return create_complex(operator, working, parts) end
   local exact = (operator.symbol or operator.bound) and working.kind == "f" and create_exact(operator, working, parts)
   if exact then return exact end
   for i, part in ipairs(parts) do
@@ -129,9 +150,10 @@ local function create_applied(operator, working, parts)
   end
   local source = programs.fill(working.name == "f16" and operator.of_halves or operator.kinds[working.kind], {
     ["1"] = "$1", ["2"] = "$2", ["3"] = "$3",
-    T = working.value, U = working.size == 8 and "ulong" or "uint", W = working.size * 8,
+    T = working.value, C = working.value .. 2, U = working.size == 8 and "ulong" or "uint", W = working.size * 8,
   })
   if operator.test then return create(types.all.bool, source, parts) end
+  if operator.name == "complex" then return create(types.all[working.size == 8 and "c128" or "c64"], source, parts) end
   return create(working, working.name == "f16" and "round_to_half(" .. source .. ")" or source, parts)
 end
 

@@ -2,8 +2,10 @@
 ---
 --- In source, `$1` to `$3` are the operands, `$T` is the type they were converted to, `$U` the
 --- unsigned type that wraps for it, and `$W` its width. `kinds` gives the source for booleans
---- (b), signed (i) and unsigned (u) integers, and floats (f); a kind that is absent is refused.
+--- (b), signed (i) and unsigned (u) integers, floats (f), and complex numbers (c), whose sources are in
+--- complex/functions.lua. A kind that is absent is refused.
 local core = require "offload.core"
+local complex = require "offload.compute.complex.functions"
 
 ---@class offload.Operator
 ---@field name string
@@ -41,6 +43,7 @@ local function define(name, arity, sources, traits)
   for kinds, source in pairs(sources) do
     for kind in kinds:gmatch "." do operator.kinds[kind] = source end
   end
+  operator.kinds.c = complex.sources[name]
   operators[name] = operator
 end
 
@@ -119,6 +122,11 @@ end
 for name, builtin in pairs { floor = "floor", ceil = "ceil", trunc = "trunc", round = "rint" } do
   define_function(name, 1, { biu = "$1", f = builtin .. "($1)" })
 end
+define_function("complex", 2, { f = "($C)($1, $2)" }, { lifts = "float" })
+define_function("real", 1, { biuf = "$1" })
+define_function("imag", 1, { biuf = "0" })
+define_function("conj", 1, { biuf = "$1" })
+define_function("angle", 1, { f = "atan2(($T)0, $1)" }, { lifts = "float" })
 define_function("abs", 1, { bu = "$1", i = "$1 < 0 ? -($U)$1 : ($U)$1", f = "fabs($1)" })
 define_function("sign", 1, { iu = "($1 > 0) - ($1 < 0)", f = "$1 > 0 ? 1 : $1 < 0 ? -1 : $1 == 0 ? 0 : $1" })
 define_function("min", 2, { biu = "$1 < $2 ? $1 : $2", f = "$1 < $2 || $1 != $1 ? $1 : $2" }, { bound = -1 })
@@ -152,6 +160,8 @@ local ON_NUMBERS = {
   signbit = function(a) return core.libm("copysign", 1, a) < 0 and 1 or 0 end,
   square = function(a) return a * a end, reciprocal = function(a) return 1 / a end, positive = function(a) return a end,
   logaddexp = function(a, b) return math.max(a, b) + core.libm("log1p", math.exp(a == b and 0 or -math.abs(a - b))) end,
+  real = function(a) return a end, conj = function(a) return a end, imag = function() return 0 end,
+  angle = function(a) return math.atan(0, a) end,
   logical_not = function(a) return a == 0 and 1 or 0 end,
   logical_and = function(a, b) return a ~= 0 and b ~= 0 and 1 or 0 end,
   logical_or = function(a, b) return (a ~= 0 or b ~= 0) and 1 or 0 end,

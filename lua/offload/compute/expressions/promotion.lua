@@ -31,7 +31,8 @@ end
 function promotion.takes_any_number(operator, terms, device)
   if operator.combine then return false end
   local of = type_of_arrays(operator, terms, device)
-  return of.kind == "f" and of.size > 2 and not operator.test and (not operator.selects or terms[1] ~= nil)
+  return (of.kind == "f" or of.kind == "c") and of.size > 2 and not operator.test
+    and (not operator.selects or terms[1] ~= nil)
 end
 
 --- A value of an integer type with no other between it and the number, and the sign of the value
@@ -59,8 +60,9 @@ end
 ---@param of offload.Type
 ---@param position integer of the number among the operands
 ---@return number held
----@return integer tie
+---@return integer? tie
 local function comparand_for(operator, number, of, position)
+  if of.part then return number end
   local test, side = operator.on_numbers, position == 1 and -1 or 1
   local held, sign -- the sign is that of an element minus the number
   if of.kind == "f" then
@@ -145,7 +147,7 @@ function promotion.combine(operator, terms, numbers, device)
       common = types.with_number(common, math_type(number) ~= "integer", device)
     end
   end
-  if operator.with_tie and (numbers[1] or numbers[2]) then
+  if operator.with_tie and not common.part and (numbers[1] or numbers[2]) then
     return compare_with_number(operator, terms[1] or terms[2], numbers[1] or numbers[2], not numbers[1])
   end
   local working, operands, parts = forms.working_type(operator, common, device), {}, numbers
@@ -158,7 +160,8 @@ function promotion.combine(operator, terms, numbers, device)
     elseif selects and i == 1 then
       operands[1], parts[i] = mask_for(operator, numbers[i]), forms.number[types.all.bool]
     else
-      operands[#operands + 1], parts[i] = argument_for(operator, numbers[i], working), forms.number[working]
+      operands[#operands + 1] = argument_for(operator, numbers[i], working)
+      parts[i] = forms.number[working.part or working]
     end
   end
   return forms.apply(operator, working, parts[1], parts[2], parts[3]), operands, working

@@ -88,10 +88,24 @@ static void lends_beyond_the_state(void) {
 
 static void count_deletion(DLManagedTensor *tensor) { count_release(tensor->manager_ctx); }
 
+static void passes_complex_tensors(void) {
+  float parts[4] = {1, 2, 3, 4};
+  DLManagedTensor tensor = {
+      {parts, {kDLCPU, 0}, 1, {kDLComplex, 64, 1}, (int64_t[]){2}, NULL, 0}, NULL, NULL};
+  lua_State *L = open_state();
+  SUCCEEDS(offload_push_dlpack(L, 0, &tensor));
+  struct DLManagedTensorVersioned *versioned;
+  SUCCEEDS(offload_to_dlpack_versioned(L, -1, &versioned));
+  SUCCEEDS(offload_push_dlpack_versioned(L, 0, versioned));
+  lua_setglobal(L, "z");
+  run(L, "assert(z.dtype == 'c64' and #z == 2 and z[2][1] == 3 and z[2][2] == 4)");
+  lua_close(L);
+}
+
 static void takes_tensors(void) {
   double numbers[3] = {1, 2, 3};
   int deletions = 0;
-  DLManagedTensor tensor = {{numbers, {kDLCPU, 0}, 1, {kDLComplex, 64, 1}, (int64_t[]){2}, NULL, 8},
+  DLManagedTensor tensor = {{numbers, {kDLCPU, 0}, 1, {kDLBfloat, 64, 1}, (int64_t[]){2}, NULL, 8},
                             &deletions,
                             count_deletion};
   lua_State *L = open_state(), *other = open_state();
@@ -135,6 +149,7 @@ int main(void) {
   releases_when_unused();
   lends_beyond_the_state();
   takes_tensors();
+  passes_complex_tensors();
   takes_empty_and_page_locked_tensors();
   return 0;
 }

@@ -78,7 +78,7 @@ local function prepare_archive(value, options, refuse)
       refuse(("'%s' cannot name an array"):format(tostring(key):sub(1, 80)))
     end
     if getmetatable(array) == "offload.param" then array = array:get() end
-    if PLAIN[type(array)] then
+    if PLAIN[type(array)] or getmetatable(array) == core.Complex then
       arrays[name] = array
     else
       arrays[name] = check_array(array, function(problem) refuse(("array '%s': %s"):format(name, problem)) end)

@@ -139,7 +139,7 @@ function npy.read(device, source, refuse, options, with_text)
   return view:clone(options)
 end
 
----@param value any An array, a number, a boolean or a string.
+---@param value any An array, a number, a complex number, a boolean or a string.
 ---@return string descr
 ---@return integer[] shape
 ---@return offload.Array|string elements
@@ -147,6 +147,7 @@ local function encode(value)
   if type(value) == "boolean" then return "|b1", {}, value and "\1" or "\0" end
   if math.type(value) == "integer" then return "<i8", {}, ("<i8"):pack(value) end
   if type(value) == "number" then return "<f8", {}, ("<d"):pack(value) end
+  if getmetatable(value) == core.Complex then return "<c16", {}, ("<dd"):pack(value[1], value[2]) end
   if type(value) == "string" then
     local descr, elements = strings.encode(value)
     return descr, {}, elements

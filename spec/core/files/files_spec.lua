@@ -24,7 +24,7 @@ harness.each_device("files", function(dev)
     local refused = {
       bad_missing_key = "lacks the key 'fortran_order'", bad_shape_not_tuple = "not a tuple", bad_zero_bytes = "empty",
       bad_shape_overflow = "truncated", bad_truncated = "truncated", ["py3-objarr"] = "Python objects",
-      complex64 = "complex", structured = "structured", unicode = "text",
+      structured = "structured", unicode = "text",
     }
     local words = { True = true, False = false, inf = math.huge, ["-inf"] = -math.huge, nan = "nan" }
     local seen = 0
@@ -43,6 +43,9 @@ harness.each_device("files", function(dev)
         assert.equal(kind == "b" and "bool" or kind .. tonumber(size) * 8, array.dtype)
         assert.equal(shape:gsub(",$", ""), table.concat(array.shape, ", "))
         local expected, values = {}, array:reshape(array.size):totable()
+        if kind == "c" then -- the sample's imaginary parts are 0
+          listed, values = listed:gsub("%+0j%)", ""):gsub("[(j]", ""), offload.math.real(array):reshape(-1):totable()
+        end
         for word in listed:gmatch "[^, ]+" do expected[#expected + 1] = words[word] == nil and tonumber(word)
           or words[word] end
         for i, value in ipairs(values) do values[i] = value ~= value and "nan" or value end

@@ -91,11 +91,21 @@ local MAKERS = {}
 for name, symbol in pairs { sum = "+", dot = "+", prod = "*" } do
   MAKERS[name] = function(of, device)
     local kind = { type = types.sum_of(of), exact = types.widest(of, device), total = types.accumulator(of, device) }
+    if of.part then
+      local product = "(offload_total)(a.x * b.x - a.y * b.y, a.x * b.y + a.y * b.x)"
+      return plain(kind, symbol == "+" and "0" or "1, 0", symbol == "+" and "a + b" or product,
+        types.convert("x", of, kind.total))
+    end
     return plain(kind, symbol == "+" and "0" or "1", "a " .. symbol .. " b")
   end
 end
 
 function MAKERS.mean(of, device)
+  if of.part then
+    local total = types.widest(of, device)
+    return plain({ type = of, exact = total, total = total, result = "offload_sum / (" .. total.part.value .. ")offload_count" },
+      "0", "a + b", types.convert("x", of, total))
+  end
   local exact = types.widest_float(device)
   -- Narrow integers add up exactly in 64 bits; the widest might wrap there.
   local total = of.size < 8 and types.widest(of, device) or exact
@@ -144,7 +154,11 @@ local known = { built = {} }
 ---@param name string
 ---@param of offload.Type
 ---@return offload.ReductionKind
-local function make(device, name, of) return MAKERS[name](of, device) end
+local function make(device, name, of)
+  local kind = MAKERS[name](name:find "m[ia][nx]$" and types.check_real(of, name) or of, device)
+  if of.part then kind.definitions = kind.definitions:gsub("x != 0", types.convert("x", of, types.all.bool)) end
+  return kind
+end
 
 ---@param name string
 ---@param of offload.Type of the elements

@@ -183,6 +183,12 @@ function reductions.spread(name, value, options)
   end
   local term = expression.take(value, name)
   local of, wide = term._form.type, types.widest_float(term._device)
+  if of.part then -- the variance is that of the real parts plus that of the imaginary ones
+    local own, M = { axis = options.axis, keepdims = options.keepdims, correction = correction }, core.api.math
+    local total = reductions.spread("var", M.real(value), own) + reductions.spread("var", M.imag(value), own)
+    total = name == "std" and M.sqrt(total) or total
+    return options.out ~= nil and assign(options.out, total) or total
+  end
   if of.kind == "f" and of.size < wide.size and wide.size == 8 then return reduce(name, name, value, options) end
   value = expression.convert(value, wide.name)
   local mean = reduce("mean", name, value, { axis = options.axis, keepdims = true })

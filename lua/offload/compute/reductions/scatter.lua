@@ -98,7 +98,7 @@ local function add_at(action, destination, indices, values)
   local given = take_indices(action, indices, device)._shape
   local shape = shapes.of(table.move(sizes, 2, #sizes, #given.sizes + 1, { table.unpack(given.sizes) }))
   local held = getmetatable(values) == "offload.param" and core.param_value(values) or values
-  if math.type(held) or type(held) == "boolean" or getmetatable(held) == "offload.formula" then
+  if math.type(held) or type(held) == "boolean" or getmetatable(held) == "offload.formula" or expression.is_pair(held) then
     local one = device:empty({}, of.name)
     one:fill(values)
     values = one
@@ -110,6 +110,14 @@ local function add_at(action, destination, indices, values)
       term._shape.text, term._device.id))
   end
   if shape.size == 0 then return destination end
+  if of.part then -- each part is added up alone
+    local M, parts = core.api.math, {}
+    for i, part in ipairs { M.real, M.imag } do
+      parts[i] = device:zeros(sizes, of.part.name)
+      add_at(action, parts[i], indices, part(values))
+    end
+    return assign(destination, destination + M.complex(parts[1], parts[2]))
+  end
 
   local gpu, inner, copies = programs.tuning[device].gpu, shape.size // given.size, 1
   while copies < (gpu and 64 or 16) and 32 * copies * target._shape.size <= shape.size and copies << 14 < shape.size do

@@ -18,7 +18,7 @@ kernel void select_mask($parameters, global uint *words, global long *counts, lo
   for (int k = 0; k < 32 && first + k < size; k++) {
     $T x;
     FETCH(x, first + k)
-    word |= (uint)(x != 0) << k;
+    word |= (uint)$truth << k;
   }
   words[get_global_id(0)] = word;
   counts[get_global_id(0)] = popcount(word);
@@ -68,6 +68,7 @@ local function build_over(device, form, key, template)
   local source, of = access.source(form, key, false), form.type
   return build(device, source.definitions .. programs.fill(template, {
     parameters = source.parameters, stored = of.stored, T = of.value, store = types.store(of, "out", "at", "x"),
+    truth = types.convert("x", of, types.all.bool),
   }))
 end
 

@@ -82,6 +82,7 @@ end
 local function search(mode, sorted, wanted, is_number, invert)
   local list, term = expression.take(sorted, mode.name), expression.take(wanted, mode.name)
   local device, form, shape = term._device, term._form, term._shape
+  types.check_real(form.type.part and form.type or list._form.type, mode.name)
   if list._device ~= device then
     core.fail(("the operands are on two devices, %s and %s; move one with :to"):format(list._device.id, device.id))
   end

@@ -11,6 +11,7 @@ local pending = require "offload.compute.expressions.pending"
 local programs = require "offload.compute.programs"
 local radix = require "offload.compute.sorting.radix"
 local reductions = require "offload.compute.reductions.reductions"
+local types = require "offload.compute.types"
 
 local sort = {}
 
@@ -77,6 +78,7 @@ local function run(action, value, options, target)
   local term, positions = target or expression.take(value, action), action == "argsort"
   local device, shape, of, sizes = term._device, term._shape, term._form.type, term._shape.sizes
   local axis = options.axis ~= nil and layout.read_axis(shape, options.axis, action) or #sizes
+  types.check_real(of, action)
   local length, inner, dtype = sizes[axis] or 1, 1, positions and "i64" or of.name
   for later = axis + 1, #sizes do inner = inner * sizes[later] end
   if positions and length > 1 << 32 then core.fail(("argsort takes an axis of at most 2^32 elements, got %d"):format(length)) end

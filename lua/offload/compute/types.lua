@@ -153,7 +153,7 @@ function types.convert(text, from, to)
     return from.part and ("convert_%s(%s)"):format(to.value, text)
       or ("(%s)((%s)(%s), 0)"):format(to.value, to.part.value, text)
   end
-  if from.part and to.kind == "b" then return ("(uchar)((%s).x != 0 || (%s).y != 0)"):format(text, text) end
+  if from.part and to.kind == "b" then return ("(uchar)((%s).s0 != 0 || (%s).s1 != 0)"):format(text, text) end
   types.check_real(from, "conversion to " .. to.name)
   if to.kind == "b" then return ("(uchar)((%s) != 0)"):format(text) end
   if to.name == "f16" then

@@ -76,7 +76,7 @@ harness.each_device("complex arrays", function(dev)
 
   it("follow params in a capture", function()
     local z, out, angle, factor = dev:array({ { 1, 2 } }, "c64"), dev:zeros(1, "c64"), offload.param(1), offload.param(I)
-    local graph <close> = dev:capture(function() out:assign(z * (I * angle) + z * factor + z:sum() / angle) end)
+    local graph <close> = dev:graph(function() out:assign(z * (I * angle) + z * factor + z:sum() / angle) end)
     graph:run()
     assert.same({ -3, 4 }, out[1])
     angle:set(2)
@@ -126,7 +126,7 @@ harness.each_device("complex arrays", function(dev)
     for _, x in ipairs { -30, -2, -0.5, -1e-6, 0.0, 1e-6, 0.75, 1.5, 30 } do
       for _, y in ipairs { -3, -1e-6, -0.0, 0.0, 0.5, 1.25, 20 } do points[#points + 1] = { x, y } end
     end
-    local names = { log1p = "np.log($ + np.clongdouble(1)).real + 1j * np.log1p($).imag", sign = "$ / np.maximum(abs($), 1e-99)" }
+    local names = { log1p = "np.log($.astype(np.clongdouble) + 1).real + 1j * np.log1p($).imag", sign = "$ / np.maximum(abs($), 1e-99)" }
     for _, dtype in ipairs(FULL and dtypes or { dtypes[#dtypes] }) do
       local z, results, sources = dev:array(points, dtype), {}, {}
       for name in ("sqrt exp expm1 log log2 log10 log1p sin cos tan sinh cosh tanh asin acos atan asinh acosh atanh square "
@@ -166,7 +166,7 @@ harness.each_device("complex arrays", function(dev)
     raises(function() offload.show(z) end, "real numbers")
     raises(function() dev:each(2, function(i) z[i][1] = 0 end) end, "'z' is complex")
     raises(function() offload.apply(math.abs, z) end, "offload.apply is not defined for c64")
-    raises(function() dev:capture(function(g) g:branch(dev:zeros(1, "c64"), function() end) end) end, "complex")
+    raises(function() dev:graph(function(g) g:branch(dev:zeros(1, "c64"), function() end) end) end, "complex")
   end)
 
   it("load from NumPy's files in either byte order", function()

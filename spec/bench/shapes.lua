@@ -6,15 +6,19 @@ local offload = require "offload"
 local report = require "spec.bench.support.report"
 
 local M = offload.math
+local CORES = offload.device "host":info().compute_units
 local only_device, pattern = arg[1], arg[2]
 
 --- Shapes of about 2^bits elements: from 2 rows to 2 columns, sizes that no vector divides, and three dimensions.
 local function sweep(bits)
   local n, shapes = 1 << bits, {}
-  for _, rows in ipairs { 1, 2, 3, 5, 8, 10, bits // 2, bits - 10, bits - 8, bits - 6, bits - 5, bits - 4, bits - 3, bits - 2, bits - 1 } do
+  for _, rows in ipairs { 1, 2, 3, 5, 8, 10, bits // 2, bits - 10, bits - 8, bits - 6, bits - 5, bits - 4, bits - 3,
+    bits - 2, bits - 1 } do
     if rows > 0 and rows < bits then shapes[#shapes + 1] = { 1 << rows, n >> rows } end
   end
-  for _, odd in ipairs { { 3, n // 3 }, { n // 3, 3 }, { n // 25, 25 }, { n // 1001, 1001 } } do shapes[#shapes + 1] = odd end
+  for _, odd in ipairs { { 3, n // 3 }, { n // 3, 3 }, { n // 25, 25 }, { n // 1001, 1001 } } do
+    shapes[#shapes + 1] = odd
+  end
   for _, box in ipairs { { 256, 256, n >> 16 }, { n >> 4, 4, 4 }, { 9, n // 27, 3 }, { 16, n >> 10, 64 } } do
     shapes[#shapes + 1] = box
   end
@@ -55,8 +59,8 @@ local gather = with_operand(function(x, axis)
   return x.device:random(x.shape[axis], "i64", { low = 1, high = x.shape[axis] })
 end, function(x, indices, axis) return x:take(indices, { axis = axis }) end)
 
--- `run(x, axis)` gives an array; shapes.py has the same work under the same name. `copy` marks work that should go at the
--- copy rate, counting the input and the result. `cuda` and `host` are the targets against the peer, 1 by default.
+-- `run(x, axis)` gives an array; shapes.py has the same work under the same name. `copy` marks work that should go at
+-- the copy rate, counting the input and the result. `cuda` and `host` are the targets against the peer, 1 by default.
 -- `fewer` takes that many bits off the size.
 local OPERATIONS = {
   { name = "sum", run = method "sum", copy = true },
@@ -70,7 +74,7 @@ local OPERATIONS = {
   { name = "roll", run = function(x, axis) return x:roll(1, { axis = axis }):eval() end, copy = true },
   { name = "gather", run = gather },
   { name = "normal", run = function(x) return x.device:random(x.shape, { dist = "normal" }) end, axes = 1 },
-  { name = "sort", run = method "sorted", fewer = 2, host = offload.device "host":info().compute_units >= 16 and 2 or 0.5 },
+  { name = "sort", run = method "sorted", fewer = 2, host = CORES >= 16 and 2 or 0.5 },
   { name = "argsort", run = method "argsort", fewer = 2 },
 }
 
@@ -92,7 +96,8 @@ end
 local function list_cases(bits)
   local cases = {}
   for _, operation in ipairs(OPERATIONS) do
-    for _, shape in ipairs((not pattern or operation.name:find(pattern)) and sweep(bits - (operation.fewer or 0)) or {}) do
+    local is_wanted = operation.name:find(pattern or "")
+    for _, shape in ipairs(is_wanted and sweep(bits - (operation.fewer or 0)) or {}) do
       for axis = 1, operation.axes or #shape do
         local label = ("%s:%s:%d"):format(operation.name, table.concat(shape, "x"), axis)
         cases[#cases + 1] = { operation = operation, shape = shape, axis = axis, label = label }

@@ -11,8 +11,9 @@ local TOLERANCE = { f16 = 2e-3, f32 = 4e-6, f64 = 1e-11 }
 
 -- Between them these reach each kernel, with and without pieces, and with tiles that are not full.
 local SHAPES = {
-  { 1 }, { 16 }, { 77 }, { 4097 }, { 150001 }, { 0 }, { 0, 3 }, { 4, 0, 2 }, { 1, 1 }, { 2, 20001 }, { 9001, 2 }, { 3001, 4 },
-  { 300, 257 }, { 33, 1024 }, { 1100, 40 }, { 5, 70, 3 }, { 70, 5, 66 }, { 3, 4, 5, 6 }, { 7, 1, 130 }, { 3, 9000 },
+  { 1 }, { 16 }, { 77 }, { 4097 }, { 150001 }, { 0 }, { 0, 3 }, { 4, 0, 2 }, { 1, 1 }, { 2, 20001 }, { 9001, 2 },
+  { 3001, 4 }, { 300, 257 }, { 33, 1024 }, { 1100, 40 }, { 400, 25 }, { 3, 9000 },
+  { 5, 70, 3 }, { 70, 5, 66 }, { 3, 4, 5, 6 }, { 7, 1, 130 },
 }
 
 local function pick(list) return list[math.random(#list)] end
@@ -119,7 +120,8 @@ define("scatter_add", {
   needs_elements = true,
   options = function(case)
     local count = math.min(pick { 0, 7, 40000 }, 100000 * case.shape[1] // size_of(case.shape))
-    case.arrays[2] = random_array({ count, most = math.min(case.shape[1], 127) }, pick { "i64", "i32", "u8" }, "indices")
+    case.arrays[2] = random_array({ count, most = math.min(case.shape[1], 127) }, pick { "i64", "i32", "u8" },
+      "indices")
     local shape = maybe { count, table.unpack(case.shape, 2) } or { case.shape[2] and case.shape[#case.shape] or 1 }
     case.arrays[3] = random_array(shape, case.dtype)
   end,
@@ -142,7 +144,7 @@ define("bincount", {
 
 combining.FUNCTIONS = #FUNCTIONS
 
-local VIEWS = { "whole", "whole", "offset", "padded", "transposed", "expression" }
+local VIEWS = { "whole", "whole", "offset", "padded", "transposed", "expression", "rolled" }
 
 -- The same elements on the device, laid out in another way.
 local function place(dev, array, view)
@@ -151,6 +153,7 @@ local function place(dev, array, view)
   if view == "expression" then
     return offload.where(dev:full(shape[rank], true), dev:array(array), dev:zeros({}, array.dtype))
   end
+  if view == "rolled" then return dev:array(array:roll(-1, { axis = rank })):roll(1, { axis = rank }) end
   local made
   if view == "offset" then
     made = dev:zeros(array.size + 1, array.dtype):slice(2, array.size + 1):reshape(shape)
@@ -164,18 +167,20 @@ local function place(dev, array, view)
 end
 
 local function python_value(value)
-  if type(value) ~= "table" then return type(value) == "string" and ("%q"):format(value) or value == true and "True" or tostring(value) end
+  if type(value) ~= "table" then
+    return type(value) == "string" and ("%q"):format(value) or value == true and "True" or tostring(value)
+  end
   return ("(%s,)"):format(table.concat(value, ", "))
 end
 
-local function random_case(dev, index, which)
+local function random_case(dev, index, which, empty)
   local case = { index = index, fn = which, types = {}, view = pick(VIEWS) }
   for _, dtype in ipairs(TYPES) do
     if dtype ~= "f64" or dev:has "f64" then case.types[#case.types + 1] = dtype end
   end
-  repeat case.shape = pick(SHAPES) until size_of(case.shape) > 0 or not which.needs_elements
-  case.dtype = math.random(5) == 1 and "f32" or pick(case.types)
-  case.captured = not which.plain and math.random(3) == 1
+  repeat case.shape = pick(SHAPES) until (size_of(case.shape) == 0) == empty
+  -- The types take turns, so each function meets each of them in time. Empty arrays share their kernels.
+  case.dtype = empty and "i32" or case.types[index % #case.types + 1]
   case.arrays = { random_array(case.shape, case.dtype, which.style) }
   case.options = which.options and which.options(case)
   local keywords = {}
@@ -185,19 +190,19 @@ local function random_case(dev, index, which)
 end
 
 -- A capture takes the first array as a param, which gets the real one only afterwards.
-local function call(dev, case)
+local function call(dev, case, captured)
   local arguments, results = {}, nil
   for i, array in ipairs(case.arrays) do arguments[i] = i == 1 and place(dev, array, case.view) or dev:array(array) end
   arguments[#arguments + 1] = case.options
   local function run() results = { (case.fn.call or arguments[1][case.fn.name])(table.unpack(arguments)) } end
-  if not case.captured then
+  if not captured then
     run()
     return results
   end
-  local real = arguments[1]
-  if case.view ~= "expression" then arguments[1] = offload.param(place(dev, host:zeros(case.shape, case.dtype), case.view)) end
+  local real, follows = arguments[1], getmetatable(arguments[1]) == "offload.array"
+  if follows then arguments[1] = offload.param(place(dev, host:zeros(case.shape, case.dtype), case.view)) end
   local graph <close> = dev:graph(run)
-  if case.view ~= "expression" then arguments[1]:set(real) end
+  if follows then arguments[1]:set(real) end
   graph:run(2)
   return results
 end
@@ -207,18 +212,37 @@ local function difference(got, expected, tolerance, whole)
   if is_array and table.concat(got.shape, " ") ~= table.concat(expected.shape, " ") then
     return ("the shape is [%s], not [%s]"):format(table.concat(got.shape, ", "), table.concat(expected.shape, ", "))
   end
-  if is_array and not whole and got.dtype ~= expected.dtype then return ("the type is %s, not %s"):format(got.dtype, expected.dtype) end
+  if is_array and not whole and got.dtype ~= expected.dtype then
+    return ("the type is %s, not %s"):format(got.dtype, expected.dtype)
+  end
   if is_array and got.dtype == expected.dtype and got:bytes() == expected:bytes() then return nil end
-  local ours, theirs = is_array and got:reshape(got.size):totable() or { got }, expected:reshape(expected.size):totable()
+  local ours, theirs = is_array and got:reshape(got.size):totable() or { got },
+    expected:reshape(expected.size):totable()
   for i, b in ipairs(theirs) do
     local a = ours[i]
-    if not (a == b or a ~= a and b ~= b or tolerance and math.abs(a - b) <= tolerance * math.min(math.abs(b), 1e300)) then
+    local is_near = tolerance and math.abs(a - b) <= tolerance * math.min(math.abs(b), 1e300)
+    if not (a == b or a ~= a and b ~= b or is_near) then
       return ("element %d is %s, not %s"):format(i, a, b)
     end
   end
 end
 
--- Makes `count` calls, of each function in turn, or of those named. Gives a line for each wrong result.
+local function find_problem(dev, case, captured, expected)
+  local ran, results = pcall(call, dev, case, captured)
+  local problem, k = not ran and results or nil, 1
+  while not problem and expected[("%d_%d"):format(case.index, k)] do
+    local right = expected[("%d_%d"):format(case.index, k)]
+    -- A result over the whole array is a Lua value, or in a capture a device scalar, of the widest type.
+    local whole = #right.shape == 0 and not (case.options or {}).axis
+    local tolerance = TOLERANCE[right.dtype] and (dev:has "f64" and TOLERANCE[right.dtype] or 2e-3)
+    problem, k = difference(results[k], right, tolerance, whole), k + 1
+  end
+  return problem and ("%s of %s %s[%s]%s: %s"):format(case.python, case.view, case.dtype,
+    table.concat(case.shape, ", "), captured and ", captured" or "", problem)
+end
+
+-- Makes `count` calls, plain and captured: of those named in turn, or else of all, and then of each with no elements.
+-- Gives a line for each wrong result.
 function combining.check(dev, python, seed, count, names)
   math.randomseed(seed)
   local wanted = names and " " .. table.concat(names, " ") .. " "
@@ -226,31 +250,25 @@ function combining.check(dev, python, seed, count, names)
   while #cases < count do
     turn = turn % #FUNCTIONS + 1
     if not wanted or wanted:find(" " .. FUNCTIONS[turn].name .. " ") then
-      cases[#cases + 1] = random_case(dev, #cases + 1, FUNCTIONS[turn])
+      cases[#cases + 1] = random_case(dev, #cases + 1, FUNCTIONS[turn], false)
     end
+  end
+  for _, which in ipairs(names and {} or FUNCTIONS) do
+    if not which.needs_elements then cases[#cases + 1] = random_case(dev, #cases + 1, which, true) end
   end
   for index, case in ipairs(cases) do
     for k, array in ipairs(case.arrays) do inputs[("%d_%d"):format(index, k)] = array end
     lines[index] = shell.quote(case.python)
   end
   offload.save(folder .. "/inputs.npz", inputs)
-  local output, status = shell.run(("%s spec/support/combining.py %s %s"):format(shell.quote(python), shell.quote(folder),
-    table.concat(lines, " ")))
+  local output, status = shell.run(("%s spec/support/combining.py %s %s"):format(shell.quote(python),
+    shell.quote(folder), table.concat(lines, " ")))
   assert(status == 0, output)
   local expected, wrong = host:load(folder .. "/results.npz"), {}
   shell.run("rm -r " .. shell.quote(folder))
-  for index, case in ipairs(cases) do
-    local ran, results = pcall(call, dev, case)
-    local problem, k = not ran and results or nil, 1
-    while not problem and expected[("%d_%d"):format(index, k)] do
-      local right = expected[("%d_%d"):format(index, k)]
-      -- A result over the whole array is a Lua value, or in a capture a device scalar, of the widest type.
-      local whole = #right.shape == 0 and not (case.options or {}).axis
-      local tolerance = TOLERANCE[right.dtype] and (dev:has "f64" and TOLERANCE[right.dtype] or 2e-3)
-      problem, k = difference(results[k], right, tolerance, whole), k + 1
-    end
-    wrong[#wrong + 1] = problem and ("%s of %s %s[%s]%s: %s"):format(case.python, case.view, case.dtype,
-      table.concat(case.shape, ", "), case.captured and ", captured" or "", problem)
+  for _, case in ipairs(cases) do
+    wrong[#wrong + 1] = find_problem(dev, case, false, expected)
+      or not case.fn.plain and find_problem(dev, case, true, expected) or nil
   end
   return wrong
 end

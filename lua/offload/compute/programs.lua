@@ -77,6 +77,15 @@ programs.tuning = setmetatable({}, {
   end,
 })
 
+--- What goes before the name of a kernel that always runs in groups of this size. Knowing that saves
+--- the host's compiler a quarter of its time.
+---@param device offload.Device
+---@param group integer
+---@return string
+function programs.fixed_group(device, group)
+  return device.backend == "host" and ("__attribute__((reqd_work_group_size(%d, 1, 1)))"):format(group) or ""
+end
+
 --- Builds kernels whose source depends on the size of their groups. A driver's compiler may allow a
 --- kernel fewer work-items than its device does, and tells that only once the kernel is built.
 ---@param device offload.Device

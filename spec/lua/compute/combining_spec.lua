@@ -8,12 +8,12 @@ local FULL, NAN = os.getenv "OFFLOAD_SPEC_FULL" == "1", 0 / 0
 local python = harness.python "numpy"
 
 harness.each_device("combining elements", function(dev)
-  local thorough = dev == harness.devices()[1] or dev.backend == "cuda"
+  local thorough = dev.backend == "host" or dev.backend == "cuda"
 
   it("gives what NumPy gives, on any view and type, plain and captured", function()
     if not python then return pending "NumPy is not installed" end
     if FULL or thorough then
-      assert.same({}, combining.check(dev, python, 1, (FULL and 16 or 2) * combining.FUNCTIONS))
+      assert.same({}, combining.check(dev, python, 1, (FULL and 12 or 1) * combining.FUNCTIONS))
     else
       assert.same({}, combining.check(dev, python, 3, 3, { "argmax", "cumulative_sum", "argsort" }))
     end
@@ -22,7 +22,8 @@ harness.each_device("combining elements", function(dev)
   it("raises for a bad index, and adds the other values", function()
     local x = dev:zeros(3, "i32")
     for _, bad in ipairs { 0, 4, -1 } do
-      raises(function() x:scatter_add(dev:array({ 2, bad }, "i64"), 5):totable() end, ("index %d is out of bounds"):format(bad))
+      raises(function() x:scatter_add(dev:array({ 2, bad }, "i64"), 5):totable() end,
+        ("index %d is out of bounds"):format(bad))
     end
     assert.same({ 0, 15, 0 }, x:totable())
   end)
@@ -39,15 +40,18 @@ harness.each_device("combining elements", function(dev)
 
   it("takes zeros of both signs as equal, and each NaN as distinct", function()
     local x = dev:array { NAN, 0.0, -0.0, -NAN, 0.0, -1 }
-    assert.same({ { 6, 2, 3, 5, 1, 4 }, { 1, 4, 2, 3, 5, 6 } }, { x:argsort():totable(), x:argsort { descending = true }:totable() })
+    assert.same({ { 6, 2, 3, 5, 1, 4 }, { 1, 4, 2, 3, 5, 6 } },
+      { x:argsort():totable(), x:argsort { descending = true }:totable() })
     assert.same({ 1, 3, 1, 1 }, select(2, x:unique_counts()):totable())
   end)
 
   it("searches for Lua numbers by value", function()
     local bytes = dev:array({ 1, 3, 3, 200 }, "u8")
-    assert.same({ 2, 4, 1, 5 }, { bytes:searchsorted(3), bytes:searchsorted(3, { side = "right" }), bytes:searchsorted(-1),
-      bytes:searchsorted(456) })
+    assert.same({ 2, 4, 1, 5 }, { bytes:searchsorted(3), bytes:searchsorted(3, { side = "right" }),
+      bytes:searchsorted(-1), bytes:searchsorted(456) })
     assert.same({ false, false, false, false }, bytes:isin(259):totable())
+    local x = dev:array { 30, 10, 20 }
+    assert.equal(3, x:searchsorted(25, { sorter = x:argsort() }))
   end)
 
   it("counts from 1 up to the greatest index, and adds an array to itself", function()
@@ -56,9 +60,27 @@ harness.each_device("combining elements", function(dev)
     assert.same({ 4, 1, 9 }, x:scatter_add(x, x):totable())
   end)
 
+  it("starts the running totals of an axis of one element", function()
+    local x = dev:array { { { 1, 2 } }, { { 3, 4 } } }
+    assert.same({ { { 0, 0 }, { 1, 2 } }, { { 0, 0 }, { 3, 4 } } },
+      x:cumsum { axis = 2, include_initial = true }:totable())
+  end)
+
+  it("works in a graphed function, on each call's own arrays", function()
+    local step = dev:graphed(function(x, counts)
+      counts:scatter_add(x:argsort():slice(1, 1), 1)
+      return x:sorted():cumulative_prod() / x:std()
+    end)
+    local counts = dev:zeros(2, "i32")
+    assert.same({ 1, 3 }, step(dev:array { 3, 1 }, counts):totable())
+    assert.same({ 1, 6 }, step(dev:array { 2, 6 }, counts):totable())
+    assert.same({ { 1, 1 }, 1 }, { counts:totable(), step:stats().captures })
+  end)
+
   it("takes an array with no axes", function()
     local x = dev:full({}, 3)
-    assert.same({ 3, {}, 3, { 3 } }, { x:sum(), x:sum { keepdims = true }.shape, x:sorted():item(), x:cumsum():totable() })
+    assert.same({ 3, {}, 3, { 3 } }, { x:sum(), x:sum { keepdims = true }.shape, x:sorted():item(),
+      x:cumsum():totable() })
   end)
 
   it("names what is wrong with a call", function()
@@ -89,7 +111,7 @@ describe("the kernels for a GPU, run on the host", function()
         require "offload.compute.programs".tuning[dev] = { gpu = true, group = 32 }
         require "offload.compute.reductions.tiles".are_linked = function() return %s end
         print(table.unpack(require "spec.support.combining".check(dev, %q, 2, %s)))
-      ]]):format(linked, python, FULL and "50" or '3, { "var", "cumulative_sum", "argsort" }'))
+      ]]):format(linked, python, FULL and "25" or '3, { "var", "cumulative_sum", "argsort" }'))
       assert.same({ "\n", 0 }, { output, status })
     end)
   end

@@ -4,7 +4,9 @@ local scan = require "offload.compute.reductions.scan"
 local scatter = require "offload.compute.reductions.scatter"
 local selection = require "offload.compute.reductions.selection"
 
-local methods = { dot = reductions.dot, select = selection.select, nonzero = selection.nonzero, scatter_add = scatter.scatter_add }
+local methods = {
+  dot = reductions.dot, select = selection.select, nonzero = selection.nonzero, scatter_add = scatter.scatter_add,
+}
 
 for name in ("sum prod mean min max argmin argmax any all count_nonzero"):gmatch "%S+" do
   methods[name] = function(x, options) return reductions.reduce(name, x, options) end

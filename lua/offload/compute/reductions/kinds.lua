@@ -80,7 +80,8 @@ end
 ---@param lift? string of `x`
 ---@return offload.ReductionKind
 local function plain(kind, start, combine, lift)
-  kind.definitions = programs.fill(PLAIN, { total = kind.total.value, start = start, combine = combine, lift = lift or "x" })
+  kind.definitions = programs.fill(PLAIN,
+    { total = kind.total.value, start = start, combine = combine, lift = lift or "x" })
   kind.result = kind.result or types.convert("offload_sum", kind.total, kind.exact or kind.type)
   return kind
 end
@@ -115,7 +116,9 @@ function MAKERS.mean(of, device)
   }, "0", "a + b")
 end
 
-function MAKERS.count_nonzero() return plain({ type = types.all.i64, total = types.all.i64 }, "0", "a + b", "x != 0") end
+function MAKERS.count_nonzero()
+  return plain({ type = types.all.i64, total = types.all.i64 }, "0", "a + b", "x != 0")
+end
 
 for name, beats in pairs { min = "<", max = ">" } do
   MAKERS[name] = function(of)
@@ -124,14 +127,16 @@ for name, beats in pairs { min = "<", max = ">" } do
   MAKERS["arg" .. name] = function(of)
     return {
       type = types.all.i64, result = "offload_sum.at + 1", needs_elements = true, positions = true,
-      definitions = programs.fill(POSITION, { total = of.value, start = worst(of, beats), beats = beats, better = BETTER:format(beats) }),
+      definitions = programs.fill(POSITION,
+        { total = of.value, start = worst(of, beats), beats = beats, better = BETTER:format(beats) }),
     }
   end
 end
 
 for name, start in pairs { any = "0", all = "1" } do
   MAKERS[name] = function()
-    return plain({ type = types.all.bool, total = types.all.bool }, start, start == "0" and "a | b" or "a & b", "x != 0")
+    return plain({ type = types.all.bool, total = types.all.bool }, start, start == "0" and "a | b" or "a & b",
+      "x != 0")
   end
 end
 
@@ -141,7 +146,8 @@ for name, finish in pairs { var = "", std = "sqrt" } do
       local values = { W = types.widest_float(device).value }
       values.distance = programs.fill(distance, values)
       return {
-        type = of, exact = types.widest_float(device), origin = prefix == "", definitions = programs.fill(MOMENTS, values),
+        type = of, exact = types.widest_float(device), origin = prefix == "",
+        definitions = programs.fill(MOMENTS, values),
         result = finish .. "(offload_variance(offload_sum, offload_count, offload_correction))",
       }
     end

@@ -25,8 +25,12 @@ local WEAK_KEYS = { __mode = "k" }
 ---@field folds integer
 ---@field rows boolean
 ---@field pattern? string
+---@field in_order? boolean `(o * length + k) * inner + j` is an element's place in row-major order
+---@field whole? boolean no axis is kept
+---@field large? boolean its indices need 64 bits
+---@field name string says all of the above that a kernel's source depends on
 ---@field sizes? integer[] of the axes, where all the operands are contiguous; such a layout is shared
----@field plans? table<any, offload.Plan> those made for it so far
+---@field plans? table<any, offload.WalkPlan> those made for it so far
 
 --- A term's operands, as access.bind gives them.
 ---@class offload.Bound
@@ -125,14 +129,18 @@ end
 local FIELDS = { o = "outer", k = "length", j = "inner", f = "folds" }
 
 ---@param axes offload.JoinedAxis[]
+---@param shape offload.SharedShape
+---@param chosen table<integer, true>
 ---@param in_order? boolean
 ---@return offload.ReductionLayout
-local function create(axes, in_order)
-  local made = { outer = 1, length = 1, inner = 1, folds = 1 }
+local function create(axes, shape, chosen, in_order)
+  local made = { outer = 1, length = 1, inner = 1, folds = 1, whole = chosen == layout.read_axes(shape) }
   local letters = in_order and keep_order(axes) or choose_coordinates(axes)
   for i, axis in ipairs(axes) do made[FIELDS[letters[i]]] = made[FIELDS[letters[i]]] * axis.size end
   made.pattern = table.concat(letters)
-  made.rows = not made.pattern:find "j"
+  made.rows, made.in_order = not made.pattern:find "j", made.pattern:find "^j*k*o*$" ~= nil
+  made.large = made.outer * made.folds * made.inner * (made.length + 1.0) >= 2 ^ 30
+  made.name = (" %s %s %s "):format(made.pattern, made.whole, made.large)
   return made
 end
 
@@ -146,7 +154,7 @@ local function find_dense(shape, chosen)
   shared[shape] = shared[shape] or {}
   if shared[shape][chosen] then return shared[shape][chosen] end
   local axes = join_dense(shape.sizes, chosen)
-  local made = create(axes)
+  local made = create(axes, shape, chosen)
   made.sizes, made.plans, shared[shape][chosen] = {}, setmetatable({}, WEAK_KEYS), made
   for i, axis in ipairs(axes) do made.sizes[i] = axis.size end
   return made
@@ -159,7 +167,7 @@ end
 ---@return offload.Bound bound
 function layout.of(term, chosen, in_order)
   local key, bound, _, axes = access.bind(term._operands --[[@as any[] ]], term._shape, nil, chosen)
-  local seen = axes and create(axes, in_order) or find_dense(term._shape, chosen)
+  local seen = axes and create(axes, term._shape, chosen, in_order) or find_dense(term._shape, chosen)
   if seen.sizes then table.move(seen.sizes, 1, #seen.sizes, #bound + 1, bound) end
   ---@cast bound offload.Bound
   bound.key = key
@@ -172,10 +180,11 @@ end
 ---@param source offload.AccessSource
 ---@return string
 local function take_apart(positions, number, source)
-  local text, index = "", source.index or "long"
+  local text, index = "", source.index --[[@as string]]
   for i, position in ipairs(positions) do
     local multiplies = index == "int" and position < source.rank - 1
-    local quotient = not positions[i + 1] and "0" or multiplies and "(mul_hi((uint)$N, by#) + (uint)$N) >> shift#" or "$N / size#"
+    local quotient = not positions[i + 1] and "0" or multiplies and "(mul_hi((uint)$N, by#) + (uint)$N) >> shift#"
+      or "$N / size#"
     text = text .. programs.fill(("$I rest# = " .. quotient .. ", at# = $N - rest# * size#; "):gsub("#", position),
       { I = index, N = ("(%s)%s"):format(index, number) })
     number = "rest" .. position
@@ -186,28 +195,36 @@ end
 ---@class offload.LayoutSource
 ---@field definitions string with the macro offload_AT(x, j, o, k), which sets `x` to that element
 ---@field parameters string
+---@field index string the type of sizes and coordinates
 ---@field wide boolean there are also ALIGNED and FETCH4, and row `o` starts at element `o * length`
 
+---@param device offload.Device
 ---@param form offload.Form
 ---@param seen offload.ReductionLayout
 ---@param key string
----@param wide boolean whether to offer vector loads
 ---@return offload.LayoutSource
-function layout.source(form, seen, key, wide)
+function layout.source(device, form, seen, key)
+  local gpu = programs.tuning[device].gpu
+  local index = gpu and not seen.large and "int" or "long"
   local pattern = seen.pattern --[[@as string]]
-  local source = access.source(form, key, wide and pattern == "ko")
-  local positions, sizes, index = { j = {}, o = {}, k = {} }, "", "0"
+  local source = access.source(form, key, gpu and pattern == "ko")
+  if seen.sizes then source.index, source.rank = index, 0 end
+  local positions, sizes, place = { j = {}, o = {}, k = {} }, "", "0"
   for _, letters in ipairs { "[jok]", "f" } do
-    for at, letter in pattern:gmatch("()(" .. letters .. ")") do table.insert(positions[letter] or positions.o, at - 1) end
+    for at, letter in pattern:gmatch("()(" .. letters .. ")") do
+      table.insert(positions[letter] or positions.o, at - 1)
+    end
   end
   for axis = #pattern - 1, 0, -1 do
-    sizes, index = (", long size%d%s"):format(axis, sizes), ("at%d + size%d * (%s)"):format(axis, axis, index)
+    sizes, place = (", %s size%d%s"):format(index, axis, sizes), ("at%d + size%d * (%s)"):format(axis, axis, place)
   end
-  local fetch = seen.sizes and ("long offload_i = %s; FETCH(X, offload_i)"):format(index) or ("X = %s;"):format(source.value)
+  local fetch = seen.sizes and ("%s offload_i = %s; FETCH(X, offload_i)"):format(index, place)
+    or ("X = %s;"):format(source.value)
   return {
-    parameters = source.parameters .. (seen.sizes and sizes or ""), wide = source.wide,
+    parameters = source.parameters .. (seen.sizes and sizes or ""), wide = source.wide, index = index,
     definitions = ("%s#define offload_AT(X, J, O, K) { %s%s%s%s }\n"):format(source.definitions,
-      take_apart(positions.j, "(J)", source), take_apart(positions.o, "(O)", source), take_apart(positions.k, "(K)", source), fetch),
+      take_apart(positions.j, "(J)", source), take_apart(positions.o, "(O)", source),
+      take_apart(positions.k, "(K)", source), fetch),
   }
 end
 

@@ -3,6 +3,7 @@
 --- The first pass gives a total for each piece of each result. While there are several, another pass
 --- reduces those.
 local core = require "offload.core"
+local plans = require "offload.compute.reductions.plans"
 local programs = require "offload.compute.programs"
 local types = require "offload.compute.types"
 local walks = require "offload.compute.reductions.walks"
@@ -11,20 +12,23 @@ local reducer = {}
 
 local COMMON = [[
 #define @PART(x, j, o, k) x = ((global const @total *)@from)[((o) * @length + (k)) * $inner + (j)];
-static inline void @emit(@total @sum, global $stored *@out, long @at, long @count, $real @correction) { $store }
+static inline void @emit(@total @sum, global $stored *@out, @index @at, long @count, $real @correction) { $store }
 ]]
 
 local PARAMETERS = ", global $stored *@out, global void *@parts, $sizes, long @count, $real @correction"
 
-local FINISH = [[if (@parts) { ((global @total *)@parts)[(($home * @folds + $fold) * @groups(1) + @piece) * @inner + @j] = @sum; }]]
-  .. " else { @emit(@sum, @out, @o * @inner + @j, @count, @correction); }"
+local FINISH = "if (@parts) ((global @total *)@parts)[(($home * @folds + $fold) * @pieces + @piece) * @inner + @j] = "
+  .. "@sum; else @emit(@sum, @out, @o * @inner + @j, @count, @correction);"
 
 ---@class offload.ReductionSource
 ---@field name string of the kernel
 ---@field parameters string
 ---@field element string the type that offload_AT(x, j, o, k) gives
 ---@field rows boolean
+---@field index string the type of sizes and coordinates
+---@field in_order? boolean as the layout is
 ---@field whole? boolean there is only ever one result
+---@field custom? boolean it is a user's
 ---@field folded? boolean
 ---@field wide? boolean whether ALIGNED and FETCH4 exist
 ---@field ordered? boolean offload_add needs its elements in order
@@ -46,7 +50,8 @@ local function write_passes(device, group, source)
   }
   local parameters = programs.fill(PARAMETERS, values)
   local first = {
-    parameters = "\1" .. parameters, fetch = "@AT", T = source.element, wide = source.wide, changes = source.whole, ordered = source.ordered,
+    parameters = "\1" .. parameters, fetch = "@AT", T = source.element, wide = source.wide, custom = source.custom,
+    ordered = source.ordered,
     origin = source.origin and programs.fill("@AT(@origin, @j, $home, 0)", values) or nil,
     step = programs.fill("@sum = @add(@sum, @x, $fold * @length + @at, @origin);", values),
   }
@@ -54,7 +59,7 @@ local function write_passes(device, group, source)
     parameters = "global const void *@from" .. parameters, fetch = "@PART", T = "@total", zero = "@start()",
     step = "@sum = @combine(@sum, @x);",
   }
-  local text, gpu = walks.COMMON .. programs.fill(COMMON, values), programs.tuning[device].gpu
+  local text, gpu = walks.common(source.index) .. programs.fill(COMMON, values), programs.tuning[device].gpu
   for i, walk in ipairs { first, later } do
     walk.rows, walk.begin = source.rows, "@sum = @start();"
     walk.finish, walk.name = programs.fill(FINISH, values), source.name .. (i == 1 and "" or "_parts")
@@ -62,8 +67,10 @@ local function write_passes(device, group, source)
     if source.rows or gpu then text = text .. walks.along(device, group, walk) end
     walk.name = name .. "_across"
     if not source.whole then text = text .. walks.across(device, group, walk) end
+    walk.name = name .. "_slabs"
+    if i == 1 and gpu and source.in_order and not source.whole then text = text .. walks.slabs(device, group, walk) end
     walk.name = name .. "_short"
-    if i == 1 and source.rows and not gpu and device.backend == "host" then
+    if i == 1 and source.rows and not (gpu or source.custom) and device.backend == "host" then
       text = text .. walks.along(device, group, walk, true)
     end
   end
@@ -77,7 +84,7 @@ end
 ---@field device offload.Device
 ---@field group integer
 
-local SUFFIXES = { along = "", across = "_across", short = "_short" }
+local SUFFIXES = { along = "", across = "_across", slabs = "_slabs", short = "_short" }
 
 --- Builds all the passes, for groups as large as they allow. Each is compiled when it first runs.
 ---@param device offload.Device
@@ -99,7 +106,7 @@ function reducer.build(device, source, build)
 end
 
 ---@param kernel offload.Kernel
----@param plan offload.Plan
+---@param plan offload.WalkPlan
 ---@param seen offload.ReductionLayout
 ---@param bound any[]
 ---@param out any
@@ -109,8 +116,8 @@ end
 ---@param correction number
 ---@return any node in a capture
 local function launch(kernel, plan, seen, bound, out, parts, length, count, correction)
-  return kernel(plan.range, programs.followed_by(bound, out, parts, length, seen.inner, seen.outer, seen.folds, plan.share, count,
-    correction, table.unpack(plan)))
+  return kernel(plan.range, programs.followed_by(bound, out, parts, length, seen.inner, seen.outer, seen.folds,
+    plan.share, count, correction, table.unpack(plan)))
 end
 
 --- Launches only the first pass, which leaves the totals of pieces of `share` elements in `parts`, as
@@ -121,7 +128,7 @@ end
 ---@param parts offload.Array
 ---@param share integer
 function reducer.run_pieces(kernels, seen, bound, parts, share)
-  local plan = walks.plan(kernels.device, kernels.group, seen, share)
+  local plan = plans.choose(kernels.device, kernels.group, seen, share)
   launch(kernels.first[plan.walk], plan, seen, bound, core.api.null, parts, seen.length, 0, 0)
 end
 
@@ -135,10 +142,11 @@ end
 ---@param correction number
 ---@return any node in a capture
 local function run_passes(kernels, passes, seen, bound, out, length, count, correction)
-  local plans, results, null = seen.plans, seen.outer * seen.inner, core.api.null
-  local plan = plans and plans[kernels] or walks.plan(kernels.device, kernels.group, seen)
-  if plans then plans[kernels] = plan end
-  local totals, short = plan.pieces * seen.folds, plan.walk == "along" and length == count and count * results <= walks.SHORT
+  local known, results, null = seen.plans, seen.outer * seen.inner, core.api.null
+  local plan = known and known[kernels] or plans.choose(kernels.device, kernels.group, seen)
+  if known then known[kernels] = plan end
+  local totals = plan.pieces * seen.folds
+  local short = plan.walk == "along" and length == count and count * results <= walks.SHORT
   local kernel = short and passes.short or passes[plan.walk]
   if totals == 1 then return launch(kernel, plan, seen, bound, out, null, length, count, correction) end
   local parts <close> = core.workspace(kernels.device, 2 * results * totals, "u64")
@@ -157,7 +165,8 @@ end
 ---@return any node in a capture
 function reducer.run(kernels, seen, bound, out, correction, changing)
   if seen.outer * seen.inner == 0 then return nil end
-  return run_passes(kernels, kernels.first, seen, bound, out, changing or seen.length, seen.length * seen.folds, correction or 0)
+  return run_passes(kernels, kernels.first, seen, bound, out, changing or seen.length, seen.length * seen.folds,
+    correction or 0)
 end
 
 return reducer

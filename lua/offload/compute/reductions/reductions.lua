@@ -23,9 +23,10 @@ local reductions = {}
 ---@return offload.ReductionKernels
 local function build(device, name, form, seen, key, out)
   local kind = kinds.find(name, form.type, device)
-  local source, exact = layout.source(form, seen, key, programs.tuning[device].gpu), kind.exact or kind.type
+  local source, exact = layout.source(device, form, seen, key), kind.exact or kind.type
   return reducer.build(device, {
     name = "reduce_" .. name, parameters = source.parameters, element = form.type.value, wide = source.wide,
+    index = source.index, in_order = seen.in_order, whole = seen.whole,
     rows = seen.rows, folded = seen.pattern:find "f" ~= nil, origin = kind.origin, ordered = kind.positions,
     result = types.convert(kind.result, exact, out), out = out,
   }, function(passes) return programs.build(device, source.definitions .. kind.definitions .. passes) end)
@@ -40,7 +41,7 @@ end
 ---@return offload.ReductionKernels
 function reductions.kernels(name, term, seen, key, out)
   local device, form = term._device, term._form
-  local variant = name .. " " .. seen.pattern .. out.name .. key
+  local variant = name .. seen.name .. out.name .. key
   return programs.cached(form, device, variant, build, name, form, seen, key, out)
 end
 
@@ -164,7 +165,8 @@ local NO_OPTIONS = {}
 ---@return any
 function reductions.reduce(name, value, options)
   if options == nil then return reduce(name, name, value, NO_OPTIONS) end
-  options = check_options(options, (name == "sum" or name == "prod") and "axis keepdims dtype out" or "axis keepdims out")
+  options = check_options(options, (name == "sum" or name == "prod") and "axis keepdims dtype out"
+    or "axis keepdims out")
   if options.dtype == nil then return reduce(name, name, value, options) end
   return reduce(name, name, expression.convert(value, options.dtype), options, types.check(options.dtype))
 end

@@ -41,7 +41,8 @@ local SERIAL = [[
 long j = get_global_id(0), copy = get_global_id(1), share = (count + copies - 1) / copies;
   for (long n = copy * share, end = min(n + share, count); n < end; n++)]]
 
-local ATOMIC = "long at = get_global_id(0), n = inner == 1 ? at : at / inner, j = at - n * inner, copy = at / 256 & (copies - 1);"
+local ATOMIC = [[
+long at = get_global_id(0), n = inner == 1 ? at : at / inner, j = at - n * inner, copy = at / 256 & (copies - 1);]]
 
 ---@param device offload.Device
 ---@param action string
@@ -68,7 +69,9 @@ end
 ---@return boolean
 local function may_share(target, operands)
   for _, operand in ipairs(operands) do
-    if type(operand) == "table" and (operand.guard == target.guard or operand.param or target.param) then return true end
+    if type(operand) == "table" and (operand.guard == target.guard or operand.param or target.param) then
+      return true
+    end
   end
   return false
 end
@@ -80,8 +83,8 @@ end
 local function take_indices(action, value, device)
   local term = expression.take(value, action)
   if not term._form.type.least or term._device ~= device then
-    core.fail(("%s takes indices of an integer type on %s, got %s on %s"):format(action, device.id, term._form.type.name,
-      term._device.id))
+    core.fail(("%s takes indices of an integer type on %s, got %s on %s"):format(action, device.id,
+      term._form.type.name, term._device.id))
   end
   return term
 end
@@ -132,7 +135,8 @@ local function add_at(action, destination, indices, values)
   local variant = ("%s %s %s %s"):format(action, key, list._form.type.name, total.name)
   local kernel = programs.cached(form, device, variant, build, action, form, key, list._form.type, total, atomic)
   local node = kernel(atomic and shape.size or { inner, copies },
-    programs.followed_by(arguments, totals or target.argument, rawget(list, "argument"), sizes[1], inner, given.size, copies))
+    programs.followed_by(arguments, totals or target.argument, rawget(list, "argument"), sizes[1], inner, given.size,
+      copies))
   if totals then
     local sums = (copies > 1 and totals:sum { axis = 1 } or totals):reshape(sizes)
     node = assign(target.argument, target.argument + (of.kind == "f" and sums or sums:astype(of.name)))
@@ -144,7 +148,9 @@ end
 ---@param indices any
 ---@param values any
 ---@return any result the destination, or in a capture the node
-function scatter.scatter_add(destination, indices, values) return add_at("scatter_add", destination, indices, values) end
+function scatter.scatter_add(destination, indices, values)
+  return add_at("scatter_add", destination, indices, values)
+end
 
 ---@param indices any
 ---@param options any
@@ -158,7 +164,9 @@ function scatter.bincount(indices, options)
     core.fail(("bincount takes weights of the shape %s, got %s"):format(term._shape.text, weights._shape.text))
   end
   if length == nil then
-    if core.capturing() then core.fail "bincount needs a length while a graph is captured: it reads the size of its result" end
+    if core.capturing() then
+      core.fail "bincount needs a length while a graph is captured: it reads the size of its result"
+    end
     length = term._shape.size > 0 and math.max(0, reductions.reduce("max", indices)) or 0
   elseif not (math.type(length) and math.tointeger(length) and length >= 0) then
     core.fail(("length must be a whole number, 0 or more, got %s"):format(length))

@@ -1,80 +1,87 @@
---- Running totals on a GPU, where a group takes a tile of 16 elements for each work-item.
+--- Running totals on a GPU, where a group takes a tile of 16 or 32 elements for each work-item.
 ---
 --- A tile is a box whose sides are powers of two: 2^x_bits along `j`, 2^k_bits along `k`, and the rest along `o`.
 --- It passes through local memory, so that neighbouring work-items load and store neighbouring elements,
---- though each totals 16 that follow each other along `k`.
+--- though each totals a run along `k`.
 local programs = require "offload.compute.programs"
 
 local min, bits_for = math.min, programs.bits_for
 
 local tiles = {}
 
-local KERNEL = [[
-#define EACH _Pragma("unroll") for (int v = 0; v < 16; v++)
+local COMMON = [[
+#define EACH @UNROLL(v, $V)
 typedef union { $T given; $R made; } slot;
 
 // Totals each work-item's value with those before it along `k`. Gives this work-item's place among the results.
-static inline local @total *scan_lanes(local @total *room, @total value, int y, int ys, int x_bits) {
+static inline local @total *scan_lanes(local @total *room, @total value, int y, int y_bits, int x_bits) {
   local @total *now = room + get_local_id(0), *next = now + $L;
-  barrier(CLK_LOCAL_MEM_FENCE);
+  @barrier();
   *now = value;
-  for (int gap = 1; gap < ys; gap *= 2) {
-    barrier(CLK_LOCAL_MEM_FENCE);
-    if (y >= gap) value = @combine(now[-(gap << x_bits)], value);
+  @UNROLL(bit, $BITS) if (bit < y_bits) {
+    @barrier();
+    if (y >= 1 << bit) value = @combine(now[-(1 << bit << x_bits)], value);
     local @total *used = now;
     *next = value;
     now = next, next = used;
   }
-  barrier(CLK_LOCAL_MEM_FENCE);
+  @barrier();
   return now;
 }
+]]
 
-kernel void $name($parameters, int x_bits, int k_bits, uint columns, uint pieces, uint links) {
-  local slot tile[17 * $L];
+-- A long tile has only one `o`, and may be one piece of several.
+local KERNEL = [[
+kernel $fixed void $name$suffix($parameters, int x_bits, int k_bits, uint columns, uint pieces, uint links) {
+  local slot tile[($V + 1) * $L];
   local @total room[2 * $L];
   $constants
-  int lane = get_local_id(0), x = lane & ((1 << x_bits) - 1), t = lane >> x_bits;
-  int k_mask = (1 << k_bits) - 1, ys = (k_mask >> 4) + 1, y = t & (ys - 1), depth = 16 * $L >> (x_bits + k_bits);
+  if ($long) k_bits = $BITS + $V_BITS - x_bits; else pieces = 1;
+  int lane = get_local_id(0), x = lane & ((1 << x_bits) - 1), t = lane >> x_bits, step = $L >> x_bits;
+  int k_mask = (1 << k_bits) - 1, y_bits = max(k_bits - $V_BITS, 0), ys = 1 << y_bits, y = t & (ys - 1);
+  int depth = $long ? 1 : $V * $L >> (x_bits + k_bits);
   uint id = get_group_id(0);
 $ticket
   uint column = id % columns, piece = id / columns % pieces, block = id / columns / pieces;
-  long j = ((long)column << x_bits) + x, k0 = (long)piece << k_bits, o0 = (long)block * depth;
+  @index j = ((@index)column << x_bits) + x, k0 = (@index)piece << k_bits, o0 = (@index)block * depth;
   int last_k = @least(@length - k0, k_mask + 1) - 1, last_o = @least(@outer - o0, depth) - 1;
   bool live = j < @inner;
   j = @least(j, @inner - 1);
+#define LOCATE int at = t + v * step, o = $long ? 0 : at >> k_bits, k = $long ? at : at & k_mask;
+  // There is a gap after each work-item's run, which spreads the work-items over the banks.
+#define PLACE(at) tile[((at) + ((at) >> $V_BITS) << x_bits) + x]
 
   // Places past an edge repeat the elements on it. No result depends on them, and no load is in a branch.
-  $T given[16];
-  EACH {
-    int at = t + (v * $L >> x_bits);
-    @AT(given[v], j, o0 + min(at >> k_bits, last_o), k0 + min(at & k_mask, last_k))
+  _Pragma("nounroll") for (int first = 0; first < $V; first += 16) {
+    $T given[16];
+    @UNROLL(u, 16) { int v = first + u; LOCATE @AT(given[u], j, o0 + min(o, last_o), k0 + min(k, last_k)) }
+    @UNROLL(u, 16) PLACE(t + (first + u) * step).given = given[u];
   }
-  // There is a gap after every 16 along `k`, which spreads the work-items over the banks.
-#define PLACE(at) tile[((at) + ((at) >> 4) << x_bits) + x]
-  EACH PLACE(t + (v * $L >> x_bits)).given = given[v];
-  barrier(CLK_LOCAL_MEM_FENCE);
+  @barrier();
 
-  local slot *own = &PLACE(16 * t);
+  local slot *own = &PLACE($V * t);
   @total run = @start();
-  if (k_bits > 4 || pieces > 1) {
+  if ($long || y_bits > 0) {
     EACH run = @add(run, own[v << x_bits].given, 0, 0);
-    local @total *scanned = scan_lanes(room, run, y, ys, x_bits);
+    local @total *scanned = scan_lanes(room, run, y, y_bits, x_bits);
     run = y ? scanned[-(1 << x_bits)] : @start();
 $carry
   }
   EACH {
-    if (v > 0 && (v & k_mask) == 0) run = @start();
+    if (!$long && v > 0 && (v & k_mask) == 0) run = @start();
     run = @add(run, own[v << x_bits].given, 0, 0);
     own[v << x_bits].made = RESULT(run);
   }
-  barrier(CLK_LOCAL_MEM_FENCE);
+  @barrier();
 
-  long rows = @length + @initial;
-  global $stored *corner = @out + (o0 * rows + k0 + @initial) * $inner + j;
-  EACH {
-    int at = t + (v * $L >> x_bits), o = at >> k_bits, k = at & k_mask;
-    if (live && o <= last_o && k <= last_k) $store
+  @index rows = @length + @initial, corner = (o0 * rows + k0 + @initial) * $inner + j;
+  if (!live) return;
+  _Pragma("unroll 8") for (int v = 0; v < $V; v++) {
+    LOCATE
+    $R made = PLACE(at).made;
+    if (o <= last_o && k <= last_k) $store
   }
+#undef LOCATE
 }
 ]]
 
@@ -82,11 +89,11 @@ local CARRY_FROM_ARRAY = "    if (piece) run = @combine(@before[(o0 * pieces + p
 
 -- Tiles are handed out in order, so a group waits only for groups that have started.
 local TICKET = [[
-  local uint ticket;
+  local uint ticket[1];
   if (pieces > 1) {
-    if (lane == 0) ticket = atomic_inc((global uint *)@before);
-    barrier(CLK_LOCAL_MEM_FENCE);
-    id = ticket;
+    if (lane == 0) ticket[0] = atomic_inc((global uint *)@before);
+    @barrier();
+    id = ticket[0];
   }
 ]]
 
@@ -95,9 +102,10 @@ local TICKET = [[
 -- A total is published as two words, each with a mark, so that it needs no fence.
 local CARRY_FROM_TILES = [[
     @total mine = scanned[(ys - 1 - y) << x_bits];
-    volatile global ulong *level = (global ulong *)@before + 2 * (1 + (((long)block * columns + column) * links << x_bits) + x);
+    volatile global ulong *level = (global ulong *)@before + 2;
+    level += 2 * ((((long)block * columns + column) * links << x_bits) + x);
     bool publishes = y == 0;
-    for (uint at = piece, count = pieces, y_bits = k_bits - 4; pieces > 1; at >>= y_bits, count >>= y_bits) {
+    for (uint at = piece, count = pieces; pieces > 1; at >>= y_bits, count >>= y_bits) {
       int digit = at & (ys - 1);
       if (publishes) {
         level[(long)at << x_bits + 1] = as_ulong(mine) | 0xffffffff;
@@ -111,7 +119,7 @@ local CARRY_FROM_TILES = [[
         do high = link[0], low = link[1]; while (!(high & low & 1));
         other = as_$total(high >> 32 << 32 | low >> 32);
       }
-      other = scan_lanes(room, other, y, ys, x_bits)[(ys - 1 - y) << x_bits];
+      other = scan_lanes(room, other, y, y_bits, x_bits)[(ys - 1 - y) << x_bits];
       run = @combine(other, run), mine = @combine(other, mine);
       publishes &= digit == ys - 1;
       level += (long)count << x_bits + 1;
@@ -127,31 +135,39 @@ function tiles.are_linked(device) return device.backend == "cuda" or device.back
 tiles.ROOM = 19 * 8 + 1
 
 ---@param device offload.Device
----@param values table `name`, `parameters`, `L`, the types `T`, `R`, `stored` and `total`, and `rows`
+---@param values table `name`, `parameters`, `rows`, `L`, a run's length `V`, and the types `T`, `R`, `stored`, `total`
 ---@param store fun(pointer: string, index: string, value: string): string
 ---@return string
 function tiles.source(device, values, store)
   local linked = tiles.are_linked(device)
   values.constants, values.inner = values.rows and "x_bits = 0, columns = 1;" or "", values.rows and "1" or "@inner"
-  values.ticket, values.carry = linked and TICKET or "", linked and programs.fill(CARRY_FROM_TILES, values) or CARRY_FROM_ARRAY
-  values.store = store("corner", "(o * rows + k) * " .. values.inner, "PLACE(at).made")
-  return '#pragma clang diagnostic ignored "-Wshift-op-parentheses"\n' .. programs.fill(KERNEL, values)
+  values.BITS, values.V_BITS, values.fixed = bits_for(values.L), bits_for(values.V),
+    programs.fixed_group(device, values.L)
+  values.store = store("@out", "corner + (o * rows + k) * " .. values.inner, "made")
+  values.suffix, values.long, values.ticket, values.carry = "_tiles", "false", "", ""
+  local text = '#pragma clang diagnostic ignored "-Wshift-op-parentheses"\n' .. programs.fill(COMMON .. KERNEL, values)
+  values.suffix, values.long, values.ticket = "_long", "true", linked and TICKET or ""
+  values.carry = linked and programs.fill(CARRY_FROM_TILES, values) or CARRY_FROM_ARRAY
+  return text .. programs.fill(KERNEL, values)
 end
 
----@param group integer
+---@param group integer at least 2
+---@param each integer the length of a run
 ---@param seen offload.ReductionLayout
----@return offload.Plan plan
+---@return offload.WalkPlan plan
 ---@return integer words of 64 bits, all zero, that linked tiles need
-function tiles.plan(group, seen)
-  local all, wanted = bits_for(group) + 4, bits_for(seen.inner)
-  local k_bits = min(bits_for(seen.length), all - min(wanted, tonumber(os.getenv "XB" or 5), all - 5))
-  local x_bits = min(wanted, all - k_bits, all - 4)
+function tiles.plan(group, each, seen)
+  local lanes, run, wanted = bits_for(group), bits_for(each), bits_for(seen.inner)
+  local k_bits = min(bits_for(seen.length), lanes + run - min(wanted, 4, lanes - 1))
+  local x_bits = min(wanted, lanes + run - k_bits, lanes)
+  local depth_bits = lanes + run - x_bits - k_bits
   local columns, pieces = (seen.inner - 1 >> x_bits) + 1, (seen.length - 1 >> k_bits) + 1
-  local blocks, links, count = (seen.outer - 1 >> all - x_bits - k_bits) + 1, 0, pieces > 1 and pieces or 0
-  while count > 0 do links, count = links + count, count >> k_bits - 4 end
-  local range = { blocks * pieces * columns * group, group = group }
-  return { walk = "tiles", range = range, pieces = pieces, share = 1 << k_bits, x_bits, k_bits, columns, pieces, links },
-    2 + 2 * (blocks * columns * links << x_bits)
+  local blocks, links, count = (seen.outer - 1 >> depth_bits) + 1, 0, pieces > 1 and pieces or 0
+  while count > 0 do links, count = links + count, count >> k_bits - run end
+  return {
+    walk = depth_bits == 0 and "long" or "tiles", range = { blocks * pieces * columns * group, group = group },
+    pieces = pieces, share = 1 << k_bits, x_bits, k_bits, columns, pieces, links,
+  }, 2 + 2 * (blocks * columns * links << x_bits)
 end
 
 return tiles

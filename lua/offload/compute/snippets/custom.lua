@@ -263,7 +263,8 @@ local function create_reduction(device, options, of, trial)
   ---@return offload.ReductionKernels
   local function build_for(out)
     return reducer.build(device, {
-      name = name, parameters = values.parameters, rows = true, whole = true, element = of.value, out = out,
+      name = name, parameters = values.parameters, rows = true, whole = true, custom = true, index = "long",
+      element = of.value, out = out,
       result = types.convert("offload_sum", of, out),
     }, function(passes) return build(device, programs.rounding(passes) .. definitions .. passes, options) end)
   end

@@ -18,10 +18,12 @@ static inline bits encode(bits x) { return $encode; }
 ]]
 
 local VALUES = [[
-static inline key load(global const bits *in, global const long *order, int descending, long length, long base, long k) {
+static inline key load(global const bits *in, global const long *order, int descending, long length, long base,
+                       long k) {
   return encode(in[base + k]) ^ (bits)-descending;
 }
-static inline void store(global bits *out, global const long *order, int descending, long length, long base, long at, key x) {
+static inline void store(global bits *out, global const long *order, int descending, long length, long base, long at,
+                         key x) {
   x ^= (bits)-descending;
   out[at] = $decode;
 }
@@ -29,13 +31,15 @@ static inline void store(global bits *out, global const long *order, int descend
 
 -- After a cancel the keys may be anything, so positions are kept in range.
 local POSITIONS = [[
-static inline key load(global const bits *in, global const long *order, int descending, long length, long base, long k) {
+static inline key load(global const bits *in, global const long *order, int descending, long length, long base,
+                       long k) {
   bool second = sizeof(bits) == 8 && order;
   bits x = in[base + (second ? min((ulong)order[base + k] - 1, (ulong)length - 1) : k)];
   x = encode($alike) ^ (bits)-descending;
   return (second ? (key)x >> 32 : (key)x) << 32 | k;
 }
-static inline void store(global long *out, global const long *order, int descending, long length, long base, long at, key x) {
+static inline void store(global long *out, global const long *order, int descending, long length, long base, long at,
+                         key x) {
   out[at] = sizeof(bits) == 8 && order ? order[base + min((long)(uint)x, length - 1)] : (long)(uint)x + 1;
 }
 ]]
@@ -64,7 +68,8 @@ function keys.of(of, positions)
   end
   return {
     source = programs.fill(COMMON .. (positions and POSITIONS or VALUES), values), name = values.key,
-    size = positions and 8 or of.size, lowest = positions and 32 or 0, bits = 8 * math.min(of.size, positions and 4 or 8),
+    size = positions and 8 or of.size, lowest = positions and 32 or 0,
+    bits = 8 * math.min(of.size, positions and 4 or 8),
   }
 end
 

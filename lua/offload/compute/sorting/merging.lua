@@ -150,8 +150,8 @@ end
 local function exchange(lanes, mask)
   local within, across = swizzle(lanes, mask % lanes), mask // lanes
   if across > 0 then
-    return ("EACH if (v < (v ^ %d)) { vector x = r[v], y = r[v ^ %d].%s; r[v] = LEAST(x, y), r[v ^ %d] = MOST(x, y).%s; } ")
-      :format(across, across, within, across, within)
+    return programs.fill("EACH if (v < (v ^ $far)) { vector x = r[v], y = r[v ^ $far].$near; "
+      .. "r[v] = LEAST(x, y), r[v ^ $far] = MOST(x, y).$near; } ", { far = across, near = within })
   end
   local picks = {}
   for lane = 0, lanes - 1 do picks[lane + 1] = (lane > lane ~ mask and "b.s%x" or "a.s%x"):format(lane) end
@@ -169,14 +169,16 @@ function merging.build(device, keys)
     sort = "", settle = "", add_lanes = "", fixed = "__attribute__((reqd_work_group_size(1, 1, 1)))",
   }
   for level = 1, programs.bits_for(VECTORS * lanes) do
-    values.sort = ("%sif (levels >= %d) { %s%s} "):format(values.sort, level, exchange(lanes, (1 << level) - 1), values.settle)
+    values.sort = ("%sif (levels >= %d) { %s%s} "):format(values.sort, level, exchange(lanes, (1 << level) - 1),
+      values.settle)
     values.settle = exchange(lanes, 1 << level - 1) .. values.settle
     if 1 << level <= lanes then
       values.add_lanes = ("%sfrom_a += from_a.%s; "):format(values.add_lanes, swizzle(lanes, 1 << level - 1))
     end
   end
   local program <close> = programs.build(device, keys.source .. programs.fill(KERNELS, values))
-  return { tiles = program.sort_tiles, merge = program.sort_merge, tile = values.TILE, block = VECTORS * lanes, run = merging.run }
+  return { tiles = program.sort_tiles, merge = program.sort_merge, tile = values.TILE, block = VECTORS * lanes,
+    run = merging.run }
 end
 
 ---@param kernels table from merging.build

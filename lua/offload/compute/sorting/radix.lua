@@ -28,7 +28,8 @@ kernel void sort_tiles(ENDS, long rows, int levels) {
   for (int level = 1; level <= levels; level++) {
     // A run that must fall has its keys inverted, so every exchange puts the lesser key first.
     int turned = (3 << (level - 1)) & mask & ~1;
-    EACH keys[v] ^= (key)-(popcount((16 * lane + v) & turned) & 1);
+    EACH keys[v] ^= (key)-(popcount(16 * lane & turned) & 1);
+    if (turned & 15) EACH keys[v] ^= (key)-(popcount(v & turned) & 1);
     for (int top = level, bottom; top > 0; top = bottom) {
       bottom = (top - 1) & ~3;
       int low = min(bottom, $BITS);
@@ -134,7 +135,9 @@ kernel void sort_move(ENDS, global const void *from, int shift, global const lon
 ---@return table? kernels
 function radix.build(device, keys)
   local group = programs.tuning[device].group
-  while group * (17 * math.max(keys.size, 4) + 8) + 4096 > device:info().local_memory and group > 1 do group = group // 2 end
+  while group * (17 * math.max(keys.size, 4) + 8) + 4096 > device:info().local_memory and group > 1 do
+    group = group // 2
+  end
   local kernels = programs.fit_group(device, function(size)
     if size < 32 then return {} end
     local program <close> = programs.build(device, keys.source .. programs.fill(KERNELS, {

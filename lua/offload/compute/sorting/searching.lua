@@ -30,7 +30,8 @@ kernel void $name($parameters, global $stored *out, global const $sorted *sorted
 local MODES = {
   left = { name = "searchsorted", before = "lt(y, x) | ((x != x) & (y == y))", result = "at + 1", compares = { "lt" } },
   right = { name = "searchsorted", before = "le(y, x) | (x != x)", result = "at + 1", compares = { "le" } },
-  isin = { name = "isin", before = "lt(y, x)", result = "(at < length && eq($found, x)) != invert", compares = { "lt", "eq" } },
+  isin = { name = "isin", before = "lt(y, x)", result = "(at < length && eq($found, x)) != invert",
+    compares = { "lt", "eq" } },
 }
 
 ---@param device offload.Device
@@ -58,7 +59,8 @@ local function build(device, form, key, sorted, mode, out)
   return program:kernel(mode.name)
 end
 
---- A Lua number, or a param of one, as an array with no dimensions. Beside floats, a float stands for the nearest of them.
+--- A Lua number, or a param of one, as an array with no dimensions.
+--- Beside floats, a float stands for the nearest of them.
 ---@param value any
 ---@param beside offload.Term
 ---@return offload.Array? array nil if it is no number
@@ -67,7 +69,9 @@ local function from_number(value, beside)
   if not (math.type(held) or type(held) == "boolean") then return nil end
   local of = type(held) == "boolean" and types.all.bool or math.type(held) == "integer" and types.all.i64
     or types.with_number(beside._form.type, true, beside._device)
-  if of.kind == "f" and math.abs(core.round(of.name, held)) == math.huge then of = types.widest_float(beside._device) end
+  if of.kind == "f" and math.abs(core.round(of.name, held)) == math.huge then
+    of = types.widest_float(beside._device)
+  end
   local array = beside._device:empty({}, of.name)
   array:fill(value)
   return array
@@ -91,7 +95,8 @@ local function search(mode, sorted, wanted, is_number, invert)
     local key, arguments = access.bind(term._operands --[[@as any[] ]], shape)
     local variant = ("search %s %s %s"):format(mode.before, list._form.type.name, key)
     local kernel = programs.cached(form, device, variant, build, form, key, list._form.type, mode, of)
-    return kernel(shape.size, programs.followed_by(arguments, into, rawget(list, "argument"), list._shape.size, invert and 1 or 0))
+    return kernel(shape.size,
+      programs.followed_by(arguments, into, rawget(list, "argument"), list._shape.size, invert and 1 or 0))
   end)
 end
 
@@ -103,7 +108,9 @@ function searching.searchsorted(sorted, values, options)
   options = check_options(options, "side sorter")
   local side, list = options.side == nil and "left" or options.side, expression.take(sorted, "searchsorted")
   if side ~= "left" and side ~= "right" then core.fail(('side must be "left" or "right", got %s'):format(side)) end
-  if #list._shape.sizes ~= 1 then core.fail(("searchsorted searches a 1-D array, got the shape %s"):format(list._shape.text)) end
+  if #list._shape.sizes ~= 1 then
+    core.fail(("searchsorted searches a 1-D array, got the shape %s"):format(list._shape.text))
+  end
   if options.sorter ~= nil then
     local sorter = expression.take(options.sorter, "sorter")
     if sorter._shape ~= list._shape or not sorter._form.type.least then

@@ -81,7 +81,9 @@ local function run(action, value, options, target)
   types.check_real(of, action)
   local length, inner, dtype = sizes[axis] or 1, 1, positions and "i64" or of.name
   for later = axis + 1, #sizes do inner = inner * sizes[later] end
-  if positions and length > 1 << 32 then core.fail(("argsort takes an axis of at most 2^32 elements, got %d"):format(length)) end
+  if positions and length > 1 << 32 then
+    core.fail(("argsort takes an axis of at most 2^32 elements, got %d"):format(length))
+  end
   local job = { device = device, length = length, descending = reductions.read_flag(options, "descending") and 1 or 0 }
   local result = target and target.argument or core.result(device, sizes, dtype)
   if shape.size == 0 then return not target and result or nil end

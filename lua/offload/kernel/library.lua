@@ -286,6 +286,14 @@ define(api.math, "square", function(t, value)
   return ir.c(t, x.kind, x.kind == "real" and "$1 * $1" or "(long)((ulong)$1 * (ulong)$1)", x)
 end)
 
+define(api.math, "clip", function(t, x, low, high)
+  local function bound(name, value, limit)
+    if not limit or limit == NIL then return value end
+    return extreme(t, name, value, limit, operators.all[name].kinds.f)
+  end
+  return bound("min", bound("max", x, low), high)
+end)
+
 define(api.math, "sign", function(t, value)
   local x = number(t, value)
   return ir.c(t, x.kind, x.kind == "real" and operators.all.sign.kinds.f or "($1 > 0) - ($1 < 0)", x)

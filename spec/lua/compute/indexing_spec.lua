@@ -28,6 +28,8 @@ harness.each_device("indexing", function(dev)
       raises(function() m[key] = 0 end, message)
     end
     raises(function() m[dev:array({ 1, 2 }, "i64")] = dev:zeros(2) end, "cannot assign the shape [2] to [2, 3]")
+    raises(function() m[m:gt(1)] = m end, "offload.where")
+    raises(function() m[{ 1, 1 }] = "four" end, "got a string")
     assert.same(grid():totable(), m:totable())
   end)
 

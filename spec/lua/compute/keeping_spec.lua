@@ -125,6 +125,43 @@ harness.each_device("an expression's value", function(dev)
     assert.same({ { 2, 4 }, { 8, 16 }, { 16, 32 } }, { out:totable(), kept[1]:totable(), kept[2]:totable() })
   end)
 
+  it("is that of a model in Lua tables, through random writes, uses and collections", function()
+    math.randomseed(19)
+    local function map(list, fn)
+      local result = {}
+      for i = 1, 4 do result[i] = fn(list[i], i) end
+      return result
+    end
+    local arrays, models, held = {}, {}, {}
+    for i = 1, 3 do arrays[i], models[i] = dev:full(4, i, "i32"), { i, i, i, i } end
+    for step = 1, os.getenv "OFFLOAD_SPEC_FULL" and 50000 or 1500 do
+      local a, b, slot, action = math.random(3), math.random(3), math.random(6), math.random(9)
+      local x, model, other, kept = arrays[a], models[a], models[b], held[slot]
+      if action == 1 then
+        held[slot] = { x ~ arrays[b], map(model, function(value, i) return value ~ other[i] end) }
+      elseif action == 2 then
+        held[slot] = { x:slice(1, 4):flip(), map(model, function(_, i) return model[5 - i] end) }
+      elseif action == 3 and kept then
+        x:assign(kept[1])
+        models[a] = kept[2]
+      elseif action == 4 then
+        x:assign(x ~ step)
+        models[a] = map(model, function(value) return value ~ step end)
+      elseif action == 5 then
+        x[2], models[a] = step, { model[1], step, model[3], model[4] }
+      elseif action == 6 then
+        x[{ { -1, 1, -1 } }], models[a] = x, map(model, function(_, i) return model[5 - i] end)
+      elseif action == 7 then
+        arrays[a] = math.random(2) == 1 and x:clone() or x:slice(1, 4)
+        x:close()
+      elseif action == 8 and kept then
+        assert.same({ kept[2], model }, { kept[1]:totable(), x:totable() }, step)
+      elseif step % 50 == 0 then
+        collectgarbage()
+      end
+    end
+  end)
+
   it("is missing only if its capture failed", function()
     local x, kept = dev:zeros(2), nil
     assert.is_false(pcall(dev.graph, dev, function()

@@ -75,7 +75,8 @@ end
 ---@return integer[]
 ---@return table<integer, true>
 function arguments.axes(given, rank)
-  local axes, chosen = arguments.list(given == nil and { false } or given, "the axes"), {}
+  if given == nil then core.fail "expected an axis or a list of axes, got nothing" end
+  local axes, chosen = arguments.list(given, "the axes"), {}
   for i, axis in ipairs(axes) do
     axes[i] = arguments.axis(axis, rank)
     if chosen[axes[i]] then core.fail(("axis %d is named twice"):format(axes[i])) end

@@ -295,6 +295,9 @@ function core.assign_index(array, given, value)
     array[arguments.integer(given, "an array's index")] = value
     return
   end
+  if value == nil or type(value) == "string" then
+    core.fail(("expected a number, a table or an array to assign, got %s"):format(value and "a string" or "nil"))
+  end
   local key = read_key(given)
   local view = take_view(array, key)
   if not (next(key.arrays) or next(key.reversed)) then
@@ -311,6 +314,8 @@ function core.assign_index(array, given, value)
     if (own[#own - after] or 1) == 1 then
       local row = table.move(sizes, #sizes - after + 1, #sizes, 2, { 1 })
       return assign(view, core.api.where(with_axes_after(given, after), fit(value, row), view))
+    elseif #own > after + 1 and shape_of(own) == shape_of(sizes) then
+      core.fail "a mask takes a value for each of its true places; to pick from a whole array, use offload.where"
     end
   end
   scatter(view, key, value)

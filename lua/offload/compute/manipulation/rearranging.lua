@@ -141,7 +141,8 @@ local function multiply(length, times)
 end
 
 function methods.tile(x, repetitions)
-  local old, counts, sizes, steps = sizes_of(x, "tile"), arguments.list(repetitions or { false }, "the counts"), {}, {}
+  local old, counts, sizes, steps = sizes_of(x, "tile"), arguments.list(repetitions, "the counts"), {}, {}
+  if repetitions == nil then core.fail "tile takes a count or a list of counts" end
   local rank = math.max(#old, #counts)
   for axis = 1, rank do
     local from, count = axis - rank + #old, counts[axis - rank + #counts]

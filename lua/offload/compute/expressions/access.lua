@@ -243,6 +243,7 @@ local function describe(leaf)
   local base = leaf.base or leaf
   base.description = base.description or (concat(leaves.strides(base), " ") .. base._shape.text)
   if not leaf.map then return base.description end
+  ---@type (string|integer)[]
   local parts = { base.description }
   for _, entry in ipairs(leaf.map) do
     local count = #parts

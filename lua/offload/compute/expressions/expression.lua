@@ -293,7 +293,7 @@ local function apply(operator, a, b, c)
   if scalars[a] or scalars[b] or scalars[c] then return expression.apply_to_scalars(operator, { a, b, c }) end
   local scope, arity = capturing() and pending.scope() or false, operator.arity
   -- Each operand becomes a term (x, y, z), or else a number (p, q, r).
-  ---@type offload.Term?, offload.Term?, offload.Term?
+  ---@type any, any, any
   local x, y, z, p, q, r, from_a, from_b, from_c = known[a], known[b], nil, a, b, nil, nil, nil, nil
   local a_kind, b_kind = not x and math_type(a), not y and arity > 1 and math_type(b)
   if not (x or a_kind) then x, p, from_a = classify(a, scope) end

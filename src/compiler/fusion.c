@@ -21,7 +21,10 @@
 enum { FUNCTION = LLVMAttributeFunctionIndex };
 
 /* A CPU's code is not vectorised far beyond this size, and no target gains by more. */
-enum { MOST_INSTRUCTIONS = 4000, BUILTIN_INSTRUCTIONS = 30, MOST_SCALAR_ARITHMETIC = 24 };
+enum { MOST_INSTRUCTIONS = 4000, BUILTIN_INSTRUCTIONS = 30 };
+
+/* See check_for_host. */
+enum { MOST_SCALAR_ARITHMETIC = 24, MOST_ADDED_ARITHMETIC = 320 };
 
 static const char GLOBAL_ID[] = "_Z13get_global_idj", GLOBAL_SIZE[] = "_Z15get_global_sizej";
 
@@ -184,7 +187,7 @@ static uint32_t count_arithmetic(LLVMValueRef function) {
   for (LLVMValueRef *each = instructions; *each; each++) {
     LLVMTypeKind kind = LLVMGetTypeKind(LLVMTypeOf(*each));
     if ((kind == LLVMFloatTypeKind || kind == LLVMDoubleTypeKind) && !LLVMIsALoadInst(*each))
-      count += is_builtin(*each) ? BUILTIN_INSTRUCTIONS : 1;
+      count++;
   }
   free(instructions);
   return count;
@@ -192,11 +195,12 @@ static uint32_t count_arithmetic(LLVMValueRef function) {
 
 /* Only a part with hidden parameters can have a long loop or a check that keeps it scalar. */
 static offload_status weigh(const fuser *self, part *own, const offload_cc_unit *alone) {
-  if (strncmp(alone->target, "host", strlen("host")) != 0 || self->part_count == 1)
-    return OFFLOAD_OK;
+  if (strncmp(alone->target, "host", strlen("host")) != 0) return OFFLOAD_OK;
   OFFLOAD_EACH_FUNCTION(function, alone->module) own->arithmetic += count_arithmetic(function);
+  if (own->signature.uses & OFFLOAD_USES_SLOW_MATHS) own->arithmetic += BUILTIN_INSTRUCTIONS;
   bool widened = true;
-  if (offload_own_parameter_count(&own->signature) < own->signature.parameter_count)
+  if (self->part_count > 1 &&
+      offload_own_parameter_count(&own->signature) < own->signature.parameter_count)
     OFFLOAD_TRY(offload_cc_is_widened(alone, &widened));
   own->is_scalar = !widened;
   return OFFLOAD_OK;
@@ -422,14 +426,19 @@ static offload_status define_kernel(fuser *self) {
   return offload_cc_verify(self->unit);
 }
 
-/* The host vectorises a kernel whole or not at all, so one scalar part can slow all the others. */
-static offload_status check_lanes(const fuser *self) {
+/* The host vectorises a kernel whole or not at all, so one scalar part can slow all the others. It
+ * also overlaps only so many operations of one work-item with those of the next. */
+static offload_status check_for_host(const fuser *self) {
   bool any_scalar = false;
-  uint64_t arithmetic = 0;
+  uint64_t arithmetic = 0, largest = 0;
   for (const step *each = self->steps; each < self->steps + self->step_count; each++) {
     any_scalar |= each->part->is_scalar;
     arithmetic += each->part->is_scalar ? 0 : each->part->arithmetic;
+    if (!each->part->is_scalar && each->part->arithmetic > largest)
+      largest = each->part->arithmetic;
   }
+  if (arithmetic - largest > MOST_ADDED_ARITHMETIC)
+    return offload_fail(OFFLOAD_COMPILE_FAILED, "so much arithmetic in a row would be slower");
   if (!any_scalar || arithmetic <= MOST_SCALAR_ARITHMETIC) return OFFLOAD_OK;
   return offload_fail(OFFLOAD_COMPILE_FAILED, "one kernel would keep the others from vectorising");
 }
@@ -474,7 +483,7 @@ offload_status offload_cc_fuse(offload_cc_unit *unit, const offload_buffer *fusi
   offload_reader reader = {.next = fusion->bytes, .left = fusion->size};
   OFFLOAD_TRY(read_parts(&self, &reader));
   OFFLOAD_TRY(read_steps(&self, &reader));
-  OFFLOAD_TRY(check_lanes(&self));
+  OFFLOAD_TRY(check_for_host(&self));
   OFFLOAD_TRY(define_kernel(&self));
   OFFLOAD_TRY(simplify(&self));
   OFFLOAD_TRY(check_size(&self));

@@ -167,6 +167,12 @@ fusing.each_device("fusion", function(dev)
     assert.same({ 3 * 128, 3 * 128 - 127, 1 }, { u[4][128][128], v[4][128][128], graph:stats().kernels })
   end)
 
+  it("keeps long rows of slow maths apart only on a CPU", function()
+    local x = dev:zeros(N)
+    local graph <close> = dev:graph(function() for _ = 1, 6 do x:assign(offload.math.tanh(x)) end end)
+    assert.same(dev.type == "cpu" and 3 or 1, kernels_of(graph))
+  end)
+
   it("takes launches with an offset", function()
     local x, y = dev:full(N, 1), dev:zeros(N)
     local graph <close> = dev:graph(function() for _ = 1, 2 do plain().axpy({ N - 8, offset = 8 }, y, x, 1) end end)
@@ -290,9 +296,12 @@ describe("fusion, as a process sees it,", function()
   it("halves a chain that is too long, and remembers that it did", function()
     local cache = harness.folder()
     local script = [=[
-      local waves = dev:program [[
-        kernel void waves(global float *y) { y[get_global_id(0)] = sin(cos(sin(y[get_global_id(0)]))); } ]]
-      io.write(dev:graph(function() for _ = 1, 48 do waves.waves(64, y) end end):optimize():stats().kernels)
+      local series = dev:program [[
+        kernel void series(global float *y) {
+          float x = y[get_global_id(0)];
+          y[get_global_id(0)] = x * (x * (x * (x * (x * (x * (x * (x + 1) + 1) + 1) + 1) + 1) + 1) + 1) + 1;
+        } ]]
+      io.write(dev:graph(function() for _ = 1, 48 do series.series(64, y) end end):optimize():stats().kernels)
     ]=]
     assert.same("2", run(script, { OFFLOAD_CACHE_DIR = cache }))
     assert.same("2", run(script, { OFFLOAD_CACHE_DIR = cache, OFFLOAD_CC = "/nonexistent" }))

@@ -38,6 +38,11 @@ harness.each_device("combining elements", function(dev)
     assert.near(0.5, y:std(), 1e-12)
   end)
 
+  it("goes over a transposed array in the order of its memory, but counts positions in its own", function()
+    local x = (dev:arange(7000, "i32") % 6999):eval():reshape { 70, 100 }:transpose()
+    assert.same({ 6998 * 6999 // 2, 6930 }, { x:sum(), x:argmax() })
+  end)
+
   it("takes zeros of both signs as equal, and each NaN as distinct", function()
     local x = dev:array { NAN, 0.0, -0.0, -NAN, 0.0, -1 }
     assert.same({ { 6, 2, 3, 5, 1, 4 }, { 1, 4, 2, 3, 5, 6 } },

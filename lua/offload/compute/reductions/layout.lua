@@ -32,6 +32,9 @@ local WEAK_KEYS = { __mode = "k" }
 ---@field sizes? integer[] of the axes, where all the operands are contiguous; such a layout is shared
 ---@field plans? table<any, offload.WalkPlan> those made for it so far
 
+--- What must count in row-major order: the positions of the elements in a result, or all the coordinates together.
+---@alias offload.LayoutOrder "positions"|"elements"
+
 --- A term's operands, as access.bind gives them.
 ---@class offload.Bound
 ---@field key? string
@@ -100,12 +103,17 @@ end
 
 --- Gives each axis its coordinate, so that neighbouring work-items read neighbouring memory.
 ---@param axes offload.JoinedAxis[]
+---@param any_order boolean whether `k` may be another axis than the innermost of those combined
 ---@return string[]
-local function choose_coordinates(axes)
+local function choose_coordinates(axes, any_order)
   local letters, combined, kept = {}, nil, nil
   for i, axis in ipairs(axes) do
-    letters[i] = not axis.apart and "o" or combined and axes[combined].size >= FOLDED_FROM and "f" or "k"
-    if axis.apart then combined = combined or i else kept = kept or i end
+    local step, least = math.abs(axis.step or 0), combined and math.abs(axes[combined].step or 0)
+    local is_closer = any_order and least and step > 0 and step < least and axis.size >= FOLDED_FROM
+    if not axis.apart then kept = kept or i elseif is_closer or not combined then combined = i end
+  end
+  for i, axis in ipairs(axes) do
+    letters[i] = not axis.apart and "o" or i ~= combined and axes[combined].size >= FOLDED_FROM and "f" or "k"
   end
   if kept then
     local along, across = combined and axes[combined].step or 0, axes[kept].step or 0
@@ -131,11 +139,11 @@ local FIELDS = { o = "outer", k = "length", j = "inner", f = "folds" }
 ---@param axes offload.JoinedAxis[]
 ---@param shape offload.SharedShape
 ---@param chosen table<integer, true>
----@param in_order? boolean
+---@param order? offload.LayoutOrder
 ---@return offload.ReductionLayout
-local function create(axes, shape, chosen, in_order)
+local function create(axes, shape, chosen, order)
   local made = { outer = 1, length = 1, inner = 1, folds = 1, whole = chosen == layout.read_axes(shape) }
-  local letters = in_order and keep_order(axes) or choose_coordinates(axes)
+  local letters = order == "elements" and keep_order(axes) or choose_coordinates(axes, not order)
   for i, axis in ipairs(axes) do made[FIELDS[letters[i]]] = made[FIELDS[letters[i]]] * axis.size end
   made.pattern = table.concat(letters)
   made.rows, made.in_order = not made.pattern:find "j", made.pattern:find "^j*k*o*$" ~= nil
@@ -162,12 +170,12 @@ end
 
 ---@param term offload.Term
 ---@param chosen table<integer, true> the axes to combine, from read_axes
----@param in_order? boolean there is a result for each element
+---@param order? offload.LayoutOrder
 ---@return offload.ReductionLayout seen
 ---@return offload.Bound bound
-function layout.of(term, chosen, in_order)
+function layout.of(term, chosen, order)
   local key, bound, _, axes = access.bind(term._operands --[[@as any[] ]], term._shape, nil, chosen)
-  local seen = axes and create(axes, term._shape, chosen, in_order) or find_dense(term._shape, chosen)
+  local seen = axes and create(axes, term._shape, chosen, order) or find_dense(term._shape, chosen)
   if seen.sizes then table.move(seen.sizes, 1, #seen.sizes, #bound + 1, bound) end
   ---@cast bound offload.Bound
   bound.key = key

@@ -152,7 +152,7 @@ local function reduce(name, action, value, options, wanted)
     if kind.positions and length > (EXACT_UP_TO[of.name] or of.greatest) then
       core.fail(("%s cannot store indices up to %d in %s; give it an i64 array"):format(action, length, of.name))
     end
-    local seen, bound = layout.of(term, chosen)
+    local seen, bound = layout.of(term, chosen, kind.positions and "positions" or nil)
     return reducer.run(reductions.kernels(name, term, seen, bound.key, of), seen, bound, into, options.correction)
   end, term._operands --[[@as any[] ]])
 end

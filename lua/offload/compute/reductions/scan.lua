@@ -70,7 +70,7 @@ end
 ---@param initial integer 1 to leave room before the first total of each
 ---@return any node in a capture
 local function run(name, term, chosen, out, of, initial)
-  local device, form, seen, bound = term._device, term._form, layout.of(term, chosen, true)
+  local device, form, seen, bound = term._device, term._form, layout.of(term, chosen, "elements")
   local variant = "running " .. name .. seen.name .. of.name .. bound.key
   local kernels = programs.cached(form, device, variant, build, name, form, seen, bound.key, of)
   local plan, words

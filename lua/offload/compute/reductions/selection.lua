@@ -42,10 +42,9 @@ kernel void select_kept($parameters, global $stored *out, global const uint *wor
 ]]
 
 local INDICES = [[
-kernel void select_indices(global long *out, global const uint *words, global const long *counts, long stride,
-                           long size) {
+kernel void select_indices(global long *out, global const uint *words, global const long *counts) {
 ]] .. PLACE .. [[
-  out[at] = (size ? i / stride % size : i) + 1;
+  out[at] = i + 1;
 }
 ]]
 
@@ -136,14 +135,12 @@ function selection.indices(value, action, flat)
   if not sizes[1] then core.fail(action .. " takes an array with at least one axis") end
   local words <close>, counts, total = pack(term)
   local _ <close> = counts
+  local places = core.result(device, total, "i64")
+  if total > 0 then programs.cached(shared, device, "indices", build, INDICES)(size, places, words, counts) end
+  if not sizes[2] then return places end
   local results, stride = {}, 1
   for axis = #sizes, 1, -1 do
-    results[axis] = core.result(device, total, "i64")
-    if total > 0 then
-      local kernel = programs.cached(shared, device, "indices", build, INDICES)
-      kernel(size, results[axis], words, counts, stride, sizes[2] and sizes[axis] or 0)
-    end
-    stride = stride * sizes[axis]
+    results[axis], stride = ((places - 1) // stride % sizes[axis] + 1):eval(), stride * sizes[axis]
   end
   return table.unpack(results)
 end

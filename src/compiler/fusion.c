@@ -23,8 +23,8 @@ enum { FUNCTION = LLVMAttributeFunctionIndex };
 /* A CPU's code is not vectorised far beyond this size, and no target gains by more. */
 enum { MOST_INSTRUCTIONS = 4000, BUILTIN_INSTRUCTIONS = 30 };
 
-/* See check_for_host. */
-enum { MOST_SCALAR_ARITHMETIC = 24, MOST_ADDED_ARITHMETIC = 320 };
+/* In operations; see check_for_host. A step that is fused saves a load and a store. */
+enum { MOST_SCALAR_ARITHMETIC = 24, MOST_ADDED_ARITHMETIC = 48, SAVED_BY_STEP = 2 };
 
 static const char GLOBAL_ID[] = "_Z13get_global_idj", GLOBAL_SIZE[] = "_Z15get_global_sizej";
 
@@ -437,7 +437,7 @@ static offload_status check_for_host(const fuser *self) {
     if (!each->part->is_scalar && each->part->arithmetic > largest)
       largest = each->part->arithmetic;
   }
-  if (arithmetic - largest > MOST_ADDED_ARITHMETIC)
+  if (arithmetic - largest > MOST_ADDED_ARITHMETIC + (uint64_t)SAVED_BY_STEP * self->step_count)
     return offload_fail(OFFLOAD_COMPILE_FAILED, "so much arithmetic in a row would be slower");
   if (!any_scalar || arithmetic <= MOST_SCALAR_ARITHMETIC) return OFFLOAD_OK;
   return offload_fail(OFFLOAD_COMPILE_FAILED, "one kernel would keep the others from vectorising");

@@ -301,7 +301,7 @@ describe("fusion, as a process sees it,", function()
           float x = y[get_global_id(0)];
           y[get_global_id(0)] = x * (x * (x * (x * (x * (x * (x * (x + 1) + 1) + 1) + 1) + 1) + 1) + 1) + 1;
         } ]]
-      io.write(dev:graph(function() for _ = 1, 48 do series.series(64, y) end end):optimize():stats().kernels)
+      io.write(dev:graph(function() for _ = 1, 16 do series.series(64, y) end end):optimize():stats().kernels)
     ]=]
     assert.same("2", run(script, { OFFLOAD_CACHE_DIR = cache }))
     assert.same("2", run(script, { OFFLOAD_CACHE_DIR = cache, OFFLOAD_CC = "/nonexistent" }))

@@ -26,6 +26,7 @@ end
 
 core.limit_arguments(offload, "offload")
 core.limit_arguments(offload.math, "offload.math")
+core.limit_arguments(offload.fft, "offload.fft")
 for owner, methods in pairs(core.methods) do core.limit_arguments(methods, owner) end
 
 core.has_layer = true

@@ -161,8 +161,16 @@ static void obey_environment(lua_State *L) {
   offload_lua_give(handle, recorder);
 }
 
+/* Each recorder raises this count by one, and so does a restriction. */
+static int is_recording(lua_State *L) {
+  const offload_runtime *runtime = offload_lua_get_state(L)->runtime;
+  lua_pushboolean(L, runtime->always_erases > (uint32_t)runtime->restricted);
+  return 1;
+}
+
 void offload_lua_open_record(lua_State *L) {
   offload_lua_define_type(L, &holder);
   offload_lua_add_public(L, (const luaL_Reg[]){{"record", record}, {"replay", replay}, {0}});
+  offload_lua_add_private(L, (const luaL_Reg[]){{"is_recording", is_recording}, {0}});
   obey_environment(L);
 }

@@ -5,7 +5,9 @@
 local topics, arities = {}, {}
 local wants_arities = arg[1] == "--arities" and table.remove(arg, 1)
 
-local MODULES = { offload = true, ["offload.Math"] = true, ["offload.Atomic"] = true, ["offload.Group"] = true }
+local MODULES = {
+  offload = true, ["offload.Math"] = true, ["offload.Fft"] = true, ["offload.Atomic"] = true, ["offload.Group"] = true,
+}
 
 ---"offload" for the module, "device" for offload.Device, or nil for what is private.
 ---@param class string

@@ -9,7 +9,7 @@
 extern const offload_plugin offload_cuda_plugin, offload_level_zero_plugin, offload_opencl_plugin,
     offload_host_plugin;
 
-static const offload_library *const cuda_libraries[] = {&offload_cublas, NULL};
+static const offload_library *const cuda_libraries[] = {&offload_cublas, &offload_cufft, NULL};
 static const offload_library *const host_libraries[] = {&offload_openblas, NULL};
 
 const offload_backend offload_backends[] = {

@@ -64,6 +64,7 @@ end
 for _, module in ipairs { "dtypes", "manipulation.joining" } do
   for name, value in pairs(require("offload.compute." .. module)) do api[name] = value end
 end
+api.fft = require "offload.compute.fourier"
 api.seed = require("offload.compute.creation.stream").seed
 
 -- ---- Methods ----

@@ -13,6 +13,7 @@ local STANDARD = [[
   reshape roll squeeze stack tile unstack argmax argmin nonzero where max mean min sum all any diff prod std var
   count_nonzero cumulative_sum cumulative_prod sort argsort searchsorted isin unique_all unique_counts unique_inverse
   unique_values
+  real imag conj fft ifft fftn ifftn rfft irfft rfftn irfftn hfft ihfft fftfreq rfftfreq fftshift ifftshift
 ]]
 
 local function code_in(cell)

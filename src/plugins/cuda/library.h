@@ -28,7 +28,7 @@ typedef struct offload_cuda_routine {
   offload_status (*run)(const offload_cuda_library_call *call);
 } offload_cuda_routine;
 
-extern const offload_library offload_cublas;
+extern const offload_library offload_cublas, offload_cufft;
 
 /* Loads "libNAME.so.MAJOR" from the system's folders or the toolkit's. */
 offload_status offload_cuda_load_library(const char *name, int major, const offload_symbol *symbols,

@@ -68,11 +68,10 @@ local function as_term(value, of, device)
   local form, operands = forms.number[of], { value }
   if type(value) == "table" then
     local part = forms.number[of.part]
-    form, operands = forms.apply(all.complex, of.part, part, part), { value[1], value[2] }
-  end
-  for i, operand in ipairs(operands) do
-    if not math.type(operand) then
-      operands[i] = core.capturing() and params.argument(operand) or params.value_of(operand, {})
+    form = forms.apply(all.complex, of.part --[[@as offload.Type]], part, part)
+    for i = 1, 2 do
+      local follows = core.capturing() and not math.type(value[i])
+      operands[i] = follows and params.argument(value[i]) or params.value_of(value[i], {})
     end
   end
   local term = expression.compose(form, shapes.SCALAR, device, operands)

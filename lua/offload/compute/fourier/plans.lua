@@ -1,0 +1,120 @@
+--- Plans a transform along several axes, and keeps the recent plans with their tables.
+local core = require "offload.core"
+local kernels = require "offload.compute.fourier.kernels"
+local library = require "offload.compute.fourier.library"
+local passes = require "offload.compute.fourier.passes"
+local steps = require "offload.compute.fourier.steps"
+
+local plans = {}
+
+---@class offload.FourierProblem
+---@field device offload.Device
+---@field type offload.Type complex
+---@field sizes integer[] of the side that is whole: the real one, if there is one
+---@field axes integer[] in any order, but that the real one is last
+---@field real? boolean
+---@field inverse? boolean
+---@field scale number
+
+---@param sizes integer[]
+---@param first integer
+---@param last integer
+---@return integer
+local function product(sizes, first, last)
+  local result = 1
+  for axis = first, last do result = result * sizes[axis] end
+  return result
+end
+
+---@param sizes integer[]
+---@param axis integer
+---@return offload.FourierAxis
+local function around(sizes, axis)
+  return { outer = product(sizes, 1, axis - 1), length = sizes[axis], inner = product(sizes, axis + 1, #sizes) }
+end
+
+--- Takes from a set the axes that one call of the library can transform together with `last`.
+---@param left table<integer, boolean>
+---@param sizes integer[]
+---@param last integer
+---@return integer? outer nil if the library cannot take this axis
+---@return integer[] lengths
+local function take_together(left, sizes, last)
+  local axis, lengths, first = around(sizes, last), { sizes[last] }, last
+  if axis.length == 1 or axis.inner > 1 and axis.outer > 1 then return nil, lengths end
+  while axis.inner == 1 and #lengths < 3 and left[first - 1] and sizes[first - 1] > 1 do
+    first = first - 1
+    left[first] = false
+    table.insert(lengths, 1, sizes[first])
+  end
+  return product(sizes, 1, first - 1), lengths
+end
+
+---@param problem offload.FourierProblem
+---@param calls boolean whether to call the library
+---@return offload.FourierPlan
+local function create(problem, calls)
+  local plan, inverse = { device = problem.device, type = problem.type, bytes = 0 }, problem.inverse
+  local sizes, left, real = { table.unpack(problem.sizes) }, {}, problem.real and problem.axes[#problem.axes]
+  for _, axis in ipairs(problem.axes) do left[axis] = axis ~= real end
+  local whole = real and around(sizes, real)
+  local calls_real = calls and whole and whole.inner == 1 and whole.length > 1
+  if real and not inverse then
+    local outer, lengths = take_together(calls_real and left or {}, sizes, real)
+    if calls_real then library.add(plan, library.FROM_REAL, outer, lengths, 1) else passes.from_real(plan, whole) end
+  end
+  if real then sizes[real] = sizes[real] // 2 + 1 end
+  for axis = #sizes, 1, -1 do
+    local outer, lengths
+    if left[axis] and calls then outer, lengths = take_together(left, sizes, axis) end
+    if outer then
+      library.add(plan, inverse and library.INVERSE or library.FORWARD, outer, lengths, around(sizes, axis).inner)
+    elseif left[axis] then
+      passes.complex(plan, around(sizes, axis), inverse and -1 or 1)
+    end
+  end
+  if real and inverse and calls_real then
+    passes.mirror(plan, whole, sizes[real], sizes[real])
+    library.add(plan, library.TO_REAL, whole.outer, { whole.length }, 1)
+  elseif real and inverse then
+    passes.to_real(plan, whole)
+  end
+  local scaled
+  for _, step in ipairs(plan) do scaled = step.scale and step or scaled end
+  if not scaled and (problem.scale ~= 1 or not plan[1]) then passes.convert(plan, "copy", product(sizes, 1, #sizes)) end
+  (scaled or plan[#plan]).scale = (scaled or plan[#plan]).scale and problem.scale
+  steps.share_buffers(plan)
+  return plan
+end
+
+-- Past either limit the recent plans become the older ones, and those that were are dropped.
+local MOST_PLANS, MOST_BYTES = 16, 128 << 20
+
+local recent, older, count, bytes = {}, {}, 0, 0
+
+-- A replay with no library takes each sum by its definition. That would be too slow for longer ones.
+local MOST_RECORDED = 1 << 12
+
+---@param problem offload.FourierProblem
+---@return offload.FourierPlan
+function plans.find(problem)
+  local device, of, points = problem.device, problem.type, 1
+  for _, axis in ipairs(problem.axes) do points = points * problem.sizes[axis] end
+  local calls = core.library(device, "fft") ~= nil and not (points > MOST_RECORDED and core.is_recording())
+  local key = ("%s %s %s %s %s %a %s/%s"):format(device.id, of.name, calls, problem.real, problem.inverse,
+    problem.scale, table.concat(problem.sizes, " "), table.concat(problem.axes, " "))
+  if recent[key] then return recent[key] end
+  if core.is_packing and core.is_packing() then
+    kernels.build_all(device, of)
+    library.kernel(device, of)
+  end
+  local plan = older[key] or create(problem, calls)
+  if count == MOST_PLANS or bytes > MOST_BYTES then recent, older, count, bytes = {}, recent, 0, 0 end
+  recent[key], count, bytes = plan, count + 1, bytes + plan.bytes
+  return plan
+end
+
+--- Drops the plans, and so their tables.
+function plans.clear() recent, older, count, bytes = {}, {}, 0, 0 end
+
+return plans

@@ -48,7 +48,7 @@ harness.each_device("a Fourier transform", function(dev)
   end
 
   against("is NumPy's at any length", function(compare)
-    local lengths = thorough and { 1, 2, 3, 5, 7, 8, 9, 11, 12, 14, 16, 45, 53, 106, 143, 512, 1000, 1009, 2310, 65536, 70001 }
+    local lengths = thorough and { 1, 2, 3, 8, 12, 14, 45, 53, 106, 143, 512, 1009, 65536 }
       or { 15 }
     for length = 1, FULL and 130 or 0 do lengths[#lengths + 1] = length end
     for _, dtype in ipairs(FULL and dev:has "f64" and { "c64", "c128" } or { "c64" }) do

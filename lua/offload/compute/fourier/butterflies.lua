@@ -42,6 +42,7 @@ end
 function Writer:rotate(x, k, n)
   if k == 0 then return x end
   if 4 * k == n then return self:let(x[2], "-" .. x[1]) end
+  if 2 * k == n then return self:let("-" .. x[1], "-" .. x[2]) end
   local cos, sin = self:turn(k, n)
   return self:let(("%s * %s + %s * %s"):format(x[1], cos, x[2], sin), ("%s * %s - %s * %s"):format(x[2], cos, x[1], sin))
 end
@@ -75,7 +76,7 @@ end
 function Writer:transform(x)
   local n = #x
   if n == 2 then return { self:add(x[1], "+", x[2]), self:add(x[1], "-", x[2]) } end
-  local rows = n % 8 == 0 and 4 or n % 2 == 0 and 2 or n == 9 and 3
+  local rows = n > 4 and n % 4 == 0 and 4 or n % 2 == 0 and 2 or n > 3 and n % 3 == 0 and 3
   if not rows then return self:transform_odd(x) end
   local columns, parts, y = n // rows, {}, {}
   for k = 1, rows do parts[k] = {} end

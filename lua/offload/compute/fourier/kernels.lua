@@ -8,8 +8,8 @@ local types = require "offload.compute.types"
 
 local kernels = {}
 
---- The radices that have a kernel of their own, in the order in which passes take them.
-kernels.RADICES = { 16, 8, 4, 2, 9, 3, 5, 7 }
+--- From the greatest down. Past these primes, a convolution is about as quick as a pass.
+kernels.RADICES = { 31, 29, 23, 19, 17, 16, 15, 14, 13, 12, 11, 10, 9, 8, 7, 6, 5, 4, 3, 2 }
 
 local COMMON = [[
 typedef $R real;
@@ -43,21 +43,6 @@ $butterfly}
 
 --- Each kernel, from its parameters on. Those that take an array start with `out`, `in`, `scale` and `inner`.
 local SOURCES = {
-  -- The same pass for any radix, with a work-item for each result.
-  pass = [[
-(global pair *out, global const pair *in, real scale, long inner, global const pair *twiddles, long m, real sign,
- global const pair *roots, long radix) {
-  $place
-  long p = k % m, j = k / m, from = (o * radix * m + p) * inner + q;
-  real re = 0, im = 0;
-  for (long i = 0, at = 0; i < radix; i++, at += at + j < radix ? j : j - radix) {
-    pair x = in[from + i * m * inner], w = roots[at];
-    re += x.x * w.x - x.y * (w.y * sign), im += x.x * w.y + x.y * (w.x * sign);
-  }
-  pair y = j > 0 && m > 1 ? times((pair)(re, im), twiddles[(j - 1) * m + p]) : (pair)(re, im);
-  out[((o * m + p) * radix + j) * inner + q] = (pair)(y.x * scale, y.y * (scale * sign));
-}
-]],
   -- Multiplies the first `count` of `given` rows by weights, and makes zeros up to `length`.
   weigh = [[
 (global pair *out, global const pair *in, real scale, long inner, global const pair *weights, long given, long count,
@@ -113,7 +98,7 @@ local SOURCES = {
 }
 
 --- Whether a kernel needs the variant for columns as well.
-local HAS_COLUMNS = { pass = true, weigh = true, mirror = true }
+local HAS_COLUMNS = { weigh = true, mirror = true }
 
 ---@param device offload.Device
 ---@param name string|integer

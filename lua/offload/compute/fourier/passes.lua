@@ -8,9 +8,6 @@ local steps = require "offload.compute.fourier.steps"
 
 local passes = {}
 
--- A pass of any radix costs as much as its radix, so from about here a convolution is quicker.
-local LARGEST_RADIX = 50
-
 ---@class offload.FourierAxis an array as `outer` blocks of `length` rows of `inner` elements
 ---@field outer integer
 ---@field length integer
@@ -85,16 +82,20 @@ local function twiddles(plan, rows, m, n)
   end)
 end
 
+--- The fewest radices whose product is the length, from the greatest down.
 ---@param length integer
----@return integer[]? radices nil if a factor is too large
-local function factors_of(length)
-  local radices = {}
-  local function take(radix)
-    while length % radix == 0 do radices[#radices + 1], length = radix, length // radix end
+---@param known? table<integer, integer[]|false>
+---@return integer[]|false radices false if a prime factor is too large
+local function factors_of(length, known)
+  known = known or { {} }
+  if known[length] ~= nil then return known[length] end
+  local best = false ---@type integer[]|false
+  for _, radix in ipairs(kernels.RADICES) do
+    local rest = length % radix == 0 and factors_of(length // radix, known)
+    if rest and (not best or #rest + 1 < #best) then best = { radix, table.unpack(rest) } end
   end
-  for _, radix in ipairs(kernels.RADICES) do take(radix) end
-  for radix = 11, LARGEST_RADIX, 2 do take(radix) end
-  return length == 1 and radices or nil
+  known[length] = best
+  return best
 end
 
 --- The length of `least` or more whose passes move the least memory.
@@ -102,7 +103,7 @@ end
 ---@return integer
 local function smooth_length(least)
   local best, cost = least, math.huge
-  for _, odd in ipairs { 1, 3, 5, 7, 9, 15, 21, 25, 27, 35, 45, 63, 81 } do
+  for odd = 1, 15, 2 do
     local length = 16 * odd
     while length < least do length = 2 * length end
     local own = length * (#factors_of(length) + 1)
@@ -146,11 +147,7 @@ function passes.complex(plan, axis, sign)
   for _, radix in ipairs(radices) do
     local m = length // radix
     local factors = m > 1 and twiddles(plan, radix - 1, m, length) or core.api.null
-    if radix <= 9 or radix == 16 then
-      add(plan, radix, axis.outer, m, inner, factors, m, sign)
-    else
-      add(plan, "pass", axis.outer, length, inner, factors, m, sign, twiddles(plan, 1, radix, radix), radix)
-    end
+    add(plan, radix, axis.outer, m, inner, factors, m, sign)
     length, inner = m, inner * radix
   end
 end

@@ -36,13 +36,14 @@ local function build(device, name, form, seen, key, out)
   local parameters = PARAMETERS:format(source.parameters, out.stored, walks.SIZES)
   local function store(pointer, index, value) return types.store(out, pointer, index, value) end
   local place = ("(@o * (@length + @initial) + @at + @initial) * %s + @j"):format(seen.rows and 1 or "@inner")
-  local each = math.max(form.type.size, out.size) == 8 and 16 or 32
+  local each = math.max(form.type.size, out.size) >= 8 and 16 or 32
   local walk = {
     name = "running_" .. name, parameters = parameters, fetch = "@AT", T = form.type.value, rows = seen.rows,
     ordered = true, begin = BEGIN, finish = "",
     step = "@sum = @add(@sum, @x, 0, 0); " .. (gpu and "if (@live) " or "") .. store("@out", place, "RESULT(@sum)"),
   }
-  while gpu and group * tiles.ROOM > device:info().local_memory do group = group // 2 end
+  local room = tiles.ROOM * (kind.total.size > 8 and 2 or 1)
+  while gpu and group * room > device:info().local_memory do group = group // 2 end
   local kernels = programs.fit_group(device, function(size)
     local text = ("#define RESULT(x) %s\n"):format(result) .. walks.common(source.index)
     local across = not (gpu and seen.rows)
@@ -51,6 +52,7 @@ local function build(device, name, form, seen, key, out)
       text = text .. tiles.source(device, {
         name = walk.name, parameters = parameters, L = size, V = each, rows = seen.rows,
         T = form.type.value, R = out.value, stored = out.stored, total = kind.total.value,
+        linked = tiles.are_linked(device, kind.total --[[@as offload.Type]]),
       }, store)
     end
     local program <close> = programs.build(device, source.definitions .. kind.definitions .. text:gsub("@", "offload_"))
@@ -82,7 +84,7 @@ local function run(name, term, chosen, out, of, initial)
     plan = plans.across(device, kernels.group, seen, parallel and seen.length or math.max(64, seen.length // 64 + 1))
   end
   local total = kinds.find(name, form.type, device).total --[[@as offload.Type]]
-  local linked = words and tiles.are_linked(device)
+  local linked = words and tiles.are_linked(device, total)
   local before <close> = plan.pieces > 1
     and core.workspace(device, linked and words or { seen.outer, plan.pieces, seen.inner }, total.name) or nil
   if before and linked then

@@ -128,18 +128,21 @@ local CARRY_FROM_TILES = [[
 
 --- Whether a group may wait for an earlier one, so that the input is read only once.
 ---@param device offload.Device
+---@param total offload.Type
 ---@return boolean
-function tiles.are_linked(device) return device.backend == "cuda" or device.backend == "host" end
+function tiles.are_linked(device, total)
+  return (device.backend == "cuda" or device.backend == "host") and total.size <= 8
+end
 
 --- The bytes of local memory for each work-item.
 tiles.ROOM = 19 * 8 + 1
 
 ---@param device offload.Device
----@param values table `name`, `parameters`, `rows`, `L`, a run's length `V`, and the types `T`, `R`, `stored`, `total`
+---@param values table `name`, `parameters`, `rows`, `linked`, `L`, a run's length `V`, and the types `T`, `R`, `stored`, `total`
 ---@param store fun(pointer: string, index: string, value: string): string
 ---@return string
 function tiles.source(device, values, store)
-  local linked = tiles.are_linked(device)
+  local linked = values.linked
   values.constants, values.inner = values.rows and "x_bits = 0, columns = 1;" or "", values.rows and "1" or "@inner"
   values.BITS, values.V_BITS, values.fixed = bits_for(values.L), bits_for(values.V),
     programs.fixed_group(device, values.L)

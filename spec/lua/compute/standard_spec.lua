@@ -3,6 +3,7 @@ local offload = require "offload"
 local harness = require "spec.support.harness"
 
 local STANDARD = [[
+  matmul tensordot vecdot
   arange asarray empty empty_like eye from_dlpack full full_like linspace meshgrid ones ones_like tril triu zeros
   zeros_like astype can_cast finfo iinfo isdtype result_type abs acos acosh add asin asinh atan atan2 atanh bitwise_and
   bitwise_left_shift bitwise_invert bitwise_or bitwise_right_shift bitwise_xor ceil clip copysign cos cosh divide equal

@@ -79,16 +79,13 @@ end
 ---@param is_read? boolean if that is known
 ---@return any destination
 local function take_over(target, fresh, destination, is_read)
-  local array = target.array
   is_read = is_read or target.guard.watched and leaves.is_read(target.guard)
-  if core.is_sole(array) then
-    core.exchange(array, fresh)
-    leaves.detach(target, fresh)
+  if core.is_sole(target.array) then
+    leaves.exchange(target, fresh, is_read)
   else
-    array:copy(fresh)
-    is_read = false
+    local _ <close> = fresh
+    target.array:copy(fresh)
   end
-  if not is_read then fresh:close() end
   return destination
 end
 

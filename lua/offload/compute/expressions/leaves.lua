@@ -138,6 +138,17 @@ local function copy_leaves(copies)
   end
 end
 
+---@param readers table<any[], true>
+---@param copies table<offload.Leaf, offload.Leaf>
+local function replace(readers, copies)
+  for operands in pairs(readers) do
+    for i, operand in ipairs(operands) do
+      local copy = type(operand) == "table" and copies[operand.base or operand]
+      if copy then operands[i] = operand.map and leaves.mapped(copy, operand.map) or copy end
+    end
+  end
+end
+
 --- Gives the readers of the guarded memory copies of their leaves there.
 ---@param guard offload.Guard
 ---@param only_sparse? boolean
@@ -151,12 +162,23 @@ local function move_readers(guard, only_sparse)
     end
   end
   copy_leaves(copies)
-  for operands in pairs(readers) do
-    for i, operand in ipairs(operands) do
-      local copy = type(operand) == "table" and copies[operand.base or operand]
-      if copy then operands[i] = operand.map and leaves.mapped(copy, operand.map) or copy end
-    end
+  replace(readers, copies)
+end
+
+--- Gives a leaf's array the memory of a new one, and the leaf's readers the old memory.
+---@param leaf offload.Leaf whose array is the only one that knows its memory
+---@param fresh offload.Array given up by the caller
+---@param is_read boolean
+function leaves.exchange(leaf, fresh, is_read)
+  local old, guard = is_read and create(leaf.array), create(fresh).guard
+  core.exchange(leaf.array, fresh)
+  if old then
+    old.array, old.argument = fresh, fresh
+    replace(leaf.guard.readers or {}, { [leaf] = old })
+  else
+    fresh:close()
   end
+  leaf.guard = guard
 end
 
 --- Lets the guarded memory be written.
@@ -178,17 +200,13 @@ end
 ---@return offload.Guard?
 function leaves.guard_of(key) return guards[key] end
 
---- Takes a leaf from its handle, and has it read another, which holds the same array.
----@param leaf offload.Leaf
----@param handle offload.Array
-function leaves.detach(leaf, handle) known[leaf.array], leaf.array, leaf.argument = nil, handle, handle end
-
 --- Called before a script closes an array that has been an operand.
 ---@param array offload.Array
 function core.before_close(array)
   local leaf = known[array]
   if leaf and (core.capturing() or leaf.guard.watched and leaves.is_read(leaf.guard)) then
-    leaves.detach(leaf, core.view_like(array, array, (select(2, core.place(array)))))
+    leaf.array = core.view_like(array, array, (select(2, core.place(array))))
+    leaf.argument = leaf.array
   end
   known[array] = nil
 end

@@ -173,7 +173,7 @@ static offload_status lengthen(offload_interface *interface, uint32_t kernel,
   }
   offload_interface copy = {0};
   offload_status status = offload_interface_add_kernel(&copy, longer);
-  if (status == OFFLOAD_OK) {
+  if (copy.kernel_count) {
     offload_signature old = *signature;
     *signature = copy.kernels[0];
     copy.kernels[0] = old;

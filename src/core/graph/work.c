@@ -205,7 +205,7 @@ offload_status offload_work_prepare(const offload_operation *operation, offload_
   offload_work *made = offload_new(size + argument_bytes, destroy_work);
   if (!made) return OFFLOAD_NO_MEMORY;
   offload_status status = OFFLOAD_OK;
-  if (operation->kernel)
+  if (kernel)
     status = prepare_launch(operation, kernel, made, (unsigned char *)made + size);
   else if (operation->kind == OFFLOAD_COPIES)
     status = prepare_copy(operation, made);

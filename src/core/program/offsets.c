@@ -53,10 +53,9 @@ offload_status offload_kernel_shifted(offload_kernel *kernel, offload_kernel **s
     return offload_fail(OFFLOAD_UNSUPPORTED,
                         "it uses the program's variables, so it takes an offset only on host and "
                         "CUDA devices, and not from a bundle");
-  if (!program->shifted) {
-    OFFLOAD_TRY(build_shifted(program));
+  if (!program->shifted) OFFLOAD_TRY(build_shifted(program));
+  if (program->shifted && !program->shifted->origin)
     program->shifted->origin = offload_retain(program->code);
-  }
   /* The shifted code's own module has other variables. With the mark, no variant comes from it. */
   const char formats[] = {shares ? OFFLOAD_FORMATS_MARK : 0, 0};
   OFFLOAD_TRY(offload_kernel_sibling(kernel, program->shifted, formats, shifted));

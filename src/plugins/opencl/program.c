@@ -116,7 +116,7 @@ static offload_status write_options(offload_cl_program *program, const offload_i
   if (standard) offload_buffer_print(options, " -cl-std=%s", standard);
   if (image->fast_math)
     offload_buffer_print(options, " -cl-fast-relaxed-math");
-  else if (program->device->divides_exactly)
+  else if (program->device->divides_exactly && (!standard || strcmp(standard, "CL1.2") >= 0))
     offload_buffer_print(options, " -cl-fp32-correctly-rounded-divide-sqrt");
   /* The core writes definitions into the text, and headers too where it can. */
   for (uint32_t i = 0; i < image->option_count; i++)

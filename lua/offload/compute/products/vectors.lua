@@ -6,6 +6,7 @@ local sums = require "offload.compute.products.sums"
 -- A run is `$lanes` neighbouring elements. A GPU loads it at once only if it knows it to be aligned.
 local RUNS = [[
 #define UNROLL _Pragma("unroll")
+static inline float8 widen(uint4 bits) { return vload_half8(0, (private half *)&bits); }
 #define CONVERT convert_$V
 #define RUN_A(p, aligned) CONVERT((aligned) ? $aligned_a : $loose_a)
 #define RUN_B(p, aligned) CONVERT((aligned) ? $aligned_b : $loose_b)
@@ -27,10 +28,7 @@ kernel __attribute__((reqd_work_group_size($group, 1, 1))) void matvec(PARAMETER
   a += min(row, count - 1) * pitch;
   $V runs = 0;
   if ($gpu && IS_ALIGNED(a, 0, $a_size) && IS_ALIGNED(b, 0, $b_size)) { ADD_RUNS(1) } else { ADD_RUNS(0) }
-  $T parts[$lanes];
-  vstore$lanes(runs, 0, parts);
-  UNROLL for (int half_ = $lanes / 2; half_; half_ /= 2) UNROLL for (int j = 0; j < half_; j++) parts[j] += parts[j + half_];
-  $T sum = parts[0];
+  $T sum = $total;
   for (long i = whole + lane; i < k; i += $team) sum += LOAD_A(a, i) * LOAD_B(b, i * b_next);
 #if $team > 1
   local $T shared[$group];
@@ -95,10 +93,18 @@ kernel __attribute__((reqd_work_group_size($group, 1, 1))) void matvec(PARAMETER
 ---@return string aligned
 ---@return string loose
 local function runs_of(of, lanes)
-  if of.name == "f16" then return ("vloada_half%d(0, p)"):format(lanes), ("vload_half%d(0, p)"):format(lanes) end
+  if of.name == "f16" then
+    return lanes == 8 and "widen(*(global const uint4 *)(p))" or ("vloada_half%d(0, p)"):format(lanes), ("vload_half%d(0, p)"):format(lanes)
+  end
   local form = of.kind == "b" and "min(%s, (uchar)1)" or "%s"
   return form:format(("*(global const %s%d *)(p)"):format(of.stored, lanes)), form:format(("vload%d(0, p)"):format(lanes))
 end
+
+--- Source for the sum of a vector's lanes.
+---@param vector string
+---@param lanes integer
+---@return string
+local function total_of(vector, lanes) return lanes == 1 and vector or total_of(("(%s.lo + %s.hi)"):format(vector, vector), lanes // 2) end
 
 --- How a GPU shares the work out: enough work-items to keep its memory busy, each with a few runs.
 ---@param device offload.Device
@@ -125,6 +131,7 @@ return function(plan)
   local lanes = math.min(gpu and 16 // matrix.type.size or sums.vector_bytes[device] // of.size, gpu and 8 or 16)
   local settings = { gpu = gpu and 1 or 0, lanes = lanes, V = of.value .. lanes, each = gpu and 1 or 4, team = 1,
     a_size = matrix.type.size, b_size = vector.type.size }
+  settings.total = total_of("runs", lanes)
   settings.aligned_a, settings.loose_a = runs_of(matrix.type, lanes)
   settings.aligned_b, settings.loose_b = runs_of(vector.type, lanes)
   local kernels = programs.fit_group(device, function(group)

@@ -51,6 +51,16 @@ describe("PTX", function()
     assert.is_false(ptx:find "griddepcontrol" and ptx:find "ld%.global%.nc" and true or false)
   end)
 
+  it("converts every lane of a long vector that it loads and widens", function()
+    local ptx = assembles([[
+      #pragma OPENCL EXTENSION cl_khr_fp16 : enable
+      kernel void a(global float8 *to, global const half8 *from) { *to = convert_float8(*from); }
+      kernel void b(global float16 *to, global const half16 *from) { *to = convert_float16(*from); }
+      kernel void c(global double8 *to, global const float8 *from) { *to = convert_double8(*from); }]], "sm_90")
+    assert.is_true(select(2, ptx:gsub("cvt%.f32%.f16", "")) >= 24 and select(2, ptx:gsub("cvt%.f64%.f32", "")) >= 8)
+    assert.is_nil(ptx:find "ld%.global%.v%d%.b16%s+{%%f")
+  end)
+
   it("has all the maths without the toolkit", function()
     local calls = { "x[0] = pow(x[0], x[1]) + fmod(x[0], x[1]) + remainder(x[0], x[1]) + hypot(x[0], x[1]);",
       "x[1] = atan2(x[0], x[1]) + rootn(x[2], 3);" }

@@ -17,8 +17,9 @@ LLVMMemoryBufferRef offload_cc_libdevice(void);
 /* Links the functions of that library which the module calls. */
 offload_status offload_cc_link_libdevice(offload_cc_unit *unit);
 
-/* Works round a fault of the back end. To be called after the optimiser, which makes rotations. */
+/* These work round faults of the back end, and are called after the optimiser. */
 void offload_cc_mask_rotations(const offload_cc_unit *unit);
+void offload_cc_separate_widenings(const offload_cc_unit *unit);
 
 /* After inlining: replaces each call of __offload_members with the mask that a shuffle needs. */
 offload_status offload_cc_name_warp_members(offload_cc_unit *unit);

@@ -125,6 +125,7 @@ offload_status offload_cc_emit_cuda(offload_cc_unit *unit, offload_buffer *image
   OFFLOAD_TRY(offload_cc_verify(unit));
   OFFLOAD_TRY(offload_cc_run_passes(unit, "default<O3>", machine));
   offload_cc_mask_rotations(unit);
+  offload_cc_separate_widenings(unit);
   OFFLOAD_TRY(offload_cc_add_polls(unit, true));
   offload_cc_dump(unit, "optimised");
   OFFLOAD_TRY(offload_cc_refuse_undefined(unit, NULL));

@@ -6,7 +6,7 @@ local sums = require "offload.compute.products.sums"
 -- A run is `$lanes` neighbouring elements. A GPU loads it at once only if it knows it to be aligned.
 local RUNS = [[
 #define UNROLL _Pragma("unroll")
-static inline float8 widen(uint4 bits) { return vload_half8(0, (private half *)&bits); }
+static inline float$lanes widen(ushort$lanes bits) { return vload_half$lanes(0, (private half *)&bits); }
 #define CONVERT convert_$V
 #define RUN_A(p, aligned) CONVERT((aligned) ? $aligned_a : $loose_a)
 #define RUN_B(p, aligned) CONVERT((aligned) ? $aligned_b : $loose_b)
@@ -94,7 +94,7 @@ kernel __attribute__((reqd_work_group_size($group, 1, 1))) void matvec(PARAMETER
 ---@return string loose
 local function runs_of(of, lanes)
   if of.name == "f16" then
-    return lanes == 8 and "widen(*(global const uint4 *)(p))" or ("vloada_half%d(0, p)"):format(lanes), ("vload_half%d(0, p)"):format(lanes)
+    return ("widen(*(global const ushort%d *)(p))"):format(lanes), ("vload_half%d(0, p)"):format(lanes)
   end
   local form = of.kind == "b" and "min(%s, (uchar)1)" or "%s"
   return form:format(("*(global const %s%d *)(p)"):format(of.stored, lanes)), form:format(("vload%d(0, p)"):format(lanes))

@@ -59,7 +59,7 @@ local OTHERS = {
   { "tensordot", { 5, 6, 7 }, { 6, 7, 9 } }, { "tensordot", { 5, 6, 7 }, { 7, 4, 5 }, { axes = { { 1, -1 }, { 3, 1 } } }, "([0,-1],[2,0])" },
   { "tensordot", { 5, 3 }, { 7 }, { axes = 0 }, "0" }, { "tensordot", { 4, 9 }, { 4, 9 } }, { "tensordot", { 3, 0 }, { 0, 2 }, { axes = 1 }, "1" },
   { "vecdot", { 7, 1, 33 }, { 5, 33 } }, { "vecdot", { 301 }, { 301 } }, { "vecdot", { 2, 19, 4 }, { 19, 1 }, { axis = -2 }, "-2" },
-  { "vecdot", { 19, 4 }, { 19 }, { axis = 1 }, "0" },
+  { "matmul", { 1031, 3, 2 }, { 1031, 2, 5 } }, { "vecdot", { 19, 4 }, { 19 }, { axis = 1 }, "0" },
 }
 
 -- Runs `rounds` products of each size, or of every `sample`th, and returns NumPy's complaints.

@@ -26,9 +26,10 @@ end
 local DIFFERENTIAL = [[
 local products, dev = require "spec.support.products", require "offload".device()
 local views = { "whole", "transposed", "inset", "stepped", "expression" }
-local all = { "f32", "f64", "f16", "i8", "u8", "i16", "u16", "i32", "u32", "i64", "u64", "bool", "f32 f16", "f16 f32", "i8 f32", "u8 i16" }
+local all = { "f32", "f64", "f16", "i8", "u8", "i16", "u16", "i32", "u32", "i64", "u64", "bool", "f32 f16", "f16 f32", "i8 f32", "u8 i16",
+  "c64", "c128", "f32 c64", "c64 f64" }
 for i = #all, 1, -1 do
-  if all[i]:find "[fc]64" and not dev:has "f64" then table.remove(all, i) end
+  if (all[i]:find "f64" or all[i]:find "c128") and not dev:has "f64" then table.remove(all, i) end
 end
 for _, options in ipairs { %s } do io.write(products.check(dev, options)) end
 ]]

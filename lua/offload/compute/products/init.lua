@@ -189,7 +189,7 @@ function methods.vecdot(x, y, options)
   local p, q = arguments.axis(axis, #a), arguments.axis(axis, #b)
   if a[p] ~= b[q] then refuse("vecdot", left, right, ("vectors of %d meet vectors of %d"):format(a[p], b[q])) end
   if #a - p ~= #b - q then x, y, p = x:astype(of.name):moveaxis(p, -1), y:astype(of.name):moveaxis(q, -1), #a end
-  local sums = multiply.sum(x, y, of, p - #a - 1)
+  local sums = multiply.sum(left._form.type.part and core.api.math.conj(x) or x, y, of, p - #a - 1)
   if options.out == nil then return sums:eval() end
   read_out("vecdot", options.out, left._device, shapes.of(sums.shape))
   return assign(options.out, sums)

@@ -1,11 +1,13 @@
 --- Seeing two arrays as batches of matrices that BLAS could take, and choosing what multiplies them.
 local core = require "offload.core"
+local as_real = require "offload.compute.products.complex"
 local assign = require "offload.compute.expressions.assignment"
 local direct = require "offload.compute.products.direct"
 local leaves = require "offload.compute.expressions.leaves"
 local panels = require "offload.compute.products.panels"
 local params = require "offload.compute.params"
 local programs = require "offload.compute.programs"
+local sums = require "offload.compute.products.sums"
 local tiles = require "offload.compute.products.tiles"
 local vectors = require "offload.compute.products.vectors"
 
@@ -28,14 +30,14 @@ local vectors = require "offload.compute.products.vectors"
 ---@field batch integer
 ---@field a offload.Factor
 ---@field b offload.Factor
----@field launch offload.ProductLaunch
+---@field launch? offload.ProductLaunch
 
 --- It gets the result, and all the memory that each factor spans. In a capture it returns its last node.
 ---@alias offload.ProductLaunch fun(c: any, a: any, b: any): any
 
 local multiply = {}
 
-local MOST_PITCH = (1 << 31) - 1
+local MOST_INT = (1 << 31) - 1
 
 --- The sums of the products along an axis, by a reduction. That fuses, and shares long sums among work-items.
 ---@param x any
@@ -46,8 +48,8 @@ local MOST_PITCH = (1 << 31) - 1
 function multiply.sum(x, y, of, axis)
   if of.kind == "b" then return (x & y):any { axis = axis } end
   local exact = of.name == "f16" and "f32" or of.name
-  local sums = (x:astype(exact) * y:astype(exact)):sum { axis = axis }
-  return sums.dtype == of.name and sums or sums:astype(of.name)
+  local total = (x:astype(exact) * y:astype(exact)):sum { axis = axis }
+  return total.dtype == of.name and total or total:astype(of.name)
 end
 
 --- The one stride that walks a batch, or nil if it takes several.
@@ -73,16 +75,16 @@ end
 ---@param rows integer
 ---@param columns integer
 ---@param converted? offload.Type the type that it must have
+---@param by_rows? boolean it must be stored by rows
 ---@return offload.Factor
-local function lay_out(leaf, batch, rows, columns, converted)
+local function lay_out(leaf, batch, rows, columns, converted, by_rows)
   local of, sizes, strides, step = leaf._form.type, leaf._shape.sizes, leaves.strides(leaf), step_of(leaf, batch)
   local down, across = strides[#strides - 1] or strides[1], strides[#strides]
   if rows == 1 then down = columns * across end
   if columns == 1 then across, down = 1, rows == 1 and 1 or down end
   local transposed = across ~= 1
   local pitch, length = transposed and across or down, transposed and rows or columns
-  if step and (converted or of) == of and (not transposed or rows == 1 or down == 1) and pitch >= length
-    and (pitch <= MOST_PITCH or pitch == length) then
+  if step and (converted or of) == of and pitch >= length and not (transposed and (by_rows or rows > 1 and down ~= 1)) then
     return { type = of, transposed = transposed, pitch = pitch, step = step }
   end
   local copy = table.move(sizes, math.max(#sizes - 1, 1), #sizes, #batch + 1, { table.unpack(batch) })
@@ -90,48 +92,69 @@ local function lay_out(leaf, batch, rows, columns, converted)
   return { type = converted or of, transposed = false, pitch = columns, step = copy == sizes and 0 or rows * columns, copy = copy }
 end
 
+--- Lays both factors out. A batch that shares its second factor becomes one tall product, if its rows are evenly spaced.
+---@param plan offload.ProductPlan
+---@param left offload.Leaf
+---@param right offload.Leaf
+---@param batch integer[]
+---@param converted? offload.Type
+---@param by_rows? boolean the first factor must be stored by rows
+local function lay_out_both(plan, left, right, batch, converted, by_rows)
+  local m = left._shape.sizes[#left._shape.sizes - 1] or 1
+  local a, b = lay_out(left, batch, m, plan.k, converted, by_rows), lay_out(right, batch, plan.k, plan.n, converted)
+  plan.a, plan.b, plan.m, plan.batch = a, b, m, plan.shape.size // (m * plan.n)
+  if b.step ~= 0 or a.transposed then return end
+  if m == 1 and a.step >= plan.k then a.pitch = a.step end
+  if a.step == m * a.pitch then plan.m, plan.batch, a.step = m * plan.batch, 1, 0 end
+end
+
 --- Whether a vendor's library is there, and would be the fastest.
 ---@param plan offload.ProductPlan
 ---@return boolean
 local function suits_library(plan)
-  local m, n, k, gpu = plan.m, plan.n, plan.k, programs.tuning[plan.device].gpu
-  if plan.type.kind ~= "f" or plan.type.name == "f16" and not gpu or m == 1 or n == 1 then return false end
-  if math.max(m, n, k, plan.batch * m) > MOST_PITCH or direct.suits(plan) then return false end
-  return core.library(plan.device, "gemm") ~= nil
+  local of, is_vector = plan.type, plan.m == 1 or plan.n == 1
+  if not of.part and (of.kind ~= "f" or is_vector or of.name == "f16" and not programs.tuning[plan.device].gpu) then
+    return false
+  end
+  if math.max(plan.m * plan.batch, plan.n, plan.k, plan.a.pitch, plan.b.pitch) > MOST_INT or direct.suits(plan) then return false end
+  -- On a processor that is newer than itself, OpenBLAS falls back to kernels for a Pentium 4.
+  local _, version = core.library(plan.device, "gemm")
+  return version ~= nil and not (version:find "Prescott" and plan.device:info().target:find "v[34]$")
 end
 
--- Below this many results, and from this length, the work is best shared out along the sums.
+-- Up to this many results, and from this length, the work is best shared out along the sums.
 local FEW_RESULTS, LONG_SUM = 256, 1 << 13
 
---- The elements of a factor, with the summed axis last, and an axis of one element for the other factor.
+--- A view of all the memory that a factor spans.
 ---@param memory any
 ---@param sizes integer[]
 ---@param strides integer[]
 ---@return any
-local function spread(memory, sizes, strides)
+local function view_of(memory, sizes, strides)
   local function view(array) return core.strided_view(array, sizes, strides) end
-  if getmetatable(memory) ~= "offload.param" then return view(memory) end
-  return params.view(memory, view)
+  return getmetatable(memory) == "offload.param" and params.view(memory, view) or view(memory)
 end
 
 ---@param plan offload.ProductPlan
 ---@return offload.ProductLaunch
 local function by_reduction(plan)
-  local a, b, batch, k = plan.a, plan.b, plan.batch, plan.k
-  return function(c, left, right)
-    local x = spread(left, { batch, plan.m, 1, k }, { a.step, a.transposed and 1 or a.pitch, 0, a.transposed and a.pitch or 1 })
-    local y = spread(right, { batch, 1, plan.n, k }, { b.step, 0, b.transposed and b.pitch or 1, b.transposed and 1 or b.pitch })
-    return assign(c:reshape { batch, plan.m, plan.n }, multiply.sum(x, y, plan.type, -1))
+  local a_down, a_across = sums.strides(plan.a)
+  local b_down, b_across = sums.strides(plan.b)
+  return function(c, a, b)
+    local x = view_of(a, { plan.batch, plan.m, 1, plan.k }, { plan.a.step, a_down, 0, a_across })
+    local y = view_of(b, { plan.batch, 1, plan.n, plan.k }, { plan.b.step, 0, b_across, b_down })
+    return assign(c:reshape { plan.batch, plan.m, plan.n }, multiply.sum(x, y, plan.type, -1))
   end
 end
 
+--- Our own kernels for a plan, or nil if it is to be made a real one first.
 ---@param plan offload.ProductPlan
----@return offload.ProductLaunch
+---@return offload.ProductLaunch?
 local function choose_own(plan)
-  local results = plan.m * plan.n * plan.batch
   if direct.suits(plan) then return direct.own(plan) end
-  if results <= FEW_RESULTS and plan.k >= LONG_SUM then return by_reduction(plan) end
-  if plan.m == 1 or plan.n == 1 then return vectors(plan) end
+  if plan.m * plan.n * plan.batch <= FEW_RESULTS and plan.k >= LONG_SUM then return by_reduction(plan) end
+  if plan.m == 1 or plan.n == 1 then return (plan.type.part and by_reduction or vectors)(plan) end
+  if plan.type.part then return nil end
   return (programs.tuning[plan.device].gpu and tiles or panels)(plan)
 end
 
@@ -143,23 +166,18 @@ end
 ---@return offload.ProductPlan
 function multiply.plan(left, right, of, batch, shape)
   local a, b = left._shape.sizes, right._shape.sizes
-  local plan = { device = left._device, type = of, shape = shape, m = a[#a - 1] or 1, n = b[2] and b[#b] or 1, k = a[#a], batch = 1 }
+  local plan = { device = left._device, type = of, shape = shape, n = b[2] and b[#b] or 1, k = a[#a] }
   if shape.size == 0 or plan.k == 0 then return plan end
-  local function lay_out_both(converted)
-    plan.m, plan.batch = a[#a - 1] or 1, shape.size // ((a[#a - 1] or 1) * plan.n)
-    plan.a, plan.b = lay_out(left, batch, plan.m, plan.k, converted), lay_out(right, batch, plan.k, plan.n, converted)
-    -- A batch that shares its second factor is one tall product, if its rows are evenly spaced.
-    if plan.b.step == 0 and plan.m == 1 and not plan.a.transposed and plan.a.step >= plan.k and plan.a.step <= MOST_PITCH then
-      plan.a.pitch = plan.a.step
-    end
-    if plan.b.step == 0 and not plan.a.transposed and plan.a.step == plan.m * plan.a.pitch then
-      plan.m, plan.batch, plan.a.step = plan.m * plan.batch, 1, 0
-    end
+  lay_out_both(plan, left, right, batch)
+  if suits_library(plan) then
+    lay_out_both(plan, left, right, batch, of)
+    plan.launch = direct.library(plan)
+  else
+    plan.launch = choose_own(plan)
   end
-  lay_out_both()
-  local by_library = suits_library(plan)
-  if by_library then lay_out_both(of) end
-  plan.launch = by_library and direct.library(plan) or choose_own(plan)
+  if plan.launch then return plan end
+  lay_out_both(plan, left, right, batch, of, true)
+  plan.launch = as_real(plan, choose_own)
   return plan
 end
 

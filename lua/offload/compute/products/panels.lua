@@ -4,7 +4,8 @@ local core = require "offload.core"
 local sums = require "offload.compute.products.sums"
 
 local PACK = [[
-kernel void matmul_pack(global $T *to, global const $A *from, long count, long k, long across, long down, long step) {
+kernel __attribute__((reqd_work_group_size(1, 1, 1)))
+void matmul_pack(global $T *to, global const $A *from, long count, long k, long across, long down, long step) {
   long first = get_global_id(0) * $width, last = min(k, (long)(get_global_id(1) + 1) * $run), matrix = get_global_id(2);
   to += (matrix * get_global_size(0) * $width + first) * k;
   from += matrix * step + first * across;

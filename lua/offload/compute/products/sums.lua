@@ -8,19 +8,25 @@ local sums = { built = {} }
 ---@param of offload.Type
 ---@return offload.Type
 function sums.type(of)
-  if of.kind == "f" then return of.size < 4 and types.all.f32 or of end
+  if of.kind == "f" or of.part then return of.size < 4 and types.all.f32 or of end
   return types.all[of.size < 8 and "u32" or "u64"]
 end
 
 local DEFINITIONS = [[
 #pragma OPENCL FP_CONTRACT ON
-#define LOAD_A(p, i) (($T)$load_a)
-#define LOAD_B(p, i) (($T)$load_b)
+#define LOAD_A(p, i) ($load_a)
+#define LOAD_B(p, i) ($load_b)
+#define TIMES(x, y) $times
 #define STORE(p, i, x) $store
 ]]
 
+---@param from offload.Type
+---@param to offload.Type
+---@return string
+local function read(from, to) return types.convert(types.load(from, "(p)", "i"), from, to) end
+
 --- Builds a template once for each set of types and settings. In it `$A`, `$B` and `$C` are the stored types, and
---- `$T` that of sums. LOAD_A, LOAD_B and STORE convert between them.
+--- `$T` that of sums. LOAD_A, LOAD_B and STORE convert between them. TIMES also serves complex numbers.
 ---@param device offload.Device
 ---@param template string
 ---@param of { a: offload.Type, b: offload.Type, c: offload.Type }
@@ -34,7 +40,8 @@ function sums.build(device, template, of, settings)
   return programs.cached(sums, device, key, function()
     local values = setmetatable({
       A = of.a.stored, B = of.b.stored, C = of.c.stored, T = sums.type(of.c).value,
-      load_a = types.load(of.a, "(p)", "i"), load_b = types.load(of.b, "(p)", "i"),
+      load_a = read(of.a, sums.type(of.c)), load_b = read(of.b, sums.type(of.c)),
+      times = of.c.part and ("((%s)(x.s0 * y.s0 - x.s1 * y.s1, x.s0 * y.s1 + x.s1 * y.s0))"):format(of.c.value) or "(x * y)",
       store = types.store(of.c, "(p)", "i", of.c.kind == "b" and "(x) != 0" or ("(%s)(x)"):format(of.c.value)):sub(1, -2),
     }, { __index = settings })
     return programs.build(device, programs.fill(DEFINITIONS .. template, values))
@@ -44,6 +51,12 @@ end
 ---@param plan offload.ProductPlan
 ---@return { a: offload.Type, b: offload.Type, c: offload.Type }
 function sums.types_of(plan) return { a = plan.a.type, b = plan.b.type, c = plan.type } end
+
+--- The steps from a factor's element to the next row, and to the next column.
+---@param factor offload.Factor
+---@return integer down
+---@return integer across
+function sums.strides(factor) return factor.transposed and 1 or factor.pitch, factor.transposed and factor.pitch or 1 end
 
 --- How many pieces cover a size.
 ---@param size integer

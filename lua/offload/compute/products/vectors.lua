@@ -55,7 +55,9 @@ local COLUMNS = RUNS .. [[
 kernel __attribute__((reqd_work_group_size($group, 1, 1))) void matvec(PARAMETERS) {
   ENTER_BATCH;
   uint id = get_local_id(0), team = id / ($group / $team), own = id % ($group / $team) * $each * $lanes;
-  long first = get_group_id(0) * WIDTH, mine = count - first - own;
+  long first = get_group_id(0) * WIDTH;
+  if (!$gpu) first = max(min(first, count - WIDTH), 0L); // the last strip overlaps the one before, and so is whole
+  long mine = count - first - own;
   a += first + own;
   $V runs[$each];
   $T parts[$each * $lanes];
@@ -115,7 +117,7 @@ local function total_of(vector, lanes) return lanes == 1 and vector or total_of(
 ---@return integer team
 local function team_for(device, group, by_rows, runs_across, runs_along)
   local wanted = programs.tuning[device].units * (tonumber(os.getenv "T_WANT") or 1024)
-  local team = by_rows and 8 or 8
+  local team = 8
   local most = by_rows and group or group // 2
   while team < most and team < runs_along and runs_across * team < wanted do team = team * 4 end
   return math.min(team, most)
@@ -131,6 +133,10 @@ return function(plan)
   local lanes = math.min(gpu and 16 // matrix.type.size or sums.vector_bytes[device] // of.size, gpu and 8 or 16)
   local settings = { gpu = gpu and 1 or 0, lanes = lanes, V = of.value .. lanes, each = gpu and 1 or 4, team = 1,
     a_size = matrix.type.size, b_size = vector.type.size }
+  while not (gpu or by_rows) and settings.each < 16 and count * plan.batch >= 2 * settings.each * lanes * programs.tuning[device].units
+    and count >= 4 * settings.each * lanes do
+    settings.each = 2 * settings.each
+  end
   settings.total = total_of("runs", lanes)
   settings.aligned_a, settings.loose_a = runs_of(matrix.type, lanes)
   settings.aligned_b, settings.loose_b = runs_of(vector.type, lanes)

@@ -69,7 +69,7 @@ local function compare(title, names, at_most, launch)
   end
   local times = report.time_in_turns(works, { rounds = 9 })
   assert(offload.math.abs(outputs[1] - outputs[2]):max() == 0, names[1] .. " differs from " .. names[2])
-  report.row { name = title, ours = times[1], baseline = times[2], against = names[2]:gsub("_", " "), at_most = at_most }
+  report.row { name = title, ours = times[1], baseline = times[2], against = names[2], at_most = at_most }
 end
 
 report.section "GPU-style kernels on the host"

@@ -26,7 +26,7 @@ end
 local function cases_for(type, with_shuffles)
   local cases = {
     { "sub_group_broadcast(x, size / 2)", function(v) return v[#v // 2 + 1] end },
-    { "sub_group_any(x == 3) != 0", function(v) return fold(function(a, b) return a == 3 and a or b end, v, #v) == 3 and 1 or 0 end },
+    { "sub_group_any(x > 17) != 0", function(v) return fold(math.max, v, #v) > 17 and 1 or 0 end },
     { "sub_group_all(x) != 0", function(v) return fold(math.min, v, #v) > 0 and 1 or 0 end },
   }
   local function add(text, model) cases[#cases + 1] = { text, model } end
@@ -34,7 +34,8 @@ local function cases_for(type, with_shuffles)
     local combine = math[name] or function(a, b) return type[2] == "u8" and (a + b) & 255 or a + b end
     add(("sub_group_reduce_%s(x)"):format(name), function(v) return fold(combine, v, #v) end)
     add(("sub_group_scan_inclusive_%s(x)"):format(name), function(v, lane) return fold(combine, v, lane) end)
-    add(("sub_group_scan_exclusive_%s(x)"):format(name), function(v, lane) return fold(combine, v, lane - 1, identity) end)
+    add(("sub_group_scan_exclusive_%s(x)"):format(name),
+      function(v, lane) return fold(combine, v, lane - 1, identity) end)
   end
   if with_shuffles then
     add("sub_group_shuffle(x, (uint)x % size)", function(v, lane) return v[v[lane] % #v + 1] end)
@@ -52,7 +53,8 @@ local PLACES = [[
   #endif
   int place(global int *places) {
     int i = get_local_id(0) + get_local_size(0) * (get_local_id(1) + get_local_size(1) * get_group_id(0));
-    vstore4((int4)(get_sub_group_id(), get_sub_group_local_id(), get_sub_group_size(), get_num_sub_groups()), i, places);
+    int4 own = (int4)(get_sub_group_id(), get_sub_group_local_id(), get_sub_group_size(), get_num_sub_groups());
+    vstore4(own, i, places);
     return i;
   }
 ]]
@@ -167,7 +169,8 @@ harness.each_device("sub-groups", function(dev)
       }
       kernel void swapping(global int *places, global const int *x, global int *total) {
         int sum = sub_group_reduce_add(x[place(places)]), seen;
-        if (get_sub_group_local_id() == 0) do seen = *(volatile global int *)total; while (atomic_cmpxchg(total, seen, seen + sum) != seen);
+        if (get_sub_group_local_id() == 0)
+          do seen = *(volatile global int *)total; while (atomic_cmpxchg(total, seen, seen + sum) != seen);
       }
       kernel void tangled(global int *places, global const int *x, global int *total) {
         int i = place(places), left = x[i], count = 0;

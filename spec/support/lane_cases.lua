@@ -49,13 +49,17 @@ local CASES = {
     "int8 v = vload8(i, x + 1); r = v.s0 + 3 * v.s3 + 5 * v.s6 + 7 * v.s7;"
       .. " if (i % 32 != 20) r += vload16(i, (global const short *)x).sa;",
     function(i)
-      return x(8 * i + 1) + 3 * x(8 * i + 4) + 5 * x(8 * i + 7) + 7 * x(8 * i + 8) + (i % 32 ~= 20 and x(8 * i + 5) or 0)
+      local sum = x(8 * i + 1) + 3 * x(8 * i + 4) + 5 * x(8 * i + 7) + 7 * x(8 * i + 8)
+      return sum + (i % 32 ~= 20 and x(8 * i + 5) or 0)
     end,
   },
   gathered_vectors = {
     "if (i % 7) { int4 v = vload4(x[i], x); int2 w = vload2(0, x + 2 * x[i]); int3 u = ((global const int3 *)x)[x[i]];"
       .. " r = v.x + 3 * v.w + 5 * w.y + 7 * u.z; }",
-    function(i) return i % 7 ~= 0 and x(4 * x(i)) + 3 * x(4 * x(i) + 3) + 5 * x(2 * x(i) + 1) + 7 * x(4 * x(i) + 2) or 0 end,
+    function(i)
+      local k = x(i)
+      return i % 7 ~= 0 and x(4 * k) + 3 * x(4 * k + 3) + 5 * x(2 * k + 1) + 7 * x(4 * k + 2) or 0
+    end,
   },
   gathered = { "r = x[x[i] * 7 % 1000];", function(i) return x(x(i) * 7 % SIZE) end },
   unreached_load = {

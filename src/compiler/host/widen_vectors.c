@@ -85,7 +85,7 @@ void offload_cpu_access_each_vector(offload_cpu_widener *widener, LLVMValueRef a
                       offload_cpu_splat(widener, spare), "");
   LLVMValueRef packed =
       LLVMIsAStoreInst(access) ? offload_cpu_pack(widener, LLVMGetOperand(access, 0)) : NULL;
-  LLVMValueRef loaded[OFFLOAD_HOST_MAX_LANES];
+  LLVMValueRef loaded[OFFLOAD_HOST_MAX_LANES] = {0};
   unsigned count = offload_cpu_components(type), padded = padded_components(type);
   for (unsigned lane = 0; lane < widener->lanes; lane++) {
     LLVMValueRef place = offload_cpu_component(builder, places, lane);

@@ -56,6 +56,7 @@ static uint64_t piece_width(const offload_host_kernel *kernel, float items, uint
 static void shape_pieces(const offload_host_kernel *kernel, offload_host_grid *grid,
                          uint64_t size) {
   uint64_t width = kernel->layout & OFFLOAD_HOST_TILED && size > TILE_WIDTH ? TILE_WIDTH : size;
+  while (width < size && width * grid->global[1] < size) width *= 2;
   bool has_rows = offload_host_piece_dimensions(kernel->layout) > 1;
   grid->group[0] = width;
   grid->group[1] = has_rows ? size / (width < grid->global[0] ? width : grid->global[0]) : 1;

@@ -109,15 +109,16 @@ end)
 
 describe("the kernels for a GPU, run on the host", function()
   for _, linked in ipairs(FULL and { true, false } or { true }) do
-    it(("give what NumPy gives, with tiles that are %slinked"):format(linked and "" or "not "), function()
+    it(("give what NumPy gives and no warning, with tiles %slinked"):format(linked and "" or "not "), function()
       if not python then return pending "NumPy is not installed" end
-      local output, status = harness.run(([[
+      local script = harness.write(harness.folder() .. "/check.lua", ([[
         local dev = require "offload".device "host"
         require "offload.compute.programs".tuning[dev] = { gpu = true, group = 32 }
         require "offload.compute.reductions.tiles".are_linked = function() return %s end
         print(table.unpack(require "spec.support.combining".check(dev, %q, 2, %s)))
-      ]]):format(linked, python, FULL and "25" or '3, { "var", "cumulative_sum", "argsort" }'))
-      assert.same({ "\n", 0 }, { output, status })
+      ]]):format(linked, python, FULL and "25" or '4, { "argmin", "var", "cumulative_sum", "argsort" }'))
+      -- The command prints the compiler's warnings.
+      assert.same({ "\n", 0 }, { harness.shell(("%s/bin/offload %s"):format(harness.build, script)) })
     end)
   end
 end)

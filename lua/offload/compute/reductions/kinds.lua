@@ -34,7 +34,7 @@ static inline offload_total offload_pair($total x, long k) {
 }
 #define offload_start() offload_pair(($total)($start), 0)
 static inline offload_total offload_take($total a, long at, $total b, long k) {
-  return offload_pair($better, !(a $beats= b) & (a == a) ? k : at);
+  return offload_pair($better, (!(a $beats= b) & (a == a)) ? k : at);
 }
 #define offload_add(sum, x, k, origin) offload_take(sum.value, sum.at, x, k)
 static inline offload_total offload_combine(offload_total a, offload_total b) {

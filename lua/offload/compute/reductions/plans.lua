@@ -75,7 +75,7 @@ local function along_on_gpu(group, seen, share)
   local x_bits = min(wanted, all - y_bits)
   local columns, depth = cover(seen.inner, 1 << x_bits), cover(blocks, group >> x_bits + y_bits)
   local range = { columns * group, 1, depth, group = { group, 1, 1 } }
-  local busy = min(2048 // (columns * depth), length >> y_bits + 6)
+  local busy = min(1024 // (columns * depth), length >> y_bits + 6)
   return cut({ walk = "along", range = range, share = share, x_bits, y_bits }, length,
     max(busy, cover(length, LONGEST_RUN << y_bits)), 16 << y_bits)
 end
@@ -89,10 +89,9 @@ local function on_gpu(device, group, seen, share)
   local length, inner = seen.length, seen.inner
   if share or seen.whole or seen.outer * seen.folds * inner == 1 then return along_on_gpu(group, seen, share) end
   if length < 8 or length < 32 and inner >= 8 then return plans.across(device, group, seen) end
-  -- Short rows that start anywhere would waste most of each load.
+  -- Work-items that shared a short row would waste most of each load.
   local slabs = walks.SLAB_SHARE * group // (length * inner)
-  if seen.in_order and inner < 8 and length < 128 and slabs > 0
-    and not (seen.sizes and seen.rows and length % 32 == 0) then
+  if seen.in_order and inner < 8 and length < 128 and slabs > 0 then
     local range = { cover(seen.outer, slabs) * group, group = group }
     return { walk = "slabs", range = range, pieces = 1, share = length, slabs }
   end

@@ -20,6 +20,9 @@ local scan = {}
 
 local PARAMETERS = "%s, global %s *@out, global @total *@before, %s, @index @initial"
 
+-- CUDA allows a kernel's own variables less local memory than the device has.
+local MOST_LOCAL = 48 << 10
+
 local BEGIN = "@sum = @piece ? @before[(@o * @pieces + @piece - 1) * @inner + @j] : @start();"
 
 ---@param device offload.Device
@@ -43,7 +46,7 @@ local function build(device, name, form, seen, key, out)
     step = "@sum = @add(@sum, @x, 0, 0); " .. (gpu and "if (@live) " or "") .. store("@out", place, "RESULT(@sum)"),
   }
   local room = tiles.ROOM * (kind.total.size > 8 and 2 or 1)
-  while gpu and group * room > device:info().local_memory do group = group // 2 end
+  while gpu and group * room > math.min(device:info().local_memory, MOST_LOCAL) do group = group // 2 end
   local kernels = programs.fit_group(device, function(size)
     local text = ("#define RESULT(x) %s\n"):format(result) .. walks.common(source.index)
     local across = not (gpu and seen.rows)

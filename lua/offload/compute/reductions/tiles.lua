@@ -138,7 +138,8 @@ end
 tiles.ROOM = 19 * 8 + 1
 
 ---@param device offload.Device
----@param values table `name`, `parameters`, `rows`, `linked`, `L`, a run's length `V`, and the types `T`, `R`, `stored`, `total`
+---@param values table `name`, `parameters`, `rows`, `linked`, `L`, a run's length `V`, and the types `T`, `R`,
+--- `stored` and `total`
 ---@param store fun(pointer: string, index: string, value: string): string
 ---@return string
 function tiles.source(device, values, store)
@@ -161,7 +162,9 @@ end
 ---@return integer words of 64 bits, all zero, that linked tiles need
 function tiles.plan(group, each, seen)
   local lanes, run, wanted = bits_for(group), bits_for(each), bits_for(seen.inner)
-  local k_bits = min(bits_for(seen.length), lanes + run - min(wanted, 4, lanes - 1))
+  -- Narrow tiles have fewer before them to wait for, but waste more where rows do not start on a sector of memory.
+  local narrowest = seen.inner % 8 == 0 and 4 or 5
+  local k_bits = min(bits_for(seen.length), lanes + run - min(wanted, narrowest, lanes - 1))
   local x_bits = min(wanted, lanes + run - k_bits, lanes)
   local depth_bits = lanes + run - x_bits - k_bits
   local columns, pieces = (seen.inner - 1 >> x_bits) + 1, (seen.length - 1 >> k_bits) + 1

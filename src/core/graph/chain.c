@@ -352,6 +352,12 @@ bool offload_chain_keeps_step(const offload_graph *graph, const offload_chain *c
          keeps_step(&chain->members.items[index].step, &step);
 }
 
+/* The usual sizes are compared in line. */
+static bool same_bytes(const void *a, const void *b, uint32_t size) {
+  if (size == sizeof(offload_span)) return memcmp(a, b, sizeof(offload_span)) == 0;
+  return size == 4 ? memcmp(a, b, 4) == 0 : memcmp(a, b, size) == 0;
+}
+
 bool offload_chain_refresh(const offload_graph *graph, offload_chain *chain, bool moved) {
   const offload_slot_use *use = chain->uses.items;
   for (size_t i = 0; i < chain->members.count; i++) {
@@ -361,7 +367,7 @@ bool offload_chain_refresh(const offload_graph *graph, offload_chain *chain, boo
       return false;
     for (const offload_slot_use *end = use + step.parameter_count; use < end; use++) {
       void *held = (char *)chain->arguments.items + use->to;
-      if (memcmp(held, step.arguments + use->from, use->size) == 0) continue;
+      if (same_bytes(held, step.arguments + use->from, use->size)) continue;
       if (!use->is_first || chain->slots.items[use->slot].steers) return false;
       memcpy(held, step.arguments + use->from, use->size);
     }

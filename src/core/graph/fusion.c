@@ -278,8 +278,8 @@ static offload_status check_changes(offload_graph *graph, bool *broken) {
     if (node->restless && node->stale) node->calm_from = fusion->runs + CALM_RUNS;
     if (node->chain_of) node->chain_of->changed = true;
     /* The core runs such a node itself, so no chain can pass over it. */
-    fusion->rewired |=
-        node->choice && offload_is_refused(offload_node_active_work(node)->plan.commands);
+    fusion->rewired |= !node->chain_of && node->choice &&
+                       offload_is_refused(offload_node_active_work(node)->plan.commands);
     /* The change may let the node join a neighbour. */
     if (!fusion->next_search &&
         (fusion->moved || (!node->chain_of && node->digest != offload_step_digest(node))))

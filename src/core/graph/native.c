@@ -390,7 +390,8 @@ static offload_status patch_slots(offload_graph *graph, const offload_node *node
 /* A chain is patched once, however many of its nodes have changed. */
 static offload_status patch(offload_graph *graph, offload_node *node) {
   offload_chain *chain = offload_fused_chain(node);
-  if (own_plan(node)->count > node->width || is_refused(node)) return OFFLOAD_UNSUPPORTED;
+  if (!chain && (own_plan(node)->count > node->width || is_refused(node)))
+    return OFFLOAD_UNSUPPORTED;
   if (graph->fusion.reshaped) return OFFLOAD_OK;
   if (chain) {
     if (!chain->stale) return OFFLOAD_OK;

@@ -1,8 +1,9 @@
 /* What a node does, and the params and choices through which that changes.
  *
  * An operation is what the script asked for. Its work is that request checked and
- * turned into commands, and never changes: a change prepares new work for every
- * operation that it concerns, and takes effect only if all of that succeeds.
+ * turned into commands,. A change prepares new work for every operation that it
+ * concerns, and takes effect only if all of that succeeds. Only a number on which no check
+ * depends is written into the old work.
  *
  * References go from nodes to choices to operations to params. The lists that lead
  * back are weak, so a param keeps no graph alive. */

@@ -1,6 +1,8 @@
 /* Values that the core keeps, and params, which share one among many operands. */
 #include "core/graph/operation.h"
+#include "core/launch/pattern.h"
 #include "core/launch/struct.h"
+#include "core/program/variant.h"
 
 static offload_status hold_copy(const void *bytes, size_t size, offload_held *held) {
   held->copy.data = malloc(size + 1);
@@ -136,10 +138,55 @@ static offload_status check_overlaps(const offload_operand *operand) {
   return OFFLOAD_OK;
 }
 
-static offload_status stage_uses(offload_operation **change, const offload_param *param,
-                                 const offload_held *old) {
+/* A param's number, converted for a parameter. Most of a param's uses are of the same one. */
+typedef struct conversion {
+  const offload_parameter *parameter;
+  bool fits;
+  uint64_t bits;
+} conversion;
+
+/* Whether the use is a launch's number on which nothing else about the launch depends. Such a
+ * number is written into the work as it is, which takes a tenth of the time of new work. */
+static bool fits_in_place(const offload_operand *operand, conversion *last) {
+  const offload_operation *operation = operand->operation;
+  const offload_held *held = &operand->param->value;
+  offload_kernel *kernel = operation->kernel;
+  if (!kernel || operand == operation->operands || operand->use == OFFLOAD_AS_SCRATCH ||
+      !operation->work || operation->staged || operation->work->plan.kernels[0] != kernel ||
+      held->kind != OFFLOAD_VALUE_NUMBER || held->number.kind == OFFLOAD_TRUTH)
+    return false;
+  const offload_parameter *parameter =
+      &kernel->signature->parameters[operand - operation->operands - 1];
+  if (parameter == last->parameter) return last->fits;
+  last->parameter = parameter;
+  last->fits = kernel->built && !kernel->built->library && !kernel->has_images &&
+               parameter->space == OFFLOAD_BY_VALUE && parameter->lanes == 1 &&
+               parameter->type < OFFLOAD_BOOL && parameter->size <= sizeof last->bits &&
+               !offload_steers_patterns(kernel, parameter->offset, parameter->size) &&
+               offload_store_number(parameter->type, held->number, &last->bits) == OFFLOAD_OK;
+  return last->fits;
+}
+
+static void write_in_place(const offload_param *param) {
+  conversion last = {0};
   for (offload_link *link = param->operands; link; link = link->next) {
     const offload_operand *operand = OFFLOAD_CONTAINER(link, offload_operand, link);
+    if (!fits_in_place(operand, &last)) continue;
+    const offload_operation *operation = operand->operation;
+    const unsigned char *arguments = operation->work->plan.commands[0].launch.arguments;
+    memcpy((unsigned char *)arguments + last.parameter->offset, &last.bits, last.parameter->size);
+    if (operation->choice)
+      offload_choice_changed(operation->choice, false,
+                             offload_choice_active(operation->choice) == operation);
+  }
+}
+
+static offload_status stage_uses(offload_operation **change, const offload_param *param,
+                                 const offload_held *old) {
+  conversion last = {0};
+  for (offload_link *link = param->operands; link; link = link->next) {
+    const offload_operand *operand = OFFLOAD_CONTAINER(link, offload_operand, link);
+    if (old->kind == OFFLOAD_VALUE_NUMBER && fits_in_place(operand, &last)) continue;
     bool laid_out = operand->use == OFFLOAD_AS_LAYOUT && old->kind == OFFLOAD_VALUE_ARRAY;
     if (operand->use == OFFLOAD_AS_LAYOUT)
       OFFLOAD_TRY(laid_out ? check_layout(old->array, &param->value) : check_number(&param->value));
@@ -173,6 +220,8 @@ offload_status offload_params_change(offload_param_change *changes, size_t count
     status = stage_uses(&staged, changes[i].param, &changes[i].value);
   if (status == OFFLOAD_OK) {
     offload_change_commit(&staged, false);
+    for (size_t i = 0; i < count; i++)
+      if (changes[i].param->value.kind == OFFLOAD_VALUE_NUMBER) write_in_place(changes[i].param);
   } else {
     offload_change_abandon(&staged);
     while (count) exchange(&changes[--count]);

@@ -51,10 +51,10 @@ typedef struct offload_lua_state {
   bool serving;                            /* a kernel's call is being answered: refuse all calls */
   uint32_t forbidden;
   lua_State *main_thread;
-  lua_State *launcher;    /* the thread that is submitting work, for profiles */
-  double collection_debt; /* seconds; see core.collect_cheaply */
-  uint64_t watched;       /* non-zero once any block has had `watchers` */
-  uint64_t unreported;    /* bytes of arrays that Lua's collector has not heard of */
+  lua_State *launcher;        /* the thread that is submitting work, for profiles */
+  double collection_debts[2]; /* seconds; see core.collect_cheaply */
+  uint64_t watched;           /* non-zero once any block has had `watchers` */
+  uint64_t unreported;        /* bytes of arrays that Lua's collector has not heard of */
   uint64_t used_after_collection;
   uint64_t memory_ceiling; /* the application's limit, which scripts cannot raise */
   /* Every open handle's object, since Lua may skip a finalizer. Free slots are chained. */

@@ -85,21 +85,22 @@ static int exchange(lua_State *L) {
   return 0;
 }
 
-/* core.collect_cheaply(seconds) lets Lua's collector find what has been dropped, which would save
- * so many seconds. A generational collector needs under a microsecond for that, but another goes
- * through the whole heap. So it runs only while it has taken less time in all than it has saved. */
+/* core.collect_cheaply(seconds [, fully]) lets Lua's collector find what has been dropped, which is
+ * worth so many seconds. A generational collector needs under a microsecond for what is young, but
+ * any other collection goes through the whole heap. So each of the two kinds runs only while it has
+ * taken less time in all than it was worth. */
 static int collect_cheaply(lua_State *L) {
   static const double MOST_CREDIT = 0.02, FIRST_CREDIT = 0.002;
-  offload_lua_state *state = offload_lua_get_state(L);
-  state->collection_debt = fmax(state->collection_debt - lua_tonumber(L, 1), -MOST_CREDIT);
-  if (state->collection_debt > FIRST_CREDIT || lua_gc(L, LUA_GCISRUNNING) != 1) return 0;
+  bool fully = lua_toboolean(L, 2);
+  double *debt = &offload_lua_get_state(L)->collection_debts[fully];
+  *debt = fmax(*debt - lua_tonumber(L, 1), fully ? 0 : -MOST_CREDIT);
+  if (*debt > (fully ? 0 : FIRST_CREDIT) || lua_gc(L, LUA_GCISRUNNING) != 1) return 0;
   uint64_t start = offload_nanoseconds();
-#if LUA_VERSION_NUM == 504
-  lua_gc(L, LUA_GCSTEP, 4 * lua_gc(L, LUA_GCCOUNT));
-#else
-  lua_gc(L, LUA_GCCOLLECT);
-#endif
-  state->collection_debt += (double)(offload_nanoseconds() - start) * 1e-9;
+  if (fully || LUA_VERSION_NUM != 504)
+    lua_gc(L, LUA_GCCOLLECT);
+  else
+    lua_gc(L, LUA_GCSTEP, 4 * lua_gc(L, LUA_GCCOUNT));
+  *debt += (double)(offload_nanoseconds() - start) * 1e-9;
   return 0;
 }
 

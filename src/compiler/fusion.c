@@ -23,8 +23,14 @@ enum { FUNCTION = LLVMAttributeFunctionIndex };
 /* A CPU's code is not vectorised far beyond this size, and no target gains by more. */
 enum { MOST_INSTRUCTIONS = 4000, BUILTIN_INSTRUCTIONS = 30 };
 
-/* In operations; see check_for_host. A step that is fused saves a load and a store. */
-enum { MOST_SCALAR_ARITHMETIC = 24, MOST_ADDED_ARITHMETIC = 48, SAVED_BY_STEP = 2 };
+/* In operations; see check_for_host. A step that is fused saves a load and a store, and more if it
+ * has more arrays. */
+enum {
+  MOST_SCALAR_ARITHMETIC = 24,
+  MOST_ADDED_ARITHMETIC = 48,
+  SAVED_BY_STEP = 2,
+  SAVED_BY_ARRAY = 5
+};
 
 static const char GLOBAL_ID[] = "_Z13get_global_idj", GLOBAL_SIZE[] = "_Z15get_global_sizej";
 
@@ -430,14 +436,18 @@ static offload_status define_kernel(fuser *self) {
  * also overlaps only so many operations of one work-item with those of the next. */
 static offload_status check_for_host(const fuser *self) {
   bool any_scalar = false;
-  uint64_t arithmetic = 0, largest = 0;
+  uint64_t arithmetic = 0, largest = 0, saved = 0;
   for (const step *each = self->steps; each < self->steps + self->step_count; each++) {
+    uint32_t arrays = 0;
+    for (uint32_t i = 0; each->part->kind == OFFLOAD_LAUNCH && i < each->part->own; i++)
+      arrays += each->part->signature.parameters[i].space == OFFLOAD_GLOBAL_POINTER;
+    saved += SAVED_BY_STEP + (arrays > 3 ? SAVED_BY_ARRAY * (arrays - 3) : 0);
     any_scalar |= each->part->is_scalar;
     arithmetic += each->part->is_scalar ? 0 : each->part->arithmetic;
     if (!each->part->is_scalar && each->part->arithmetic > largest)
       largest = each->part->arithmetic;
   }
-  if (arithmetic - largest > MOST_ADDED_ARITHMETIC + (uint64_t)SAVED_BY_STEP * self->step_count)
+  if (arithmetic - largest > MOST_ADDED_ARITHMETIC + saved)
     return offload_fail(OFFLOAD_COMPILE_FAILED, "so much arithmetic in a row would be slower");
   if (!any_scalar || arithmetic <= MOST_SCALAR_ARITHMETIC) return OFFLOAD_OK;
   return offload_fail(OFFLOAD_COMPILE_FAILED, "one kernel would keep the others from vectorising");

@@ -87,7 +87,10 @@ end
 function leaves.is_read(guard)
   core.collect_cheaply(guard.seconds)
   file_recent()
-  return guard.readers ~= nil and next(guard.readers) ~= nil
+  if not (guard.readers and next(guard.readers)) then return false end
+  -- Readers that outlive two writes are old, and only a full collection frees them and the memory that they keep.
+  core.collect_cheaply(guard.seconds / 8, true)
+  return next(guard.readers) ~= nil
 end
 
 -- ---- Copies ----

@@ -69,12 +69,12 @@ static inline float lua_fraction(ulong seed, ulong block, int k) {
   { "lua_uniform", [[
 static inline $R lua_uniform(long seed, ulong n) { return lua_fraction(seed, (n - 1) / 4, (n - 1) % 4); }
 ]] },
+  { "lua_pair", (require "offload.compute.creation.normal":gsub("%$name", "lua_pair")) },
   { "lua_normal", [[
 static inline $R lua_normal(long seed, ulong n) {
   int k = (n - 1) % 4;
-  float radius = sqrt(-2 * log(1 - lua_fraction(seed, (n - 1) / 4, k & 2)));
-  float turn = 2 * lua_fraction(seed, (n - 1) / 4, k | 1);
-  return radius * (k & 1 ? sinpi(turn) : cospi(turn));
+  float2 pair = lua_pair(lua_fraction(seed, (n - 1) / 4, k & 2), lua_fraction(seed, (n - 1) / 4, k | 1));
+  return k & 1 ? pair.y : pair.x;
 }
 ]] },
 }

@@ -144,6 +144,16 @@ harness.each_device("the stream of random numbers", function(dev)
     assert.equal(draws[3], dev:random(5):bytes())
   end)
 
+  it("makes normal floats by Box and Muller's transform of the uniform ones", function()
+    local uniform = dev:random(40000, "f32", { seed = 5 }):totable()
+    local normal = dev:random(40000, "f32", { seed = 5, dist = "normal" }):totable()
+    for i = 1, #uniform, 2 do
+      local radius, angle = math.sqrt(-2 * math.log(1 - uniform[i])), 2 * math.pi * uniform[i + 1]
+      local x, y = normal[i] - radius * math.cos(angle), normal[i + 1] - radius * math.sin(angle)
+      assert(math.sqrt(x * x + y * y) <= 4e-7 * radius, i)
+    end
+  end)
+
   it("draws integers evenly, with both ends", function()
     local counts = {}
     for _, value in ipairs(dev:random(6001, "i8", { low = -2, high = 3, seed = 1 }):totable()) do

@@ -39,5 +39,8 @@ describe("an elementwise kernel", function()
     programs.tuning[host].gpu = true
     check(host, 1)
     check(host, 1 << 40)
+    local x = host:arange(6):reshape { 3, 2 }
+    assert.same({ { 4, 5 }, { 0, 1 } }, x[host:array({ 3, 1 }, "i64")]:totable())
+    harness.raises(function() x[host:array({ 3, 4 }, "i64")]:totable() end, "index 4 is out of bounds for an axis of 3")
   end)
 end)

@@ -6,6 +6,7 @@ local core = require "offload.core"
 local arguments = require "offload.compute.manipulation.arguments"
 local check_options = require "offload.compute.options"
 local forms = require "offload.compute.expressions.forms"
+local NORMAL_PAIR = require "offload.compute.creation.normal"
 local params = require "offload.compute.params"
 local pending = require "offload.compute.expressions.pending"
 local programs = require "offload.compute.programs"
@@ -51,13 +52,14 @@ kernel void random(global $stored *out, long size, ulong offload_seed, ulong dra
 kernel void next_draw(global ulong *draws) { ++*draws; }
 ]]
 
-local BOX_MULLER = [[
-#pragma unroll
-  for (int k = 0; k < $N; k += 2) {
-    $T radius = sqrt(-2 * log(1 - x[k])), turn = 2 * x[k + 1];
-    x[k] = radius * cospi(turn);
-    x[k + 1] = radius * sinpi(turn);
-  }
+local NORMAL_FLOATS = [[
+  float2 first = normal_pair(x[0], x[1]), second = normal_pair(x[2], x[3]);
+  x[0] = first.x, x[1] = first.y, x[2] = second.x, x[3] = second.y;
+]]
+
+local NORMAL_DOUBLES = [[
+  double radius = sqrt(-2 * log(1 - x[0])), turn = 2 * x[1];
+  x[0] = radius * cospi(turn), x[1] = radius * sinpi(turn);
 ]]
 
 local STORE_FOUR = "if (block < size / 4 && (size_t)out %% %d == 0) { %s return; }"
@@ -78,9 +80,9 @@ local function build(device, of, normal)
   local values = count == 4 and four:gsub("#", digits)
     or (of.kind == "f" and "FRACTION(%s, 53), FRACTION(%s, 53)" or count == 1 and "whole(%s, %s, low, count)"
     or "whole(%s, 0, low, count), whole(%s, 0, low, count)"):format(first, second)
-  return programs.build(device, programs.fill(SOURCE, {
-    T = of.value, stored = of.stored, N = count, values = values,
-    shape = normal and "\n" .. programs.fill(BOX_MULLER, { T = of.value, N = count }) or "",
+  return programs.build(device, programs.fill(NORMAL_PAIR .. SOURCE, {
+    name = "normal_pair", T = of.value, stored = of.stored, N = count, values = values,
+    shape = not normal and "" or count == 4 and NORMAL_FLOATS or NORMAL_DOUBLES,
     store_four = count == 4 and programs.tuning[device].gpu
       and STORE_FOUR:format(4 * of.size, types.store(of, "out", "block", "(float4)(x[0], x[1], x[2], x[3])", 4)) or "",
     store = types.store(of, "out", "block * " .. count .. " + k", "x[k]"),

@@ -91,16 +91,16 @@ local FOUR = [[
 kernel void $name($parameters, $extra) {
   $I item = get_global_id(0), offsets[4];
   $start
-  $T values[4];
+  $T values[4];$late
 #pragma unroll
   for (int k = 0; k < 4; k++) {
     $place
-    values[k] = $value;
+    values[k] = $deferring;
     offsets[k] = $target;
   }
 #pragma unroll
   for (int k = 0; k < 4; k++)
-    if ($inside) { $store_each }
+    if ($inside) { $store_each }$report
 }
 ]]
 
@@ -146,6 +146,9 @@ local function build_strided(device, form, key, order)
     from0 = addressing.coordinates(source, 0, "i"), from1 = source.locate,
     from2 = addressing.coordinates(source, 2, "row"), target = source.target or "0",
     store = form.effect and "(void)x;" or types.store(of, "out", source.target, "x"),
+    deferring = source.value:gsub("0, false, OFFLOAD", "late, true, OFFLOAD"),
+    late = form.faults and "\n  long late[2] = { 0, -1 };" or "",
+    report = form.faults and "\n  if (late[1] >= 0) OFFLOAD_FAULT(1, late[0], late[1]);" or "",
     store_each = form.effect and "" or types.store(of, "out", "offsets[k]", "values[k]"),
   }
   for name, part in pairs(type(order) == "table" and order or {}) do values[name] = programs.fill(part, values) end

@@ -219,12 +219,14 @@ function forms.branch(before, after)
   return form
 end
 
+-- If it `defers`, a fault is only noted in `late`, for a kernel that reports it once all its loads are under way.
 local IN_BOUNDS = [[
 //! fault 1: {@}index {1} is out of bounds for an axis of {2} elements
-static inline bool in_bounds(long index, long length, OFFLOAD_STATUS_PARAMETERS) {
-  if ((ulong)index - 1 < (ulong)length) return true;
-  OFFLOAD_FAULT(1, index, length);
-  return false;
+static inline bool in_bounds(long index, long length, private long *late, bool defers, OFFLOAD_STATUS_PARAMETERS) {
+  bool inside = (ulong)index - 1 < (ulong)length;
+  if (defers) late[0] = inside ? late[0] : index, late[1] = inside ? late[1] : length;
+  else if (!inside) OFFLOAD_FAULT(1, index, length);
+  return inside;
 }
 ]]
 
@@ -238,7 +240,7 @@ function forms.indexed(parts, how, masked)
   local of, value = parts[1].type, #parts - (masked and 1 or 0)
   local tests, offset = { masked and "$" .. #parts or nil }, "$1at"
   for i = 2, value - 2, 3 do
-    tests[#tests + 1] = ("in_bounds($%d, $%d, OFFLOAD_STATUS_ARGUMENTS)"):format(i, i + 1)
+    tests[#tests + 1] = ("in_bounds($%d, $%d, late, defers, OFFLOAD_STATUS_ARGUMENTS)"):format(i, i + 1)
     offset = ("%s + ($%d - 1) * $%d"):format(offset, i, i + 2)
   end
   local action = how == "store" and "(" .. types.store(of, "$1", offset, "$" .. value):sub(1, -2) .. ", 0)"
@@ -320,7 +322,7 @@ function forms.source(form)
     return name
   end
   local result = emit(form)
-  parameters[#parameters + 1] = form.faults and "OFFLOAD_STATUS_PARAMETERS" or nil
+  parameters[#parameters + 1] = form.faults and "private long *late, bool defers, OFFLOAD_STATUS_PARAMETERS" or nil
   local body = table.concat(lines)
   for start, rest in body:gmatch "([%a_]+_)(%a+)%(" do
     if operators.helpers[start] and not seen[start .. rest] then
@@ -330,7 +332,7 @@ function forms.source(form)
   end
   return ("%sstatic inline %s element(%s) {\n%s  return %s;\n}\n"):format(
     table.concat(helpers), form.type.value, table.concat(parameters, ", "), body, result), operands,
-    form.faults and ", OFFLOAD_STATUS_ARGUMENTS)" or ")"
+    form.faults and ", 0, false, OFFLOAD_STATUS_ARGUMENTS)" or ")"
 end
 
 return forms

@@ -8,6 +8,9 @@
  * queries. `waits` adds the wait that lets a kernel start before the previous one has ended. */
 offload_status offload_cc_add_cuda_entries(offload_cc_unit *unit, bool waits);
 
+/* Tells the back end something about an entry point. */
+void offload_cc_annotate(LLVMValueRef function, const char *key, unsigned value);
+
 /* Replaces the module with one in NVPTX's address spaces. */
 offload_status offload_cc_map_cuda_spaces(offload_cc_unit *unit);
 

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "compiler/cuda/cuda.h"
+#include "compiler/cuda/quads.h"
 #include "compiler/polls/polls.h"
 #include "plugins/cuda/abi.h"
 
@@ -85,10 +86,10 @@ static void add_marker(const offload_cc_unit *unit, const char *name) {
 
 static void allow_approximations(const offload_cc_unit *unit) {
   static const char key[] = "unsafe-fp-math";
-  for (uint32_t i = 0; i < unit->interface.kernel_count; i++)
+  OFFLOAD_EACH_FUNCTION(function, unit->module)
+  if (!LLVMIsDeclaration(function) && LLVMGetLinkage(function) == LLVMExternalLinkage)
     LLVMAddAttributeAtIndex(
-        LLVMGetNamedFunction(unit->module, unit->interface.kernels[i].name),
-        LLVMAttributeFunctionIndex,
+        function, LLVMAttributeFunctionIndex,
         LLVMCreateStringAttribute(unit->context, key, strlen(key), "true", strlen("true")));
 }
 
@@ -124,6 +125,7 @@ offload_status offload_cc_emit_cuda(offload_cc_unit *unit, offload_buffer *image
   offload_cc_dump(unit, "lowered");
   OFFLOAD_TRY(offload_cc_verify(unit));
   OFFLOAD_TRY(offload_cc_run_passes(unit, "default<O3>", machine));
+  OFFLOAD_TRY(offload_cc_form_quads(unit));
   offload_cc_mask_rotations(unit);
   offload_cc_separate_widenings(unit);
   OFFLOAD_TRY(offload_cc_add_polls(unit, true));

@@ -1,9 +1,12 @@
 /* Entry points, and the work-item functions. */
+#include <stdlib.h>
 #include <string.h>
 
 #include "compiler/checks/checks.h"
 #include "compiler/cuda/cuda.h"
+#include "compiler/cuda/quads.h"
 #include "compiler/polls/polls.h"
+#include "compiler/server.h"
 #include "plugins/cuda/abi.h"
 
 typedef enum query {
@@ -61,13 +64,14 @@ static void pass_bytes(const entry *self, unsigned index, unsigned size, unsigne
   add_attribute(self->function, index + 1, "align", alignment);
 }
 
-static void annotate(const entry *self, const char *key, unsigned value) {
-  LLVMContextRef context = self->unit->context;
-  LLVMMetadataRef fields[] = {LLVMValueAsMetadata(self->function),
+void offload_cc_annotate(LLVMValueRef function, const char *key, unsigned value) {
+  LLVMContextRef context = LLVMGetTypeContext(LLVMTypeOf(function));
+  LLVMValueRef number = LLVMConstInt(LLVMInt32TypeInContext(context), value, false);
+  LLVMMetadataRef fields[] = {LLVMValueAsMetadata(function),
                               LLVMMDStringInContext2(context, key, strlen(key)),
-                              LLVMValueAsMetadata(LLVMConstInt(self->i32, value, false))};
+                              LLVMValueAsMetadata(number)};
   LLVMAddNamedMetadataOperand(
-      self->unit->module, "nvvm.annotations",
+      LLVMGetGlobalParent(function), "nvvm.annotations",
       LLVMMetadataAsValue(context, LLVMMDNodeInContext2(context, fields, OFFLOAD_LENGTH(fields))));
 }
 
@@ -79,19 +83,25 @@ static bool travels_as_bytes(const entry *self, unsigned index) {
          (parameter->type == OFFLOAD_OPAQUE || parameter->lanes > 1 || parameter->size < 4);
 }
 
-static void declare_entry(entry *self) {
+/* It takes the kernel's parameters, the hidden one, and then `words` more. */
+static void declare(entry *self, const char *prefix, unsigned words) {
   const offload_signature *signature = self->signature;
   LLVMContextRef context = self->unit->context;
   unsigned count = signature->parameter_count;
-  LLVMTypeRef *types = offload_cc_allocate(count + 1, sizeof(LLVMTypeRef));
+  LLVMTypeRef *types = offload_cc_allocate(count + 1 + words, sizeof(LLVMTypeRef));
+  for (unsigned i = 0; i < words; i++) types[count + 1 + i] = self->i32;
   types[count] = LLVMPointerTypeInContext(context, 0);
   for (unsigned i = 0; i < count; i++) {
     types[i] = travels_as_bytes(self, i) ? types[count] : LLVMTypeOf(LLVMGetParam(self->kernel, i));
     if (signature->parameters[i].space == OFFLOAD_LOCAL_POINTER) types[i] = self->i32;
   }
-  self->function =
-      LLVMAddFunction(self->unit->module, signature->name,
-                      LLVMFunctionType(LLVMVoidTypeInContext(context), types, count + 1, false));
+  offload_buffer name = {0};
+  offload_buffer_print(&name, "%s%s", prefix, signature->name);
+  if (name.failed) offload_cc_run_out_of_memory();
+  self->function = LLVMAddFunction(
+      self->unit->module, name.bytes,
+      LLVMFunctionType(LLVMVoidTypeInContext(context), types, count + 1 + words, false));
+  offload_buffer_free(&name);
   for (unsigned i = 0; i < count; i++) {
     const offload_parameter *parameter = &signature->parameters[i];
     if (travels_as_bytes(self, i))
@@ -102,12 +112,6 @@ static void declare_entry(entry *self) {
   pass_bytes(self, count, sizeof(offload_cuda_hidden), _Alignof(offload_cuda_hidden));
   add_attribute(self->function, LLVMAttributeFunctionIndex, "convergent", 0);
   add_attribute(self->function, LLVMAttributeFunctionIndex, "nounwind", 0);
-  annotate(self, "kernel", 1);
-  offload_cc_request_polls(self->function, signature, OFFLOAD_CC_IN_PARAMETER,
-                           offload_own_parameter_count(signature));
-  static const char *const bounds[] = {"maxntidx", "maxntidy", "maxntidz"};
-  for (int axis = 0; axis < 3 && signature->required_group[0]; axis++)
-    annotate(self, bounds[axis], signature->required_group[axis]);
 }
 
 /* Gives {runs, group x, group y, group z}. */
@@ -117,7 +121,7 @@ static LLVMValueRef build_prologue(const entry *self, bool waits) {
   offload_buffer text = {0};
   for (; *next; next++) {
     if (*next == '?')
-      offload_buffer_print(&text, "%s_param_%u", self->signature->name,
+      offload_buffer_print(&text, "%s_param_%u", offload_cc_name(self->function),
                            self->signature->parameter_count);
     else
       offload_buffer_add(&text, next, 1);
@@ -135,8 +139,9 @@ static LLVMValueRef build_prologue(const entry *self, bool waits) {
 
 static LLVMValueRef load_hidden(const entry *self, LLVMTypeRef type, size_t offset) {
   LLVMValueRef index = LLVMConstInt(self->i64, offset, false);
-  LLVMValueRef field = LLVMBuildInBoundsGEP2(self->builder, self->i8,
-                                             LLVMGetLastParam(self->function), &index, 1, "");
+  LLVMValueRef field = LLVMBuildInBoundsGEP2(
+      self->builder, self->i8, LLVMGetParam(self->function, self->signature->parameter_count),
+      &index, 1, "");
   return LLVMBuildLoad2(self->builder, type, field, "");
 }
 
@@ -239,18 +244,73 @@ static void build_start(entry *self, bool waits, LLVMBasicBlockRef end) {
   for (unsigned axis = 0; axis < 3; axis++) build_answers(self, merged[axis], axis);
 }
 
-static void build_entry(entry *self, bool waits) {
-  LLVMBuilderRef builder = self->builder;
-  declare_entry(self);
-  LLVMBasicBlockRef end = LLVMAppendBasicBlockInContext(self->unit->context, self->function, "");
-  build_start(self, waits, end);
+static void call_kernel(const entry *self) {
   unsigned count = self->signature->parameter_count;
   LLVMValueRef *arguments = offload_cc_allocate(count, sizeof(LLVMValueRef));
   for (unsigned i = 0; i < count; i++) arguments[i] = build_argument(self, i);
-  LLVMBuildCall2(builder, LLVMGlobalGetValueType(self->kernel), self->kernel, arguments, count, "");
-  LLVMBuildBr(builder, end);
-  LLVMPositionBuilderAtEnd(builder, end);
+  LLVMBuildCall2(self->builder, LLVMGlobalGetValueType(self->kernel), self->kernel, arguments,
+                 count, "");
+}
+
+/* Leaves the builder where the work goes. */
+static void begin_entry(entry *self, const char *prefix, bool waits) {
+  declare(self, prefix, 0);
+  offload_cc_annotate(self->function, "kernel", 1);
+  LLVMBasicBlockRef end = LLVMAppendBasicBlockInContext(self->unit->context, self->function, "");
+  LLVMPositionBuilderAtEnd(self->builder, end);
+  LLVMBuildRetVoid(self->builder);
+  build_start(self, waits, end);
+  LLVMPositionBuilderBefore(self->builder, LLVMBuildBr(self->builder, end));
+}
+
+static void build_entry(entry *self, bool waits) {
+  const offload_signature *signature = self->signature;
+  begin_entry(self, "", waits);
+  offload_cc_request_polls(self->function, signature, OFFLOAD_CC_IN_PARAMETER,
+                           offload_own_parameter_count(signature));
+  static const char *const bounds[] = {"maxntidx", "maxntidy", "maxntidz"};
+  for (int axis = 0; axis < 3 && signature->required_group[0]; axis++)
+    offload_cc_annotate(self->function, bounds[axis], signature->required_group[axis]);
+  call_kernel(self);
+}
+
+/* This only spares the optimiser the kernels that are plainly unsuited; see quads.c. */
+static bool may_have_quads(const entry *self) {
+  enum { MOST_INSTRUCTIONS = 600 };
+  LLVMValueRef *instructions = offload_cpu_instructions(self->kernel);
+  size_t count = 0;
+  while (instructions[count] && !offload_cpu_is_rare(instructions[count])) count++;
+  bool is_small = !instructions[count] && count <= MOST_INSTRUCTIONS;
+  free(instructions);
+  uint32_t harmless = OFFLOAD_USES_GLOBAL_SIZE | OFFLOAD_USES_GLOBALS;
+  return is_small && !(self->signature->uses & ~harmless) && !self->signature->required_group[0];
+}
+
+static void build_item(entry *self) {
+  LLVMBuilderRef builder = self->builder;
+  declare(self, OFFLOAD_CC_ITEM_PREFIX, 3);
+  add_attribute(self->function, LLVMAttributeFunctionIndex, "noinline", 0);
+  LLVMPositionBuilderAtEnd(builder,
+                           LLVMAppendBasicBlockInContext(self->unit->context, self->function, ""));
+  for (unsigned axis = 0; axis < 3; axis++) {
+    LLVMValueRef id = LLVMGetParam(self->function, self->signature->parameter_count + 1 + axis);
+    build_answers(self, LLVMConstNull(self->i32), axis);
+    self->answers[GLOBAL_ID][axis] =
+        widen(self, LLVMBuildAnd(builder, id, LLVMConstInt(self->i32, INT32_MAX, false), ""));
+  }
+  call_kernel(self);
   LLVMBuildRetVoid(builder);
+}
+
+static void build_quad_entry(entry self, LLVMValueRef item, bool waits) {
+  begin_entry(&self, OFFLOAD_CUDA_QUAD_PREFIX, waits);
+  unsigned count = LLVMCountParams(self.function);
+  LLVMValueRef *arguments = offload_cc_allocate(count + 3, sizeof(LLVMValueRef));
+  LLVMGetParams(self.function, arguments);
+  for (unsigned axis = 0; axis < 3; axis++)
+    arguments[count + axis] =
+        LLVMBuildTrunc(self.builder, self.answers[GLOBAL_ID][axis], self.i32, "");
+  offload_cpu_call(self.builder, item, arguments);
 }
 
 static LLVMValueRef answer(const entry *self, query asked, LLVMValueRef call) {
@@ -269,7 +329,7 @@ static LLVMValueRef answer(const entry *self, query asked, LLVMValueRef call) {
 static offload_status answer_queries(const offload_cc_unit *unit, const entry *entries,
                                      query asked) {
   LLVMValueRef function = LLVMGetNamedFunction(unit->module, query_symbols[asked]);
-  const entry *end = entries + unit->interface.kernel_count;
+  const entry *end = entries + 2 * (size_t)unit->interface.kernel_count;
   while (function && LLVMGetFirstUse(function)) {
     LLVMValueRef call = LLVMGetUser(LLVMGetFirstUse(function));
     LLVMValueRef caller =
@@ -314,7 +374,9 @@ static void mark_for_inlining(LLVMValueRef function) {
 offload_status offload_cc_add_cuda_entries(offload_cc_unit *unit, bool waits) {
   LLVMBuilderRef builder = LLVMCreateBuilderInContext(unit->context);
   uint32_t count = unit->interface.kernel_count;
-  entry *entries = offload_cc_allocate(count, sizeof *entries);
+  /* Each kernel's entry, and after those each one's item function, if it gets one. */
+  entry *entries = offload_cc_allocate(2 * (size_t)count, sizeof *entries),
+        *items = entries + count;
   for (uint32_t i = 0; i < count; i++)
     entries[i] =
         (entry){.unit = unit,
@@ -328,7 +390,13 @@ offload_status offload_cc_add_cuda_entries(offload_cc_unit *unit, bool waits) {
   for (LLVMValueRef function = LLVMGetFirstFunction(unit->module); function;
        function = LLVMGetNextFunction(function))
     if (!LLVMIsDeclaration(function) && !is_rare(function)) mark_for_inlining(function);
-  for (uint32_t i = 0; i < count; i++) build_entry(&entries[i], waits);
+  for (uint32_t i = 0; i < count; i++) {
+    build_entry(&entries[i], waits);
+    if (!may_have_quads(&entries[i])) continue;
+    items[i] = entries[i];
+    build_item(&items[i]);
+    build_quad_entry(entries[i], items[i].function, waits);
+  }
   /* Neither pass removes the answers, though nothing uses them yet. */
   OFFLOAD_TRY(offload_cc_run_passes(unit, "always-inline,globaldce", NULL));
   for (query asked = 0; asked < QUERY_COUNT; asked++)

@@ -21,6 +21,17 @@ enum {
   OFFLOAD_CUDA_LOCAL_ALIGNMENT = 16 /* the least, for a local pointer */
 };
 
+/* A kernel may have a second entry, under this prefix, in which each thread runs a quad of
+ * work-items. Each warp then takes QUAD * WARP neighbours along x, and leaves out those that are
+ * past the range. A group's rows must be whole warps. The hidden `groups` count groups of threads.
+ */
+#define OFFLOAD_CUDA_QUAD_PREFIX "__offload_quads_"
+enum {
+  OFFLOAD_CUDA_QUAD = 4,
+  OFFLOAD_CUDA_WARP = 32,
+  OFFLOAD_CUDA_MOST_QUAD_ITEMS = 1 << 30 /* along each axis, with the padding */
+};
+
 /* A loop whose body is repeated has a gate for each copy: a word that holds twice the trips so
  * far, plus 1 if this copy runs. Gates are a cache line apart. */
 enum { OFFLOAD_CUDA_GATE_STRIDE = 128 };

@@ -6,7 +6,13 @@
 #include "plugins/cuda/function.h"
 #include "plugins/cuda/memory.h"
 
-enum { MAX_GRID_ROWS = 65535, MOVE_GROUP = 256, MAX_MOVE_GROUPS = 1 << 22 };
+enum {
+  MAX_GRID_ROWS = 65535,
+  RESIDENT_THREADS = 2048,
+  QUAD_GROUP = 256,
+  MOVE_GROUP = 256,
+  MAX_MOVE_GROUPS = 1 << 22
+};
 
 static offload_status set_grid(offload_cuda_call *call, const offload_cuda_function *function,
                                const offload_range *range) {
@@ -53,10 +59,47 @@ static offload_status set_grid(offload_cuda_call *call, const offload_cuda_funct
   return OFFLOAD_OK;
 }
 
-static offload_status prepare_launch(offload_cuda_call *call, const offload_launch *launch) {
+/* Gives the threads that run the range as quads, unless they would leave much of the GPU or of
+ * their warps idle. A group spans several rows, so that a stencil finds most of its rows in L1. */
+static bool find_quad_threads(const offload_cuda_device *device, const offload_range *range,
+                              offload_range *threads) {
+  enum { WARP = OFFLOAD_CUDA_WARP, SPAN = OFFLOAD_CUDA_QUAD * WARP, IDLE_SHARE = 3 };
+  const uint64_t *items = range->global;
+  uint64_t warps = (items[0] - 1) / SPAN + 1;
+  if (items[0] * items[1] * items[2] <=
+          device->processors * (uint64_t)RESIDENT_THREADS * OFFLOAD_CUDA_QUAD ||
+      (items[0] | items[1] | items[2]) >=
+          OFFLOAD_CUDA_MOST_QUAD_ITEMS - QUAD_GROUP * OFFLOAD_CUDA_QUAD ||
+      warps * SPAN - items[0] > items[0] / IDLE_SHARE)
+    return false;
+  *threads = (offload_range){.global = {0, items[1], items[2]}, .dimensions = range->dimensions};
+  uint64_t room = (items[1] > 1 ? QUAD_GROUP / 2 : QUAD_GROUP) / WARP;
+  for (int axis = 1; axis < 3; axis++) {
+    threads->group[axis] = (uint32_t)(items[axis] < room ? items[axis] : room);
+    room /= threads->group[axis];
+  }
+  threads->group[0] = (uint32_t)(room < warps ? room : warps) * WARP;
+  threads->global[0] = (warps + room - 1) / room * threads->group[0];
+  return true;
+}
+
+static offload_status set_threads(offload_cuda_call *call, const offload_cuda_device *device,
+                                  const offload_launch *launch) {
+  const offload_cuda_function *function = launch->function;
+  offload_range threads;
+  if (!function->quads || !find_quad_threads(device, &launch->range, &threads))
+    return set_grid(call, function, &launch->range);
+  OFFLOAD_TRY(set_grid(call, function, &threads));
+  call->kernel.func = function->quads;
+  call->hidden.global[0] = launch->range.global[0];
+  return OFFLOAD_OK;
+}
+
+static offload_status prepare_launch(offload_cuda_call *call, const offload_cuda_device *device,
+                                     const offload_launch *launch) {
   const offload_cuda_function *function = launch->function;
   const offload_signature *signature = launch->signature;
-  OFFLOAD_TRY(set_grid(call, function, &launch->range));
+  OFFLOAD_TRY(set_threads(call, device, launch));
   uint64_t shared = 0;
   void **next = call->pointers;
   for (uint32_t i = 0; i < signature->parameter_count; i++) {
@@ -142,7 +185,7 @@ static void prepare_fill(offload_cuda_call *call, const offload_cuda_device *dev
 offload_status offload_cuda_prepare(offload_cuda_call *call, const offload_cuda_device *device,
                                     const offload_command *command) {
   switch (command->kind) {
-  case OFFLOAD_LAUNCH: return prepare_launch(call, &command->launch);
+  case OFFLOAD_LAUNCH: return prepare_launch(call, device, &command->launch);
   case OFFLOAD_COPY: prepare_copy(call, device, &command->copy); break;
   case OFFLOAD_FILL: prepare_fill(call, device, &command->fill); break;
   default: offload_cuda_prepare_helper(call, device, OFFLOAD_CUDA_NOTHING, NULL, 0); break;

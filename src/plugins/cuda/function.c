@@ -1,6 +1,7 @@
 #include "plugins/cuda/function.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -136,6 +137,16 @@ static bool takes_scratch(const offload_signature *signature) {
   return false;
 }
 
+static offload_status look_up_quads(CUmodule module, const char *name, CUfunction *function) {
+  char *symbol = NULL;
+  if (asprintf(&symbol, OFFLOAD_CUDA_QUAD_PREFIX "%s", name) < 0) return offload_out_of_memory();
+  CUresult result = offload_cuda.cuModuleGetFunction(function, module, symbol);
+  free(symbol);
+  if (result != CUDA_ERROR_NOT_FOUND) return offload_cuda_check(result, "load the kernel");
+  *function = NULL;
+  return OFFLOAD_OK;
+}
+
 offload_status offload_cuda_find_function(void *handle, void *program_handle,
                                           const offload_signature *signature, void **result,
                                           offload_function_info *info) {
@@ -147,6 +158,8 @@ offload_status offload_cuda_find_function(void *handle, void *program_handle,
                  (program->waits || device->architecture < OFFLOAD_CUDA_EARLY_START_ARCHITECTURE);
   OFFLOAD_TRY(look_up(program->module, signature->name, &found.function));
   OFFLOAD_TRY(check_signature(&found, signature));
+  if (found.has_prologue)
+    OFFLOAD_TRY(look_up_quads(program->module, signature->name, &found.quads));
   int max_group = 0, shared = 0;
   CUDA_TRY("describe the kernel",
            cuFuncGetAttribute(&max_group, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, found.function));
@@ -203,7 +216,9 @@ offload_status offload_cuda_list_kernels(void *handle, void *program_handle,
   kernel_names names = {0};
   offload_status status = list_names(program->module, &names);
   for (unsigned i = 0; status == OFFLOAD_OK && i < names.count; i++)
-    status = list_kernel(program, &names.items[i], receive, context);
+    if (strncmp(names.items[i].symbol, OFFLOAD_CUDA_QUAD_PREFIX,
+                strlen(OFFLOAD_CUDA_QUAD_PREFIX)) != 0)
+      status = list_kernel(program, &names.items[i], receive, context);
   free_names(&names);
   return status;
 }

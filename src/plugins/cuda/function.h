@@ -7,6 +7,7 @@
 typedef struct offload_cuda_function {
   struct offload_cuda_function *next; /* in its program */
   CUfunction function;
+  CUfunction quads; /* its second entry, or NULL; see abi.h */
   uint32_t free_shared_bytes;
   bool has_prologue;
   bool chains; /* its prologue serves programmatic edges and gates, as far as the GPU has them */

@@ -56,6 +56,7 @@ local CASES = {
     "wait_group_events(1, &e); r = s[2];", 1, 2, 8, 0, "read: x[8] of 8" },
   { "a string", 'if (n) r = printf("%s", letters + n - 1); r = 1;', 0, 1, 1, 1, "read: letters[2] of 2" },
   { "a loop", "for (int i = 1; i <= n; i += 3) r += x[i];", 9, 10, 15, 15, "read: x[10] of 8" },
+  { "an unrolled loop", "for (int i = 0; i + 2 <= n; i += 2) r += x[i] + x[i + 1];", 9, 10, 36, 36, "read: x[8] of 8" },
   { "a loop that counts down", "for (int i = 7; i > n; i--) r += y[i];", -1, -2, 116, 116, "read: y[-1] of 8" },
   { "a counter that wraps", "for (uchar i = 6; i < n; i += 255) { r += x[i]; if (++s[0] == 8) break; }",
     0, 256, 0, 28, "read: x[255] of 8" },

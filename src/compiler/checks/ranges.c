@@ -169,8 +169,17 @@ static LLVMValueRef without_casts(LLVMValueRef value) {
 /* A loop that starts each trip by comparing a phi with a bound, and ends it by adding a step. */
 typedef struct counter {
   LLVMValueRef start, next, step, compared, bound;
+  int64_t lead; /* the 4 of `k + 4 <= end`, as an unrolled loop has it */
   bool rises, subtracts, inclusive, is_unsigned;
 } counter;
+
+/* The positive constant that the value adds to a phi of 32 bits, or 0. */
+static int64_t lead_of(LLVMValueRef value, LLVMValueRef phi) {
+  if (LLVMGetInstructionOpcode(value) != LLVMAdd || LLVMGetOperand(value, 0) != phi) return 0;
+  LLVMValueRef lead = LLVMIsAConstantInt(LLVMGetOperand(value, 1));
+  bool suits = lead && LLVMGetIntTypeWidth(LLVMTypeOf(phi)) == 32;
+  return suits && LLVMConstIntGetSExtValue(lead) > 0 ? LLVMConstIntGetSExtValue(lead) : 0;
+}
 
 static bool read_test(const offload_cpu_block *header, LLVMValueRef phi, counter *found) {
   LLVMValueRef end = LLVMGetBasicBlockTerminator(header->handle);
@@ -187,8 +196,9 @@ static bool read_test(const offload_cpu_block *header, LLVMValueRef phi, counter
   found->inclusive = is == LLVMIntSLE || is == LLVMIntSGE || is == LLVMIntULE || is == LLVMIntUGE;
   found->is_unsigned = is == LLVMIntULT || is == LLVMIntULE || is == LLVMIntUGT || is == LLVMIntUGE;
   bool extended = LLVMIsASExtInst(found->compared) || LLVMIsAZExtInst(found->compared);
+  found->lead = found->rises && !found->is_unsigned ? lead_of(found->compared, phi) : 0;
   return is != LLVMIntEQ && is != LLVMIntNE &&
-         (extended ? LLVMGetOperand(found->compared, 0) : found->compared) == phi;
+         (found->lead || (extended ? LLVMGetOperand(found->compared, 0) : found->compared) == phi);
 }
 
 static bool read_counter(const offload_cc_ranges *ranges, LLVMValueRef phi, counter *found) {
@@ -220,6 +230,7 @@ static LLVMValueRef last_value(const offload_cc_ranges *ranges, const counter *l
   const offload_cc_checker *checker = ranges->checker;
   LLVMBuilderRef builder = checker->builder;
   LLVMValueRef last = loop->rises ? bound.high : bound.low;
+  if (loop->lead) last = LLVMBuildSub(builder, last, offload_cc_size(checker, loop->lead), "");
   if (!loop->inclusive)
     last = LLVMBuildAdd(builder, last, offload_cc_size(checker, loop->rises ? -1 : 1), "");
   int64_t stride = is_constant(step) ? llabs(LLVMConstIntGetSExtValue(step.low)) : 0;
@@ -258,6 +269,10 @@ static range of_counter(offload_cc_ranges *ranges, LLVMValueRef phi, unsigned de
   if (loop.is_unsigned || LLVMIsAZExtInst(loop.compared)) {
     require(ranges, &next, start.low, LLVMIntSGE, 0);
     if (!loop.rises) next = not_negative(ranges, next);
+  }
+  if (loop.lead) {
+    require(ranges, &next, start.high, LLVMIntSLE, INT32_MAX - loop.lead);
+    require(ranges, &next, next.high, LLVMIntSLE, INT32_MAX - loop.lead);
   }
   known.holds = next.holds;
   return known;

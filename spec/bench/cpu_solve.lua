@@ -1,9 +1,11 @@
 -- examples/solve.lua's solve on the host device, against SciPy and OpenMP.
 package.path = "examples/?.lua;" .. package.path
 
+local Solver = require "sparse.solver"
 local cpu = require "spec.bench.support.cpu"
 local matrix = require "sparse.matrix"
 local matrix_market = require "sparse.matrix_market"
+local offload = require "offload"
 local report = require "spec.bench.support.report"
 
 local DATA = os.getenv "OFFLOAD_TEST_DATA" or "../shared/data"
@@ -13,12 +15,26 @@ local function solve(path)
   local pipe = assert(io.popen(command))
   local output = pipe:read "a"
   assert(pipe:close(), output)
-  local iterations, seconds = output:match "iterations=(%d+) residual=%S+ seconds=(%S+)"
-  return { solve = tonumber(seconds), iteration = seconds / iterations }
+  return tonumber(output:match "seconds=(%S+)")
 end
 
-local function solve_in_openmp(path)
-  local a = assert(matrix.compress(assert(matrix_market.read(path))))
+-- Like the baseline, this times whole solves in a process that has made one before.
+local function time_iteration(a)
+  local solver, b = Solver.new(cpu.device, a), matrix.row_sums(a)
+  solver:start(b, 1e-8)
+  solver.product:tune()
+  local samples = {}
+  for round = 0, 9 do
+    solver:start(b, 1e-8)
+    cpu.device:sync()
+    local start = offload.clock()
+    local iterations = solver:advance(10 * a.size)
+    samples[round] = (offload.clock() - start) / iterations
+  end
+  return report.median(samples)
+end
+
+local function solve_in_openmp(a)
   return cpu.with_folder(function(folder)
     local file <close> = assert(io.open(folder .. "/matrix", "wb"))
     file:write(string.pack("ii", a.size, #a.values))
@@ -37,9 +53,10 @@ for _, name in ipairs { "1138_bus", "bcsstk13" } do
   if file then
     local samples = {}
     for round = 1, 5 do samples[round] = solve(path) end
-    local ours, baseline = report.medians(samples), report.python("cpu_scipy", "scipy", { path }).solve
-    report.row { name = name, ours = ours.solve, baseline = baseline, against = "SciPy", at_least = 1 }
-    report.row { name = name .. ", an iteration", ours = ours.iteration, baseline = solve_in_openmp(path).iteration,
+    local baseline = report.python("cpu_scipy", "scipy", { path }).solve
+    report.row { name = name, ours = report.median(samples), baseline = baseline, against = "SciPy", at_least = 1 }
+    local a = assert(matrix.compress(assert(matrix_market.read(path))))
+    report.row { name = name .. ", an iteration", ours = time_iteration(a), baseline = solve_in_openmp(a).iteration,
       against = "OpenMP", at_most = 1 }
   else
     report.absent(name, path)

@@ -8,9 +8,9 @@
 #include "plugins/host/worker.h"
 
 enum {
-  PART_NANOSECONDS = 1000,  /* the least work that is worth a helper that is awake */
-  CHUNK_NANOSECONDS = 8000, /* the least that is worth taking from another's part */
-  MOST_CHUNKS = 32,         /* of a part */
+  PART_NANOSECONDS = 700,    /* the least work that is worth a helper that is awake */
+  CHUNK_NANOSECONDS = 16000, /* the least that is worth taking from another's part */
+  MOST_CHUNKS = 32,          /* of a part */
   PATIENT_TURNS = 48, /* of the owner's wait for helpers to come, which is a microsecond or so */
   /* The work that pays for waking a helper, and for one that competes for its processor. */
   WAKE_NANOSECONDS = 5000,

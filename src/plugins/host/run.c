@@ -8,7 +8,8 @@ enum {
   TRIAL_SHARE = 8,
   BYTES_PER_NANOSECOND = 16,
   INSTRUCTIONS_PER_NANOSECOND = 6,
-  TEAM_STEPS = 4
+  TEAM_STEPS = 4,
+  FASTEST_GROWTH = 4
 };
 
 /* A slice has this many work-items where their cost is unknown, and else this many instructions. */
@@ -45,9 +46,11 @@ float offload_host_expect(const offload_host_step *step) {
          step->launch.items;
 }
 
-/* A timing that is near the last is dropped, so that the step keeps its parts. */
+/* A timing that is near the last is dropped, so that the step keeps its parts. One that is far
+ * longer may be of a thread that lost its processor, and is believed only by degrees. */
 static void remember(const offload_host_step *step, float nanoseconds) {
   float known = offload_host_expect(step);
+  if (known > 0 && nanoseconds > FASTEST_GROWTH * known) nanoseconds = FASTEST_GROWTH * known;
   if (step->kind == OFFLOAD_LAUNCH && nanoseconds > 0 &&
       (nanoseconds > 1.5F * known || 1.25F * nanoseconds < known))
     atomic_store_explicit(&step->launch.function->item_nanoseconds,

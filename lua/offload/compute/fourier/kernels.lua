@@ -1,7 +1,7 @@
 --- The kernels of Fourier transforms. Their source depends on the type and the radix, and never on a size.
 ---
 --- Each sees its arrays as `outer` blocks of rows of `inner` elements, and works along the rows: work-item (q, k, o)
---- has column `q` and row `k` of block `o`. Where `inner` is 1, a variant runs along `k` first.
+--- has column `q` and row `k` of block `o`. Where `inner` is 1, there are other orders.
 local butterflies = require "offload.compute.fourier.butterflies"
 local programs = require "offload.compute.programs"
 local types = require "offload.compute.types"
@@ -23,8 +23,15 @@ static inline pair root(long k, long n) {
 }
 ]]
 
-local COLUMNS = "long q = get_global_id(0), k = get_global_id(1), o = get_global_id(2);"
-local ROWS = "long q = 0, k = get_global_id(0), o = get_global_id(1); inner = 1;"
+---@alias offload.FourierOrder "columns"|"rows"|"alone"
+
+--- How a work-item finds its place. Rows too short to fill a CPU's vectors are best left to scalar code, so in
+--- "alone" each group has one work-item.
+local PLACES = {
+  columns = "long q = get_global_id(0), k = get_global_id(1), o = get_global_id(2);",
+  rows = "long q = 0, k = get_global_id(0), o = get_global_id(1); inner = 1;",
+  alone = "long q = 0, k = get_group_id(0), o = get_group_id(1); inner = 1;",
+}
 
 -- A pass of Stockham's algorithm: radix * m rows become m rows, each `radix` times as long, so nothing is ever
 -- reordered. With a `sign` of -1 it works on conjugates, which makes it a pass of the inverse transform.
@@ -97,21 +104,19 @@ local SOURCES = {
 ]],
 }
 
---- Whether a kernel needs the variant for columns as well.
-local HAS_COLUMNS = { weigh = true, mirror = true }
-
 ---@param device offload.Device
 ---@param name string|integer
 ---@param of offload.Type
----@param columns boolean
+---@param order offload.FourierOrder
 ---@return offload.Kernel
-local function build(device, name, of, columns)
+local function build(device, name, of, order)
   local values = {
-    R = of.part.value, C = of.value, W = types.widest_float(device).value, place = columns and COLUMNS or ROWS,
+    R = of.part.value, C = of.value, W = types.widest_float(device).value, place = PLACES[order],
     radix = name, butterfly = math.type(name) and butterflies.source(name --[[@as integer]], of) or nil,
   }
   local title = (math.type(name) and "fft_pass" or "fft_") .. name
-  local source = COMMON .. "kernel void " .. title .. (SOURCES[name] or PASS):gsub("%f[%w]AT%f[%W]", "get_global_id(0)")
+  local head = ("kernel %s void %s"):format(order == "alone" and programs.fixed_group(device, 1) or "", title)
+  local source = COMMON .. head .. (SOURCES[name] or PASS):gsub("%f[%w]AT%f[%W]", "get_global_id(0)")
   local program <close> = programs.build(device, programs.fill(source, values))
   return program:kernel(title)
 end
@@ -121,20 +126,22 @@ local known = { built = {} }
 ---@param device offload.Device
 ---@param name string|integer a name in SOURCES, or a radix
 ---@param of offload.Type complex
----@param columns? boolean whether `inner` is above 1
+---@param order? offload.FourierOrder
 ---@return offload.Kernel
-function kernels.find(device, name, of, columns)
-  return programs.cached(known, device, name .. of.name .. (columns and "+" or ""), build, name, of, columns or false)
+function kernels.find(device, name, of, order)
+  order = order or "rows"
+  return programs.cached(known, device, name .. of.name .. order, build, name, of, order)
 end
 
 --- Builds every kernel that a transform of any size could need.
 ---@param device offload.Device
 ---@param of offload.Type
 function kernels.build_all(device, of)
-  for _, columns in ipairs { false, true } do
-    for _, radix in ipairs(kernels.RADICES) do kernels.find(device, radix, of, columns) end
-    for name in pairs(SOURCES) do kernels.find(device, name, of, columns and HAS_COLUMNS[name]) end
+  for order in pairs(PLACES) do
+    for _, radix in ipairs(kernels.RADICES) do kernels.find(device, radix, of, order) end
   end
+  for name in pairs(SOURCES) do kernels.find(device, name, of) end
+  for _, name in ipairs { "weigh", "mirror" } do kernels.find(device, name, of, "columns") end
 end
 
 return kernels

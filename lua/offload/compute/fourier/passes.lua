@@ -21,9 +21,14 @@ local passes = {}
 ---@param inner integer
 ---@param ... any the kernel's own arguments
 local function add(plan, name, outer, rows, inner, ...)
+  local order, range = "rows", { rows, outer }
+  if inner > 1 then
+    order, range = "columns", { inner, rows, outer }
+  elseif math.type(name) and rows < tonumber(os.getenv "TH" or 16) and plan.device.backend == "host" then
+    order, range.group = "alone", { 1, 1 }
+  end
   plan[#plan + 1] = {
-    kernel = kernels.find(plan.device, name, plan.type, inner > 1), type = plan.type, scale = 1,
-    range = inner > 1 and { inner, rows, outer } or { rows, outer },
+    kernel = kernels.find(plan.device, name, plan.type, order), range = range, type = plan.type, scale = 1,
     size = outer * rows * inner * (math.type(name) and name or 1), inner, ...,
   }
 end

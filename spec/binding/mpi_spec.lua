@@ -121,6 +121,11 @@ describe("offload.mpi", function()
       refused("array", mpi.send, {}, other)
       refused("got mean", mpi.all_reduce, a, "mean")
       refused("f16", mpi.all_reduce, dev:zeros(2, "f16"))
+      refused("no order", mpi.all_reduce, dev:zeros(2, "c64"), "max")
+      for _, dtype in ipairs { "c64", "c128" } do
+        local z = mpi.all_reduce(dev:array({ { 1 + rank, 2 } }, dtype), "product")[1]
+        assert(z[1] == -2 and z[2] == 6)
+      end
       refused("bool", mpi.all_reduce, dev:zeros(2, "bool"))
       refused("sent 100000 elements of i32", mpi.exchange, dev:zeros(100000, "i32"), other, a, other)
       refused("sent 4 elements of f32", mpi.exchange, dev:zeros(4), other, a, other)

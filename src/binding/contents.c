@@ -117,7 +117,7 @@ void offload_lua_write(lua_State *L, int array, int data) {
   /* Two numbers are one complex number, unless they are all of a list's elements. */
   bool is_pair = offload_is_complex(target->type) && !(target->rank == 1 && target->size == 2) &&
                  offload_lua_to_pair(L, value, (offload_number[2]){0});
-  if (type == LUA_TNUMBER || type == LUA_TBOOLEAN || is_pair) {
+  if (type == LUA_TNUMBER || type == LUA_TBOOLEAN || is_pair || offload_lua_is_complex(L, value)) {
     offload_lua_fill(L, array, data);
   } else if (type != LUA_TUSERDATA && lua_type(L, data) == LUA_TUSERDATA &&
              offload_lua_is_capturing(L, offload_lua_get_state(L))) {

@@ -162,7 +162,7 @@ static int create_full(lua_State *L) {
   request wanted = read_request(L, 4);
   if (wanted.dtype.by_default && lua_isboolean(L, 3))
     wanted.dtype = (offload_lua_dtype){OFFLOAD_BOOL, false};
-  if (wanted.dtype.by_default && offload_lua_to_pair(L, 3, (offload_number[2]){0}))
+  if (wanted.dtype.by_default && offload_lua_is_complex(L, 3))
     wanted.dtype = (offload_lua_dtype){OFFLOAD_C64, false};
   unsigned char element[OFFLOAD_MAX_ELEMENT_BYTES];
   offload_lua_to_element(L, 3, wanted.dtype, element);
@@ -231,9 +231,9 @@ static int create_from_data(lua_State *L) {
                         offload_type_names[wanted.dtype.type]);
     shape.sizes[0] = (int64_t)(length / size);
   } else if (type == LUA_TTABLE || type == LUA_TNUMBER || type == LUA_TBOOLEAN) {
-    if (offload_lua_measure_table(L, 2, wanted.dtype.type, &shape) == LUA_TBOOLEAN &&
-        wanted.dtype.by_default)
-      wanted.dtype = (offload_lua_dtype){OFFLOAD_BOOL, false};
+    int leaf = offload_lua_measure_table(L, 2, wanted.dtype.type, &shape);
+    if (wanted.dtype.by_default && (leaf == LUA_TBOOLEAN || leaf == LUA_TTABLE))
+      wanted.dtype = (offload_lua_dtype){leaf == LUA_TTABLE ? OFFLOAD_C64 : OFFLOAD_BOOL, false};
     bytes = offload_lua_pack_table(L, 2, wanted.dtype, &shape);
   } else {
     offload_lua_error(L,

@@ -23,6 +23,13 @@ bool offload_lua_to_pair(lua_State *L, int index, offload_number parts[2]) {
   return offload_value_is_pair(&value) && memcpy(parts, value.list.items, 2 * sizeof *parts);
 }
 
+bool offload_lua_is_complex(lua_State *L, int index) {
+  int type = lua_istable(L, index) ? luaL_getmetafield(L, index, "__name") : LUA_TNIL;
+  bool found = type == LUA_TSTRING && strcmp(lua_tostring(L, -1), "offload.complex") == 0;
+  lua_pop(L, type != LUA_TNIL);
+  return found;
+}
+
 bool offload_lua_to_element(lua_State *L, int index, offload_lua_dtype dtype, void *to) {
   offload_number parts[2];
   if (offload_lua_to_number(L, index, parts))
@@ -54,7 +61,7 @@ void offload_lua_push_element(lua_State *L, offload_type type, const void *from)
 int offload_lua_measure_table(lua_State *L, int index, offload_type type, offload_shape *shape) {
   shape->rank = 0;
   lua_pushvalue(L, index);
-  while (lua_istable(L, -1)) {
+  while (lua_istable(L, -1) && !offload_lua_is_complex(L, -1)) {
     if (offload_is_complex(type) && shape->rank &&
         offload_lua_to_pair(L, -1, (offload_number[2]){0}))
       break;
@@ -104,8 +111,8 @@ static offload_status pack_element(lua_State *L, offload_lua_dtype dtype, unsign
   if (is_complex && offload_lua_to_pair(L, -1, parts))
     return offload_store_complex(dtype.type, parts, to);
   return offload_fail(OFFLOAD_INVALID, "%sexpected a number%s, got %s",
-                      lua_istable(L, -1) ? "ragged row: " : "", is_complex ? " or { re, im }" : "",
-                      offload_lua_kind_of(L, -1));
+                      lua_istable(L, -1) && !offload_lua_is_complex(L, -1) ? "ragged row: " : "",
+                      is_complex ? " or { re, im }" : "", offload_lua_kind_of(L, -1));
 }
 
 /* Packs the value on top of the stack. A table's keys are walked, so none is missed. */
@@ -116,7 +123,8 @@ static void pack(lua_State *L, packing *p, uint32_t depth, unsigned char *to) {
   }
   int table = lua_gettop(L);
   int64_t size = p->shape->sizes[depth], count = 0;
-  if (!lua_istable(L, table)) {
+  if (!lua_istable(L, table) ||
+      (depth + 1 == p->shape->rank && size == 2 && offload_lua_is_complex(L, table))) {
     offload_fail(OFFLOAD_INVALID, "ragged row: expected a table of %" PRId64 " elements, got %s",
                  size, offload_lua_kind_of(L, table));
     raise_at(L, p, depth);

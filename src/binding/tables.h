@@ -20,8 +20,11 @@ void offload_lua_push_element(lua_State *L, offload_type type, const void *from)
 /* Whether the value is a list of two numbers. If so, gives them. */
 bool offload_lua_to_pair(lua_State *L, int index, offload_number parts[2]);
 
-/* The shape that the first elements imply. For a complex type, a list of two inside another list
- * is one element. Returns the Lua type of the first leaf. */
+/* Whether it is a list that an element or offload.math.complex gave. */
+bool offload_lua_is_complex(lua_State *L, int index);
+
+/* The shape that the first elements imply. A complex number is one element, and so for a complex
+ * type is a list of two inside another list. Returns the Lua type of the first leaf. */
 int offload_lua_measure_table(lua_State *L, int index, offload_type type, offload_shape *shape);
 
 /* Pushes a buffer with the elements of a table of this shape, or of a number. */

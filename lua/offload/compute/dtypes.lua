@@ -19,12 +19,14 @@ function dtypes.result_type(...)
   local given, device, common = table.pack(...), ANY_DEVICE, nil
   for i = 1, given.n do device = arguments.is_array(given[i]) and given[i].device or device end
   for i = 1, given.n do
-    local of = not math.type(given[i]) and type(given[i]) ~= "boolean" and type_of(given[i])
+    local of = not math.type(given[i]) and type(given[i]) ~= "boolean" and getmetatable(given[i]) ~= core.Complex
+      and type_of(given[i])
     common = of and types.promote(common or of, of, device) or common
   end
   if not common then return core.fail "result_type needs at least one array or dtype" end
   for i = 1, given.n do
     if math.type(given[i]) then common = types.with_number(common, math.type(given[i]) == "float", device) end
+    if getmetatable(given[i]) == core.Complex then common = types.complex_for(types.with_number(common, true, device), device) end
   end
   return common.name
 end

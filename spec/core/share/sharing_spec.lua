@@ -56,6 +56,9 @@ harness.each_device("sharing", function(dev)
     assert.truthy(handle:find "^%a[%w-]*$")
     assert.same({ "i16", 3, 2, 7, 6 },
       { peer:run("a = dev:import(%q); return a.dtype, a.shape[1], a.shape[2], a[1][2], a[3][1]", handle) })
+    local z = dev:array({ { 1, 2 } }, "c128", IPC)
+    dev:sync()
+    assert.same({ "c128", 2 }, { peer:run("b = dev:import(%q); return b.dtype, b[1][2]", z:export()) })
     peer:run "a[2]:fill(-1); dev:sync()"
     assert.same({ { 1, 2, 3 }, { 4, -1, 6 }, { 7, -1, 9 } }, a:totable())
     assert.equal(handle, peer:run "return a:export()")

@@ -46,11 +46,14 @@ harness.each_device("complex arrays", function(dev)
       assert.same(grid:totable(), dev:array(grid:totable(), dtype):transpose():clone():transpose():totable())
       assert.same({ { 1, 0 }, { 2, 0 } }, dev:array({ 1, 2 }, dtype):totable())
       raises(function() dev:array({ { 1, 2 }, { 1, 2, 3 } }, dtype) end, "data[2]", "{ re, im }")
+      assert.same({ "c64", { 3 }, {} }, { dev:array(z:totable()).dtype, dev:array(z:totable()).shape, dev:array(I, dtype).shape })
+      assert.same({ { 0, 1 }, { 0, 1 } }, dev:zeros(2, dtype):write(I):totable())
+      raises(function() dev:zeros(2):write(I) end, "expected a number")
       raises(function() z:fill(true) end, "boolean")
     end
   end)
 
-  it("suit pointers to two lanes, and are recorded", function()
+  it("suit pointers to two lanes", function()
     local z = dev:array({ { 1, 2 }, { 3, 4 } }, "c64")
     local program = dev:program [[
       kernel void swap(global float2 *z) { z[get_global_id(0)] = z[get_global_id(0)].yx; }
@@ -85,6 +88,20 @@ harness.each_device("complex arrays", function(dev)
     assert.same({ -2.5, 5 }, out[1])
   end)
 
+  it("are indexed, graphed and taken as sets", function()
+    if not thorough then return pending "the first device tries them" end
+    local z = dev:array({ { 1, 2 }, { 1, -2 }, 0, { 1, 2 } }, "c64")
+    local values, counts = z:unique_counts()
+    assert.same({ { { 0, 0 }, { 1, -2 }, { 1, 2 } }, { 1, 1, 2 } }, { values:totable(), counts:totable() })
+    assert.same({ true, false, false, true }, z:isin(1 + 2 * I):totable())
+    assert.same({ 1, 2, 4 }, z:nonzero():totable())
+    z[z:eq(0)] = 3 * I
+    z[dev:array({ 1 }, "i64")] = { 5, 6 }
+    assert.same({ { 5, 6 }, { 1, -2 }, { 0, 3 }, { 1, 2 } }, z:totable())
+    local scale = dev:graphed(function(x, factor) return x * factor end)
+    assert.same({ { -6, 5 }, { 10, 12 } }, { scale(z, I)[1], scale(z, M.complex(2, 0))[1] })
+  end)
+
   it("compute what NumPy computes", function()
     if not python then return pending "NumPy is not installed" end
     math.randomseed(1)
@@ -103,6 +120,7 @@ harness.each_device("complex arrays", function(dev)
         expect(offload.where(a:eq(a[1][1]) | M.isnan(b) | M.logical_not(a), I, a ^ 3 + a ^ -2 + a ^ b),
           "np.where(a == a[0, 0], 1j, a ** 3 + a ** -2 + a ** b)")
         expect(b:prod { axis = 1 }, "b.prod(0)")
+        expect(a:matmul(b:transpose()), "a @ b.T")
         expect(a:mean(), "a.mean()")
         expect(a:dot(b), "(a * b).sum()")
         expect(a:std { axis = 2, correction = 1 }, "a.std(1, ddof=1)")

@@ -25,8 +25,8 @@ static inline pair root(long k, long n) {
 
 ---@alias offload.FourierOrder "columns"|"rows"|"alone"
 
---- How a work-item finds its place. Rows too short to fill a CPU's vectors are best left to scalar code, so in
---- "alone" each group has one work-item.
+--- How a work-item finds its place. In "rows" the stores of a pass are scattered. Where the rows are short or the
+--- elements wide, the host's scalar code is quicker at that, so in "alone" each group has one work-item.
 local PLACES = {
   columns = "long q = get_global_id(0), k = get_global_id(1), o = get_global_id(2);",
   rows = "long q = 0, k = get_global_id(0), o = get_global_id(1); inner = 1;",

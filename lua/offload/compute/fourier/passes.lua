@@ -24,7 +24,7 @@ local function add(plan, name, outer, rows, inner, ...)
   local order, range = "rows", { rows, outer }
   if inner > 1 then
     order, range = "columns", { inner, rows, outer }
-  elseif math.type(name) and rows < tonumber(os.getenv "TH" or 16) and plan.device.backend == "host" then
+  elseif math.type(name) and plan.device.backend == "host" and (rows < 8 or plan.type.size == 16 and name <= 16) then
     order, range.group = "alone", { 1, 1 }
   end
   plan[#plan + 1] = {

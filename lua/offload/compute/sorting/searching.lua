@@ -129,7 +129,13 @@ end
 ---@return offload.Array
 function searching.isin(value, members, options)
   local invert = reductions.read_flag(check_options(options, "invert"), "invert")
+  if getmetatable(members) == core.Complex then members = value.device:array(members, value.dtype == "c64" and "c64" or "c128") end
   members = from_number(members, expression.take(value, "isin")) or members
+  if value.dtype:find "^c" or expression.take(members, "isin")._form.type.part then -- equal elements get equal labels
+    local _, labels = core.api.concat { reductions.contiguous(value, "isin"), reductions.contiguous(members, "isin") }
+      :unique_inverse()
+    return searching.isin(labels:slice(1, value.size):reshape(value.shape), labels:slice(value.size + 1, -1), options)
+  end
   local sorted <close> = sort.sorted(reductions.contiguous(members, "isin"))
   return search(MODES.isin, sorted, value, false, invert)
 end

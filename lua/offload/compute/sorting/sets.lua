@@ -1,8 +1,18 @@
 --- The distinct elements of an array, in ascending order. As the Array API standard has it, no NaN equals another.
+local core = require "offload.core"
 local reductions = require "offload.compute.reductions.reductions"
 local selection = require "offload.compute.reductions.selection"
 
 local sets = {}
+
+--- The positions that sort a 1-D array. Complex numbers go by their real parts, and then by their imaginary ones.
+---@param flat offload.Array
+---@return offload.Array
+local function order_of(flat)
+  if not flat.dtype:find "^c" then return flat:argsort() end
+  local first <close> = core.api.math.imag(flat):argsort()
+  return first[core.api.math.real(flat)[first]:argsort()]:eval()
+end
 
 --- Sorts the elements, and marks each that differs from the one before it.
 ---@param value any
@@ -13,7 +23,7 @@ local sets = {}
 local function find(value, action)
   selection.refuse_capture(action)
   local flat = reductions.contiguous(value, action)
-  local sorted <close>, size = flat:sorted(), flat.size
+  local sorted <close>, size = flat.dtype:find "^c" and flat[order_of(flat)]:eval() or flat:sorted(), flat.size
   local firsts = flat.device:full(size, true)
   if size > 1 then firsts:slice(2, size):assign(sorted:slice(2, size):ne(sorted:slice(1, size - 1))) end
   return sorted:select(firsts), firsts, flat
@@ -55,7 +65,7 @@ end
 ---@return offload.Array inverse
 function sets.unique_inverse(value)
   local values, firsts, flat = find(value, "unique_inverse")
-  local order <close> = flat:argsort()
+  local order <close> = order_of(flat)
   return values, invert(firsts, order, value.shape)
 end
 
@@ -66,7 +76,7 @@ end
 ---@return offload.Array counts
 function sets.unique_all(value)
   local values, firsts, flat = find(value, "unique_all")
-  local order <close> = flat:argsort()
+  local order <close> = order_of(flat)
   return values, order:select(firsts), invert(firsts, order, value.shape), count(firsts)
 end
 

@@ -39,21 +39,93 @@
 ---@field dtype? offload.Dtype
 ---@field device? offload.Device
 
+---Fourier transforms of any length.
 ---@class offload.Fft
----@field fft fun(x: any, opts: offload.fft.Options?): offload.Array the discrete Fourier transform along one axis
----@field ifft fun(x: any, opts: offload.fft.Options?): offload.Array the inverse of fft
----@field fftn fun(x: any, opts: offload.fft.AxesOptions?): offload.Array the transform along several axes
----@field ifftn fun(x: any, opts: offload.fft.AxesOptions?): offload.Array the inverse of fftn
----@field rfft fun(x: any, opts: offload.fft.Options?): offload.Array the first n // 2 + 1 terms for real numbers
----@field irfft fun(x: any, opts: offload.fft.Options?): offload.Array the inverse of rfft; an odd length needs `n`
----@field rfftn fun(x: any, opts: offload.fft.AxesOptions?): offload.Array rfft along the last axis, and fft along the rest
----@field irfftn fun(x: any, opts: offload.fft.AxesOptions?): offload.Array the inverse of rfftn
----@field hfft fun(x: any, opts: offload.fft.Options?): offload.Array the real spectrum of half a Hermitian signal
----@field ihfft fun(x: any, opts: offload.fft.Options?): offload.Array the inverse of hfft
----@field fftfreq fun(n: integer, opts: offload.fft.FrequencyOptions?): offload.Array the frequency of each term of fft
----@field rfftfreq fun(n: integer, opts: offload.fft.FrequencyOptions?): offload.Array that of each term of rfft
----@field fftshift fun(x: any, opts: { axes: integer|integer[]? }?): offload.Array moves frequency 0 to the middle
----@field ifftshift fun(x: any, opts: { axes: integer|integer[]? }?): offload.Array the inverse of fftshift
+local Fft = {}
+
+---The discrete Fourier transform along one axis.
+---@param x offload.Array
+---@param opts? offload.fft.Options
+---@return offload.Array
+function Fft.fft(x, opts) end
+
+---The inverse of fft.
+---@param x offload.Array
+---@param opts? offload.fft.Options
+---@return offload.Array
+function Fft.ifft(x, opts) end
+
+---The discrete Fourier transform along several axes.
+---@param x offload.Array
+---@param opts? offload.fft.AxesOptions
+---@return offload.Array
+function Fft.fftn(x, opts) end
+
+---The inverse of fftn.
+---@param x offload.Array
+---@param opts? offload.fft.AxesOptions
+---@return offload.Array
+function Fft.ifftn(x, opts) end
+
+---The first n // 2 + 1 terms of the transform of n real numbers.
+---@param x offload.Array
+---@param opts? offload.fft.Options
+---@return offload.Array
+function Fft.rfft(x, opts) end
+
+---The inverse of rfft. An odd length needs the option `n`.
+---@param x offload.Array
+---@param opts? offload.fft.Options
+---@return offload.Array
+function Fft.irfft(x, opts) end
+
+---Applies rfft along the last of the axes, and fft along the others.
+---@param x offload.Array
+---@param opts? offload.fft.AxesOptions
+---@return offload.Array
+function Fft.rfftn(x, opts) end
+
+---The inverse of rfftn. An odd last length needs the option `s`.
+---@param x offload.Array
+---@param opts? offload.fft.AxesOptions
+---@return offload.Array
+function Fft.irfftn(x, opts) end
+
+---The real transform of a Hermitian signal, given its first half.
+---@param x offload.Array
+---@param opts? offload.fft.Options
+---@return offload.Array
+function Fft.hfft(x, opts) end
+
+---The inverse of hfft.
+---@param x offload.Array
+---@param opts? offload.fft.Options
+---@return offload.Array
+function Fft.ihfft(x, opts) end
+
+---The frequency of each term that fft gives for n samples.
+---@param n integer
+---@param opts? offload.fft.FrequencyOptions
+---@return offload.Array
+function Fft.fftfreq(n, opts) end
+
+---The frequency of each term that rfft gives for n samples.
+---@param n integer
+---@param opts? offload.fft.FrequencyOptions
+---@return offload.Array
+function Fft.rfftfreq(n, opts) end
+
+---Moves the term of frequency 0 to the middle of each axis.
+---@param x offload.Array
+---@param opts? { axes: integer|integer[]|nil }
+---@return offload.Array
+function Fft.fftshift(x, opts) end
+
+---The inverse of fftshift.
+---@param x offload.Array
+---@param opts? { axes: integer|integer[]|nil }
+---@return offload.Array
+function Fft.ifftshift(x, opts) end
 
 ---@class offload
 ---@field fft offload.Fft Fourier transforms of any length.

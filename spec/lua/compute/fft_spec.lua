@@ -1,8 +1,8 @@
 -- Fourier transforms. OFFLOAD_SPEC_FULL=1 tries many more lengths, in both types, on every device.
 local offload = require "offload"
 local against_numpy = require "spec.support.against_numpy"
+local core = require "offload.core"
 local harness = require "spec.support.harness"
-local library = require "offload.compute.fourier.library"
 local plans = require "offload.compute.fourier.plans"
 local fft, M, raises = offload.fft, offload.math, harness.raises
 
@@ -137,23 +137,24 @@ harness.each_device("a Fourier transform", function(dev)
     assert.equal(1, smooth:stats().captures)
   end)
 
-  against("is the same by the library's own kernel, which a replay runs", function(compare)
-    local x, z = random(dev, { 2, 3, 4, 5 }, "f32"), random(dev, { 7, 3 }, "c64")
-    local function call(kind, input, shape, dtype, ...)
-      local out = dev:zeros(shape, dtype)
-      library.kernel(dev, require("offload.compute.types").all.c64)(out.size, out, input, kind, ...)
-      return out
+  -- Where no library takes the calls, their own kernel runs, as it does in a replay.
+  against("is the same when it is planned as calls of a library", function(compare)
+    local real = core.library
+    local _ <close> = setmetatable({}, { __close = function() core.library = real end })
+    core.library = function() return "any" end
+    local x, z = random(dev, { 2, 3, 4, 5 }, "f32"), random(dev, { 2, 3, 4, 5 }, "c64")
+    for _, options in ipairs { {}, { axes = { 1 }, norm = "ortho" }, { axes = { 2, 4 } }, { axes = { 4, 3 }, s = { 1, 3 } } } do
+      for _, name in ipairs { "fftn", "ifftn", "rfftn", "irfftn" } do compare(name, name == "rfftn" and x or z, options) end
     end
-    local half = call(library.FROM_REAL, x, { 2, 3, 4, 3 }, "c64", 2, 3, 4, 5, 1)
-    compare("rfftn", x, { axes = { 2, 3, 4 } }, half)
-    compare("ifft", z, { axis = 1, norm = "forward" }, call(library.INVERSE, z, z.shape, "c64", 1, 1, 1, 7, 3))
-    half = fft.rfft(x):clone()
-    compare("irfft", half, { n = 5, norm = "forward" }, call(library.TO_REAL, half:clone(), x.shape, "f32", 24, 1, 1, 5, 1))
   end)
 
   it("is recorded, and replays on the host", function()
     local path, z = harness.folder() .. "/fft.recording", random(dev, { 4, 6 }, "c64")
-    offload.record(path, function() fft.fftn(z) end)
+    offload.record(path, function()
+      assert.is_true(core.is_recording())
+      fft.fftn(z)
+    end)
+    assert.is_false(core.is_recording())
     plans.clear()
     local output, status = harness.shell(("%s/bin/offload replay %s --device host"):format(harness.build, harness.quote(path)))
     assert(status == 0, output)

@@ -82,7 +82,7 @@ local function create(problem, calls)
   local scaled
   for _, step in ipairs(plan) do scaled = step.scale and step or scaled end
   if not scaled and (problem.scale ~= 1 or not plan[1]) then passes.convert(plan, "copy", product(sizes, 1, #sizes)) end
-  (scaled or plan[#plan]).scale = (scaled or plan[#plan]).scale and problem.scale
+  if problem.scale ~= 1 then (scaled or plan[#plan]).scale = problem.scale end
   steps.share_buffers(plan)
   return plan
 end

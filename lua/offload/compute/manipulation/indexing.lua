@@ -208,7 +208,8 @@ end
 ---@param target offload.Array
 ---@return offload.Array
 local function convert(value, target)
-  if is_list(value) then return target.device:array(value, target.dtype) end
+  local is_element = target.dtype:find "^c" and expression.is_pair(value)
+  if is_list(value) and not is_element then return target.device:array(value, target.dtype) end
   if not is_array(value) then
     local element = target.device:empty({}, target.dtype)
     assign(element, value)

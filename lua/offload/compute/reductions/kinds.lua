@@ -57,9 +57,15 @@ static inline offload_total offload_combine(offload_total a, offload_total b) {
 }
 static inline offload_total offload_take(offload_total a, $W x) { return offload_combine(a, offload_pair(x, x * x)); }
 #define offload_add(sum, x, k, origin) offload_take(sum, $distance)
+// A work-item's results share the reciprocal. One correction makes the quotient exact where it can be.
+static inline $W offload_divide($W a, $W count) {
+  $W inverse = 1 / count, near = a * inverse;
+  return isinf(a) ? a : fma(fma(-near, count, a), inverse, near);
+}
 static inline $W offload_variance(offload_total sum, $W count, $W correction) {
-  $W squares = isinf(sum.second) && isfinite(sum.first) ? sum.second : sum.second - sum.first * (sum.first / count);
-  return count > correction ? (squares < 0 ? 0 : squares) / (count - correction) : NAN;
+  $W squares = isinf(sum.second) && isfinite(sum.first) ? sum.second : sum.second - sum.first * offload_divide(sum.first, count);
+  $W variance = offload_divide(squares < 0 ? 0 : squares, count - correction);
+  return count > correction ? variance : NAN;
 }
 ]]
 

@@ -148,13 +148,14 @@ kernel $fixed void $name($parameters) {
     @index @j = @js[@q], @o = @os[@q]; \
     code \
   }
-  @EACH(@total @sum; $T @origin = $zero; if (@length > 0) { $origin } $begin @sums[@q] = @sum; @origins[@q] = @origin;)
+  @EACH(@total @sum; $begin @sums[@q] = @sum; @origins[@q] = $zero;)
   _Pragma("nounroll") for (@index @at = 0; @at < (@length & 31); @at++) {
     @EACH($fetch(@some[@q], @j, @o, @at))
     @LOADED(@at)
+    @EACH(if (@at == 0) @origins[@q] = @some[@q];)
     @EACH($T @x = @some[@q]; $T @origin = @origins[@q]; @total @sum = @sums[@q]; $step @sums[@q] = @sum;)
   }
-  @EACH(@total @sum = @sums[@q]; if (@live) { $finish })
+  @EACH(@total @sum = @sums[@q]; $finish)
 #undef @EACH
 }
 ]]

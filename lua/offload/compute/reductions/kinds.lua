@@ -63,7 +63,8 @@ static inline $W offload_divide($W a, $W count) {
   return isinf(a) ? a : fma(fma(-near, count, a), inverse, near);
 }
 static inline $W offload_variance(offload_total sum, $W count, $W correction) {
-  $W squares = isinf(sum.second) && isfinite(sum.first) ? sum.second : sum.second - sum.first * offload_divide(sum.first, count);
+  $W squares = isinf(sum.second) && isfinite(sum.first) ? sum.second
+    : sum.second - sum.first * offload_divide(sum.first, count);
   $W variance = offload_divide(squares < 0 ? 0 : squares, count - correction);
   return count > correction ? variance : NAN;
 }
@@ -110,7 +111,8 @@ end
 function MAKERS.mean(of, device)
   if of.part then
     local total = types.widest(of, device)
-    return plain({ type = of, exact = total, total = total, result = "offload_sum / (" .. total.part.value .. ")offload_count" },
+    return plain({ type = of, exact = total, total = total, result = "offload_sum / (" .. total.part.value
+      .. ")offload_count" },
       "0", "a + b", types.convert("x", of, total))
   end
   local exact = types.widest_float(device)

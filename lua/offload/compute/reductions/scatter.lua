@@ -101,7 +101,8 @@ local function add_at(action, destination, indices, values)
   local given = take_indices(action, indices, device)._shape
   local shape = shapes.of(table.move(sizes, 2, #sizes, #given.sizes + 1, { table.unpack(given.sizes) }))
   local held = getmetatable(values) == "offload.param" and core.param_value(values) or values
-  if math.type(held) or type(held) == "boolean" or getmetatable(held) == "offload.formula" or expression.is_pair(held) then
+  if math.type(held) or type(held) == "boolean" or getmetatable(held) == "offload.formula"
+    or expression.is_pair(held) then
     local one = device:empty({}, of.name)
     one:fill(values)
     values = one

@@ -108,6 +108,19 @@ harness.each_device("products", function(dev)
     assert.equal(1, layer:stats().captures)
   end)
 
+  it("are dropped by a cancel", function()
+    if not has_library then return pending "this device has no library for products" end
+    local size = dev.type == "cpu" and 512 or 8192
+    local x, first, last = dev:full({ size, size }, 1, "f32"), dev:zeros { size, size }, dev:zeros { size, size }
+    x:matmul(x, { out = first })
+    assert.equal(size, first[size][size])
+    for _ = 1, 200 do x:matmul(x, { out = first }) end
+    x:matmul(x, { out = last })
+    dev:cancel()
+    assert.equal(0, last[size][size])
+    assert.equal(size, x:matmul(x)[1][1])
+  end)
+
   it("are recorded as library calls that replay on any device", function()
     if not has_library then return pending "this device has no library for products" end
     local path, x = harness.folder() .. "/product.recording", whole(dev, { 3, 20, 20 }, 7)

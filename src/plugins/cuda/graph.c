@@ -60,7 +60,7 @@ static offload_status patch_library_call(const offload_cuda_graph *graph,
   if (!node->uses_workspace || !offload_cuda_is_library_call(command))
     return offload_fail(OFFLOAD_UNSUPPORTED, "a library call cannot change places with a kernel");
   CUgraph child;
-  OFFLOAD_TRY(offload_cuda_capture_library(&graph->workspace, &command->launch, &child));
+  OFFLOAD_TRY(offload_cuda_capture_library(graph->workspace, &command->launch, &child));
   CUresult result =
       offload_cuda.cuGraphExecChildGraphNodeSetParams(graph->executable, node->node, child);
   offload_cuda.cuGraphDestroy(child);
@@ -129,7 +129,7 @@ offload_status offload_cuda_destroy_graph(void *device, void *handle) {
   (void)device;
   offload_cuda_graph *graph = handle;
   offload_status status = release_driver_objects(graph);
-  offload_cuda_free_workspace(graph->device, &graph->workspace);
+  offload_cuda_free_workspace(graph->device, &graph->own_workspace);
   for (uint32_t i = 0; i < graph->count; i++) {
     if (graph->nodes[i].control) free(graph->nodes[i].control->head);
     free(graph->nodes[i].control);

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "language/status_layout.h"
 #include "plugins/cuda/graph.h"
 
 enum {
@@ -98,7 +99,7 @@ static offload_status add_nothing(builder *build, CUgraph graph) {
 
 static offload_status add_library_call(builder *build, CUgraph graph, uint32_t index) {
   CUgraph child;
-  OFFLOAD_TRY(offload_cuda_capture_library(&build->graph->workspace,
+  OFFLOAD_TRY(offload_cuda_capture_library(build->graph->workspace,
                                            &build->nodes[index].command.launch, &child));
   CUresult result = offload_cuda.cuGraphAddChildGraphNode(&build->graph->nodes[index].node, graph,
                                                           build->after, build->after_count, child);
@@ -313,7 +314,7 @@ static offload_status reserve_workspace(builder *build) {
   for (uint32_t i = 0; i < graph->count; i++) {
     const offload_command *command = &build->nodes[i].command;
     if (!offload_cuda_is_library_call(command)) continue;
-    OFFLOAD_TRY(offload_cuda_reserve_workspace(graph->device, &graph->workspace, &command->launch));
+    OFFLOAD_TRY(offload_cuda_reserve_workspace(graph->device, graph->workspace, &command->launch));
     for (uint32_t at = i; at != OFFLOAD_NO_NODE; at = build->nodes[at].parent)
       graph->nodes[at].uses_workspace = true;
   }
@@ -334,12 +335,13 @@ static offload_status build_graph(builder *build) {
                    cuGraphInstantiateWithFlags(&graph->executable, graph->source, 0));
 }
 
-offload_status offload_cuda_create_graph(void *device, const offload_graph_node *nodes,
-                                         uint32_t count, void **result) {
+static offload_status create(void *device, const offload_graph_node *nodes, uint32_t count,
+                             offload_cuda_workspace *borrowed, void **result) {
   offload_cuda_graph *graph = calloc(1, sizeof *graph + count * sizeof graph->nodes[0]);
   if (!graph) return offload_out_of_memory();
   graph->device = device;
   graph->count = count;
+  graph->workspace = borrowed ? borrowed : &graph->own_workspace;
   builder build = {.graph = graph,
                    .nodes = nodes,
                    .places = calloc((size_t)count + 1, sizeof(place)),
@@ -352,5 +354,25 @@ offload_status offload_cuda_create_graph(void *device, const offload_graph_node 
     *result = graph;
   else
     offload_cuda_destroy_graph(device, graph);
+  return status;
+}
+
+offload_status offload_cuda_create_graph(void *device, const offload_graph_node *nodes,
+                                         uint32_t count, void **result) {
+  return create(device, nodes, count, NULL, result);
+}
+
+offload_status offload_cuda_call_unless_cancelled(offload_cuda_queue *queue,
+                                                  const offload_command *command) {
+  if (offload_cuda.version < OFFLOAD_CUDA_GRAPH_CONTROL_VERSION) return OFFLOAD_UNSUPPORTED;
+  offload_span flag = {(offload_memory *)queue->watch.status,
+                       offsetof(offload_status_block, cancelled), sizeof(unsigned)};
+  const offload_graph_node nodes[] = {
+      {.command = {OFFLOAD_BRANCH, .control = {flag, UINT64_MAX}}, .parent = OFFLOAD_NO_NODE},
+      {.command = *command, .parent = 0, .false_arm = true}};
+  void *device = (void *)queue->device, *graph = NULL;
+  OFFLOAD_TRY(create(device, nodes, OFFLOAD_LENGTH(nodes), &queue->workspace, &graph));
+  offload_status status = offload_cuda_run_graph(queue, graph);
+  offload_cuda_destroy_graph(device, graph); /* the driver keeps it until it has run */
   return status;
 }

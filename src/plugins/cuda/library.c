@@ -35,11 +35,12 @@ void offload_cuda_close_later(const offload_cuda_device *device, void (*destroy)
 
 /* ---- Calls ---- */
 
-static const offload_cuda_routine *routine_of(const offload_launch *launch) {
-  return ((const offload_cuda_function *)launch->function)->routine;
+static const offload_cuda_routine *routine_of(const offload_cuda_library_call *call) {
+  return ((const offload_cuda_function *)call->function)->routine;
 }
 
-static offload_status plan(const offload_launch *launch, offload_cuda_library_call *call) {
+offload_status offload_cuda_plan_library(const offload_launch *launch,
+                                         offload_cuda_library_call *call) {
   *call = (offload_cuda_library_call){.function = launch->function, .range = launch->range.global};
   for (uint32_t i = 0; i < launch->signature->parameter_count; i++) {
     const offload_parameter *parameter = &launch->signature->parameters[i];
@@ -48,7 +49,7 @@ static offload_status plan(const offload_launch *launch, offload_cuda_library_ca
                              ? *(const uint64_t *)argument
                              : offload_cuda_address(*(const offload_span *)argument);
   }
-  return routine_of(launch)->plan(call);
+  return routine_of(call)->plan(call);
 }
 
 /* Freeing waits for the work that uses the memory. */
@@ -73,26 +74,23 @@ offload_status offload_cuda_reserve_workspace(const offload_cuda_device *device,
                                               offload_cuda_workspace *workspace,
                                               const offload_launch *launch) {
   offload_cuda_library_call call;
-  OFFLOAD_TRY(plan(launch, &call));
+  OFFLOAD_TRY(offload_cuda_plan_library(launch, &call));
   return grow(device, workspace, call.workspace_bytes);
 }
 
 offload_status offload_cuda_call_library(const offload_cuda_device *device,
                                          offload_cuda_workspace *workspace,
-                                         const offload_launch *launch, CUstream stream) {
-  offload_cuda_library_call call;
-  OFFLOAD_TRY(plan(launch, &call));
-  OFFLOAD_TRY(grow(device, workspace, call.workspace_bytes));
-  call.workspace = workspace->address;
-  call.stream = stream;
-  return routine_of(launch)->run(&call);
+                                         offload_cuda_library_call *call, CUstream stream) {
+  OFFLOAD_TRY(grow(device, workspace, call->workspace_bytes));
+  call->workspace = workspace->address;
+  call->stream = stream;
+  return routine_of(call)->run(call);
 }
 
-static offload_status capture(const offload_cuda_routine *routine,
-                              const offload_cuda_library_call *call, CUgraph *graph) {
+static offload_status capture(const offload_cuda_library_call *call, CUgraph *graph) {
   CUDA_TRY("capture a library call",
            cuStreamBeginCapture(call->stream, CU_STREAM_CAPTURE_MODE_RELAXED));
-  offload_status status = routine->run(call);
+  offload_status status = routine_of(call)->run(call);
   CUresult ended = offload_cuda.cuStreamEndCapture(call->stream, graph);
   if (status == OFFLOAD_OK) return offload_cuda_check(ended, "capture a library call");
   if (ended == CUDA_SUCCESS) offload_cuda.cuGraphDestroy(*graph);
@@ -103,12 +101,12 @@ offload_status offload_cuda_capture_library(const offload_cuda_workspace *worksp
                                             const offload_launch *launch, CUgraph *graph) {
   CUDA_RELAX_CAPTURE();
   offload_cuda_library_call call;
-  OFFLOAD_TRY(plan(launch, &call));
+  OFFLOAD_TRY(offload_cuda_plan_library(launch, &call));
   if (call.workspace_bytes > workspace->bytes)
     return offload_fail(OFFLOAD_UNSUPPORTED, "the library call now needs a larger workspace");
   call.workspace = workspace->address;
   CUDA_TRY("create a stream", cuStreamCreate(&call.stream, CU_STREAM_NON_BLOCKING));
-  offload_status status = capture(routine_of(launch), &call, graph);
+  offload_status status = capture(&call, graph);
   offload_cuda.cuStreamDestroy(call.stream);
   return status;
 }

@@ -14,6 +14,8 @@ typedef struct offload_cuda_library_call {
   const uint64_t *range;
   uint64_t arguments[OFFLOAD_MAX_ROUTINE_PARAMETERS]; /* a pointer is its address */
   uint64_t workspace_bytes;
+  bool is_long; /* it takes a millisecond or more, so it is worth making it one that a cancel drops
+                 */
   /* For `run`. Nothing else uses the workspace until the stream has run the call. */
   CUdeviceptr workspace;
   CUstream stream;
@@ -21,8 +23,8 @@ typedef struct offload_cuda_library_call {
 
 /* The device's context is current in both. */
 typedef struct offload_cuda_routine {
-  /* Sets `workspace_bytes`. It comes before each `run`, and may allocate, wait and make plans. A
-   * graph may use what a plan holds for as long as the function lasts. */
+  /* Sets `workspace_bytes`, and perhaps `is_long`. It comes before each `run`, and may allocate,
+   * wait and make plans. A graph may use what a plan holds for as long as the function lasts. */
   offload_status (*plan)(offload_cuda_library_call *call);
   /* Only gives work to the stream, which may be capturing. */
   offload_status (*run)(const offload_cuda_library_call *call);
@@ -62,9 +64,11 @@ offload_status offload_cuda_reserve_workspace(const offload_cuda_device *device,
 void offload_cuda_free_workspace(const offload_cuda_device *device,
                                  offload_cuda_workspace *workspace);
 
+offload_status offload_cuda_plan_library(const offload_launch *launch,
+                                         offload_cuda_library_call *call);
 offload_status offload_cuda_call_library(const offload_cuda_device *device,
                                          offload_cuda_workspace *workspace,
-                                         const offload_launch *launch, CUstream stream);
+                                         offload_cuda_library_call *call, CUstream stream);
 
 /* Gives a new graph of the call. OFFLOAD_UNSUPPORTED if the workspace is too small. */
 offload_status offload_cuda_capture_library(const offload_cuda_workspace *workspace,

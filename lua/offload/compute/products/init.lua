@@ -4,8 +4,10 @@ local arguments = require "offload.compute.manipulation.arguments"
 local assign = require "offload.compute.expressions.assignment"
 local check_options = require "offload.compute.options"
 local expression = require "offload.compute.expressions.expression"
+local leaves = require "offload.compute.expressions.leaves"
 local multiply = require "offload.compute.products.multiply"
 local pending = require "offload.compute.expressions.pending"
+local programs = require "offload.compute.programs"
 local shapes = require "offload.compute.shapes"
 local types = require "offload.compute.types"
 
@@ -101,9 +103,24 @@ local function plan_matmul(left, right, of)
   return multiply.plan(left, right, of, batch, shapes.of(core.check_shape(sizes)))
 end
 
---- The plans of products between arrays that are still held, as a loop repeats the same few.
----@type table<offload.Leaf, table<offload.Leaf, offload.ProductPlan>>
-local plans = setmetatable({}, { __mode = "k" })
+--- The latest plans, by device and by the layouts of both factors.
+local MOST_PLANS = 1024
+local plans, plan_count = { built = {} }, 0
+
+---@param leaf offload.Leaf
+---@return string
+local function layout_of(leaf)
+  return leaf._form.type.name .. leaf._shape.text .. (leaf.dense and "" or table.concat(leaves.strides(leaf), " "))
+end
+
+---@param _ offload.Device
+---@param ... any
+---@return offload.ProductPlan
+local function make_plan(_, ...)
+  plan_count = plan_count % MOST_PLANS + 1
+  if plan_count == MOST_PLANS then plans.built = {} end
+  return plan_matmul(...)
+end
 
 ---@param x any
 ---@param y any
@@ -113,9 +130,7 @@ local plans = setmetatable({}, { __mode = "k" })
 ---@return any
 local function matmul(x, y, action, sizes, out)
   local left, right, of = read_factors(expression.target, action, x, y)
-  plans[left] = plans[left] or setmetatable({}, getmetatable(plans))
-  local plan = plans[left][right] or plan_matmul(left, right, of)
-  plans[left][right] = plan
+  local plan = programs.cached(plans, left._device, layout_of(left) .. layout_of(right), make_plan, left, right, of)
   return deliver(action, plan, sizes and shapes.of(sizes) or plan.shape, left, right, out)
 end
 

@@ -77,9 +77,9 @@ return function(plan)
     side = 1 << programs.bits_for(group) // 2
     -- Large tiles need half the loads, but there must be enough of them to fill the device.
     local large = sums.pieces(m, 8 * side) * sums.pieces(n, 8 * side) * plan.batch
-    each = tonumber(os.getenv "T_EACH") or of.size == 4 and math.min(m, n) > 4 * side and large >= programs.tuning[device].units and 8 or 4
+    each = of.size == 4 and math.min(m, n) > 4 * side and large >= programs.tuning[device].units and 8 or 4
     return { sums.build(device, SOURCE, sums.types_of(plan), {
-      side = side, each = each, depth = tonumber(os.getenv "T_DEPTH") or 64 // of.size, T4 = of.value .. 4,
+      side = side, each = each, depth = 64 // of.size, T4 = of.value .. 4,
       a_along_k = p.transposed and 0 or 1, b_along_k = q.transposed and 1 or 0,
     }).matmul }
   end, math.max(programs.tuning[device].group, 4))[1]

@@ -13,14 +13,27 @@ static inline float$lanes widen(ushort$lanes bits) { return vload_half$lanes(0, 
 #define IS_ALIGNED(p, pitch, size) (((ulong)(p) | (pitch) * size) % ($lanes * size) == 0)
 #define PARAMETERS global $C *c, global const $A *a, global const $B *b, long count, long k, long pitch, long a_step, \
   long b_next, long b_step
+// A GPU starts several loads before it uses any. Those past the end repeat the first, and are not added.
+#if $gpu
+#define EACH_TERM(first, end, stride, sum, term) \
+  for (long from = first; from < end; from += $ahead * (stride)) UNROLL for (int u = 0; u < $ahead; u++) { \
+    bool inside = from + u * (stride) < end; \
+    long i = inside ? from + u * (stride) : from; \
+    UNROLL for (int j = 0; j < $each; j++) { \
+      $V more = sum + term; \
+      sum = inside ? more : sum; \
+    } \
+  }
+#else
+#define EACH_TERM(first, end, stride, sum, term) \
+  _Pragma("unroll 4") for (long i = first; i < end; i += stride) UNROLL for (int j = 0; j < $each; j++) sum += term;
+#endif
 #define ENTER_BATCH long matrix = get_global_id(1); a += matrix * a_step, b += matrix * b_step, c += matrix * count
 ]]
 
 -- The stored rows run along the sums, and `$team` work-items share each.
 local ROWS = RUNS .. [[
-#define ADD_RUNS(aligned) \
-  _Pragma("unroll 4") for (long i = lane * $lanes; i < whole; i += $team * $lanes) \
-    runs += RUN_A(a + i, aligned) * RUN_B(b + i, aligned);
+#define ADD_RUNS(aligned) EACH_TERM(lane * $lanes, whole, $team * $lanes, runs, RUN_A(a + i, aligned) * RUN_B(b + i, aligned))
 kernel __attribute__((reqd_work_group_size($group, 1, 1))) void matvec(PARAMETERS) {
   ENTER_BATCH;
   uint id = get_local_id(0), lane = id % $team;
@@ -49,9 +62,7 @@ kernel __attribute__((reqd_work_group_size($group, 1, 1))) void matvec(PARAMETER
 -- The stored rows run across the sums. A group takes a strip of the columns, and its `$team` teams share the rows.
 local COLUMNS = RUNS .. [[
 #define WIDTH ($group / $team * $each * $lanes)
-#define ADD_RUNS(aligned) \
-  _Pragma("unroll 4") for (long i = team; i < k; i += $team) \
-    UNROLL for (int j = 0; j < $each; j++) runs[j] += RUN_A(a + i * pitch + j * $lanes, aligned) * LOAD_B(b, i * b_next);
+#define ADD_RUNS(aligned) EACH_TERM(team, k, $team, runs[j], RUN_A(a + i * pitch + j * $lanes, aligned) * LOAD_B(b, i * b_next))
 kernel __attribute__((reqd_work_group_size($group, 1, 1))) void matvec(PARAMETERS) {
   ENTER_BATCH;
   uint id = get_local_id(0), team = id / ($group / $team), own = id % ($group / $team) * $each * $lanes;
@@ -108,18 +119,18 @@ end
 ---@return string
 local function total_of(vector, lanes) return lanes == 1 and vector or total_of(("(%s.lo + %s.hi)"):format(vector, vector), lanes // 2) end
 
---- How a GPU shares the work out: enough work-items to keep its memory busy, each with a few runs.
+-- A GPU needs about this many work-items on each unit to keep its memory busy, each with this many loads under way.
+local BUSY, AHEAD = 256, 4
+
+--- How many work-items of a GPU share each sum.
 ---@param device offload.Device
----@param group integer
----@param by_rows boolean
----@param runs_across integer the results, in runs if they are stored side by side
----@param runs_along integer likewise the length of a sum
+---@param most integer
+---@param across integer the results, in runs if they are stored side by side
+---@param along integer likewise the length of a sum
 ---@return integer team
-local function team_for(device, group, by_rows, runs_across, runs_along)
-  local wanted = programs.tuning[device].units * (tonumber(os.getenv "T_WANT") or 1024)
+local function team_for(device, most, across, along)
   local team = 8
-  local most = by_rows and group or group // 2
-  while team < most and team < runs_along and runs_across * team < wanted do team = team * 4 end
+  while team < most and team < along and across * team < BUSY * programs.tuning[device].units do team = team * 2 end
   return math.min(team, most)
 end
 
@@ -131,7 +142,7 @@ return function(plan)
   local by_rows, gpu = matrix.transposed ~= is_left, programs.tuning[device].gpu
   local next_element = vector.transposed ~= is_left and vector.pitch or 1
   local lanes = math.min(gpu and 16 // matrix.type.size or sums.vector_bytes[device] // of.size, gpu and 8 or 16)
-  local settings = { gpu = gpu and 1 or 0, lanes = lanes, V = of.value .. lanes, each = gpu and 1 or 4, team = 1,
+  local settings = { gpu = gpu and 1 or 0, lanes = lanes, V = of.value .. lanes, each = (gpu or by_rows) and 1 or 4, team = 1, ahead = AHEAD,
     a_size = matrix.type.size, b_size = vector.type.size }
   while not (gpu or by_rows) and settings.each < 16 and count * plan.batch >= 2 * settings.each * lanes * programs.tuning[device].units
     and count >= 4 * settings.each * lanes do
@@ -143,7 +154,7 @@ return function(plan)
   local kernels = programs.fit_group(device, function(group)
     settings.group = group
     if gpu then
-      settings.team = team_for(device, group, by_rows, plan.batch * (by_rows and count or count // lanes), by_rows and k // lanes or k)
+      settings.team = team_for(device, by_rows and group or math.max(group // 2, 1), plan.batch * (by_rows and count or count // lanes), by_rows and k // lanes or k)
     end
     return { sums.build(device, by_rows and ROWS or COLUMNS, { a = matrix.type, b = vector.type, c = plan.type }, settings).matvec }
   end, not gpu and 1 or nil)

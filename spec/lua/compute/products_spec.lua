@@ -98,6 +98,29 @@ harness.each_device("products", function(dev)
     if has_library then assert.equal(1, graph:stats().builds) end
   end)
 
+  it("follow params through each kind of kernel, and as `out`", function()
+    if not is_first then return pending "the first device shows it" end
+    assert.equal("", (harness.run([[
+      local offload = require "offload"
+      local dev = offload.device()
+      for _, case in ipairs { { 2, 9000, "f32" }, { 20, 20, "c64" }, { 20, 20, "f32" } } do
+        local m, k, dtype = table.unpack(case)
+        local p, q, w = offload.param(dev:ones({ m, k }, dtype)), offload.param(dev:zeros({ m, m }, dtype)), dev:ones({ k, m }, dtype)
+        local graph <close> = dev:graph(function() p:matmul(w, { out = q }) end)
+        p:set((p:get() * 2):eval())
+        if m == k then q:set(p:get()) end
+        graph:run()
+        assert(q:get():eq(2 * k):all())
+        assert(not pcall(p.set, p, dev:ones({ m + 1, k }, dtype)))
+      end]], { OFFLOAD_DEVICE = dev.id, OFFLOAD_LIBRARIES = "0" })))
+  end)
+
+  it("are profiled under their own name", function()
+    local path, x = harness.folder() .. "/profile.json", whole(dev, { 20, 20 }, 8)
+    offload.profile(path, function() x:matmul(x) end)
+    assert.matches('"matmul"', harness.read(path), 1, true)
+  end)
+
   it("run in a graphed function, between expressions", function()
     local w = whole(dev, { 20, 20 }, 6)
     local layer = dev:graphed(function(x) return (x + 1):matmul(w) + 1 end)

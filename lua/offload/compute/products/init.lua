@@ -134,7 +134,7 @@ local function matmul(x, y, action, sizes, out)
   return deliver(action, plan, sizes and shapes.of(sizes) or plan.shape, left, right, out)
 end
 
-function methods.matmul(x, y, options) return matmul(x, y, "matmul", nil, options ~= nil and check_options(options, "out").out or nil) end
+function methods.matmul(x, y, options) return matmul(x, y, "matmul", nil, check_options(options, "out").out) end
 
 --- The axes of each operand that tensordot sums over.
 ---@param given any

@@ -7,6 +7,7 @@ local leaves = require "offload.compute.expressions.leaves"
 local panels = require "offload.compute.products.panels"
 local params = require "offload.compute.params"
 local programs = require "offload.compute.programs"
+local shapes = require "offload.compute.shapes"
 local sums = require "offload.compute.products.sums"
 local tiles = require "offload.compute.products.tiles"
 local vectors = require "offload.compute.products.vectors"
@@ -30,6 +31,7 @@ local vectors = require "offload.compute.products.vectors"
 ---@field batch integer
 ---@field a offload.Factor
 ---@field b offload.Factor
+---@field takes_views? boolean the launch views the memory of the factors, and so needs params that can be followed
 ---@field launch? offload.ProductLaunch
 
 --- It gets the result, and all the memory that each factor spans. In a capture it returns its last node.
@@ -138,6 +140,7 @@ end
 ---@param plan offload.ProductPlan
 ---@return offload.ProductLaunch
 local function by_reduction(plan)
+  plan.takes_views = true
   local a_down, a_across = sums.strides(plan.a)
   local b_down, b_across = sums.strides(plan.b)
   return function(c, a, b)
@@ -177,16 +180,31 @@ function multiply.plan(left, right, of, batch, shape)
   end
   if plan.launch then return plan end
   lay_out_both(plan, left, right, batch, of, true)
-  plan.launch = as_real(plan, choose_own)
+  plan.launch, plan.takes_views = as_real(plan, choose_own), true
   return plan
 end
 
+--- A param that holds all the memory which a factor's param spans, for as long as that keeps its layout.
+---@param leaf offload.Leaf
+---@return offload.Param
+local function follow_span(leaf)
+  local dtype, shape, strides = leaf._form.type.name, leaf._shape, table.concat(leaves.strides(leaf), " ")
+  local is_dense = leaf.dense
+  return params.view(leaf.param, function(array)
+    local same_order = is_dense and array.contiguous or table.concat(core.strides(array), " ") == strides
+    if array.dtype == dtype and shapes.of(array.shape) == shape and same_order then return core.span(array) end
+    return core.fail "this param is a factor of a captured product, so it must keep its type, shape and strides"
+  end)
+end
+
 --- All the memory that a factor spans, and whether that is a handle of our own.
+---@param plan offload.ProductPlan
 ---@param leaf offload.Leaf
 ---@param factor offload.Factor
 ---@return any memory
 ---@return offload.Array? owned
-local function memory_of(leaf, factor)
+local function memory_of(plan, leaf, factor)
+  if not factor.copy and leaf.param and plan.takes_views then return follow_span(leaf) end
   if not factor.copy and (leaf.dense or leaf.span) then return leaf.span or leaf.argument end
   local owned = factor.copy and core.result(leaf._device, factor.copy, factor.type.name) or core.span(leaf.array)
   if factor.copy then assign(owned, leaf.param or leaf.array) end
@@ -201,8 +219,8 @@ end
 ---@return any node
 function multiply.run(plan, left, right, into)
   if not plan.launch then return into:fill(0) end
-  local a, _ <close> = memory_of(left, plan.a)
-  local b, _ <close> = memory_of(right, plan.b)
+  local a, _ <close> = memory_of(plan, left, plan.a)
+  local b, _ <close> = memory_of(plan, right, plan.b)
   return (plan.launch(into, a, b))
 end
 

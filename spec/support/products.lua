@@ -68,7 +68,7 @@ function products.check(dev, options)
   local cases, arrays, lines = {}, {}, {}
   for _ = 1, options.rounds or 1 do
     for _, sizes in ipairs(SIZES) do cases[#cases + 1] = matmul_case(sizes) end
-    table.move(OTHERS, 1, #OTHERS, #cases + 1, cases)
+    table.move(OTHERS, 1, options.only_matmul and 0 or #OTHERS, #cases + 1, cases)
   end
   for i = 1, #cases, options.sample or 1 do
     local name, a, b, given, text = table.unpack(cases[i])

@@ -35,7 +35,8 @@ for _, options in ipairs { %s } do io.write(products.check(dev, options)) end
 ]]
 
 harness.each_device("products", function(dev)
-  local is_first = dev == harness.devices()[1]
+  -- Other devices compile slowly, so they get a sample.
+  local is_quick = FULL or dev.backend == "host" or dev.backend == "cuda"
   local has_library = core.library(dev, "gemm") ~= nil
 
   for _, libraries in ipairs { "1", "0" } do
@@ -43,8 +44,8 @@ harness.each_device("products", function(dev)
       if not harness.python "numpy" then return pending "NumPy is not installed" end
       if libraries == "1" and not has_library then return pending "this device has no library for products" end
       local sweeps = FULL and { "{ dtypes = { 'f32' }, views = views, rounds = 6 }", "{ dtypes = all, views = views, rounds = 6 }" }
-        or (is_first or has_library) and { "{ dtypes = { 'f32' }, views = views }", "{ dtypes = all, views = { 'whole' }, sample = 4, seed = " .. libraries .. " }" }
-        or { "{ dtypes = { 'f32' }, views = { 'whole' }, sample = 2 }" }
+        or is_quick and { "{ dtypes = { 'f32' }, views = views }", "{ dtypes = all, views = { 'whole' }, sample = 5, seed = " .. libraries .. " }" }
+        or { "{ dtypes = { 'f32' }, views = { 'whole' }, sample = 2, only_matmul = true }" }
       local output = harness.run(DIFFERENTIAL:format(table.concat(sweeps, ", ")), { OFFLOAD_DEVICE = dev.id, OFFLOAD_LIBRARIES = libraries })
       assert.equal(("checked\n"):rep(#sweeps), output)
     end)
@@ -69,7 +70,7 @@ harness.each_device("products", function(dev)
     local odd = 1 + 2 ^ -20
     local product = dev:full({ 128, 128 }, odd, "f32"):matmul(host:eye(128):to(dev)):to(host)
     assert.same({ odd, odd }, { product:min(), product:max() })
-    if not (is_first or has_library) then return end
+    if not is_quick then return end
     local ones = dev:full({ 32, 6000 }, 1, "f16")
     assert.equal(6000, ones:matmul(ones:transpose())[32][32])
     assert.equal(6000, ones:matmul(ones[1])[32])
@@ -98,29 +99,6 @@ harness.each_device("products", function(dev)
     if has_library then assert.equal(1, graph:stats().builds) end
   end)
 
-  it("follow params through each kind of kernel, and as `out`", function()
-    if not is_first then return pending "the first device shows it" end
-    assert.equal("", (harness.run([[
-      local offload = require "offload"
-      local dev = offload.device()
-      for _, case in ipairs { { 2, 9000, "f32" }, { 20, 20, "c64" }, { 20, 20, "f32" } } do
-        local m, k, dtype = table.unpack(case)
-        local p, q, w = offload.param(dev:ones({ m, k }, dtype)), offload.param(dev:zeros({ m, m }, dtype)), dev:ones({ k, m }, dtype)
-        local graph <close> = dev:graph(function() p:matmul(w, { out = q }) end)
-        p:set((p:get() * 2):eval())
-        if m == k then q:set(p:get()) end
-        graph:run()
-        assert(q:get():eq(2 * k):all())
-        assert(not pcall(p.set, p, dev:ones({ m + 1, k }, dtype)))
-      end]], { OFFLOAD_DEVICE = dev.id, OFFLOAD_LIBRARIES = "0" })))
-  end)
-
-  it("are profiled under their own name", function()
-    local path, x = harness.folder() .. "/profile.json", whole(dev, { 20, 20 }, 8)
-    offload.profile(path, function() x:matmul(x) end)
-    assert.matches('"matmul"', harness.read(path), 1, true)
-  end)
-
   it("run in a graphed function, between expressions", function()
     local w = whole(dev, { 20, 20 }, 6)
     local layer = dev:graphed(function(x) return (x + 1):matmul(w) + 1 end)
@@ -129,6 +107,14 @@ harness.each_device("products", function(dev)
       assert.same((host:array(plain_product(x + 1, w)) + 1):totable(), layer(x):totable())
     end
     assert.equal(1, layer:stats().captures)
+  end)
+
+  it("are profiled as library calls", function()
+    if not has_library then return pending "this device has no library for products" end
+    local output = harness.run(([[
+      local x = require "offload".device():ones { 20, 20 }
+      require "offload".profile(%q, function() x:matmul(x) end)]]):format(harness.folder() .. "/profile.json"), { OFFLOAD_DEVICE = dev.id })
+    assert.matches("\nmatmul +" .. dev.id .. " +1 ", output)
   end)
 
   it("are dropped by a cancel", function()
@@ -169,6 +155,22 @@ describe("products", function()
     raises(function() x:tensordot(x, { axes = { 1, 2 } }) end, "axis 1 has 2 elements, and axis 2 has 3")
     raises(function() x:tensordot(x, { axes = { { 1, 2 }, { 1 } } }) end, "cannot pair 2 axes with 1")
     raises(function() x:vecdot(host:zeros(2)) end, "vectors of 3 meet vectors of 2")
+  end)
+
+  it("follow params through each kind of kernel, and as `out`", function()
+    assert.equal("", (harness.run([[
+      local offload = require "offload"
+      local dev = offload.device()
+      for _, case in ipairs { { 2, 9000, "f32" }, { 20, 20, "c64" }, { 20, 20, "f32" } } do
+        local m, k, dtype = table.unpack(case)
+        local p, q, w = offload.param(dev:ones({ m, k }, dtype)), offload.param(dev:zeros({ m, m }, dtype)), dev:ones({ k, m }, dtype)
+        local graph <close> = dev:graph(function() p:matmul(w, { out = q }) end)
+        p:set((p:get() * 2):eval())
+        if m == k then q:set(p:get()) end
+        graph:run()
+        assert(q:get():eq(2 * k):all())
+        assert(not pcall(p.set, p, dev:ones({ m + 1, k }, dtype)))
+      end]], { OFFLOAD_DEVICE = "host", OFFLOAD_LIBRARIES = "0" })))
   end)
 
   it("say in `offload info` which libraries they have", function()

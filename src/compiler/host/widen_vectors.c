@@ -37,9 +37,9 @@ static LLVMValueRef concatenate(const offload_cpu_widener *widener, LLVMValueRef
 /* Each round parts even elements from odd, which takes one instruction for each register. */
 void offload_cpu_unpack(const offload_cpu_widener *widener, LLVMValueRef packed,
                         offload_cpu_wide *result) {
-  unsigned lanes = widener->lanes, count = LLVMGetVectorSize(LLVMTypeOf(packed)) / lanes;
-  for (unsigned i = 0; i < count; i++)
-    result->parts[i] = pick(widener, packed, packed, i * lanes, 1, lanes);
+  unsigned lanes = widener->lanes, count = 0;
+  for (unsigned first = 0; first < LLVMGetVectorSize(LLVMTypeOf(packed)); first += lanes)
+    result->parts[count++] = pick(widener, packed, packed, first, 1, lanes);
   for (unsigned round = 1; round < count; round *= 2) {
     const offload_cpu_wide old = *result;
     for (unsigned i = 0; i < count; i++) {

@@ -5,7 +5,7 @@
 --- of an earlier operand that is the same array. Otherwise it has a word for each, and one for the target:
 ---   `.` or a letter   a number, or the same as that earlier operand
 ---   `=` and a letter  an array with the layout of that earlier one
----   `0` `1` `-` `n`   an array with this innermost stride, where `-` is -1; then `+` if it starts at an offset, and
+---   `0`-`4` `-` `n`   an array with this innermost stride, where `-` is -1; then `+` if it starts at an offset, and
 ---                     for each axis with steps, `(axis,stride,kinds)`; or `!` if it is contiguous in the order of the
 ---                     axes
 --- After those come `/`, the rank, and the type of the indices.
@@ -74,6 +74,39 @@ local function order_axes(sizes, by)
   return order
 end
 
+--- Whether an axis goes on where an inner one without steps ends. It may wrap, since rolling whole rows is
+--- rolling their elements further.
+---@param layout offload.LeafLayout
+---@param axis integer
+---@param inner integer
+---@param size integer of the inner one
+---@return boolean
+local function lines_up(layout, axis, inner, size)
+  local stride = layout.strides[axis]
+  for _, stepped in ipairs(layout.stepped) do
+    if stepped.axis == inner then return false end
+    if stepped.axis == axis then
+      if stride ~= 0 or stepped.steps[2] or stepped.steps[1].kind ~= "wrap" then return false end
+      stride = stepped.stride
+    end
+  end
+  return stride == layout.strides[inner] * size
+end
+
+--- Moves an axis's wrap, if it has one, to the inner axis that it joins.
+---@param layout offload.LeafLayout
+---@param axis integer
+---@param inner integer
+---@param size integer
+local function join_wrap(layout, axis, inner, size)
+  for i, stepped in ipairs(layout.stepped) do
+    if stepped.axis == axis then
+      local steps = { { kind = "wrap", stepped.steps[1][1] * size, stepped.steps[1][2] * size } }
+      layout.stepped[i], layout.strides[inner] = { axis = inner, steps = steps, stride = layout.strides[inner] }, 0
+    end
+  end
+end
+
 --- Joins the axes that line up in every layout.
 ---@param layouts offload.LeafLayout[]
 ---@param sizes integer[]
@@ -82,19 +115,14 @@ end
 ---@return integer[] joined the sizes, of which there is at least one
 ---@return integer[] firsts the innermost of the axes in each
 local function join_axes(layouts, sizes, order, apart)
-  local joined, firsts, alone = {}, {}, {}
-  for _, layout in ipairs(layouts) do
-    for _, stepped in ipairs(layout.stepped) do alone[stepped.axis] = true end
-  end
+  local joined, firsts = {}, {}
   for _, axis in ipairs(order) do
     local last = #joined
     local first = firsts[last]
-    local joins = first and not alone[axis] and not alone[first] and apart[axis] == apart[first]
-    for i = 1, joins and #layouts or 0 do
-      local strides = layouts[i].strides
-      joins = joins and strides[axis] == strides[first] * joined[last]
-    end
+    local joins = first and apart[axis] == apart[first]
+    for _, layout in ipairs(layouts) do joins = joins and lines_up(layout, axis, first, joined[last]) end
     if joins then
+      for _, layout in ipairs(layouts) do join_wrap(layout, axis, first, joined[last]) end
       joined[last] = joined[last] * sizes[axis]
     else
       joined[last + 1], firsts[last + 1] = sizes[axis], axis
@@ -142,7 +170,8 @@ local function describe_axes(layouts, sizes, axes, apart)
   return described
 end
 
-local CLASSES = { [0] = "0", "1", [-1] = "-" }
+-- A CPU loads elements that it knows to be up to four apart as whole vectors.
+local CLASSES = { [0] = "0", "1", "2", "3", "4", [-1] = "-" }
 
 --- A layout's word of the key, and its numbers.
 ---@param layout offload.LeafLayout

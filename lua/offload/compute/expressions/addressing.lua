@@ -47,7 +47,7 @@ local function offset_of(word, rank, index, declare)
   local terms = {}
   local function add(text, class)
     terms[#terms + 1] = class == "1" and text or class == "-" and "-" .. text
-      or class == "n" and text .. " * " .. declare() or nil
+      or class ~= "0" and text .. " * " .. (class == "n" and declare() or class) or nil
   end
   add("at0", word:sub(1, 1))
   for axis = 1, rank - 1 do add("at" .. axis, "n") end

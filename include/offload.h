@@ -57,6 +57,10 @@ OFFLOAD_API offload_status offload_set_log(lua_State *L, const char *topics,
 OFFLOAD_API offload_status offload_set_output(lua_State *L, offload_write_text *write,
                                               void *context);
 
+/* Serves programs from a pack, which `offload --pack` writes, so that they need no compiler. A
+ * restricted script may build them too. The bytes are copied. */
+OFFLOAD_API offload_status offload_register_pack(lua_State *L, const void *bytes, size_t size);
+
 /* ---- Untrusted scripts ---- */
 
 /* Offers OpenCL C or a bundle to scripts, as dev:registered(name). The bytes are copied. */

@@ -7,6 +7,7 @@
 #include "core/device/selector.h"
 #include "core/memory/foreign.h"
 #include "core/memory/leftovers.h"
+#include "core/program/pack.h"
 #include "core/share/dlpack.h"
 #include "core/transfer/mapping.h"
 
@@ -139,6 +140,16 @@ WORK(register_program) {
 offload_status offload_register_program(lua_State *L, const char *name, const void *bytes,
                                         size_t size) {
   return protect(L, 0, (call){register_program, .text = name, .input = bytes, .number = size});
+}
+
+WORK(register_pack) {
+  if (!arguments->input) return offload_fail(OFFLOAD_INVALID, "a pack needs bytes");
+  return offload_packs_add(state->runtime, "given to offload_register_pack", arguments->input,
+                           arguments->number);
+}
+
+offload_status offload_register_pack(lua_State *L, const void *bytes, size_t size) {
+  return protect(L, 0, (call){register_pack, .input = bytes, .number = size});
 }
 
 static int build_registered(lua_State *L) {

@@ -8,6 +8,7 @@
 #include "binding/program_options.h"
 #include "binding/values.h"
 #include "core/program/bundle.h"
+#include "core/program/pack.h"
 #include "core/transfer/bound_global.h"
 
 enum { KERNELS = 1 };
@@ -23,10 +24,15 @@ static const char *check_bytes(lua_State *L, int index, size_t *size) {
 static offload_handle *create(lua_State *L, bool from_file, bool may_go_on) {
   lua_settop(L, 3);
   offload_lua_check_device(L, 1);
-  offload_lua_check_allowed(L, OFFLOAD_LUA_COMPILING, "building a program");
+  const offload_runtime *runtime = offload_lua_get_state(L)->runtime;
+  bool only_packs = runtime->restricted && runtime->packs && runtime->packs->entries.count;
+  if (!only_packs) offload_lua_check_allowed(L, OFFLOAD_LUA_COMPILING, "building a program");
   offload_program_options options;
   bool background = false;
   offload_lua_check_program_options(L, 3, &options, may_go_on ? &background : NULL);
+  if (background) offload_lua_check_allowed(L, OFFLOAD_LUA_COMPILING, "a background build");
+  options.only_packs = only_packs;
+  if (only_packs) options.checks = OFFLOAD_YES;
   const char *bytes = NULL;
   size_t size = 0;
   if (from_file) {
@@ -42,6 +48,7 @@ static offload_handle *create(lua_State *L, bool from_file, bool may_go_on) {
   offload_build *build = NULL;
   offload_lua_try(L, background ? offload_build_program(device, bytes, size, &options, &build)
                                 : offload_program_create(device, bytes, size, &options, &program));
+  if (only_packs) program->registered = true;
   offload_lua_give(handle, background ? (void *)build : program);
   return handle;
 }

@@ -2,6 +2,7 @@
 local offload = require "offload"
 local core = require "offload.core"
 local parse = require "offload.arguments"
+local targets = require "offload.command.targets"
 
 local HELP = [=[
 Usage: offload compile FILE [--target T[,T...]]... [-o BUNDLE] [OPTIONS]
@@ -25,35 +26,6 @@ Options:
   --no-checks              do not check the kernels' accesses to memory
   -h, --help               show this text]=]
 
----@param device offload.Device
----@return string
-local function target_of(device)
-  local target = device:info().target
-  return target and target ~= "" and target or "source"
-end
-
----A bundle names each image as devices name their targets, so that they can choose.
----@param name string
----@return string
-local function full_name(name)
-  if name == "host" then return target_of(offload.device "host") end
-  if name == "opencl" then return "source" end
-  if name:find "^x86%-64" or name == "aarch64" then return "host:" .. name end
-  return name
-end
-
----@param lists string[] each with names between commas
----@return string[]
-local function resolve_targets(lists)
-  local targets, seen = {}, {}
-  for name in table.concat(lists, ","):gmatch "[^,%s]+" do
-    local target = full_name(name)
-    if not seen[target] then targets[#targets + 1] = target end
-    seen[target] = true
-  end
-  return targets[1] and targets or { target_of(offload.device()) }
-end
-
 ---@param arguments string[]
 return function(arguments)
   local given, misused = parse(HELP, arguments)
@@ -65,5 +37,6 @@ return function(arguments)
     defines = given.all.D, include = given.all.I, std = given.std, fast_math = given["fast-math"],
     checks = not given["no-checks"],
   }
-  core.compile_bundle(source, output, options, table.unpack(resolve_targets(given.all.target)))
+  local chosen = targets.resolve(given.all.target)
+  core.compile_bundle(source, output, options, table.unpack(chosen[1] and chosen or { targets.of(offload.device()) }))
 end

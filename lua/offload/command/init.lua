@@ -26,6 +26,8 @@ Options:
   -e, --execute CODE       run this Lua code first, with `offload` loaded
   -i, --interactive        open the prompt afterwards
   --profile FILE           write a timeline of the script's work, as Chrome trace JSON
+  --pack FILE              write the programs that the script builds, for machines with no compiler
+  --target T[,T...]        what a pack is for: x86-64[-v2|-v3|-v4] in place of this processor, or also sm_NN
   --check                  look for bad accesses and races in the script's kernels
   -h, --help               show this text
   -v, --version            show the version
@@ -79,6 +81,8 @@ return function(words)
     if path then script.execute_file(path, arguments) end
     script.await_faults()
   end
+  if given.target and not given.pack then misused "--target goes with --pack" end
+  if given.pack then run = require "offload.command.pack"(run, given.pack, path, given.all.target, misused) end
   if not interactive then script.await_faults_at_exit() end
   local function run_script()
     return script.run(given.profile and function() require "offload.command.profile"(run, given.profile) end or run)

@@ -100,6 +100,7 @@ struct offload_runtime {
   bool fuses;                    /* graphs' nodes */
   char *compiler;                /* the application's path for offload-cc, or NULL */
   struct offload_server *server; /* the warm offload-cc; see server.h */
+  struct offload_packs *packs;   /* NULL until one is loaded or written; see pack.h */
   size_t code_count;             /* versions of programs that have not been released */
   bool defers_builds;            /* a graph is being captured, so no launch needs its kernel yet */
 

@@ -1,6 +1,7 @@
 #include "core/program/build.h"
 
 #include "core/program/code.h"
+#include "core/program/pack.h"
 #include "core/program/server.h"
 #include "core/program/variant.h"
 
@@ -144,4 +145,5 @@ void offload_program_cancel_builds(offload_program *program) {
 void offload_builds_close(offload_runtime *runtime) {
   offload_jobs_end(runtime);
   offload_server_close(runtime);
+  offload_packs_close(runtime);
 }

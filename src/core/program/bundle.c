@@ -57,6 +57,12 @@ void offload_bundle_free(offload_bundle *bundle) {
     offload_interface_free(&bundle->images[i].interface);
 }
 
+bool offload_target_runs(const char *device_target, const char *image_target) {
+  size_t family = strcspn(device_target, "0123456789");
+  return family && strncmp(device_target, image_target, family) == 0 &&
+         strverscmp(image_target, device_target) <= 0;
+}
+
 static void write_head(const offload_recipe *recipe, bool with_recipe, size_t image_count,
                        offload_buffer *bundle) {
   offload_buffer_add(bundle, magic, sizeof magic);

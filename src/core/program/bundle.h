@@ -28,6 +28,9 @@ typedef struct offload_bundle {
 
 bool offload_is_bundle(const void *bytes, size_t size);
 
+/* Targets of a family are alike up to a digit, and a later one runs an earlier one's code. */
+bool offload_target_runs(const char *device_target, const char *image_target);
+
 /* The caller frees the bundle whatever the outcome. */
 offload_status offload_bundle_read(const char *name, const void *bytes, size_t size,
                                    offload_bundle *bundle);

@@ -96,6 +96,12 @@ static offload_status fill_job(code_job *self, const void *bytes, size_t size,
   module->fast_math = self->recipe->fast_math;
   if (offload_library_of(module->device, self->recipe)) self->most_kernels = 0;
   OFFLOAD_TRY(offload_find_compiler(module->device->runtime, &module->compiler));
+  module->compiler.only_packs = options && options->only_packs;
+  /* A driver would compile whatever it was given. */
+  if (module->compiler.only_packs &&
+      (self->recipe->kind != OFFLOAD_RECIPE_OPENCL_C || !module->device->info->target[0]))
+    return offload_fail(OFFLOAD_INVALID, "a pack serves only OpenCL C, on host and CUDA, as the "
+                                         "application has restricted this script");
   return old ? want_variants(self, old) : OFFLOAD_OK;
 }
 

@@ -8,8 +8,10 @@
 
 #include "base/table.h"
 #include "core/program/job.h"
+#include "core/program/pack_writer.h"
 #include "core/program/server.h"
 #include "language/protocol.h"
+#include "language/scan.h"
 #include "prefix.h"
 
 static const char program_name[] = "offload-cc";
@@ -112,6 +114,9 @@ offload_status offload_find_compiler(offload_runtime *runtime, offload_compiler 
   compiler->runtime = runtime;
   compiler->indirect = runtime->requirement == OFFLOAD_REQUIRES_SHARED_MEMORY;
   compiler->stamp = compiler->found ? stamp_file(compiler->path) : 0;
+  compiler->packs = runtime->packs;
+  compiler->packs_identity = runtime->packs ? runtime->packs->identity : (offload_hash){0};
+  compiler->only_packs = false;
   return offload_server_get(runtime, &compiler->server);
 }
 
@@ -191,16 +196,16 @@ static offload_status read_reply(offload_runtime *runtime, const offload_recipe 
   return offload_buffer_receive(&artifact->image, image, size);
 }
 
-offload_status offload_compile(const offload_compiler *compiler, const offload_recipe *recipe,
-                               const char *target, uint32_t features, const char *const *options,
-                               offload_artifact *artifact) {
+static offload_status run_compiler(const offload_compiler *compiler, const offload_recipe *recipe,
+                                   const char *target, uint32_t features,
+                                   const char *const *options, offload_artifact *artifact) {
   if (!compiler->found) {
     if (compiler->path[0])
       return offload_fail(OFFLOAD_NOT_FOUND, "cannot compile %s: there is no offload-cc at '%s'",
                           recipe->name, compiler->path);
     return offload_fail(OFFLOAD_NOT_FOUND,
                         "cannot compile %s: offload-cc was not found; build offload with LLVM, set "
-                        "OFFLOAD_CC, or load a bundle",
+                        "OFFLOAD_CC, or load a bundle or a pack",
                         recipe->name);
   }
   offload_strings arguments = {0};
@@ -220,4 +225,36 @@ offload_status offload_compile(const offload_compiler *compiler, const offload_r
   offload_buffer_free(&output);
   offload_buffer_free(&log);
   return status;
+}
+
+static offload_status refuse_unpacked(const offload_compiler *compiler,
+                                      const offload_recipe *recipe, const char *target) {
+  const char *name =
+      offload_recipe_is_source(recipe) ? strstr(recipe->bytes.bytes, "kernel void") : NULL;
+  name = name ? offload_skip_blanks(name + strlen("kernel void")) : "";
+  int length = (int)strspn(name, OFFLOAD_IDENTIFIER_LETTERS);
+  return offload_fail(
+      OFFLOAD_NOT_FOUND,
+      "cannot build %s%s%.*s%s: no pack has it for %s, and %s; to add it, run the "
+      "code that needs it under 'offload --pack FILE --target %s SCRIPT'",
+      recipe->name, length ? " (kernel '" : "", length, name, length ? "')" : "", target,
+      compiler->only_packs ? "the application has restricted this script" : "there is no compiler",
+      target);
+}
+
+offload_status offload_compile(const offload_compiler *compiler, const offload_recipe *recipe,
+                               const char *target, uint32_t features, const char *const *options,
+                               offload_artifact *artifact) {
+  bool may_compile = compiler->found && !compiler->only_packs;
+  if (compiler->packs && compiler->packs->noting) {
+    OFFLOAD_TRY(offload_pack_note(compiler, recipe, target, features, options));
+  } else if (compiler->packs && !(may_compile && recipe->needs_headers)) {
+    offload_hash key;
+    bool found;
+    OFFLOAD_TRY(offload_request_key(compiler, recipe, features, options, &key));
+    OFFLOAD_TRY(offload_packs_answer(compiler->packs, key, target, &found, artifact));
+    if (found) return OFFLOAD_OK;
+    if (!may_compile) return refuse_unpacked(compiler, recipe, target);
+  }
+  return run_compiler(compiler, recipe, target, features, options, artifact);
 }

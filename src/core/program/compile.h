@@ -12,8 +12,11 @@ typedef struct offload_compiler {
   struct offload_server *server;
   char path[PATH_MAX]; /* if it is not found: the one that was asked for, if any */
   bool found;
-  bool indirect;  /* the runtime requires unified shared memory */
-  uint64_t stamp; /* changes with that file */
+  bool indirect;               /* the runtime requires unified shared memory */
+  uint64_t stamp;              /* changes with that file */
+  struct offload_packs *packs; /* they are asked first; may be NULL */
+  offload_hash packs_identity;
+  bool only_packs; /* the program is a restricted script's */
 } offload_compiler;
 
 /* What a plugin can load, with its kernels. It starts zeroed. */
@@ -26,6 +29,7 @@ typedef struct offload_artifact {
   bool partial;            /* the image has only the program's variables, and may be empty */
   offload_buffer saved;    /* what offload-cc makes variants from; may be empty */
   bool precompiled;        /* `saved` is rather the checked code of a bundle's image */
+  bool packed;             /* it came from a pack */
 } offload_artifact;
 
 void offload_artifact_write(const offload_artifact *artifact, offload_buffer *buffer);
@@ -43,9 +47,10 @@ offload_status offload_find_compiler(offload_runtime *runtime, offload_compiler 
 /* Changes with this library's file. */
 uint64_t offload_library_stamp(void);
 
-/* Fills in an empty artifact. `features` are the device's. `options` are more arguments, ended by
- * NULL, and may be NULL. Fails with OFFLOAD_NOT_FOUND when offload-cc, or a program that it needs,
- * is not installed, and with OFFLOAD_FAILED when it crashed or reached one of its limits. */
+/* Fills in an empty artifact, from a pack or by running offload-cc. `features` are the device's.
+ * `options` are more arguments, ended by NULL, and may be NULL. Fails with OFFLOAD_NOT_FOUND when
+ * offload-cc, or a program that it needs, is not installed, and with OFFLOAD_FAILED when it crashed
+ * or reached one of its limits. */
 offload_status offload_compile(const offload_compiler *compiler, const offload_recipe *recipe,
                                const char *target, uint32_t features, const char *const *options,
                                offload_artifact *artifact);

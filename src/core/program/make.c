@@ -261,6 +261,8 @@ static offload_status make_from_recipe(maker *self, const char **how) {
   *how = "compiled";
   offload_status status = make_artifact(self);
   if (status == OFFLOAD_NOT_FOUND) return OFFLOAD_UNSUPPORTED;
+  if (status == OFFLOAD_OK && self->artifact->packed && self->device->info->target[0])
+    *how = "loaded from a pack";
   if (status == OFFLOAD_OK) status = load_and_check_probe(self);
   if (status == OFFLOAD_COMPILE_FAILED && self->objection) return report_rejection(self->objection);
   if (status == OFFLOAD_OK && cached) offload_module_store(self->module, identity);
@@ -269,20 +271,14 @@ static offload_status make_from_recipe(maker *self, const char **how) {
 
 /* ---- Bundles ---- */
 
-/* Targets of a family are alike up to a digit, and a later one runs an earlier one's code. */
-static bool may_run(const char *device_target, const char *image_target) {
-  size_t family = strcspn(device_target, "0123456789");
-  return family && strncmp(device_target, image_target, family) == 0 &&
-         strverscmp(image_target, device_target) <= 0;
-}
-
 /* The latest image that the device may run, of those before `limit`. */
 static const offload_bundle_image *best_image(const offload_bundle *bundle, const char *target,
                                               const offload_bundle_image *limit) {
   const offload_bundle_image *best = NULL;
   for (uint32_t i = 0; i < bundle->image_count; i++) {
     const offload_bundle_image *image = &bundle->images[i];
-    if (!may_run(target, image->target) || (limit && strverscmp(image->target, limit->target) >= 0))
+    if (!offload_target_runs(target, image->target) ||
+        (limit && strverscmp(image->target, limit->target) >= 0))
       continue;
     if (!best || strverscmp(image->target, best->target) > 0) best = image;
   }

@@ -2,6 +2,7 @@
 
 #include "core/program/cache.h"
 #include "core/program/job.h"
+#include "core/program/pack.h"
 
 /* Part of every key: change it with the layout of an entry, or with what one means. */
 static const char entry_kind[] = "module 4";
@@ -105,7 +106,8 @@ static offload_status make_key(const offload_module *module, offload_hash identi
                          info->target};
   for (size_t i = 0; i < OFFLOAD_LENGTH(names); i++) offload_buffer_add_string(&parts, names[i]);
   offload_buffer_add_u32(&parts, info->features);
-  offload_buffer_add_u32(&parts, module->compiler.indirect);
+  offload_buffer_add_u32(&parts, module->compiler.indirect | module->compiler.only_packs << 1);
+  offload_buffer_add(&parts, &module->compiler.packs_identity, sizeof(offload_hash));
   offload_buffer_add_u64(&parts, offload_library_stamp());
   *key = offload_hash_bytes(parts.bytes, parts.size);
   offload_status status = offload_buffer_status(&parts);
@@ -115,6 +117,7 @@ static offload_status make_key(const offload_module *module, offload_hash identi
 
 offload_status offload_module_recall(offload_module *module, offload_hash identity,
                                      const offload_recipe *recipe) {
+  if (module->compiler.packs && module->compiler.packs->noting) return OFFLOAD_NOT_FOUND;
   offload_hash key;
   OFFLOAD_TRY(make_key(module, identity, &key));
   offload_buffer entry = {0};
@@ -145,6 +148,7 @@ void offload_module_store(const offload_module *module, offload_hash identity) {
     stored.format = OFFLOAD_SAVED;
     stored.image = binary;
   }
+  if (stored.packed && !binary.size) return;
   offload_buffer_add_u64(&entry, module->compiler.stamp);
   offload_artifact_write(&stored, &entry);
   offload_hash key;

@@ -59,7 +59,7 @@ struct offload_program {
                            int64_t *result);
   void *answer_context;
   bool is_generated; /* the Lua layer wrote it, for work on arrays */
-  bool registered;   /* it came from offload_register_program */
+  bool registered;   /* from offload_register_program, or from a pack for a restricted script */
   /* Called as the program goes, if a variable of it was ever bound to a host array. */
   void (*unbind)(offload_program *program);
 };
@@ -103,6 +103,7 @@ typedef struct offload_program_options {
   const char *standard;
   const char *path; /* the file to read, when there are no bytes */
   offload_answer fast_math, cuda, checks;
+  bool only_packs; /* no file is read and nothing is compiled, as the script is restricted */
 } offload_program_options;
 
 /* `options` may be NULL. Fails with OFFLOAD_UNSUPPORTED when there is no compiler. */

@@ -171,7 +171,7 @@ static offload_status check_size(const offload_recipe *recipe, size_t size) {
 
 /* `bytes` has a NUL after it. */
 static offload_status set_bytes(offload_recipe *recipe, const offload_plugin *plugin,
-                                const offload_buffer *bytes) {
+                                const offload_buffer *bytes, bool reads_headers) {
   recipe->kind = recognise(plugin, bytes->bytes, bytes->size, recipe->cuda);
   OFFLOAD_TRY(check_size(recipe, bytes->size));
   bool typed = recipe->kind != OFFLOAD_RECIPE_CUDA_C && recipe->kind != OFFLOAD_RECIPE_BINARY;
@@ -181,7 +181,7 @@ static offload_status set_bytes(offload_recipe *recipe, const offload_plugin *pl
       recipe->kind = OFFLOAD_RECIPE_BINARY;
       return OFFLOAD_OK;
     }
-    OFFLOAD_TRY(offload_inline_headers(recipe));
+    if (reads_headers) OFFLOAD_TRY(offload_inline_headers(recipe));
   } else {
     OFFLOAD_TRY(offload_buffer_receive(&recipe->bytes, bytes->bytes, bytes->size));
   }
@@ -220,7 +220,7 @@ offload_status offload_recipe_create(const offload_plugin *plugin, const void *b
   if (status == OFFLOAD_OK)
     status = bytes ? offload_buffer_receive(&contents, bytes, size)
                    : fetch(made, options, previous, &contents);
-  if (status == OFFLOAD_OK) status = set_bytes(made, plugin, &contents);
+  if (status == OFFLOAD_OK) status = set_bytes(made, plugin, &contents, !options->only_packs);
   offload_buffer_free(&contents);
   if (status == OFFLOAD_OK && options->define_count && !offload_recipe_is_source(made))
     status = offload_fail(OFFLOAD_INVALID, "%s is compiled already, so 'defines' cannot apply",

@@ -99,7 +99,9 @@ static offload_status run_job(void *job) {
   offload_buffer_free(&self->module.artifact.image);
   offload_build_log(self->job.runtime, false, "%s: kernel '%s' of %s %s in %llu ms",
                     self->module.device->id, self->kernel, self->saved->name,
-                    recalled ? "loaded from the cache" : "compiled",
+                    recalled                       ? "loaded from the cache"
+                    : self->module.artifact.packed ? "loaded from a pack"
+                                                   : "compiled",
                     (unsigned long long)((offload_nanoseconds() - began) / 1000000));
   return OFFLOAD_OK;
 }

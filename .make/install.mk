@@ -2,6 +2,7 @@
 PREFIX ?= /usr/local
 BINDIR ?= $(PREFIX)/bin
 LIBDIR ?= $(PREFIX)/lib
+CMAKEDIR ?= $(LIBDIR)/cmake/lua-offload
 INCLUDEDIR ?= $(PREFIX)/include
 DOCDIR ?= $(PREFIX)/share/doc/lua-offload
 LUA_MODULEDIR ?= $(PREFIX)/share/lua/$(LUA_VERSION)
@@ -34,12 +35,14 @@ install-module: all
 	@$(call install_tree,$(LUA_MODULEDIR),$(INSTALLED_MODULES),lua/)
 
 install-library: all
-	install -d $(call in,$(LIBDIR)/pkgconfig) $(call in,$(INCLUDEDIR))
+	install -d $(call in,$(LIBDIR)/pkgconfig) $(call in,$(CMAKEDIR)) $(call in,$(INCLUDEDIR))
 	install -m 644 $(BUILD)/liblua-offload.a $(call in,$(LIBDIR))
 	install -m 755 $(BUILD)/$(SONAME) $(call in,$(LIBDIR))
 	ln -sf $(SONAME) $(call in,$(LIBDIR)/liblua-offload.so)
 	install -m 644 $(INSTALLED_HEADERS) $(call in,$(INCLUDEDIR))
 	@$(call describe_package,$(LIBDIR),$(INCLUDEDIR)) >$(call in,$(LIBDIR)/pkgconfig/lua-offload.pc)
+	@$(call describe_for_cmake,$(LIBDIR),$(INCLUDEDIR),$(BINDIR),$(CMAKEDIR)) >$(call in,$(CMAKEDIR)/lua-offload-config.cmake)
+	install -m 644 $(BUILD)/lua-offload-config-version.cmake $(call in,$(CMAKEDIR))
 
 install-docs:
 	@$(call install_tree,$(DOCDIR),$(wildcard $(INSTALLED_DOCS)),)
@@ -47,10 +50,12 @@ install-docs:
 uninstall:
 	rm -f $(foreach name,offload offload-cc,$(call in,$(BINDIR)/$(name)))
 	rm -f $(foreach name,liblua-offload.a liblua-offload.so $(SONAME) pkgconfig/lua-offload.pc,$(call in,$(LIBDIR)/$(name)))
+	rm -f $(foreach name,config config-version,$(call in,$(CMAKEDIR)/lua-offload-$(name).cmake))
 	@$(call uninstall_tree,$(INCLUDEDIR),$(INSTALLED_HEADERS),include/)
 	@$(call uninstall_tree,$(LUA_CMODULEDIR),$(INSTALLED_C_MODULES),$(BUILD)/)
 	@$(call uninstall_tree,$(LUA_MODULEDIR),$(INSTALLED_MODULES),lua/)
 	@$(call uninstall_tree,$(DOCDIR),$(INSTALLED_DOCS),)
-	@for folder in $(call in,$(LUA_CMODULEDIR)/offload) $(call in,$(LUA_MODULEDIR)/offload) $(call in,$(DOCDIR)); do \
+	@for folder in $(call in,$(LUA_CMODULEDIR)/offload) $(call in,$(LUA_MODULEDIR)/offload) $(call in,$(DOCDIR)) \
+	  $(call in,$(CMAKEDIR)); do \
 	  [ ! -d "$$folder" ] || find "$$folder" -type d -empty -delete; \
 	done

@@ -1,45 +1,64 @@
 -- The script of particles.c: it gets the application's buffer, and returns the work of one frame.
+-- Run alone, as under `offload --pack`, it does one frame on particles of its own.
 local offload = require "offload"
 
----@type offload.Array
-local particles = ... -- { count, 4 }: x, y, vx, vy
+local particles, script_path = ...
+local is_alone = not script_path
+if is_alone then particles, script_path = offload.device "host":zeros { 100, 4 }, arg[0] end
+local motion_path = script_path:gsub("[^/]*$", "motion.lua", 1)
+
+local SCENES = { { name = "orbit", pull = 0.3, gravity = 0.0 }, { name = "fall", pull = 0.0, gravity = 1.5 } }
 
 local dev = offload.device()
-local prog = dev:program [=[
-  // Moves a particle, and bounces it off the walls.
-  float4 advance(float4 p, float2 force, float dt) {
-    p.zw += force * dt;
-    p.xy += p.zw * dt;
-    p.zw = select(p.zw, -0.7f * p.zw, fabs(p.xy) > 0.99f);
-    p.xy = clamp(p.xy, -0.99f, 0.99f);
-    return p;
-  }
-  kernel void orbit(global float4 *p, float dt) {
-    size_t i = get_global_id(0);
-    p[i] = advance(p[i], -0.3f * p[i].xy / (dot(p[i].xy, p[i].xy) + 0.01f), dt);
-  }
-  kernel void fall(global float4 *p, float gravity, float dt) {
-    size_t i = get_global_id(0);
-    p[i] = advance(p[i], (float2)(0, -gravity), dt);
-  }
-]=]
+local mapped, pull, gravity = offload.param(dev:empty(particles.shape)), offload.param(0.0), offload.param(0.0)
 
--- On a CPU the kernels work in the buffer itself; on a GPU, in a copy.
-local mapped = offload.param(dev:empty(particles.shape))
-local scenes = { "orbit", "fall" }
-local motion = offload.choice {
-  { name = "orbit", prog.orbit, #particles, mapped, 0.004 },
-  { name = "fall", prog.fall, #particles, mapped, 1.5, 0.004 },
-}
-local step = dev:graph(function() motion() end)
+---@param kernel offload.Kernel
+local function launch(kernel) kernel(#particles, mapped, pull, gravity, 0.004) end
+
+---@return string
+local function read_motion()
+  local file <close> = assert(io.open(motion_path))
+  return file:read "a"
+end
+
+---@param text string
+---@return function
+local function compile(text) return assert(load(text, "@" .. motion_path))() end
+
+local text = read_motion()
+local move = dev:kernel(compile(text))
+local step = dev:graph(function() launch(move) end)
+local coming ---@type { motion: function, build: offload.Build }?
+
+---Builds a changed kernel in the background, and swaps it into the graph once it is ready.
+local function follow_edits()
+  local saved = read_motion()
+  if saved ~= text then
+    text, coming = saved, nil
+    local motion = compile(text)
+    coming = { motion = motion, build = dev:prepare(function() launch(dev:kernel(motion)) end) }
+  elseif coming and coming.build:ready() then
+    local ready = coming
+    coming = nil
+    ready.build:wait()
+    move:reload(ready.motion)
+  end
+end
 
 ---@param frame integer
 ---@return string scene
-return function(frame)
-  local scene = scenes[frame // 200 % #scenes + 1]
+local function run_frame(frame)
+  local scene = SCENES[frame // 200 % #SCENES + 1]
+  -- On a CPU the kernel works in the buffer itself; on a GPU, in a copy.
   local on_device <close> = dev:map(particles, "tofrom")
   mapped:set(on_device)
-  motion:select(scene)
+  pull:set(scene.pull)
+  gravity:set(scene.gravity)
+  local followed, mistake = pcall(follow_edits)
   step:run(4)
-  return scene
+  if not followed then error(mistake, 0) end
+  return scene.name
 end
+
+if is_alone then run_frame(0) end
+return run_frame

@@ -191,7 +191,6 @@ offload_status offload_interface_add_hidden(offload_interface *interface, uint32
   if (count <= longer.parameter_count) return OFFLOAD_OK;
   offload_parameter *parameters = calloc(count, sizeof *parameters);
   if (!parameters) return offload_out_of_memory();
-  memcpy(parameters, longer.parameters, own * sizeof *parameters);
   for (uint32_t i = own; i < count; i++) {
     parameters[i] = (offload_parameter){.name = OFFLOAD_SIZE_PARAMETER, .type_name = "ulong"};
     offload_parse_type("ulong", strlen("ulong"), &parameters[i]);
@@ -200,6 +199,8 @@ offload_status offload_interface_add_hidden(offload_interface *interface, uint32
   parameters[own].type_name = "ulong *";
   parameters[own].space = OFFLOAD_GLOBAL_POINTER;
   parameters[own + 1].name = OFFLOAD_LAUNCH_PARAMETER;
+  /* Generated source may declare the first two itself. */
+  memcpy(parameters, longer.parameters, longer.parameter_count * sizeof *parameters);
   longer.parameters = parameters;
   longer.parameter_count = count;
   offload_status status = lengthen(interface, kernel, &longer);

@@ -4,7 +4,8 @@ LAYER_FILES := $(filter-out lua/offload/command/% lua/offload/meta/%,$(LUA_FILES
 LIBRARY_OBJECTS = $(OBJECTS) $(BUILD)/src/library/sources.o
 SONAME := liblua-offload.so.$(firstword $(subst ., ,$(VERSION)))
 
-PRODUCTS += $(BUILD)/liblua-offload.a $(BUILD)/liblua-offload.so $(BUILD)/lua-offload.pc
+PRODUCTS += $(BUILD)/liblua-offload.a $(BUILD)/liblua-offload.so $(BUILD)/lua-offload.pc \
+  $(BUILD)/lua-offload-config.cmake $(BUILD)/lua-offload-config-version.cmake
 GENERATED += $(addprefix $(BUILD)/generated/,layer_sources.h help_topics.h arities.h prefix.h)
 
 $(BUILD)/lua-files: FORCE
@@ -47,3 +48,16 @@ describe_package = printf '%s\n' \
 # For using the library where it was built.
 $(BUILD)/lua-offload.pc: $(BUILD)/settings src/library/build.mk
 	@$(call describe_package,$(abspath $(BUILD)),$(CURDIR)/include) >$@
+
+# $(call describe_for_cmake,LIBDIR,INCLUDEDIR,BINDIR,FOLDER) prints the config file that goes in FOLDER.
+# Its paths are relative, so an installation may be moved.
+relative_to = "$$(realpath -ms --relative-to=$(call quote,$1) $(call quote,$2))"
+describe_for_cmake = { printf 'set(_lua_offload_%s [==[%s]==])\n' libdir $(call relative_to,$4,$1) \
+  includedir $(call relative_to,$4,$2) bindir $(call relative_to,$4,$3) soname $(SONAME) \
+  lua_cflags $(call quote,$(LUA_CFLAGS)) lua_libs $(call quote,$(LUA_LIBS)); cat src/library/config.cmake; }
+
+$(BUILD)/lua-offload-config.cmake: src/library/config.cmake $(BUILD)/settings src/library/build.mk
+	@$(call describe_for_cmake,$(BUILD),include,$(BUILD)/bin,$(BUILD)) >$@
+
+$(BUILD)/lua-offload-config-version.cmake: src/library/version.cmake include/offload.h
+	@{ echo 'set(PACKAGE_VERSION $(VERSION))'; cat $<; } >$@

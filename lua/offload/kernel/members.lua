@@ -41,6 +41,7 @@ local types = require "offload.compute.types"
 ---@field result? offload.NodeKind
 ---@field cooperative boolean
 ---@field variants table<string, offload.Variant>
+---@field general? offload.Variant
 local Member = {}
 Member.__index = Member
 
@@ -173,6 +174,21 @@ function Member:write(plan, unproved)
   return { code = code, inputs = code.inputs, source = family.shell.source(code, self) }
 end
 
+--- A pack must serve other sizes too. So it also gets the variant that assumes nothing, which then stands in
+--- for any that it lacks.
+---@param variant offload.Variant
+---@return offload.Variant
+function Member:fit_to_packs(variant)
+  if self.family.shell.name == "apply" then return variant end -- it becomes part of an expression
+  local is_lacking = core.packed_backend(self.family.device) and not pcall(self.build, self, variant)
+  if not is_lacking and not core.is_packing() then return variant end
+  local unproved = {}
+  for _, claim in ipairs(self.claims) do unproved[claim] = true end
+  self.general = self.general or self:write({ known = {}, packed = {}, most_size = math.huge }, unproved)
+  self:build(self.general)
+  return is_lacking and self.general or variant
+end
+
 --- The variant for a launch, unless that has other values for inputs that the translation fixed.
 ---@param numbers integer[] the values of `measures`
 ---@return offload.Variant?
@@ -203,7 +219,7 @@ function Member:variant(numbers)
   local name = ("%s %s %d"):format(table.concat(key), plan.most_size, all_hold and 0 or self.failures)
   if not self.variants[name] then
     for _, claim in ipairs(all_hold and {} or self.claims) do unproved[claim] = claim.has_failed end
-    self.variants[name] = self:write(plan, unproved)
+    self.variants[name] = self:fit_to_packs(self:write(plan, unproved))
   end
   return self.variants[name]
 end

@@ -56,6 +56,13 @@ static int restrict_scripts(lua_State *L) {
   return 0;
 }
 
+static int register_pack(lua_State *L) {
+  size_t size;
+  const char *bytes = luaL_checklstring(L, 1, &size);
+  check(L, offload_register_pack(L, bytes, size));
+  return 0;
+}
+
 OFFLOAD_API int luaopen_application(lua_State *L);
 
 int luaopen_application(lua_State *L) {
@@ -66,7 +73,7 @@ int luaopen_application(lua_State *L) {
                                        {"wait", wait_for},
                                        {"releases", count_releases},
                                        {"restrict", restrict_scripts},
-
+{"register_pack", register_pack},
                                        {0}};
   luaL_newlib(L, functions);
   return 1;

@@ -1,6 +1,7 @@
 #include <llvm-c/DebugInfo.h>
 
 #include "compiler/checks/pass.h"
+#include "language/status_layout.h"
 
 static bool is_described(LLVMValueRef instruction) {
   LLVMContextRef context = LLVMGetTypeContext(LLVMTypeOf(instruction));
@@ -51,6 +52,20 @@ static void drop_bounds(offload_cc_accesses *accesses, size_t first) {
   accesses->count = kept;
 }
 
+/* Whether a pointer goes into the status block that generated source declares, or to the record
+ * whose address is there. */
+static bool is_in_status(LLVMValueRef value, int depth) {
+  enum { MOST_DEPTH = 8 };
+  if (LLVMIsAArgument(value)) return strcmp(offload_cc_name(value), OFFLOAD_STATUS_PARAMETER) == 0;
+  bool merges = LLVMIsAPHINode(value) || LLVMIsASelectInst(value);
+  if (depth == MOST_DEPTH ||
+      !(merges || LLVMIsAGetElementPtrInst(value) || LLVMIsACastInst(value) || LLVMIsALoadInst(value)))
+    return false;
+  for (int i = LLVMIsASelectInst(value) ? 1 : 0; i < (merges ? LLVMGetNumOperands(value) : 1); i++)
+    if (!is_in_status(LLVMGetOperand(value, i), depth + 1)) return false;
+  return true;
+}
+
 static offload_status list_accesses(offload_cc_checker *checker, bool partly) {
   LLVMValueRef *instructions = offload_cpu_instructions(checker->hidden.kernel);
   offload_status status = OFFLOAD_OK;
@@ -58,6 +73,9 @@ static offload_status list_accesses(offload_cc_checker *checker, bool partly) {
     status = refuse_recursion(checker, *each);
     size_t first = checker->accesses.count;
     offload_cc_list_accesses(checker, *each);
+    if (checker->accesses.count > first &&
+        is_in_status(LLVMGetOperand(*each, checker->accesses.items[first].operand), 0))
+      checker->accesses.count = first;
     if (partly && is_described(*each)) drop_bounds(&checker->accesses, first);
   }
   free(instructions);

@@ -3,6 +3,8 @@
 #ifndef OFFLOAD_CORE_PROGRAM_PACK_H
 #define OFFLOAD_CORE_PROGRAM_PACK_H
 
+#include <pthread.h>
+
 #include "base/hash.h"
 #include "core/program/compile.h"
 

@@ -37,6 +37,26 @@ local function compare(name, script, at_least)
     against = "the release", at_least = at_least }
 end
 
+-- From the start of the process, with no compiler and an empty cache, against the release with a warm one.
+local function compare_pack(name, device, script)
+  cpu.with_folder(function(folder)
+    local function run(build, environment, ...)
+      local start = offload.clock()
+      report.command({ build .. "/bin/offload", "--device", device, "-e", script, ... }, environment)
+      return offload.clock() - start
+    end
+    local pack, warm = folder .. "/start.pack", { OFFLOAD_CACHE_DIR = folder .. "/warm" }
+    run(BUILD, {}, "--pack", pack)
+    local ours, theirs = {}, {}
+    for round = 0, ROUNDS do
+      ours[round] = run(BUILD, { OFFLOAD_PACK = pack, OFFLOAD_CC = "/none", OFFLOAD_CACHE_DIR = folder .. "/" .. round })
+      theirs[round] = RELEASED and run(RELEASED .. "/build", warm)
+    end
+    report.row { name = name, ours = report.median(ours), baseline = theirs[1] and report.median(theirs),
+      against = "the release", at_most = 1.2 }
+  end)
+end
+
 local function many_kernels(count, factor)
   local kernels = {}
   for index = 1, count do
@@ -100,4 +120,10 @@ do
   end
   report.row { name = "16,000 programs", ours = seconds(16000), baseline = seconds(1600), against = "1,600",
     at_most = 15 }
+end
+
+report.section "From the start to the first result, out of a pack"
+for _, device in ipairs { "host", pcall(offload.device, "cuda") and "cuda" or nil } do
+  compare_pack("an expression and a sum, on " .. device, device,
+    "local x = offload.device():arange(1000); assert((x * 2 + 1):eval():sum() == 1e6)")
 end

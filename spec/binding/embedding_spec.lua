@@ -33,6 +33,37 @@ harness.each_device("an application", function(dev)
     assert.is_true(height(400, "fall") < -0.7)
   end)
 
+  it("goes on with its frames through each mistake in the example's kernel, and takes up the repair", function()
+    if dev.backend ~= "host" and dev.backend ~= "cuda" then return pending "only host and CUDA can stop a kernel" end
+    local folder = harness.folder()
+    harness.shell(("cp examples/embed/*.lua %s"):format(folder))
+    -- The editor is played by a script around the example's own.
+    harness.write(folder .. "/edited.lua", [[
+      local particles, path = ...
+      local run_frame = assert(loadfile((path:gsub("edited", "particles"))))(particles, path)
+      local edits = { "return (", "return function(i, p, _, _, _) p[i][1] = p[i][1] .. 'x' end",
+        "return function(i, p, _, _, _) p[i + 1][1] = 0 end",
+        "return function(i, p, _, _, _) while p[i][2] < 5 do p[i][1] = 0 end end",
+        "return function(i, p, _, _, _) p[i][2] = 0.5 end" }
+      local offload, next_edit = require "offload", 1
+      return function(frame)
+        if edits[next_edit] then
+          assert(io.open(path:gsub("edited", "motion"), "w")):write(edits[next_edit]):close()
+          next_edit = next_edit + 1
+        end
+        offload.limit { seconds = next_edit == 5 and 0.2 or 2 }
+        local deadline = offload.clock() + 30
+        repeat
+          run_frame(frame)
+          offload.device():sync()
+        until not edits[next_edit] and particles[1][2] == 0.5 or offload.clock() > deadline
+        return "done"
+      end]])
+    local output = passes(dev, ("examples/embed/particles %s/edited.lua 8"):format(folder))
+    assert.matches("motion.lua:1: unexpected symbol.*motion.lua:1.*string.*out of bounds.*time limit", output)
+    assert.matches("scene=done height=0.500\n$", output)
+  end)
+
   for _, peer in ipairs(({ host = { "numpy" }, cuda = { "numpy", "torch", "cupy" } })[dev.backend] or {}) do
     it("exchanges DLPack tensors with " .. peer, function()
       local python = harness.python(peer)

@@ -179,7 +179,7 @@ end
 ---@param variant offload.Variant
 ---@return offload.Variant
 function Member:fit_to_packs(variant)
-  if self.family.shell.name == "apply" then return variant end -- it becomes part of an expression
+  if self.family.shell.name == "fused" then return variant end -- it becomes part of an expression
   local is_lacking = core.packed_backend(self.family.device) and not pcall(self.build, self, variant)
   if not is_lacking and not core.is_packing() then return variant end
   local unproved = {}

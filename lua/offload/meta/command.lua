@@ -3,6 +3,24 @@
 ---@class offload.core
 local core = {}
 
+---Starts to note the programs that are built, for a pack at `path`.
+---@param path string
+---@param script? string which the pack must not replace
+function core.start_pack(path, script) end
+
+---@param path string
+---@param ... string targets
+---@return integer bytes
+function core.finish_pack(path, ...) end
+
+---@return boolean
+function core.is_packing() end
+
+---The back end that a device's generated kernels were written for, if they can come only from packs.
+---@param device offload.Device
+---@return string?
+function core.packed_backend(device) end
+
 ---@return offload.help.Topic[]
 function core.help_topics() end
 

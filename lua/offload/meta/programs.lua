@@ -126,3 +126,7 @@ function core.compile_bundle(source, output, opts, ...) end
 ---Starts to compile a kernel in the background, unless it is compiled already.
 ---@param kernel offload.Kernel
 function core.start_kernel(kernel) end
+
+---Serves programs from a pack, which `offload --pack` writes, so that they need no compiler.
+---@param path string
+function offload.preload(path) end

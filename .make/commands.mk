@@ -65,6 +65,7 @@ sanitize-thread:
 # One file at a time: see "Faults" in docs/cuda.md. The plugin counts a kernel's parameters by asking
 # until the driver refuses, and the kernel `wild` goes astray on purpose.
 CUDA_SANITIZER := compute-sanitizer --error-exitcode 9 --report-api-errors no \
+  --target-processes application-only \
   --require-cuda-init no --kernel-name-exclude kns=wild
 sanitize-cuda:
 	@$(PACKAGES) run test

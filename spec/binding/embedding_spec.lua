@@ -41,25 +41,27 @@ harness.each_device("an application", function(dev)
     harness.write(folder .. "/edited.lua", [[
       local particles, path = ...
       local run_frame = assert(loadfile((path:gsub("edited", "particles"))))(particles, path)
-      local edits = { "return (", "return function(i, p, _, _, _) p[i][1] = p[i][1] .. 'x' end",
-        "return function(i, p, _, _, _) p[i + 1][1] = 0 end",
-        "return function(i, p, _, _, _) while p[i][2] < 5 do p[i][1] = 0 end end",
-        "return function(i, p, _, _, _) p[i][2] = 0.5 end" }
-      local offload, next_edit = require "offload", 1
+      local edits = {
+        { "return (", "unexpected symbol" },
+        { "return function(i, p, _, _, _) p[i][1] = p[i][1] .. 'x' end", "strings" },
+        { "return function(i, p, _, _, _) p[i + 1][1] = 0 end", "out of bounds" },
+        { "return function(i, p, _, _, _) while p[i][2] < 5 do p[i][1] = 0 end end", "time limit" },
+        { "return function(i, p, _, _, _) p[i][2] = 0.5 end" },
+      }
+      local offload = require "offload"
+      offload.limit { seconds = 0.5 }
+      -- Each frame of the application lasts until its edit has had its effect.
       return function(frame)
-        if edits[next_edit] then
-          assert(io.open(path:gsub("edited", "motion"), "w")):write(edits[next_edit]):close()
-          next_edit = next_edit + 1
-        end
-        offload.limit { seconds = next_edit == 5 and 0.2 or 2 }
+        local text, effect = table.unpack(edits[frame + 1])
+        assert(io.open(path:gsub("edited", "motion"), "w")):write(text):close()
         local deadline = offload.clock() + 30
         repeat
-          run_frame(frame)
-          offload.device():sync()
-        until not edits[next_edit] and particles[1][2] == 0.5 or offload.clock() > deadline
+          local ran, problem = pcall(function() run_frame(frame); offload.device():sync() end)
+          if not ran and effect and problem:find(effect) then error(problem, 0) end
+        until particles[1][2] == 0.5 or offload.clock() > deadline
         return "done"
       end]])
-    local output = passes(dev, ("examples/embed/particles %s/edited.lua 8"):format(folder))
+    local output = passes(dev, ("examples/embed/particles %s/edited.lua 5"):format(folder))
     assert.matches("motion.lua:1: unexpected symbol.*motion.lua:1.*string.*out of bounds.*time limit", output)
     assert.matches("scene=done height=0.500\n$", output)
   end)

@@ -38,7 +38,9 @@ void offload_lua_fill(lua_State *L, int array, int value) {
 static bool copy_by_generated_kernel(lua_State *L, int to, int from) {
   enum { LEAST_ELEMENTS = 1 << 16 };
   const offload_array *target = array_at(L, to), *source = array_at(L, from);
-  if (target->size < LEAST_ELEMENTS || (target->contiguous && source->contiguous) ||
+  /* With a pack, copies of all sizes take the same kernels, so that it serves them all. */
+  if (target->size < (target->device->runtime->packs ? 1 : LEAST_ELEMENTS) ||
+      (target->contiguous && source->contiguous) ||
       offload_type_size(target->type) > sizeof(uint64_t) || !offload_arrays_alike(target, source))
     return false;
   offload_lua_push_core(L);

@@ -55,7 +55,7 @@ static void list_arguments(const offload_cc_unit *unit, const offload_cc_input *
   /* Only debug information tells int from uint in a variable, or a pointee's size.
    * llvm-spirv needs typed pointers before version 16. */
   if (!version)
-    ADD(list, DEBUG_INFORMATION, "-Werror=uninitialized", "-Wno-error=sometimes-uninitialized",
+    ADD(list, DEBUG_INFORMATION, "-Werror=uninitialized", "-Wno-sometimes-uninitialized",
         "-Werror=return-type");
   else
     ADD(list, "-w", version == 15 || version == 16 ? "-no-opaque-pointers" : NULL);

@@ -63,16 +63,19 @@ end
 
 ---@class offload.Tuning
 ---@field gpu boolean
+---@field backend string the one that kernels are written for
 ---@field units integer its compute units
 ---@field group integer the most work-items that cooperate; a power of two
 
 ---@type table<offload.Device, offload.Tuning>
 programs.tuning = setmetatable({}, {
   __index = function(known, device)
-    local gpu = device.type ~= "cpu"
+    -- A pack that was written on the host holds the host's kernels, which are right on a GPU too.
+    local backend = core.packed_backend(device) == "host" and "host" or device.backend
+    local gpu = device.type ~= "cpu" and backend ~= "host"
     local group, info = gpu and 256 or 16, device:info()
     while group > math.min(info.max_group, info.max_group_sizes[1]) do group = group // 2 end
-    known[device] = { gpu = gpu, group = group, units = info.compute_units }
+    known[device] = { gpu = gpu, group = group, backend = backend, units = info.compute_units }
     return known[device]
   end,
 })
@@ -83,7 +86,8 @@ programs.tuning = setmetatable({}, {
 ---@param group integer
 ---@return string
 function programs.fixed_group(device, group)
-  return device.backend == "host" and ("__attribute__((reqd_work_group_size(%d, 1, 1)))"):format(group) or ""
+  if programs.tuning[device].backend ~= "host" then return "" end
+  return ("__attribute__((reqd_work_group_size(%d, 1, 1)))"):format(group)
 end
 
 --- Builds kernels whose source depends on the size of their groups. A driver's compiler may allow a

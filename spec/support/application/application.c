@@ -73,7 +73,7 @@ int luaopen_application(lua_State *L) {
                                        {"wait", wait_for},
                                        {"releases", count_releases},
                                        {"restrict", restrict_scripts},
-{"register_pack", register_pack},
+                                       {"register_pack", register_pack},
                                        {0}};
   luaL_newlib(L, functions);
   return 1;

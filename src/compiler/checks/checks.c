@@ -58,8 +58,8 @@ static bool is_in_status(LLVMValueRef value, int depth) {
   enum { MOST_DEPTH = 8 };
   if (LLVMIsAArgument(value)) return strcmp(offload_cc_name(value), OFFLOAD_STATUS_PARAMETER) == 0;
   bool merges = LLVMIsAPHINode(value) || LLVMIsASelectInst(value);
-  if (depth == MOST_DEPTH ||
-      !(merges || LLVMIsAGetElementPtrInst(value) || LLVMIsACastInst(value) || LLVMIsALoadInst(value)))
+  if (depth == MOST_DEPTH || !(merges || LLVMIsAGetElementPtrInst(value) ||
+                               LLVMIsACastInst(value) || LLVMIsALoadInst(value)))
     return false;
   for (int i = LLVMIsASelectInst(value) ? 1 : 0; i < (merges ? LLVMGetNumOperands(value) : 1); i++)
     if (!is_in_status(LLVMGetOperand(value, i), depth + 1)) return false;

@@ -96,7 +96,7 @@ static offload_status fill_job(code_job *self, const void *bytes, size_t size,
   module->fast_math = self->recipe->fast_math;
   if (offload_library_of(module->device, self->recipe)) self->most_kernels = 0;
   OFFLOAD_TRY(offload_find_compiler(module->device->runtime, &module->compiler));
-  module->compiler.only_packs = options && options->only_packs;
+  module->compiler.only_packs = self->recipe->only_packs;
   /* A driver would compile whatever it was given. */
   if (module->compiler.only_packs &&
       (self->recipe->kind != OFFLOAD_RECIPE_OPENCL_C || !module->device->info->target[0]))

@@ -20,6 +20,7 @@ static offload_status build_from(offload_device *device, const offload_recipe *r
                                      .name = recipe->name,
                                      .standard = recipe->standard,
                                      .path = recipe->path,
+                                     .only_packs = recipe->only_packs,
                                      .fast_math = recipe->fast_math ? OFFLOAD_YES : OFFLOAD_NO,
                                      .checks =
                                          unchecked || recipe->unchecked ? OFFLOAD_NO : OFFLOAD_YES};

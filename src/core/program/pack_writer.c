@@ -30,7 +30,6 @@ static bool is_cuda(const char *target) { return strncmp(target, "sm_", strlen("
 offload_status offload_pack_note(const offload_compiler *compiler, const offload_recipe *recipe,
                                  const char *target, uint32_t features,
                                  const char *const *options) {
-  if (option_value(options, "--kernel")) return OFFLOAD_OK; /* it comes with its program */
   offload_packs *packs = compiler->packs;
   offload_recipe stored = *recipe;
   if (!offload_recipe_is_source(recipe)) stored.kind = OFFLOAD_RECIPE_BITCODE;
@@ -38,6 +37,7 @@ offload_status offload_pack_note(const offload_compiler *compiler, const offload
   offload_recipe_write(&stored, &packs->requests);
   offload_buffer_add_string(&packs->requests, target);
   offload_buffer_add_u32(&packs->requests, features);
+  offload_buffer_add_string(&packs->requests, option_value(options, "--kernel"));
   offload_buffer_add_string(&packs->requests, option_value(options, "--variant"));
   offload_status status = offload_buffer_status(&packs->requests);
   pthread_mutex_unlock(&packs->lock);
@@ -117,7 +117,8 @@ static offload_status add_program(writer *self, const request *call) {
 static offload_status add_for_target(writer *self, request call, const char *target) {
   call.target = target;
   OFFLOAD_TRY(add_program(self, &call));
-  if (!call.variant || strcmp(call.variant, OFFLOAD_PLAIN_VARIANT) != 0) return OFFLOAD_OK;
+  if (call.kernel || !call.variant || strcmp(call.variant, OFFLOAD_PLAIN_VARIANT) != 0)
+    return OFFLOAD_OK;
   call.variant = OFFLOAD_PROVED_VARIANT; /* a restricted script gets no unchecked code */
   return add_program(self, &call);
 }
@@ -141,7 +142,8 @@ static offload_status add_requests(writer *self, offload_reader requests,
     call.target = offload_read_string(&requests);
     call.backend = is_host(call.target) ? "host" : is_cuda(call.target) ? "cuda" : "";
     call.features = offload_read_u32(&requests);
-    const char *variant = offload_read_string(&requests);
+    const char *kernel = offload_read_string(&requests), *variant = offload_read_string(&requests);
+    call.kernel = kernel[0] ? kernel : NULL;
     call.variant = variant[0] ? variant : NULL;
     offload_status status = add_request(self, &call, targets, count);
     offload_release(call.recipe);

@@ -128,6 +128,7 @@ static offload_status set_options(offload_recipe *recipe, const offload_program_
                         "at most %d each of defines, include folders and signatures", MAX_OPTIONS);
   recipe->fast_math = options->fast_math ? options->fast_math == OFFLOAD_YES : previous->fast_math;
   recipe->unchecked = options->checks ? options->checks == OFFLOAD_NO : previous->unchecked;
+  recipe->only_packs = options->only_packs;
   recipe->cuda = options->cuda ? options->cuda == OFFLOAD_YES : previous->cuda;
   const char *standard = recipe->cuda == previous->cuda ? previous->standard : NULL;
   OFFLOAD_TRY(set_standard(recipe, options->standard ? options->standard : standard));
@@ -171,7 +172,7 @@ static offload_status check_size(const offload_recipe *recipe, size_t size) {
 
 /* `bytes` has a NUL after it. */
 static offload_status set_bytes(offload_recipe *recipe, const offload_plugin *plugin,
-                                const offload_buffer *bytes, bool reads_headers) {
+                                const offload_buffer *bytes) {
   recipe->kind = recognise(plugin, bytes->bytes, bytes->size, recipe->cuda);
   OFFLOAD_TRY(check_size(recipe, bytes->size));
   bool typed = recipe->kind != OFFLOAD_RECIPE_CUDA_C && recipe->kind != OFFLOAD_RECIPE_BINARY;
@@ -181,7 +182,7 @@ static offload_status set_bytes(offload_recipe *recipe, const offload_plugin *pl
       recipe->kind = OFFLOAD_RECIPE_BINARY;
       return OFFLOAD_OK;
     }
-    if (reads_headers) OFFLOAD_TRY(offload_inline_headers(recipe));
+    if (!recipe->only_packs) OFFLOAD_TRY(offload_inline_headers(recipe));
   } else {
     OFFLOAD_TRY(offload_buffer_receive(&recipe->bytes, bytes->bytes, bytes->size));
   }
@@ -220,7 +221,7 @@ offload_status offload_recipe_create(const offload_plugin *plugin, const void *b
   if (status == OFFLOAD_OK)
     status = bytes ? offload_buffer_receive(&contents, bytes, size)
                    : fetch(made, options, previous, &contents);
-  if (status == OFFLOAD_OK) status = set_bytes(made, plugin, &contents, !options->only_packs);
+  if (status == OFFLOAD_OK) status = set_bytes(made, plugin, &contents);
   offload_buffer_free(&contents);
   if (status == OFFLOAD_OK && options->define_count && !offload_recipe_is_source(made))
     status = offload_fail(OFFLOAD_INVALID, "%s is compiled already, so 'defines' cannot apply",

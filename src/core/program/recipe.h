@@ -33,6 +33,7 @@ typedef struct offload_recipe {
   offload_strings defines, includes, signatures;
   bool fast_math, cuda;
   bool unchecked;
+  bool only_packs; /* as in offload_program_options */
 } offload_recipe;
 
 /* Takes what `options` leaves unsaid from `previous`, which may be NULL. `plugin`, if

@@ -169,7 +169,9 @@ function core.copy_strided(to, from)
   local _ <close> = source
   local copied, problem = pcall(assign, target, source)
   local text = type(problem) == "string" and not problem:find "interrupted" and problem or ""
-  if copied or text:find "building a program is not allowed" or text:find "cannot compile" then return copied end
+  for _, cause in ipairs { "building a program is not allowed", "cannot compile", "no pack has it" } do
+    if copied or text:find(cause) then return copied end
+  end
   error(problem, 0)
 end
 

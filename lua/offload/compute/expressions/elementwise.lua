@@ -223,6 +223,20 @@ local function dense_target(out, shape)
   return { argument = out, dense = true, _shape = shape, strides = strides, description = "dense" } --[[@as any]]
 end
 
+--- A pack must serve other sizes too, so it gets the orders that short and long axes would call for.
+---@param device offload.Device
+---@param form offload.Form
+---@param walk offload.Walk
+---@param key string
+local function build_other_orders(device, form, walk, key)
+  for _, sides in ipairs { { 2, 2 }, { 2, 1 << 16 }, { 1 << 12, 1 << 12 } } do
+    local other = { sizes = {}, transposes = walk.transposes }
+    for axis in ipairs(walk.sizes) do other.sizes[axis] = sides[axis] or 1 end
+    local name, order = choose_order(device, form, other --[[@as any]], sides[1] * sides[2])
+    cached(form, device, name .. key, build_strided, form, key, order)
+  end
+end
+
 --- The launch that computes the form over its operands into an array of its type and of this shape.
 ---@param device offload.Device
 ---@param form offload.Form
@@ -259,6 +273,7 @@ function elementwise.prepare(device, form, operands, shape, out, target)
     return cached(other, device, name .. strided_key, build_strided, other, strided_key, order)
   end
   if launch then launch.kernel_for = kernel_for end
+  if core.is_packing() then build_other_orders(device, form, walk, strided_key) end
   return kernel_for(form), range, bound, slot
 end
 

@@ -70,7 +70,7 @@ local function write_passes(device, group, source)
     walk.name = name .. "_slabs"
     if i == 1 and gpu and source.in_order and not source.whole then text = text .. walks.slabs(device, group, walk) end
     walk.name = name .. "_short"
-    if i == 1 and source.rows and not (gpu or source.custom) and device.backend == "host" then
+    if i == 1 and source.rows and not (gpu or source.custom) and programs.tuning[device].backend == "host" then
       text = text .. walks.along(device, group, walk, true)
     end
   end

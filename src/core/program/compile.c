@@ -227,11 +227,19 @@ static offload_status run_compiler(const offload_compiler *compiler, const offlo
   return status;
 }
 
+/* Where the name of the source's first kernel begins, or an empty string. */
+static const char *first_kernel(const char *source) {
+  for (const char *next = source; (next = strstr(next, "kernel ")); next++) {
+    const char *type = strstr(next, "void ");
+    if (type && type < next + strcspn(next, ";{."))
+      return offload_skip_blanks(type + strlen("void"));
+  }
+  return "";
+}
+
 static offload_status refuse_unpacked(const offload_compiler *compiler,
                                       const offload_recipe *recipe, const char *target) {
-  const char *name =
-      offload_recipe_is_source(recipe) ? strstr(recipe->bytes.bytes, "kernel void") : NULL;
-  name = name ? offload_skip_blanks(name + strlen("kernel void")) : "";
+  const char *name = offload_recipe_is_source(recipe) ? first_kernel(recipe->bytes.bytes) : "";
   int length = (int)strspn(name, OFFLOAD_IDENTIFIER_LETTERS);
   return offload_fail(
       OFFLOAD_NOT_FOUND,

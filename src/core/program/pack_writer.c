@@ -103,7 +103,8 @@ static offload_status add_variant(writer *self, request call, const offload_arti
 static offload_status add_program(writer *self, const request *call) {
   offload_artifact program = {0};
   offload_status status = add_answer(self, call, &program);
-  for (uint32_t i = 0; program.saved.size && i < program.interface.kernel_count; i++) {
+  bool has_variants = call->variant && program.saved.size;
+  for (uint32_t i = 0; has_variants && i < program.interface.kernel_count; i++) {
     const char *kernel = program.interface.kernels[i].name;
     if (status == OFFLOAD_OK && program.partial)
       status = add_variant(self, *call, &program, kernel, call->variant);

@@ -134,7 +134,7 @@ end
 ---@param device offload.Device
 ---@return offload.Form
 ---@return any[] operands
----@return offload.Type of what its numbers were converted to
+---@return offload.Type? of what its numbers were converted to
 function promotion.combine(operator, terms, numbers, device)
   if operator.combine then return operator.combine(terms, numbers, device) end
   local common, selects = type_of_arrays(operator, terms, device), operator.selects

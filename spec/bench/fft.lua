@@ -30,8 +30,8 @@ if arg[2] then
 end
 
 local TARGETS = {
-  "fft:c64:1048576", "fft:c128:1048576", "fftn:c64:1024x1024", "fftn:c128:1024x1024", "fft:c64:1048573", "fft:c128:1048573",
-  "fftn:c64:1021x1021", "fftn:c128:1021x1021",
+  "fft:c64:1048576", "fft:c128:1048576", "fftn:c64:1024x1024", "fftn:c128:1024x1024",
+  "fft:c64:1048573", "fft:c128:1048573", "fftn:c64:1021x1021", "fftn:c128:1021x1021",
 }
 local OTHERS = {
   "rfft:f32:1048576", "rfftn:f64:1024x1024", "irfftn:c64:1024x513", "ifft:c64:1048576", "fft:c128:1000000",
@@ -53,9 +53,12 @@ for _, target in ipairs { { "cuda", "cupy", "CuPy", 0.95 }, { "host", "numpy", "
       }
     end
     local own = backend == "cuda" and { TARGETS[1], TARGETS[3], TARGETS[5] } or {}
-    local figures = own[1] and report.command({ arg[-1], arg[0], backend, table.unpack(own) }, { OFFLOAD_LIBRARIES = 0 })
+    local figures = own[1]
+      and report.command({ arg[-1], arg[0], backend, table.unpack(own) }, { OFFLOAD_LIBRARIES = 0 })
     for _, label in ipairs(own) do
-      report.row { name = "our own kernels, " .. label, ours = figures[label], baseline = theirs[label], against = against }
+      report.row {
+        name = "our own kernels, " .. label, ours = figures[label], baseline = theirs[label], against = against,
+      }
     end
   end
 end

@@ -26,7 +26,9 @@ function dtypes.result_type(...)
   if not common then return core.fail "result_type needs at least one array or dtype" end
   for i = 1, given.n do
     if math.type(given[i]) then common = types.with_number(common, math.type(given[i]) == "float", device) end
-    if getmetatable(given[i]) == core.Complex then common = types.complex_for(types.with_number(common, true, device), device) end
+    if getmetatable(given[i]) == core.Complex then
+      common = types.complex_for(types.with_number(common, true, device), device)
+    end
   end
   return common.name
 end

@@ -1,6 +1,7 @@
 -- Complex arrays. OFFLOAD_SPEC_FULL=1 tries every function in both types on every device.
 local offload = require "offload"
 local against_numpy = require "spec.support.against_numpy"
+local core = require "offload.core"
 local harness = require "spec.support.harness"
 local M, raises = offload.math, harness.raises
 
@@ -29,7 +30,7 @@ describe("a complex number", function()
 end)
 
 harness.each_device("complex arrays", function(dev)
-  local thorough = FULL or dev == harness.devices()[1] or dev.backend == "cuda"
+  local thorough = FULL or dev.backend == "host" or dev.backend == "cuda"
   local dtypes = dev:has "f64" and { "c64", "c128" } or { "c64" }
 
   it("read and write elements as pairs", function()
@@ -46,7 +47,8 @@ harness.each_device("complex arrays", function(dev)
       assert.same(grid:totable(), dev:array(grid:totable(), dtype):transpose():clone():transpose():totable())
       assert.same({ { 1, 0 }, { 2, 0 } }, dev:array({ 1, 2 }, dtype):totable())
       raises(function() dev:array({ { 1, 2 }, { 1, 2, 3 } }, dtype) end, "data[2]", "{ re, im }")
-      assert.same({ "c64", { 3 }, {} }, { dev:array(z:totable()).dtype, dev:array(z:totable()).shape, dev:array(I, dtype).shape })
+      assert.same({ "c64", { 3 }, {} },
+        { dev:array(z:totable()).dtype, dev:array(z:totable()).shape, dev:array(I, dtype).shape })
       assert.same({ { 0, 1 }, { 0, 1 } }, dev:zeros(2, dtype):write(I):totable())
       raises(function() dev:zeros(2):write(I) end, "expected a number")
       raises(function() z:fill(true) end, "boolean")
@@ -73,12 +75,13 @@ harness.each_device("complex arrays", function(dev)
       (of "c64" / { 1, 2 }).dtype, (of "i8" * I).dtype, M.abs(of "c64").dtype, M.complex(of "f32", 1).dtype,
       of "c64":eq(I).dtype,
     })
-    assert.same({ "c128", true, false }, { offload.result_type("c64", "f64"), offload.isdtype("c64", "complex floating"),
-      offload.can_cast("c64", "f64") })
+    assert.same({ "c128", "c64", true, false }, { offload.result_type("c64", "f64"), offload.result_type("f16", I),
+      offload.isdtype("c64", "complex floating"), offload.can_cast("c64", "f64") })
   end)
 
   it("follow params in a capture", function()
-    local z, out, angle, factor = dev:array({ { 1, 2 } }, "c64"), dev:zeros(1, "c64"), offload.param(1), offload.param(I)
+    local z, out = dev:array({ { 1, 2 } }, "c64"), dev:zeros(1, "c64")
+    local angle, factor = offload.param(1), offload.param(I)
     local graph <close> = dev:graph(function() out:assign(z * (I * angle) + z * factor + z:sum() / angle) end)
     graph:run()
     assert.same({ -3, 4 }, out[1])
@@ -89,7 +92,7 @@ harness.each_device("complex arrays", function(dev)
   end)
 
   it("are indexed, graphed and taken as sets", function()
-    if not thorough then return pending "the first device tries them" end
+    if not thorough then return pending "host and CUDA try them" end
     local z = dev:array({ { 1, 2 }, { 1, -2 }, 0, { 1, 2 } }, "c64")
     local values, counts = z:unique_counts()
     assert.same({ { { 0, 0 }, { 1, -2 }, { 1, 2 } }, { 1, 1, 2 } }, { values:totable(), counts:totable() })
@@ -110,7 +113,8 @@ harness.each_device("complex arrays", function(dev)
       local a, b, tolerance = random(dev, { 5, 37 }, dtype), random(dev, { 37, 5 }, dtype):transpose(), TOLERANCE[dtype]
       local function expect(result, source)
         source = source:gsub("%f[%w][ab]%f[%W]", { a = check:input(a), b = check:input(b) })
-        check:expect(getmetatable(result) == getmetatable(I) and dev:full({}, result, dtype) or result, source, 4 * tolerance, true)
+        result = getmetatable(result) == core.Complex and dev:array(result, dtype) or result
+        check:expect(result, source, 4 * tolerance, true)
       end
       expect((2 - a) * b / (a + 3 * I) + M.conj(b) * M.abs(a) - M.complex(M.imag(a), M.real(b)) / 2,
         "(2 - a) * b / (a + 3j) + b.conj() * abs(a) - (a.imag + 1j * b.real) / 2")
@@ -139,16 +143,19 @@ harness.each_device("complex arrays", function(dev)
 
   it("have NumPy's functions, on both sides of each cut", function()
     if not python then return pending "NumPy is not installed" end
-    if not thorough then return pending "the first device tries them" end
+    if not thorough then return pending "host and CUDA try them" end
     local check, points = against_numpy(python), {}
     for _, x in ipairs { -30, -2, -0.5, -1e-6, 0.0, 1e-6, 0.75, 1.5, 30 } do
       for _, y in ipairs { -3, -1e-6, -0.0, 0.0, 0.5, 1.25, 20 } do points[#points + 1] = { x, y } end
     end
-    local names = { log1p = "np.log($.astype(np.clongdouble) + 1).real + 1j * np.log1p($).imag", sign = "$ / np.maximum(abs($), 1e-99)" }
+    local names = {
+      log1p = "np.log($.astype(np.clongdouble) + 1).real + 1j * np.log1p($).imag",
+      sign = "$ / np.maximum(abs($), 1e-99)",
+    }
     for _, dtype in ipairs(FULL and dtypes or { dtypes[#dtypes] }) do
       local z, results, sources = dev:array(points, dtype), {}, {}
-      for name in ("sqrt exp expm1 log log2 log10 log1p sin cos tan sinh cosh tanh asin acos atan asinh acosh atanh square "
-        .. "sign round"):gmatch "%S+" do
+      for name in ("sqrt exp expm1 log log2 log10 log1p sin cos tan sinh cosh tanh asin acos atan asinh "
+        .. "acosh atanh square sign round"):gmatch "%S+" do
         results[#results + 1] = M[name](z)
         sources[#sources + 1] = names[name] or ("np.%s($)"):format(name:gsub("^a", "arc"))
       end
@@ -192,9 +199,11 @@ harness.each_device("complex arrays", function(dev)
     local path = harness.folder() .. "/z.npz"
     harness.shell(("%s -c %s %s"):format(harness.quote(python), harness.quote [=[
 import sys, numpy as np
-np.savez(sys.argv[1], big=np.array([1 + 2j], ">c16"), turned=np.array([[1j, 2], [3, 4]], "<c8").T)]=], harness.quote(path)))
+np.savez(sys.argv[1], big=np.array([1 + 2j], ">c16"), turned=np.array([[1j, 2], [3, 4]], "<c8").T)]=],
+      harness.quote(path)))
     local loaded = dev:load(path)
-    assert.same({ "c128", { 1, 2 }, "c64", { 3, 0 } }, { loaded.big.dtype, loaded.big[1], loaded.turned.dtype, loaded.turned[1][2] })
+    assert.same({ "c128", { 1, 2 }, "c64", { 3, 0 } },
+      { loaded.big.dtype, loaded.big[1], loaded.turned.dtype, loaded.turned[1][2] })
     offload.save(path, { total = 1 + I })
     assert.same({ 1, 1 }, dev:load(path).total:item())
   end)

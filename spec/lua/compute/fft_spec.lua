@@ -8,6 +8,7 @@ local fft, M, raises = offload.fft, offload.math, harness.raises
 
 local FULL, python = os.getenv "OFFLOAD_SPEC_FULL" == "1", harness.python "numpy"
 local host = offload.device "host"
+local MANY = { "fftn", "ifftn", "rfftn", "irfftn" }
 
 local function random(dev, shape, dtype)
   local size = dtype:find "c" and 2 or 1
@@ -17,7 +18,8 @@ local function random(dev, shape, dtype)
 end
 
 local function to_python(value, is_axis)
-  if type(value) ~= "table" then return type(value) == "string" and ("%q"):format(value) or is_axis and value > 0 and value - 1 or value end
+  if type(value) == "string" then return ("%q"):format(value) end
+  if type(value) == "number" then return is_axis and value > 0 and value - 1 or value end
   local items = {}
   for i, item in ipairs(value) do items[i] = to_python(item, is_axis) end
   return "[" .. table.concat(items, ", ") .. "]"
@@ -27,7 +29,9 @@ end
 local function comparer(check)
   return function(name, x, options, result)
     local source = ("np.fft.%s(%s"):format(name, check:input(x))
-    for key, value in pairs(options or {}) do source = ("%s, %s=%s"):format(source, key, to_python(value, key:find "^ax")) end
+    for key, value in pairs(options or {}) do
+      source = ("%s, %s=%s"):format(source, key, to_python(value, key:find "^ax"))
+    end
     result = result or fft[name](x, options)
     local is_wide = x.dtype == "f64" or x.dtype == "c128"
     assert.equal(is_wide, result.dtype == "f64" or result.dtype == "c128")
@@ -36,7 +40,7 @@ local function comparer(check)
 end
 
 harness.each_device("a Fourier transform", function(dev)
-  local thorough = FULL or dev == harness.devices()[1] or dev.backend == "cuda"
+  local thorough = FULL or dev.backend == "host" or dev.backend == "cuda"
   local function against(title, block)
     it(title, function()
       if not python then return pending "NumPy is not installed" end
@@ -72,9 +76,10 @@ harness.each_device("a Fourier transform", function(dev)
       end
     end
     for _, options in ipairs {
-      {}, { axes = { 3, 1 }, norm = "ortho" }, { axes = { -2, -1 }, norm = "forward" }, { s = { 4, 64, 5 }, axes = { 1, 2, 3 } },
+      {}, { axes = { 3, 1 }, norm = "ortho" }, { axes = { -2, -1 }, norm = "forward" },
+      { s = { 4, 64, 5 }, axes = { 1, 2, 3 } },
     } do
-      for _, name in ipairs { "fftn", "ifftn", "rfftn", "irfftn" } do compare(name, name == "rfftn" and x or z, options) end
+      for _, name in ipairs(MANY) do compare(name, name == "rfftn" and x or z, options) end
     end
     compare("fftn", random(dev, { 2, 3, 1, 4, 2, 3 }, "c64"))
     compare("fftn", random(dev, { 3, 2, 4, 2 }, "f32"))
@@ -126,13 +131,16 @@ harness.each_device("a Fourier transform", function(dev)
 
     local z = random(dev, { 48 }, "c64")
     local turned, always = z:clone(), dev:full(1, 1, "i32")
-    local loop <close> = dev:graph(function(g) g:loop(always, function() fft.fft(turned, { norm = "ortho", out = turned }) end, 4) end)
+    local loop <close> = dev:graph(function(g)
+      g:loop(always, function() fft.fft(turned, { norm = "ortho", out = turned }) end, 4)
+    end)
     loop:run()
     check:expect(turned, check:input(z), 2e-6, true)
 
-    local smooth = dev:graphed(function(u, rate) return fft.irfft(fft.rfft(u) * M.complex(0, rate), { n = u.shape[2] }) end)
+    local smooth = dev:graphed(function(u, rate) return fft.irfft(fft.rfft(u) * M.complex(0, rate)) end)
     for rate, u in ipairs { first, second:eval() } do
-      check:expect(smooth(u, rate + 0.5), ("np.fft.irfft(np.fft.rfft(%s) * %sj)"):format(check:input(u), rate + 0.5), 2e-6, true)
+      local source = ("np.fft.irfft(np.fft.rfft(%s) * %sj)"):format(check:input(u), rate + 0.5)
+      check:expect(smooth(u, rate + 0.5), source, 2e-6, true)
     end
     assert.equal(1, smooth:stats().captures)
   end)
@@ -143,8 +151,10 @@ harness.each_device("a Fourier transform", function(dev)
     local _ <close> = setmetatable({}, { __close = function() core.library = real end })
     core.library = function() return "any" end
     local x, z = random(dev, { 2, 3, 4, 5 }, "f32"), random(dev, { 2, 3, 4, 5 }, "c64")
-    for _, options in ipairs { {}, { axes = { 1 }, norm = "ortho" }, { axes = { 2, 4 } }, { axes = { 4, 3 }, s = { 1, 3 } } } do
-      for _, name in ipairs { "fftn", "ifftn", "rfftn", "irfftn" } do compare(name, name == "rfftn" and x or z, options) end
+    for _, options in ipairs {
+      {}, { axes = { 1 }, norm = "ortho" }, { axes = { 2, 4 } }, { axes = { 4, 3 }, s = { 1, 3 } },
+    } do
+      for _, name in ipairs(MANY) do compare(name, name == "rfftn" and x or z, options) end
     end
   end)
 
@@ -156,8 +166,26 @@ harness.each_device("a Fourier transform", function(dev)
     end)
     assert.is_false(core.is_recording())
     plans.clear()
-    local output, status = harness.shell(("%s/bin/offload replay %s --device host"):format(harness.build, harness.quote(path)))
+    local output, status = harness.shell(("%s/bin/offload replay %s --device host"):format(harness.build,
+      harness.quote(path)))
     assert(status == 0, output)
+  end)
+
+  it("is packed for every length", function()
+    if not FULL then return pending "OFFLOAD_SPEC_FULL=1 builds all the kernels" end
+    if dev.backend ~= "host" and dev.backend ~= "cuda" then return pending "the device's code is not packed" end
+    local folder = harness.folder()
+    harness.write(folder .. "/run.lua", [[
+      local offload, n = require "offload", tonumber((...))
+      local x = offload.device():full({ 3, n }, 2)
+      io.write(("%.0f"):format(offload.fft.irfftn(offload.fft.rfftn(x), { s = { 3, n } })[3][n]))
+    ]])
+    local command = ("%s/bin/offload --device %s "):format(harness.build, dev.id)
+    assert.equal(0, select(2, harness.shell(("%s --pack %s/all.pack %s/run.lua 8"):format(command, folder, folder))))
+    for _, length in ipairs { 1, 45, 1009, 65536 } do
+      assert.same({ "2", 0 }, { harness.shell(("OFFLOAD_CC=/none OFFLOAD_CACHE_SIZE=0 OFFLOAD_PACK=%s/all.pack %s")
+        :format(folder, ("%s %s/run.lua %d"):format(command, folder, length))) })
+    end
   end)
 
   it("refuses what has no meaning", function()

@@ -44,7 +44,8 @@ function Writer:rotate(x, k, n)
   if 4 * k == n then return self:let(x[2], "-" .. x[1]) end
   if 2 * k == n then return self:let("-" .. x[1], "-" .. x[2]) end
   local cos, sin = self:turn(k, n)
-  return self:let(("%s * %s + %s * %s"):format(x[1], cos, x[2], sin), ("%s * %s - %s * %s"):format(x[2], cos, x[1], sin))
+  return self:let(("%s * %s + %s * %s"):format(x[1], cos, x[2], sin),
+    ("%s * %s - %s * %s"):format(x[2], cos, x[1], sin))
 end
 
 --- For an odd length. Inputs at the same distance from the two ends share their products.

@@ -33,7 +33,7 @@ local function read_axes(transform, given, options)
     lengths, axes = options.s ~= nil and arguments.list(options.s, "s") or {}, options.axes
     if axes == nil then
       axes = {}
-      for i = 1, options.s ~= nil and #lengths or #given do axes[i] = i - 1 - (options.s ~= nil and #lengths or #given) end
+      for axis = -(options.s ~= nil and #lengths or #given), -1 do axes[#axes + 1] = axis end
     end
   end
   axes = arguments.axes(axes, #given)
@@ -171,6 +171,7 @@ for name, is_half in pairs { fftfreq = false, rfftfreq = true } do
     local device, of = options.device or core.api.device(), types.check(options.dtype or "f32")
     if getmetatable(device) ~= "offload.device" then core.fail "device must be one that offload.device gave" end
     if of.kind ~= "f" then core.fail(("%s gives floats, not %s"):format(name, of.name)) end
+    if options.d == 0 then core.fail "the spacing d cannot be 0" end
     local k = maps.position(device, { is_half and n // 2 + 1 or n }, { 1 })
     if not is_half then k = core.api.where(k:lt((n + 1) // 2), k, k - n) end
     return (k / (n * (options.d or 1))):astype(of.name)

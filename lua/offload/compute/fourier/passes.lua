@@ -161,7 +161,8 @@ end
 ---@param axis offload.FourierAxis
 ---@return offload.FourierAxis? half the axis of those
 local function in_pairs(axis)
-  return axis.inner == 1 and axis.length % 2 == 0 and { outer = axis.outer, length = axis.length // 2, inner = 1 } or nil
+  if axis.inner > 1 or axis.length % 2 == 1 then return nil end
+  return { outer = axis.outer, length = axis.length // 2, inner = 1 }
 end
 
 --- Adds the transform of real numbers to the first half of their spectrum.

@@ -104,7 +104,7 @@ function plans.find(problem)
   local key = ("%s %s %s %s %s %a %s/%s"):format(device.id, of.name, calls, problem.real, problem.inverse,
     problem.scale, table.concat(problem.sizes, " "), table.concat(problem.axes, " "))
   if recent[key] then return recent[key] end
-  if core.is_packing and core.is_packing() then
+  if core.is_packing() then
     kernels.build_all(device, of)
     library.kernel(device, of)
   end

@@ -92,12 +92,15 @@ local SUFFIXES = { along = "", across = "_across", slabs = "_slabs", short = "_s
 ---@param build fun(text: string): offload.Program puts the definitions before the text, and builds it
 ---@return offload.ReductionKernels
 function reducer.build(device, source, build)
+  local tuning = programs.tuning[device]
+  -- A whole group's slabs of the widest elements would not fit in local memory.
+  local most = tuning.gpu and source.element == "double2" and math.min(tuning.group, 128) or nil
   local found = programs.fit_group(device, function(group)
     local text, kernels = write_passes(device, group, source), {}
     local program <close> = build(text)
     for name in text:gmatch("void (" .. source.name .. "[%w_]*)%(") do kernels[name] = program:kernel(name) end
     return kernels
-  end)
+  end, most)
   local kernels = { first = {}, later = {}, device = device, group = rawget(found, "group") }
   for walk, suffix in pairs(SUFFIXES) do
     kernels.first[walk], kernels.later[walk] = found[source.name .. suffix], found[source.name .. "_parts" .. suffix]

@@ -129,9 +129,12 @@ end
 ---@return offload.Array
 function searching.isin(value, members, options)
   local invert = reductions.read_flag(check_options(options, "invert"), "invert")
-  if getmetatable(members) == core.Complex then members = value.device:array(members, value.dtype == "c64" and "c64" or "c128") end
+  local of = expression.take(value, "isin")._form.type
+  if getmetatable(members) == core.Complex then
+    members = value.device:array(members, core.api.result_type(value, members))
+  end
   members = from_number(members, expression.take(value, "isin")) or members
-  if value.dtype:find "^c" or expression.take(members, "isin")._form.type.part then -- equal elements get equal labels
+  if of.part or expression.take(members, "isin")._form.type.part then -- equal elements get equal labels
     local _, labels = core.api.concat { reductions.contiguous(value, "isin"), reductions.contiguous(members, "isin") }
       :unique_inverse()
     return searching.isin(labels:slice(1, value.size):reshape(value.shape), labels:slice(value.size + 1, -1), options)

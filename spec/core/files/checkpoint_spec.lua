@@ -52,3 +52,31 @@ np.savez("outside", format=b"coo", shape=(2, 2), data=[1], row=[2], col=[0])]]
     assert.matches("outside the matrix", select(2, scipy.read(folder .. "/outside.npz")))
   end)
 end)
+
+harness.each_device("a noisy simulation", function(dev)
+  it("that is saved, restarted in another process and continued equals one that never stopped", function()
+    local script = harness.write(folder .. "/noisy.lua", [[
+      local offload = require "offload"
+      local dev, from, to, steps = offload.device(), ...
+      local u, time = dev:zeros(1000), 0.0
+      offload.seed(7)
+      if from ~= "-" then
+        local saved = dev:load(from)
+        u, time = saved.u, saved.time:item()
+        offload.seed(saved.seed:item(), saved.position:item())
+      end
+      local step = dev:graphed(function(v, t) return v * 0.9 + t * dev:random(1000, "f32", { dist = "normal" }) end)
+      for _ = 1, steps do
+        time = time + 0.1
+        u = step(u, time) + dev:random(1000)
+      end
+      local seed, position = offload.seed()
+      offload.save(to, { u = u, time = time, seed = seed, position = position })]])
+    for _, arguments in ipairs { "- @/whole.npz 7", "- @/half.npz 3", "@/half.npz @/rest.npz 4" } do
+      local command = ("OFFLOAD_DEVICE=%s lua5.4 %s %s"):format(dev.id, script, arguments:gsub("@", folder))
+      assert.same({ "", 0 }, { harness.shell(command) })
+    end
+    assert.is_true(harness.read(folder .. "/whole.npz") == harness.read(folder .. "/rest.npz"))
+    assert.is_true(harness.read(folder .. "/whole.npz") ~= harness.read(folder .. "/half.npz"))
+  end)
+end)

@@ -66,6 +66,20 @@ local function build(device, name, form, seen, key, out)
   return kernels
 end
 
+--- A pack must serve other sizes too, so it gets the kernels that a term needs once it is cut into pieces.
+---@param name "sum"|"prod"
+---@param term offload.Term
+---@param seen offload.ReductionLayout
+---@param key string
+---@param total offload.Type
+local function build_for_pieces(name, term, seen, key, total)
+  reductions.kernels(name, term, seen, key, total)
+  local totals <close> = term._device:zeros({ 2, 2, seen.rows and 1 or 2 }, total.name)
+  local pieces = expression.take(totals, name)
+  local inner_seen, bound = layout.of(pieces, layout.read_axes(pieces._shape, 2), "elements")
+  build(term._device, name, pieces._form, inner_seen, bound.key, total)
+end
+
 --- Stores the running totals of a term along some neighbouring axes. `out` may be the input itself.
 ---@param name "sum"|"prod"
 ---@param term offload.Term not empty
@@ -88,6 +102,7 @@ local function run(name, term, chosen, out, of, initial)
   end
   local total = kinds.find(name, form.type, device).total --[[@as offload.Type]]
   local linked = words and tiles.are_linked(device, total)
+  if core.is_packing() then build_for_pieces(name, term, seen, bound.key, total) end
   local before <close> = plan.pieces > 1
     and core.workspace(device, linked and words or { seen.outer, plan.pieces, seen.inner }, total.name) or nil
   if before and linked then

@@ -127,6 +127,7 @@ local function add_at(action, destination, indices, values)
   while copies < (gpu and 64 or 16) and 32 * copies * target._shape.size <= shape.size and copies << 14 < shape.size do
     copies = 2 * copies
   end
+  if core.packed_backend(device) or core.is_packing() then copies = math.max(copies, 2) end -- one way for all sizes
   local direct = copies == 1 and target.dense and of.size >= 4 and not may_share(target, { list })
     and not may_share(target, term._operands --[[@as any[] ]])
   local total = direct and of or types.accumulator(of, device)

@@ -62,7 +62,7 @@ sanitize-thread:
 	  OFFLOAD_SPEC_WRAPPER="$$(setarch -R true 2>/dev/null && echo setarch -R)" \
 	  spec/support/run spec/core/graph/fusion_property_spec.lua
 
-# One file at a time: see "Faults" in docs/cuda.md. The plugin counts a kernel's parameters by asking
+# One file at a time: see "Faults" in docs/internals/cuda.md. The plugin counts a kernel's parameters by asking
 # until the driver refuses, and the kernel `wild` goes astray on purpose.
 CUDA_SANITIZER := compute-sanitizer --error-exitcode 9 --report-api-errors no \
   --target-processes application-only \

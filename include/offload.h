@@ -13,7 +13,7 @@
 extern "C" {
 #endif
 
-#define OFFLOAD_VERSION "0.1.0"
+#define OFFLOAD_VERSION "0.2.0"
 
 typedef struct lua_State lua_State;
 

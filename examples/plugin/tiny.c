@@ -1,5 +1,5 @@
 /* The smallest back end: ordinary memory, one built-in kernel, and every command run at once.
- * docs/plugins.md walks through it. */
+ * docs/internals/plugins.md walks through it. */
 #include <lauxlib.h>
 #include <lualib.h>
 #include <offload.h>

@@ -13,7 +13,7 @@ function harness.devices()
   return offload.devices(os.getenv "OFFLOAD_DEVICE")
 end
 
--- Mesa's driver in Debian 12, whose faults docs/opencl.md lists.
+-- Mesa's driver in Debian 12, whose faults docs/internals/opencl.md lists.
 function harness.is_mesa_22(dev)
   local info = dev:info()
   return info.vendor:find "^Mesa" and info.driver:find "^22%."

@@ -1,7 +1,8 @@
 /* The summary of a kernel's accesses to memory: what offload-cc writes, and the core evaluates.
  *
  * A summary is a list of terms, each of which computes an integer from earlier ones, and a list of
- * accesses, whose offsets and conditions are terms. docs/summaries.md has the ideas behind it. */
+ * accesses, whose offsets and conditions are terms.
+ * docs/internals/summaries.md has the ideas behind it. */
 #ifndef OFFLOAD_LANGUAGE_SUMMARY_H
 #define OFFLOAD_LANGUAGE_SUMMARY_H
 

@@ -1,4 +1,4 @@
---- Kernels in Lua. The translator is loaded when it is first needed; docs/architecture.md lists its stages.
+--- Kernels in Lua. The translator is loaded when it is first needed; docs/internals/architecture.md lists its stages.
 local core = require "offload.core"
 local operators = require "offload.compute.expressions.operators"
 local plain = require "offload.kernel.plain"

@@ -3,7 +3,7 @@
 
 ---OpenCL C kernels and graphs on any CPU or GPU.
 ---@class offload
----@field version string this release, such as "0.1.0"
+---@field version string this release, such as "0.2.0"
 ---@field null lightuserdata the null pointer, as a kernel's argument
 local offload = {}
 

@@ -1,5 +1,6 @@
 /* Packs: the compiler's answers, kept in a file for machines that have no compiler. An answer is
- * found by the key of its request and by its target. docs/formats.md describes the file. */
+ * found by the key of its request and by its target.
+ * docs/internals/formats.md describes the file. */
 #ifndef OFFLOAD_CORE_PROGRAM_PACK_H
 #define OFFLOAD_CORE_PROGRAM_PACK_H
 

@@ -1,5 +1,5 @@
 /* Running a chain of a graph's steps tile by tile, so that each tile passes through all the steps
- * while its data is in one worker's cache. docs/summaries.md has a picture. */
+ * while its data is in one worker's cache. docs/internals/summaries.md has a picture. */
 #ifndef OFFLOAD_HOST_TILES_H
 #define OFFLOAD_HOST_TILES_H
 

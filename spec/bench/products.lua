@@ -32,10 +32,13 @@ if arg[2] then
   return
 end
 
-local OTHERS = { "1x1001x1003x997:n", "1x1024x1024x1024:t", "1x8192x64x512:n", "1x64x16384x64:n", "64x128x64x128:t",
-  "100000x4x4x4:n", "1x8x768x3072:n", "1x1x768x3072:n", "1x1x3072x768:n", "1x1x768x3072:t", "1x1x768x50257:t", "1x4096x4096x1:n" }
+local OTHERS = { "1x1001x1003x997:n", "1x1024x1024x1024:t", "1x8192x64x512:n", "1x64x16384x64:n",
+  "64x128x64x128:t", "100000x4x4x4:n", "1x8x768x3072:n", "1x1x768x3072:n", "1x1x3072x768:n",
+  "1x1x768x3072:t", "1x1x768x50257:t", "1x4096x4096x1:n" }
 
-for _, target in ipairs { { "cuda", "torch", "PyTorch", { "f32", "f16" } }, { "host", "numpy", "NumPy", { "f32", "f64" } } } do
+local PEERS = { { "cuda", "torch", "PyTorch", { "f32", "f16" } }, { "host", "numpy", "NumPy", { "f32", "f64" } } }
+
+for _, target in ipairs(PEERS) do
   local backend, module, against, dtypes = table.unpack(target)
   local dev = (arg[1] or backend) == backend and report.device(backend, "matrix products")
   if dev then
@@ -50,13 +53,14 @@ for _, target in ipairs { { "cuda", "torch", "PyTorch", { "f32", "f16" } }, { "h
     local theirs = report.python("products", module, { module, table.unpack(labels) })
     report.section(("Matrix products on %s"):format(dev.name))
     for i, label in ipairs(labels) do
-      report.row { name = label, ours = measure(dev, label), baseline = theirs[label], against = against, at_least = targets[i] }
+      report.row { name = label, ours = measure(dev, label), baseline = theirs[label], against = against,
+        at_least = targets[i] }
     end
     local own = { labels[4], labels[2], labels[6], labels[7] }
     local figures = report.command({ arg[-1], arg[0], backend, table.unpack(own) }, { OFFLOAD_LIBRARIES = 0 })
     for i, label in ipairs(own) do
-      report.row { name = "our own kernels, " .. label, ours = figures[label], baseline = theirs[label], against = against,
-        at_least = i == 1 and 0.5 or nil }
+      report.row { name = "our own kernels, " .. label, ours = figures[label], baseline = theirs[label],
+        against = against, at_least = i == 1 and 0.5 or nil }
     end
   end
 end

@@ -9,22 +9,26 @@ local host = offload.device "host"
 
 -- Between them these reach each kernel, with tiles that are full and tiles that are not.
 local SIZES = {
-  { 3, 3, 3 }, { 1, 1, 1 }, { 17, 19, 23 }, { 64, 64, 64 }, { 131, 67, 129 }, { 1, 301, 259 }, { 263, 301, 1 }, { 1, 128, 64 },
-  { 64, 128, 1 }, { 1, 77, 1 }, { 41, 1, 37 }, { 2, 9001, 3 }, { 0, 5, 3 }, { 4, 0, 3 }, { 5, 3, 0 }, { 2, 40, 300 },
+  { 3, 3, 3 }, { 1, 1, 1 }, { 17, 19, 23 }, { 64, 64, 64 }, { 131, 67, 129 }, { 1, 301, 259 }, { 263, 301, 1 },
+  { 1, 128, 64 }, { 64, 128, 1 }, { 1, 77, 1 }, { 41, 1, 37 }, { 2, 9001, 3 }, { 0, 5, 3 }, { 4, 0, 3 },
+  { 5, 3, 0 }, { 2, 40, 300 },
 }
 local BATCHES = {
-  { {}, {} }, { {}, {} }, { {}, {} }, { { 3 }, { 3 } }, { { 3 }, {} }, { {}, { 2 } }, { { 2, 1 }, { 3 } }, { { 2, 3 }, { 2, 3 } },
-  { { 1 }, { 2, 1 } }, { { 0 }, {} },
+  { {}, {} }, { {}, {} }, { {}, {} }, { { 3 }, { 3 } }, { { 3 }, {} }, { {}, { 2 } }, { { 2, 1 }, { 3 } },
+  { { 2, 3 }, { 2, 3 } }, { { 1 }, { 2, 1 } }, { { 0 }, {} },
 }
 
 local function pick(list) return list[math.random(#list)] end
 
-local function joined(first, ...) return table.move({ ... }, 1, select("#", ...), #first + 1, { table.unpack(first) }) end
+local function joined(first, rows, columns)
+  return table.move({ rows, columns }, 1, 2, #first + 1, { table.unpack(first) })
+end
 
 -- The host has all that is needed to make them, so the device under test compiles nothing for it.
 local function random_array(dev, shape, dtype)
   local function draw()
-    return host:random(shape, "i32", { low = dtype:find "^[ub]" and 0 or -4, high = dtype == "bool" and 1 or 4, seed = math.random(1 << 30) })
+    local low, high = dtype:find "^[ub]" and 0 or -4, dtype == "bool" and 1 or 4
+    return host:random(shape, "i32", { low = low, high = high, seed = math.random(1 << 30) })
   end
   local values = dtype:find "^c" and offload.math.complex(draw():astype "f32", draw():astype "f32") or draw()
   return values:astype(dtype):to(dev)
@@ -56,9 +60,12 @@ local function matmul_case(sizes)
 end
 
 local OTHERS = {
-  { "tensordot", { 5, 6, 7 }, { 6, 7, 9 } }, { "tensordot", { 5, 6, 7 }, { 7, 4, 5 }, { axes = { { 1, -1 }, { 3, 1 } } }, "([0,-1],[2,0])" },
-  { "tensordot", { 5, 3 }, { 7 }, { axes = 0 }, "0" }, { "tensordot", { 4, 9 }, { 4, 9 } }, { "tensordot", { 3, 0 }, { 0, 2 }, { axes = 1 }, "1" },
-  { "vecdot", { 7, 1, 33 }, { 5, 33 } }, { "vecdot", { 301 }, { 301 } }, { "vecdot", { 2, 19, 4 }, { 19, 1 }, { axis = -2 }, "-2" },
+  { "tensordot", { 5, 6, 7 }, { 6, 7, 9 } },
+  { "tensordot", { 5, 6, 7 }, { 7, 4, 5 }, { axes = { { 1, -1 }, { 3, 1 } } }, "([0,-1],[2,0])" },
+  { "tensordot", { 5, 3 }, { 7 }, { axes = 0 }, "0" }, { "tensordot", { 4, 9 }, { 4, 9 } },
+  { "tensordot", { 3, 0 }, { 0, 2 }, { axes = 1 }, "1" },
+  { "vecdot", { 7, 1, 33 }, { 5, 33 } }, { "vecdot", { 301 }, { 301 } },
+  { "vecdot", { 2, 19, 4 }, { 19, 1 }, { axis = -2 }, "-2" },
   { "matmul", { 1031, 3, 2 }, { 1031, 2, 5 } }, { "vecdot", { 19, 4 }, { 19 }, { axis = 1 }, "0" },
 }
 
@@ -80,8 +87,8 @@ function products.check(dev, options)
   end
   local path = os.tmpname()
   offload.save(path .. ".npz", arrays)
-  local output = shell.run(("%s spec/support/products.py %s %s"):format(shell.python "numpy", shell.quote(path .. ".npz"),
-    table.concat(lines, " ")))
+  local output = shell.run(("%s spec/support/products.py %s %s"):format(shell.python "numpy",
+    shell.quote(path .. ".npz"), table.concat(lines, " ")))
   os.remove(path)
   os.remove(path .. ".npz")
   return output

@@ -26,8 +26,8 @@ end
 local DIFFERENTIAL = [[
 local products, dev = require "spec.support.products", require "offload".device()
 local views = { "whole", "transposed", "inset", "stepped", "expression" }
-local all = { "f32", "f64", "f16", "i8", "u8", "i16", "u16", "i32", "u32", "i64", "u64", "bool", "f32 f16", "f16 f32", "i8 f32", "u8 i16",
-  "c64", "c128", "f32 c64", "c64 f64" }
+local all = { "f32", "f64", "f16", "i8", "u8", "i16", "u16", "i32", "u32", "i64", "u64", "bool",
+  "f32 f16", "f16 f32", "i8 f32", "u8 i16", "c64", "c128", "f32 c64", "c64 f64" }
 for i = #all, 1, -1 do
   if (all[i]:find "f64" or all[i]:find "c128") and not dev:has "f64" then table.remove(all, i) end
 end
@@ -43,10 +43,13 @@ harness.each_device("products", function(dev)
     it("agree with NumPy, with OFFLOAD_LIBRARIES=" .. libraries, function()
       if not harness.python "numpy" then return pending "NumPy is not installed" end
       if libraries == "1" and not has_library then return pending "this device has no library for products" end
-      local sweeps = FULL and { "{ dtypes = { 'f32' }, views = views, rounds = 6 }", "{ dtypes = all, views = views, rounds = 6 }" }
-        or is_quick and { "{ dtypes = { 'f32' }, views = views }", "{ dtypes = all, views = { 'whole' }, sample = 5, seed = " .. libraries .. " }" }
+      local sweeps = FULL and { "{ dtypes = { 'f32' }, views = views, rounds = 6 }",
+          "{ dtypes = all, views = views, rounds = 6 }" }
+        or is_quick and { "{ dtypes = { 'f32' }, views = views }",
+          "{ dtypes = all, views = { 'whole' }, sample = 5, seed = " .. libraries .. " }" }
         or { "{ dtypes = { 'f32' }, views = { 'whole' }, sample = 2, only_matmul = true }" }
-      local output = harness.run(DIFFERENTIAL:format(table.concat(sweeps, ", ")), { OFFLOAD_DEVICE = dev.id, OFFLOAD_LIBRARIES = libraries })
+      local output = harness.run(DIFFERENTIAL:format(table.concat(sweeps, ", ")),
+        { OFFLOAD_DEVICE = dev.id, OFFLOAD_LIBRARIES = libraries })
       assert.equal(("checked\n"):rep(#sweeps), output)
     end)
   end
@@ -113,7 +116,8 @@ harness.each_device("products", function(dev)
     if not has_library then return pending "this device has no library for products" end
     local output = harness.run(([[
       local x = require "offload".device():ones { 20, 20 }
-      require "offload".profile(%q, function() x:matmul(x) end)]]):format(harness.folder() .. "/profile.json"), { OFFLOAD_DEVICE = dev.id })
+      require "offload".profile(%q, function() x:matmul(x) end)]]):format(harness.folder() .. "/profile.json"),
+      { OFFLOAD_DEVICE = dev.id })
     assert.matches("\nmatmul +" .. dev.id .. " +1 ", output)
   end)
 
@@ -145,7 +149,7 @@ end)
 describe("products", function()
   it("name what is wrong with their arguments", function()
     local x, raises = host:zeros { 2, 3 }, harness.raises
-    raises(function() x:matmul(x) end, "matmul cannot multiply the shapes [2, 3] and [2, 3]: rows of 3 meet columns of 2")
+    raises(function() x:matmul(x) end, "cannot multiply the shapes [2, 3] and [2, 3]: rows of 3 meet columns of 2")
     raises(function() x:matmul(2) end, "matmul takes an array, got a number")
     raises(function() x:matmul(host:zeros {}) end, "each needs an axis")
     raises(function() host:zeros { 2, 1, 1 }:matmul(host:zeros { 3, 1, 1 }) end, "batches of 2 and 3 do not broadcast")
@@ -163,7 +167,8 @@ describe("products", function()
       local dev = offload.device()
       for _, case in ipairs { { 2, 9000, "f32" }, { 20, 20, "c64" }, { 20, 20, "f32" } } do
         local m, k, dtype = table.unpack(case)
-        local p, q, w = offload.param(dev:ones({ m, k }, dtype)), offload.param(dev:zeros({ m, m }, dtype)), dev:ones({ k, m }, dtype)
+        local p, q = offload.param(dev:ones({ m, k }, dtype)), offload.param(dev:zeros({ m, m }, dtype))
+        local w = dev:ones({ k, m }, dtype)
         local graph <close> = dev:graph(function() p:matmul(w, { out = q }) end)
         p:set((p:get() * 2):eval())
         if m == k then q:set(p:get()) end

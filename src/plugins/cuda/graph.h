@@ -79,6 +79,11 @@ offload_status offload_cuda_call_unless_cancelled(offload_cuda_queue *queue,
 
 /* ---- Shared by building and patching ---- */
 
+/* With a NULL `borrowed`, the graph gets a workspace of its own. */
+offload_status offload_cuda_build_graph(void *device, const offload_graph_node *nodes,
+                                        uint32_t count, offload_cuda_workspace *borrowed,
+                                        void **result);
+
 /* Takes the flag, limit and trips from `command`. */
 offload_status offload_cuda_set_test(offload_cuda_control *control, const offload_command *command);
 

@@ -2,7 +2,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "language/status_layout.h"
 #include "plugins/cuda/graph.h"
 
 enum {
@@ -335,8 +334,9 @@ static offload_status build_graph(builder *build) {
                    cuGraphInstantiateWithFlags(&graph->executable, graph->source, 0));
 }
 
-static offload_status create(void *device, const offload_graph_node *nodes, uint32_t count,
-                             offload_cuda_workspace *borrowed, void **result) {
+offload_status offload_cuda_build_graph(void *device, const offload_graph_node *nodes,
+                                        uint32_t count, offload_cuda_workspace *borrowed,
+                                        void **result) {
   offload_cuda_graph *graph = calloc(1, sizeof *graph + count * sizeof graph->nodes[0]);
   if (!graph) return offload_out_of_memory();
   graph->device = device;
@@ -354,25 +354,5 @@ static offload_status create(void *device, const offload_graph_node *nodes, uint
     *result = graph;
   else
     offload_cuda_destroy_graph(device, graph);
-  return status;
-}
-
-offload_status offload_cuda_create_graph(void *device, const offload_graph_node *nodes,
-                                         uint32_t count, void **result) {
-  return create(device, nodes, count, NULL, result);
-}
-
-offload_status offload_cuda_call_unless_cancelled(offload_cuda_queue *queue,
-                                                  const offload_command *command) {
-  if (offload_cuda.version < OFFLOAD_CUDA_GRAPH_CONTROL_VERSION) return OFFLOAD_UNSUPPORTED;
-  offload_span flag = {(offload_memory *)queue->watch.status,
-                       offsetof(offload_status_block, cancelled), sizeof(unsigned)};
-  const offload_graph_node nodes[] = {
-      {.command = {OFFLOAD_BRANCH, .control = {flag, UINT64_MAX}}, .parent = OFFLOAD_NO_NODE},
-      {.command = *command, .parent = 0, .false_arm = true}};
-  void *device = (void *)queue->device, *graph = NULL;
-  OFFLOAD_TRY(create(device, nodes, OFFLOAD_LENGTH(nodes), &queue->workspace, &graph));
-  offload_status status = offload_cuda_run_graph(queue, graph);
-  offload_cuda_destroy_graph(device, graph); /* the driver keeps it until it has run */
   return status;
 }

@@ -57,7 +57,8 @@ local function prepare(plan, mark)
   local kernel = sums.build(plan.device, SOURCE, sums.types_of(plan), { mark = mark }).matmul
   local range, k, n, step, p, q = { plan.n, plan.m, plan.batch }, plan.k, plan.n, plan.m * plan.n, plan.a, plan.b
   return function(c, a, b)
-    return kernel(range, c, a, b, k, 0, n, step, p.transposed and 1 or 0, p.pitch, p.step, q.transposed and 1 or 0, q.pitch, q.step)
+    return kernel(range, c, a, b, k, 0, n, step,
+      p.transposed and 1 or 0, p.pitch, p.step, q.transposed and 1 or 0, q.pitch, q.step)
   end
 end
 

@@ -26,7 +26,8 @@ local methods = {}
 local function read_factors(take, action, x, y)
   local left, right = take(x, action), take(y, action)
   if left._device ~= right._device then
-    core.fail(("the operands are on two devices, %s and %s; move one with :to"):format(left._device.id, right._device.id))
+    core.fail(("the operands are on two devices, %s and %s; move one with :to"):format(left._device.id,
+      right._device.id))
   end
   return left, right, types.promote(left._form.type, right._form.type, left._device)
 end
@@ -72,7 +73,8 @@ end
 ---@return any
 local function deliver(action, plan, shape, left, right, out)
   local target = out ~= nil and read_out(action, out, plan.device, shape)
-  if target and target.dense and target._form.type == plan.type and is_apart(target, left) and is_apart(target, right) then
+  local suits = target and target.dense and target._form.type == plan.type
+  if target and suits and is_apart(target, left) and is_apart(target, right) then
     local node = multiply.run(plan, left, right, target.argument)
     return node and pending.returns_nodes() and node or out
   end
@@ -94,7 +96,9 @@ local function plan_matmul(left, right, of)
   if k ~= other_k then refuse("matmul", left, right, ("rows of %d meet columns of %d"):format(k, other_k)) end
   for i = 2, math.min(#a, #b) - 1 do
     local p, q = a[#a - i], b[#b - i]
-    if p ~= q and p ~= 1 and q ~= 1 then refuse("matmul", left, right, ("batches of %d and %d do not broadcast"):format(p, q)) end
+    if p ~= q and p ~= 1 and q ~= 1 then
+      refuse("matmul", left, right, ("batches of %d and %d do not broadcast"):format(p, q))
+    end
   end
   local batch = shapes.broadcast(shapes.of(move(a, 1, #a - 2, 1, {})), shapes.of(move(b, 1, #b - 2, 1, {}))).sizes
   local sizes = move(batch, 1, #batch, 1, {})
@@ -131,7 +135,7 @@ end
 local function matmul(x, y, action, sizes, out)
   local left, right, of = read_factors(expression.target, action, x, y)
   local plan = programs.cached(plans, left._device, layout_of(left) .. layout_of(right), make_plan, left, right, of)
-  return deliver(action, plan, sizes and shapes.of(sizes) or plan.shape, left, right, out)
+  return deliver(action, plan, sizes and shapes.of(sizes) or assert(plan.shape), left, right, out)
 end
 
 function methods.matmul(x, y, options) return matmul(x, y, "matmul", nil, check_options(options, "out").out) end
@@ -146,7 +150,7 @@ local function read_summed(given, left_rank, right_rank)
   local first, second = {}, {}
   if arguments.is_list(given) then
     local both = arguments.list(given, "the axes")
-    if #both ~= 2 then core.fail "tensordot takes a count of axes, or two lists of them, such as { { 1, 3 }, { 2, 1 } }" end
+    if #both ~= 2 then core.fail "tensordot takes a count of axes, or two lists, such as { { 1, 3 }, { 2, 1 } }" end
     first, second = arguments.axes(both[1], left_rank), arguments.axes(both[2], right_rank)
     if #first ~= #second then core.fail(("tensordot cannot pair %d axes with %d"):format(#first, #second)) end
     return first, second
@@ -187,7 +191,8 @@ function methods.tensordot(x, y, options)
   local first, second = read_summed(options.axes == nil and 2 or options.axes, #a, #b)
   for i, axis in ipairs(first) do
     if a[axis] ~= b[second[i]] then
-      refuse("tensordot", left, right, ("axis %d has %d elements, and axis %d has %d"):format(axis, a[axis], second[i], b[second[i]]))
+      refuse("tensordot", left, right,
+        ("axis %d has %d elements, and axis %d has %d"):format(axis, a[axis], second[i], b[second[i]]))
     end
   end
   local rows = as_matrix(left.param or left.array, first, sizes)

@@ -24,7 +24,7 @@ local vectors = require "offload.compute.products.vectors"
 ---@class offload.ProductPlan
 ---@field device offload.Device
 ---@field type offload.Type
----@field shape offload.SharedShape of the result, which is contiguous
+---@field shape? offload.SharedShape of the result, which is contiguous
 ---@field m integer
 ---@field n integer
 ---@field k integer
@@ -86,15 +86,17 @@ local function lay_out(leaf, batch, rows, columns, converted, by_rows)
   if columns == 1 then across, down = 1, rows == 1 and 1 or down end
   local transposed = across ~= 1
   local pitch, length = transposed and across or down, transposed and rows or columns
-  if step and (converted or of) == of and pitch >= length and not (transposed and (by_rows or rows > 1 and down ~= 1)) then
+  local has_rows = pitch >= length and not (transposed and (by_rows or rows > 1 and down ~= 1))
+  if step and has_rows and (converted or of) == of then
     return { type = of, transposed = transposed, pitch = pitch, step = step }
   end
   local copy = table.move(sizes, math.max(#sizes - 1, 1), #sizes, #batch + 1, { table.unpack(batch) })
-  if leaf._shape.size == rows * columns then copy = sizes end
-  return { type = converted or of, transposed = false, pitch = columns, step = copy == sizes and 0 or rows * columns, copy = copy }
+  step = rows * columns
+  if leaf._shape.size == step then copy, step = sizes, 0 end
+  return { type = converted or of, transposed = false, pitch = columns, step = step, copy = copy }
 end
 
---- Lays both factors out. A batch that shares its second factor becomes one tall product, if its rows are evenly spaced.
+--- Lays both factors out. A batch that shares its second factor becomes one tall product, if its rows allow.
 ---@param plan offload.ProductPlan
 ---@param left offload.Leaf
 ---@param right offload.Leaf
@@ -118,7 +120,8 @@ local function suits_library(plan)
   if not of.part and (of.kind ~= "f" or is_vector or of.name == "f16" and not programs.tuning[plan.device].gpu) then
     return false
   end
-  if math.max(plan.m * plan.batch, plan.n, plan.k, plan.a.pitch, plan.b.pitch) > MOST_INT or direct.suits(plan) then return false end
+  local largest = math.max(plan.m * plan.batch, plan.n, plan.k, plan.a.pitch, plan.b.pitch)
+  if largest > MOST_INT or direct.suits(plan) then return false end
   -- On a processor that is newer than itself, OpenBLAS falls back to kernels for a Pentium 4.
   local _, version = core.library(plan.device, "gemm")
   return version ~= nil and not (version:find "Prescott" and plan.device:info().target:find "v[34]$")

@@ -12,6 +12,8 @@ void matmul_pack(global $T *to, global const $A *from, long count, long k, long 
   for (long i = get_global_id(1) * $run; i < last; i++) {
     if (across == 1 && first + $width <= count)
       for (int j = 0; j < $width; j++) to[i * $width + j] = LOAD_A(from, i * down + j);
+    else if (first + $width <= count)
+      for (int j = 0; j < $width; j++) to[i * $width + j] = LOAD_A(from, i * down + j * across);
     else
       for (int j = 0; j < $width; j++) to[i * $width + j] = first + j < count ? LOAD_A(from, i * down + j * across) : 0;
   }
@@ -56,7 +58,8 @@ local ROWS, RUN = 6, 64
 ---@return integer step
 local function packer(plan, factor, count, width, along_k)
   local device, k, of = plan.device, plan.k, sums.type(plan.type)
-  local kernel = sums.build(device, PACK, { a = factor.type, b = factor.type, c = of }, { width = width, run = RUN }).matmul_pack
+  local kernel = sums.build(device, PACK, { a = factor.type, b = factor.type, c = of },
+    { width = width, run = RUN }).matmul_pack
   local range = { sums.pieces(count, width), sums.pieces(k, RUN), factor.step == 0 and 1 or plan.batch }
   local size = range[1] * width * k
   return function(from)

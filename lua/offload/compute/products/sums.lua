@@ -20,6 +20,8 @@ local DEFINITIONS = [[
 #define STORE(p, i, x) $store
 ]]
 
+local COMPLEX_TIMES = "((%s)(x.s0 * y.s0 - x.s1 * y.s1, x.s0 * y.s1 + x.s1 * y.s0))"
+
 ---@param from offload.Type
 ---@param to offload.Type
 ---@return string
@@ -38,11 +40,12 @@ function sums.build(device, template, of, settings)
   table.sort(words)
   local key = table.concat({ of.a.name, of.b.name, of.c.name, table.concat(words, " "), template }, " ")
   return programs.cached(sums, device, key, function()
+    local result = of.c.kind == "b" and "(x) != 0" or ("(%s)(x)"):format(of.c.value)
     local values = setmetatable({
       A = of.a.stored, B = of.b.stored, C = of.c.stored, T = sums.type(of.c).value,
       load_a = read(of.a, sums.type(of.c)), load_b = read(of.b, sums.type(of.c)),
-      times = of.c.part and ("((%s)(x.s0 * y.s0 - x.s1 * y.s1, x.s0 * y.s1 + x.s1 * y.s0))"):format(of.c.value) or "(x * y)",
-      store = types.store(of.c, "(p)", "i", of.c.kind == "b" and "(x) != 0" or ("(%s)(x)"):format(of.c.value)):sub(1, -2),
+      times = of.c.part and COMPLEX_TIMES:format(of.c.value) or "(x * y)",
+      store = types.store(of.c, "(p)", "i", result):sub(1, -2),
     }, { __index = settings })
     return programs.build(device, programs.fill(DEFINITIONS .. template, values))
   end)
@@ -56,7 +59,10 @@ function sums.types_of(plan) return { a = plan.a.type, b = plan.b.type, c = plan
 ---@param factor offload.Factor
 ---@return integer down
 ---@return integer across
-function sums.strides(factor) return factor.transposed and 1 or factor.pitch, factor.transposed and factor.pitch or 1 end
+function sums.strides(factor)
+  if factor.transposed then return 1, factor.pitch end
+  return factor.pitch, 1
+end
 
 --- How many pieces cover a size.
 ---@param size integer

@@ -25,7 +25,8 @@ local SOURCE = [[
   } \
   p += (along_k) ? DEPTH : DEPTH * pitch;
 #define KEEP(values, slab, along_k) \
-  UNROLL for (uint j = 0; j < LOADS; j++) ((local $T *)slab)[DOWN(along_k, j) * ROW * 4 + ACROSS(along_k, j)] = values[j];
+  UNROLL for (uint j = 0; j < LOADS; j++) \
+    ((local $T *)slab)[DOWN(along_k, j) * ROW * 4 + ACROSS(along_k, j)] = values[j];
 #define TAKE(values, slab, at) \
   UNROLL for (int j = 0; j < EACH / 4; j++) { \
     $T4 four = slab[i * ROW + j * SIDE + at]; \
@@ -83,6 +84,7 @@ return function(plan)
       a_along_k = p.transposed and 0 or 1, b_along_k = q.transposed and 1 or 0,
     }).matmul }
   end, math.max(programs.tuning[device].group, 4))[1]
-  local range = { sums.pieces(n, side * each) * side * side, sums.pieces(m, side * each), plan.batch, group = { side * side, 1, 1 } }
+  local tile, group = side * each, side * side
+  local range = { sums.pieces(n, tile) * group, sums.pieces(m, tile), plan.batch, group = { group, 1, 1 } }
   return function(c, a, b) return kernel(range, c, a, b, m, n, k, p.pitch, p.step, q.pitch, q.step) end
 end

@@ -33,7 +33,8 @@ static inline float$lanes widen(ushort$lanes bits) { return vload_half$lanes(0, 
 
 -- The stored rows run along the sums, and `$team` work-items share each.
 local ROWS = RUNS .. [[
-#define ADD_RUNS(aligned) EACH_TERM(lane * $lanes, whole, $team * $lanes, runs, RUN_A(a + i, aligned) * RUN_B(b + i, aligned))
+#define ADD_RUNS(aligned) \
+  EACH_TERM(lane * $lanes, whole, $team * $lanes, runs, RUN_A(a + i, aligned) * RUN_B(b + i, aligned))
 kernel __attribute__((reqd_work_group_size($group, 1, 1))) void matvec(PARAMETERS) {
   ENTER_BATCH;
   uint id = get_local_id(0), lane = id % $team;
@@ -62,7 +63,8 @@ kernel __attribute__((reqd_work_group_size($group, 1, 1))) void matvec(PARAMETER
 -- The stored rows run across the sums. A group takes a strip of the columns, and its `$team` teams share the rows.
 local COLUMNS = RUNS .. [[
 #define WIDTH ($group / $team * $each * $lanes)
-#define ADD_RUNS(aligned) EACH_TERM(team, k, $team, runs[j], RUN_A(a + i * pitch + j * $lanes, aligned) * LOAD_B(b, i * b_next))
+#define ADD_RUNS(aligned) \
+  EACH_TERM(team, k, $team, runs[j], RUN_A(a + i * pitch + j * $lanes, aligned) * LOAD_B(b, i * b_next))
 kernel __attribute__((reqd_work_group_size($group, 1, 1))) void matvec(PARAMETERS) {
   ENTER_BATCH;
   uint id = get_local_id(0), team = id / ($group / $team), own = id % ($group / $team) * $each * $lanes;
@@ -80,7 +82,8 @@ kernel __attribute__((reqd_work_group_size($group, 1, 1))) void matvec(PARAMETER
 #if $team > 1
   if (mine < $each * $lanes)
     for (long i = team; i < k; i += $team)
-      UNROLL for (int j = 0; j < $each * $lanes; j++) parts[j] += j < mine ? LOAD_A(a, i * pitch + j) * LOAD_B(b, i * b_next) : 0;
+      UNROLL for (int j = 0; j < $each * $lanes; j++)
+        parts[j] += j < mine ? LOAD_A(a, i * pitch + j) * LOAD_B(b, i * b_next) : 0;
   local $T shared[$team * WIDTH];
   UNROLL for (int j = 0; j < $each * $lanes; j++) shared[team * WIDTH + own + j] = parts[j];
   barrier(CLK_LOCAL_MEM_FENCE);
@@ -110,14 +113,17 @@ local function runs_of(of, lanes)
     return ("widen(*(global const ushort%d *)(p))"):format(lanes), ("vload_half%d(0, p)"):format(lanes)
   end
   local form = of.kind == "b" and "min(%s, (uchar)1)" or "%s"
-  return form:format(("*(global const %s%d *)(p)"):format(of.stored, lanes)), form:format(("vload%d(0, p)"):format(lanes))
+  return form:format(("*(global const %s%d *)(p)"):format(of.stored, lanes)),
+    form:format(("vload%d(0, p)"):format(lanes))
 end
 
 --- Source for the sum of a vector's lanes.
 ---@param vector string
 ---@param lanes integer
 ---@return string
-local function total_of(vector, lanes) return lanes == 1 and vector or total_of(("(%s.lo + %s.hi)"):format(vector, vector), lanes // 2) end
+local function total_of(vector, lanes)
+  return lanes == 1 and vector or total_of(("(%s.lo + %s.hi)"):format(vector, vector), lanes // 2)
+end
 
 -- A GPU needs about this many work-items on each unit to keep its memory busy, each with this many loads under way.
 local BUSY, AHEAD = 256, 4
@@ -134,6 +140,16 @@ local function team_for(device, most, across, along)
   return math.min(team, most)
 end
 
+--- How many runs a CPU's strip of columns has. Wide ones read memory best, but each core needs one.
+---@param plan offload.ProductPlan
+---@param runs integer in a stored row
+---@return integer
+local function strip_for(plan, runs)
+  local each, cores = 4, programs.tuning[plan.device].units
+  while each < 16 and runs >= 4 * each and runs * plan.batch >= 2 * each * cores do each = 2 * each end
+  return each
+end
+
 ---@param plan offload.ProductPlan
 ---@return offload.ProductLaunch
 return function(plan)
@@ -141,27 +157,26 @@ return function(plan)
   local matrix, vector, count = is_left and plan.a or plan.b, is_left and plan.b or plan.a, plan.m * plan.n
   local by_rows, gpu = matrix.transposed ~= is_left, programs.tuning[device].gpu
   local next_element = vector.transposed ~= is_left and vector.pitch or 1
-  local lanes = math.min(gpu and 16 // matrix.type.size or sums.vector_bytes[device] // of.size, gpu and 8 or 16)
-  local settings = { gpu = gpu and 1 or 0, lanes = lanes, V = of.value .. lanes, each = (gpu or by_rows) and 1 or 4, team = 1, ahead = AHEAD,
-    a_size = matrix.type.size, b_size = vector.type.size }
-  while not (gpu or by_rows) and settings.each < 16 and count * plan.batch >= 2 * settings.each * lanes * programs.tuning[device].units
-    and count >= 4 * settings.each * lanes do
-    settings.each = 2 * settings.each
-  end
-  settings.total = total_of("runs", lanes)
+  local lanes = gpu and math.min(16 // matrix.type.size, 8) or sums.vector_bytes[device] // of.size
+  local settings = {
+    gpu = gpu and 1 or 0, lanes = lanes, V = of.value .. lanes, total = total_of("runs", lanes), ahead = AHEAD,
+    each = (gpu or by_rows) and 1 or strip_for(plan, count // lanes),
+    a_size = matrix.type.size, b_size = vector.type.size,
+  }
   settings.aligned_a, settings.loose_a = runs_of(matrix.type, lanes)
   settings.aligned_b, settings.loose_b = runs_of(vector.type, lanes)
   local kernels = programs.fit_group(device, function(group)
     settings.group = group
-    if gpu then
-      settings.team = team_for(device, by_rows and group or math.max(group // 2, 1), plan.batch * (by_rows and count or count // lanes), by_rows and k // lanes or k)
-    end
-    return { sums.build(device, by_rows and ROWS or COLUMNS, { a = matrix.type, b = vector.type, c = plan.type }, settings).matvec }
+    settings.team = not gpu and 1 or by_rows and team_for(device, group, plan.batch * count, k // lanes)
+      or team_for(device, math.max(group // 2, 1), plan.batch * count // lanes, k)
+    local types = { a = matrix.type, b = vector.type, c = plan.type }
+    return { sums.build(device, by_rows and ROWS or COLUMNS, types, settings).matvec }
   end, not gpu and 1 or nil)
   local kernel, group = kernels[1], kernels.group
   local per_group = group // settings.team * (by_rows and 1 or settings.each * lanes)
   local range = { sums.pieces(count, per_group) * group, plan.batch, group = { group, 1 } }
   return function(c, a, b)
-    return kernel(range, c, is_left and a or b, is_left and b or a, count, k, matrix.pitch, matrix.step, next_element, vector.step)
+    if not is_left then a, b = b, a end
+    return kernel(range, c, a, b, count, k, matrix.pitch, matrix.step, next_element, vector.step)
   end
 end

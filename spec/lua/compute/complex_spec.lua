@@ -26,6 +26,8 @@ describe("a complex number", function()
     assert.is_true(I == M.complex(0, 1) and I ~= -I)
     assert.equal("{ 0.0, 1.0 }", tostring(I))
     raises(function() return M.floor(I) end, "'floor'")
+    raises(function() return I + true end, "boolean")
+    raises(function() return M.complex(true, 1) end, "boolean")
   end)
 end)
 
@@ -101,6 +103,7 @@ harness.each_device("complex arrays", function(dev)
     z[z:eq(0)] = 3 * I
     z[dev:array({ 1 }, "i64")] = { 5, 6 }
     assert.same({ { 5, 6 }, { 1, -2 }, { 0, 3 }, { 1, 2 } }, z:totable())
+    assert.equal("c64", dev:graphed(function(x) return x + M.abs(x:mean()) * I end)(z).dtype)
     local scale = dev:graphed(function(x, factor) return x * factor end)
     assert.same({ { -6, 5 }, { 10, 12 } }, { scale(z, I)[1], scale(z, M.complex(2, 0))[1] })
   end)

@@ -201,6 +201,7 @@ harness.each_device("a Fourier transform", function(dev)
     raises(function() fft.rfft(dev:zeros(2, "c64")) end, "rfft takes real numbers")
     raises(function() fft.fft(x, { out = x }) end, "c64[2, 4]", "f32[2, 4]")
     raises(function() fft.fftfreq(4, { dtype = "i32" }) end, "floats")
+    raises(function() fft.fftfreq(4, { d = 0 }) end, "spacing")
   end)
 
   if dev.backend == "cuda" and os.getenv "OFFLOAD_LIBRARIES" ~= "0" then

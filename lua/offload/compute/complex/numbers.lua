@@ -10,7 +10,7 @@ local pending = require "offload.compute.expressions.pending"
 local shapes = require "offload.compute.shapes"
 local types = require "offload.compute.types"
 
-local Complex, all, apply = expression.Complex, operators.all, expression.apply
+local Complex, all, apply = expression.Complex --[[@as table]], operators.all, expression.apply
 
 ---@param re any
 ---@param im any
@@ -85,13 +85,14 @@ end
 ---@param operands any[]
 ---@return any
 function expression.apply_to_complex(operator, operands)
-  local scope, common, device, held = pending.scope(), nil, nil, {}
+  local scope, common, device, held, has_array = pending.scope(), nil, nil, {}, false
   for i = 1, operator.arity do
     local operand, term = operands[i], expression.classify(operands[i], scope)
     held[i] = getmetatable(operand) == "offload.param" and core.param_value(operand) or operand
     if not scope and not term then operands[i] = held[i] end
-    device = term and term._device or device
-    if term and not (operator.selects and i == 1) and not (common and pending.scalars[operand]) then
+    if type(held[i]) == "boolean" and not (operator.selects and i > 1) then core.fail(expression.BOOLEAN_MASK) end
+    device, has_array = term and term._device or device, has_array or term ~= nil and not pending.scalars[operand]
+    if term and not (operator.selects and i == 1) then
       common = types.promote(common or term._form.type, term._form.type, term._device)
     end
   end
@@ -115,6 +116,7 @@ function expression.apply_to_complex(operator, operands)
           .. "or a complex number with offload.math.complex")
       end
       operands[i] = as_term(operands[i], of, device)
+      pending.scalars[operands[i]] = not has_array or nil
     end
   end
   return apply(operator, operands[1], operands[2], operands[3])

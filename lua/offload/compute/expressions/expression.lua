@@ -26,6 +26,7 @@ local Expression = { __name = "offload.expression", __metatable = "offload.expre
 expression.metatable, expression.BOOLEAN_MASK = Expression, promotion.BOOLEAN_MASK
 
 --- The metatable of complex numbers. complex/numbers.lua fills it in, and defines `expression.apply_to_complex`.
+---@type table<string, any>
 local Complex = { __name = "offload.complex" }
 expression.Complex = Complex
 
@@ -168,6 +169,7 @@ end
 ---@return number|offload.Formula
 local function apply_to_numbers(operator, numbers, captured)
   if operator.name == "complex" then
+    if type(numbers[1]) == "boolean" or type(numbers[2]) == "boolean" then core.fail(promotion.BOOLEAN_MASK) end
     for i = 1, captured and 0 or 2 do numbers[i] = params.value_of(numbers[i], {}) * 1.0 end
     return setmetatable(numbers, Complex)
   end

@@ -144,11 +144,12 @@ local function run(transform, value, options)
   local copy <close> = (conjugates and inverse or not is_ready(term, from, from_type))
     and copy_input(conjugates and inverse and conj(value) or value, term, from, from_type) or nil
   -- A param may come to hold the other side's array.
-  local is_direct = target and is_ready(target, to, to_type) and (inverse or not conjugates)
-    and (copy or not (target.param or term.param or core.overlaps(target.array, term.array)))
-  local result = is_direct and target.argument or core.result(device, to.sizes, to_type.name)
-  local node = steps.run(plan, result, copy or term.argument)
-  if is_direct then return pending.returns_nodes() and node or options.out end
+  local leaf = term --[[@as offload.Leaf]] -- unless there is a copy
+  local direct = target and is_ready(target, to, to_type) and (inverse or not conjugates)
+    and (copy or not (target.param or leaf.param or core.overlaps(target.array, leaf.array))) and target.argument
+  local result = direct or core.result(device, to.sizes, to_type.name)
+  local node = steps.run(plan, result, copy or leaf.argument)
+  if direct then return pending.returns_nodes() and node or options.out end
   if conjugates and not inverse then result = conj(result) end
   return target and assign(options.out, result) or result
 end
@@ -171,10 +172,13 @@ for name, is_half in pairs { fftfreq = false, rfftfreq = true } do
     local device, of = options.device or core.api.device(), types.check(options.dtype or "f32")
     if getmetatable(device) ~= "offload.device" then core.fail "device must be one that offload.device gave" end
     if of.kind ~= "f" then core.fail(("%s gives floats, not %s"):format(name, of.name)) end
-    if options.d == 0 then core.fail "the spacing d cannot be 0" end
+    local d = options.d or 1
+    if d == 0 or not (math.type(d) or getmetatable(d) == "offload.param") then
+      core.fail(("the spacing d must be a number other than 0, got %s"):format(d))
+    end
     local k = maps.position(device, { is_half and n // 2 + 1 or n }, { 1 })
     if not is_half then k = core.api.where(k:lt((n + 1) // 2), k, k - n) end
-    return (k / (n * (options.d or 1))):astype(of.name)
+    return (k / (n * d)):astype(of.name)
   end
 end
 

@@ -50,20 +50,13 @@ local function take_together(left, sizes, last)
   return product(sizes, 1, first - 1), lengths
 end
 
----@param problem offload.FourierProblem
----@param calls boolean whether to call the library
----@return offload.FourierPlan
-local function create(problem, calls)
-  local plan, inverse = { device = problem.device, type = problem.type, bytes = 0 }, problem.inverse
-  local sizes, left, real = { table.unpack(problem.sizes) }, {}, problem.real and problem.axes[#problem.axes]
-  for _, axis in ipairs(problem.axes) do left[axis] = axis ~= real end
-  local whole = real and around(sizes, real)
-  local calls_real = calls and whole and whole.inner == 1 and whole.length > 1
-  if real and not inverse then
-    local outer, lengths = take_together(calls_real and left or {}, sizes, real)
-    if calls_real then library.add(plan, library.FROM_REAL, outer, lengths, 1) else passes.from_real(plan, whole) end
-  end
-  if real then sizes[real] = sizes[real] // 2 + 1 end
+--- Adds the complex transforms along a set of axes.
+---@param plan offload.FourierPlan
+---@param sizes integer[]
+---@param left table<integer, boolean>
+---@param inverse? boolean
+---@param calls boolean
+local function add_complex(plan, sizes, left, inverse, calls)
   for axis = #sizes, 1, -1 do
     local outer, lengths
     if left[axis] and calls then outer, lengths = take_together(left, sizes, axis) end
@@ -73,16 +66,55 @@ local function create(problem, calls)
       passes.complex(plan, around(sizes, axis), inverse and -1 or 1)
     end
   end
-  if real and inverse and calls_real then
-    passes.mirror(plan, whole, sizes[real], sizes[real])
+end
+
+--- Adds the transforms between real numbers and half of their spectrum, and halves that axis in `sizes`.
+---@param plan offload.FourierPlan
+---@param sizes integer[]
+---@param left table<integer, boolean> the other axes
+---@param axis integer the real one
+---@param inverse? boolean
+---@param calls boolean
+local function add_real(plan, sizes, left, axis, inverse, calls)
+  local whole, kept = around(sizes, axis), sizes[axis] // 2 + 1
+  local calls_real = calls and whole.inner == 1 and whole.length > 1
+  if calls_real and not inverse then
+    local outer, lengths = take_together(left, sizes, axis)
+    library.add(plan, library.FROM_REAL, assert(outer), lengths, 1)
+  elseif not inverse then
+    passes.from_real(plan, whole)
+  end
+  sizes[axis] = kept
+  add_complex(plan, sizes, left, inverse, calls)
+  if calls_real and inverse then
+    passes.mirror(plan, whole, kept, kept)
     library.add(plan, library.TO_REAL, whole.outer, { whole.length }, 1)
-  elseif real and inverse then
+  elseif inverse then
     passes.to_real(plan, whole)
   end
+end
+
+---@param problem offload.FourierProblem
+---@param calls boolean whether to call the library
+---@return offload.FourierPlan
+local function create(problem, calls)
+  ---@type offload.FourierPlan
+  local plan = { device = problem.device, type = problem.type, bytes = 0 }
+  local sizes, left, real = { table.unpack(problem.sizes) }, {}, problem.real and problem.axes[#problem.axes]
+  for _, axis in ipairs(problem.axes) do left[axis] = axis ~= real end
+  if real then
+    add_real(plan, sizes, left, real, problem.inverse, calls)
+  else
+    add_complex(plan, sizes, left, problem.inverse, calls)
+  end
+  -- The last of our own kernels scales its results. Where there is none, a copy does.
   local scaled
   for _, step in ipairs(plan) do scaled = step.scale and step or scaled end
-  if not scaled and (problem.scale ~= 1 or not plan[1]) then passes.convert(plan, "copy", product(sizes, 1, #sizes)) end
-  if problem.scale ~= 1 then (scaled or plan[#plan]).scale = problem.scale end
+  if not scaled and (problem.scale ~= 1 or not plan[1]) then
+    passes.convert(plan, "copy", product(sizes, 1, #sizes))
+    scaled = plan[#plan]
+  end
+  if scaled then scaled.scale = problem.scale end
   steps.share_buffers(plan)
   return plan
 end

@@ -149,7 +149,7 @@ local function reduce(name, action, value, options, wanted)
   if length == 0 and kind.needs_elements then core.fail(("%s of an empty array has no value"):format(action)) end
   local result = not (sizes or options.dtype) and kind.exact or wanted or kind.type
   return reductions.deliver(action, device, options.out, sizes, result, function(into, of)
-    if kind.positions and length > (EXACT_UP_TO[of.name] or of.greatest) then
+    if kind.positions and length > (EXACT_UP_TO[(of.part or of).name] or of.greatest) then
       core.fail(("%s cannot store indices up to %d in %s; give it an i64 array"):format(action, length, of.name))
     end
     local seen, bound = layout.of(term, chosen, kind.positions and "positions" or nil)

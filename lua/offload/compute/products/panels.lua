@@ -11,7 +11,7 @@ void matmul_pack(global $T *to, global const $A *from, long count, long k, long 
   from += matrix * step + first * across;
   for (long i = get_global_id(1) * $run; i < last; i++) {
     if (across == 1 && first + $width <= count)
-      for (int j = 0; j < $width; j++) to[i * $width + j] = LOAD_A(from, i * down + j);
+      for (int j = 0; j < $width; j += $lanes) vstore$lanes(convert_$V($load_run), 0, to + i * $width + j);
     else if (first + $width <= count)
       for (int j = 0; j < $width; j++) to[i * $width + j] = LOAD_A(from, i * down + j * across);
     else
@@ -33,20 +33,30 @@ void matmul(global $C *c, global const $T *a, global const $V *b, long m, long n
   for (long i = 0; i < k; i++)
     UNROLL for (int p = 0; p < $rows; p++) UNROLL for (int q = 0; q < $vectors; q++)
       sum[p][q] += a[i * $rows + p] * b[i * $vectors + q];
+  c += (matrix * m + row) * n + column;
+  if (row + $rows <= m && column + COLUMNS <= n) {
+    UNROLL for (int p = 0; p < $rows; p++) UNROLL for (int q = 0; q < $vectors; q++) $store_run;
+    return;
+  }
   $T block[$rows * COLUMNS];
   UNROLL for (int p = 0; p < $rows; p++) UNROLL for (int q = 0; q < $vectors; q++)
     vstore$lanes(sum[p][q], p * $vectors + q, block);
-  c += (matrix * m + row) * n + column;
-  for (long p = 0; p < min(m - row, (long)$rows); p++) {
-    if (column + COLUMNS <= n)
-      for (int q = 0; q < COLUMNS; q++) STORE(c, p * n + q, block[p * COLUMNS + q]);
-    else
-      for (long q = 0; q < n - column; q++) STORE(c, p * n + q, block[p * COLUMNS + q]);
-  }
+  for (long p = 0; p < min(m - row, (long)$rows); p++)
+    for (long q = 0; q < min(n - column, (long)COLUMNS); q++) STORE(c, p * n + q, block[p * COLUMNS + q]);
 }
 ]]
 
 local ROWS, RUN = 6, 64
+
+--- Source that stores one vector of sums.
+---@param of offload.Type
+---@param lanes integer
+---@return string
+local function store_run(of, lanes)
+  if of.name == "f16" then return ("vstore_half%d(sum[p][q], q, c + p * n)"):format(lanes) end
+  local value = of.kind == "b" and "min(sum[p][q], 1u)" or "sum[p][q]"
+  return ("vstore%d(convert_%s%d(%s), q, c + p * n)"):format(lanes, of.stored, lanes, value)
+end
 
 --- Gives a function that packs a factor into a new array, and the step between that array's matrices.
 ---@param plan offload.ProductPlan
@@ -58,8 +68,11 @@ local ROWS, RUN = 6, 64
 ---@return integer step
 local function packer(plan, factor, count, width, along_k)
   local device, k, of = plan.device, plan.k, sums.type(plan.type)
-  local kernel = sums.build(device, PACK, { a = factor.type, b = factor.type, c = of },
-    { width = width, run = RUN }).matmul_pack
+  local lanes = math.min(width & -width, sums.vector_bytes[device] // of.size)
+  local kernel = sums.build(device, PACK, { a = factor.type, b = factor.type, c = of }, {
+    width = width, run = RUN, lanes = lanes, V = of.value .. lanes,
+    load_run = sums.load_run(factor.type, lanes, "from + i * down + j"),
+  }).matmul_pack
   local range = { sums.pieces(count, width), sums.pieces(k, RUN), factor.step == 0 and 1 or plan.batch }
   local size = range[1] * width * k
   return function(from)
@@ -76,8 +89,10 @@ return function(plan)
   -- AVX-512 has 32 registers, and other processors are taken to have 16 of half the size.
   local bytes = sums.vector_bytes[device]
   local lanes, vectors = bytes // of.size, bytes // 16
-  local kernel = sums.build(device, MULTIPLY, { a = of, b = of, c = plan.type },
-    { rows = ROWS, vectors = vectors, lanes = lanes, V = of.value .. lanes }).matmul
+  local kernel = sums.build(device, MULTIPLY, { a = of, b = of, c = plan.type }, {
+    rows = ROWS, vectors = vectors, lanes = lanes, V = of.value .. lanes,
+    store_run = store_run(plan.type, lanes),
+  }).matmul
   local pack_a, a_step = packer(plan, plan.a, m, ROWS, not plan.a.transposed)
   local pack_b, b_step = packer(plan, plan.b, n, lanes * vectors, plan.b.transposed)
   local range = { sums.pieces(m, ROWS), sums.pieces(n, lanes * vectors), plan.batch }

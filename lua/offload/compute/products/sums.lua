@@ -64,6 +64,16 @@ function sums.strides(factor)
   return factor.pitch, 1
 end
 
+--- Source that reads neighbouring elements, at an address that need not be aligned for them all.
+---@param of offload.Type
+---@param lanes integer
+---@param address string
+---@return string
+function sums.load_run(of, lanes, address)
+  local text = ("vload%s%d(0, %s)"):format(of.name == "f16" and "_half" or "", lanes, address)
+  return of.kind == "b" and ("min(%s, (uchar)1)"):format(text) or text
+end
+
 --- How many pieces cover a size.
 ---@param size integer
 ---@param piece integer

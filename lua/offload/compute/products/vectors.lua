@@ -109,12 +109,9 @@ kernel __attribute__((reqd_work_group_size($group, 1, 1))) void matvec(PARAMETER
 ---@return string aligned
 ---@return string loose
 local function runs_of(of, lanes)
-  if of.name == "f16" then
-    return ("widen(*(global const ushort%d *)(p))"):format(lanes), ("vload_half%d(0, p)"):format(lanes)
-  end
-  local form = of.kind == "b" and "min(%s, (uchar)1)" or "%s"
-  return form:format(("*(global const %s%d *)(p)"):format(of.stored, lanes)),
-    form:format(("vload%d(0, p)"):format(lanes))
+  local form = of.name == "f16" and "widen(%s)" or of.kind == "b" and "min(%s, (uchar)1)" or "%s"
+  local whole = ("*(global const %s%d *)(p)"):format(of.name == "f16" and "ushort" or of.stored, lanes)
+  return form:format(whole), sums.load_run(of, lanes, "p")
 end
 
 --- Source for the sum of a vector's lanes.

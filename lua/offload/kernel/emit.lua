@@ -8,6 +8,8 @@ local types = require "offload.compute.types"
 
 local cast, operand, type_of = expressions.cast, expressions.operand, expressions.type_of
 
+local MOST_UNROLLED = 32
+
 --- What a variant may take for granted.
 ---@class offload.Plan: offload.Assumptions
 ---@field real offload.Type
@@ -34,6 +36,7 @@ local cast, operand, type_of = expressions.cast, expressions.operand, expression
 ---@field scope { closed: boolean? }
 ---@field indent string
 ---@field faults integer
+---@field unrolls? boolean
 local Emitter = {}
 Emitter.__index = Emitter
 
@@ -206,8 +209,20 @@ local function begin_counting(e, counter)
   e:assign(more, "int", fill(enters), fill("for (%s; $more; " .. advance .. ") {"):gsub("%$more", e:name(more)))
 end
 
+--- Whether a loop is short, and its limit came from offload.fixed.
+---@param counter offload.IrNode
+---@return boolean
+local function is_unrolled(counter)
+  local first, limit, step = counter[1].value, counter[2].value, counter[3].value
+  return counter[2].unrolls and first and step and (limit + 0.0 - first) / step < MOST_UNROLLED or false
+end
+
 function STATEMENTS.loop(e, loop)
   local counter = loop.counter
+  if counter and is_unrolled(counter) then
+    e:line '_Pragma("unroll")'
+    e.unrolls = true
+  end
   if counter then begin_counting(e, counter) else e:line "for (;;) {" end
   e:block(loop.body)
   if not counter and e.plan.cooperative and e.faults > 0 then
@@ -270,7 +285,7 @@ function STATEMENTS.store_row(e, store)
   local of, pointer, offset = expressions.element_type(e, store[1]), operand(e, store[1]), operand(e, store[2])
   local items = {}
   for i = 5, #store do items[i - 4] = element(e, of, store[i]) end
-  if e.plan.packed[store[1]] == #items then
+  if e.plan.packed[store[1]] == #items and of.name ~= "f16" then
     local vector = of.stored .. #items
     return write_if_safe(e, store[3],
       ("*(global %s *)(%s + %s) = (%s)(%s);"):format(vector, pointer, offset, vector, table.concat(items, ", ")))
@@ -289,6 +304,7 @@ end
 ---@field declarations string
 ---@field body string
 ---@field faults boolean
+---@field unrolls? boolean it has a loop that is to be unrolled
 ---@field offsets "int"|"long" a type that holds any size, and the sum of two
 
 ---@param body offload.Block
@@ -313,7 +329,7 @@ return function(body, plan)
   for i, input in ipairs(e.inputs) do
     local to, name, width = type_of(e, input), e:name(input), plan.packed[input]
     parameters[i] = declaration(to, name)
-    if width then -- as a pointer to vectors, it takes only arrays that are aligned for them
+    if width and input.dtype ~= "f16" then -- as a pointer to vectors, it takes only arrays that are aligned for them
       parameters[i] = declaration(to:gsub(" %*$", width .. " *"), name .. "rows")
       table.insert(e.top, 1, ("%s = (%s)%srows;"):format(declaration(to, name), to, name))
     end
@@ -324,5 +340,6 @@ return function(body, plan)
   return {
     definitions = table.concat(e.definitions) .. helpers.called_by(text, plan.real.value), parameters = parameters,
     inputs = e.inputs, declarations = indented(e.top), body = text, faults = e.faults > 0, offsets = plan.offsets,
+    unrolls = e.unrolls,
   }
 end

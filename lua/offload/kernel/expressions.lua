@@ -275,8 +275,10 @@ function WRITE.load(e, node)
   local pointer, offset = node[1], node[2]
   local of, width = expressions.element_type(e, pointer), e.plan.packed[pointer]
   if width and offset.column and offset.column >= 1 and offset.column <= width then
-    return guarded(e, node[3], ("(*(global const %s%d *)(%s + %s)).s%d"):format(
-      of.stored, width, e:text(pointer), operand(e, offset[1]), offset.column - 1))
+    local is_half = of.name == "f16"
+    local column = ("(*(global const %s%d *)(%s + %s)).s%d"):format(
+      is_half and "ushort" or of.stored, width, e:text(pointer), operand(e, offset[1]), offset.column - 1)
+    return guarded(e, node[3], is_half and ("lua_half(%s)"):format(column) or column)
   end
   return guarded(e, node[3], types.load(of, operand(e, pointer), e:text(offset)))
 end

@@ -40,8 +40,10 @@ function families.kernel_source(code, member, body, ...)
   local parameters = { table.unpack(code.parameters) }
   for _, more in ipairs { ... } do parameters[#parameters + 1] = more end
   parameters[#parameters + 1] = code.faults and "OFFLOAD_STATUS_PARAMETERS" or nil
-  return ("%skernel void %s(%s) {\n%s%s}\n"):format(
-    code.definitions, member.family.symbol, table.concat(parameters, ", "), code.declarations, body)
+  -- On CUDA, a hot kernel gets the registers to keep an unrolled loop's loads in flight together.
+  local attribute = code.unrolls and "__attribute__((hot)) " or ""
+  return ("%s%skernel void %s(%s) {\n%s%s}\n"):format(
+    code.definitions, attribute, member.family.symbol, table.concat(parameters, ", "), code.declarations, body)
 end
 
 local PLACES = { "{x}", "({y}, {x})", "({z}, {y}, {x})" }

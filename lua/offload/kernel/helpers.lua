@@ -3,6 +3,9 @@ local helpers = {}
 
 --- Each comes after those that it calls.
 local SOURCES = {
+  { "lua_half", [[
+static inline float lua_half(ushort bits) { return vload_half(0, (private half *)&bits); }
+]] },
   { "lua_div", [[
 static inline long lua_div(long a, long b) {
   if (b == 0 || b == -1) return b ? -(ulong)a : 0;

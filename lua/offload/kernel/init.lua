@@ -7,6 +7,7 @@ local vec = require "offload.kernel.vec"
 local api, device_methods = core.api --[[@as table]], core.methods.device
 
 api.vec, api.atomic, api.group, api.subgroup = vec.new, plain.atomic, plain.group, plain.subgroup
+api.fixed = plain.fixed
 -- Lua takes any object for true, so in place of a kernel these tests must give booleans.
 for _, name in ipairs { "isnan", "isinf", "isfinite" } do
   local test = api.math[name]

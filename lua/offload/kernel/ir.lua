@@ -20,6 +20,7 @@ local ir = {}
 ---@field axis? integer
 ---@field divides? boolean an input is a divisor or the step of a loop
 ---@field fixed? integer of an input that has become a constant
+---@field unrolls? boolean a constant came from offload.fixed
 ---@field space? "global"|"local"|"private" of a pointer or an offset
 ---@field dtype? string of a pointer's elements; "real" is the kernel's float type
 ---@field axes? offload.IrNode[] the sizes and strides of an input array

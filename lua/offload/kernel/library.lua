@@ -384,6 +384,11 @@ for name, what in pairs { index = "lane", id = "group", size = false } do
   end)
 end
 
+define(api, "fixed", function(t, value)
+  local known = t.fix(integer(t, value), "the argument of offload.fixed")
+  return ir.free { kind = "integer", op = "constant", value = known, unrolls = true }
+end)
+
 define(api.group, "barrier", function(t)
   require_groups(t)
   t.cooperate()

@@ -151,7 +151,8 @@ local function plan_layout(plan, pointer, measured)
   if not is_record then return "d", span end
   local of = types.all[pointer.dtype]
   plan.known[size], plan.known[axes[#axes - 2]] = width, width
-  plan.packed[pointer] = width ~= 3 and of.size >= 4 and alignment >= width * of.size and width or nil
+  plan.packed[pointer] = width ~= 3 and (of.size >= 4 or of.name == "f16") and alignment >= width * of.size and width
+    or nil
   return width .. (plan.packed[pointer] and "p" or "r"), span
 end
 

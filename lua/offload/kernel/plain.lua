@@ -127,6 +127,13 @@ function plain.group.array(shape, dtype)
   return group[item.made]
 end
 
+---@param n integer
+---@return integer
+function plain.fixed(n)
+  return math.type(n) and math.tointeger(n)
+    or core.fail(("offload.fixed takes an integer, got %s"):format(math.type(n) and n or type(n)))
+end
+
 -- An interpreted work-item is a sub-group of its own.
 for _, name in ipairs { "index", "size" } do
   plain.subgroup[name] = function() return work_item(name, "subgroup") and 1 end

@@ -82,6 +82,11 @@ local offload = {}
 ---@return offload.Array|any
 function offload.apply(fn, ...) end
 
+---Returns `n`. A kernel is compiled for each of its values, and unrolls a short loop that has it as the limit.
+---@param n integer known at the launch, and the same in every work-item
+---@return integer
+function offload.fixed(n) end
+
 ---Makes a vector of two to four numbers, or of a row or a list. It works in a kernel and outside one.
 ---@param ... any
 ---@return offload.Vector

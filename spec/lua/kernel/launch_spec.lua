@@ -100,6 +100,25 @@ harness.each_device("a Lua kernel", function(dev)
     end
   end)
 
+  it("compiles for each fixed integer, and reads rows of halves whatever their alignment", function()
+    local vec, halves, sums = offload.vec, dev:arange(17, "f16"), dev:zeros(2)
+    local kernel = dev:kernel(function(i, rows, count)
+      local sum = vec(0, 0, 0, 0)
+      for k = 1, offload.fixed(count) do sum = sum + vec(rows[i][k]) end
+      sums[i], rows[i][1] = sum:dot(vec(1, 10, 100, 1000)), sum
+    end)
+    local aligned, shifted = halves:slice(1, 16):reshape { 2, 2, 4 }, halves:slice(2, 17):reshape { 2, 2, 4 }
+    assert.matches('_Pragma%("unroll"%).*<= 2;.*ushort4', kernel:source(2, aligned, 2))
+    kernel(2, shifted, 1)
+    assert.same({ 4321, 13209 }, sums:totable())
+    kernel(2, aligned, 2)
+    assert.same({ 10864, 28640 }, sums:totable())
+    assert.same({ 20, 22, 24, 26 }, aligned[2][1]:totable())
+    assert.equal(3, offload.fixed(3))
+    raises(function() offload.fixed(2.5) end, "takes an integer, got 2.5")
+    raises(function() dev:each(2, function(i) sums[i] = offload.fixed(i) end) end, "known at the launch")
+  end)
+
   it("reduces what a function returns", function()
     local x, out = dev:arange(3 * 5001, "f32"):reshape { 3, 5001 }, dev:zeros(1)
     local function element(i, j) return x[i][j] end

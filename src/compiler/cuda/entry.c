@@ -271,6 +271,10 @@ static void build_entry(entry *self, bool waits) {
   static const char *const bounds[] = {"maxntidx", "maxntidy", "maxntidz"};
   for (int axis = 0; axis < 3 && signature->required_group[0]; axis++)
     offload_cc_annotate(self->function, bounds[axis], signature->required_group[axis]);
+  /* With no limit, ptxas saves registers by making the loads of an unrolled loop take turns. This
+   * is the highest limit that lets a group have any size. */
+  if (has_attribute(self->kernel, LLVMAttributeFunctionIndex, "hot"))
+    offload_cc_annotate(self->function, "maxnreg", 64);
   call_kernel(self);
 }
 

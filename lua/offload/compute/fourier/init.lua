@@ -20,6 +20,7 @@ local fft = {}
 ---@field real? boolean one side is real: the result if it is `inverse`, and else the input
 ---@field inverse? boolean the exponent is positive
 ---@field hermitian? boolean it is the other direction's, on the conjugate of its complex side
+---@field last? table the shape and type of its last input with no options, and their problem
 
 --- The axes of a transform, and the shape of its side that is whole.
 ---@param transform offload.Transform
@@ -116,13 +117,11 @@ local function take_out(transform, out, device, shape, of)
 end
 
 ---@param transform offload.Transform
----@param value any
----@param options any
----@return any
-local function run(transform, value, options)
-  options = check_options(options, transform.many and "s axes norm out" or "n axis norm out")
-  local term, real, inverse = expression.take(value, transform.name), transform.real, transform.inverse
-  local device, given = term._device, term._form.type
+---@param term offload.Term
+---@param options table
+---@return offload.FourierProblem
+local function describe(transform, term, options)
+  local device, given, real, inverse = term._device, term._form.type, transform.real, transform.inverse
   if real and not inverse and given.part then
     core.fail(("%s takes real numbers, got %s; fft and fftn take complex ones"):format(transform.name, given.name))
   end
@@ -130,16 +129,36 @@ local function run(transform, value, options)
   local axes, sizes = read_axes(transform, term._shape.sizes, options)
   local halved, points = { table.unpack(sizes) }, 1
   if real then halved[axes[#axes]] = sizes[axes[#axes]] // 2 + 1 end
-  local from, to, from_type, to_type = shapes.of(sizes), shapes.of(halved), real and of.part or of, of
-  if inverse then from, to, from_type, to_type = to, from, to_type, from_type end
+  local whole = { shape = shapes.of(sizes), type = real and of.part or of }
+  local half = { shape = shapes.of(halved), type = of }
   for _, axis in ipairs(axes) do points = points * sizes[axis] end
-  local scale = scale_for(transform, options.norm, points)
+  return {
+    device = device, type = of, sizes = sizes, axes = axes, real = real, inverse = inverse, points = points,
+    scale = scale_for(transform, options.norm, points),
+    from = inverse and half or whole, to = inverse and whole or half,
+  }
+end
+
+local NO_OPTIONS = {}
+
+---@param transform offload.Transform
+---@param value any
+---@param options any
+---@return any
+local function run(transform, value, options)
+  options = options == nil and NO_OPTIONS
+    or check_options(options, transform.many and "s axes norm out" or "n axis norm out")
+  local term, last, inverse = expression.take(value, transform.name), transform.last, transform.inverse
+  local device, given = term._device, term._form.type
+  local is_again = options == NO_OPTIONS and last and last[1] == term._shape and last[2] == given
+    and last[3].device == device
+  local problem = last and is_again and last[3] or describe(transform, term, options)
+  if options == NO_OPTIONS and not is_again then transform.last = { term._shape, given, problem } end
+  local from, from_type, to, to_type = problem.from.shape, problem.from.type, problem.to.shape, problem.to.type
   local target = options.out ~= nil and take_out(transform, options.out, device, to, to_type)
   if to.size == 0 then return options.out or device:empty(to.sizes, to_type.name) end
 
-  local plan = plans.find {
-    device = device, type = of, sizes = sizes, axes = axes, real = real, inverse = inverse, scale = scale,
-  }
+  local plan = plans.find(problem)
   local conjugates, conj = transform.hermitian, core.api.math.conj
   local copy <close> = (conjugates and inverse or not is_ready(term, from, from_type))
     and copy_input(conjugates and inverse and conj(value) or value, term, from, from_type) or nil

@@ -14,7 +14,11 @@ local plans = {}
 ---@field axes integer[] in any order, but that the real one is last
 ---@field real? boolean
 ---@field inverse? boolean
+---@field points integer in each transform
 ---@field scale number
+---@field from { shape: offload.SharedShape, type: offload.Type } the input
+---@field to { shape: offload.SharedShape, type: offload.Type } the result
+---@field key? string
 
 ---@param sizes integer[]
 ---@param first integer
@@ -130,11 +134,11 @@ local MOST_RECORDED = 1 << 12
 ---@param problem offload.FourierProblem
 ---@return offload.FourierPlan
 function plans.find(problem)
-  local device, of, points = problem.device, problem.type, 1
-  for _, axis in ipairs(problem.axes) do points = points * problem.sizes[axis] end
-  local calls = core.library(device, "fft") ~= nil and not (points > MOST_RECORDED and core.is_recording())
-  local key = ("%s %s %s %s %s %a %s/%s"):format(device.id, of.name, calls, problem.real, problem.inverse,
+  local device, of = problem.device, problem.type
+  local calls = core.library(device, "fft") ~= nil and not (problem.points > MOST_RECORDED and core.is_recording())
+  problem.key = problem.key or ("%s %s %s %s %a %s/%s"):format(device.id, of.name, problem.real, problem.inverse,
     problem.scale, table.concat(problem.sizes, " "), table.concat(problem.axes, " "))
+  local key = (calls and "library " or "") .. problem.key
   if recent[key] then return recent[key] end
   if core.is_packing() then
     kernels.build_all(device, of)

@@ -14,7 +14,7 @@
 ---@return offload.Arguments given
 ---@return fun(problem: string) misused reports wrong usage and exits
 return function(help, words, options_first)
-  local given, options, program = { all = {} }, {}, help:match "^Usage: ([%l. ]*%l)"
+  local given, options, program = { all = {} }, {}, help:match "^Usage: ([%l%d. ]*%l)"
   ---@return any never
   local function misused(problem)
     io.stderr:write(("%s: %s\n%s\nTry '%s --help'.\n"):format(program, problem, help:match "[^\n]*", program))

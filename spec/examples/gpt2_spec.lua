@@ -132,7 +132,7 @@ describe("examples/gpt2.lua", function()
 
   it("says how to get a model", function()
     for _, output in ipairs { (run()), (run(harness.folder(), "Hi")) } do
-      assert.matches("hf download openai-community/gpt2", output, 1, true)
+      assert.matches("^gpt2%.lua: .*hf download openai%-community/gpt2", output)
     end
   end)
 

@@ -1,5 +1,5 @@
-# Builds offload; docs/installing.md describes the targets and the settings. Each part with rules
-# of its own has a build.mk beside its source.
+# Builds offload; docs/installing.md and docs/internals/testing.md describe the targets.
+# Each part with rules of its own has a build.mk beside its source.
 VERSION := $(shell sed -n 's/^.define OFFLOAD_VERSION "\(.*\)"/\1/p' include/offload.h)
 BUILD ?= build
 CFLAGS ?= -O2 -g

@@ -1,5 +1,5 @@
-# The suite on other platforms; docs/devices.md says what has passed on each. A platform's files
-# stay in $(BUILD)/NAME, so that the machine keeps its own devices, Lua and LLVM.
+# The suite on other platforms; docs/internals/testing.md says what has passed on each. A platform's
+# files stay in $(BUILD)/NAME, so that the machine keeps its own devices, Lua and LLVM.
 PLATFORMS := rusticl arm llvm-19 lua-5.5
 OTHER_BUILDS += $(PLATFORMS)
 .PHONY: $(PLATFORMS:%=test-on-%)

@@ -1,7 +1,16 @@
+local harness = require "spec.support.harness"
 local manual = require "spec.support.manual"
 local surface = require "spec.support.surface"
 
 local pages, program_of = manual.pages ".", manual.program_of
+
+local function anchors_of(text)
+  local anchors = {}
+  for heading in ("\n" .. text):gmatch "\n#+ ([^\n]*)" do
+    anchors[heading:lower():gsub("[^%w _-]", ""):gsub(" ", "-")] = true
+  end
+  return anchors
+end
 
 describe("the manual", function()
   it("has pages with examples", function()
@@ -18,21 +27,32 @@ describe("the manual", function()
     end
   end
 
-  it("has no broken link between its files", function()
+  it("has no broken link between its files, or to their headings", function()
+    local broken = {}
     for _, page in ipairs(pages) do
-      for target in page.text:gsub("```.-```", ""):gsub("`[^`\n]*`", ""):gmatch "%]%(([^#)]+)[^)]*%)" do
-        if not target:find "^%a+:" then
-          local file <close> = io.open((page.path:match "^.*/" or "") .. target)
-          assert(file, ("%s links to %s"):format(page.path, target))
-        end
+      for target, anchor in page.text:gsub("```.-```", ""):gsub("`[^`\n]*`", ""):gmatch "%]%(([^#)]*)#?([^)]*)%)" do
+        local path = target == "" and page.path or (page.path:match "^.*/" or "") .. target
+        local file <close> = io.open(path)
+        local is_whole = target:find "^%a+:" or file and (anchor == "" or anchors_of(file:read "a")[anchor])
+        broken[#broken + 1] = not is_whole and ("%s links to %s#%s"):format(page.path, target, anchor) or nil
+      end
+    end
+    assert.same({}, broken)
+  end)
+
+  it("lists each page in the index of its folder", function()
+    for _, page in ipairs(pages) do
+      local folder, name = page.path:match "^(.*/)(.*)"
+      if folder and name ~= "README.md" then
+        assert(harness.read(folder .. "README.md"):find("(" .. name .. ")", 1, true), page.path)
       end
     end
   end)
 
-  it("names every public function", function()
+  it("names every public function in its users' pages", function()
     local texts, missing = {}, {}
     for _, page in ipairs(pages) do
-      if page.path ~= "README.md" then texts[#texts + 1] = page.text end
+      if page.path:find "^docs/[^/]*$" then texts[#texts + 1] = page.text end
     end
     local text = table.concat(texts)
     local standard = text:match "| The standard's.-\n\n" -- standard_spec.lua checks where each of those is

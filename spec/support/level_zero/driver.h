@@ -2,7 +2,7 @@
  *
  * It ends the process, with a message and status OFFLOAD_DRIVER_MISUSE, at any use that
  * the specification forbids. Where the specification promises no order, it runs the
- * later command first. docs/internals/level_zero.md lists its settings.
+ * later command first. docs/internals/testing.md lists its settings.
  *
  * One lock guards everything. Commands run, and modules compile, outside it. */
 #ifndef OFFLOAD_TEST_DRIVER_H

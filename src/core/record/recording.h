@@ -1,4 +1,4 @@
-/* The file that holds recorded launches; docs/recording.md gives its layout.
+/* The file that holds recorded launches; docs/internals/formats.md gives its layout.
  *
  * Each launch stands alone, with all the memory that it was given. Equal bytes, be they
  * code or memory, are stored once, as a numbered blob. */

@@ -189,7 +189,7 @@ local function plan(device, matrix, limit)
   if device.type == "gpu" then return range(n, 256, 1024, 256), range(n, 256, 1024, 256), range(n, 1, 2048, 32) end
   -- With the same groups in every kernel, each core keeps its rows in its cache.
   local cores = device:info().compute_units
-  return range(entries, 2048, cores, 1), range(entries, 2048, cores, 1), range(entries, 2048, cores, 4)
+  return range(entries, 4096, cores, 1), range(entries, 4096, cores, 1), range(entries, 4096, cores, 4)
 end
 
 ---Builds the kernels for a plan. A kernel may allow smaller groups than its device does, and tells

@@ -7,7 +7,7 @@ version = "scm-1"
 source = { url = "git+file://." }
 
 description = {
-  summary = "Runs OpenCL C kernels on any device",
+  summary = "Runs kernels in Lua or OpenCL C on any device",
   detailed = [[
     Arrays, kernels, and graphs that change while they run, on CUDA, OpenCL, Level Zero and the
     CPU, with a command and a prompt. Compiling for devices other than OpenCL's needs clang and

@@ -1,4 +1,4 @@
---- offload: OpenCL C kernels and graphs on any CPU or GPU.
+--- offload: kernels, arrays and graphs on any CPU or GPU.
 local core = require "offload.core"
 
 ---@type offload
@@ -8,6 +8,7 @@ local offload = core.api
 if core.has_layer then return offload end
 
 core.locate_layer()
+core.table_methods = {}
 require "offload.compute"
 require "offload.graph"
 require "offload.kernel"

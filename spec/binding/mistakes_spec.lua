@@ -101,5 +101,6 @@ it("every public function refuses surplus arguments, or takes any number", funct
     if not refused and entry.name ~= "close" then open[#open + 1] = entry.title end
   end
   assert.same({ "device:launch", "graph:add", "kernel:interpret", "kernel:source", "node:after", "offload.apply",
-    "offload.profile", "offload.record", "offload.ring", "offload.time", "offload.vec", "queue:launch" }, open)
+    "offload.profile", "offload.record", "offload.result_type", "offload.ring", "offload.time", "offload.vec",
+    "queue:launch" }, open)
 end)

@@ -25,10 +25,17 @@ describe("help", function()
   it("describes every public function", function()
     local missing = {}
     for _, entry in ipairs(surface()) do
-      local described = entry.owner == "offload.math" or help(entry.value):find "%)\n  %S"
-      if not described then missing[#missing + 1] = entry.title end
+      if not help(entry.value):find "%)\n  %S" then missing[#missing + 1] = entry.title end
     end
     assert.same({}, missing)
+  end)
+
+  it("describes rings, vectors and graphed functions, and their methods", function()
+    local objects = { advance = offload.ring(1, 2), cross = offload.vec(1, 2, 3), stats = dev:graphed(function() end) }
+    for name, object in pairs(objects) do
+      assert.matches("\n  %l+:" .. name .. "%(", help(object))
+      assert.matches("^%l+:" .. name .. "%b()\n  %u", help(object[name]))
+    end
   end)
 
   it("begins with an example that works", function()
@@ -45,6 +52,7 @@ describe("help", function()
 
   it("spells out a function's options and types", function()
     assert.matches('\nDtype: .*"f32".*\nArrayOptions:.*\n  %.ipc', help(dev.zeros))
+    assert.matches("\n  %.width", help(offload.show))
   end)
 
   it("gives a kernel's parameters", function()

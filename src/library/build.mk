@@ -41,7 +41,7 @@ $(BUILD)/liblua-offload.so: $$(LIBRARY_OBJECTS) $(BUILD)/objects
 space := $() $()
 describe_package = printf '%s\n' \
   $(call quote,libdir=$(subst $(space),\ ,$1)) $(call quote,includedir=$(subst $(space),\ ,$2)) '' \
-  'Name: lua-offload' 'Description: OpenCL C kernels on any device, from Lua $(LUA_VERSION)' \
+  'Name: lua-offload' 'Description: Kernels on any device, from Lua $(LUA_VERSION)' \
   'Version: $(VERSION)' $(call quote,Cflags: -I$${includedir} $(LUA_CFLAGS)) \
   $(call quote,Libs: -L$${libdir} -llua-offload $(LUA_LIBS)) $(call quote,Libs.private: $(LIBS))
 

@@ -7,6 +7,7 @@ local wants_arities = arg[1] == "--arities" and table.remove(arg, 1)
 
 local MODULES = {
   offload = true, ["offload.Math"] = true, ["offload.Fft"] = true, ["offload.Atomic"] = true, ["offload.Group"] = true,
+  ["offload.Subgroup"] = true,
 }
 
 ---"offload" for the module, "device" for offload.Device, or nil for what is private.
@@ -53,13 +54,24 @@ local function add(owner, name, parameters, comment)
     :format(owner, name, parameters, text, details)
 end
 
+---Adds the topic of a module's function that is declared on one line, as a field.
+---@param remark string
+---@param class string?
+---@return boolean
+local function add_field(remark, class)
+  local name, parameters, result = remark:match "^@field ([%w_]+) fun%((.-)%): %S+ (.+)"
+  if not (name and MODULES[class]) then return false end
+  add(owner_of_class(class --[[@as string]]), name, parameters:gsub(": [^,]*", ""), { "Gives " .. result .. "." })
+  return true
+end
+
 ---@param path string
 local function read(path)
   local comment, owners, class = {}, {}, nil
   for line in io.lines(path) do
     local remark = line:match "^%-%-%-(.*)"
     if remark then
-      comment[#comment + 1] = remark
+      if not add_field(remark, class) then comment[#comment + 1] = remark end
       class = remark:match "^@class%s+([%w_.]+)" or class
       local alias, meaning = remark:match "^@alias%s+offload%.(%u%w*)%s+(.+)"
       if alias then add(alias:lower(), nil, nil, { meaning }) end

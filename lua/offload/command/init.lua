@@ -14,7 +14,7 @@ Usage: offload [OPTIONS]                     open the prompt
        offload [OPTIONS] SCRIPT [ARGUMENTS]  run a Lua script; '-' is standard input
        offload [OPTIONS] COMMAND [ARGUMENTS]
 
-Runs OpenCL C kernels from Lua, on any device.
+Runs kernels in Lua or OpenCL C on any device.
 
 Commands (each takes --help):
   info [SELECTOR]          list the devices, and say why any are missing

@@ -306,6 +306,7 @@ local function state_of(graphed)
 end
 
 local methods = {}
+core.table_methods.graphed = methods
 
 function methods.stats(graphed)
   local state = state_of(graphed)

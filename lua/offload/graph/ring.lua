@@ -23,14 +23,14 @@ local function advance(ring)
   return ring
 end
 
+local methods = { advance = advance }
+core.table_methods.ring = methods
+
 local POSITIONS = { current = 1, next = 2 }
 
 local Ring = { __name = "offload.ring", __metatable = "offload.ring" }
 
-function Ring.__index(ring, key)
-  if key == "advance" then return advance end
-  return members[ring][POSITIONS[key] or key]
-end
+function Ring.__index(ring, key) return methods[key] or members[ring][POSITIONS[key] or key] end
 
 function Ring.__newindex() core.fail "a ring's params cannot be replaced; change one with :set" end
 

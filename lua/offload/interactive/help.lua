@@ -10,14 +10,14 @@ local core = require "offload.core"
 
 local WIDTH <const> = 100
 local RECEIVERS = { device = "dev", array = "a", queue = "q", event = "ev", program = "prog", graph = "g" }
+local TABLE_KINDS = { ["offload.graphed"] = "graphed", ["offload.ring"] = "ring", ["offload.vec"] = "vector" }
 
 local OVERVIEW <const> = [==[
-offload runs OpenCL C kernels on GPUs and CPUs. To begin:
+offload runs kernels in Lua or OpenCL C on GPUs and CPUs. To begin:
 
   dev = offload.device()
   a = dev:zeros(100)
-  wave = dev:kernel "kernel void wave(global float *a) { int i = get_global_id(0); a[i] = sin(i / 8.0f); }"
-  wave(100, a)
+  dev:each(a, function(i) a[i] = math.sin(i / 8) end)
   offload.show(a)
 
   help(offload)       the module's functions       show(array)   draw it
@@ -45,6 +45,7 @@ end
 local function owners()
   local found = { offload = core.api }
   for name, methods in pairs(core.methods) do found[name] = methods end
+  for name, methods in pairs(core.table_methods) do found[name] = methods end
   for name, value in pairs(core.api) do
     if type(value) == "table" then found["offload." .. name] = value end
   end
@@ -191,10 +192,10 @@ return function(subject)
   for owner, functions in pairs(owners()) do
     if rawequal(subject, functions) then return describe_owner(owner, owner) end
   end
-  local kind = core.type_of(subject)
+  local kind = core.type_of(subject) or TABLE_KINDS[getmetatable(subject)]
   if core.lua_kernel_state(subject) then return describe_owner("kernel", tostring(subject)) end
   if kind == "kernel" then return describe_kernel(subject) end
-  if core.methods[kind] then return describe_owner(kind, tostring(subject):match "[^\n]*") end
+  if owners()[kind] then return describe_owner(kind, tostring(subject):match "[^\n]*") end
   return gather(function(_, _, value) return rawequal(value, subject) end, describe_function, "\n\n")
     or ("This %s is not one of offload's. Try help()."):format(type(subject))
 end

@@ -16,5 +16,5 @@ function offload.time(fn, ...) return require "offload.interactive.time"(fn, ...
 
 ---Draws a 1-D array as a line plot, or a 2-D array as a heat map, in the terminal.
 ---@param array offload.Array
----@param options? offload.show.Options `width`, `height`, `min`, `max`, `color`
+---@param options? offload.ShowOptions
 function offload.show(array, options) print(require "offload.interactive.show"(array, options)) end

@@ -1,12 +1,12 @@
 -- offload.show: an array drawn with characters. Every element is read, so no peak is missed.
 local core = require "offload.core"
 
----@class offload.show.Options
----@field width? integer columns of the picture
----@field height? integer lines of the picture
----@field min? number the low end of the scale
+---@class offload.ShowOptions
+---@field width? integer columns of the picture, from 2 to 1,000
+---@field height? integer lines of the picture, likewise
+---@field min? number the low end of the scale; by default the least value
 ---@field max? number the high end
----@field color? boolean by default, whether the terminal has colour
+---@field color? boolean by default, whether the terminal has colour; without it, characters shade a heat map
 
 local OPTION_TYPES = { width = "number", height = "number", min = "number", max = "number", color = "boolean" }
 local LARGEST_SIDE <const> = 1000
@@ -47,7 +47,7 @@ local function scan(line, summary, visit)
 end
 
 ---@param summary offload.show.Summary
----@param options offload.show.Options
+---@param options offload.ShowOptions
 ---@return fun(value: number, steps: integer): integer level from 1 to `steps`
 ---@return number low
 ---@return number high
@@ -67,7 +67,7 @@ local function braille(bits) return string.char(0xE2, 0xA0 + (bits >> 6), 0x80 +
 ---Each column of dots spans the least to the greatest of its elements.
 ---@param array offload.Array
 ---@param summary offload.show.Summary
----@param options offload.show.Options
+---@param options offload.ShowOptions
 ---@return string[]
 local function line_plot(array, summary, options)
   local size, height = #array, options.height or 12
@@ -130,7 +130,7 @@ end
 ---A character is two pixels, one above the other, in colour; else one shade. Row 1 is on top.
 ---@param array offload.Array
 ---@param summary offload.show.Summary
----@param options offload.show.Options
+---@param options offload.ShowOptions
 ---@return string[]
 local function heat_map(array, summary, options)
   local rows, columns = array.shape[1], array.shape[2]
@@ -167,7 +167,7 @@ local function heat_map(array, summary, options)
 end
 
 ---@param given any
----@return offload.show.Options
+---@return offload.ShowOptions
 local function read_options(given)
   if given ~= nil and type(given) ~= "table" then core.fail "show's options must be a table" end
   local options = {}
@@ -188,7 +188,7 @@ local function read_options(given)
 end
 
 ---@param array offload.Array
----@param given? offload.show.Options
+---@param given? offload.ShowOptions
 ---@return string picture
 return function(array, given)
   if core.type_of(array) == "param" then array = core.param_value(array) end

@@ -14,6 +14,7 @@ local COMPONENTS = { x = 1, y = 2, z = 3, w = 4 }
 
 local Vector = { __name = "offload.vec", __metatable = "offload.vec" } ---@type table<string, any>
 local methods = {}
+core.table_methods.vector = methods
 
 ---@param value any
 ---@return boolean

@@ -70,7 +70,7 @@ function Device:arange(n, dtype, opts) end
 ---@return offload.Array
 function Device:map(host, kind, opts) end
 
----Takes one count off a mapping, copying back at the last if the kind says so.
+---Lowers a mapping's reference count by one. At zero the mapping ends, and "from" and "tofrom" copy back.
 ---@param host offload.Array
 ---@param kind "to"|"from"|"tofrom"|"alloc"|"release"|"delete"
 ---@param opts? offload.MapOptions
@@ -90,7 +90,7 @@ function Device:mappings() end
 ---@param host offload.Array
 function Device:lock(host) end
 
----Takes one count off a lock.
+---Lowers a lock's count by one. At zero the array is no longer pinned.
 ---@param host offload.Array
 function Device:unlock(host) end
 
@@ -171,7 +171,7 @@ function Array:slice(first, last, axis, step) end
 ---@return offload.Array
 function Array:transpose(axes) end
 
----Returns a view with another shape.
+---Returns a view with another shape, one of whose sizes may be -1.
 ---@param shape offload.Shape
 ---@return offload.Array
 function Array:reshape(shape) end

@@ -191,7 +191,7 @@ function Computing:eval() end
 ---@field logical_xor fun(a: any, b: any): offload.Array the mask where just one is zero
 ---@field logaddexp fun(a: any, b: any): offload.Array the logarithm of exp(a) + exp(b), which does not overflow
 ---@field nextafter fun(a: any, b: any): offload.Array the next value of a's type towards b
----@field clip fun(x: any, low: any?, high: any?): offload.Array as clamp, but either bound may be nil
+---@field clip fun(x: any, low: any?, high: any?): offload.Array what clamp gives, but either bound may be nil
 ---@field atan2 fun(a: any, b: any): offload.Array the angle of (b, a)
 ---@field hypot fun(a: any, b: any): offload.Array the length of (a, b)
 ---@field copysign fun(a: any, b: any): offload.Array a with the sign of b

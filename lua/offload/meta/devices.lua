@@ -1,7 +1,7 @@
 ---@meta
 -- The module, devices, queues and events.
 
----OpenCL C kernels and graphs on any CPU or GPU.
+---Kernels, arrays and graphs on any CPU or GPU.
 ---@class offload
 ---@field version string this release, such as "0.2.0"
 ---@field null lightuserdata the null pointer, as a kernel's argument
@@ -96,7 +96,7 @@ local Device = {}
 ---@return offload.DeviceInfo
 function Device:info() end
 
----Tells whether the device has a feature, such as "f64" or "ipc".
+---Tells whether the device has a feature, such as "f64" or "ipc". `dev:info().features` lists them.
 ---@param feature string
 ---@return boolean
 function Device:has(feature) end
@@ -185,6 +185,7 @@ function Event:close() end
 ---@field api offload
 ---@field has_layer boolean? the Lua layer has been added to it
 ---@field methods table<string, table<string, any>> by type name
+---@field table_methods table<string, table<string, function>> for help: those of the types that are Lua tables
 ---@field metatables table<string, table<string, any>>
 local core = {}
 

@@ -89,10 +89,12 @@ function Graph:update(fn) end
 function Graph:optimize() end
 
 ---Counts the graph's nodes, edges and kernels after fusion, and how often it was built and a node was patched.
+---All that is inside loops, branches and sub-graphs counts.
 ---@return { nodes: integer, edges: integer, kernels: integer, builds: integer, patches: integer }
 function Graph:stats() end
 
----Describes the graph in Graphviz's language.
+---Describes the graph in Graphviz's language: its kernels, the arrays behind each edge, the active
+---alternatives, and what is fused.
 ---@return string
 function Graph:dot() end
 
@@ -117,6 +119,10 @@ function Node:update(changes) end
 
 ---A value that stands for an argument or a range, and can change under graphs.
 ---@class offload.Param
+---@field slice fun(self: offload.Param, ...: integer): any as an array's; in a capture the view follows the param
+---@field reshape fun(self: offload.Param, shape: offload.Shape): any likewise
+---@field transpose fun(self: offload.Param, axes: integer[]?): any likewise
+---@field view fun(self: offload.Param, dtype: offload.Dtype): any likewise
 local Param = {}
 
 ---Makes a param that holds `value`.

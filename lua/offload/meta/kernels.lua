@@ -59,15 +59,30 @@ function LuaKernel:reload(fn) end
 ---@field y number
 ---@field z? number
 ---@field w? number
----@field dot fun(self: offload.Vector, other: offload.Vector): number
----@field cross fun(self: offload.Vector, other: offload.Vector): offload.Vector
----@field length fun(self: offload.Vector): number
----@field normalize fun(self: offload.Vector): offload.Vector
 ---@operator add: offload.Vector
 ---@operator sub: offload.Vector
 ---@operator mul: offload.Vector
 ---@operator div: offload.Vector
 ---@operator unm: offload.Vector
+local Vector = {}
+
+---Returns the sum of the products of two vectors' components.
+---@param other offload.Vector
+---@return number
+function Vector:dot(other) end
+
+---Returns the cross product of two vectors of three components.
+---@param other offload.Vector
+---@return offload.Vector
+function Vector:cross(other) end
+
+---Returns the vector's Euclidean length.
+---@return number
+function Vector:length() end
+
+---Returns the vector divided by its length.
+---@return offload.Vector
+function Vector:normalize() end
 
 ---@class offload
 ---@field atomic offload.Atomic changes to an element that work-items share

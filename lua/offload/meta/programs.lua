@@ -90,7 +90,7 @@ function Build:wait(seconds) end
 ---@return offload.Program|boolean|any
 function Build:await() end
 
----Returns a file descriptor that is readable once the build is ready.
+---Returns a file descriptor that is readable once the build is ready. The build closes it.
 ---@return integer
 function Build:descriptor() end
 
@@ -102,7 +102,7 @@ function Build:close() end
 ---@field type string as written, without its address space
 ---@field space "global"|"constant"|"local"|"private"
 ---@field dtype? offload.Dtype of the value or the pointee, or of their lanes; nil for a struct or void
----@field access "read"|"read_write"
+---@field access "read"|"read_write" "read" only if the compiler finds that nothing can write through it
 
 ---A function that runs on a device. Call it with a range and its arguments to launch it.
 ---@class offload.Kernel
@@ -126,6 +126,9 @@ function core.compile_bundle(source, output, opts, ...) end
 ---Starts to compile a kernel in the background, unless it is compiled already.
 ---@param kernel offload.Kernel
 function core.start_kernel(kernel) end
+
+---@class offload
+local offload = {}
 
 ---Serves programs from a pack, which `offload --pack` writes, so that they need no compiler.
 ---@param path string

@@ -2,30 +2,30 @@
 -- Recording, replaying and profiling.
 
 ---@class offload.ReplayOptions
----@field device? offload.Device|string
+---@field device? offload.Device|string by default OFFLOAD_DEVICE, else the recorded device, else the default one
 ---@field kernel? string only this kernel's launches
 ---@field source? string a file whose kernels replace the recorded ones
 ---@field group? integer|integer[] for launches of as many dimensions
----@field times? integer timed runs of each launch
----@field tolerance? number the relative error allowed in floats
+---@field times? integer timed runs of each launch, of which the best counts
+---@field tolerance? number the relative error allowed in floats; 0 asks for the same bits
 
 ---@class offload.ReplayDifference
 ---@field launch integer
 ---@field kernel string
----@field place string
----@field index integer
+---@field place string the argument or variable
+---@field index integer of the element, from 1
 ---@field expected number
 ---@field got number
 
 ---@class offload.ReplayReport
----@field ok boolean
----@field launches integer
----@field differing integer
----@field exact boolean
----@field max_error number
----@field device string?
----@field difference offload.ReplayDifference?
----@field timings { kernel: string, launches: integer, seconds: number }[]
+---@field ok boolean no launch differed
+---@field launches integer how many ran
+---@field differing integer how many of those differed
+---@field exact boolean no comparison had a tolerance
+---@field max_error number the largest error of a floating-point element
+---@field device string? the id of the last launch's device
+---@field difference offload.ReplayDifference? the first
+---@field timings { kernel: string, launches: integer, seconds: number }[] with `times`; the costliest first
 
 ---@class offload
 local offload = {}

@@ -117,6 +117,7 @@ function Program:bind(name, host) end
 ---@field kind "device"|"host"|"shared"
 ---@field contiguous boolean false for a strided view
 ---@field [integer] any an element, or a view of a row
+---@field [table|offload.Array] any by a list of positions and ranges, an array of indices, or a mask
 ---@operator len: integer
 local Array = {}
 

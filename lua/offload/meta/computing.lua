@@ -59,10 +59,17 @@ function Device:parfor(params, body, opts) end
 ---@return offload.Reduction
 function Device:reduction(opts) end
 
+---@class offload.RandomOptions
+---@field seed? integer|offload.Param by default the values come from the stream that offload.seed sets
+---@field dist? "uniform"|"normal" for floats
+---@field low? integer the least integer to draw
+---@field high? integer the greatest
+---@field out? any an array to store the values in
+
 ---Makes an array of random floats, uniform in [0, 1) or normal, or of integers from `low` to `high`.
 ---@param shape offload.Shape
 ---@param dtype? offload.Dtype
----@param opts? { seed: integer?, dist: "uniform"|"normal"|nil, low: integer?, high: integer?, out: any? }
+---@param opts? offload.RandomOptions
 ---@return offload.Array
 function Device:random(shape, dtype, opts) end
 

@@ -73,14 +73,15 @@ void matmul(global $C *c, global const $A *a, global const $B *b, long m, long n
 ---@return offload.ProductLaunch
 return function(plan)
   local device, m, n, k, p, q, of = plan.device, plan.m, plan.n, plan.k, plan.a, plan.b, sums.type(plan.type)
-  local side, each
+  -- The deeper slabs take 33 KiB of local memory, and OpenCL promises only 32.
+  local slab_bytes, side, each = device:info().local_memory > 40 << 10 and 64 or 32, nil, nil
   local kernel = programs.fit_group(device, function(group)
     side = 1 << programs.bits_for(group) // 2
     -- Large tiles need half the loads, but there must be enough of them to fill the device.
     local large = sums.pieces(m, 8 * side) * sums.pieces(n, 8 * side) * plan.batch
     each = of.size == 4 and math.min(m, n) > 4 * side and large >= programs.tuning[device].units and 8 or 4
     return { sums.build(device, SOURCE, sums.types_of(plan), {
-      side = side, each = each, depth = 64 // of.size, T4 = of.value .. 4,
+      side = side, each = each, depth = slab_bytes // of.size, T4 = of.value .. 4,
       a_along_k = p.transposed and 0 or 1, b_along_k = q.transposed and 1 or 0,
     }).matmul }
   end, math.max(programs.tuning[device].group, 4))[1]

@@ -44,10 +44,11 @@ static inline offload_gemm_type offload_gemm_type_of(const offload_signature *ke
 
 /* The factors 1 and 0, as BLAS takes them for a real or a complex type. */
 static inline const void *offload_gemm_factor(offload_gemm_type type, bool one) {
-  static const float floats[] = {1, 0, 0};
-  static const double doubles[] = {1, 0, 0};
+  /* cuBLAS loads a complex factor whole, so it must be aligned to its size. */
+  static _Alignas(16) const float floats[2][2] = {{0, 0}, {1, 0}};
+  static _Alignas(16) const double doubles[2][2] = {{0, 0}, {1, 0}};
   bool wide = type == OFFLOAD_GEMM_F64 || type == OFFLOAD_GEMM_C128;
-  return wide ? (const void *)&doubles[!one] : &floats[!one];
+  return wide ? (const void *)doubles[one] : floats[one];
 }
 
 #endif

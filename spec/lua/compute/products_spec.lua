@@ -121,9 +121,28 @@ harness.each_device("products", function(dev)
     assert.matches("\nmatmul +" .. dev.id .. " +1 ", output)
   end)
 
+  it("do not keep an endless loop from being cancelled", function()
+    if not has_library then return pending "this device has no library for products" end
+    local x, out, always = dev:full({ 64, 64 }, 1, "f32"), dev:zeros { 64, 64 }, dev:array({ 1 }, "i32")
+    local graph <close> = dev:graph(function(g) g:loop(always, function() x:matmul(x, { out = out }) end) end)
+    graph:run()
+    dev:cancel()
+    assert.equal(64, x:matmul(x)[1][1])
+  end)
+
+  it("take complex numbers", function()
+    if not is_quick then return pending "this device compiles slowly; OFFLOAD_SPEC_FULL=1 covers it" end
+    for _, dtype in ipairs { "c64", "c128" } do
+      local z = offload.math.complex(dev:ones { 20, 20 }, 2):astype(dtype):eval()
+      local corner = z:matmul(z)[20][20]
+      assert.same({ -60, 80 }, { corner[1], corner[2] })
+    end
+  end)
+
   it("are dropped by a cancel", function()
     if not has_library then return pending "this device has no library for products" end
-    local size = dev.type == "cpu" and 512 or 8192
+    if dev.backend == "cuda" then return pending "cuBLAS's kernels cannot test for a cancel" end
+    local size = 512
     local x, first, last = dev:full({ size, size }, 1, "f32"), dev:zeros { size, size }, dev:zeros { size, size }
     x:matmul(x, { out = first })
     assert.equal(size, first[size][size])

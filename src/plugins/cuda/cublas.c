@@ -66,11 +66,6 @@ static offload_status check(int result) {
 }
 
 static offload_status plan(offload_cuda_library_call *call) {
-  /* About the multiplications that a large GPU makes in a millisecond, by type. */
-  static const double long_work[] = {3e10, 3e10, 8e9, 8e9, 4e11};
-  const uint64_t *sizes = call->range, k = call->arguments[offsetof(offload_gemm, k) / 8];
-  call->is_long = (double)(sizes[0] * sizes[1] * sizes[2]) * (double)k >=
-                  long_work[((gemm_function *)call->function)->type];
   call->workspace_bytes = WORKSPACE_BYTES;
   return OFFLOAD_OK;
 }

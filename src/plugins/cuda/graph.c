@@ -1,9 +1,8 @@
-/* Creating, patching, running and destroying a graph. */
+/* Patching, running and destroying a graph. */
 #include "plugins/cuda/graph.h"
 
 #include <stdlib.h>
 
-#include "language/status_layout.h"
 #include "plugins/cuda/garbage.h"
 
 offload_status offload_cuda_refusal(offload_status status) {
@@ -61,7 +60,7 @@ static offload_status patch_library_call(const offload_cuda_graph *graph,
   if (!node->uses_workspace || !offload_cuda_is_library_call(command))
     return offload_fail(OFFLOAD_UNSUPPORTED, "a library call cannot change places with a kernel");
   CUgraph child;
-  OFFLOAD_TRY(offload_cuda_capture_library(graph->workspace, &command->launch, &child));
+  OFFLOAD_TRY(offload_cuda_capture_library(&graph->workspace, &command->launch, &child));
   CUresult result =
       offload_cuda.cuGraphExecChildGraphNodeSetParams(graph->executable, node->node, child);
   offload_cuda.cuGraphDestroy(child);
@@ -130,34 +129,12 @@ offload_status offload_cuda_destroy_graph(void *device, void *handle) {
   (void)device;
   offload_cuda_graph *graph = handle;
   offload_status status = release_driver_objects(graph);
-  offload_cuda_free_workspace(graph->device, &graph->own_workspace);
+  offload_cuda_free_workspace(graph->device, &graph->workspace);
   for (uint32_t i = 0; i < graph->count; i++) {
     if (graph->nodes[i].control) free(graph->nodes[i].control->head);
     free(graph->nodes[i].control);
     free(graph->nodes[i].repeats);
   }
   free(graph);
-  return status;
-}
-
-offload_status offload_cuda_create_graph(void *device, const offload_graph_node *nodes,
-                                         uint32_t count, void **result) {
-  return offload_cuda_build_graph(device, nodes, count, NULL, result);
-}
-
-offload_status offload_cuda_call_unless_cancelled(offload_cuda_queue *queue,
-                                                  const offload_command *command) {
-  if (offload_cuda.version < OFFLOAD_CUDA_GRAPH_CONTROL_VERSION) return OFFLOAD_UNSUPPORTED;
-  offload_span flag = {(offload_memory *)queue->watch.status,
-                       offsetof(offload_status_block, cancelled), sizeof(unsigned)};
-  const offload_graph_node nodes[] = {
-      {.command = {OFFLOAD_BRANCH, .control = {flag, .mask = UINT64_MAX}},
-       .parent = OFFLOAD_NO_NODE},
-      {.command = *command, .parent = 0, .false_arm = true}};
-  void *device = (void *)queue->device, *graph = NULL;
-  OFFLOAD_TRY(
-      offload_cuda_build_graph(device, nodes, OFFLOAD_LENGTH(nodes), &queue->workspace, &graph));
-  offload_status status = offload_cuda_run_graph(queue, graph);
-  offload_cuda_destroy_graph(device, graph); /* the driver keeps it until it has run */
   return status;
 }

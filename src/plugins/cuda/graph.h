@@ -11,7 +11,7 @@
 #define OFFLOAD_CUDA_GRAPH_H
 
 #include "plugins/cuda/call.h"
-#include "plugins/cuda/queue.h"
+#include "plugins/cuda/library.h"
 
 enum { OFFLOAD_CUDA_MAX_COPIES = 16 };
 
@@ -58,8 +58,7 @@ typedef struct offload_cuda_graph {
   CUgraphExec executable;
   CUdeviceptr gates; /* of all loops */
   uint64_t status;   /* the block that they watch, which is that of the latest run's queue */
-  /* Its library calls take turns with this, which is its own unless it was made for one call. */
-  offload_cuda_workspace *workspace, own_workspace;
+  offload_cuda_workspace workspace; /* its library calls take turns with it */
   offload_cuda_control *stale;
   uint32_t count;
   offload_cuda_node nodes[];
@@ -72,17 +71,7 @@ offload_status offload_cuda_patch_graph(void *handle, uint32_t index,
 offload_status offload_cuda_run_graph(void *queue, void *handle);
 offload_status offload_cuda_destroy_graph(void *device, void *handle);
 
-/* Submits a library call inside a branch, which skips it if the queue is cancelled by then. That
- * takes the host about 0.1 ms. OFFLOAD_UNSUPPORTED if the driver cannot. */
-offload_status offload_cuda_call_unless_cancelled(offload_cuda_queue *queue,
-                                                  const offload_command *command);
-
 /* ---- Shared by building and patching ---- */
-
-/* With a NULL `borrowed`, the graph gets a workspace of its own. */
-offload_status offload_cuda_build_graph(void *device, const offload_graph_node *nodes,
-                                        uint32_t count, offload_cuda_workspace *borrowed,
-                                        void **result);
 
 /* Takes the flag, limit and trips from `command`. */
 offload_status offload_cuda_set_test(offload_cuda_control *control, const offload_command *command);

@@ -98,7 +98,7 @@ static offload_status add_nothing(builder *build, CUgraph graph) {
 
 static offload_status add_library_call(builder *build, CUgraph graph, uint32_t index) {
   CUgraph child;
-  OFFLOAD_TRY(offload_cuda_capture_library(build->graph->workspace,
+  OFFLOAD_TRY(offload_cuda_capture_library(&build->graph->workspace,
                                            &build->nodes[index].command.launch, &child));
   CUresult result = offload_cuda.cuGraphAddChildGraphNode(&build->graph->nodes[index].node, graph,
                                                           build->after, build->after_count, child);
@@ -313,7 +313,7 @@ static offload_status reserve_workspace(builder *build) {
   for (uint32_t i = 0; i < graph->count; i++) {
     const offload_command *command = &build->nodes[i].command;
     if (!offload_cuda_is_library_call(command)) continue;
-    OFFLOAD_TRY(offload_cuda_reserve_workspace(graph->device, graph->workspace, &command->launch));
+    OFFLOAD_TRY(offload_cuda_reserve_workspace(graph->device, &graph->workspace, &command->launch));
     for (uint32_t at = i; at != OFFLOAD_NO_NODE; at = build->nodes[at].parent)
       graph->nodes[at].uses_workspace = true;
   }
@@ -334,14 +334,12 @@ static offload_status build_graph(builder *build) {
                    cuGraphInstantiateWithFlags(&graph->executable, graph->source, 0));
 }
 
-offload_status offload_cuda_build_graph(void *device, const offload_graph_node *nodes,
-                                        uint32_t count, offload_cuda_workspace *borrowed,
-                                        void **result) {
+offload_status offload_cuda_create_graph(void *device, const offload_graph_node *nodes,
+                                         uint32_t count, void **result) {
   offload_cuda_graph *graph = calloc(1, sizeof *graph + count * sizeof graph->nodes[0]);
   if (!graph) return offload_out_of_memory();
   graph->device = device;
   graph->count = count;
-  graph->workspace = borrowed ? borrowed : &graph->own_workspace;
   builder build = {.graph = graph,
                    .nodes = nodes,
                    .places = calloc((size_t)count + 1, sizeof(place)),

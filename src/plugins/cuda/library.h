@@ -14,8 +14,6 @@ typedef struct offload_cuda_library_call {
   const uint64_t *range;
   uint64_t arguments[OFFLOAD_MAX_ROUTINE_PARAMETERS]; /* a pointer is its address */
   uint64_t workspace_bytes;
-  bool is_long; /* it takes a millisecond or more, so it is worth making it one that a cancel drops
-                 */
   /* For `run`. Nothing else uses the workspace until the stream has run the call. */
   CUdeviceptr workspace;
   CUstream stream;
@@ -23,7 +21,7 @@ typedef struct offload_cuda_library_call {
 
 /* The device's context is current in both. */
 typedef struct offload_cuda_routine {
-  /* Sets `workspace_bytes`, and perhaps `is_long`. It comes before each `run`, and may allocate,
+  /* Sets `workspace_bytes`. It comes before each `run`, and may allocate,
    * wait and make plans. A graph may use what a plan holds for as long as the function lasts. */
   offload_status (*plan)(offload_cuda_library_call *call);
   /* Only gives work to the stream, which may be capturing. */

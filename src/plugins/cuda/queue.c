@@ -5,7 +5,6 @@
 #include "language/status_layout.h"
 #include "plugins/cuda/call.h"
 #include "plugins/cuda/garbage.h"
-#include "plugins/cuda/graph.h"
 #include "plugins/cuda/memory.h"
 #include "plugins/waiters.h"
 
@@ -116,18 +115,12 @@ static offload_status call_library(offload_cuda_queue *queue, const offload_comm
   CUDA_ENTER(queue->device->context);
   offload_cuda_library_call call;
   OFFLOAD_TRY(offload_cuda_plan_library(&command->launch, &call));
-  if (call.is_long && queue->watch.status && !queue->adopted) {
-    offload_status status = offload_cuda_call_unless_cancelled(queue, command);
-    queue->may_skip_call = status == OFFLOAD_OK;
-    if (status != OFFLOAD_UNSUPPORTED) return status;
-  }
   return offload_cuda_call_library(queue->device, &queue->workspace, &call,
                                    offload_cuda_stream(queue));
 }
 
 offload_status offload_cuda_submit(void *handle, const offload_command *command) {
   offload_cuda_queue *queue = handle;
-  if (command->kind == OFFLOAD_LAUNCH) queue->may_skip_call = false;
   if (offload_cuda_is_library_call(command)) return call_library(queue, command);
   if (command->kind == OFFLOAD_COPY && suits_copy_engine(&command->copy))
     return transfer(queue, offload_cuda_address(command->copy.to),
@@ -149,7 +142,7 @@ offload_status offload_cuda_submit(void *handle, const offload_command *command)
 /* The lowest bit of a status block is set while its queue is cancelled, so it serves as a gate. */
 offload_status offload_cuda_erase_if_cancelled(void *handle, offload_span span) {
   offload_cuda_queue *queue = handle;
-  if (!offload_cuda_may_be_endless(queue) && !queue->may_skip_call) return OFFLOAD_OK;
+  if (!offload_cuda_may_be_endless(queue)) return OFFLOAD_OK;
   offload_cuda_call call;
   OFFLOAD_TRY(offload_cuda_prepare(
       &call, queue->device, &(offload_command){OFFLOAD_FILL, .fill = {span, .pattern_size = 1}}));

@@ -15,7 +15,6 @@ typedef struct offload_cuda_queue {
   offload_watch watch;       /* zeros for a queue that is never cancelled */
   atomic_bool has_long_work; /* see garbage.h */
   offload_cuda_workspace workspace;
-  bool may_skip_call; /* its latest launch is a library call that a cancel drops */
 } offload_cuda_queue;
 
 /* The stream for the queue's next command. The context is current.

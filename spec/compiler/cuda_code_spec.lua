@@ -40,6 +40,31 @@ describe("PTX", function()
     assembles(source, "sm_120")
   end)
 
+  it("polls for a cancel in no loop that halves or doubles its way to an end, and in all that may not", function()
+    local loops = {
+      ["int s = get_local_size(0) / 2; s > 0; s /= 2"] = false,
+      ["uint s = n; s != 0; s >>= 1"] = false,
+      ["int s = n; s > 1; s >>= 1"] = false,
+      ["uint s = 1; s < get_local_size(0); s *= 2"] = false,
+      ["int s = n; s != 0; s >>= 1"] = true,
+      ["uint s = n; s >= m; s /= 2"] = true,
+      ["uint s = n; s != 3; s /= 2"] = true,
+      ["uint s = 1; s < n; s *= 2"] = true,
+      ["uint s = n; s < get_local_size(0); s *= 2"] = true,
+    }
+    local heads, source = {}, {}
+    for head in pairs(loops) do
+      heads[#heads + 1] = head
+      source[#heads] = ([[kernel void k%d(global int *x, int n, uint m) {
+        for (%s) { x[get_local_id(0)] += x[s]; barrier(CLK_GLOBAL_MEM_FENCE); } }]]):format(#heads, head)
+    end
+    local ptx, polls = assembles(table.concat(source, "\n"), "sm_90"), {}
+    for index, head in ipairs(heads) do
+      polls[head] = ptx:match("%.entry k" .. index .. "%b()%s*(%b{})"):find "ld%.volatile" ~= nil
+    end
+    assert.same(loops, polls)
+  end)
+
   it("never both waits for an earlier kernel and loads non-coherently", function()
     local source = [[
       constant float table[] = { 1, 2, 3 };

@@ -150,17 +150,27 @@ static bool has_option(LLVMValueRef branch, const char *text) {
 
 /* ---- Counters ---- */
 
+static bool is_word(LLVMValueRef value) {
+  LLVMTypeRef type = LLVMTypeOf(value);
+  return LLVMGetTypeKind(type) == LLVMIntegerTypeKind &&
+         (LLVMGetIntTypeWidth(type) == 32 || LLVMGetIntTypeWidth(type) == 64);
+}
+
+/* Which of a header's two ways in comes from outside the loop. */
+static unsigned entry_of(const survey *self, LLVMValueRef phi) {
+  return is_inside(self, offload_cc_get(&self->blocks, LLVMGetIncomingBlock(phi, 0)));
+}
+
 static bool find_counter(const survey *self, offload_cc_count *count) {
   LLVMValueRef value = count->value;
   LLVMValueRef phi = LLVMGetInstructionOpcode(value) == LLVMAdd ? LLVMGetOperand(value, 0) : value;
   if (!LLVMIsAPHINode(phi) || block_of(self, phi) != self->header || LLVMCountIncoming(phi) != 2 ||
-      LLVMGetTypeKind(LLVMTypeOf(phi)) != LLVMIntegerTypeKind)
+      !is_word(phi))
     return false;
-  unsigned width = LLVMGetIntTypeWidth(LLVMTypeOf(phi));
-  unsigned entry = is_inside(self, offload_cc_get(&self->blocks, LLVMGetIncomingBlock(phi, 0)));
+  unsigned entry = entry_of(self, phi);
   LLVMValueRef next = LLVMGetIncomingValue(phi, !entry);
-  if ((width != 32 && width != 64) || (value != phi && value != next) ||
-      LLVMGetInstructionOpcode(next) != LLVMAdd || LLVMGetOperand(next, 0) != phi)
+  if ((value != phi && value != next) || LLVMGetInstructionOpcode(next) != LLVMAdd ||
+      LLVMGetOperand(next, 0) != phi)
     return false;
   count->counter = phi;
   count->start = LLVMGetIncomingValue(phi, entry);
@@ -216,15 +226,22 @@ static bool tests_counter(const survey *self, LLVMValueRef condition, offload_cc
          compares_counter(self, LLVMGetOperand(condition, second), count);
 }
 
+/* The block's branch, if one of its ways leaves the loop and the other, `onward`, does not. */
+static LLVMValueRef find_exit(const survey *self, const block *member, unsigned *onward) {
+  LLVMValueRef end = LLVMGetBasicBlockTerminator(member->handle);
+  if (!LLVMIsABranchInst(end) || !LLVMIsConditional(end)) return NULL;
+  bool stays[2];
+  for (unsigned way = 0; way < 2; way++)
+    stays[way] = is_inside(self, offload_cc_get(&self->blocks, LLVMGetSuccessor(end, way)));
+  *onward = stays[1];
+  return stays[0] != stays[1] ? end : NULL;
+}
+
 static offload_cc_count find_count(survey *self) {
   for (unsigned i = 0; i < self->body_size && !self->irreducible; i++) {
-    LLVMValueRef end = LLVMGetBasicBlockTerminator(self->body[i]->handle);
-    if (!LLVMIsABranchInst(end) || !LLVMIsConditional(end)) continue;
-    bool stays[2];
-    for (unsigned way = 0; way < 2; way++)
-      stays[way] = is_inside(self, offload_cc_get(&self->blocks, LLVMGetSuccessor(end, way)));
-    offload_cc_count count = {.branch = end, .onward = stays[1]};
-    if (stays[0] != stays[1] && tests_counter(self, LLVMGetCondition(end), &count) &&
+    offload_cc_count count = {0};
+    count.branch = find_exit(self, self->body[i], &count.onward);
+    if (count.branch && tests_counter(self, LLVMGetCondition(count.branch), &count) &&
         is_in_every_trip(self, self->body[i]))
       return count;
   }
@@ -242,6 +259,90 @@ static uint64_t constant_trips(const offload_cc_count *count) {
   bool ends =
       (bound - start) % step == 0 || (count->predicate != LLVMIntNE && step > 0 && bound > 0);
   return ends ? (uint64_t)((bound - start) / step) + 1 : 0;
+}
+
+/* ---- Counters that halve or double, as those of a reduction's tree do ---- */
+
+enum { SMALL = 1 << 16 };
+
+static uint64_t constant_operand(LLVMValueRef value, unsigned index) {
+  LLVMValueRef operand = LLVMGetOperand(value, index);
+  return LLVMIsAConstantInt(operand) ? LLVMConstIntGetZExtValue(operand) : 0;
+}
+
+static bool is_halving(LLVMValueRef value) {
+  switch (LLVMGetInstructionOpcode(value)) {
+  case LLVMLShr:
+  case LLVMAShr: return constant_operand(value, 1) - 1 < 16;
+  case LLVMUDiv:
+  case LLVMSDiv: return constant_operand(value, 1) - 2 < SMALL;
+  default: return false;
+  }
+}
+
+static bool is_doubling(LLVMValueRef value) {
+  LLVMOpcode opcode = LLVMGetInstructionOpcode(value);
+  return (opcode == LLVMShl && constant_operand(value, 1) - 1 < 3) ||
+         (opcode == LLVMMul && constant_operand(value, 1) - 2 < 7);
+}
+
+/* Whether the value is from 0 to SMALL, as a group's sizes are. */
+static bool is_small(LLVMValueRef value) {
+  if (!is_word(value)) return false;
+  if (LLVMIsAConstantInt(value)) return LLVMConstIntGetZExtValue(value) <= SMALL;
+  if (LLVMIsAZExtInst(value) || LLVMIsASExtInst(value) || LLVMIsATruncInst(value) ||
+      is_halving(value))
+    return is_small(LLVMGetOperand(value, 0));
+  return offload_cpu_calls(value, "llvm.nvvm.read.ptx.sreg.ntid") ||
+         offload_cpu_calls(value, "_Z14get_local_sizej");
+}
+
+/* Whether the value is 0 once the halving `counter` is. */
+static bool vanishes_with(LLVMValueRef value, LLVMValueRef counter) {
+  return value == counter ||
+         (is_halving(value) && vanishes_with(LLVMGetOperand(value, 0), counter));
+}
+
+/* The most trips of a loop that goes on while `value predicate bound`, or 0 if that is unknown. */
+static uint64_t scaled_trips(LLVMValueRef counter, unsigned entry, LLVMValueRef value,
+                             LLVMIntPredicate predicate, LLVMValueRef bound) {
+  LLVMValueRef start = LLVMGetIncomingValue(counter, entry);
+  LLVMValueRef next = LLVMGetIncomingValue(counter, !entry);
+  uint64_t small_trips = __builtin_ctz(SMALL) + 2;
+  if (is_doubling(next) && LLVMGetOperand(next, 0) == counter) {
+    bool rises = predicate == LLVMIntULT || predicate == LLVMIntSLT || predicate == LLVMIntULE ||
+                 predicate == LLVMIntSLE;
+    bool starts = LLVMIsAConstantInt(start) && is_small(start) && !LLVMIsNull(start);
+    return rises && starts && is_small(bound) && (value == counter || value == next) ? small_trips
+                                                                                     : 0;
+  }
+  if (!is_halving(next) || LLVMGetOperand(next, 0) != counter || !vanishes_with(value, counter) ||
+      !LLVMIsAConstantInt(bound) ||
+      !LLVMIsNull(LLVMConstICmp(predicate, LLVMConstNull(LLVMTypeOf(bound)), bound)))
+    return 0;
+  if (is_small(start)) return small_trips;
+  /* Shifting a negative number ends at -1, and not at 0. */
+  bool ends =
+      LLVMGetInstructionOpcode(next) != LLVMAShr ||
+      ((predicate == LLVMIntSGT || predicate == LLVMIntSGE) && (value == counter || value == next));
+  return ends ? LLVMGetIntTypeWidth(LLVMTypeOf(counter)) + 1 : 0;
+}
+
+static uint64_t trips_of_tree(survey *self) {
+  for (unsigned i = 0; i < self->body_size && !self->irreducible; i++) {
+    unsigned onward;
+    LLVMValueRef end = find_exit(self, self->body[i], &onward);
+    LLVMValueRef test = end ? LLVMIsAICmpInst(LLVMGetCondition(end)) : NULL;
+    for (LLVMValueRef phi = LLVMGetFirstInstruction(self->header->handle);
+         test && LLVMIsAPHINode(phi); phi = LLVMGetNextInstruction(phi))
+      for (unsigned side = 0; side < 2 && is_word(phi) && LLVMCountIncoming(phi) == 2; side++) {
+        uint64_t trips = scaled_trips(phi, entry_of(self, phi), LLVMGetOperand(test, side),
+                                      orient(LLVMGetICmpPredicate(test), onward, side),
+                                      LLVMGetOperand(test, !side));
+        if (trips && is_in_every_trip(self, self->body[i])) return trips;
+      }
+  }
+  return 0;
 }
 
 /* ---- Loops ---- */
@@ -277,8 +378,10 @@ static bool describe(survey *self, offload_cc_loop *loop) {
   }
   loop->count = find_count(self);
   if (!loop->has_long_loops && has_few_trips(&loop->count)) return false;
-  uint64_t trips = loop->has_long_loops ? 0 : constant_trips(&loop->count);
-  bool is_short = trips && trips * loop->weight <= OFFLOAD_CC_POLL_INTERVAL;
+  uint64_t trips = constant_trips(&loop->count);
+  if (!trips) trips = trips_of_tree(self);
+  bool is_short =
+      trips && !loop->has_long_loops && trips * loop->weight <= OFFLOAD_CC_POLL_INTERVAL;
   for (unsigned i = 0; i < self->body_size; i++) {
     if (is_short) self->body[i]->weight *= trips;
     self->body[i]->in_long_loop = !is_short;

@@ -228,9 +228,33 @@ static void position_before_loop(const poller *self, const offload_cc_count *cou
   LLVMPositionBuilderBefore(self->builder, end);
 }
 
+/* The trips of an unrolled loop use `i | 1` for `i + 1`. LLVM can no longer tell that they are the
+ * same once strips start at any `i`, and would work each address out afresh. */
+static void restore_additions(const poller *self, LLVMValueRef phi) {
+  uint64_t bits = 0;
+  for (unsigned i = 0; i < LLVMCountIncoming(phi); i++) {
+    LLVMValueRef part = LLVMGetIncomingValue(phi, i);
+    if (LLVMGetInstructionOpcode(part) == LLVMAdd && LLVMGetOperand(part, 0) == phi)
+      part = LLVMGetOperand(part, 1);
+    if (!LLVMIsAConstantInt(part) || LLVMGetIntTypeWidth(LLVMTypeOf(part)) > 64) return;
+    bits |= LLVMConstIntGetZExtValue(part);
+  }
+  for (LLVMUseRef use = LLVMGetFirstUse(phi); use; use = LLVMGetNextUse(use)) {
+    LLVMValueRef user = LLVMGetUser(use);
+    if (LLVMGetInstructionOpcode(user) != LLVMOr) continue;
+    LLVMValueRef low = LLVMIsAConstantInt(LLVMGetOperand(user, 1));
+    if (!low || LLVMConstIntGetZExtValue(low) >= (bits & -bits)) continue;
+    LLVMPositionBuilderBefore(self->builder, user);
+    LLVMReplaceAllUsesWith(user, LLVMBuildNUWAdd(self->builder, phi, low, ""));
+  }
+}
+
 static void poll_between_strips(const poller *self, const offload_cc_loop *loop) {
   LLVMBuilderRef builder = self->builder;
   const offload_cc_count *count = &loop->count;
+  for (LLVMValueRef phi = LLVMGetFirstInstruction(LLVMGetInstructionParent(count->counter));
+       LLVMIsAPHINode(phi); phi = LLVMGetNextInstruction(phi))
+    restore_additions(self, phi);
   position_at_entry(self);
   LLVMValueRef limit = LLVMBuildAlloca(builder, LLVMTypeOf(count->value), "");
   position_before_loop(self, count);

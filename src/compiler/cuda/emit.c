@@ -93,6 +93,20 @@ static void allow_approximations(const offload_cc_unit *unit) {
         LLVMCreateStringAttribute(unit->context, key, strlen(key), "true", strlen("true")));
 }
 
+/* A call has registers of its own for its arguments, which leaves room for fewer threads. That
+ * matters in a small kernel, where a copy for each test also costs little to compile. */
+static offload_status inline_few_reports(offload_cc_unit *unit) {
+  enum { MOST_CALLS = 16 };
+  LLVMValueRef report = LLVMGetNamedFunction(unit->module, OFFLOAD_CC_RARE_PREFIX "report");
+  if (!report) return OFFLOAD_OK;
+  unsigned calls = 0;
+  for (LLVMUseRef use = LLVMGetFirstUse(report); use; use = LLVMGetNextUse(use)) calls++;
+  if (calls > MOST_CALLS) return OFFLOAD_OK;
+  offload_cpu_set_attribute(report, LLVMAttributeFunctionIndex, "noinline", false);
+  offload_cpu_set_attribute(report, LLVMAttributeFunctionIndex, "alwaysinline", true);
+  return offload_cc_run_passes(unit, "always-inline", NULL);
+}
+
 /* A non-coherent load promises that its memory does not change while the kernel runs, and the
  * assembler may then move it above the wait. That is false of a kernel that starts early. */
 static void add_ptx(offload_buffer *image, const char *text, bool waits) {
@@ -129,6 +143,7 @@ offload_status offload_cc_emit_cuda(offload_cc_unit *unit, offload_buffer *image
   offload_cc_mask_rotations(unit);
   offload_cc_separate_widenings(unit);
   OFFLOAD_TRY(offload_cc_add_polls(unit, true));
+  OFFLOAD_TRY(inline_few_reports(unit));
   offload_cc_dump(unit, "optimised");
   OFFLOAD_TRY(offload_cc_refuse_undefined(unit, NULL));
   char *message;

@@ -108,7 +108,7 @@ static void define_scratch(const offload_cc_builtin *builtin) {
       LLVMAddGlobalInAddressSpace(builtin->unit->module, type, "scratch", OFFLOAD_CC_LOCAL);
   LLVMSetInitializer(scratch, LLVMGetUndef(type));
   LLVMSetLinkage(scratch, LLVMInternalLinkage);
-  LLVMSetAlignment(scratch, 8);
+  LLVMSetAlignment(scratch, sizeof(uint64_t[4]));
   for (LLVMUseRef use; (use = LLVMGetFirstUse(function));) {
     LLVMValueRef call = LLVMGetUser(use);
     LLVMReplaceAllUsesWith(call, scratch);

@@ -90,6 +90,16 @@ harness.each_device("a Fourier transform", function(dev)
     end
   end)
 
+  against("is the same where the host takes a large array in parts", function(compare)
+    local lines = dev.backend == "host" and 135 * math.max(dev:info().compute_units, 2) + 1 or 3
+    compare("ifft", random(dev, { 2, 1021, lines // 2 }, "c64"), { axis = 2 })
+    compare("irfft", random(dev, { lines, 1022 }, "c64"))
+    local z, out = random(dev, { 4 * lines, 512 }, "c64"), dev:zeros({ 4 * lines, 512 }, "c64")
+    local graph <close> = dev:graph(function() fft.fft(z, { out = out }) end)
+    graph:run()
+    compare("fft", z, nil, out)
+  end)
+
   against("takes views, expressions and empty arrays", function(compare)
     local z, x = random(dev, { 12, 16 }, "c64"), random(dev, { 33 }, "f32")
     compare("fft", z:transpose())

@@ -48,7 +48,7 @@ local PASS = [[
 $butterfly}
 ]]
 
---- Each kernel, from its parameters on. Those that take an array start with `out`, `in`, `scale` and `inner`.
+--- Each kernel, from its parameters on. Those that take an array start with `out`, `in` and `scale`.
 local SOURCES = {
   -- Multiplies the first `count` of `given` rows by weights, and makes zeros up to `length`.
   weigh = [[
@@ -83,6 +83,12 @@ local SOURCES = {
   a.y = k == 0 ? 0 : a.y, b.y = k == 0 ? 0 : -b.y;
   pair t = times(a - b, conjugate(roots[k]));
   out[o * h + k + q] = (a + b + (pair)(-t.y, t.x)) * scale;
+}
+]],
+  move = [[
+(global pair *out, global const pair *in, real scale, long to, long out_pitch, long from, long in_pitch) {
+  long q = get_global_id(0), k = get_global_id(1);
+  out[to + k * out_pitch + q] = in[from + k * in_pitch + q] * scale;
 }
 ]],
   copy = "(global pair *out, global const pair *in, real scale, long inner) { out[AT] = in[AT] * scale; }",

@@ -142,12 +142,49 @@ local function convolve(plan, axis, sign)
   add(plan, "weigh", outer, n, inner, chirp, length, n, n, sign)
 end
 
+--- Adds one step that moves a part of the array at a time into the cache, transforms it there, and moves it out.
+--- A part is some whole blocks, or else some columns of one. The last overlaps the one before it.
+---@param plan offload.FourierPlan
+---@param axis offload.FourierAxis
+---@param sign integer
+---@param lines integer the most transforms in a part
+local function add_in_parts(plan, axis, sign, lines)
+  local n, inner, device, of = axis.length, axis.inner, plan.device, plan.type
+  local function share(total, most) return (total - 1) // ((total - 1) // most + 1) + 1 end
+  local blocks, width = share(axis.outer, math.max(lines // inner, 1)), share(inner, lines)
+  local own, move = { device = device, type = of, bytes = 0 }, kernels.find(device, "move", of)
+  passes.complex(own, { outer = blocks, length = n, inner = width }, sign)
+  steps.share_buffers(own)
+  local size, range = blocks * n * width, width < inner and { width, n } or { blocks * n * width, 1 }
+  local function run(_, out, input, scale)
+    local given <close>, made = core.workspace(device, size, of.name), core.workspace(device, size, of.name)
+    local _ <close>, node = made, nil
+    local buffers <close> = steps.allocate(own, made)
+    for block = 0, axis.outer - 1, blocks do
+      for column = 0, inner - 1, width do
+        local at = math.min(block, axis.outer - blocks) * n * inner + math.min(column, inner - width)
+        move(range, given, input, 1, 0, width, at, inner)
+        steps.launch(own, buffers, given)
+        node = move(range, out, made, scale, at, inner, 0, width)
+      end
+    end
+    return node
+  end
+  plan[#plan + 1] = { kernel = run, size = axis.outer * n * inner, type = of, scale = 1 }
+  plan.bytes = plan.bytes + own.bytes
+end
+
 --- Adds a transform of complex numbers, which for a length of 1 is no step at all.
 ---@param plan offload.FourierPlan
 ---@param axis offload.FourierAxis
 ---@param sign integer 1 for the forward one, and -1 for the inverse
 function passes.complex(plan, axis, sign)
   local radices, length, inner = factors_of(axis.length), axis.length, axis.inner
+  local lines = (plan.part_bytes or 0) // (plan.type.size * (radices and length or smooth_length(2 * length - 1)))
+  -- Moving costs two more passes, and a part of few columns would waste most of each vector.
+  if (not radices or radices[3]) and lines >= math.min(inner, 32) and axis.outer * inner >= 4 * lines then
+    return add_in_parts(plan, axis, sign, lines)
+  end
   if not radices then return convolve(plan, axis, sign) end
   for _, radix in ipairs(radices) do
     local m = length // radix

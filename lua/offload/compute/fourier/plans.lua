@@ -7,6 +7,9 @@ local steps = require "offload.compute.fourier.steps"
 
 local plans = {}
 
+-- What one of the host's threads keeps in its cache from one pass to the next.
+local PART_BYTES = 512 << 10
+
 ---@class offload.FourierProblem
 ---@field device offload.Device
 ---@field type offload.Type complex
@@ -100,10 +103,12 @@ end
 
 ---@param problem offload.FourierProblem
 ---@param calls boolean whether to call the library
+---@param in_parts boolean
 ---@return offload.FourierPlan
-local function create(problem, calls)
+local function create(problem, calls, in_parts)
   ---@type offload.FourierPlan
   local plan = { device = problem.device, type = problem.type, bytes = 0 }
+  if in_parts then plan.part_bytes = math.max(problem.device:info().compute_units, 2) * PART_BYTES end
   local sizes, left, real = { table.unpack(problem.sizes) }, {}, problem.real and problem.axes[#problem.axes]
   for _, axis in ipairs(problem.axes) do left[axis] = axis ~= real end
   if real then
@@ -135,16 +140,18 @@ local MOST_RECORDED = 1 << 12
 ---@return offload.FourierPlan
 function plans.find(problem)
   local device, of = problem.device, problem.type
-  local calls = core.library(device, "fft") ~= nil and not (problem.points > MOST_RECORDED and core.is_recording())
+  local is_recording = core.is_recording() -- a recording would also hold a whole array for each part of it
+  local calls = core.library(device, "fft") ~= nil and not (problem.points > MOST_RECORDED and is_recording)
+  local in_parts = device.backend == "host" and not is_recording
   problem.key = problem.key or ("%s %s %s %s %a %s/%s"):format(device.id, of.name, problem.real, problem.inverse,
     problem.scale, table.concat(problem.sizes, " "), table.concat(problem.axes, " "))
-  local key = (calls and "library " or "") .. problem.key
+  local key = (calls and "library " or in_parts and "parts " or "") .. problem.key
   if recent[key] then return recent[key] end
   if core.is_packing() then
     kernels.build_all(device, of)
     library.kernel(device, of)
   end
-  local plan = older[key] or create(problem, calls)
+  local plan = older[key] or create(problem, calls, in_parts)
   if count == MOST_PLANS or bytes > MOST_BYTES then recent, older, count, bytes = {}, recent, 0, 0 end
   recent[key], count, bytes = plan, count + 1, bytes + plan.bytes
   return plan

@@ -2,7 +2,7 @@
 local core = require "offload.core"
 
 ---@class offload.FourierStep its list part has the arguments after `scale`
----@field kernel offload.Kernel
+---@field kernel offload.Kernel|function
 ---@field range any
 ---@field size integer the elements that it writes
 ---@field type offload.Type theirs
@@ -13,6 +13,7 @@ local core = require "offload.core"
 ---@field device offload.Device
 ---@field type offload.Type the complex type that it works in
 ---@field bytes integer of the tables that it holds
+---@field part_bytes? integer how much of an array to take through all its passes at a time
 ---@field [integer] offload.FourierStep
 
 local steps = {}
@@ -39,17 +40,25 @@ local Buffers = {
   end,
 }
 
---- Launches the steps. The two arrays are contiguous, and do not overlap.
+--- The arrays that the steps write, by their `buffer`. Closing the list closes all but the result.
 ---@param plan offload.FourierPlan
 ---@param out any
----@param input any
----@return any node in a capture
-function steps.run(plan, out, input)
-  local buffers <close> = setmetatable({ [0] = out }, Buffers)
+---@return any[]
+function steps.allocate(plan, out)
+  local buffers = setmetatable({ [0] = out }, Buffers)
   for i = #plan, 1, -1 do
     local step = plan[i]
     buffers[step.buffer] = buffers[step.buffer] or core.workspace(plan.device, step.size, step.type.name)
   end
+  return buffers
+end
+
+--- Launches the steps. The input and the result are contiguous, and do not overlap.
+---@param plan offload.FourierPlan
+---@param buffers any[]
+---@param input any
+---@return any node in a capture
+function steps.launch(plan, buffers, input)
   local node
   for _, step in ipairs(plan) do
     local into = buffers[step.buffer]
@@ -61,6 +70,15 @@ function steps.run(plan, out, input)
     input = into
   end
   return node
+end
+
+---@param plan offload.FourierPlan
+---@param out any
+---@param input any
+---@return any node in a capture
+function steps.run(plan, out, input)
+  local buffers <close> = steps.allocate(plan, out)
+  return steps.launch(plan, buffers, input)
 end
 
 return steps

@@ -73,11 +73,22 @@ static int observe(lua_State *L) {
   return 1;
 }
 
+/* core.script_line() gives "file:line". The file's name is as its bytecode has it, and is not cut. */
+static int script_line(lua_State *L) {
+  lua_Debug frame;
+  if (offload_lua_find_caller(L, offload_lua_get_state(L), &frame))
+    lua_pushfstring(L, "%s:%d", *frame.source == '@' ? frame.source + 1 : frame.short_src,
+                    frame.currentline);
+  else
+    lua_pushliteral(L, "?");
+  return 1;
+}
+
 void offload_lua_open_observe(lua_State *L) {
   if (lua_rawgetp(L, LUA_REGISTRYINDEX, &replaced_key) == LUA_TNIL) {
     *(replaced_hook *)lua_newuserdatauv(L, sizeof(replaced_hook), 1) = (replaced_hook){0};
     lua_rawsetp(L, LUA_REGISTRYINDEX, &replaced_key);
   }
   lua_pop(L, 1);
-  offload_lua_add_private(L, (const luaL_Reg[]){{"observe", observe}, {0}});
+  offload_lua_add_private(L, (const luaL_Reg[]){{"observe", observe}, {"script_line", script_line}, {0}});
 }

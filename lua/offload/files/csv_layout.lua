@@ -200,6 +200,19 @@ local function check_notes(rows, numbers, width, refuse)
   end
 end
 
+--- A row such as "Ann,," above "Bob,3,4" may be data whose numbers are missing.
+---@param row offload.files.Row The header, or else the row above the numbers.
+---@param data offload.files.Row The first row of numbers.
+---@param refuse fun(problem: string)
+local function check_labels(row, data, refuse)
+  if #row < #data or row.filled >= data.filled then return end
+  for column, cell in ipairs(row) do
+    if cell ~= "" and (data.numbers[column] or (data[column] or "") == "") then return end
+  end
+  refuse(("row %d, column 1 ('%s'): it may be a title, or a row whose numbers are missing; give the first row to "
+    .. "load as the option `first_row`"):format(row.number, shown(row[1])))
+end
+
 ---@param source any
 ---@param options table
 ---@param usual string The separator that the file's extension stands for.
@@ -222,6 +235,8 @@ function layout.find(source, options, usual, refuse)
     if numbers > #rows and width > 1 then numbers = count(rows, function(row) return row.filled < 2 end) + 2 end
     place = find_header(rows, math.min(numbers, #rows + 1), width, refuse)
     if not place and not options.first_row then check_notes(rows, math.min(numbers, #rows), width, refuse) end
+    local above = rows[place or numbers - 1]
+    if above and rows[numbers] and not options.first_row then check_labels(above, rows[numbers], refuse) end
   end
   local header = rows[place]
   local first_row = header and header.number + 1 or options.header == false and 1 or (rows[numbers] or rows[1]).number

@@ -4,6 +4,7 @@
 --- Values are followed between places. "$x" is any variable named x, ".x" any field named x, "[]" any other
 --- element of a table, "*" any field or element, "()" any function's result, and "..." any extra argument.
 local bytecode = require "offload.kernel.bytecode"
+local scalar_tests = require "offload.graph.scalar_tests"
 
 local flows = {}
 
@@ -12,6 +13,7 @@ local flows = {}
 ---@field edges table<string, table<string, true>> the places that each place's value may go to, "tested" among them
 ---@field constants table<number, true> those that it compares with; for any other value `==` is right
 ---@field compares boolean it compares two variables
+---@field scalar_tests offload.graphed.Tests
 ---@field parameters string[] their places
 ---@field signature string tells its code from that of other functions
 ---@field children string[] the signatures of the closures that it makes
@@ -97,7 +99,6 @@ end
 local EFFECTS = { move = operands, binary = operands, test = operands }
 
 function EFFECTS.unary(pass, i) return (i.operator == "-" or i.operator == "~") and operands(pass, i) or nil end
-function EFFECTS.call(pass, i) return union(operands(pass, i), { "()", "*" }) end
 function EFFECTS.varargs() return { "..." } end
 function EFFECTS.iterate() return { "()", "*" } end
 function EFFECTS.set_list(pass, i) send(pass, operands(pass, i), "[]") end
@@ -105,6 +106,18 @@ function EFFECTS.set_upvalue(pass, i)
   send(pass, read(pass, i.a), flows.variable(pass.prototype.upvalue_names[i.index]))
 end
 EFFECTS["return"] = function(pass, i) send(pass, operands(pass, i), "()") end
+
+--- The methods that make masks and indices give no number, so `u[u:gt(limit)]` does not use `limit` as a key.
+local GIVES_ARRAY = {}
+for name in ("eq ne lt le gt ge astype argsort argmin argmax nonzero searchsorted isin"):gmatch "%w+" do
+  GIVES_ARRAY[name] = true
+end
+
+function EFFECTS.method(_, i) return type(i.b) == "table" and GIVES_ARRAY[i.b.value] and { "array method" } or nil end
+
+function EFFECTS.call(pass, i)
+  return read(pass, i.a)[1] == "array method" and {} or union(operands(pass, i), { "()", "*" })
+end
 
 function EFFECTS.get(pass, i)
   send(pass, read(pass, i.b), "tested")
@@ -145,6 +158,7 @@ function flows.find(dump)
   local prototype = bytecode.read(dump)
   local found = {
     edges = {}, constants = {}, compares = false, parameters = {}, signature = signature_of(prototype), children = {},
+    scalar_tests = scalar_tests.find(prototype),
   }
   local pass, arriving = { prototype = prototype, pc = 1, held = {}, found = found }, {}
   for i = 1, prototype.parameters do found.parameters[i] = flows.variable(bytecode.local_name(prototype, i - 1, 1)) end

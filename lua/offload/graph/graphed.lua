@@ -5,7 +5,7 @@ local inputs = require "offload.graph.inputs"
 local outer = require "offload.graph.outer"
 local outputs = require "offload.graph.outputs"
 local params = require "offload.compute.params"
-local pending = require "offload.compute.expressions.pending"
+local scalar_tests = require "offload.graph.scalar_tests"
 local stores = require "offload.graph.stores"
 
 local capturing, match, relocate, unchanged = core.capturing, inputs.match, core.relocate, core.unchanged
@@ -24,6 +24,7 @@ local MOST_KEPT = 8
 ---@field constants table<number, true>|false those that its code compares with
 ---@field reached table<any, true>|false the outer tables, if it takes a table and stores anything
 ---@field formulas offload.Formula[] all that it made
+---@field scalars table<offload.Array, string> until it is checked: its device scalars, and the line that made each
 ---@field variables offload.graphed.Variables
 ---@field relocation any
 ---@field arrays integer[] the slots with arrays
@@ -52,23 +53,6 @@ local function call_inline(fn, ...)
 end
 
 -- ---- Capturing ----
-
---- Lua takes any array for true, and for unequal to any number. So a reduction whose result went nowhere
---- was most likely tested by Lua.
----@param capture offload.graphed.Capture
----@param made table<lightuserdata, boolean>
----@param returned table<lightuserdata, true>
-local function check_tests(capture, made, returned)
-  local compares = capture.observer.compares or capture.constants
-  for array in pairs(pending.scalars) do
-    local open, block = pcall(core.place, array)
-    if open and made[block] ~= nil and (compares or array.dtype == "bool")
-      and not (returned[block] or core.graph_reads(capture.graph, array)) then
-      core.fail("in a graphed function, a reduction gives a 0-d array, which Lua cannot test or compare; "
-        .. "use it in offload.where, or return it")
-    end
-  end
-end
 
 --- Makes the blocks that hold results anchors too, so that each call has its own.
 ---@param capture offload.graphed.Capture
@@ -110,14 +94,14 @@ local function fill(state, capture, values)
   for _, slot in ipairs(slots) do roots[#roots + 1] = slot.kind == "fixed" and slot.value or slot.metatable end
   local search = outer.find(roots)
   local observer = require("offload.graph.observer").new(search, slots) -- loaded late, like the translator
-  local made_outside, formulas_outside = core.made, core.formulas
+  local outside = { core.made, core.formulas, core.scalars }
   local _ <close> = setmetatable({}, {
-    __close = function() core.made, core.formulas = made_outside, formulas_outside end,
+    __close = function() core.made, core.formulas, core.scalars = table.unpack(outside, 1, 3) end,
   })
   capture.observer = observer
   local finished, problem = pcall(capture.graph.capture, capture.graph, function()
     local _ <close> = stores.lend(slots, given)
-    core.made, core.formulas = made, capture.formulas
+    core.made, core.formulas, core.scalars = made, capture.formulas, capture.scalars
     local results = table.pack(observer:call(call_inline, state.fn, table.unpack(given, 1, capture.count)))
     capture.outputs = outputs.describe(results, slots, given, function(block)
       return made[block] ~= nil or stands_in[block] ~= nil
@@ -129,9 +113,9 @@ local function fill(state, capture, values)
   for _, slot in ipairs((capture.outputs.stores[1] or capture.stores[1]) and slots or {}) do
     capture.reached = capture.reached or slot.kind == "table" and search.seen
   end
-  check_tests(capture, made, anchor_results(capture, anchors, made))
+  scalar_tests.check(capture, anchor_results(capture, anchors, made))
   capture.relocation = core.relocation(capture.graph, anchors, capture.outputs.arrays, made)
-  capture.outputs.arrays = nil
+  capture.outputs.arrays, capture.scalars = nil, {}
   for _, anchor in ipairs(anchors) do anchor:close() end
 end
 
@@ -200,7 +184,7 @@ local function create_capture(state, values, fixing)
   local slots = inputs.describe(values, fixing)
   local capture = {
     graph = state.device:graph(), count = values.n, slots = slots, numbers = {}, arrays = {}, anchors = {}, fresh = {},
-    formulas = {}, stores = {},
+    formulas = {}, scalars = {}, stores = {},
   }
   for i, slot in ipairs(slots) do
     if slot.param then table.insert(capture.numbers, i) end

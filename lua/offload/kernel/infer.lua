@@ -192,7 +192,7 @@ local function attempt(t, finish)
     local position = #call.sizes + i
     arguments[position] = inputs.import(t, { how = "given", name = name(position) or ("argument " .. i) })
   end
-  t.where = prototype.where
+  t.where = prototype.where or fn.kind == "builtin" and fn.name or nil
   if call.elementwise then
     arguments = call.elementwise(t, arguments)
   elseif #arguments > prototype.parameters and prototype.parameters + call.count > 0 and not prototype.vararg then

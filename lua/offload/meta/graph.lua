@@ -209,6 +209,7 @@ function Choice:tune(opts) end
 ---@class offload.core
 ---@field graphed? offload.Graph the graph in whose capture calls return what they do outside one
 ---@field formulas? offload.Formula[] those that a graphed capture made
+---@field scalars? table<offload.Array, string> likewise, with the line that made each
 ---@field made? table<lightuserdata, boolean> the blocks that a graphed capture made; true if it writes them whole
 local core = {}
 
@@ -351,6 +352,10 @@ core.METATABLE = nil
 ---@param observer? fun(fn: function, is_c: boolean, ...: any)
 ---@return function? was
 function core.observe(observer) end
+
+---Returns the script's line that is running, as "file:line".
+---@return string
+function core.script_line() end
 
 ---Sets a function's upvalue or a table's raw field.
 ---@param holder function|table

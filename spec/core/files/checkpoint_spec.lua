@@ -63,7 +63,7 @@ harness.each_device("a noisy simulation", function(dev)
       if from ~= "-" then
         local saved = dev:load(from)
         u, time = saved.u, saved.time:item()
-        offload.seed(saved.seed:item(), saved.position:item())
+        offload.seed(saved.seed, saved.position)
       end
       local step = dev:graphed(function(v, t) return v * 0.9 + t * dev:random(1000, "f32", { dist = "normal" }) end)
       for _ = 1, steps do

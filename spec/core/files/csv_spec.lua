@@ -95,6 +95,9 @@ describe("a table", function()
       { "a,b\n1,2", "no column 'c'; its header has a, b", columns = { "c" } },
       { "a,a\n1,2", "both named 'a'", columns = { "a" } },
       { "1,2", "no column 3", columns = { 3 } },
+      { "Ann,,\nBob,3,4", "row 1, column 1 ('Ann')", "numbers are missing", columns = { 2, 3 } },
+      { "Ann,x,\nBob,y,4", "row 1, column 1 ('Ann')", "numbers are missing", columns = { 3 } },
+      { "day;v\n31.12;1,500", "row 2, column 2 ('1,500')", "decimal = ", columns = { "v" } },
       { "", "it is empty" },
       { "PK\3\4\0\0", "it is not text" },
     } do

@@ -156,6 +156,53 @@ harness.each_device("a graphed function", function(dev)
     raises(function() dev:graphed(function() return x:sum() == 0 end)() end, "Lua cannot test or compare")
   end)
 
+  it("refuses a test of a device scalar, also of one that has another use", function()
+    local x = dev:zeros(1)
+    for _, fn in ipairs {
+      function()
+        local flag = x:any()
+        if flag then x:fill(1) end
+        return flag
+      end,
+      function()
+        local total = x:sum() + 1
+        return total == 1 and x or x + total
+      end,
+      function()
+        local first = x[{ 1 }]
+        return first == 0 and x or x + first
+      end,
+      function()
+        local function is_set() return x:any() end
+        if is_set() then x:fill(1) end
+        collectgarbage()
+      end,
+    } do
+      raises(function() dev:graphed(fn)() end, "Lua cannot test or compare")
+    end
+    local f = dev:graphed(function(checks)
+      if checks and x:any() then x:fill(1) end
+      return not checks and x:sum() or 1
+    end)
+    assert.equal(0, f(false):item())
+  end)
+
+  it("keeps the value of an element that it took before a write", function()
+    local x = dev:array { 1, 2 }
+    dev:graphed(function() x[{ 1 }], x[{ 2 }] = x[{ 2 }], x[{ 1 }] end)()
+    assert.same({ 2, 1 }, x:totable())
+  end)
+
+  it("follows a number that a mask is made from", function()
+    local x = dev:array { 1, 5 }
+    local f = dev:graphed(function(limit)
+      x[x:gt(limit)] = limit
+      return limit - 1
+    end)
+    f(f(f(4.0)))
+    assert.same({ { 1, 2 }, 1 }, { x:totable(), f:stats().captures })
+  end)
+
   it("runs Lua kernels on its arguments, and follows their upvalues", function()
     local rate = 2
     local scale = dev:kernel(function(i, y) y[i] = y[i] * rate end)

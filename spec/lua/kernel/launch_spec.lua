@@ -135,6 +135,7 @@ harness.each_device("a Lua kernel", function(dev)
     local function look_up(a) return row[a > 0 and 1 or 2] end
     assert.same({ { 4, 1 }, { -1, 49 } }, (offload.apply(mix, x, row, 2, x) + 1):totable())
     assert.same({ { 1, 2 }, { 2, 1 } }, offload.apply(look_up, x):totable())
+    assert.equal(-2, offload.apply(math.floor, dev:array { -1.5 })[1])
   end)
 end)
 

@@ -80,7 +80,8 @@ offload_status offload_csv_survey(offload_rows *rows, offload_csv *csv) {
       elsewhere = proved_decimal(rows->cells.items[i]);
     if (!csv->columns && !csv->decimal) csv->decimal = elsewhere;
   }
-  if (!csv->decimal) csv->decimal = elsewhere;
+  /* Between semicolons, a point in such a column may be a date's, as in "31.12". */
+  if (!csv->decimal && !(elsewhere == '.' && rows->separator == ';')) csv->decimal = elsewhere;
   return OFFLOAD_OK;
 }
 

@@ -58,8 +58,7 @@ end
 ---@return number
 local function finite(value, what)
   if math.type(value) and value - value == 0 then return value end
-  local given = math.type(value) and value or "a " .. type(value)
-  return core.fail(("%s must be a finite number, got %s"):format(what, given))
+  return core.fail(("%s must be a finite number, got %s"):format(what, arguments.describe(value)))
 end
 
 function of_device.linspace(device, first, last, count, dtype, options)

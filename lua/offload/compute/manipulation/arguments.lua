@@ -31,16 +31,27 @@ end
 ---@return offload.SharedShape
 function arguments.shape(sizes) return shapes.of(table.move(sizes, 1, #sizes, 1, {})) end
 
+--- A wrong argument, as an error shows it.
+---@param value any
+---@return string
+function arguments.describe(value)
+  if value == nil or math.type(value) then return tostring(value or "nothing") end
+  local kind = expression.kind_of(value)
+  return (kind:find "^[aeio]" and "an " or "a ") .. kind
+end
+
 ---@param value any
 ---@param what string
 ---@param least? integer
 ---@return integer
 function arguments.integer(value, what, least)
   if getmetatable(value) == "offload.param" and not core.capturing() then value = core.param_value(value) end
+  local is_scalar = arguments.is_array(value) and not (value.shape[1] or core.capturing())
+  if is_scalar then value = value:item() end -- as a number loads from a .npz file
   local integer = math.type(value) and math.tointeger(value)
   if integer and integer >= (least or integer) then return integer end
   return core.fail(("%s must be an integer%s, got %s"):format(what, least and (" of %d or more"):format(least) or "",
-    math.type(value) and value or value == nil and "nothing" or "a " .. expression.kind_of(value)))
+    arguments.describe(value)))
 end
 
 --- The items of a list, or else a list of the one value.

@@ -6,6 +6,7 @@ local check_options = require "offload.compute.options"
 local expression = require "offload.compute.expressions.expression"
 local maps = require "offload.compute.expressions.maps"
 local params = require "offload.compute.params"
+local pending = require "offload.compute.expressions.pending"
 local shapes = require "offload.compute.shapes"
 
 local is_array, is_list, shape_of = arguments.is_array, arguments.is_list, arguments.shape
@@ -279,8 +280,9 @@ function core.index(array, given)
   local view = take_view(array, key)
   if not next(key.arrays) then
     if next(key.reversed) then return indexing.reverse(view, key.reversed) end
-    if core.capturing() or view.shape[1] or not key.ranges[1] then return view end
-    return view:item()
+    if pending.returns_nodes() or view.shape[1] or not key.ranges[1] then return view end
+    -- A graphed function gets what stands for the number, which later writes to the array leave alone.
+    return core.capturing() and pending.add_scalar(view:clone()) or view:item()
   end
   local picked = pick(view.shape, key.arrays)
   local gathered, reversed = maps.gather(view, picked), {}

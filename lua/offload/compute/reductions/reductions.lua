@@ -60,7 +60,7 @@ function reductions.deliver(action, device, out, sizes, of, run, operands, in_pl
     local scalar = not sizes and core.capturing() and true or nil
     local result = core.result(device, sizes or scalar and {} or 1, of.name)
     run(result, of)
-    if scalar then pending.scalars[result] = true end
+    if scalar then pending.add_scalar(result) end
     if (sizes or scalar) and result.size == 1 then
       pending.reduced[result] = core.capturing() and { operands = operands, nodes = core.count_nodes() } or {}
     end

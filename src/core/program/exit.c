@@ -2,6 +2,7 @@
 
 #include "base/system.h"
 #include "base/table.h"
+#include "core/device/drivers.h"
 #include "core/device/monitor.h"
 #include "core/program/channel.h"
 
@@ -11,7 +12,8 @@ static const uint64_t PATIENCE_NANOSECONDS = 30000000000, FAULT_NANOSECONDS = 10
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static offload_table threads; /* for each awaited code, the mark of the thread that built it */
-static OFFLOAD_LIST(const offload_plugin *) plugins; /* that an exit handler precedes */
+static const offload_plugin *plugins[OFFLOAD_MAX_DRIVERS]; /* that an exit handler precedes */
+static size_t plugin_count;
 static _Thread_local char thread_mark;
 
 static void finish_code(offload_code *code, uint64_t began, uint64_t nanoseconds) {
@@ -54,9 +56,11 @@ static void finish_at_exit(void) { offload_finish_printing(PATIENCE_NANOSECONDS)
 
 /* Handlers run newest first, and ours must run before those that a driver added as it started. */
 static offload_status precede_driver(const offload_plugin *plugin) {
-  for (size_t i = 0; i < plugins.count; i++)
-    if (plugins.items[i] == plugin) return OFFLOAD_OK;
-  return atexit(finish_at_exit) == 0 ? OFFLOAD_APPEND(&plugins, plugin) : offload_out_of_memory();
+  for (size_t i = 0; i < plugin_count; i++)
+    if (plugins[i] == plugin) return OFFLOAD_OK;
+  if (atexit(finish_at_exit) != 0) return offload_out_of_memory();
+  plugins[plugin_count++] = plugin;
+  return OFFLOAD_OK;
 }
 
 offload_status offload_await_at_exit(offload_code *code, bool prints) {

@@ -32,6 +32,7 @@ local FINISH = "if (@parts) ((global @total *)@parts)[(($home * @folds + $fold) 
 ---@field folded? boolean
 ---@field wide? boolean whether ALIGNED and FETCH4 exist
 ---@field ordered? boolean offload_add needs its elements in order
+---@field selects? boolean a total is one of the elements
 ---@field origin? boolean offload_add needs the first element of each result
 ---@field result string of `offload_sum`, `offload_count` and `offload_correction`, as a value of `out`
 ---@field out offload.Type
@@ -51,7 +52,7 @@ local function write_passes(device, group, source)
   local parameters = programs.fill(PARAMETERS, values)
   local first = {
     parameters = "\1" .. parameters, fetch = "@AT", T = source.element, wide = source.wide, custom = source.custom,
-    ordered = source.ordered,
+    ordered = source.ordered, selects = source.selects,
     origin = source.origin and programs.fill("@AT(@origin, @j, $home, 0)", values) or nil,
     step = programs.fill("@sum = @add(@sum, @x, $fold * @length + @at, @origin);", values),
   }

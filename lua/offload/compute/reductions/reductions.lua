@@ -27,7 +27,7 @@ local function build(device, name, form, seen, key, out)
   return reducer.build(device, {
     name = "reduce_" .. name, parameters = source.parameters, element = form.type.value, wide = source.wide,
     index = source.index, in_order = seen.in_order, whole = seen.whole,
-    rows = seen.rows, folded = seen.pattern:find "f" ~= nil, origin = kind.origin, ordered = kind.positions,
+    rows = seen.rows, folded = seen.pattern:find "f" ~= nil, origin = kind.origin, ordered = kind.positions, selects = kind.needs_elements,
     result = types.convert(kind.result, exact, out), out = out,
   }, function(passes) return programs.build(device, source.definitions .. kind.definitions .. passes) end)
 end

@@ -75,6 +75,22 @@ local BATCH = [[
   }
 ]]
 
+-- On a CPU each comparison would wait for the one before, so a long row has four totals in each lane.
+local CHAINS = [[
+  if (@k + 16 * @ys <= @end) {
+    @total @chains[4];
+    @UNROLL(@u, 4) @chains[@u] = @sum;
+    for (; @k + 4 * @ys <= @end; @k += 4 * @ys) @UNROLL(@u, 4) {
+      @index @at = @k + (@u * @ys + @y);
+      @total @sum = @chains[@u];
+      $T @x;
+      $fetch(@x, @j, @o, @at) $step
+      @chains[@u] = @sum;
+    }
+    @sum = @combine(@combine(@chains[0], @chains[1]), @combine(@chains[2], @chains[3]));
+  }
+]]
+
 local REST = "  { @index @at = @k + @y; $T @x; if (@at < @end) { $fetch(@x, @j, @o, @at) $step } @k += @ys; }\n"
 
 -- A GPU needs many loads on their way at once. Those past the end repeat the last, so that none is in a branch.
@@ -178,7 +194,10 @@ kernel $fixed void $name($parameters, long @each, long @visits) {
       if (@n < @width && @k < @stop) { $origin }
       if (@visit > 0) @sum = @sums[@q % $n]; else if (@n < @width) { $begin }
       // Masked loads are much slower on some processors, so a whole vector has a loop of its own.
-      if (@corner + $L <= @width) { @VISIT } else if ($L > 1 && @n < @width) { @VISIT }
+      // Its usual visit, of eight elements, needs none.
+      if ($L > 1 && @corner + $L <= @width && @k + 7 * @gap < @stop && @k + 8 * @gap >= @stop) {
+        @UNROLL(@u, 8) { long @at = @k + @u * @gap; $T @x; $fetch(@x, @j, @o, @at) $step }
+      } else if (@corner + $L <= @width) { @VISIT } else if ($L > 1 && @n < @width) { @VISIT }
       if (@visit + 1 < @visits) @sums[@q % $n] = @sum; else if (@n < @width) { $finish }
     }
   }
@@ -226,6 +245,7 @@ kernel $fixed void $name($parameters, int @slabs) {
 ---@field rows boolean
 ---@field wide? boolean whether ALIGNED and FETCH4 exist
 ---@field ordered? boolean a total must be given its elements in order
+---@field selects? boolean a total is one of the elements, so their grouping does not matter
 ---@field custom? boolean each element is fetched just once, and the length may differ from the plan's
 
 ---@param device offload.Device
@@ -256,7 +276,7 @@ function walks.along(device, group, walk, short)
   if short then
     values.loops = ("  @UNROLL(@u, %d)"):format(walks.SHORT // group) .. loop(REST)
   elseif not gpu or walk.custom then
-    values.loops = loop(BATCH, 4) .. loop(BATCH, 1) .. loop(REST)
+    values.loops = (walk.selects and loop(CHAINS) or loop(BATCH, 4)) .. loop(BATCH, 1) .. loop(REST)
   else
     values.loops = walk.wide and group >= 8 and loop(WIDE_BATCH) .. loop(PADDED_BATCH, 4) or loop(PADDED_BATCH, 16)
   end

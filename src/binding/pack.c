@@ -50,14 +50,25 @@ static int is_packing(lua_State *L) {
   return 1;
 }
 
+static bool has_only_packs(lua_State *L, offload_runtime *runtime) {
+  if (!runtime->packs) return false;
+  offload_compiler compiler;
+  offload_lua_try(L, offload_find_compiler(runtime, &compiler));
+  return !compiler.found || runtime->restricted;
+}
+
+/* Whether programs go into a pack, or can come only from packs. */
+static int uses_packs(lua_State *L) {
+  offload_runtime *runtime = offload_lua_get_state(L)->runtime;
+  lua_pushboolean(L, (runtime->packs && runtime->packs->noting) || has_only_packs(L, runtime));
+  return 1;
+}
+
 /* core.packed_backend(device) gives the back end that the device's generated kernels were written
  * for, if they can come only from packs. */
 static int packed_backend(lua_State *L) {
   offload_device *device = offload_lua_check_device(L, 1);
-  if (!device->runtime->packs) return 0;
-  offload_compiler compiler;
-  offload_lua_try(L, offload_find_compiler(device->runtime, &compiler));
-  if (compiler.found && !device->runtime->restricted) return 0;
+  if (!has_only_packs(L, device->runtime)) return 0;
   lua_pushstring(L, offload_packs_backend(device));
   return 1;
 }
@@ -67,6 +78,7 @@ void offload_lua_open_pack(lua_State *L) {
   offload_lua_add_private(L, (const luaL_Reg[]){{"start_pack", start_pack},
                                                 {"finish_pack", finish_pack},
                                                 {"is_packing", is_packing},
+                                                {"uses_packs", uses_packs},
                                                 {"packed_backend", packed_backend},
                                                 {0}});
   const char *path = secure_getenv("OFFLOAD_PACK");

@@ -16,6 +16,10 @@ function core.finish_pack(path, ...) end
 ---@return boolean
 function core.is_packing() end
 
+---Whether programs go into a pack, or can come only from packs. Generated source must then not depend on sizes.
+---@return boolean
+function core.uses_packs() end
+
 ---The back end that a device's generated kernels were written for, if they can come only from packs.
 ---@param device offload.Device
 ---@return string?

@@ -173,6 +173,9 @@ end
 -- A CPU loads elements that it knows to be up to four apart as whole vectors.
 local CLASSES = { [0] = "0", "1", "2", "3", "4", [-1] = "-" }
 
+-- Those strides may also be the sizes of small arrays, on which a pack must not depend.
+local PACKED_CLASSES = { [0] = "0", "1", [-1] = "-" }
+
 --- A layout's word of the key, and its numbers.
 ---@param layout offload.LeafLayout
 ---@param sizes integer[]
@@ -180,9 +183,9 @@ local CLASSES = { [0] = "0", "1", "2", "3", "4", [-1] = "-" }
 ---@return string
 ---@return integer[]
 local function spell(layout, sizes, axes)
-  local strides = layout.strides
+  local strides, classes = layout.strides, core.uses_packs() and PACKED_CLASSES or CLASSES
   local inner = strides[axes[1]] or 0
-  local word, numbers = CLASSES[inner] or "n", { not CLASSES[inner] and inner or nil }
+  local word, numbers = classes[inner] or "n", { not classes[inner] and inner or nil }
   local contiguous = inner == 1
   for i = 2, #axes do
     numbers[#numbers + 1] = strides[axes[i]]
@@ -197,8 +200,8 @@ local function spell(layout, sizes, axes)
       kinds[i] = step.kind
       move(step, 1, #step, #numbers + 1, numbers)
     end
-    numbers[#numbers + 1] = not CLASSES[stepped.stride] and stepped.stride or nil
-    word = ("%s(%d,%s,%s)"):format(word, at - 1, CLASSES[stepped.stride] or "n", concat(kinds, ","))
+    numbers[#numbers + 1] = not classes[stepped.stride] and stepped.stride or nil
+    word = ("%s(%d,%s,%s)"):format(word, at - 1, classes[stepped.stride] or "n", concat(kinds, ","))
   end
   return word, numbers
 end

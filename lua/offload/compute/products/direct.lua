@@ -1,5 +1,6 @@
 --- Products with one work-item for each result. That suits small matrices, and it is the kernel that a vendor's
 --- library stands in for; see src/plugins/gemm.h.
+local core = require "offload.core"
 local programs = require "offload.compute.programs"
 local sums = require "offload.compute.products.sums"
 
@@ -66,7 +67,8 @@ end
 ---@return offload.ProductLaunch
 function direct.own(plan)
   local batch, p, q = plan.batch, plan.a, plan.b
-  if batch < LONG_BATCH or plan.n > MOST_UNROLLED or programs.tuning[plan.device].gpu then return prepare(plan, "") end
+  local unrolls = batch >= LONG_BATCH and plan.n <= MOST_UNROLLED and not programs.tuning[plan.device].gpu
+  if not unrolls or core.uses_packs() then return prepare(plan, "") end
   local settings = { m = plan.m, n = plan.n, k = plan.k, run = RUN }
   settings.a_down, settings.a_across = sums.strides(p)
   settings.b_down, settings.b_across = sums.strides(q)

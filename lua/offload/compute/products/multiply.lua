@@ -157,11 +157,17 @@ end
 ---@param plan offload.ProductPlan
 ---@return offload.ProductLaunch?
 local function choose_own(plan)
-  if direct.suits(plan) then return direct.own(plan) end
-  if plan.m * plan.n * plan.batch <= FEW_RESULTS and plan.k >= LONG_SUM then return by_reduction(plan) end
-  if plan.m == 1 or plan.n == 1 then return (plan.type.part and by_reduction or vectors)(plan) end
-  if plan.type.part then return nil end
-  return (programs.tuning[plan.device].gpu and tiles or panels)(plan)
+  local results, is_vector = plan.m * plan.n * plan.batch, plan.m == 1 or plan.n == 1
+  local is_small, is_long = direct.suits(plan), results <= FEW_RESULTS and plan.k >= LONG_SUM
+  -- A reduction or a copy builds its kernels only as it runs, so with a pack no size may decide on those.
+  if core.uses_packs() then
+    is_small, is_long = is_small and results > 1 and not plan.type.part, results == 1
+  end
+  if not is_small and (is_long or is_vector and plan.type.part) then return by_reduction(plan) end
+  if not is_small and plan.type.part then return nil end
+  local large = is_vector and vectors or programs.tuning[plan.device].gpu and tiles or panels
+  if core.is_packing() then (is_small and large or direct.own)(plan) end
+  return (is_small and direct.own or large)(plan)
 end
 
 ---@param left offload.Leaf
@@ -175,7 +181,10 @@ function multiply.plan(left, right, of, batch, shape)
   local plan = { device = left._device, type = of, shape = shape, n = b[2] and b[#b] or 1, k = a[#a] }
   if shape.size == 0 or plan.k == 0 then return plan end
   lay_out_both(plan, left, right, batch)
-  if suits_library(plan) then
+  -- A pack gets our own kernels and the library's, since its machine may or may not have that. It gets no conversion.
+  local converts = plan.a.type ~= of or plan.b.type ~= of
+  if core.is_packing() and not converts and (of.kind == "f" or of.part) then direct.library(plan) end
+  if suits_library(plan) and not (core.is_packing() or converts and core.uses_packs()) then
     lay_out_both(plan, left, right, batch, of)
     plan.launch = direct.library(plan)
   else

@@ -1,4 +1,5 @@
 --- What the kernels of products share: the type that sums are kept in, and the way to and from it.
+local core = require "offload.core"
 local programs = require "offload.compute.programs"
 local types = require "offload.compute.types"
 
@@ -80,11 +81,11 @@ end
 ---@return integer
 function sums.pieces(size, piece) return (size + piece - 1) // piece end
 
---- The bytes in a CPU's vector register.
+--- The bytes in a CPU's vector register. A pack assumes the usual size, as it may serve several processors.
 ---@type table<offload.Device, integer>
 sums.vector_bytes = setmetatable({}, {
   __index = function(known, device)
-    known[device] = device:info().target == "host:x86-64-v4" and 64 or 32
+    known[device] = device:info().target == "host:x86-64-v4" and not core.uses_packs() and 64 or 32
     return known[device]
   end,
 })

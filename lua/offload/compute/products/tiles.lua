@@ -1,5 +1,6 @@
 --- Products on a GPU. A group computes a square tile from slabs of the factors in local memory, and each of its
 --- work-items keeps blocks of 4 by 4 results in registers. The next slabs are fetched while these are multiplied.
+local core = require "offload.core"
 local programs = require "offload.compute.programs"
 local sums = require "offload.compute.products.sums"
 
@@ -75,15 +76,19 @@ return function(plan)
   local device, m, n, k, p, q, of = plan.device, plan.m, plan.n, plan.k, plan.a, plan.b, sums.type(plan.type)
   -- The deeper slabs take 33 KiB of local memory, and OpenCL promises only 32.
   local slab_bytes, side, each = device:info().local_memory > 40 << 10 and 64 or 32, nil, nil
+  local function build(results)
+    return sums.build(device, SOURCE, sums.types_of(plan), {
+      side = side, each = results, depth = slab_bytes // of.size, T4 = of.value .. 4,
+      a_along_k = p.transposed and 0 or 1, b_along_k = q.transposed and 1 or 0,
+    }).matmul
+  end
   local kernel = programs.fit_group(device, function(group)
     side = 1 << programs.bits_for(group) // 2
     -- Large tiles need half the loads, but there must be enough of them to fill the device.
     local large = sums.pieces(m, 8 * side) * sums.pieces(n, 8 * side) * plan.batch
     each = of.size == 4 and math.min(m, n) > 4 * side and large >= programs.tuning[device].units and 8 or 4
-    return { sums.build(device, SOURCE, sums.types_of(plan), {
-      side = side, each = each, depth = slab_bytes // of.size, T4 = of.value .. 4,
-      a_along_k = p.transposed and 0 or 1, b_along_k = q.transposed and 1 or 0,
-    }).matmul }
+    if core.is_packing() and of.size == 4 then build(each == 4 and 8 or 4) end -- for other sizes
+    return { build(each) }
   end, math.max(programs.tuning[device].group, 4))[1]
   local tile, group = side * each, side * side
   local range = { sums.pieces(n, tile) * group, sums.pieces(m, tile), plan.batch, group = { group, 1, 1 } }

@@ -1,5 +1,6 @@
 --- Products of a matrix and a vector, which take as long as reading the matrix does. The matrix is read once, as it
 --- is stored, and in its own type. In the kernels `a` is the matrix, and `b` the vector.
+local core = require "offload.core"
 local programs = require "offload.compute.programs"
 local sums = require "offload.compute.products.sums"
 
@@ -125,6 +126,8 @@ end
 -- A GPU needs about this many work-items on each unit to keep its memory busy, each with this many loads under way.
 local BUSY, AHEAD = 256, 4
 
+local LEAST_TEAM, NARROWEST, WIDEST = 8, 4, 16
+
 --- How many work-items of a GPU share each sum.
 ---@param device offload.Device
 ---@param most integer
@@ -132,7 +135,7 @@ local BUSY, AHEAD = 256, 4
 ---@param along integer likewise the length of a sum
 ---@return integer team
 local function team_for(device, most, across, along)
-  local team = 8
+  local team = LEAST_TEAM
   while team < most and team < along and across * team < BUSY * programs.tuning[device].units do team = team * 2 end
   return math.min(team, most)
 end
@@ -142,9 +145,24 @@ end
 ---@param runs integer in a stored row
 ---@return integer
 local function strip_for(plan, runs)
-  local each, cores = 4, programs.tuning[plan.device].units
-  while each < 16 and runs >= 4 * each and runs * plan.batch >= 2 * each * cores do each = 2 * each end
+  local each, cores = NARROWEST, programs.tuning[plan.device].units
+  while each < WIDEST and runs >= 4 * each and runs * plan.batch >= 2 * each * cores do each = 2 * each end
   return each
+end
+
+--- A pack must serve other sizes too, so it gets a kernel for each power of two that a setting may be.
+---@param build fun(): offload.Kernel reads the settings
+---@param settings table<string, string|integer>
+---@param name string
+---@param least integer
+---@param most integer
+local function build_range(build, settings, name, least, most)
+  local own = settings[name]
+  for bits = programs.bits_for(least), programs.bits_for(most) do
+    settings[name] = 1 << bits
+    build()
+  end
+  settings[name] = own
 end
 
 ---@param plan offload.ProductPlan
@@ -162,12 +180,18 @@ return function(plan)
   }
   settings.aligned_a, settings.loose_a = runs_of(matrix.type, lanes)
   settings.aligned_b, settings.loose_b = runs_of(vector.type, lanes)
-  local kernels = programs.fit_group(device, function(group)
-    settings.group = group
-    settings.team = not gpu and 1 or by_rows and team_for(device, group, plan.batch * count, k // lanes)
-      or team_for(device, math.max(group // 2, 1), plan.batch * count // lanes, k)
+  local function build()
     local types = { a = matrix.type, b = vector.type, c = plan.type }
-    return { sums.build(device, by_rows and ROWS or COLUMNS, types, settings).matvec }
+    return sums.build(device, by_rows and ROWS or COLUMNS, types, settings).matvec
+  end
+  local kernels = programs.fit_group(device, function(group)
+    local most = by_rows and group or math.max(group // 2, 1)
+    settings.group = group
+    settings.team = not gpu and 1 or by_rows and team_for(device, most, plan.batch * count, k // lanes)
+      or team_for(device, most, plan.batch * count // lanes, k)
+    if core.is_packing() and gpu then build_range(build, settings, "team", LEAST_TEAM, most) end
+    if core.is_packing() and not (gpu or by_rows) then build_range(build, settings, "each", NARROWEST, WIDEST) end
+    return { build() }
   end, not gpu and 1 or nil)
   local kernel, group = kernels[1], kernels.group
   local per_group = group // settings.team * (by_rows and 1 or settings.each * lanes)

@@ -30,6 +30,7 @@ local WEAK_KEYS = { __mode = "k" }
 ---@field large? boolean its indices need 64 bits
 ---@field name string says all of the above that a kernel's source depends on
 ---@field sizes? integer[] of the axes, where all the operands are contiguous; such a layout is shared
+---@field other? offload.ReductionLayout what other sizes would get, while a pack is written
 ---@field plans? table<any, offload.WalkPlan> those made for it so far
 
 --- What must count in row-major order: the positions of the elements in a result, or all the coordinates together.
@@ -104,16 +105,17 @@ end
 --- Gives each axis its coordinate, so that neighbouring work-items read neighbouring memory.
 ---@param axes offload.JoinedAxis[]
 ---@param any_order boolean whether `k` may be another axis than the innermost of those combined
+---@param folded_from number
 ---@return string[]
-local function choose_coordinates(axes, any_order)
+local function choose_coordinates(axes, any_order, folded_from)
   local letters, combined, kept = {}, nil, nil
   for i, axis in ipairs(axes) do
     local step, least = math.abs(axis.step or 0), combined and math.abs(axes[combined].step or 0)
-    local is_closer = any_order and least and step > 0 and step < least and axis.size >= FOLDED_FROM
+    local is_closer = any_order and least and step > 0 and step < least and axis.size >= folded_from
     if not axis.apart then kept = kept or i elseif is_closer or not combined then combined = i end
   end
   for i, axis in ipairs(axes) do
-    letters[i] = not axis.apart and "o" or i ~= combined and axes[combined].size >= FOLDED_FROM and "f" or "k"
+    letters[i] = not axis.apart and "o" or i ~= combined and axes[combined].size >= folded_from and "f" or "k"
   end
   if kept then
     local along, across = combined and axes[combined].step or 0, axes[kept].step or 0
@@ -140,16 +142,32 @@ local FIELDS = { o = "outer", k = "length", j = "inner", f = "folds" }
 ---@param shape offload.SharedShape
 ---@param chosen table<integer, true>
 ---@param order? offload.LayoutOrder
+---@param folded_from number
 ---@return offload.ReductionLayout
-local function create(axes, shape, chosen, order)
+local function arrange(axes, shape, chosen, order, folded_from)
   local made = { outer = 1, length = 1, inner = 1, folds = 1, whole = chosen == layout.read_axes(shape) }
-  local letters = order == "elements" and keep_order(axes) or choose_coordinates(axes, not order)
+  local letters = order == "elements" and keep_order(axes) or choose_coordinates(axes, not order, folded_from)
   for i, axis in ipairs(axes) do made[FIELDS[letters[i]]] = made[FIELDS[letters[i]]] * axis.size end
   made.pattern = table.concat(letters)
   made.rows, made.in_order = not made.pattern:find "j", made.pattern:find "^j*k*o*$" ~= nil
   made.large = made.outer * made.folds * made.inner * (made.length + 1.0) >= 2 ^ 30
   made.name = (" %s %s %s "):format(made.pattern, made.whole, made.large)
   return made
+end
+
+--- A pack must serve other sizes too, so it has two layouts: that for long axes, and one that never folds.
+---@param axes offload.JoinedAxis[]
+---@param shape offload.SharedShape
+---@param chosen table<integer, true>
+---@param order? offload.LayoutOrder
+---@return offload.ReductionLayout
+local function create(axes, shape, chosen, order)
+  local made = arrange(axes, shape, chosen, order, FOLDED_FROM)
+  if not core.uses_packs() then return made end
+  local kept, other = arrange(axes, shape, chosen, order, math.huge), arrange(axes, shape, chosen, order, 0)
+  if made.pattern == other.pattern then kept, other = other, kept end
+  kept.other = core.is_packing() and other.pattern ~= kept.pattern and other or nil
+  return kept
 end
 
 --- The layouts of contiguous terms, by their shapes and sets of axes.
@@ -165,6 +183,7 @@ local function find_dense(shape, chosen)
   local made = create(axes, shape, chosen)
   made.sizes, made.plans, shared[shape][chosen] = {}, setmetatable({}, WEAK_KEYS), made
   for i, axis in ipairs(axes) do made.sizes[i] = axis.size end
+  if made.other then made.other.sizes = made.sizes end
   return made
 end
 

@@ -41,6 +41,7 @@ end
 ---@return offload.ReductionKernels
 function reductions.kernels(name, term, seen, key, out)
   local device, form = term._device, term._form
+  if seen.other then reductions.kernels(name, term, seen.other, key, out) end
   local variant = name .. seen.name .. out.name .. key
   return programs.cached(form, device, variant, build, name, form, seen, key, out)
 end

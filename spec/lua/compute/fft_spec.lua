@@ -181,6 +181,14 @@ harness.each_device("a Fourier transform", function(dev)
     assert(status == 0, output)
   end)
 
+  it("takes a less aligned view in a graphed function", function()
+    if dev ~= host and dev.backend ~= "cuda" then return pending "it is the same on every device" end
+    local transform <close> = dev:graphed(function(x) return fft.rfft(x) end)
+    local x = dev:ones(17)
+    assert.same({ 16, 16 }, { transform(x:slice(1, 16))[1][1], transform(x:slice(2, 17))[1][1] })
+    plans.clear()
+  end)
+
   it("is packed for every length", function()
     if not FULL then return pending "OFFLOAD_SPEC_FULL=1 builds all the kernels" end
     if dev.backend ~= "host" and dev.backend ~= "cuda" then return pending "the device's code is not packed" end

@@ -180,5 +180,6 @@ offload_status offload_relocation_move(offload_relocation *relocation, bool *fit
     offload_release(anchor->array);
     anchor->array = anchor->next;
   }
-  return status;
+  *fit = status != OFFLOAD_INVALID; /* a kernel may refuse an array that is less aligned */
+  return *fit ? status : OFFLOAD_OK;
 }

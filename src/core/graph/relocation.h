@@ -40,7 +40,7 @@ offload_status offload_relocation_attach(offload_relocation *relocation, offload
                                          void *context);
 
 /* Moves each anchor to its `next`. Those do not `fit`, and nothing changes, if one has another
- * layout or if they overlap each other or the graph's other arrays differently. */
+ * layout, if a node refuses it, or if they overlap each other or other arrays differently. */
 offload_status offload_relocation_move(offload_relocation *relocation, bool *fit);
 
 #endif

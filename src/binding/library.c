@@ -10,7 +10,7 @@ static int find_library(lua_State *L) {
   size_t length;
   const char *routine = luaL_checklstring(L, 2, &length);
   const offload_library *library = offload_find_library(device, routine, length);
-  if (!library) return 0;
+  if (!library || device->runtime->restricted) return 0; /* no library checks its bounds */
   lua_pushstring(L, library->name);
   lua_pushstring(L, library->load());
   return 2;

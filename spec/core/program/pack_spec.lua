@@ -44,6 +44,19 @@ harness.each_device("a pack", function(dev)
     end
   end)
 
+  it("serves products and sums of views at other sizes, with or without the vendors' libraries", function()
+    harness.write(folder .. "/products.lua", [=[
+      local dev, n = require "offload".device(), tonumber((...))
+      local a = dev:zeros { n, n }:fill(2)
+      print(a:matmul(a)[2][2], a[1]:matmul(a)[2], a:transpose()[{ { 2, n } }]:sum())
+    ]=])
+    passes(folder, "", on .. " --pack products.pack products.lua 8")
+    for size, libraries in pairs { [3] = "", [300] = "", [301] = " OFFLOAD_LIBRARIES=0" } do
+      assert.equal(("%.1f\t%.1f\t%.1f\n"):format(4 * size, 4 * size, 2 * size * (size - 1)),
+        passes(folder, WITHOUT_COMPILER .. "products.pack" .. libraries, on .. " products.lua " .. size))
+    end
+  end)
+
   it("names a kernel that it lacks, and takes it in as the error says", function()
     harness.write(folder .. "/more.lua",
       'require "offload".device():kernel "kernel void more(global int *x) {}"; os.exit(true)')
@@ -62,6 +75,7 @@ harness.each_device("a pack", function(dev)
       local dev, sim = offload.device %q, assert(loadfile %q)
       application.register_pack(io.open(%q):read "a")
       application.restrict()
+      assert(not require "offload.core".library(dev, "gemm"))
       sim(40)
       local function try(fn) print(select(2, pcall(fn))) end
       local source = "kernel void gather(global float *x, int n) { x[get_global_id(0)] = n + x[n]; }"

@@ -23,7 +23,10 @@ end
 
 ---@param text string
 ---@return function
-local function compile(text) return assert(load(text, "@" .. motion_path))() end
+local function compile(text)
+  local motion = assert(load(text, "@" .. motion_path))()
+  return type(motion) == "function" and motion or error(motion_path .. " must return a function", 0)
+end
 
 local text = read_motion()
 local move = dev:kernel(compile(text))

@@ -1,5 +1,6 @@
 -- Usage: lua embed.lua FILE...
 -- Prints a C initialiser of offload_lua_source for each file, which is under lua/offload/.
+-- It holds bytecode, as parsing would be most of the time that a state takes to open the module.
 local escapes = { ["\\"] = "\\\\", ['"'] = '\\"', ["?"] = "\\?", ["\n"] = '\\n"\n"' }
 
 ---@param text string
@@ -17,9 +18,9 @@ local PROLOGUE = "local _, _, require = ... "
 
 for _, path in ipairs(arg) do
   local file <close> = assert(io.open(path, "rb"))
-  local text = PROLOGUE .. file:read "a"
-  assert(load(text, "@" .. path))
   local relative = assert(path:match "lua/offload/(.*)$", path)
   local module = ("offload/" .. relative):gsub("%.lua$", ""):gsub("/init$", ""):gsub("/", ".")
-  print(("{%s, %s,\n%s,\n%d},"):format(literal(module), literal("@[offload]/" .. relative), literal(text), #text))
+  local name = "@[offload]/" .. relative
+  local code = string.dump(assert(load(PROLOGUE .. file:read "a", name)))
+  print(("{%s, %s,\n%s,\n%d},"):format(literal(module), literal(name), literal(code), #code))
 end

@@ -34,7 +34,7 @@ static int require_module(lua_State *L) {
 
 static int load_source(lua_State *L) {
   const offload_lua_source *source = lua_touserdata(L, lua_upvalueindex(1));
-  if (luaL_loadbufferx(L, source->text, source->size, source->chunk_name, "t") != LUA_OK)
+  if (luaL_loadbufferx(L, source->code, source->size, source->chunk_name, "b") != LUA_OK)
     return lua_error(L);
   lua_pushstring(L, source->module);
   lua_pushstring(L, source->chunk_name + 1);

@@ -9,7 +9,7 @@ if chance then
   return struck and "struck" or nil
 end
 
--- Most of the allocations are the parser's, so the gaps grow.
+-- Most of the allocations are the loader's, so the gaps grow.
 local SELF = package.searchpath("spec.support.faults.opening", package.path)
 local count, next_chance = 0, 1
 require "offload".device "host"

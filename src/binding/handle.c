@@ -10,8 +10,13 @@ enum { SPARE_SCARCE = 32, MOST_SPARE_SCARCE = 128, KIBIBYTES_PER_SCARCE = 512 };
 
 static void catch_up(lua_State *L, offload_lua_state *state) {
   if (lua_gc(L, LUA_GCISRUNNING) != 1) return;
+  size_t before = state->unfinalized.count;
   lua_gc(L, LUA_GCCOLLECT);
-  size_t heap = (size_t)lua_gc(L, LUA_GCCOUNT), spare = SPARE_SCARCE + heap / KIBIBYTES_PER_SCARCE;
+  /* The handles just finalized are still in the heap, and must not earn the next ones room. */
+  size_t finalized = before > state->unfinalized.count ? before - state->unfinalized.count : 0;
+  size_t heap = (size_t)lua_gc(L, LUA_GCCOUNT), dead = finalized * sizeof(offload_handle) >> 10;
+  heap -= dead < heap ? dead : heap;
+  size_t spare = SPARE_SCARCE + heap / KIBIBYTES_PER_SCARCE;
   state->unfinalized.limit = 2 * state->unfinalized.count + heap * HANDLES_PER_KIBIBYTE;
   state->scarce.limit = 2 * state->scarce.count +
                         (spare < MOST_SPARE_SCARCE ? spare : MOST_SPARE_SCARCE) - SPARE_SCARCE;

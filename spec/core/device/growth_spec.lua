@@ -18,8 +18,10 @@ local SCRIPT = [[
       event:descriptor()
       event:wait()
     end },
-    dev:has "ipc" and { "exports", 200, function() return dev:import(dev:empty(1, { ipc = true }):export()) end }
-      or nil,
+    dev:has "ipc" and { "exports", 200, function()
+      local exported = dev:empty(1, { ipc = true })
+      return dev:import(exported:export()), exported
+    end } or nil,
   }
   local function peak_of(count, make)
     local peak = 0

@@ -8,9 +8,18 @@ local harness = { quote = shell.quote, shell = shell.run, python = shell.python,
 
 harness.build = os.getenv "OFFLOAD_BUILD" or "build"
 
--- Every device present, or those that OFFLOAD_DEVICE selects.
+-- PoCL and the Level Zero test driver are slow compilers in front of this machine's CPU.
+local function is_slow(dev)
+  return dev.backend == "opencl" and dev:info().type == "cpu" or dev.name:find "^Level Zero test device" ~= nil
+end
+
+-- Every device present, or those that OFFLOAD_DEVICE selects. Wide sweeps take the first, so slow ones come last.
 function harness.devices()
-  return offload.devices(os.getenv "OFFLOAD_DEVICE")
+  local quick, slow = {}, {}
+  for _, dev in ipairs(offload.devices(os.getenv "OFFLOAD_DEVICE")) do
+    table.insert(is_slow(dev) and slow or quick, dev)
+  end
+  return table.move(slow, 1, #slow, #quick + 1, quick)
 end
 
 -- Mesa's driver in Debian 12, whose faults docs/internals/opencl.md lists.
@@ -57,6 +66,40 @@ function harness.each_device(title, block)
       block(dev)
     end)
   end
+end
+
+-- Whether a sample of the cases will do, as a quicker device runs them all.
+function harness.takes_sample(dev)
+  return is_slow(dev) and not is_slow(harness.devices()[1]) and not os.getenv "OFFLOAD_SPEC_FULL"
+end
+
+local function text_of(fn)
+  local info, lines = debug.getinfo(fn, "S"), {}
+  for line in io.lines(info.source:sub(2)) do lines[#lines + 1] = line end
+  return table.concat(lines, "\n", info.linedefined, info.lastlinedefined)
+end
+
+-- The choice goes by names, so that a new test moves no other in or out.
+local function is_in_sample(dev, name, test)
+  local sum = 0
+  for _, byte in ipairs { name:byte(1, -1) } do sum = (sum * 31 + byte) % 65521 end
+  return sum % 4 == (dev.backend == "opencl" and 0 or 1) or text_of(test):find('"' .. dev.backend .. '"', 1, true)
+end
+
+-- As each_device, for code that is the same on all devices. One that takes a sample runs the first
+-- test, those that name its back end, and a quarter of the others.
+function harness.sample_devices(title, block)
+  harness.each_device(title, function(dev)
+    if not harness.takes_sample(dev) then return block(dev) end
+    busted.pending "beyond a sample: a quicker device runs the rest; OFFLOAD_SPEC_FULL=1 runs it here too"
+    local count, is_open = 0, true
+    busted.subscribe({ "register", "it" }, function(name, test)
+      count = count + 1
+      return nil, not is_open or count == 1 or is_in_sample(dev, name, test) and true or false
+    end, { priority = 1 })
+    busted.teardown(function() is_open = false end)
+    block(dev)
+  end)
 end
 
 -- Asserts that `fn` raises a message that holds each of the plain texts, and returns the message.

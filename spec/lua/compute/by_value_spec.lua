@@ -20,7 +20,7 @@ local NUMBERS = {
   2.0 ^ 63, -2.0 ^ 63, -1e300, math.huge, 0 / 0,
 }
 
-harness.each_device("a number beside an array", function(dev)
+harness.sample_devices("a number beside an array", function(dev)
   it("is rounded once", function()
     local v, zero, out = 1 + 2 ^ -11 + 2 ^ -40, dev:zeros(1, "f16"), dev:zeros(1, "f16")
     for _ = 1, 3 do assert.equal(1.0009765625, (zero + v)[1]) end
@@ -65,7 +65,7 @@ harness.each_device("a number beside an array", function(dev)
   end)
 end)
 
-harness.each_device("arrays that no type holds both of", function(dev)
+harness.sample_devices("arrays that no type holds both of", function(dev)
   local odd = (1 << 53) + 1
 
   it("compare by value", function()

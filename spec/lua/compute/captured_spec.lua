@@ -4,7 +4,7 @@ local harness = require "spec.support.harness"
 
 local param, raises, where = offload.param, harness.raises, offload.where
 
-harness.each_device("a captured expression", function(dev)
+harness.sample_devices("a captured expression", function(dev)
   it("compares with a formula, and clamps to one, by value", function()
     local p, x, mask = param(5), dev:array({ 10, 200 }, "u8"), dev:zeros(2, "bool")
     local bound, y, clamped = param(100), dev:array({ -100, 0, 100 }, "i8"), dev:zeros(3, "i8")

@@ -31,7 +31,7 @@ describe("a complex number", function()
   end)
 end)
 
-harness.each_device("complex arrays", function(dev)
+harness.sample_devices("complex arrays", function(dev)
   local thorough = FULL or dev.backend == "host" or dev.backend == "cuda"
   local dtypes = dev:has "f64" and { "c64", "c128" } or { "c64" }
 

@@ -2,7 +2,7 @@ local offload = require "offload"
 local harness = require "spec.support.harness"
 local raises = harness.raises
 
-harness.each_device("an expression", function(dev)
+harness.sample_devices("an expression", function(dev)
   local function launches(work)
     local before = dev:counters().launches
     work()

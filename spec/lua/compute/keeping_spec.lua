@@ -14,7 +14,7 @@ end
 
 local function bytes_used() return (select(2, harness.live())) end
 
-harness.each_device("an expression's value", function(dev)
+harness.sample_devices("an expression's value", function(dev)
   local bump = harness.once(function() return dev:parfor("float *x", "x[i] += 100;") end)
 
   for _, mode in ipairs { "generational", "incremental", "stop" } do

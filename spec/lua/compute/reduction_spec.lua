@@ -4,7 +4,7 @@ local raises = harness.raises
 
 local NAN = 0 / 0
 
-harness.each_device("a reduction", function(dev)
+harness.sample_devices("a reduction", function(dev)
   it("follows NumPy on NaN, infinity and ties", function()
     for _, n in ipairs { 1, 100003 } do
       for _, at in ipairs { 1, (n + 1) // 2, n } do
@@ -101,7 +101,7 @@ harness.each_device("a reduction", function(dev)
   end)
 end)
 
-harness.each_device("random", function(dev)
+harness.sample_devices("random", function(dev)
   it("is Philox4x32-10, the same on every device", function()
     -- The first words of the published answer for a zero counter and key.
     local expected = {}
@@ -135,7 +135,7 @@ harness.each_device("random", function(dev)
   end)
 end)
 
-harness.each_device("parfor and reduction", function(dev)
+harness.sample_devices("parfor and reduction", function(dev)
   it("run a body over a 3-D range, with a preamble", function()
     local kernel = dev:parfor("int scale, /* a, b */ int *out, __constant int *base",
       "out[i] = place(ix, iy, iz) * scale + *base + nx // done",

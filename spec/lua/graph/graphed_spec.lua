@@ -4,7 +4,7 @@ local harness = require "spec.support.harness"
 
 local raises = harness.raises
 
-harness.each_device("a graphed function", function(dev)
+harness.sample_devices("a graphed function", function(dev)
   local add = harness.once(function() return dev:parfor("float *x, float amount", "x[i] += amount") end)
   before_each(add)
 

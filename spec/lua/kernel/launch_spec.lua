@@ -17,7 +17,7 @@ local function count_builds(fn)
   return count
 end
 
-harness.each_device("a Lua kernel", function(dev)
+harness.sample_devices("a Lua kernel", function(dev)
   local function place(i, j, a) a[i][j] = 10 * i + j end
 
   it("gets indices from 1 in the order of a shape, on any view", function()

@@ -122,8 +122,18 @@ static void swap_dimensions(LLVMValueRef function) {
   }
 }
 
+/* A fault's report gives all three ids, even in a kernel with one dimension. */
+static bool matters(LLVMValueRef value, unsigned depth) {
+  for (LLVMUseRef use = LLVMGetFirstUse(value); use; use = LLVMGetNextUse(use)) {
+    LLVMValueRef user = LLVMGetUser(use);
+    bool passes = LLVMIsABinaryOperator(user) && depth < DEEPEST_INVARIANT;
+    if (passes ? matters(user, depth + 1) : !offload_cpu_is_rare(user)) return true;
+  }
+  return false;
+}
+
 static bool is_used(LLVMValueRef function, unsigned parameter) {
-  return LLVMGetFirstUse(LLVMGetParam(function, parameter)) != NULL;
+  return matters(LLVMGetParam(function, parameter), 0);
 }
 
 void offload_cpu_plan_dimensions(const offload_cpu_lowering *lowering, offload_cpu_kernel *kernel) {

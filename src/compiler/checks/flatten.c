@@ -197,7 +197,9 @@ bool offload_cc_uses_memory(LLVMValueRef function) {
 offload_status offload_cc_flatten(offload_cc_unit *unit) {
   bool any = false;
   OFFLOAD_EACH_FUNCTION (function, unit->module) {
-    if (LLVMIsDeclaration(function) || !LLVMGetFirstUse(function)) continue;
+    if (LLVMIsDeclaration(function) || !LLVMGetFirstUse(function) ||
+        offload_cpu_is_rare(LLVMGetUser(LLVMGetFirstUse(function))))
+      continue;
     if (offload_cpu_attribute(function, FUNCTION, "noinline") && !offload_cc_uses_memory(function))
       continue;
     offload_cpu_set_attribute(function, FUNCTION, "noinline", false);

@@ -93,17 +93,27 @@ static void allow_approximations(const offload_cc_unit *unit) {
         LLVMCreateStringAttribute(unit->context, key, strlen(key), "true", strlen("true")));
 }
 
+/* Each part of a fused kernel brings its own. */
+static bool is_report(LLVMValueRef function) {
+  static const char name[] = OFFLOAD_CC_RARE_PREFIX "report";
+  return strncmp(offload_cc_name(function), name, strlen(name)) == 0;
+}
+
 /* A call has registers of its own for its arguments, which leaves room for fewer threads. That
  * matters in a small kernel, where a copy for each test also costs little to compile. */
 static offload_status inline_few_reports(offload_cc_unit *unit) {
   enum { MOST_CALLS = 16 };
-  LLVMValueRef report = LLVMGetNamedFunction(unit->module, OFFLOAD_CC_RARE_PREFIX "report");
-  if (!report) return OFFLOAD_OK;
   unsigned calls = 0;
-  for (LLVMUseRef use = LLVMGetFirstUse(report); use; use = LLVMGetNextUse(use)) calls++;
-  if (calls > MOST_CALLS) return OFFLOAD_OK;
-  offload_cpu_set_attribute(report, LLVMAttributeFunctionIndex, "noinline", false);
-  offload_cpu_set_attribute(report, LLVMAttributeFunctionIndex, "alwaysinline", true);
+  OFFLOAD_EACH_FUNCTION(function, unit->module) {
+    if (!is_report(function)) continue;
+    for (LLVMUseRef use = LLVMGetFirstUse(function); use; use = LLVMGetNextUse(use)) calls++;
+  }
+  if (!calls || calls > MOST_CALLS) return OFFLOAD_OK;
+  OFFLOAD_EACH_FUNCTION(function, unit->module) {
+    if (!is_report(function)) continue;
+    offload_cpu_set_attribute(function, LLVMAttributeFunctionIndex, "noinline", false);
+    offload_cpu_set_attribute(function, LLVMAttributeFunctionIndex, "alwaysinline", true);
+  }
   return offload_cc_run_passes(unit, "always-inline", NULL);
 }
 

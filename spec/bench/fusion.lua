@@ -55,12 +55,27 @@ local function adam(dev, n)
   return time(dev, graph, dev.type == "cpu" and (1 << 22) // n + 1 or 50, function(run) rate:set(0.001 / run) end)
 end
 
+--- Steps that gain nothing from fusing when their arrays are in a cache, and must lose nothing.
+---@param dev offload.Device
+---@param n integer
+---@return number
+local function heavy_steps(dev, n)
+  local x, values = dev:random(n):eval(), dev:random(n):eval()
+  local at = dev:random(n, "i32", { low = 1, high = n }):eval()
+  local graph <close> = dev:graph(function()
+    dev:each(n, function(i) x[i] = x[i] + values[at[i]] end)
+    for _ = 1, 4 do x:assign(offload.math.tanh(x)) end
+  end)
+  return time(dev, graph, 50)
+end
+
 local CASES = {
   { "ten axpy nodes, 2^26 floats", ten_axpys, 1 << 26, at_least = 6 },
   { "ten axpy nodes, 2^20 floats", ten_axpys, 1 << 20 },
   { "ten axpy nodes, 1,000 floats", ten_axpys, 1000 },
   { "Adam in three expressions, 2^24 floats", adam, 1 << 24 },
   { "Adam in three expressions, 2^12 floats", adam, 1 << 12 },
+  { "a gather and four tanh nodes, 2^18 floats", heavy_steps, 1 << 18, at_least = 0.95 },
 }
 
 if arg[1] == "figures" then

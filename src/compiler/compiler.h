@@ -36,6 +36,7 @@ typedef struct offload_cc_unit {
       *target; /* "host", "host:x86-64-v3", "sm_90", "spirv", or "none" for signatures only */
   bool fast_math;
   bool without_polls;
+  bool only_pauses; /* its barriers just divide the host's loops, and no work-item needs them */
   offload_interface interface;
 } offload_cc_unit;
 
@@ -44,9 +45,14 @@ typedef struct offload_cc_unit {
 offload_status offload_cc_emit_host(offload_cc_unit *unit, offload_buffer *image);
 offload_status offload_cc_emit_cuda(offload_cc_unit *unit, offload_buffer *image);
 
-/* Whether the host would run the unit's one kernel in the lanes of vectors. The unit stays as it
- * is. */
-offload_status offload_cc_is_widened(const offload_cc_unit *unit, bool *widened);
+typedef struct offload_cc_host_plan {
+  uint64_t cost; /* in instructions, of one vector of work-items or one that is scalar */
+  bool is_scalar;
+  bool is_turned; /* they run in another order than the range's, which barriers rule out */
+} offload_cc_host_plan;
+
+/* How the host would run the unit's one kernel. The unit stays as it is. */
+offload_status offload_cc_plan_for_host(const offload_cc_unit *unit, offload_cc_host_plan *plan);
 
 /* ---- Built-ins ---- */
 

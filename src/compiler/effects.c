@@ -115,14 +115,6 @@ static bool is_system_maths(LLVMValueRef function) {
   return strstr(names, word) && (strchr(parameters, 'd') || strcmp(name, "erfc") == 0);
 }
 
-static bool is_slow_maths(const char *name) {
-  static const char *const parts[] = {"sin", "cos", "tan",   "exp", "log",
-                                      "pow", "erf", "gamma", "cbrt"};
-  for (size_t i = 0; i < OFFLOAD_LENGTH(parts); i++)
-    if (begins(name, parts[i]) || (name[0] == 'a' && begins(name + 1, parts[i]))) return true;
-  return false;
-}
-
 static void push_constants(worklist *reached, LLVMValueRef user) {
   for (int i = 0; i < LLVMGetNumOperands(user); i++) {
     LLVMValueRef operand = LLVMGetOperand(user, (unsigned)i);
@@ -134,7 +126,6 @@ static uint32_t visit(worklist *reached, LLVMValueRef value) {
   if (LLVMIsAFunction(value)) {
     if (LLVMIsDeclaration(value))
       return (is_system_maths(value) ? OFFLOAD_USES_LANES : 0) |
-             (is_slow_maths(offload_cc_plain_name(value)) ? OFFLOAD_USES_SLOW_MATHS : 0) |
              builtin_uses(offload_cc_plain_name(value));
     for (LLVMBasicBlockRef block = LLVMGetFirstBasicBlock(value); block;
          block = LLVMGetNextBasicBlock(block))

@@ -23,19 +23,17 @@ enum { FUNCTION = LLVMAttributeFunctionIndex };
 /* A CPU's code is not vectorised far beyond this size, and no target gains by more. */
 enum { MOST_INSTRUCTIONS = 4000, BUILTIN_INSTRUCTIONS = 30 };
 
-/* In operations; see check_for_host. A step that is fused saves a load and a store, and more if it
- * has more arrays. */
-enum {
-  MOST_SCALAR_ARITHMETIC = 24,
-  MOST_ADDED_ARITHMETIC = 48,
-  SAVED_BY_STEP = 2,
-  SAVED_BY_ARRAY = 5
-};
+/* In the host's instructions: what a stretch may add to its largest step, and what fusing saves of
+ * a step's cost. */
+enum { MOST_ADDED = 12, SAVED_BY_STEP = 5, SAVED_BY_ARRAY = 4 };
 
 static const char GLOBAL_ID[] = "_Z13get_global_idj", GLOBAL_SIZE[] = "_Z15get_global_sizej";
 
 /* It stands for a work-item's number in the whole range until the end. */
 static const char FLAT_ID[] = "__offload_flat_id";
+
+/* It stands for a barrier until the end. It takes all the arrays, so no value is kept across it. */
+static const char PAUSE[] = "__offload_pause";
 
 typedef struct part {
   offload_command_kind kind;
@@ -44,15 +42,14 @@ typedef struct part {
   const char *kernel, *key;
   char name[32];
   offload_signature signature;
-  uint32_t own; /* how many of its parameters are not hidden */
-  /* These two are known only on the host. */
-  uint32_t arithmetic;
-  bool is_scalar;
+  uint32_t own;              /* how many of its parameters are not hidden */
+  offload_cc_host_plan plan; /* zero for other targets */
 } part;
 
 typedef struct step {
   const part *part;
   offload_reader slots;
+  bool follows_pause;
 } step;
 
 typedef struct fuser {
@@ -187,31 +184,6 @@ static bool is_builtin(LLVMValueRef instruction) {
   return offload_cpu_calls(instruction, "_Z") && !offload_cpu_calls(instruction, GLOBAL_ID);
 }
 
-static uint32_t count_arithmetic(LLVMValueRef function) {
-  uint32_t count = 0;
-  LLVMValueRef *instructions = offload_cpu_instructions(function);
-  for (LLVMValueRef *each = instructions; *each; each++) {
-    LLVMTypeKind kind = LLVMGetTypeKind(LLVMTypeOf(*each));
-    if ((kind == LLVMFloatTypeKind || kind == LLVMDoubleTypeKind) && !LLVMIsALoadInst(*each))
-      count++;
-  }
-  free(instructions);
-  return count;
-}
-
-/* Only a part with hidden parameters can have a long loop or a check that keeps it scalar. */
-static offload_status weigh(const fuser *self, part *own, const offload_cc_unit *alone) {
-  if (strncmp(alone->target, "host", strlen("host")) != 0) return OFFLOAD_OK;
-  OFFLOAD_EACH_FUNCTION(function, alone->module) own->arithmetic += count_arithmetic(function);
-  if (own->signature.uses & OFFLOAD_USES_SLOW_MATHS) own->arithmetic += BUILTIN_INSTRUCTIONS;
-  bool widened = true;
-  if (self->part_count > 1 &&
-      offload_own_parameter_count(&own->signature) < own->signature.parameter_count)
-    OFFLOAD_TRY(offload_cc_is_widened(alone, &widened));
-  own->is_scalar = !widened;
-  return OFFLOAD_OK;
-}
-
 static offload_status add_launch(fuser *self, part *own, const offload_buffer *program) {
   offload_cc_unit alone = *self->unit;
   alone.interface = (offload_interface){0};
@@ -223,7 +195,8 @@ static offload_status add_launch(fuser *self, part *own, const offload_buffer *p
   offload_cc_mark_image_sites(&alone.interface);
   self->checks.sites = alone.interface.checks[0].sites;
   own->signature = alone.interface.kernels[0];
-  OFFLOAD_TRY(weigh(self, own, &alone));
+  if (strncmp(alone.target, "host", strlen("host")) == 0)
+    OFFLOAD_TRY(offload_cc_plan_for_host(&alone, &own->plan));
   LLVMStripModuleDebugInfo(alone.module);
   OFFLOAD_EACH_FUNCTION(function, alone.module)
   if (!LLVMIsDeclaration(function)) adapt_function(self, own, function);
@@ -320,7 +293,7 @@ static offload_status read_steps(fuser *self, offload_reader *reader) {
   for (uint32_t i = 0, slots = 0; i < self->step_count; i++) {
     uint32_t index = offload_read_u32(reader);
     if (index >= self->part_count) return refuse_damaged();
-    self->steps[i] = (step){&self->parts[index], *reader};
+    self->steps[i] = (step){&self->parts[index], *reader, false};
     for (uint32_t p = 0; p < self->parts[index].own; p++) {
       uint32_t slot = offload_read_u32(reader);
       if (slot > slots || slot >= self->slot_count) return refuse_damaged();
@@ -413,6 +386,42 @@ static void call_step(const fuser *self, step each, const offload_cc_hidden *hid
   free(arguments);
 }
 
+static void call_pause(const fuser *self) {
+  LLVMModuleRef module = self->unit->module;
+  LLVMValueRef pause = LLVMGetNamedFunction(module, PAUSE);
+  if (!pause) {
+    pause = LLVMAddFunction(module, PAUSE, LLVMGlobalGetValueType(self->kernel));
+    offload_cpu_set_attribute(pause, FUNCTION, "convergent", true);
+  }
+  LLVMValueRef *arguments = offload_cc_allocate(LLVMCountParams(pause), sizeof(LLVMValueRef));
+  LLVMGetParams(self->kernel, arguments);
+  offload_cpu_call(self->builder, pause, arguments);
+  free(arguments);
+}
+
+static void define_pause(const fuser *self) {
+  LLVMModuleRef module = self->unit->module;
+  LLVMValueRef pause = LLVMGetNamedFunction(module, PAUSE);
+  if (!pause) return;
+  LLVMValueRef barrier = LLVMGetNamedFunction(module, OFFLOAD_CPU_BARRIER);
+  if (!barrier) {
+    barrier = LLVMAddFunction(module, OFFLOAD_CPU_BARRIER,
+                              LLVMFunctionType(LLVMVoidTypeInContext(self->unit->context),
+                                               (LLVMTypeRef[]){self->word}, 1, false));
+    offload_cpu_set_attribute(barrier, FUNCTION, "convergent", true);
+    offload_cpu_set_attribute(barrier, FUNCTION, "nounwind", true);
+  }
+  while (LLVMGetFirstUse(pause)) {
+    LLVMValueRef old = LLVMGetUser(LLVMGetFirstUse(pause));
+    LLVMPositionBuilderBefore(self->builder, old);
+    LLVMSetInstructionCallConv(
+        offload_cpu_call(self->builder, barrier, (LLVMValueRef[]){LLVMConstNull(self->word)}),
+        LLVMGetFunctionCallConv(barrier));
+    LLVMInstructionEraseFromParent(old);
+  }
+  LLVMDeleteFunction(pause);
+}
+
 static offload_status define_kernel(fuser *self) {
   offload_cc_hidden hidden = {0};
   OFFLOAD_TRY(declare_kernel(self));
@@ -426,31 +435,45 @@ static offload_status define_kernel(fuser *self) {
   }
   LLVMPositionBuilderAtEnd(self->builder,
                            LLVMAppendBasicBlockInContext(self->unit->context, self->kernel, ""));
-  for (uint32_t i = 0; i < self->step_count; i++) call_step(self, self->steps[i], &hidden);
+  for (uint32_t i = 0; i < self->step_count; i++) {
+    if (self->steps[i].follows_pause) call_pause(self);
+    call_step(self, self->steps[i], &hidden);
+  }
   LLVMBuildRetVoid(self->builder);
   free(hidden.sizes);
   return offload_cc_verify(self->unit);
 }
 
-/* The host vectorises a kernel whole or not at all, so one scalar part can slow all the others. It
- * also overlaps only so many operations of one work-item with those of the next. */
-static offload_status check_for_host(const fuser *self) {
-  bool any_scalar = false;
-  uint64_t arithmetic = 0, largest = 0, saved = 0;
-  for (const step *each = self->steps; each < self->steps + self->step_count; each++) {
-    uint32_t arrays = 0;
-    for (uint32_t i = 0; each->part->kind == OFFLOAD_LAUNCH && i < each->part->own; i++)
-      arrays += each->part->signature.parameters[i].space == OFFLOAD_GLOBAL_POINTER;
-    saved += SAVED_BY_STEP + (arrays > 3 ? SAVED_BY_ARRAY * (arrays - 3) : 0);
-    any_scalar |= each->part->is_scalar;
-    arithmetic += each->part->is_scalar ? 0 : each->part->arithmetic;
-    if (!each->part->is_scalar && each->part->arithmetic > largest)
-      largest = each->part->arithmetic;
+/* What a step costs without the loads and stores that fusing saves. */
+static uint64_t arithmetic_of(const part *own) {
+  uint64_t saved = SAVED_BY_STEP;
+  for (uint32_t i = 0; i < own->own; i++)
+    saved += own->signature.parameters[i].space != OFFLOAD_BY_VALUE ? SAVED_BY_ARRAY : 0;
+  return own->plan.cost > saved ? own->plan.cost - saved : own->plan.cost > 0;
+}
+
+/* A CPU hides an operation's latency by starting the next work-items, which it cannot do behind a
+ * long row of operations. So a pause ends each stretch of steps: a barrier, at which the host goes
+ * back over a piece of the range that is still in its cache. Each stretch is vectorised or not on
+ * its own merits. */
+static offload_status place_pauses(const fuser *self) {
+  uint64_t stretch = 0, largest = 0;
+  bool pauses = false, turns = false, uses_groups = false;
+  for (step *each = self->steps; each < self->steps + self->step_count; each++) {
+    uint64_t own = arithmetic_of(each->part);
+    if (own > largest) largest = own;
+    stretch += own;
+    each->follows_pause =
+        each > self->steps && (stretch - largest > MOST_ADDED ||
+                               each->part->plan.is_scalar != each[-1].part->plan.is_scalar);
+    if (each->follows_pause) stretch = largest = own;
+    pauses |= each->follows_pause;
+    turns |= each->part->plan.is_turned;
+    uses_groups |= each->part->signature.uses & OFFLOAD_USES_GROUPS;
   }
-  if (arithmetic - largest > MOST_ADDED_ARITHMETIC + saved)
-    return offload_fail(OFFLOAD_COMPILE_FAILED, "so much arithmetic in a row would be slower");
-  if (!any_scalar || arithmetic <= MOST_SCALAR_ARITHMETIC) return OFFLOAD_OK;
-  return offload_fail(OFFLOAD_COMPILE_FAILED, "one kernel would keep the others from vectorising");
+  self->unit->only_pauses = pauses && !uses_groups;
+  if (!pauses || !turns) return OFFLOAD_OK;
+  return offload_fail(OFFLOAD_COMPILE_FAILED, "one kernel runs faster in an order of its own");
 }
 
 static offload_status check_size(const fuser *self) {
@@ -493,11 +516,12 @@ offload_status offload_cc_fuse(offload_cc_unit *unit, const offload_buffer *fusi
   offload_reader reader = {.next = fusion->bytes, .left = fusion->size};
   OFFLOAD_TRY(read_parts(&self, &reader));
   OFFLOAD_TRY(read_steps(&self, &reader));
-  OFFLOAD_TRY(check_for_host(&self));
+  OFFLOAD_TRY(place_pauses(&self));
   OFFLOAD_TRY(define_kernel(&self));
   OFFLOAD_TRY(simplify(&self));
   OFFLOAD_TRY(check_size(&self));
   unit->interface.kernels[0].uses = offload_cc_find_uses(self.kernel);
+  define_pause(&self);
   unit->interface.checks[0].sites = self.checks.sites;
   return offload_cc_summarise(unit, false);
 }

@@ -23,9 +23,6 @@ enum {
  * maths. */
 enum { OFFLOAD_USES_LANES = 1 << 16 };
 
-/* Likewise: a built-in that takes dozens of operations in a row, such as `exp`. */
-enum { OFFLOAD_USES_SLOW_MATHS = 1 << 17 };
-
 /* A program-scope variable. A vector's lanes are the last dimension (4 for 3 lanes),
  * a struct is bytes, and a scalar has shape {1}. */
 typedef struct offload_variable {

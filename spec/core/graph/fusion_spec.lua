@@ -167,10 +167,17 @@ fusing.each_device("fusion", function(dev)
     assert.same({ 3 * 128, 3 * 128 - 127, 1 }, { u[4][128][128], v[4][128][128], graph:stats().kernels })
   end)
 
-  it("keeps long rows of slow maths apart only on a CPU", function()
-    local x = dev:zeros(N)
-    local graph <close> = dev:graph(function() for _ = 1, 6 do x:assign(offload.math.tanh(x)) end end)
-    assert.same(dev.type == "cpu" and 3 or 1, kernels_of(graph))
+  it("gives the same bits through long rows of slow maths, in a range of any size", function()
+    local function steps(x)
+      for _ = 1, 3 do x:assign(offload.math.tanh(x) * 2) end
+      plain().leave(#x, x, x, 0.5)
+    end
+    local x, y = dev:random(1543, { seed = 1 }):eval(), dev:random(1543, { seed = 1 }):eval()
+    local graph <close> = dev:graph(function() steps(x) end)
+    assert.same(1, kernels_of(graph))
+    graph:run()
+    steps(y)
+    assert.same(fusing.bits(y), fusing.bits(x))
   end)
 
   it("takes launches with an offset", function()
@@ -299,7 +306,8 @@ describe("fusion, as a process sees it,", function()
       local series = dev:program [[
         kernel void series(global float *y) {
           float x = y[get_global_id(0)];
-          y[get_global_id(0)] = x * (x * (x * (x * (x * (x * (x * (x + 1) + 1) + 1) + 1) + 1) + 1) + 1) + 1;
+          y[get_global_id(0)] = fabs(fabs(fabs(fabs(fabs(fabs(fabs(fabs(fabs(fabs(x) - 1) - 1) - 1) - 1) - 1) - 1)
+            - 1) - 1) - 1);
         } ]]
       io.write(dev:graph(function() for _ = 1, 16 do series.series(64, y) end end):optimize():stats().kernels)
     ]=]

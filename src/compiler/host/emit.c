@@ -193,13 +193,18 @@ static offload_status lower(offload_cc_unit *unit, offload_cpu_lowering *lowerin
   return make_entries(lowering, kernels);
 }
 
-offload_status offload_cc_is_widened(const offload_cc_unit *unit, bool *widened) {
+offload_status offload_cc_plan_for_host(const offload_cc_unit *unit, offload_cc_host_plan *plan) {
   offload_cc_unit trial = *unit;
   trial.module = LLVMCloneModule(unit->module);
   offload_cpu_lowering lowering;
   offload_cpu_kernel kernel = {0};
   OFFLOAD_TRY(lower(&trial, &lowering, &kernel, &(LLVMValueRef *){NULL}));
-  *widened = kernel.phases[0].lanes > 1;
+  *plan = (offload_cc_host_plan){.is_turned = kernel.layout & ~(uint64_t)OFFLOAD_HOST_FLAT};
+  for (const offload_cpu_phase *each = kernel.phases; each < kernel.phases + kernel.phase_count;
+       each++) {
+    plan->cost += each->cost;
+    plan->is_scalar |= each->lanes == 1;
+  }
   return OFFLOAD_OK;
 }
 

@@ -481,7 +481,8 @@ static void run_groups(entry_maker *maker) {
       *size = least(maker, *size,
                     LLVMBuildSub(builder, values[OFFLOAD_CPU_GLOBAL_SIZE + axis], start, ""));
   }
-  if (maker->kernel->phase_count > MOST_INLINED_PHASES)
+  /* Apart, the stretches of a fused kernel do not compete for registers. */
+  if (maker->kernel->phase_count > (maker->lowering->unit->only_pauses ? 1 : MOST_INLINED_PHASES))
     run_outlined_phases(maker);
   else if (maker->kernel->phase_count > 1)
     run_phases(maker);

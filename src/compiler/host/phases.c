@@ -407,9 +407,10 @@ void offload_cpu_split(offload_cpu_lowering *lowering, offload_cpu_kernel *kerne
                     .flow = offload_cpu_settle_barriers(lowering, kernel->item)};
   kernel->bounded = !split.flow->has_loops;
   find_phases(&split);
+  if ((kernel->phase_count == 1 || lowering->unit->only_pauses) && !can_tell_groups(kernel))
+    kernel->layout = OFFLOAD_HOST_FLAT;
   if (kernel->phase_count == 1) {
     kernel->phases[0].scalar = kernel->item;
-    if (!can_tell_groups(kernel)) kernel->layout = OFFLOAD_HOST_FLAT;
     return;
   }
   find_crossings(&split);

@@ -371,7 +371,8 @@ void offload_cpu_widen(offload_cpu_lowering *lowering, offload_cpu_kernel *kerne
     }
     unsigned lanes = phase->lanes;
     if (lanes == 1) continue;
-    if (size <= LARGEST_DOUBLED) {
+    /* No one waits for fused code, and each stretch must be as fast as its steps were alone. */
+    if ((lowering->unit->only_pauses ? phase->size : size) <= LARGEST_DOUBLED) {
       phase->whole = widen_function(lowering, flows[i], lanes);
       if (lanes > OFFLOAD_CPU_NARROW_GROUP && !phase->by_sub_groups)
         lanes = OFFLOAD_CPU_NARROW_GROUP;

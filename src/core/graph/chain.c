@@ -9,8 +9,7 @@
 enum {
   SHORTEST_ROW = 32,      /* on a CPU, a flat step over shorter rows would lose its lanes */
   FILLS_DEVICE = 1 << 18, /* work-items that leave no room for another kernel to run beside */
-  MOST_SLOW_STEPS = 2,
-  LONGEST_GAP = 16 /* in nodes, between two members */
+  LONGEST_GAP = 16        /* in nodes, between two members */
 };
 
 /* ---- Growing a chain ---- */
@@ -65,21 +64,6 @@ static bool may_run_beside(const offload_chain *chain, const offload_node *node,
   return false;
 }
 
-static bool has_slow_maths(const offload_step *step) {
-  return step->kernel && step->kernel->signature->uses & OFFLOAD_USES_SLOW_MATHS;
-}
-
-/* A CPU hides an operation's latency by starting the next work-items, which it cannot do behind a
- * long row of them. Eight steps of `tanh` took 3.5 times as long when fused. */
-static bool would_stall(const offload_chain *chain, const offload_node *node,
-                        const offload_step *step) {
-  if (!has_slow_maths(step) || node->graph->device->info->type != OFFLOAD_CPU) return false;
-  size_t count = 0;
-  for (size_t i = 0; i < chain->members.count; i++)
-    count += has_slow_maths(&chain->members.items[i].step);
-  return count >= MOST_SLOW_STEPS;
-}
-
 static bool is_fusable(const offload_node *node, offload_step *step, offload_text *why) {
   const char *obstacle = !offload_read_step(node, step) ? "is not one launch, copy or fill"
                          : node->restless               ? "changes too often"
@@ -100,7 +84,6 @@ static bool may_join(const offload_chain *chain, const offload_node *node, offlo
   for (size_t i = 0; i < node->explicit_edges.count; i++)
     if (node->explicit_edges.items[i].from->position >= chain->begin)
       return refuse(why, "they are ordered by 'after'");
-  if (would_stall(chain, node, step)) return refuse(why, "so much maths in a row would be slower");
   if (may_run_beside(chain, node, step)) return refuse(why, "they can run side by side");
   return true;
 }

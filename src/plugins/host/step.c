@@ -4,7 +4,8 @@
 
 enum {
   BYTES_PER_INSTRUCTION = 8,
-  WIDEST_PIECE = 4096, /* work-items of a flat kernel in one unit */
+  WIDEST_PIECE = 4096,       /* work-items of a flat kernel in one unit */
+  WIDEST_PHASED_PIECE = 512, /* whose values stay in the first cache from phase to phase */
   TILE_WIDTH = 32,
   PIECES_PER_THREAD = 16,
   CHEAPEST_PIECE = 500, /* instructions, beside which starting a piece costs little */
@@ -46,7 +47,7 @@ static uint64_t pack_arguments(unsigned char *packed, const offload_launch *laun
  * each a vector may be of work-items that take long. */
 static uint64_t piece_width(const offload_host_kernel *kernel, float items, uint32_t threads) {
   if (!kernel->cost && items <= (float)threads) return 1;
-  uint64_t width = WIDEST_PIECE;
+  uint64_t width = kernel->has_barriers ? WIDEST_PHASED_PIECE : WIDEST_PIECE;
   uint64_t narrowest = kernel->lanes;
   while (kernel->cost && narrowest / kernel->lanes * kernel->cost < CHEAPEST_PIECE) narrowest *= 2;
   while (width > narrowest && (float)(width * threads * PIECES_PER_THREAD) > items) width /= 2;

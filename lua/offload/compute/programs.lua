@@ -63,6 +63,7 @@ end
 
 ---@class offload.Tuning
 ---@field gpu boolean
+---@field most_trips integer of all the loops of one work-item
 ---@field backend string the one that kernels are written for
 ---@field units integer its compute units
 ---@field group integer the most work-items that cooperate; a power of two
@@ -75,7 +76,9 @@ programs.tuning = setmetatable({}, {
     local gpu = device.type ~= "cpu" and backend ~= "host"
     local group, info = gpu and 256 or 16, device:info()
     while group > math.min(info.max_group, info.max_group_sizes[1]) do group = group // 2 end
-    known[device] = { gpu = gpu, group = group, backend = backend, units = info.compute_units }
+    -- Mesa's llvmpipe silently ends a work-item's loops after 65,535 trips in all.
+    local most_trips = info.name:find "llvmpipe" and 1 << 15 or math.maxinteger
+    known[device] = { gpu = gpu, group = group, backend = backend, most_trips = most_trips, units = info.compute_units }
     return known[device]
   end,
 })

@@ -51,6 +51,7 @@ function plans.across(device, group, seen, share)
   if seen.rows then lanes, width, depth = 1, blocks, 1 end
   -- Where the length may not be cut, only narrower groups keep the processors busy.
   local most = seen.rows and max(1, 4096 // max(length, 1)) or share == length and 16 or walks.CPU_RESULTS
+  most = max(1, min(most, programs.tuning[device].most_trips // max(1, share or min(length, LONGEST_RUN))))
   local groups = cover(width, lanes * most)
   local each = cover(width, lanes * groups)
   local plan = { walk = "across", range = { groups * lanes, 1, depth, group = { lanes, 1, 1 } }, share = share, each }

@@ -98,7 +98,8 @@ local function run(name, term, chosen, out, of, initial)
   else
     -- Cutting takes a second pass over the input, so it is only for keeping the processors busy.
     local parallel = seen.outer * (seen.inner // 256 + 1) >= 16 or seen.outer * seen.inner * seen.length < 1 << 17
-    plan = plans.across(device, kernels.group, seen, parallel and seen.length or math.max(64, seen.length // 64 + 1))
+    local share = parallel and seen.length or math.max(64, seen.length // 64 + 1)
+    plan = plans.across(device, kernels.group, seen, math.min(share, programs.tuning[device].most_trips // 16))
   end
   local total = kinds.find(name, form.type, device).total --[[@as offload.Type]]
   local linked = words and tiles.are_linked(device, total)

@@ -22,7 +22,14 @@ static inline offload_total offload_combine(offload_total a, offload_total b) { 
 ]]
 
 -- Only the inner choice waits for `a`, and it is one instruction. Once `a` is NaN, no number beats it.
-local BETTER = "b != b ? b : b %s a ? b : a"
+--- Mesa makes that choice an fmin or fmax, which drops a NaN, so drivers test `a` too.
+---@param beats "<"|">"
+---@param device offload.Device
+---@return string source
+local function better(beats, device)
+  local ours = device.backend == "host" or device.backend == "cuda"
+  return (ours and "" or "a != a ? a : ") .. ("b != b ? b : b %s a ? b : a"):format(beats)
+end
 
 -- A NaN beats every number, and among equals the first wins. A total is given its elements in order.
 -- If none of them beats the start, they are all equal to it, and the first is at 0.
@@ -129,14 +136,14 @@ function MAKERS.count_nonzero()
 end
 
 for name, beats in pairs { min = "<", max = ">" } do
-  MAKERS[name] = function(of)
-    return plain({ type = of, total = of, needs_elements = true }, worst(of, beats), BETTER:format(beats))
+  MAKERS[name] = function(of, device)
+    return plain({ type = of, total = of, needs_elements = true }, worst(of, beats), better(beats, device))
   end
-  MAKERS["arg" .. name] = function(of)
+  MAKERS["arg" .. name] = function(of, device)
     return {
       type = types.all.i64, result = "offload_sum.at + 1", needs_elements = true, positions = true,
       definitions = programs.fill(POSITION,
-        { total = of.value, start = worst(of, beats), beats = beats, better = BETTER:format(beats) }),
+        { total = of.value, start = worst(of, beats), beats = beats, better = better(beats, device) }),
     }
   end
 end

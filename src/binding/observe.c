@@ -73,7 +73,7 @@ static int observe(lua_State *L) {
   return 1;
 }
 
-/* core.script_line() gives "file:line". The file's name is as its bytecode has it, and is not cut. */
+/* core.script_line() gives "file:line". A file's name is not cut, as in its bytecode. */
 static int script_line(lua_State *L) {
   lua_Debug frame;
   if (offload_lua_find_caller(L, offload_lua_get_state(L), &frame))

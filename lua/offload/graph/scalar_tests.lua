@@ -60,7 +60,7 @@ end
 ---@param capture offload.graphed.Capture
 ---@param returned table<lightuserdata, true> the blocks of its results
 function scalar_tests.check(capture, returned)
-  local compares = capture.observer.compares or capture.constants
+  local compares = capture.observer.compares or capture.constants ~= false
   for array, where in pairs(capture.scalars) do
     local open, block = pcall(core.place, array)
     local is_flag = open and array.dtype == "bool"

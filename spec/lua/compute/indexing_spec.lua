@@ -14,6 +14,18 @@ harness.each_device("indexing", function(dev)
     assert.same({ { { 2, 1, 0 }, { 5, 7, 8 } }, 8 }, { m:totable(), m[{ -1, -1 }] })
   end)
 
+  it("refuses a write that a negative step would lose", function()
+    local m = grid()
+    local back = m[{ { -1, 1, -1 } }]
+    for _, write in ipairs {
+      function() back[1] = 0 end, function() back[1][1] = 0 end, function() back:fill(0) end,
+      function() back:assign(m) end, function() back[{ {}, 1 }]:sort() end,
+    } do
+      raises(write, "a negative step gives a copy")
+    end
+    assert.same({ 4, { 1, 2, 3 }, 0 }, { back[1][1], back[2]:totable(), back:clone():fill(0)[1][1] })
+  end)
+
   it("names what is wrong with a key", function()
     local m = grid()
     for message, key in pairs {

@@ -193,6 +193,12 @@ harness.sample_devices("a graphed function", function(dev)
     assert.same({ 2, 1 }, x:totable())
   end)
 
+  it("uses a device scalar as it would the number, or refuses", function()
+    local bytes = dev:array({ { 192, 128 } }, "u8")
+    assert.near(0.6, dev:graphed(function() return bytes / bytes:sum() end)()[1][1], 1e-6)
+    raises(function() dev:graphed(function() bytes[bytes:argmax()]:fill(0) end)() end, "gives a copy")
+  end)
+
   it("follows a number that a mask is made from", function()
     local x = dev:array { 1, 5 }
     local f = dev:graphed(function(limit)

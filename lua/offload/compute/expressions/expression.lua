@@ -352,13 +352,47 @@ function expression.take(value, action)
   return bound
 end
 
---- An array, expression or param as a leaf that other work writes.
+--- An array, expression or param as a leaf, which has memory of its own.
 ---@param value any
 ---@param action string
 ---@return offload.Leaf
 function expression.target(value, action)
   if getmetatable(value) == "offload.expression" then value = pending.evaluate(value) end
   return expression.take(value, action) --[[@as offload.Leaf]]
+end
+
+--- Refuses a write to an expression that a script would take for a view, since the viewed array would not change.
+---@param value any
+function expression.check_writable(value)
+  local cause = getmetatable(value) == "offload.expression" and rawget(value, "_copied_by")
+  if not cause then return end
+  core.fail(("%s gives a copy, so this write would not reach the array; assign through the index, as in "
+    .. "a[key] = x, or clone the copy"):format(cause))
+end
+
+--- An array, expression or param as a leaf that other work writes.
+---@param value any
+---@param action string
+---@return offload.Leaf
+function expression.destination(value, action)
+  expression.check_writable(value)
+  return expression.target(value, action)
+end
+
+--- Marks an expression for `check_writable`. A part of one, which is an array, becomes an expression for that.
+---@param value any
+---@param cause? string
+---@return any
+function expression.mark_copy(value, cause)
+  if cause and getmetatable(value) == "offload.array" then
+    local leaf = leaf_of(value)
+    value = setmetatable({
+      _form = leaf._form, _shape = leaf._shape, _device = leaf._device, _operands = false,
+      _scope = false, _value = value, _recipe = false,
+    }, Expression)
+  end
+  if cause and getmetatable(value) == "offload.expression" then rawset(value, "_copied_by", cause) end
+  return value
 end
 
 ---@param value any
@@ -397,6 +431,9 @@ function expression.apply_to_scalars(operator, operands)
   end
   float = float or not has_array and operator.name == "^" -- as in Lua
   local wanted = types.with_number(common or types.all.bool, float, device --[[@as offload.Device]])
+  if operator.lifts == "quotient" or operator.lifts == "float" then -- so `bytes / total` does not wrap the total
+    wanted = forms.working_type(operator, wanted, device --[[@as offload.Device]])
+  end
   -- Integers are compared by value, so one that the arrays' type cannot hold must not wrap.
   local by_value = (operator.test or operator.bound) and (common or wanted).kind ~= "f"
   for i, of in pairs(own) do

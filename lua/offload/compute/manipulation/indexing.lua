@@ -279,7 +279,7 @@ function core.index(array, given)
   local key = read_key(given)
   local view = take_view(array, key)
   if not next(key.arrays) then
-    if next(key.reversed) then return indexing.reverse(view, key.reversed) end
+    if next(key.reversed) then return expression.mark_copy(indexing.reverse(view, key.reversed), "a negative step") end
     if pending.returns_nodes() or view.shape[1] or not key.ranges[1] then return view end
     -- A graphed function gets what stands for the number, which later writes to the array leave alone.
     return core.capturing() and pending.add_scalar(view:clone()) or view:item()
@@ -287,7 +287,13 @@ function core.index(array, given)
   local picked = pick(view.shape, key.arrays)
   local gathered, reversed = maps.gather(view, picked), {}
   for axis in pairs(key.reversed) do reversed[picked.axes[axis]] = true end
-  return reverse_for(gathered, #picked.sizes, reversed)
+  local by_scalars = true
+  for _, index in pairs(key.arrays) do by_scalars = by_scalars and pending.scalars[index] end
+  gathered = reverse_for(gathered, #picked.sizes, reversed)
+  if not by_scalars then return gathered end
+  -- A Lua number in the scalar's place would give a view, or a number.
+  pending.scalars[gathered] = not picked.sizes[1] or nil
+  return expression.mark_copy(gathered, "an index that a reduction computed on the device")
 end
 
 ---@param array any

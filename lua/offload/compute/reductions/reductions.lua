@@ -27,8 +27,8 @@ local function build(device, name, form, seen, key, out)
   return reducer.build(device, {
     name = "reduce_" .. name, parameters = source.parameters, element = form.type.value, wide = source.wide,
     index = source.index, in_order = seen.in_order, whole = seen.whole,
-    rows = seen.rows, folded = seen.pattern:find "f" ~= nil, origin = kind.origin, ordered = kind.positions, selects = kind.needs_elements,
-    result = types.convert(kind.result, exact, out), out = out,
+    rows = seen.rows, folded = seen.pattern:find "f" ~= nil, origin = kind.origin, ordered = kind.positions,
+    selects = kind.needs_elements, result = types.convert(kind.result, exact, out), out = out,
   }, function(passes) return programs.build(device, source.definitions .. kind.definitions .. passes) end)
 end
 
@@ -69,7 +69,7 @@ function reductions.deliver(action, device, out, sizes, of, run, operands, in_pl
     local closing <close> = result
     return closing:item()
   end
-  local target = expression.target(out, action)
+  local target = expression.destination(out, action)
   local shape, own = target._shape, target._form.type
   if target._device ~= device or (sizes and shape ~= shapes.of(sizes)) or (not sizes and shape.size ~= 1) then
     core.fail(("%s stores into an array of %s on %s, got %s%s on %s"):format(action,

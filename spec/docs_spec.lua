@@ -21,7 +21,7 @@ describe("the manual", function()
   for _, page in ipairs(pages) do
     if program_of(page.text) ~= "" then
       it("has examples that run in " .. page.path, function()
-        local output, status = manual.run(page)
+        local output, status = manual.run(page, harness.devices()[1])
         assert.equal(0, status, output)
       end)
     end

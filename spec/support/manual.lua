@@ -40,12 +40,14 @@ function manual.program_of(text)
   return program
 end
 
--- Runs a page's blocks in a new folder, and returns as harness.shell does.
-function manual.run(page)
+-- Runs a page's blocks in a new folder, on `dev` or the default device, and returns as harness.shell does.
+function manual.run(page, dev)
   local folder = harness.folder()
   harness.write(folder .. "/page.lua", manual.program_of(page.text))
   local start = ("assert(load(io.open('page.lua'):read 'a', %q))()"):format("@" .. page.path)
-  return harness.shell(("cd %s && timeout 120 lua5.4 -e %s"):format(harness.quote(folder), harness.quote(start)))
+  local command = "cd %s && %s timeout 120 lua5.4 -e %s"
+  return harness.shell(command:format(harness.quote(folder), dev and "OFFLOAD_DEVICE=" .. dev.id or "",
+    harness.quote(start)))
 end
 
 return manual

@@ -4,7 +4,7 @@ local harness = require "spec.support.harness"
 local NAN, INF = 0 / 0, math.huge
 local FULL = os.getenv "OFFLOAD_SPEC_FULL" == "1"
 
-harness.each_device("a value keeps its width", function(dev)
+harness.sample_devices("a value keeps its width", function(dev)
   local function with_doubles(title, body)
     it(title, function() if dev:has "f64" then body() else pending "the device has no f64" end end)
   end

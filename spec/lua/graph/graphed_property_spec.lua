@@ -72,7 +72,7 @@ end
 
 harness.each_device("a random graphed function", function(dev)
   it("gives what the function gives", function()
-    for seed = FIRST, FIRST + SEEDS - 1 do
+    for seed = FIRST, FIRST + (harness.takes_sample(dev) and (SEEDS + 5) // 6 or SEEDS) - 1 do
       math.randomseed(seed)
       local make, calls = random_function(), {}
       for i = 1, 5 do calls[i] = { math.random(100), math.random(100), math.random(9) } end

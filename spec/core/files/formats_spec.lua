@@ -16,9 +16,9 @@ describe("an .npy descriptor", function()
     if not harness.python "numpy" then return pending "NumPy is not installed" end
     local listing = python [=[
 names = [name for name in np.sctypeDict if isinstance(name, str)]
-for descr in names + [order + code for order in "<>=|" for code in list("?bBhHiIlLqQpPefdgFSO") + ["f4", "b1"]]:
+for descr in names + [order + code for order in "<>=|" for code in list("?bBhHiIlLqQpPefdgFDGSO") + ["f4", "b1"]]:
     of = np.dtype(descr)
-    known = of.kind in "biuf" and of.itemsize <= 8
+    known = of.kind in "biuf" and of.itemsize <= 8 or of.kind == "c" and of.itemsize <= 16
     print(descr, "refused" if not known else "bool" if of.kind == "b" else f"{of.kind}{of.itemsize * 8}", of.isnative)
 ]=]
     for descr, dtype, native in listing:gmatch "(%S+) (%S+) (%S+)\n" do
@@ -30,7 +30,8 @@ for descr in names + [order + code for order in "<>=|" for code in list("?bBhHiI
       else
         local array = host:load(path)
         assert.equal(dtype, array.dtype, descr)
-        assert.equal(1, array:bytes():byte(native == "True" and 1 or -1), descr)
+        local bytes = array:bytes()
+        assert.equal(1, bytes:byte(native == "True" and 1 or #bytes // (dtype:find "^c" and 2 or 1)), descr)
       end
     end
   end)

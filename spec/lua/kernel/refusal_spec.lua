@@ -76,7 +76,7 @@ describe("the reader of bytecode", function()
   local refusal = require "offload.kernel.refusal"
 
   it("reads every function of the Lua layer, with or without its lines", function()
-    for _, name in ipairs { "kernel/library", "kernel/proofs", "files/png" } do
+    for _, name in ipairs { "kernel/library", "kernel/proofs", "files/npy" } do
       local chunk = assert(loadfile("lua/offload/" .. name .. ".lua"))
       local full, stripped = bytecode.read(string.dump(chunk)), bytecode.read(string.dump(chunk, true))
       assert.same({ #full.code, #full.children }, { #stripped.code, #stripped.children })

@@ -12,7 +12,7 @@ local SCENES = { { name = "orbit", pull = 0.3, gravity = 0.0 }, { name = "fall",
 local dev = offload.device()
 local mapped, pull, gravity = offload.param(dev:empty(particles.shape)), offload.param(0.0), offload.param(0.0)
 
----@param kernel offload.Kernel
+---@param kernel offload.LuaKernel
 local function launch(kernel) kernel(#particles, mapped, pull, gravity, 0.004) end
 
 ---@return string

@@ -101,7 +101,8 @@ harness.each_device("a pack", function(dev)
   end
 
   it("of version 1 still serves its script", function()
-    assert.equal("3\t6\n", passes(".", WITHOUT_COMPILER .. "spec/fixtures/version1.pack", on .. " spec/fixtures/packed.lua"))
+    local environment = WITHOUT_COMPILER .. "spec/fixtures/version1.pack"
+    assert.equal("3\t6\n", passes(".", environment, on .. " spec/fixtures/packed.lua"))
   end)
 end)
 

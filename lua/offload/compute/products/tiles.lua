@@ -75,7 +75,7 @@ void matmul(global $C *c, global const $A *a, global const $B *b, long m, long n
 return function(plan)
   local device, m, n, k, p, q, of = plan.device, plan.m, plan.n, plan.k, plan.a, plan.b, sums.type(plan.type)
   -- The deeper slabs take 33 KiB of local memory, and OpenCL promises only 32.
-  local slab_bytes, side, each = device:info().local_memory > 40 << 10 and 64 or 32, nil, nil
+  local slab_bytes, side, each = device:info().local_memory > 40 << 10 and 64 or 32, 0, 0
   local function build(results)
     return sums.build(device, SOURCE, sums.types_of(plan), {
       side = side, each = results, depth = slab_bytes // of.size, T4 = of.value .. 4,

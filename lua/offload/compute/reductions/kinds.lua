@@ -21,7 +21,7 @@ static inline offload_total offload_combine(offload_total a, offload_total b) { 
 #define offload_add(sum, x, k, origin) offload_combine(sum, (offload_total)($lift))
 ]]
 
--- Only the inner choice waits for `a`, and it is one instruction. Once `a` is NaN, no number beats it.
+--- Only the inner choice waits for `a`, and it is one instruction. Once `a` is NaN, no number beats it.
 --- Mesa makes that choice an fmin or fmax, which drops a NaN, so drivers test `a` too.
 ---@param beats "<"|">"
 ---@param device offload.Device

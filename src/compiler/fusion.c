@@ -452,6 +452,11 @@ static uint64_t arithmetic_of(const part *own) {
   return own->plan.cost > saved ? own->plan.cost - saved : own->plan.cost > 0;
 }
 
+/* A fault ends the stretch that has a loop, so such a step has one to itself. */
+static bool may_share_stretch(const part *a, const part *b) {
+  return a->plan.is_scalar == b->plan.is_scalar && !a->plan.may_loop && !b->plan.may_loop;
+}
+
 /* A CPU hides an operation's latency by starting the next work-items, which it cannot do behind a
  * long row of operations. So a pause ends each stretch of steps: a barrier, at which the host goes
  * back over a piece of the range that is still in its cache. Each stretch is vectorised or not on
@@ -463,9 +468,8 @@ static offload_status place_pauses(const fuser *self) {
     uint64_t own = arithmetic_of(each->part);
     if (own > largest) largest = own;
     stretch += own;
-    each->follows_pause =
-        each > self->steps && (stretch - largest > MOST_ADDED ||
-                               each->part->plan.is_scalar != each[-1].part->plan.is_scalar);
+    each->follows_pause = each > self->steps && (stretch - largest > MOST_ADDED ||
+                                                 !may_share_stretch(each[-1].part, each->part));
     if (each->follows_pause) stretch = largest = own;
     pauses |= each->follows_pause;
     turns |= each->part->plan.is_turned;

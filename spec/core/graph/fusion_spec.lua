@@ -256,6 +256,24 @@ fusing.each_device("fusion", function(dev)
     harness.raises(run, "kernel 'search' read out of bounds at tables.cl:5: table[4]")
   end)
 
+  it("runs the other nodes to their end after a fault", function()
+    local program = dev:program [=[
+      kernel void sum(global float *y, global const float *table, global const int *counts) {
+        for (int i = 0; i < counts[get_global_id(0)]; i++) y[get_global_id(0)] += table[i];
+      }]=]
+    local x, y, z, counts = dev:full(N, 1), dev:zeros(N), dev:zeros(N), dev:full(N, 1, "i32")
+    local graph <close> = dev:graph(function()
+      plain().axpy(N, z, x, 1)
+      program.sum(N, y, x, counts)
+      plain().axpy(N, z, x, 2)
+    end)
+    assert.same(1, kernels_of(graph))
+    counts[2] = N + 1
+    graph:run()
+    harness.raises(function() dev:sync() end, "kernel 'sum' read out of bounds")
+    assert.same({ 3, 3 }, { z[1], z[N] })
+  end)
+
   it("divides a chain that has too many arguments for one kernel", function()
     local x, arrays = dev:full(8, 1), {}
     local wide = dev:program [=[

@@ -406,27 +406,12 @@ static LLVMValueRef make_phase_table(const entry_maker *maker, LLVMTypeRef type)
 
 /* As run_phases, by one loop that calls through a table. A function that returns without naming the
  * next phase has abandoned the launch. */
-static void run_outlined_phases(const entry_maker *maker) {
+static void call_by_table(const entry_maker *maker, LLVMTypeRef type, LLVMValueRef *arguments,
+                          LLVMValueRef state, LLVMValueRef next) {
   const offload_cpu_lowering *lowering = maker->lowering;
   LLVMBuilderRef builder = maker->builder;
   LLVMTypeRef word = lowering->word, state_type = maker->kernel->state;
-  LLVMValueRef state = offload_cpu_variable(builder, state_type);
-  LLVMValueRef next = offload_cpu_variable(builder, word);
-  maker->values[OFFLOAD_CPU_STATE] = state;
-  maker->values[OFFLOAD_CPU_PRIVATE_MEMORY] = LLVMConstNull(lowering->pointer);
-  unsigned count = maker->value_count + 2;
-  LLVMValueRef *arguments = offload_cc_allocate(count, sizeof(LLVMValueRef));
-  for (unsigned i = 0; i < maker->value_count; i++)
-    arguments[i] = maker->values[i] ? maker->values[i] : number(maker, 0);
-  memcpy(arguments + OFFLOAD_CPU_GLOBAL_ID, maker->corner, sizeof maker->corner);
-  arguments[count - 2] = maker->one_lane;
-  arguments[count - 1] = next;
-  LLVMTypeRef *types = offload_cc_allocate(count, sizeof(LLVMTypeRef));
-  for (unsigned i = 0; i < count; i++) types[i] = LLVMTypeOf(arguments[i]);
-  LLVMTypeRef type =
-      LLVMFunctionType(LLVMVoidTypeInContext(lowering->unit->context), types, count, false);
   LLVMValueRef table = make_phase_table(maker, type);
-
   LLVMBasicBlockRef turn = offload_cpu_new_block(builder),
                     finished = offload_cpu_new_block(builder);
   LLVMBasicBlockRef abandoned = offload_cpu_new_block(builder);
@@ -443,13 +428,48 @@ static void run_outlined_phases(const entry_maker *maker) {
       number(maker, LLVMABISizeOfType(lowering->layout,
                                       LLVMStructGetTypeAtIndex(state_type, OFFLOAD_CPU_CURRENT))));
   LLVMBuildStore(builder, LLVMConstInt(word, ABANDONED, true), next);
-  LLVMBuildCall2(builder, type, function, arguments, count, "");
+  LLVMBuildCall2(builder, type, function, arguments, LLVMCountParamTypes(type), "");
   LLVMValueRef choice = LLVMBuildSwitch(builder, offload_cpu_read(builder, next), turn, 2);
   LLVMAddCase(choice, LLVMConstInt(word, FINISHED, false), finished);
   LLVMAddCase(choice, LLVMConstInt(word, ABANDONED, true), abandoned);
   LLVMPositionBuilderAtEnd(builder, abandoned);
   LLVMBuildRetVoid(builder);
   LLVMPositionBuilderAtEnd(builder, finished);
+}
+
+/* The stretches of a fused kernel do not compete for registers, and a fault that ends one leaves
+ * the others to run, as their nodes would. */
+static void call_in_order(const entry_maker *maker, LLVMTypeRef type, LLVMValueRef *arguments) {
+  LLVMBasicBlockRef place = LLVMGetInsertBlock(maker->builder);
+  for (unsigned i = 0; i < maker->kernel->phase_count; i++) {
+    LLVMValueRef function = outline_phase(maker, type, &maker->kernel->phases[i]);
+    LLVMPositionBuilderAtEnd(maker->builder, place);
+    offload_cpu_call(maker->builder, function, arguments);
+  }
+}
+
+static void run_outlined_phases(const entry_maker *maker) {
+  const offload_cpu_lowering *lowering = maker->lowering;
+  LLVMBuilderRef builder = maker->builder;
+  LLVMValueRef state = offload_cpu_variable(builder, maker->kernel->state);
+  LLVMValueRef next = offload_cpu_variable(builder, lowering->word);
+  maker->values[OFFLOAD_CPU_STATE] = state;
+  maker->values[OFFLOAD_CPU_PRIVATE_MEMORY] = LLVMConstNull(lowering->pointer);
+  unsigned count = maker->value_count + 2;
+  LLVMValueRef *arguments = offload_cc_allocate(count, sizeof(LLVMValueRef));
+  for (unsigned i = 0; i < maker->value_count; i++)
+    arguments[i] = maker->values[i] ? maker->values[i] : number(maker, 0);
+  memcpy(arguments + OFFLOAD_CPU_GLOBAL_ID, maker->corner, sizeof maker->corner);
+  arguments[count - 2] = maker->one_lane;
+  arguments[count - 1] = next;
+  LLVMTypeRef *types = offload_cc_allocate(count, sizeof(LLVMTypeRef));
+  for (unsigned i = 0; i < count; i++) types[i] = LLVMTypeOf(arguments[i]);
+  LLVMTypeRef type =
+      LLVMFunctionType(LLVMVoidTypeInContext(lowering->unit->context), types, count, false);
+  if (maker->kernel->in_stretches)
+    call_in_order(maker, type, arguments);
+  else
+    call_by_table(maker, type, arguments, state, next);
   free(arguments);
   free(types);
 }
@@ -481,8 +501,7 @@ static void run_groups(entry_maker *maker) {
       *size = least(maker, *size,
                     LLVMBuildSub(builder, values[OFFLOAD_CPU_GLOBAL_SIZE + axis], start, ""));
   }
-  /* Apart, the stretches of a fused kernel do not compete for registers. */
-  if (maker->kernel->phase_count > (maker->lowering->unit->only_pauses ? 1 : MOST_INLINED_PHASES))
+  if (maker->kernel->in_stretches || maker->kernel->phase_count > MOST_INLINED_PHASES)
     run_outlined_phases(maker);
   else if (maker->kernel->phase_count > 1)
     run_phases(maker);

@@ -98,6 +98,7 @@ typedef struct offload_cpu_kernel {
   uint64_t private_bytes; /* the part of `item_bytes` that is not interleaved */
   uint64_t layout;        /* as in offload_host_kernel */
   bool bounded;
+  bool in_stretches; /* its phases run once each, in order, and keep no value for another */
 } offload_cpu_kernel;
 
 static inline LLVMValueRef offload_cpu_size(const offload_cpu_lowering *lowering, uint64_t value) {

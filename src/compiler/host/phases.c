@@ -414,6 +414,9 @@ void offload_cpu_split(offload_cpu_lowering *lowering, offload_cpu_kernel *kerne
     return;
   }
   find_crossings(&split);
+  kernel->in_stretches = lowering->unit->only_pauses && !split.tracks_ends;
+  for (const crossing_value *crossing = split.crossings; crossing; crossing = crossing->next)
+    kernel->in_stretches &= crossing->kept == RECOMPUTED;
   place_crossings(&split);
   for (unsigned phase = 0; phase < kernel->phase_count; phase++) make_phase(&split, phase);
   LLVMDeleteFunction(kernel->item);

@@ -90,5 +90,6 @@ void offload_lua_open_observe(lua_State *L) {
     lua_rawsetp(L, LUA_REGISTRYINDEX, &replaced_key);
   }
   lua_pop(L, 1);
-  offload_lua_add_private(L, (const luaL_Reg[]){{"observe", observe}, {"script_line", script_line}, {0}});
+  offload_lua_add_private(
+      L, (const luaL_Reg[]){{"observe", observe}, {"script_line", script_line}, {0}});
 }

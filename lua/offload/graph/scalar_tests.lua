@@ -64,6 +64,7 @@ function scalar_tests.check(capture, returned)
   for array, where in pairs(capture.scalars) do
     local open, block = pcall(core.place, array)
     local is_flag = open and array.dtype == "bool"
+    ---@type boolean?
     local tested = open and (compares or is_flag) and not (returned[block] or core.graph_reads(capture.graph, array))
     for _, code in pairs(capture.observer.code) do
       local test = code.scalar_tests[where] or {}

@@ -134,7 +134,8 @@ end
 ---@param value any
 ---@return any result the destination, or in a capture the node
 local function assign(destination, value)
-  local target, scope = known[destination] or expression.destination(destination, "assign"), capturing() and pending.scope()
+  local target = known[destination] or expression.destination(destination, "assign")
+  local scope = capturing() and pending.scope()
   local device, shape, of = target._device, target._shape, target._form.type
   local term, number = classify(value, scope or false)
   if not term then return target.argument:fill(number) end

@@ -202,6 +202,7 @@ extern bool offload_driver_lost;
  * signal wakes nobody, so `polls` keeps the sleep short. */
 void offload_driver_sleep(uint64_t nanoseconds, bool polls);
 void offload_driver_wake(void);
+void offload_driver_wake_engines(void);
 /* Waits for an event, a fence, or a queue to be idle, and writes out what was printed for it. */
 ze_result_t offload_driver_wait(object *awaited, uint64_t nanoseconds);
 

@@ -1,5 +1,6 @@
 /* Running commands, and the command queues that run lists. */
 #include <sys/mman.h>
+#include <sys/queue.h>
 
 #include "base/system.h"
 #include "driver.h"
@@ -109,18 +110,20 @@ static bool is_ready(const command *waiting, bool *polls) {
   return true;
 }
 
+static bool follows_all(const engine *in, const job *queued) {
+  return queued->command->kind >= BARRIER || (in->in_order && queued->owned);
+}
+
 /* Takes the latest job that nothing orders after an earlier one. */
 static job *take_job(engine *from, bool *polls) {
   job *chosen = NULL, *before_chosen = NULL, *previous = NULL, *each = from->first;
   for (int i = 0; each && i < WINDOW; i++, previous = each, each = each->next) {
-    command_kind kind = each->command->kind;
-    bool follows_all = kind >= BARRIER || (from->in_order && each->owned);
-    if (follows_all && previous) break;
+    if (follows_all(from, each) && previous) break;
     if (is_ready(each->command, polls)) {
       chosen = each;
       before_chosen = previous;
     }
-    if (follows_all || kind == WAIT) break;
+    if (follows_all(from, each) || each->command->kind == WAIT) break;
   }
   if (!chosen) return NULL;
   if (before_chosen)
@@ -131,6 +134,37 @@ static job *take_job(engine *from, bool *polls) {
   return chosen;
 }
 
+/* Engines whose jobs wait for events. There may be hundreds, so each is woken only if it can go on.
+ */
+typedef struct sleeper {
+  engine *engine;
+  LIST_ENTRY(sleeper) link;
+} sleeper;
+
+static LIST_HEAD(, sleeper) sleepers;
+
+static void await_events(engine *blocked) {
+  sleeper self = {.engine = blocked};
+  LIST_INSERT_HEAD(&sleepers, &self, link);
+  pthread_cond_wait(&blocked->wanted, &offload_driver_lock);
+  LIST_REMOVE(&self, link);
+}
+
+static bool may_go_on(const engine *blocked) {
+  bool polls = false;
+  const job *each = blocked->first;
+  for (int i = 0; each && i < WINDOW; i++, each = each->next) {
+    if (is_ready(each->command, &polls) || polls) return true;
+    if (follows_all(blocked, each) || each->command->kind == WAIT) break;
+  }
+  return false;
+}
+
+void offload_driver_wake_engines(void) {
+  for (const sleeper *each = LIST_FIRST(&sleepers); each; each = LIST_NEXT(each, link))
+    if (may_go_on(each->engine)) pthread_cond_signal(&each->engine->wanted);
+}
+
 static void *run_engine(void *argument) {
   engine *self = argument;
   pthread_mutex_lock(&offload_driver_lock);
@@ -138,8 +172,10 @@ static void *run_engine(void *argument) {
     bool polls = false;
     job *taken = take_job(self, &polls);
     if (!taken) {
-      if (self->first)
-        offload_driver_sleep(UINT64_MAX, polls);
+      if (polls)
+        offload_driver_sleep(UINT64_MAX, true);
+      else if (self->first)
+        await_events(self);
       else
         pthread_cond_wait(&self->wanted, &offload_driver_lock);
       continue;
@@ -167,15 +203,15 @@ static void add_job(engine *to, command *added, bool owned) {
   }
   job *made = offload_driver_allocate(sizeof *made);
   *made = (job){.command = added, .owned = owned};
-  if (!to->first)
-    pthread_cond_signal(&to->wanted);
-  else if (to->first->command->wait_count && to->first->command->kind < WAIT)
-    offload_driver_wake();
   if (to->first)
     to->last->next = made;
   else
     to->first = made;
   to->last = made;
+  if (to->first == made)
+    pthread_cond_signal(&to->wanted);
+  else if (to->first->command->wait_count && to->first->command->kind < WAIT)
+    offload_driver_wake();
 }
 
 void offload_driver_submit(engine *to, command *submitted) { add_job(to, submitted, true); }

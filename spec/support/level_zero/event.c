@@ -19,7 +19,10 @@ void offload_driver_sleep(uint64_t nanoseconds, bool polls) {
   pthread_cond_clockwait(&signalled, &offload_driver_lock, CLOCK_MONOTONIC, &until);
 }
 
-void offload_driver_wake(void) { pthread_cond_broadcast(&signalled); }
+void offload_driver_wake(void) {
+  pthread_cond_broadcast(&signalled);
+  offload_driver_wake_engines();
+}
 
 static bool is_signalled(const object *awaited) {
   if (awaited->kind == FENCE) return ((const fence *)awaited)->signalled;

@@ -6,7 +6,7 @@ local random_kernels = require "spec.support.random_kernels"
 -- more, and OFFLOAD_SEEDS=FIRST-LAST others.
 local SEEDS = { 8, 12, 10, 3, 5, 13, 14, 16, 1, 2, 6, 11, 18, 20 }
 local FULL = os.getenv "OFFLOAD_SPEC_FULL" == "1"
-local FEW, MANY = FULL and 3 or 2, FULL and #SEEDS or 8
+local FEW, MANY = FULL and 3 or 2, FULL and #SEEDS or 5
 
 local function seeds_for(dev)
   local first, last = (os.getenv "OFFLOAD_SEEDS" or ""):match "^(%d+)%-(%d+)$"

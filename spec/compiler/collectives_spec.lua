@@ -86,7 +86,9 @@ harness.each_device("collectives", function(dev)
   local folds = harness.once(function() return dev:program(folds_source()) end)
   local program = harness.once(function() return dev:program(SOURCE) end)
 
-  for index, type in ipairs(TYPES) do
+  -- The Level Zero test driver builds the same source as PoCL, in less time.
+  local count = dev.backend == "opencl" and harness.takes_sample(dev) and 2 or #TYPES
+  for index, type in ipairs { table.unpack(TYPES, 1, count) } do
     for _, operation in ipairs(operations_of(index)) do
       it(("reduce and scan %s with %s"):format(type[1], operation), function()
         local kernel = folds()[type[1] .. "_" .. operation]

@@ -1,6 +1,7 @@
 -- What the specs share: a block for each device, a check for leaks, and child processes.
 local busted = require "busted"
 local assert = require "luassert"
+local core = require "offload.core"
 local offload = require "offload"
 local shell = require "spec.support.shell"
 
@@ -44,12 +45,15 @@ end
 
 -- Fails each test of the block that leaves arrays behind. (Kernels and events may be cached.)
 function harness.check_leaks()
-  local bytes_before, kept_before
+  local bytes_before, kept_before, bytes, counts
   busted.before_each(function()
-    kept_before, bytes_before = kept, select(2, harness.live())
+    -- Collecting is slow, and needless if nothing has changed since the last test.
+    if counts ~= table.concat({ core.live() }, " ") then bytes = select(2, harness.live()) end
+    kept_before, bytes_before = kept, bytes
   end)
   busted.after_each(function()
-    local _, bytes = harness.live()
+    bytes = select(2, harness.live())
+    counts = table.concat({ core.live() }, " ")
     if kept == kept_before then
       assert(bytes <= bytes_before, ("the test leaked %d bytes of arrays"):format(bytes - bytes_before))
     end

@@ -131,17 +131,17 @@ harness.each_device("generated kernels", function(dev)
   it("agree with NumPy on values, shapes, types and refusals", function()
     if not cases() then return pending "NumPy is not installed" end
     if not dev:has "f64" then return pending "without f64, results have other types than NumPy's" end
-    local compared = 0
+    local compared, count = 0, harness.takes_sample(dev) and 4 or COUNT
     for _, case in ipairs(cases()) do
       local work = assert(load("return " .. case[1], "=case", "t", { dev = dev, offload = offload, m = offload.math }))
       local source = case[2]:gsub("bytes.fromhex%b()", "..")
       if case.expected == "refused" then
         harness.raises(work, "is not defined for")
-      elseif compared < COUNT then
+      elseif compared < count then
         compare(work(), case.expected, source)
         compared = compared + 1
       end
     end
-    assert.equal(COUNT, compared)
+    assert.equal(count, compared)
   end)
 end)

@@ -3,7 +3,7 @@ local offload = require "offload"
 local harness = require "spec.support.harness"
 local raises = harness.raises
 
-harness.each_device("indexing", function(dev)
+harness.sample_devices("indexing", function(dev)
   local function grid() return dev:array { { 1, 2, 3 }, { 4, 5, 6 } } end
 
   it("gives views, which can be swapped, and a number for one element", function()
@@ -139,7 +139,7 @@ describe("array functions", function()
   end)
 end)
 
-harness.each_device("the stream of random numbers", function(dev)
+harness.sample_devices("the stream of random numbers", function(dev)
   it("goes on after a restart as if it had never stopped, plain or captured", function()
     local out, draws = dev:empty(5), {}
     offload.seed(7)

@@ -1,6 +1,6 @@
 local harness = require "spec.support.harness"
 
-harness.each_device("a user's few lines", function(dev)
+harness.sample_devices("a user's few lines", function(dev)
   it("may mix an index with other integers in min, max and clamp", function()
     local out = dev:zeros({ 3, 4 }, "i32")
     dev:parfor("int4 *out, uint last", [[

@@ -1,7 +1,7 @@
 local offload = require "offload"
 local harness = require "spec.support.harness"
 
-harness.each_device("select", function(dev)
+harness.sample_devices("select", function(dev)
   it("keeps what a Lua loop keeps, at sizes around its words", function()
     for _, n in ipairs { 1, 31, 32, 33, 1000 } do
       local x, mask, expected = dev:arange(n), {}, {}

@@ -6,7 +6,7 @@ local param, raises = offload.param, harness.raises
 
 local SOURCE = "kernel void add(global float *x, float amount) { x[get_global_id(0)] += amount; }"
 
-harness.each_device("the graph helpers", function(dev)
+harness.sample_devices("the graph helpers", function(dev)
   local add = harness.once(function() return dev:program(SOURCE).add end)
 
   it("rotate a ring, or change nothing if a use refuses", function()

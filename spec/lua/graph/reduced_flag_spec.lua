@@ -1,7 +1,7 @@
 -- A reduction that is given as a loop's flag has already been computed, so the loop could never see it change.
 local harness = require "spec.support.harness"
 
-harness.each_device("a loop's flag that takes a reduction", function(dev)
+harness.sample_devices("a loop's flag that takes a reduction", function(dev)
   it("is refused where it would be out of date, and followed when a function gives it", function()
     local u, count = dev:full(2, 8), dev:zeros(1)
     local function halve()

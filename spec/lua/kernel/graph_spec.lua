@@ -5,7 +5,7 @@ local raises = harness.raises
 
 local function scale(i, x, y, gain) y[i] = gain * x[i] end
 
-harness.each_device("a Lua kernel in a graph", function(dev)
+harness.sample_devices("a Lua kernel in a graph", function(dev)
   it("follows its params to other values, shapes and layouts", function()
     local x, y = offload.param(dev:array { 1, 2 }), offload.param(dev:zeros(2))
     local gain, kernel = offload.param(2), dev:kernel(scale)

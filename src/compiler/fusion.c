@@ -27,6 +27,9 @@ enum { MOST_INSTRUCTIONS = 4000, BUILTIN_INSTRUCTIONS = 30 };
  * a step's cost. */
 enum { MOST_ADDED = 12, SAVED_BY_STEP = 5, SAVED_BY_ARRAY = 4 };
 
+/* Large arrays start at the same place in a page, so more would evict each other from a cache. */
+enum { MOST_ARRAYS = 8 };
+
 static const char GLOBAL_ID[] = "_Z13get_global_idj", GLOBAL_SIZE[] = "_Z15get_global_sizej";
 
 /* It stands for a work-item's number in the whole range until the end. */
@@ -42,8 +45,8 @@ typedef struct part {
   const char *kernel, *key;
   char name[32];
   offload_signature signature;
-  uint32_t own;              /* how many of its parameters are not hidden */
-  offload_cc_host_plan plan; /* zero for other targets */
+  uint32_t own; /* how many of its parameters are not hidden */
+  offload_cc_host_plan plan;
 } part;
 
 typedef struct step {
@@ -184,6 +187,10 @@ static bool is_builtin(LLVMValueRef instruction) {
   return offload_cpu_calls(instruction, "_Z") && !offload_cpu_calls(instruction, GLOBAL_ID);
 }
 
+static bool is_for_host(const offload_cc_unit *unit) {
+  return strncmp(unit->target, "host", strlen("host")) == 0;
+}
+
 static offload_status add_launch(fuser *self, part *own, const offload_buffer *program) {
   offload_cc_unit alone = *self->unit;
   alone.interface = (offload_interface){0};
@@ -195,8 +202,7 @@ static offload_status add_launch(fuser *self, part *own, const offload_buffer *p
   offload_cc_mark_image_sites(&alone.interface);
   self->checks.sites = alone.interface.checks[0].sites;
   own->signature = alone.interface.kernels[0];
-  if (strncmp(alone.target, "host", strlen("host")) == 0)
-    OFFLOAD_TRY(offload_cc_plan_for_host(&alone, &own->plan));
+  if (is_for_host(&alone)) OFFLOAD_TRY(offload_cc_plan_for_host(&alone, &own->plan));
   LLVMStripModuleDebugInfo(alone.module);
   OFFLOAD_EACH_FUNCTION(function, alone.module)
   if (!LLVMIsDeclaration(function)) adapt_function(self, own, function);
@@ -457,26 +463,55 @@ static bool may_share_stretch(const part *a, const part *b) {
   return a->plan.is_scalar == b->plan.is_scalar && !a->plan.may_loop && !b->plan.may_loop;
 }
 
+/* Marks the step's arrays as those of a stretch, and counts the ones that were not yet. */
+static uint32_t claim_arrays(step each, const step **stretch_of, const step *stretch) {
+  uint32_t count = 0;
+  for (uint32_t i = 0; i < each.part->own; i++) {
+    uint32_t slot = offload_read_u32(&each.slots);
+    count +=
+        each.part->signature.parameters[i].space != OFFLOAD_BY_VALUE && stretch_of[slot] != stretch;
+    stretch_of[slot] = stretch;
+  }
+  return count;
+}
+
 /* A CPU hides an operation's latency by starting the next work-items, which it cannot do behind a
  * long row of operations. So a pause ends each stretch of steps: a barrier, at which the host goes
  * back over a piece of the range that is still in its cache. Each stretch is vectorised or not on
  * its own merits. */
-static offload_status place_pauses(const fuser *self) {
-  uint64_t stretch = 0, largest = 0;
-  bool pauses = false, turns = false, uses_groups = false;
+static void place_pauses(const fuser *self) {
+  const step **stretch_of = offload_cc_allocate(self->slot_count, sizeof(step *)),
+             *first = self->steps;
+  uint64_t total = 0, largest = 0, arrays = 0;
   for (step *each = self->steps; each < self->steps + self->step_count; each++) {
     uint64_t own = arithmetic_of(each->part);
+    uint32_t added = claim_arrays(*each, stretch_of, first);
     if (own > largest) largest = own;
-    stretch += own;
-    each->follows_pause = each > self->steps && (stretch - largest > MOST_ADDED ||
-                                                 !may_share_stretch(each[-1].part, each->part));
-    if (each->follows_pause) stretch = largest = own;
+    total += own;
+    arrays += added;
+    each->follows_pause =
+        each > first && (total - largest > MOST_ADDED || (added && arrays > MOST_ARRAYS) ||
+                         !may_share_stretch(each[-1].part, each->part));
+    if (!each->follows_pause) continue;
+    first = each;
+    total = largest = own;
+    arrays = claim_arrays(*each, stretch_of, first);
+  }
+  free(stretch_of);
+}
+
+static offload_status plan_for_host(const fuser *self) {
+  place_pauses(self);
+  bool pauses = false, turns = false, disagrees = false, uses_groups = false;
+  for (const step *each = self->steps; each < self->steps + self->step_count; each++) {
+    const offload_cc_host_plan *plan = &each->part->plan;
     pauses |= each->follows_pause;
-    turns |= each->part->plan.is_turned;
+    turns |= plan->is_swapped || plan->is_tiled;
+    disagrees |= plan->is_swapped != self->parts->plan.is_swapped;
     uses_groups |= each->part->signature.uses & OFFLOAD_USES_GROUPS;
   }
   self->unit->only_pauses = pauses && !uses_groups;
-  if (!pauses || !turns) return OFFLOAD_OK;
+  if (!disagrees && !(pauses && turns)) return OFFLOAD_OK;
   return offload_fail(OFFLOAD_COMPILE_FAILED, "one kernel runs faster in an order of its own");
 }
 
@@ -520,7 +555,7 @@ offload_status offload_cc_fuse(offload_cc_unit *unit, const offload_buffer *fusi
   offload_reader reader = {.next = fusion->bytes, .left = fusion->size};
   OFFLOAD_TRY(read_parts(&self, &reader));
   OFFLOAD_TRY(read_steps(&self, &reader));
-  OFFLOAD_TRY(place_pauses(&self));
+  if (is_for_host(unit)) OFFLOAD_TRY(plan_for_host(&self));
   OFFLOAD_TRY(define_kernel(&self));
   OFFLOAD_TRY(simplify(&self));
   OFFLOAD_TRY(check_size(&self));

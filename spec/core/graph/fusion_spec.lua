@@ -180,6 +180,19 @@ fusing.each_device("fusion", function(dev)
     assert.same(fusing.bits(y), fusing.bits(x))
   end)
 
+  it("imposes no kernel's slow order on another", function()
+    local x, y = dev:full(N, 1), dev:zeros(N)
+    local down = dev:kernel "kernel void down(global float *x) { x[get_global_id(0) * 32 + get_global_id(1)] *= 2; }"
+    local function before_axpy(kernel, ...)
+      local graph <close> = dev:graph()
+      graph:add(kernel, ...)
+      graph:add(plain().axpy, N, y, y, 1)
+      return kernels_of(graph)
+    end
+    assert.same(2, before_axpy(tricky().by_group, { N, group = 4 }, x, x, 1))
+    assert.same(dev.type == "cpu" and 2 or 1, before_axpy(down, { 64, 32 }, x))
+  end)
+
   it("takes launches with an offset", function()
     local x, y = dev:full(N, 1), dev:zeros(N)
     local graph <close> = dev:graph(function() for _ = 1, 2 do plain().axpy({ N - 8, offset = 8 }, y, x, 1) end end)

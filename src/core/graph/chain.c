@@ -9,7 +9,10 @@
 enum {
   SHORTEST_ROW = 32,      /* on a CPU, a flat step over shorter rows would lose its lanes */
   FILLS_DEVICE = 1 << 18, /* work-items that leave no room for another kernel to run beside */
-  LONGEST_GAP = 16        /* in nodes, between two members */
+  FEW_ITEMS = 1024,       /* which take less time than a launch */
+  CPU_LANES = 16,
+  GPU_LANES = 32,
+  LONGEST_GAP = 16 /* in nodes, between two members */
 };
 
 /* ---- Growing a chain ---- */
@@ -64,6 +67,17 @@ static bool may_run_beside(const offload_chain *chain, const offload_node *node,
   return false;
 }
 
+/* A step that asks about its group makes all run in such groups, which may leave lanes idle. */
+static bool would_narrow(const offload_chain *chain, const offload_node *node,
+                         const offload_step *step) {
+  if (!chain->members.count || offload_step_uses_groups(step) == chain->keeps_group ||
+      offload_count_items(&step->range) <= FEW_ITEMS)
+    return false;
+  const uint32_t *group = chain->keeps_group ? chain->range.group : step->range.group;
+  if (node->graph->device->info->type == OFFLOAD_CPU) return group[0] < CPU_LANES;
+  return group[0] * group[1] * group[2] < GPU_LANES;
+}
+
 static bool is_fusable(const offload_node *node, offload_step *step, offload_text *why) {
   const char *obstacle = !offload_read_step(node, step) ? "is not one launch, copy or fill"
                          : node->restless               ? "changes too often"
@@ -84,6 +98,8 @@ static bool may_join(const offload_chain *chain, const offload_node *node, offlo
   for (size_t i = 0; i < node->explicit_edges.count; i++)
     if (node->explicit_edges.items[i].from->position >= chain->begin)
       return refuse(why, "they are ordered by 'after'");
+  if (would_narrow(chain, node, step))
+    return refuse(why, "the groups of one are too small for the other");
   if (may_run_beside(chain, node, step)) return refuse(why, "they can run side by side");
   return true;
 }
@@ -122,7 +138,7 @@ static offload_status add_member(offload_chain *chain, const offload_node *node,
   offload_chain_member member = {
       node->position, *step, step->kernel ? offload_retain(step->kernel->code) : NULL,
       chain->part_count, (uint32_t)chain->uses.count - step->parameter_count};
-  for (size_t i = 0; i < chain->members.count; i++)
+  for (size_t i = chain->members.count; i-- && member.part == chain->part_count;)
     if (same_part(chain, &chain->members.items[i].step, step))
       member.part = chain->members.items[i].part;
   chain->part_count += member.part == chain->part_count;

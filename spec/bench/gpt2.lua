@@ -19,6 +19,7 @@ end
 --- The mean over the first positions, in the best of three rounds, as gpt2.py takes it.
 local function measure(model, positions, after_each)
   local best = math.huge
+  model.position:fill(1)
   model.step:run(3)
   for _ = 1, 3 do
     model.position:fill(1).device:sync()

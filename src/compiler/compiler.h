@@ -36,6 +36,7 @@ typedef struct offload_cc_unit {
       *target; /* "host", "host:x86-64-v3", "sm_90", "spirv", or "none" for signatures only */
   bool fast_math;
   bool without_polls;
+  bool quick;       /* the time to compile matters more than the speed of the code */
   bool only_pauses; /* its barriers just divide the host's loops, and no work-item needs them */
   offload_interface interface;
 } offload_cc_unit;

@@ -34,6 +34,7 @@ static const char usage[] =
     "  --no-f64, --no-f16  compile for a device without that type\n"
     "  --indirect     reach variables through pointers that the host can set\n"
     "  --no-polls     make loops that cannot be cancelled, and need no hidden parameter\n"
+    "  --quick        for the host: compile fast, to slower code\n"
     "  --name NAME    what messages call the source\n"
     "  --reply        write the signatures too, in the form that offload reads\n"
     "  --lazy N       with --reply: compile no kernel if there are more than N, and\n"
@@ -87,6 +88,7 @@ static bool parse_arguments(request *job, char **next) {
         take_flag(argument, "--no-f64", &job->input.without_f64) ||
         take_flag(argument, "--no-f16", &job->input.without_f16) ||
         take_flag(argument, "--no-polls", &job->unit.without_polls) ||
+        take_flag(argument, "--quick", &job->unit.quick) ||
         take_flag(argument, "--indirect", &job->indirect) ||
         take_flag(argument, "--reply", &job->reply))
       continue;

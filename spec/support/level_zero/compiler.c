@@ -53,8 +53,8 @@ static bool is_valid(const void *spirv, size_t size, offload_buffer *log) {
 static bool translate(const char *target, const void *spirv, size_t size, offload_buffer *reply,
                       offload_buffer *log) {
   /* As with a real driver, a kernel has the parameters of its SPIR-V and no others. */
-  run((const char *[]){compiler, "--reply", "--no-polls", "--target", target, "-", NULL}, spirv,
-      size, reply, log);
+  run((const char *[]){compiler, "--reply", "--no-polls", "--quick", "--target", target, "-", NULL},
+      spirv, size, reply, log);
   offload_reader reader = {.next = reply->bytes, .left = reply->size};
   if (offload_read_u32(&reader) != OFFLOAD_REPLY_VERSION) return false;
   if (offload_read_u32(&reader) == OFFLOAD_OK) return true;

@@ -29,6 +29,8 @@ static const char optimise[] =
     ",early-cse<memssa>,loop-vectorize,slp-vectorizer," COMBINE
     ",loop-mssa(licm),adce,simplifycfg)";
 
+static const char tidy[] = "always-inline,globaldce,function(sroa,early-cse,simplifycfg,adce)";
+
 static const offload_cpu_target targets[] = {
     {"x86-64", "x86_64-unknown-linux-gnu", "x86-64", 4, 16, false, false, 'b'},
     {"x86-64-v2", "x86_64-unknown-linux-gnu", "x86-64-v2", 4, 16, false, false, 'b'},
@@ -77,9 +79,10 @@ static offload_status make_machine(offload_cpu_lowering *lowering, bool native) 
   char *message = NULL;
   if (LLVMGetTargetFromTriple(target->triple, &back_end, &message))
     return offload_fail(OFFLOAD_UNSUPPORTED, "LLVM: %s", message);
-  lowering->machine =
-      LLVMCreateTargetMachine(back_end, target->triple, target->processor, "",
-                              LLVMCodeGenLevelDefault, LLVMRelocPIC, LLVMCodeModelDefault);
+  LLVMCodeGenOptLevel level =
+      lowering->unit->quick ? LLVMCodeGenLevelNone : LLVMCodeGenLevelDefault;
+  lowering->machine = LLVMCreateTargetMachine(back_end, target->triple, target->processor, "",
+                                              level, LLVMRelocPIC, LLVMCodeModelDefault);
   lowering->layout = LLVMCreateTargetDataLayout(lowering->machine);
   return OFFLOAD_OK;
 }
@@ -215,7 +218,7 @@ offload_status offload_cc_emit_host(offload_cc_unit *unit, offload_buffer *image
   offload_cpu_kernel *kernels = offload_cc_allocate(unit->interface.kernel_count, sizeof *kernels);
   LLVMValueRef *constants = NULL;
   OFFLOAD_TRY(lower(unit, &lowering, kernels, &constants));
-  OFFLOAD_TRY(run_stage(&lowering, optimise, "host-optimised"));
+  OFFLOAD_TRY(run_stage(&lowering, unit->quick ? tidy : optimise, "host-optimised"));
   offload_cpu_end_abandoned(&lowering);
   OFFLOAD_TRY(offload_cc_add_polls(unit, false));
   offload_cc_dump(unit, "host-polled");

@@ -80,7 +80,8 @@ static offload_cpu_flow *analyse(const offload_cpu_kernel *kernel, LLVMValueRef 
 static unsigned most_lanes(const offload_cpu_lowering *lowering, const offload_cpu_kernel *kernel,
                            const offload_cpu_phase *phase) {
   unsigned lanes = lowering->target->lanes, width = kernel->signature->required_group[0];
-  if (width == 1 || kernel->item_bytes * lanes > VECTOR_PRIVATE_BYTES) return 1;
+  if (lowering->unit->quick || width == 1 || kernel->item_bytes * lanes > VECTOR_PRIVATE_BYTES)
+    return 1;
   bool narrow = width && width <= OFFLOAD_CPU_NARROW_GROUP && !phase->by_sub_groups;
   return narrow && lanes > OFFLOAD_CPU_NARROW_GROUP ? OFFLOAD_CPU_NARROW_GROUP : lanes;
 }

@@ -18,7 +18,8 @@ harness.each_device("random programs of maps, views, graphs, locks and wraps", f
   for mode, setting in pairs { ["the device's own mode"] = "1", ["copy mode"] = "0" } do
     it("give the same results with and without collections, in " .. mode, function()
       local environment = { OFFLOAD_DEVICE = dev.id, OFFLOAD_ZERO_COPY = setting }
-      assert.same({ "", 0 }, { harness.run(SCRIPT:format(harness.takes_sample(dev) and (SEEDS + 2) // 3 or SEEDS), environment) })
+      local seeds = harness.takes_sample(dev) and (SEEDS + 2) // 3 or SEEDS
+      assert.same({ "", 0 }, { harness.run(SCRIPT:format(seeds), environment) })
     end)
   end
 end)

@@ -349,6 +349,9 @@ __OFFLOAD_QUERY(__offload_image3d_t, int4, dim,
                 (__i.__p.__width, __i.__p.__height, __i.__p.__depth, 0))
 #endif
 
+/* NVIDIA's driver refuses a variadic macro in the older versions. */
+#if __OPENCL_C_VERSION__ >= 120 || defined(__offload_has_read_imageh)
 #define __offload_read_imageh(...) convert_half4(__offload_read_imagef(__VA_ARGS__))
+#endif
 #define __offload_write_imageh(image, at, value)                                                   \
   __offload_write_imagef(image, at, convert_float4(value))

@@ -253,14 +253,18 @@ static void add_alias(offload_buffer *result, const char *name) {
   offload_buffer_print(result, "#undef %1$s\n#define %1$s " OFFLOAD_OWN_PREFIX "%1$s\n", name);
 }
 
+static void note_use(const outline *source, offload_buffer *result, const char *name) {
+  size_t i = 0;
+  while (i < source->tokens.count && !is_at(source, i, name)) i++;
+  if (i < source->tokens.count) offload_buffer_print(result, "#define __offload_has_%s\n", name);
+}
+
 static void add_images(const outline *source, offload_buffer *result) {
   for (int type = 0; type < OFFLOAD_IMAGE_TYPES; type++) {
-    const char *name = offload_image_types[type].name;
-    size_t i = 0;
-    while (i < source->tokens.count && !is_at(source, i, name)) i++;
-    if (i < source->tokens.count) offload_buffer_print(result, "#define __offload_has_%s\n", name);
-    add_alias(result, name);
+    note_use(source, result, offload_image_types[type].name);
+    add_alias(result, offload_image_types[type].name);
   }
+  note_use(source, result, "read_imageh");
   offload_buffer_print(result, "%s%s", offload_prelude_image_layout, offload_prelude_images);
   for (size_t i = 0; i < OFFLOAD_LENGTH(BUILTINS); i++) add_alias(result, BUILTINS[i]);
   for (size_t i = 0; i < OFFLOAD_LENGTH(MACROS); i++)

@@ -12,48 +12,49 @@ enum { SCRATCH_WORDS = 1 };
 #define SLOT(T, index) (*(local T *)(__offload_scratch(SCRATCH_WORDS) + (index)))
 
 #ifdef CUDA
-/* A reduction's warps leave their totals in the second half of the scratch, where each then folds
- * them for itself, eight at a time. Its first barrier waits for the last collective's readers.
- *
- * A scan's warps leave theirs in the first half, and the first warp answers in the second. */
-#define GROUP_FOLDS(T, suffix, combine, identity, neutral)                                         \
-  HELPER T fold_eight##suffix(local T *values) {                                                   \
-    T##4 low = ((local T##4 *)values)[0], high = ((local T##4 *)values)[1];                        \
-    return combine(combine(combine(low.x, low.y), combine(low.z, low.w)),                          \
-                   combine(combine(high.x, high.y), combine(high.z, high.w)));                     \
+/* Each warp leaves its total in the first half of the scratch. The first warp folds those, and
+ * answers in the second half, so the next collective may begin while the answers are being read. */
+#define ACROSS_WARPS(T, suffix, neutral, fold, gives, total)                                       \
+  if (gives) SLOT(T, get_sub_group_id()) = (total);                                                \
+  barrier(CLK_LOCAL_MEM_FENCE);                                                                    \
+  if (get_sub_group_id() == 0) {                                                                   \
+    uint warp = get_sub_group_local_id();                                                          \
+    SLOT(T, MOST_LANES + warp) =                                                                   \
+        fold##suffix(warp < get_num_sub_groups() ? SLOT(T, warp) : (T)(neutral));                  \
   }                                                                                                \
-  BUILTIN T work_group_reduce##suffix(T x) {                                                       \
+  barrier(CLK_LOCAL_MEM_FENCE);
+
+/* Up to eight warps reduce sooner by each folding all the totals, in the second half. Their first
+ * barrier waits for the last collective's readers, while `x` is still on its way from memory. */
+#define GROUP_FOLDS(T, suffix, combine, identity, neutral)                                         \
+  HELPER T reduce_few_warps##suffix(T x) {                                                         \
     uint warps = get_num_sub_groups(), item = item_index();                                        \
     local T *totals = &SLOT(T, MOST_LANES);                                                        \
     barrier(CLK_LOCAL_MEM_FENCE);                                                                  \
     if (warps == 1) return sub_group_reduce##suffix(x);                                            \
-    if (item >= warps && item < MOST_LANES) totals[item] = (T)(neutral);                           \
+    if (item >= warps && item < 8) totals[item] = (T)(neutral);                                    \
     x = sub_group_reduce##suffix(x);                                                               \
     if (item % MOST_LANES == 0) totals[item / MOST_LANES] = x;                                     \
     barrier(CLK_LOCAL_MEM_FENCE);                                                                  \
-    if (warps > 8 && is_whole()) {                                                                 \
-      x = fold_eight##suffix(totals + item % 4 * 8);                                               \
-      x = combine(x, swap(x, 1));                                                                  \
-      return combine(x, swap(x, 2));                                                               \
-    }                                                                                              \
-    x = fold_eight##suffix(totals);                                                                \
-    if (warps <= 8) return x;                                                                      \
-    return combine(combine(x, fold_eight##suffix(totals + 8)),                                     \
-                   combine(fold_eight##suffix(totals + 16), fold_eight##suffix(totals + 24)));     \
+    T##4 low = ((local T##4 *)totals)[0], high = ((local T##4 *)totals)[1];                        \
+    return combine(combine(combine(low.x, low.y), combine(low.z, low.w)),                          \
+                   combine(combine(high.x, high.y), combine(high.z, high.w)));                     \
+  }                                                                                                \
+  BUILTIN T work_group_reduce##suffix(T x) {                                                       \
+    if (get_num_sub_groups() <= 8) return reduce_few_warps##suffix(x);                             \
+    x = sub_group_reduce##suffix(x);                                                               \
+    ACROSS_WARPS(T, suffix, neutral, sub_group_reduce, get_sub_group_local_id() == 0, x)           \
+    return SLOT(T, MOST_LANES);                                                                    \
   }                                                                                                \
   HELPER T scan##suffix(T x, bool exclusive) {                                                     \
-    uint warp = get_sub_group_id(), lane = get_sub_group_local_id();                               \
+    uint lane = get_sub_group_local_id();                                                          \
     x = sub_group_scan_inclusive##suffix(x);                                                       \
     T own = exclusive ? earlier(x, 1) : x;                                                         \
-    if (lane == get_sub_group_size() - 1) SLOT(T, warp) = x;                                       \
-    barrier(CLK_LOCAL_MEM_FENCE);                                                                  \
-    if (warp == 0)                                                                                 \
-      SLOT(T, MOST_LANES + lane) = sub_group_scan_inclusive##suffix(                               \
-          lane < get_num_sub_groups() ? SLOT(T, lane) : (T)(neutral));                             \
-    barrier(CLK_LOCAL_MEM_FENCE);                                                                  \
+    ACROSS_WARPS(T, suffix, neutral, sub_group_scan_inclusive,                                     \
+                 lane == get_sub_group_size() - 1, x)                                              \
     bool has_own = !exclusive || lane;                                                             \
-    if (warp == 0) return has_own ? own : (T)(identity);                                           \
-    T before = SLOT(T, MOST_LANES - 1 + warp);                                                     \
+    if (get_sub_group_id() == 0) return has_own ? own : (T)(identity);                             \
+    T before = SLOT(T, MOST_LANES - 1 + get_sub_group_id());                                       \
     return has_own ? combine(before, own) : before;                                                \
   }
 #else

@@ -68,10 +68,16 @@ end
 report.row { name = "geometric mean", ours = report.geometric_mean(times),
   baseline = report.geometric_mean(baselines), against = "CUDA C", at_least = 0.95 }
 
+local collective = dev:kernel [=[
+  kernel void collective(global const float *in, global float *sums) {
+    float sum = work_group_reduce_add(in[get_global_id(0)]);
+    if (get_local_id(0) == 0) sums[get_group_id(0)] = sum;
+  }
+]=]
 for _, group in ipairs { 64, 256, 1024 } do
   local range = { N, group = group }
   local baseline = time(function(to) theirs.collective(range, b, to) end, expected)
-  local taken = time(function(to) ours.collective(range, b, to) end, out)
+  local taken = time(function(to) collective(range, b, to) end, out)
   tools.differ(N, out, expected, found)
   assert(found[1] == 0, "CUDA C gives another result for work_group_reduce_add")
   report.row { name = ("work_group_reduce_add of %d"):format(group), ours = taken, baseline = baseline,

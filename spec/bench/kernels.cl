@@ -31,11 +31,6 @@ kernel void reduce(global const float *in, global float *sums) {
   if (id == 0) sums[get_group_id(0)] = partial[0];
 }
 
-kernel void collective(global const float *in, global float *sums) {
-  float sum = work_group_reduce_add(in[get_global_id(0)]);
-  if (get_local_id(0) == 0) sums[get_group_id(0)] = sum;
-}
-
 #define TILE 16
 
 /* Groups of TILE by TILE, and n a multiple of TILE. */

@@ -34,6 +34,26 @@ describe("vector code", function()
     end
   end
 
+  it("runs a checked gather along its one dimension, alone or fused", function()
+    local folder = harness.folder()
+    succeeds([=[
+      local dev = require "offload".device "host"
+      local x, y, at = dev:zeros(4), dev:zeros(64), dev:zeros(64, "i32")
+      local gather = dev:kernel [[kernel void gather(global float *y, global const float *x, global const int *at) {
+        y[get_global_id(0)] = x[at[get_global_id(0)] ]; }]]
+      local function assert_flat_and_widened()
+        local dump <close> = assert(io.open(os.getenv "OFFLOAD_CC_DUMP" .. "/host-polled.ll"))
+        local lanes, layout = dump:read "a":match "i64 (%d+), i64 %d+, i64 %d+, i64 (%d+) }"
+        assert(lanes ~= "1" and layout == "1", lanes .. " lanes, layout " .. layout)
+      end
+      gather(64, y, x, at)
+      assert_flat_and_widened()
+      local graph = dev:graph(function() for _ = 1, 2 do gather(64, y, x, at) end end)
+      assert(graph:optimize():stats().kernels == 1)
+      assert_flat_and_widened()
+    ]=], { OFFLOAD_CC_DUMP = folder, OFFLOAD_CC_WIDEN = "always", OFFLOAD_CACHE_DIR = harness.folder() })
+  end)
+
   it("names a CPU that this one is not", function()
     local output = harness.run('require "offload".device "host"', { OFFLOAD_HOST_CPU = "z80" })
     assert.matches("OFFLOAD_HOST_CPU is 'z80'", output, 1, true)

@@ -98,6 +98,12 @@ harness.sample_devices("an expression's value", function(dev)
     local later = x * 2
     x:assign(x * 2) x:assign(later)
     assert.equal(8, x[1])
+    local trips = 0
+    for key in pairs { [x * 2] = true } do
+      x:assign(key)
+      trips = trips + 1
+      assert.equal(1, trips)
+    end
   end)
 
   it("is kept for a gather from a strided view", function()

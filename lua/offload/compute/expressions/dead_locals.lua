@@ -9,11 +9,12 @@ local find_flow = require "offload.kernel.flow"
 
 --- Whether anything but the function's own instructions reads a variable: a closure, `<close>`, or a generic `for`.
 ---@param prototype offload.Prototype
----@param variable { first: integer, last: integer }
+---@param variable { name: string|false, first: integer, last: integer }
 ---@param register integer
 ---@return boolean
 local function has_other_readers(prototype, variable, register)
   local code = prototype.code
+  if not (variable.name or ""):find "^[%a_]" then return true end -- it is hidden, as a loop's state is
   if code[variable.first].op == "refuse" or variable.first > 1 and code[variable.first - 1].op == "iterate" then
     return true
   end

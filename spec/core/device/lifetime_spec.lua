@@ -14,6 +14,9 @@ local PRELUDE = [[
 harness.each_device("lifetime", function(dev)
   local program = slow.program(dev)
 
+  -- Even 200 arrays are several times what the bounds allow.
+  local dropped = ("local dropped = %d\n"):format(harness.takes_sample(dev) and 200 or 2000)
+
   local function run(source, before)
     return harness.run((before or "") .. PRELUDE:format(slow.source) .. source, { OFFLOAD_DEVICE = dev.id })
   end
@@ -69,12 +72,12 @@ harness.each_device("lifetime", function(dev)
     assert.equal(0, status, output)
   end)
 
-  it("drops 2,000 arrays of 64 MiB with no call to the collector", function()
-    local output, status = run [[
+  it("drops many arrays of 64 MiB with no call to the collector", function()
+    local output, status = run(dropped .. [[
       for _, mode in ipairs { "incremental", "generational" } do
         collectgarbage(mode)
         local recent = {}
-        for i = 1, 2000 do
+        for i = 1, dropped do
           recent[i % 3 + 1] = dev:empty(16 << 20, "i32")
           program.add(1, recent[i % 3 + 1], 1)
         end
@@ -82,20 +85,20 @@ harness.each_device("lifetime", function(dev)
         local use = dev:memory()
         assert(use.peak <= 1024 << 20 and use.cached <= 1024 << 20, mode .. " " .. use.peak)
       end
-    ]]
+    ]])
     assert.equal(0, status, output)
   end)
 
   it("bounds dropped arrays beside a large Lua heap", function()
-    local output, status = run [[
+    local output, status = run(dropped .. [[
       local heap = {}
-      for i = 1, 500 do heap[i] = { ("x"):rep(1 << 20) } end
+      for i = 1, 500 do heap[i] = { ("x"):rep(1 << 10):rep(1 << 10) } end
       for _, mode in ipairs { "incremental", "generational" } do
         collectgarbage(mode)
-        for _ = 1, 2000 do program.add(1, dev:empty(16 << 20, "i32"), 1) end
+        for _ = 1, dropped do program.add(1, dev:empty(16 << 20, "i32"), 1) end
         assert(dev:memory().peak <= 2048 << 20, mode .. " " .. dev:memory().peak)
       end
-    ]]
+    ]])
     assert.equal(0, status, output)
   end)
 

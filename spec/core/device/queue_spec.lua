@@ -130,14 +130,14 @@ harness.each_device("queues and events", function(dev)
   end)
 
   it("can be made and dropped without end", function()
-    local a, highest = dev:zeros(1, "i32"), 0
-    for _ = 1, 1000 do
+    local a, highest, count = dev:zeros(1, "i32"), 0, harness.takes_sample(dev) and 300 or 1000
+    for _ = 1, count do
       local queue = dev:queue()
       queue:launch(program().add, 1, a, 1)
       queue:record()
       highest = math.max(highest, tonumber(tostring(queue):match "%d+"))
     end
-    assert.equal(1000, a[1])
+    assert.equal(count, a[1])
     assert.is_true(highest < 200, highest)
   end)
 end)

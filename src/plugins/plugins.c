@@ -12,6 +12,8 @@ extern const offload_plugin offload_cuda_plugin, offload_level_zero_plugin, offl
 static const offload_library *const cuda_libraries[] = {&offload_cublas, &offload_cufft, NULL};
 static const offload_library *const host_libraries[] = {&offload_openblas, NULL};
 
+_Thread_local offload_thread_patience offload_patience;
+
 const offload_backend offload_backends[] = {
     {.plugin = &offload_cuda_plugin,
      .gpus = true,

@@ -21,6 +21,14 @@ typedef struct offload_window {
   bool writes;
 } offload_window;
 
+/* The core sets this around a call that loads code. A back end that has to wait there for running
+ * work calls `check` now and then, and fails as that does. */
+typedef struct offload_thread_patience {
+  offload_status (*check)(void *context); /* may be NULL */
+  void *context;
+} offload_thread_patience;
+extern _Thread_local offload_thread_patience offload_patience;
+
 typedef struct offload_backend {
   const offload_plugin *plugin;
   /* What it might have, so that a search starts no more drivers than it must. */

@@ -165,6 +165,17 @@ harness.each_device("cancelling", function(dev)
     end
   end)
 
+  it("reaches a script that builds a new kernel behind an endless one", function()
+    local a, b = dev:full(2, 1, "u32"), dev:zeros(1, "u32")
+    local source = "kernel void fresh(global uint *b) { b[0] = 7; }"
+    program().counted(1, a, LONG)
+    offload.limit { seconds = 0.05 }
+    harness.raises(function() dev:kernel(source)(1, b); dev:sync() end, "time limit")
+    offload.limit { seconds = false }
+    dev:kernel(source)(1, b)
+    assert.equal(7, b[1])
+  end)
+
   it("releases another process that waits for the work", function()
     if not dev:has "ipc" then return pending "the device cannot share" end
     local event, peer <close> = dev:event { ipc = true }, Peer.start(dev)

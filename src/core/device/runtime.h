@@ -101,6 +101,7 @@ struct offload_runtime {
   char *compiler;                /* the application's path for offload-cc, or NULL */
   struct offload_server *server; /* the warm offload-cc; see server.h */
   struct offload_packs *packs;   /* NULL until one is loaded or written; see pack.h */
+  atomic_uint stalled_loads;     /* jobs that wait for running work; see job.h */
   size_t code_count;             /* versions of programs that have not been released */
   bool defers_builds;            /* a graph is being captured, so no launch needs its kernel yet */
 

@@ -6,7 +6,9 @@
 #include <unistd.h>
 
 #include "base/system.h"
+#include "core/device/cancel.h"
 #include "language/protocol.h"
+#include "plugins/plugins.h"
 
 /* A driver's compiler gets far more stack than offload-cc had when it read the same source. */
 enum { STACK_BYTES = 8 * OFFLOAD_COMPILER_STACK_BYTES };
@@ -170,9 +172,12 @@ static void wait_slice(const offload_job *job, uint64_t nanoseconds) {
 
 offload_status offload_job_wait(offload_job *job, uint64_t nanoseconds, bool *done) {
   if (nanoseconds == OFFLOAD_FOREVER) hurry(job);
+  uint64_t began = 0;
   while (!(*done = job->state == OFFLOAD_JOB_DONE) && nanoseconds) {
     uint64_t slice = nanoseconds < SLICE_NANOSECONDS ? nanoseconds : SLICE_NANOSECONDS;
-    OFFLOAD_TRY(offload_runtime_check_interrupt(job->runtime));
+    /* A build that waits for a running kernel is a wait for work, and has its time limit. */
+    OFFLOAD_TRY(job->runtime->stalled_loads ? offload_check_wait(job->runtime, &began)
+                                            : offload_runtime_check_interrupt(job->runtime));
     wait_slice(job, slice);
     if (nanoseconds != OFFLOAD_FOREVER) nanoseconds -= slice;
   }
@@ -302,4 +307,21 @@ void offload_build_log(offload_runtime *runtime, bool always, const char *format
   offload_buffer_print(current ? &current->log : &line, "offload: %s\n", text);
   free(text);
   if (!current) write_log(runtime, &line);
+}
+
+static offload_status check_load(void *context) {
+  offload_load_wait *wait = context;
+  if (!current || current->foreground) return offload_check_wait(wait->runtime, &wait->began);
+  if (!wait->stalled) wait->runtime->stalled_loads++;
+  wait->stalled = true;
+  return offload_build_check_interrupt(wait->runtime);
+}
+
+void offload_begin_load(offload_load_wait *wait) {
+  offload_patience = (offload_thread_patience){check_load, wait};
+}
+
+void offload_end_load(offload_load_wait *wait) {
+  offload_patience = (offload_thread_patience){0};
+  if (wait->stalled) wait->runtime->stalled_loads--;
 }

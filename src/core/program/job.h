@@ -77,6 +77,18 @@ void offload_job_drop_parts(offload_job *job);
 /* Fails with OFFLOAD_INTERRUPTED if the work should stop. */
 offload_status offload_build_check_interrupt(offload_runtime *runtime);
 
+/* Only `runtime` is given. */
+typedef struct offload_load_wait {
+  offload_runtime *runtime;
+  uint64_t began;
+  bool stalled;
+} offload_load_wait;
+
+/* Call these around a plugin's loading of code, which may wait for running work. Ctrl-C, a time
+ * limit and a cancel then end that wait. */
+void offload_begin_load(offload_load_wait *wait);
+void offload_end_load(offload_load_wait *wait);
+
 /* Logs a line, if compiles are logged or `always`. A job's lines wait for offload_job_finish. */
 void offload_build_log(offload_runtime *runtime, bool always, const char *format, ...)
     __attribute__((format(printf, 3, 4)));

@@ -51,8 +51,11 @@ static offload_status load_image(offload_module *module, const offload_recipe *r
                              artifact->partial ? 0 : artifact->interface.kernel_count,
                          .variables = (const char *const *)variables.items,
                          .variable_count = (uint32_t)variables.count};
+  offload_load_wait wait = {.runtime = module->device->runtime};
+  offload_begin_load(&wait);
   if (status == OFFLOAD_OK)
     status = module->device->plugin->load_program(module->device->handle, &image, &module->handle);
+  offload_end_load(&wait);
   offload_strings_free(&options);
   offload_strings_free(&variables);
   module->loaded = status == OFFLOAD_OK;

@@ -175,9 +175,12 @@ static offload_status find_function(const offload_code *code, void *module,
                           code->recipe->name, signature->name, signature->parameter_count,
                           signature->name);
   offload_device *device = code->resource.device;
-  return offload_device_check(device,
-                              device->plugin->find_function(device->handle, module, signature,
-                                                            &variant->function, &variant->info));
+  offload_load_wait wait = {.runtime = device->runtime};
+  offload_begin_load(&wait);
+  offload_status status = device->plugin->find_function(device->handle, module, signature,
+                                                        &variant->function, &variant->info);
+  offload_end_load(&wait);
+  return offload_device_check(device, status);
 }
 
 static bool takes_same_arguments(const offload_signature *variant,

@@ -5,9 +5,18 @@
 
 #include "base/system.h"
 #include "plugins/cuda/abi.h"
+#include "plugins/cuda/garbage.h"
 #include "plugins/cuda/nvrtc.h"
 
 enum { HALF_ARCHITECTURE = 53 };
+
+static offload_status load_helpers(offload_cuda_device *device) {
+  CUDA_ENTER(device->context);
+  OFFLOAD_TRY(offload_cuda_begin_load(device->context));
+  offload_status status = offload_cuda_load_helpers(device);
+  offload_cuda_end_load();
+  return status;
+}
 
 /* An attribute that the driver does not know reads as 0. */
 static uint32_t attribute(CUdevice device, CUdevice_attribute which) {
@@ -88,7 +97,7 @@ static offload_status create(CUdevice native, CUcontext context, void **result) 
                          offload_cuda.cuGraphAddDependencies &&
                          !offload_is_switched_off("OFFLOAD_CUDA_PROGRAMMATIC_EDGES");
   device->repeats_bodies = !offload_is_switched_off("OFFLOAD_CUDA_REPEAT_BODIES");
-  offload_status status = offload_cuda_load_helpers(device);
+  offload_status status = load_helpers(device);
   if (status == OFFLOAD_OK)
     *result = device;
   else

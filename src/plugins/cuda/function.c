@@ -1,4 +1,5 @@
 #include "plugins/cuda/function.h"
+#include "plugins/cuda/garbage.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -147,12 +148,10 @@ static offload_status look_up_quads(CUmodule module, const char *name, CUfunctio
   return OFFLOAD_OK;
 }
 
-offload_status offload_cuda_find_function(void *handle, void *program_handle,
-                                          const offload_signature *signature, void **result,
-                                          offload_function_info *info) {
-  const offload_cuda_device *device = handle;
-  offload_cuda_program *program = program_handle;
-  CUDA_ENTER(device->context);
+static offload_status load_function(const offload_cuda_device *device,
+                                    offload_cuda_program *program,
+                                    const offload_signature *signature, void **result,
+                                    offload_function_info *info) {
   offload_cuda_function found = {.next = program->functions, .has_prologue = program->has_prologue};
   found.chains = program->has_prologue &&
                  (program->waits || device->architecture < OFFLOAD_CUDA_EARLY_START_ARCHITECTURE);
@@ -181,6 +180,18 @@ offload_status offload_cuda_find_function(void *handle, void *program_handle,
       .local_bytes = (uint64_t)shared,
       .uneven_groups = found.has_prologue && !(signature->uses & OFFLOAD_USES_GROUPS)};
   return OFFLOAD_OK;
+}
+
+/* The driver loads a kernel when it is first asked for. */
+offload_status offload_cuda_find_function(void *handle, void *program_handle,
+                                          const offload_signature *signature, void **result,
+                                          offload_function_info *info) {
+  const offload_cuda_device *device = handle;
+  CUDA_ENTER(device->context);
+  OFFLOAD_TRY(offload_cuda_begin_load(device->context));
+  offload_status status = load_function(device, program_handle, signature, result, info);
+  offload_cuda_end_load();
+  return status;
 }
 
 static offload_status list_kernel(const offload_cuda_program *program, const kernel_name *name,

@@ -1,7 +1,8 @@
-/* Freeing memory and modules. The driver makes that wait for every kernel in the context, so while
- * any Lua state has work there that may be endless, it is put off until a later call.
+/* Freeing memory and modules, and loading code. The driver makes those wait for every kernel in the
+ * context, and nothing can interrupt that. So while any Lua state has work there that may be
+ * endless, freeing is put off until a later call, and loading waits here instead.
  *
- * The context must be current to discard or to collect. */
+ * The context must be current to discard, to collect or to load. */
 #ifndef OFFLOAD_CUDA_GARBAGE_H
 #define OFFLOAD_CUDA_GARBAGE_H
 
@@ -22,9 +23,17 @@ offload_status offload_cuda_discard(offload_cuda_garbage garbage);
 /* Frees what was put off, unless that would wait and `must` is false. Returns whether it did. */
 bool offload_cuda_collect(CUcontext context, bool must);
 
-/* Call the first after giving a queue such work, and the second before
- * the queue is destroyed. */
-void offload_cuda_note_long_work(offload_cuda_queue *queue);
+/* Call these around the calls that load code. The first fails if the thread's patience ends. */
+offload_status offload_cuda_begin_load(CUcontext context);
+void offload_cuda_end_load(void);
+
+/* Call these around giving a queue work that may be endless. */
+void offload_cuda_begin_long_work(offload_cuda_queue *queue);
+static inline void offload_cuda_end_long_work(offload_cuda_queue *queue) {
+  atomic_store_explicit(&queue->submitting, false, memory_order_release);
+}
+
+/* Call it before the queue is destroyed. */
 void offload_cuda_forget_long_work(offload_cuda_queue *queue);
 
 #endif

@@ -112,8 +112,11 @@ offload_status offload_cuda_run_graph(void *queue, void *handle) {
     OFFLOAD_TRY(refresh_tests(graph, graph->stale));
     graph->stale->stale = false;
   }
-  if (graph->gates || offload_cuda_may_be_endless(queue)) offload_cuda_note_long_work(queue);
-  return CUDA_CALL("run the graph", cuGraphLaunch(graph->executable, offload_cuda_stream(queue)));
+  if (graph->gates || offload_cuda_may_be_endless(queue)) offload_cuda_begin_long_work(queue);
+  offload_status status =
+      CUDA_CALL("run the graph", cuGraphLaunch(graph->executable, offload_cuda_stream(queue)));
+  offload_cuda_end_long_work(queue);
+  return status;
 }
 
 static offload_status release_driver_objects(const offload_cuda_graph *graph) {

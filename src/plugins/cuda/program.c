@@ -65,8 +65,8 @@ static bool has_variable(const offload_cuda_program *program, const char *name) 
   return offload_cuda.cuModuleGetGlobal(&address, NULL, program->module, name) == CUDA_SUCCESS;
 }
 
-static offload_status load_code(offload_cuda_program *program, const void *bytes, size_t size,
-                                const char *name) {
+static offload_status load_code(CUcontext context, offload_cuda_program *program, const void *bytes,
+                                size_t size, const char *name) {
   const char *text = offload_cuda_ptx_text(bytes, size);
   if (text && strstr(text, OFFLOAD_CUDA_MARKER)) {
     OFFLOAD_TRY(assemble(program, text, name));
@@ -78,23 +78,24 @@ static offload_status load_code(offload_cuda_program *program, const void *bytes
   }
   compiler_log log;
   open_log(&log);
+  OFFLOAD_TRY(offload_cuda_begin_load(context));
   CUresult result = offload_cuda.cuModuleLoadDataEx(&program->module, program->binary, LOG_OPTIONS,
                                                     log.options, log.values);
-  OFFLOAD_TRY(check_with_log(result, "load the program", &log));
-  program->has_prologue = has_variable(program, OFFLOAD_CUDA_MARKER);
-  program->waits = has_variable(program, OFFLOAD_CUDA_WAIT_MARKER);
-  return OFFLOAD_OK;
+  program->has_prologue = result == CUDA_SUCCESS && has_variable(program, OFFLOAD_CUDA_MARKER);
+  program->waits = result == CUDA_SUCCESS && has_variable(program, OFFLOAD_CUDA_WAIT_MARKER);
+  offload_cuda_end_load();
+  return check_with_log(result, "load the program", &log);
 }
 
 static offload_status load(const offload_cuda_device *device, offload_cuda_program *program,
                            const offload_image *image) {
   CUDA_ENTER(device->context);
   if (image->format != OFFLOAD_CUDA_C)
-    return load_code(program, image->bytes, image->size, image->name);
+    return load_code(device->context, program, image->bytes, image->size, image->name);
   char *code;
   size_t size;
   OFFLOAD_TRY(offload_cuda_compile(image, device->architecture, &code, &size));
-  offload_status status = load_code(program, code, size, image->name);
+  offload_status status = load_code(device->context, program, code, size, image->name);
   free(code);
   return status;
 }

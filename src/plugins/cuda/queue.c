@@ -102,11 +102,22 @@ static CUresult launch(const offload_cuda_queue *queue, const offload_cuda_call 
   return offload_cuda.cuLaunchKernelEx(&config, kernel->func, kernel->kernelParams, NULL);
 }
 
+/* Recent drivers take the context from the stream, which saves a push and a pop. */
+static offload_status launch_in_context(const offload_cuda_queue *queue,
+                                        const offload_cuda_call *call) {
+  CUcontext current = NULL;
+  offload_cuda.cuCtxGetCurrent(&current);
+  bool direct = current == queue->device->context || (!current && !queue->adopted);
+  if (direct && launch(queue, call) == CUDA_SUCCESS) return OFFLOAD_OK;
+  CUDA_USE_CONTEXT(queue->device->context);
+  return offload_cuda_check(launch(queue, call), "launch");
+}
+
 /* A stream cannot be emptied, so a launch skips itself. The test slows the simplest kernels, and is
  * made only where the queue has work that may be endless. */
 static void make_cancellable(offload_cuda_queue *queue, offload_cuda_call *call) {
   if (!offload_cuda_may_be_endless(queue)) return;
-  offload_cuda_note_long_work(queue);
+  offload_cuda_begin_long_work(queue);
   offload_cuda_add_mode(call, OFFLOAD_CUDA_CANCELLABLE);
   call->hidden.gate = queue->watch.status->address + offsetof(offload_status_block, cancelled);
 }
@@ -130,13 +141,9 @@ offload_status offload_cuda_submit(void *handle, const offload_command *command)
   if (offload_cuda_chains(command) && offload_cuda_is_small(&call, queue->device))
     offload_cuda_set_chaining(&call, queue->device, true);
   if (command->kind == OFFLOAD_LAUNCH) make_cancellable(queue, &call);
-  /* Recent drivers take the context from the stream, which saves a push and a pop. */
-  CUcontext current = NULL;
-  offload_cuda.cuCtxGetCurrent(&current);
-  bool direct = current == queue->device->context || (!current && !queue->adopted);
-  if (direct && launch(queue, &call) == CUDA_SUCCESS) return OFFLOAD_OK;
-  CUDA_USE_CONTEXT(queue->device->context);
-  return offload_cuda_check(launch(queue, &call), "launch");
+  offload_status status = launch_in_context(queue, &call);
+  offload_cuda_end_long_work(queue);
+  return status;
 }
 
 /* The lowest bit of a status block is set while its queue is cancelled, so it serves as a gate. */

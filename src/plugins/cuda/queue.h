@@ -11,9 +11,9 @@ typedef struct offload_cuda_queue {
   const offload_cuda_device *device;
   CUstream stream;
   bool adopted;
-  CUstream detour;           /* only where `stream` is the legacy default stream */
-  offload_watch watch;       /* zeros for a queue that is never cancelled */
-  atomic_bool has_long_work; /* see garbage.h */
+  CUstream detour;                       /* only where `stream` is the legacy default stream */
+  offload_watch watch;                   /* zeros for a queue that is never cancelled */
+  atomic_bool has_long_work, submitting; /* see garbage.h */
   offload_cuda_workspace workspace;
 } offload_cuda_queue;
 

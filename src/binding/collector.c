@@ -23,37 +23,7 @@ static int collect_cheaply(lua_State *L) {
   return 0;
 }
 
-/* core.drop_dead_expressions(find_dead) sets to nil the expressions in the variables that
- * `find_dead(function, line, register of the callee)` names. The function is the nearest one in Lua
- * that waits for the caller. */
-static int drop_dead_expressions(lua_State *L) {
-  lua_Debug frame;
-  int level = 2;
-  do {
-    if (!lua_getstack(L, level++, &frame)) return 0;
-    lua_getinfo(L, "Sl", &frame);
-  } while (*frame.what == 'C');
-  int count = 0, found[UINT8_MAX], registers = 0;
-  for (; registers < UINT8_MAX && lua_getlocal(L, &frame, registers + 1); registers++) {
-    if (lua_istable(L, 2) && luaL_getmetafield(L, 2, "__offload_value") != LUA_TNIL)
-      found[count++] = registers;
-    lua_settop(L, 1);
-  }
-  if (!count) return 0;
-  lua_getinfo(L, "f", &frame);
-  lua_pushinteger(L, frame.currentline);
-  lua_pushinteger(L, registers);
-  lua_call(L, 3, 1);
-  for (int i = 0; i < count; i++, lua_settop(L, 1)) {
-    if (lua_rawgeti(L, 1, found[i]) == LUA_TNIL || !lua_toboolean(L, 2)) continue;
-    lua_pushnil(L);
-    lua_setlocal(L, &frame, found[i] + 1);
-  }
-  return 0;
-}
-
 void offload_lua_open_collector(lua_State *L) {
-  static const luaL_Reg functions[] = {
-      {"collect_cheaply", collect_cheaply}, {"drop_dead_expressions", drop_dead_expressions}, {0}};
+  static const luaL_Reg functions[] = {{"collect_cheaply", collect_cheaply}, {0}};
   offload_lua_add_private(L, functions);
 }

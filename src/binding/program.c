@@ -48,7 +48,7 @@ static offload_handle *create(lua_State *L, bool from_file, bool may_go_on) {
   offload_build *build = NULL;
   offload_lua_try(L, background ? offload_build_program(device, bytes, size, &options, &build)
                                 : offload_program_create(device, bytes, size, &options, &program));
-  if (only_packs) program->registered = true;
+  if (program) program->registered = only_packs;
   offload_lua_give(handle, background ? (void *)build : program);
   return handle;
 }

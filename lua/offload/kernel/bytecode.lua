@@ -280,18 +280,6 @@ function bytecode.read(dump)
   return decode(raw, format)
 end
 
---- The variables that are in scope at an instruction. The first is in register 0.
----@param prototype offload.Prototype
----@param pc integer
----@return { name: string|false, first: integer, last: integer }[]
-function bytecode.active_locals(prototype, pc)
-  local active = {}
-  for _, variable in ipairs(prototype.locals) do
-    if variable.first <= pc and pc <= variable.last then active[#active + 1] = variable end
-  end
-  return active
-end
-
 --- The variable that a register holds at an instruction, if it has a name.
 ---@param prototype offload.Prototype
 ---@param register integer

@@ -66,7 +66,7 @@ static const offload_signature signature = {.parameters = parameters, .parameter
 
 #define FUNCTION(code, bound)                                                                      \
   {                                                                                                \
-    .kernel = {.entry = (code), .argument_bytes = 16, .lanes = 1, .cost = (bound), .layout = 1 }     \
+    .kernel = {.entry = (code), .argument_bytes = 16, .lanes = 1, .cost = (bound), .layout = 1 }   \
   }
 
 static offload_host_function short_mix = FUNCTION(mix, 1), long_mix = FUNCTION(mix, 0),

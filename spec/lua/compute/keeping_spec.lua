@@ -77,35 +77,6 @@ harness.sample_devices("an expression's value", function(dev)
     assert.same({ 7, 32 }, { x[1], before[1] })
   end)
 
-  it("is given up by a variable that is not read again, and by no other", function()
-    local x, other = dev:full(dev.type == "cpu" and 1 << 16 or 1 << 23, 1), {}
-    local function update()
-      local twice = x * 2
-      x:assign(twice)
-      return select(2, debug.getlocal(1, 1))
-    end
-    assert.is_nil(update())
-    local looped, captured, stored = x * 2, x * 2, x * 2
-    local function read() return captured[1] end
-    other[1] = stored
-    do
-      local closed <close> = x * 2
-      other[2] = closed
-      for _ = 1, 2 do x:assign(looped) end
-    end
-    assert.same({ 4, 4, 4 }, { x[1], read(), other[1][1] })
-    assert.is_false(pcall(other[2].totable, other[2]))
-    local later = x * 2
-    x:assign(x * 2) x:assign(later)
-    assert.equal(8, x[1])
-    local trips = 0
-    for key in pairs { [x * 2] = true } do
-      x:assign(key)
-      trips = trips + 1
-      assert.equal(1, trips)
-    end
-  end)
-
   it("is kept for a gather from a strided view", function()
     local m = dev:arange(12):reshape { 4, 3 }
     local picked = m[{ {}, 2 }][dev:array({ 4, 1 }, "i64")]

@@ -92,14 +92,6 @@ end
 -- From this many elements, it pays to spare a new target the erasing of its leftovers.
 local SPARED_SIZE = 1 << 12
 
--- Where a copy takes longer than this, it pays to see which of the caller's variables are dead.
-local COSTLY_SECONDS = 20e-6
-
---- It needs the reader of bytecode, which is loaded late.
----@param ... any
----@return table<integer, boolean>
-local function find_dead(...) return require "offload.compute.expressions.dead_locals"(...) end
-
 --- Launches the kernel of an assignment. It is reached by a tail call, so the collector finds the value dropped.
 ---@param target offload.Leaf
 ---@param reads boolean whether the kernel reads the target's block
@@ -112,7 +104,6 @@ local function find_dead(...) return require "offload.compute.expressions.dead_l
 local function store(target, reads, destination, kernel, range, arguments, slot)
   local guard, array = target.guard, target.array
   if guard.watched then
-    if guard.seconds > COSTLY_SECONDS then core.drop_dead_expressions(find_dead) end
     if not leaves.is_read(guard) then
       guard.watched = core.unwatch(array) or false
     elseif core.is_sole(array) then

@@ -387,9 +387,21 @@ offload_status offload_unmap(offload_device *device, const offload_array *host,
 
 const offload_array *offload_claimed_array(const offload_map_claim *claim) { return claim->host; }
 
-offload_status offload_unmap_claim(offload_map_claim *claim) {
+static offload_status leave_claim(offload_map_claim *claim) {
   if (!claim->range) return OFFLOAD_OK;
   return leave(claim->range->mapping, claim->range, claim, claim->host, claim->kind, claim->flags);
+}
+
+/* The copy's wait may raise a kernel's fault or a time limit, which it does only once. No script
+ * can close the array again, and a count that stayed would keep later maps from copying back. */
+offload_status offload_unmap_claim(offload_map_claim *claim) {
+  offload_status status = leave_claim(claim);
+  char *cause = status == OFFLOAD_OK ? NULL : strdup(offload_error_message());
+  if (!cause) return status;
+  leave_claim(claim);
+  offload_fail(status, "%s", cause);
+  free(cause);
+  return status;
 }
 
 offload_status offload_map_update(offload_device *device, const offload_array *host,

@@ -49,7 +49,8 @@ local function compare_pack(name, device, script)
     run(BUILD, {}, "--pack", pack)
     local ours, theirs = {}, {}
     for round = 0, ROUNDS do
-      ours[round] = run(BUILD, { OFFLOAD_PACK = pack, OFFLOAD_CC = "/none", OFFLOAD_CACHE_DIR = folder .. "/" .. round })
+      local empty = folder .. "/" .. round
+      ours[round] = run(BUILD, { OFFLOAD_PACK = pack, OFFLOAD_CC = "/none", OFFLOAD_CACHE_DIR = empty })
       theirs[round] = RELEASED and run(RELEASED .. "/build", warm)
     end
     report.row { name = name, ours = report.median(ours), baseline = theirs[1] and report.median(theirs),

@@ -21,20 +21,13 @@ static inline offload_total offload_combine(offload_total a, offload_total b) { 
 #define offload_add(sum, x, k, origin) offload_combine(sum, (offload_total)($lift))
 ]]
 
---- Only the inner choice waits for `a`, and it is one instruction. Once `a` is NaN, no number beats it.
---- Mesa makes that choice an fmin or fmax, which drops a NaN, so drivers test `a` too.
----@param beats "<"|">"
----@param device offload.Device
----@return string source
-local function better(beats, device)
-  local ours = device.backend == "host" or device.backend == "cuda"
-  return (ours and "" or "a != a ? a : ") .. ("b != b ? b : b %s a ? b : a"):format(beats)
-end
+-- Only the inner choice waits for `a`, and it is one instruction. Once `a` is NaN, no number beats it.
+local BETTER = "b != b ? b : b %s a ? b : a"
 
 -- A NaN beats every number, and among equals the first wins. A total is given its elements in order.
 -- If none of them beats the start, they are all equal to it, and the first is at 0.
 local POSITION = [[
-typedef struct { long at; $total value; } offload_total;
+typedef struct { long at; $total value$padding; } offload_total;
 static inline offload_total offload_pair($total x, long k) {
   offload_total made = { k, x };
   return made;
@@ -136,14 +129,18 @@ function MAKERS.count_nonzero()
 end
 
 for name, beats in pairs { min = "<", max = ">" } do
-  MAKERS[name] = function(of, device)
-    return plain({ type = of, total = of, needs_elements = true }, worst(of, beats), better(beats, device))
+  MAKERS[name] = function(of)
+    return plain({ type = of, total = of, needs_elements = true }, worst(of, beats), BETTER:format(beats))
   end
   MAKERS["arg" .. name] = function(of, device)
+    -- Mesa 22 leaves out the padding at the end of a struct.
+    local padding = device.backend == "opencl" and of.size < 8 and (", padding[8 / sizeof(%s) - 1]"):format(of.value)
     return {
       type = types.all.i64, result = "offload_sum.at + 1", needs_elements = true, positions = true,
-      definitions = programs.fill(POSITION,
-        { total = of.value, start = worst(of, beats), beats = beats, better = better(beats, device) }),
+      definitions = programs.fill(POSITION, {
+        total = of.value, start = worst(of, beats), beats = beats, better = BETTER:format(beats),
+        padding = padding or "",
+      }),
     }
   end
 end

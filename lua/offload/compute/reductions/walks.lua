@@ -276,8 +276,7 @@ function walks.along(device, group, walk, short)
   if short then
     values.loops = ("  @UNROLL(@u, %d)"):format(walks.SHORT // group) .. loop(REST)
   elseif not gpu or walk.custom then
-    local in_chains = walk.selects and programs.tuning[device].backend == "host" -- Mesa 22 miscompiles them
-    values.loops = (in_chains and loop(CHAINS) or loop(BATCH, 4)) .. loop(BATCH, 1) .. loop(REST)
+    values.loops = (walk.selects and loop(CHAINS) or loop(BATCH, 4)) .. loop(BATCH, 1) .. loop(REST)
   else
     values.loops = walk.wide and group >= 8 and loop(WIDE_BATCH) .. loop(PADDED_BATCH, 4) or loop(PADDED_BATCH, 16)
   end

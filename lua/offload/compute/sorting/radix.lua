@@ -142,7 +142,8 @@ function radix.build(device, keys)
     if size < 32 then return {} end
     local program <close> = programs.build(device, keys.source .. programs.fill(KERNELS, {
       L = size, BITS = programs.bits_for(size),
-      together = (programs.tuning[device].backend == "cuda" and "sub_group_barrier" or "barrier") .. "(CLK_LOCAL_MEM_FENCE)",
+      together = (programs.tuning[device].backend == "cuda" and "sub_group_barrier" or "barrier")
+        .. "(CLK_LOCAL_MEM_FENCE)",
     }))
     return { tiles = program.sort_tiles, count = program.sort_count, move = program.sort_move }
   end, group)

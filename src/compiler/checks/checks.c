@@ -70,6 +70,9 @@ static offload_status list_accesses(offload_cc_checker *checker, bool partly) {
   LLVMValueRef *instructions = offload_cpu_instructions(checker->hidden.kernel);
   offload_status status = OFFLOAD_OK;
   for (LLVMValueRef *each = instructions; *each && status == OFFLOAD_OK; each++) {
+    if (offload_cpu_calls(*each, OFFLOAD_CC_RARE_PREFIX "message") &&
+        is_in_status(LLVMGetOperand(*each, 0), 0))
+      continue;
     status = refuse_recursion(checker, *each);
     size_t first = checker->accesses.count;
     offload_cc_list_accesses(checker, *each);

@@ -303,6 +303,15 @@ static bool vanishes_with(LLVMValueRef value, LLVMValueRef counter) {
          (is_halving(value) && vanishes_with(LLVMGetOperand(value, 0), counter));
 }
 
+/* A builder folds constants, and so adds no instruction. */
+static bool holds_at_zero(LLVMIntPredicate predicate, LLVMValueRef bound) {
+  LLVMTypeRef type = LLVMTypeOf(bound);
+  LLVMBuilderRef builder = LLVMCreateBuilderInContext(LLVMGetTypeContext(type));
+  bool holds = !LLVMIsNull(LLVMBuildICmp(builder, predicate, LLVMConstNull(type), bound, ""));
+  LLVMDisposeBuilder(builder);
+  return holds;
+}
+
 /* The most trips of a loop that goes on while `value predicate bound`, or 0 if that is unknown. */
 static uint64_t scaled_trips(LLVMValueRef counter, unsigned entry, LLVMValueRef value,
                              LLVMIntPredicate predicate, LLVMValueRef bound) {
@@ -317,8 +326,7 @@ static uint64_t scaled_trips(LLVMValueRef counter, unsigned entry, LLVMValueRef 
                                                                                      : 0;
   }
   if (!is_halving(next) || LLVMGetOperand(next, 0) != counter || !vanishes_with(value, counter) ||
-      !LLVMIsAConstantInt(bound) ||
-      !LLVMIsNull(LLVMConstICmp(predicate, LLVMConstNull(LLVMTypeOf(bound)), bound)))
+      !LLVMIsAConstantInt(bound) || holds_at_zero(predicate, bound))
     return 0;
   if (is_small(start)) return small_trips;
   /* Shifting a negative number ends at -1, and not at 0. */

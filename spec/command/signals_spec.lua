@@ -58,6 +58,7 @@ end)
 
 describe("--check", function()
   it("passes SIGTERM on to the script, which is in a second process", function()
+    if os.getenv "LD_PRELOAD" then return pending "Oclgrind and a sanitizer cannot both be preloaded" end
     if select(2, harness.shell "command -v oclgrind") ~= 0 then return pending "Oclgrind is not installed" end
     assert.same({ "outer\ttrue\n", 143 }, { run("TERM", [[
       local outer <close> = closer "outer"

@@ -458,7 +458,7 @@ static uint64_t arithmetic_of(const part *own) {
   return own->plan.cost > saved ? own->plan.cost - saved : own->plan.cost > 0;
 }
 
-/* A fault ends the stretch that has a loop, so such a step has one to itself. */
+/* The cost of a step with a loop is not known, so it has a stretch to itself. */
 static bool may_share_stretch(const part *a, const part *b) {
   return a->plan.is_scalar == b->plan.is_scalar && !a->plan.may_loop && !b->plan.may_loop;
 }

@@ -23,6 +23,9 @@ enum {
  * maths. */
 enum { OFFLOAD_USES_LANES = 1 << 16 };
 
+/* Likewise, in a variant's signature: a loop that a cancel or the kernel's own fault ends early. */
+enum { OFFLOAD_USES_LONG_LOOPS = 1 << 17 };
+
 /* A program-scope variable. A vector's lanes are the last dimension (4 for 3 lanes),
  * a struct is bytes, and a scalar has shape {1}. */
 typedef struct offload_variable {

@@ -19,7 +19,7 @@
 #define OFFLOAD_SIZE_PARAMETER "__offload_size"
 
 /* These bits of a launch's number tell its place in a script, or the part of a fused kernel that
- * has faulted. Polls ignore them. */
+ * has faulted. A fused kernel's own number has none of them, so a fault ends none of its loops. */
 #define OFFLOAD_PLACE_SHIFT 24
 #define OFFLOAD_MAX_PLACES 255
 

@@ -256,35 +256,45 @@ fusing.each_device("fusion", function(dev)
       graph:run()
       dev:sync()
     end
-    assert.same(1, kernels_of(graph))
+    assert.same(2, kernels_of(graph))
     at[7] = 9
     harness.raises(run, "kernel 'look_up' read out of bounds at tables.cl:2: table[9] of 4 elements, in work-item 6")
     at[7], lua_at[5] = 0, 5
     harness.raises(run, "fusion_spec.lua:" .. line .. ": read out of bounds: index 5 of 'values'", "in work-item 5")
     lua_at[5] = 1
     run()
-    assert.same({ 2, 1 }, { y[N], graph:stats().kernels })
+    assert.same({ 2, 2 }, { y[N], graph:stats().kernels })
     from:set(1)
-    assert.same(1, kernels_of(graph))
+    assert.same(2, kernels_of(graph))
     harness.raises(run, "kernel 'search' read out of bounds at tables.cl:5: table[4]")
   end)
 
-  it("runs the other nodes to their end after a fault", function()
+  it("runs the other nodes to their end after a fault, as an unfused graph does", function()
     local program = dev:program [=[
+      #define I get_global_id(0)
+      kernel void look_up(global float *y, global const float *table, global const int *at) { y[I] = table[at[I]]; }
       kernel void sum(global float *y, global const float *table, global const int *counts) {
-        for (int i = 0; i < counts[get_global_id(0)]; i++) y[get_global_id(0)] += table[i];
-      }]=]
-    local x, y, z, counts = dev:full(N, 1), dev:zeros(N), dev:zeros(N), dev:full(N, 1, "i32")
+        for (int i = 0; i < counts[I]; i++) y[I] += table[i];
+      }
+      kernel void count(global float *y, int n) { for (int i = 0; i < n; i++) y[I] += 1; }]=]
+    local TRIPS = 20000
+    local x, y, z, sums = dev:full(N, 1), dev:zeros(N), dev:zeros(N), dev:zeros(8)
+    local ones, counts, stray = dev:full(TRIPS, 1), dev:full(8, TRIPS, "i32"), dev:full(N, 1, "i32")
+    stray[2] = N + 1
     local graph <close> = dev:graph(function()
-      plain().axpy(N, z, x, 1)
-      program.sum(N, y, x, counts)
+      program.look_up(N, y, x, stray)
+      tricky().by_group({ N, group = 32 }, z, x, 0)
+      program.count(N, z, TRIPS)
+      program.sum(N, y, x, stray)
       plain().axpy(N, z, x, 2)
+      program.sum(8, sums, ones, counts)
     end)
-    assert.same(1, kernels_of(graph))
-    counts[2] = N + 1
-    graph:run()
-    harness.raises(function() dev:sync() end, "kernel 'sum' read out of bounds")
-    assert.same({ 3, 3 }, { z[1], z[N] })
+    for run = 1, 2 do
+      graph:run()
+      harness.raises(function() dev:sync() end, "read out of bounds")
+      assert.same({ run * (TRIPS + 2), run * (TRIPS + 33), run * TRIPS }, { z[1], z[N], sums[8] })
+      assert(kernels_of(graph) < 6)
+    end
   end)
 
   it("divides a chain that has too many arguments for one kernel", function()

@@ -286,7 +286,7 @@ static bool may_have_quads(const entry *self) {
   while (instructions[count] && !offload_cpu_is_rare(instructions[count])) count++;
   bool is_small = !instructions[count] && count <= MOST_INSTRUCTIONS;
   free(instructions);
-  uint32_t harmless = OFFLOAD_USES_GLOBAL_SIZE | OFFLOAD_USES_GLOBALS;
+  uint32_t harmless = OFFLOAD_USES_GLOBAL_SIZE | OFFLOAD_USES_GLOBALS | OFFLOAD_USES_LONG_LOOPS;
   return is_small && !(self->signature->uses & ~harmless) && !self->signature->required_group[0];
 }
 

@@ -80,12 +80,8 @@ static LLVMValueRef must_stop(const poller *self) {
   LLVMValueRef cancelled = read_status(self, self->word, offsetof(offload_status_block, cancelled));
   LLVMValueRef failed =
       read_status(self, self->size, offsetof(offload_status_block, failed_launch));
-  uint64_t place = (uint64_t)OFFLOAD_MAX_PLACES << OFFLOAD_PLACE_SHIFT;
-  LLVMValueRef differs =
-      LLVMBuildAnd(self->builder, LLVMBuildXor(self->builder, failed, self->launch, ""),
-                   LLVMConstInt(self->size, ~place, false), "");
   return LLVMBuildOr(self->builder, LLVMBuildIsNotNull(self->builder, cancelled, ""),
-                     LLVMBuildIsNull(self->builder, differs, ""), "");
+                     LLVMBuildICmp(self->builder, LLVMIntEQ, failed, self->launch, ""), "");
 }
 
 static void branch_rarely(const poller *self, LLVMValueRef condition, LLVMBasicBlockRef rare,
@@ -380,6 +376,7 @@ offload_status offload_cc_prepare_polls(offload_cc_unit *unit) {
     bool needed = expose_loops(&known, kernel);
     offload_table_free(&known);
     if (!needed) continue;
+    unit->interface.kernels[i].uses |= OFFLOAD_USES_LONG_LOOPS;
     bool early = unit->interface.kernels[i].uses & USES_CHANNEL;
     if (early || LLVMGetFirstUse(kernel)) OFFLOAD_TRY(offload_cc_flatten(unit));
     offload_cc_hidden hidden;

@@ -13,6 +13,7 @@ typedef struct offload_monitor {
   offload_memory block;
   offload_memory host_record;   /* its size is 0 unless the block points to it */
   offload_fault_record *record; /* NULL if the host has to download it */
+  uint64_t serial;              /* counts the launches and nodes that were given the block */
   uint64_t may_fault;           /* the queue's latest submission that might */
   uint64_t may_last;            /* its latest that may go on until it is cancelled */
   uint64_t seen;                /* no submission up to this one has a fault that is not known */

@@ -53,6 +53,8 @@ const char *offload_step_obstacle(const offload_step *step) {
   if (signature->uses & OFFLOAD_USES_PRINTF) return "prints";
   if (signature->uses & OFFLOAD_USES_GLOBALS) return "uses its program's variables";
   if (kernel->has_images) return "takes images, and is compiled for their formats";
+  if (step->variant->may_fault && step->variant->signature->uses & OFFLOAD_USES_LONG_LOOPS)
+    return "has checks and a long loop, and a fault must end it without the other nodes";
   if (signature->required_group[0]) return "requires a group size";
   if (signature->uses & OFFLOAD_USES_LANES && kernel->device->info->type == OFFLOAD_CPU)
     return "uses sub-groups or the C library's maths, whose results fusing could change";

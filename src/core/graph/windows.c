@@ -18,7 +18,8 @@ typedef struct window_list {
 
 /* The order of faults, of printing and of uses of a program's variables shows. */
 static bool may_interleave(const offload_launch *launch, offload_kernel *kernel) {
-  uint32_t harmless = OFFLOAD_USES_GROUPS | OFFLOAD_USES_GLOBAL_SIZE | OFFLOAD_USES_LANES;
+  uint32_t harmless =
+      OFFLOAD_USES_GROUPS | OFFLOAD_USES_GLOBAL_SIZE | OFFLOAD_USES_LANES | OFFLOAD_USES_LONG_LOOPS;
   return !(kernel->signature->uses & ~harmless) && !offload_variant_of(launch, kernel)->library &&
          !offload_may_fault(launch, kernel) && offload_summary_values(kernel) &&
          kernel->summary.complete;

@@ -8,7 +8,7 @@
 #include "core/program/recipe.h"
 
 /* A launch's number has three parts. From the top they are the number of its variant, its place
- * among the variant's counted from 1, and which of its queue's recent submissions it is. */
+ * among the variant's counted from 1, and a serial number that tells it from its queue's others. */
 enum { VARIANT_SHIFT = 32, SERIAL_MASK = (1 << OFFLOAD_PLACE_SHIFT) - 1 };
 
 char offload_no_function;
@@ -170,6 +170,6 @@ offload_status offload_attach_status(offload_queue *queue, const offload_launch 
   queue->device->runtime->describe_fault = describe_fault;
   uint64_t *number = number_of(launch, kernel);
   ((offload_span *)number)[-1] = offload_monitor_span(queue->monitor);
-  *number = (*number & ~(uint64_t)SERIAL_MASK) | (queue->submitted & SERIAL_MASK);
+  *number = (*number & ~(uint64_t)SERIAL_MASK) | (++queue->monitor->serial & SERIAL_MASK);
   return OFFLOAD_OK;
 }

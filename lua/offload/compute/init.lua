@@ -97,6 +97,13 @@ core.methods.device.parfor, core.methods.device.reduction = custom.parfor, custo
 for name, method in pairs(constructors.of_device) do core.methods.device[name] = method end
 core.methods.device.random = require "offload.compute.creation.random"
 
+local trim_pool = core.methods.device.trim
+
+function core.methods.device.trim(device)
+  if getmetatable(device) == "offload.device" then require("offload.compute.fourier.plans").clear(device) end
+  return trim_pool(device)
+end
+
 -- ---- An expression as an array ----
 
 function methods.close(x)

@@ -3,7 +3,6 @@ local offload = require "offload"
 local against_numpy = require "spec.support.against_numpy"
 local core = require "offload.core"
 local harness = require "spec.support.harness"
-local plans = require "offload.compute.fourier.plans"
 local fft, M, raises = offload.fft, offload.math, harness.raises
 
 local FULL, python = os.getenv "OFFLOAD_SPEC_FULL" == "1", harness.python "numpy"
@@ -46,7 +45,7 @@ harness.each_device("a Fourier transform", function(dev)
       if not python then return pending "NumPy is not installed" end
       local check = against_numpy(python)
       block(comparer(check), check)
-      plans.clear()
+      dev:trim()
       check:finish()
     end)
   end
@@ -131,7 +130,7 @@ harness.each_device("a Fourier transform", function(dev)
       dev:zeros({ 4, 54 }, "c64")
     local input = offload.param(first)
     local graph <close> = dev:graph(function() fft.rfftn(input, { out = out }) end)
-    plans.clear()
+    dev:trim()
     collectgarbage()
     graph:run()
     compare("rfftn", first, nil, out)
@@ -175,7 +174,7 @@ harness.each_device("a Fourier transform", function(dev)
       fft.fftn(z)
     end)
     assert.is_false(core.is_recording())
-    plans.clear()
+    dev:trim()
     local output, status = harness.shell(("%s/bin/offload replay %s --device host"):format(harness.build,
       harness.quote(path)))
     assert(status == 0, output)
@@ -186,7 +185,19 @@ harness.each_device("a Fourier transform", function(dev)
     local transform <close> = dev:graphed(function(x) return fft.rfft(x) end)
     local x = dev:ones(17)
     assert.same({ 16, 16 }, { transform(x:slice(1, 16))[1][1], transform(x:slice(2, 17))[1][1] })
-    plans.clear()
+    dev:trim()
+  end)
+
+  it("gives its tables back at a trim", function()
+    local z = dev:ones(37 * 16, "c64")
+    dev:trim()
+    collectgarbage()
+    local before = dev:memory().used
+    fft.fft(z):close()
+    dev:trim()
+    assert.equal(before, dev:memory().used)
+    assert.near(#z, fft.fft(z)[1][1], 1e-2)
+    dev:trim()
   end)
 
   it("is packed for every length", function()

@@ -49,6 +49,10 @@ function library.kernel(device, of)
   return current.kernel
 end
 
+--- Lets go of the device's kernels, and so of the plans that they keep.
+---@param device offload.Device
+function library.forget(device) known.built[device] = nil end
+
 --- Adds a call.
 ---@param plan offload.FourierPlan
 ---@param kind integer

@@ -157,7 +157,17 @@ function plans.find(problem)
   return plan
 end
 
---- Drops the plans, and so their tables.
-function plans.clear() recent, older, count, bytes = {}, {}, 0, 0 end
+--- Drops a device's plans, and frees their tables and the library's.
+---@param device offload.Device
+function plans.clear(device)
+  local dropped = false
+  for _, kept in ipairs { recent, older } do
+    for key, plan in pairs(kept) do
+      if plan.device == device then kept[key], dropped = nil, true end
+    end
+  end
+  library.forget(device)
+  if dropped then core.collect() end
+end
 
 return plans

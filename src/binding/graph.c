@@ -180,7 +180,7 @@ static offload_status call_task(void *context, const void *task) {
 }
 
 static int tell_watchers(lua_State *L) {
-  offload_lua_before_write(L, offload_lua_get_state(L), lua_touserdata(L, 1));
+  offload_lua_tell_watchers(L, lua_touserdata(L, 1));
   return 0;
 }
 

@@ -27,7 +27,7 @@ static int describe_operand(lua_State *L) {
   lua_pushboolean(L, array_at(L, 1)->contiguous);
   lua_pushboolean(L, has_other_name(array_at(L, 1)->block));
   lua_pushinteger(L, (lua_Integer)array_at(L, 1)->block->charged);
-  lua_pushboolean(L, array_at(L, 1)->block->watchers != 0);
+  lua_pushboolean(L, (array_at(L, 1)->block->watchers & OFFLOAD_WATCHED) != 0);
   lua_pushboolean(L, true);
   lua_setiuservalue(L, 1, IS_OPERAND);
   offload_lua_get_state(L)->watched = 1;
@@ -42,13 +42,27 @@ static int watch(lua_State *L) {
     lua_pushstring(L, block->external ? "external" : "aliased");
     return 1;
   }
-  block->watchers = 1;
+  block->watchers |= OFFLOAD_WATCHED;
   return 0;
 }
 
 static int unwatch(lua_State *L) {
-  array_at(L, 1)->block->watchers = 0;
+  array_at(L, 1)->block->watchers &= ~(uint32_t)OFFLOAD_WATCHED;
   return 0;
+}
+
+/* Refuses all later writes to the array's block. In a capture, the graph has yet to write it. */
+static int make_read_only(lua_State *L) {
+  offload_lua_state *state = offload_lua_get_state(L);
+  uint32_t runs = offload_lua_is_capturing(L, state) ? 0 : OFFLOAD_REFUSES_RUNS;
+  array_at(L, 1)->block->watchers |= OFFLOAD_REFUSES_CALLS | runs;
+  state->watched = 1;
+  return 0;
+}
+
+static int is_read_only(lua_State *L) {
+  lua_pushboolean(L, (array_at(L, 1)->block->watchers & OFFLOAD_REFUSES_CALLS) != 0);
+  return 1;
 }
 
 void offload_lua_detach_closing(lua_State *L) {
@@ -69,6 +83,7 @@ static int is_sole(lua_State *L) {
   const offload_block *block = array->block;
   lua_pushboolean(L, array->object.references == 1 && block->resource.object.references == 1 &&
                          array->contiguous && !has_other_name(block) && !block->pins &&
+                         !(block->watchers & OFFLOAD_REFUSES_CALLS) &&
                          block->memory.origin == OFFLOAD_ALLOCATED &&
                          block->memory.kind == OFFLOAD_DEVICE_MEMORY &&
                          lua_getiuservalue(L, 1, 1) == LUA_TNIL);
@@ -213,6 +228,8 @@ void offload_lua_open_layout(lua_State *L) {
   static const luaL_Reg functions[] = {{"describe_operand", describe_operand},
                                        {"watch", watch},
                                        {"unwatch", unwatch},
+                                       {"make_read_only", make_read_only},
+                                       {"is_read_only", is_read_only},
                                        {"is_sole", is_sole},
                                        {"exchange", exchange},
                                        {"overlaps", overlaps},

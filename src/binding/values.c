@@ -186,8 +186,7 @@ void offload_lua_resolve(lua_State *L, int index) {
   }
 }
 
-void offload_lua_before_write(lua_State *L, offload_lua_state *state, offload_block *block) {
-  if (!state->watched || (block && !block->watchers)) return;
+void offload_lua_tell_watchers(lua_State *L, offload_block *block) {
   luaL_checkstack(L, 4, NULL);
   offload_lua_push_core(L);
   lua_getfield(L, -1, "before_write");
@@ -197,10 +196,17 @@ void offload_lua_before_write(lua_State *L, offload_lua_state *state, offload_bl
     lua_pushnil(L);
   offload_retain(block);
   bool told = lua_pcall(L, 1, 0, 0) == LUA_OK;
-  if (block && told) block->watchers = 0;
+  if (block && told) block->watchers &= ~(uint32_t)OFFLOAD_WATCHED;
   offload_release(block);
   if (!told) lua_error(L);
   lua_pop(L, 1);
+}
+
+void offload_lua_before_write(lua_State *L, offload_lua_state *state, offload_block *block) {
+  if (!state->watched || (block && !block->watchers)) return;
+  if (block && block->watchers & OFFLOAD_REFUSES_CALLS)
+    offload_lua_try(L, offload_block_refuse_write());
+  offload_lua_tell_watchers(L, block);
 }
 
 void offload_lua_before_writing(lua_State *L, offload_lua_state *state, int index) {

@@ -33,8 +33,11 @@ offload_queue *offload_lua_check_queue(lua_State *L, int index);
  * that function returns for it, until it stands for itself. It may run any Lua code. */
 void offload_lua_resolve(lua_State *L, int index);
 
-/* Call before writing a block with `watchers`, or any block when `block` is NULL: runs
- * the Lua layer's `core.before_write(key)`, with the block as a light userdata, or nil. */
+/* Runs the Lua layer's `core.before_write(key)`, with the block as a light userdata, or nil. */
+void offload_lua_tell_watchers(lua_State *L, offload_block *block);
+
+/* Call before writing a block with `watchers`, or any block when `block` is NULL. It tells them, or
+ * raises if the block is read-only. */
 void offload_lua_before_write(lua_State *L, offload_lua_state *state, offload_block *block);
 
 /* The same for the array at `index`, or the one that a param there holds; it leaves params in

@@ -125,27 +125,19 @@ local FIELDS = {
 }
 
 local COMPUTED_FIELDS = { range = true, kind = true, contiguous = true }
-local WRITERS = { fill = true, copy = true, write = true }
 
 function Expression.__index(x, key)
   local method = methods[key]
   if method then return method end
   if FIELDS[key] and not x._value then return FIELDS[key](x) end
-  if type(key) ~= "string" then return expression.mark_copy(evaluate(x)[key], rawget(x, "_copied_by")) end
-  if FIELDS[key] or COMPUTED_FIELDS[key] then return evaluate(x)[key] end
+  if type(key) ~= "string" or FIELDS[key] or COMPUTED_FIELDS[key] then return evaluate(x)[key] end
   method = array_methods[key]
   if not method then return nil end
-  methods[key] = function(self, ...)
-    if WRITERS[key] then expression.check_writable(self) end
-    return method(evaluate(self), ...)
-  end
+  methods[key] = function(self, ...) return method(evaluate(self), ...) end
   return methods[key]
 end
 
-function Expression.__newindex(x, key, value)
-  expression.check_writable(x)
-  evaluate(x)[key] = value
-end
+function Expression.__newindex(x, key, value) evaluate(x)[key] = value end
 
 function Expression.__len(x) return not x._value and x._shape.sizes[1] or #evaluate(x) end
 

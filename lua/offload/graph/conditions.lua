@@ -39,6 +39,8 @@ local function with_flag(graph, flag, add)
   elseif pending.reduced[flag] then
     array = flag
   else
+    -- A loop writes its flag's array for each trip.
+    if rawget(flag, "_read_only") and not flag._value then flag = flag:astype(flag.dtype) end
     again, computed = not flag._value and expression.rewriter(flag) or nil, select(2, core.capturing()) == graph
     array = pending.evaluate(flag)
   end

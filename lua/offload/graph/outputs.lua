@@ -37,12 +37,13 @@ end
 ---@return offload.graphed.Maker
 local function array_maker(tracing, array)
   if not tracing.moves((core.place(array))) then return function() return array end end
-  local arrays, scalar = tracing.found.arrays, scalars[array]
+  local arrays, scalar, read_only = tracing.found.arrays, scalars[array], core.is_read_only(array)
   local index = #arrays + 1
   arrays[index] = array
   local function make(values, relocation)
     local made = core.relocated(relocation, index)
     values[make], scalars[made] = made, scalar
+    if read_only then core.make_read_only(made) end
     return made
   end
   return once(make)

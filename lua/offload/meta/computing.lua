@@ -207,7 +207,9 @@ function Computing:eval() end
 ---@field clamp fun(x: any, low: any, high: any): offload.Array each element held between two bounds
 
 ---@class offload.core
----@field watch fun(array: offload.Array): lightuserdata, string, integer[], offload.Device, boolean, string?
+---@field watch fun(array: offload.Array): "aliased"|"external"|nil
+---@field make_read_only fun(array: offload.Array)
+---@field is_read_only fun(array: offload.Array): boolean
 ---@field strides fun(array: offload.Array): integer[]
 ---@field strided_view fun(array: offload.Array, sizes: integer[], strides: integer[]): offload.Array
 ---@field span fun(array: offload.Array): offload.Array

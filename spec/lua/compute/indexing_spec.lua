@@ -16,13 +16,22 @@ harness.sample_devices("indexing", function(dev)
 
   it("refuses a write that a negative step would lose", function()
     local m = grid()
-    local back = m[{ { -1, 1, -1 } }]
+    local back, clear = m[{ { -1, 1, -1 } }], dev:parfor("float *x", "x[i] = 0")
+    local reverse = dev:graphed(function(u) return u[{ { -1, 1, -1 } }] end)
     for _, write in ipairs {
       function() back[1] = 0 end, function() back[1][1] = 0 end, function() back:fill(0) end,
       function() back:assign(m) end, function() back[{ {}, 1 }]:sort() end,
+      function() clear(6, back) end, function() clear(6, m[{ {}, { -1, 1, -1 } }]) end,
+      function() dev:each(2, function(i) back[i][1] = 0 end) end, function() m:cumsum { axis = 1, out = back } end,
+      function() back:slice(1, 1):fill(0) end, function() back:reshape(6)[1] = 0 end,
+      function() m[{ { -1, 1, -1 } }]:matrix_transpose():fill(0) end, function() back:eval():assign(m + 1) end,
+      function() dev:graph(function() clear(6, m[{ { -1, 1, -1 } }]) end) end,
+      function() dev:graphed(function(u) u:fill(0) end)(back) end, function() reverse(m):fill(0) end,
     } do
       raises(write, "a negative step gives a copy")
     end
+    local sum = dev:reduction { params = "float *x", map = "x[i]", reduce = "a + b", init = 0 }
+    assert.same({ 21, 4, 0 }, { sum(6, back), reverse(m)[1][1], back[dev:array({ 1 }, "i64")]:fill(0)[1][1] })
     assert.same({ 4, { 1, 2, 3 }, 0 }, { back[1][1], back[2]:totable(), back:clone():fill(0)[1][1] })
   end)
 

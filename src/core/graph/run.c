@@ -20,7 +20,8 @@ static offload_block *block_at(const offload_link *link) {
 /* Once a node has moved, the footprint may name blocks that are gone. */
 static offload_status tell_block(const run *now, const offload_link *link) {
   offload_block *block = now->graph->moved ? NULL : block_at(link);
-  if (!block || !block->watchers) return OFFLOAD_OK;
+  if (block && block->watchers & OFFLOAD_REFUSES_RUNS) return offload_block_refuse_write();
+  if (!block || !(block->watchers & OFFLOAD_WATCHED)) return OFFLOAD_OK;
   return now->hooks->before_write(now->hooks->context, block);
 }
 

@@ -264,6 +264,13 @@ offload_status offload_block_allocate(offload_device *device, offload_memory_kin
   return status;
 }
 
+offload_status offload_block_refuse_write(void) {
+  return offload_fail(OFFLOAD_INVALID,
+                      "a negative step gives a copy, as does an index that a reduction computed on "
+                      "the device, so a write here would not reach the array; assign through the "
+                      "index, as in a[key] = x, or clone the copy");
+}
+
 offload_status offload_block_refuse_revoked(void) {
   return offload_fail(OFFLOAD_INVALID,
                       "the array is closed: the application has revoked its memory");

@@ -12,6 +12,13 @@ typedef struct offload_wrapping {
   offload_block *block; /* NULL once it is gone */
 } offload_wrapping;
 
+/* What stands in the way of a write to a block. */
+enum {
+  OFFLOAD_WATCHED = 1,       /* pending expressions must be told first */
+  OFFLOAD_REFUSES_CALLS = 2, /* it is a copy that passes for a view, so the write would be lost */
+  OFFLOAD_REFUSES_RUNS = 4,  /* the same for a graph's run, unless a graph computes the copy */
+};
+
 struct offload_block {
   offload_resource resource;
   offload_memory memory;
@@ -24,8 +31,8 @@ struct offload_block {
   bool borrowed; /* `owner` frees the memory */
   /* Something outside this runtime may use it: it is exportable, imported or wrapped. */
   bool external;
-  bool revoked;      /* the application took it back; no new work may touch it */
-  uint32_t watchers; /* non-zero while pending expressions must be told of its next write */
+  bool revoked;                         /* the application took it back; no new work may touch it */
+  uint32_t watchers;                    /* a set of OFFLOAD_WATCHED and its kin */
   struct offload_pin_record *pins;      /* see pin.h */
   void *export_record;                  /* the sharing code's, valid while `owner` is */
   offload_wrapping *wrapping;           /* NULL unless the application may revoke it */
@@ -59,6 +66,7 @@ offload_status offload_block_acquire(offload_device *device, offload_memory requ
 /* Lets go of an idle block's memory and its owner. */
 void offload_block_revoke(offload_block *block);
 offload_status offload_block_refuse_revoked(void);
+offload_status offload_block_refuse_write(void);
 
 /* offload_queue_use for the block behind a span. */
 static inline offload_status offload_queue_use_span(offload_queue *queue, offload_span span,

@@ -125,7 +125,7 @@ end
 ---@param value any
 ---@return any result the destination, or in a capture the node
 local function assign(destination, value)
-  local target = known[destination] or expression.destination(destination, "assign")
+  local target = known[destination] or expression.target(destination, "assign")
   local scope = capturing() and pending.scope()
   local device, shape, of = target._device, target._shape, target._form.type
   local term, number = classify(value, scope or false)

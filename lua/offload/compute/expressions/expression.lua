@@ -361,37 +361,12 @@ function expression.target(value, action)
   return expression.take(value, action) --[[@as offload.Leaf]]
 end
 
---- Refuses a write to an expression that a script would take for a view, since the viewed array would not change.
+--- Refuses all writes to a new expression that a script would take for a view, since the viewed array would not change.
 ---@param value any
-function expression.check_writable(value)
-  local cause = getmetatable(value) == "offload.expression" and rawget(value, "_copied_by")
-  if not cause then return end
-  core.fail(("%s gives a copy, so this write would not reach the array; assign through the index, as in "
-    .. "a[key] = x, or clone the copy"):format(cause))
-end
-
---- An array, expression or param as a leaf that other work writes.
----@param value any
----@param action string
----@return offload.Leaf
-function expression.destination(value, action)
-  expression.check_writable(value)
-  return expression.target(value, action)
-end
-
---- Marks an expression for `check_writable`. A part of one, which is an array, becomes an expression for that.
----@param value any
----@param cause? string
----@return any
-function expression.mark_copy(value, cause)
-  if cause and getmetatable(value) == "offload.array" then
-    local leaf = leaf_of(value)
-    value = setmetatable({
-      _form = leaf._form, _shape = leaf._shape, _device = leaf._device, _operands = false,
-      _scope = false, _value = value, _recipe = false,
-    }, Expression)
-  end
-  if cause and getmetatable(value) == "offload.expression" then rawset(value, "_copied_by", cause) end
+---@return offload.Array value
+function expression.make_read_only(value)
+  rawset(value, "_read_only", true)
+  if value._value then core.make_read_only(value._value) end
   return value
 end
 

@@ -14,7 +14,7 @@ local params = require "offload.compute.params"
 ---@field _operands any[]|false leaves, and numbers or params, in the form's order
 ---@field _scope? offload.Scope|false
 ---@field _recipe? offload.Recipe|false how it was written, if its form or its numbers depend on params
----@field _copied_by? string what gave this copy where a script may expect a view
+---@field _read_only? true it is a copy where a script may expect a view
 ---@field _value? offload.Array|false once computed
 
 ---@class offload.Scope a stretch of a capture in which no node writes an older array
@@ -109,6 +109,7 @@ local function compute(term)
   else
     elementwise.run(device, form, term._operands --[[@as any[] ]], shape, value)
   end
+  if rawget(term, "_read_only") then core.make_read_only(value) end
   term._value, term._operands, term._recipe = value, false, false
   if scalars[term] then scalars[value] = true end
 end

@@ -107,7 +107,7 @@ end
 ---@param of offload.Type
 ---@return offload.Leaf
 local function take_out(transform, out, device, shape, of)
-  local target = expression.destination(out, transform.name)
+  local target = expression.target(out, transform.name)
   local own = target._form.type
   if target._device ~= device or target._shape ~= shape or own.kind ~= of.kind then
     core.fail(("%s stores into an array like %s%s on %s, got %s%s on %s"):format(transform.name, of.name, shape.text,

@@ -279,7 +279,7 @@ function core.index(array, given)
   local key = read_key(given)
   local view = take_view(array, key)
   if not next(key.arrays) then
-    if next(key.reversed) then return expression.mark_copy(indexing.reverse(view, key.reversed), "a negative step") end
+    if next(key.reversed) then return expression.make_read_only(indexing.reverse(view, key.reversed)) end
     if pending.returns_nodes() or view.shape[1] or not key.ranges[1] then return view end
     -- A graphed function gets what stands for the number, which later writes to the array leave alone.
     return core.capturing() and pending.add_scalar(view:clone()) or view:item()
@@ -293,7 +293,7 @@ function core.index(array, given)
   if not by_scalars then return gathered end
   -- A Lua number in the scalar's place would give a view, or a number.
   pending.scalars[gathered] = not picked.sizes[1] or nil
-  return expression.mark_copy(gathered, "an index that a reduction computed on the device")
+  return expression.make_read_only(gathered)
 end
 
 ---@param array any

@@ -2,6 +2,7 @@
 local core = require "offload.core"
 local arguments = require "offload.compute.manipulation.arguments"
 local check_options = require "offload.compute.options"
+local expression = require "offload.compute.expressions.expression"
 local indexing = require "offload.compute.manipulation.indexing"
 local joining = require "offload.compute.manipulation.joining"
 local maps = require "offload.compute.expressions.maps"
@@ -15,6 +16,17 @@ local methods = { take = indexing.take, take_along_axis = indexing.take_along_ax
 ---@param x any
 ---@return boolean
 local function is_pending(x) return getmetatable(x) == "offload.expression" and not x._value end
+
+--- What stands for a view of an expression that is not computed yet.
+---@param name string
+---@param x offload.Term
+---@param sizes integer[]
+---@param axes (integer|false)[]
+---@return offload.Array
+local function rename_axes(name, x, sizes, axes)
+  local renamed = maps.remap(name, x, sizes, nil, axes)
+  return rawget(x, "_read_only") and expression.make_read_only(renamed) or renamed
+end
 
 --- An argument that may also be given by name, as in `x:squeeze(2)` and `x:squeeze { axis = 2 }`.
 ---@param given any
@@ -33,7 +45,7 @@ function methods.permute_dims(x, order)
   if #order ~= #old then core.fail(("permute_dims takes a list of all %d axes"):format(#old)) end
   if not is_pending(x) then return x:transpose(order) end
   for to, from in ipairs(order) do sizes[to], axes[from] = old[from], to end
-  return maps.remap("transpose", x, sizes, nil, axes)
+  return rename_axes("transpose", x, sizes, axes)
 end
 
 function methods.moveaxis(x, source, destination)
@@ -62,7 +74,7 @@ function methods.expand_dims(x, axis)
     axes[#axes + 1] = not added[to] and to or nil
     sizes[to] = added[to] and 1 or old[#axes]
   end
-  return is_pending(x) and maps.remap("expand", x, sizes, nil, axes) or x:reshape(sizes)
+  return is_pending(x) and rename_axes("expand", x, sizes, axes) or x:reshape(sizes)
 end
 
 function methods.squeeze(x, axis)
@@ -77,7 +89,7 @@ function methods.squeeze(x, axis)
     sizes[#sizes + 1] = stays and size or nil
     axes[from] = stays and #sizes
   end
-  return is_pending(x) and maps.remap("squeeze", x, sizes, nil, axes) or x:reshape(sizes)
+  return is_pending(x) and rename_axes("squeeze", x, sizes, axes) or x:reshape(sizes)
 end
 
 -- Lua's stack holds a million values.

@@ -47,7 +47,7 @@ end
 ---@param shape offload.SharedShape
 ---@return offload.Leaf
 local function read_out(action, out, device, shape)
-  local target = expression.destination(out, action)
+  local target = expression.target(out, action)
   if target._device ~= device or target._shape ~= shape then
     core.fail(("%s stores into an array of the shape %s on %s, got %s%s on %s"):format(action, shape.text, device.id,
       target._form.type.name, target._shape.text, target._device.id))

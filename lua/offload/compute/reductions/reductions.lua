@@ -58,18 +58,21 @@ end
 ---@return any
 function reductions.deliver(action, device, out, sizes, of, run, operands, in_place)
   if out == nil then
-    local scalar = not sizes and core.capturing() and true or nil
-    local result = core.result(device, sizes or scalar and {} or 1, of.name)
+    if not (sizes or core.capturing()) then
+      local number <close> = core.workspace(device, 1, of.name) -- a cancel would end the wait for it
+      run(number, of)
+      return number:item()
+    end
+    local result = core.workspace(device, sizes or {}, of.name)
     run(result, of)
-    if scalar then pending.add_scalar(result) end
-    if (sizes or scalar) and result.size == 1 then
+    core.erase_if_cancelled(result)
+    if not sizes then pending.add_scalar(result) end
+    if result.size == 1 then
       pending.reduced[result] = core.capturing() and { operands = operands, nodes = core.count_nodes() } or {}
     end
-    if sizes or scalar then return result end
-    local closing <close> = result
-    return closing:item()
+    return result
   end
-  local target = expression.destination(out, action)
+  local target = expression.target(out, action)
   local shape, own = target._shape, target._form.type
   if target._device ~= device or (sizes and shape ~= shapes.of(sizes)) or (not sizes and shape.size ~= 1) then
     core.fail(("%s stores into an array of %s on %s, got %s%s on %s"):format(action,

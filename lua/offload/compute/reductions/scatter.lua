@@ -95,7 +95,7 @@ end
 ---@param values any
 ---@return any result the destination, or in a capture the node
 local function add_at(action, destination, indices, values)
-  local target = expression.destination(destination, action)
+  local target = expression.target(destination, action)
   local device, sizes, of = target._device, target._shape.sizes, target._form.type
   if not sizes[1] then core.fail(action .. " takes an array with at least one axis") end
   local given = take_indices(action, indices, device)._shape

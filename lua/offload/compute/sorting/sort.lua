@@ -107,7 +107,7 @@ end
 ---@param options any
 ---@return any result the array, or in a capture the last node
 function sort.sort(value, options)
-  local node = run("sort", value, options, expression.destination(value, "sort"))
+  local node = run("sort", value, options, expression.target(value, "sort"))
   return pending.returns_nodes() and node or value
 end
 

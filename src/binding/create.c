@@ -133,9 +133,10 @@ static int create_empty(lua_State *L) {
   return result(L, push_shaped(L, &wanted));
 }
 
-/* core.result(device, shape, dtype) is `empty` for an array that a generated kernel is about to
- * write in full. In a capture that kernel runs later, or never. core.workspace is the same for an
- * array that only such kernels see, which need not be erased even after a cancel. */
+/* core.result(device, shape, dtype) is `empty` for an array that one launch of a generated kernel
+ * is about to write in full. In a capture that kernel runs later, or never. core.workspace is the
+ * same for any number of launches, but it is not erased after a cancel; see
+ * core.erase_if_cancelled. */
 static int create_unerased(lua_State *L, void (*promise)(offload_span)) {
   create_empty(L);
   const offload_handle *handle = offload_lua_check_handle(L, -1, &offload_lua_array);

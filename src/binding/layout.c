@@ -161,6 +161,14 @@ static int will_overwrite(lua_State *L) {
   return 0;
 }
 
+/* Call after the last launch into a core.workspace, before a script or a library may read it. A
+ * graph's run sees to its own arrays. */
+static int erase_if_cancelled(lua_State *L) {
+  if (!offload_lua_is_capturing(L, offload_lua_get_state(L)))
+    offload_lua_try(L, offload_erase_if_cancelled(array_at(L, 1)->block));
+  return 0;
+}
+
 /* Even in a capture: for state that lasts from one run to the next. */
 static int zero_now(lua_State *L) {
   offload_lua_try(L, offload_array_fill(array_at(L, 1), (char[OFFLOAD_MAX_ELEMENT_BYTES]){0}));
@@ -241,6 +249,7 @@ void offload_lua_open_layout(lua_State *L) {
                                        {"overlaps_unevenly", overlaps_unevenly},
                                        {"check_shape", check_shape},
                                        {"will_overwrite", will_overwrite},
+                                       {"erase_if_cancelled", erase_if_cancelled},
                                        {"zero_now", zero_now},
                                        {0}};
   offload_lua_add_private(L, functions);

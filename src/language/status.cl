@@ -6,7 +6,10 @@
  *
  * The next wait raises the text of that comment, which must start a line. In it, {1} and {2} become
  * the two integers, {x}, {y} and {z} the work-item's global id counted from 1, and {{ a brace.
- * Launches do not pass the status parameters. */
+ * Launches do not pass the status parameters.
+ *
+ * A fault makes the launch's long loops give up, and so may leave its results unwritten. Source
+ * that is sure to end, and must write them all, first defines OFFLOAD_RUNS_ON. */
 
 #define OFFLOAD_STATUS_PARAMETERS                                                                  \
   volatile global offload_status_block *__offload_status, ulong __offload_launch
@@ -24,7 +27,9 @@
 static __attribute__((noinline, cold, unused)) void
 __offload_rare_message(volatile global offload_status_block *status, ulong launch, ulong site,
                        long offset, ulong size, ulong x, ulong y, ulong z) {
+#ifndef OFFLOAD_RUNS_ON
   status->failed_launch = launch;
+#endif
   if (status->faulted || atomic_xchg(&status->faulted, 1U)) return;
   volatile global offload_fault_record *record = &status->record;
   if (status->record_address)

@@ -52,9 +52,11 @@ end
 function programs.build(device, source)
   source = programs.rounding(source) .. source
   if source:find("OFFLOAD_FAULT(", 1, true) then -- it checks indices, so its kernels need the status block
-    source = core.status_source .. source:gsub("%f[%w_]kernel%s[^;{]-void%s+[%w_]+%b()", function(head)
+    source = source:gsub("%f[%w_]kernel%s[^;{]-void%s+[%w_]+%b()", function(head)
       return head:sub(1, -2) .. ", OFFLOAD_STATUS_PARAMETERS)"
     end)
+    -- Their results are not erased first, so they must write all of them even after a fault.
+    source = "#define OFFLOAD_RUNS_ON\n" .. core.status_source .. source
   end
   local program = device:program(F64 .. PRAGMAS .. source, { name = "generated kernel", checks = false })
   core.trust_const(program)

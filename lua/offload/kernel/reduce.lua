@@ -100,7 +100,7 @@ return function(device, name, range, fn, options)
   local member = families.select(family, call)
   local shares = share_out(call)
   local of = total_type(name, member)
-  local totals = core.result(device, shares[1] * shares[2] * shares[3], of.name)
+  local totals = device:empty(shares[1] * shares[2] * shares[3], of.name) -- a fault may leave some unwritten
   function call.native_range() return shares end
   function call.extend(self, arguments, now)
     local rows, columns = rows_and_columns(self)

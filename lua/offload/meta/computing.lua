@@ -218,6 +218,7 @@ function Computing:eval() end
 ---@field trust_const fun(program: offload.Program)
 ---@field result fun(device: offload.Device, shape: offload.Shape, dtype: string): offload.Array
 ---@field will_overwrite fun(array: offload.Array)
+---@field erase_if_cancelled fun(array: offload.Array)
 ---@field zero_now fun(array: offload.Array)
 ---@field workspace fun(device: offload.Device, shape: offload.Shape, dtype: string): offload.Array
 ---@field open_source fun(path: string, prefix: string): any, integer

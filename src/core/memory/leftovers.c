@@ -102,6 +102,16 @@ offload_status offload_erase_spared_if_cancelled(offload_queue *queue) {
   return OFFLOAD_OK;
 }
 
+offload_status offload_erase_if_cancelled(offload_block *block) {
+  offload_device *device = block->resource.device;
+  if (!device->backend->watch || !block->charged) return OFFLOAD_OK;
+  offload_span all = {&block->memory, 0, block->charged};
+  OFFLOAD_TRY(offload_queue_begin(device->queue));
+  OFFLOAD_TRY(offload_queue_use_span(device->queue, all, OFFLOAD_WRITE));
+  return offload_device_check(device,
+                              device->backend->erase_if_cancelled(device->queue->handle, all));
+}
+
 static offload_status refuse_unwritten(offload_queue *queue, offload_uses *uses) {
   (void)queue;
   (void)uses;

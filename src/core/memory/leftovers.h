@@ -31,6 +31,11 @@ static inline offload_status offload_follow_spared(offload_queue *queue) {
   return queue->spared.count ? offload_erase_spared_if_cancelled(queue) : OFFLOAD_OK;
 }
 
+/* Where several launches of the device's own queue write a block, a promise for its next use would
+ * cover only the first. Such a block is given to offload_will_overwrite, and to this after the
+ * last. */
+offload_status offload_erase_if_cancelled(offload_block *block);
+
 /* A block that a captured node is to fill has no value yet. Until a graph that writes it is run, or
  * it is overwritten whole, any use of it fails. */
 void offload_await_run(offload_block *block);

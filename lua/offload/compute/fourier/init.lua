@@ -166,9 +166,10 @@ local function run(transform, value, options)
   local leaf = term --[[@as offload.Leaf]] -- unless there is a copy
   local direct = target and is_ready(target, to, to_type) and (inverse or not conjugates)
     and (copy or not (target.param or leaf.param or core.overlaps(target.array, leaf.array))) and target.argument
-  local result = direct or core.result(device, to.sizes, to_type.name)
+  local result = direct or core.workspace(device, to.sizes, to_type.name)
   local node = steps.run(plan, result, copy or leaf.argument)
   if direct then return pending.returns_nodes() and node or options.out end
+  core.erase_if_cancelled(result)
   if conjugates and not inverse then result = conj(result) end
   return target and assign(options.out, result) or result
 end

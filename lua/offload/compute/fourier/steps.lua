@@ -60,11 +60,13 @@ end
 ---@return any node in a capture
 function steps.launch(plan, buffers, input)
   local node
-  for _, step in ipairs(plan) do
+  for i, step in ipairs(plan) do
     local into = buffers[step.buffer]
     if step.scale then
       node = step.kernel(step.range, into, input, step.scale, table.unpack(step))
     else
+      -- A cancel may drop the launch before a library's call, but not the call.
+      if i > 1 and plan[i - 1].scale then core.erase_if_cancelled(input) end
       node = step.kernel(step.range, into, input, table.unpack(step))
     end
     input = into

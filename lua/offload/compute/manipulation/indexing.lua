@@ -183,7 +183,7 @@ local function last_of_each(view, indices, shape)
     weights[axis] = weights[axis + 1] and weights[axis + 1] * shape.sizes[axis + 1] or 1
   end
   local function order() return maps.position(view.device, shape.sizes, weights):astype "u32" end
-  local latest <close> = core.result(view.device, lengths, "u32")
+  local latest <close> = core.workspace(view.device, lengths, "u32")
   maps.scatter(latest, picked, order(), "store")
   maps.scatter(latest, picked, order(), "greatest")
   return maps.gather(latest, picked):eq(order()):eval()

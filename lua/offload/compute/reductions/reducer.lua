@@ -84,6 +84,7 @@ end
 ---@field later table<string, offload.Kernel>
 ---@field device offload.Device
 ---@field group integer
+---@field allocate fun(device: offload.Device, size: integer, dtype: string): offload.Array for the totals of pieces
 
 local SUFFIXES = { along = "", across = "_across", slabs = "_slabs", short = "_short" }
 
@@ -103,6 +104,8 @@ function reducer.build(device, source, build)
     return kernels
   end, most)
   local kernels = { first = {}, later = {}, device = device, group = rawget(found, "group") }
+  -- A fault in a user's code ends the kernel before it has written its totals.
+  kernels.allocate = source.custom and device.empty or core.workspace
   for walk, suffix in pairs(SUFFIXES) do
     kernels.first[walk], kernels.later[walk] = found[source.name .. suffix], found[source.name .. "_parts" .. suffix]
   end
@@ -153,7 +156,7 @@ local function run_passes(kernels, passes, seen, bound, out, length, count, corr
   local short = plan.walk == "along" and length == count and count * results <= walks.SHORT
   local kernel = short and passes.short or passes[plan.walk]
   if totals == 1 then return launch(kernel, plan, seen, bound, out, null, length, count, correction) end
-  local parts <close> = core.workspace(kernels.device, 2 * results * totals, "u64")
+  local parts <close> = kernels.allocate(kernels.device, 2 * results * totals, "u64")
   launch(kernel, plan, seen, bound, null, parts, length, count, 0)
   local rest = { outer = seen.outer, length = totals, inner = seen.inner, folds = 1, rows = seen.rows }
   return run_passes(kernels, kernels.later, rest, { parts }, out, totals, count, correction)

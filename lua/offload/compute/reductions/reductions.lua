@@ -90,8 +90,9 @@ function reductions.deliver(action, device, out, sizes, of, run, operands, in_pl
   if direct then
     node = run(target.argument, own)
   else
-    local temporary <close> = core.result(device, shape.sizes, own.name)
+    local temporary <close> = core.workspace(device, shape.sizes, own.name)
     run(temporary, own)
+    core.erase_if_cancelled(temporary)
     node = target.argument:copy(temporary)
   end
   return node and pending.returns_nodes() and node or out

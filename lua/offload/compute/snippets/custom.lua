@@ -3,6 +3,7 @@ local core = require "offload.core"
 local check_options = require "offload.compute.options"
 local overloads = require "offload.compute.snippets.overloads"
 local captured_params = require "offload.compute.params"
+local pending = require "offload.compute.expressions.pending"
 local programs = require "offload.compute.programs"
 local reducer = require "offload.compute.reductions.reducer"
 local reductions = require "offload.compute.reductions.reductions"
@@ -200,6 +201,8 @@ local function run(reduction, out, range, ...)
   table.move({ changing or sizes[1], sizes[2], sizes[3] }, 1, 3, #names + 1, arguments)
   return reductions.deliver("a reduction", reduction.device, out, nil, reduction.type, function(into, of)
     kernels[of] = kernels[of] or reduction.build(of)
+    -- A graphed function's new result is not erased first, and a fault would leave it unwritten.
+    if out == nil and core.capturing() and not pending.returns_nodes() then into:fill(0) end
     local seen = { outer = 1, length = sizes[1] * sizes[2] * sizes[3], inner = 1, folds = 1, rows = true }
     return reducer.run(kernels[of], seen, arguments, into, nil, changing)
   end)

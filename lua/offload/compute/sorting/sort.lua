@@ -44,7 +44,7 @@ local function sort_rows(job, of, positions)
   local kernels = programs.cached(forms.array[of], job.device, positions and "argsort" or "sort", build, of, positions)
   job.key_type, job.order = positions and "u64" or of.name, core.api.null
   if not (positions and of.size == 8) then return kernels:run(job) end
-  local out, order <close> = job.out, core.result(job.device, job.rows * job.length, "i64")
+  local out, order <close> = job.out, core.workspace(job.device, job.rows * job.length, "i64")
   job.out = order
   kernels:run(job)
   job.out, job.order = out, order
@@ -62,7 +62,7 @@ local function new_rows(device, sizes, axis, dtype)
   local moved, back = { table.unpack(sizes) }, {}
   if axis < #sizes then table.insert(moved, table.remove(moved, axis)) end
   for i = 1, #sizes do back[i] = i == axis and #sizes or i > axis and i - 1 or i end
-  local rows = core.result(device, moved, dtype)
+  local rows = core.workspace(device, moved, dtype)
   return rows, rows:transpose(back)
 end
 
@@ -85,7 +85,7 @@ local function run(action, value, options, target)
     core.fail(("argsort takes an axis of at most 2^32 elements, got %d"):format(length))
   end
   local job = { device = device, length = length, descending = reductions.read_flag(options, "descending") and 1 or 0 }
-  local result = target and target.argument or core.result(device, sizes, dtype)
+  local result = target and target.argument or core.workspace(device, sizes, dtype)
   if shape.size == 0 then return not target and result or nil end
   job.rows, job.input, job.out = shape.size // length, rawget(term, "argument"), result
   local rows, view, out, out_view
@@ -100,6 +100,7 @@ local function run(action, value, options, target)
   local node = sort_rows(job, of, positions)
   if not rawequal(job.out, result) then node = assign(result, out_view or view) end
   for _, temporary in pairs { rows, view, out, out_view } do temporary:close() end
+  if not target then core.erase_if_cancelled(result) end
   return target and node or result
 end
 

@@ -89,21 +89,6 @@ static int is_operand(lua_State *L) {
   return 1;
 }
 
-/* core.graph_reads(graph, array) */
-static int graph_reads(lua_State *L) {
-  const offload_graph *graph = offload_lua_check(L, 1, &offload_lua_graph);
-  const offload_resource *resource = &array_at(L, 2)->block->resource;
-  bool reads = false;
-  for (size_t i = 0; i < graph->nodes.count && !reads; i++)
-    for (size_t j = 0; j < offload_node_alternatives(graph->nodes.items[i]); j++) {
-      const offload_work *work = offload_node_work(graph->nodes.items[i], j);
-      for (uint32_t k = 0; k < work->access_count; k++)
-        reads |= work->accesses[k].resource == resource && !work->accesses[k].writes;
-    }
-  lua_pushboolean(L, reads);
-  return 1;
-}
-
 /* ---- Relocations ---- */
 
 enum { GRAPH = 1, ANCHORS, RESULTS, MADE };
@@ -309,7 +294,6 @@ void offload_lua_open_graphed(lua_State *L) {
                                                 {"view_like", view_like},
                                                 {"block_of", get_block},
                                                 {"is_operand", is_operand},
-                                                {"graph_reads", graph_reads},
                                                 {"relocation", create_relocation},
                                                 {"relocate", relocate},
                                                 {"anchors_alike", anchors_alike},

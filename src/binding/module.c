@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "binding/binding.h"
+#include "binding/observe.h"
 #include "core/close.h"
 #include "core/device/cancel.h"
 
@@ -79,7 +80,8 @@ static int close_state(lua_State *L) {
 static bool is_interrupted(void *context) {
   lua_State *L = context;
   const int mask = LUA_MASKCALL | LUA_MASKRET | LUA_MASKCOUNT;
-  return (lua_gethookmask(L) & mask) == mask && lua_gethookcount(L) == 1;
+  return (lua_gethookmask(L) & mask) == mask && lua_gethookcount(L) == 1 &&
+         !offload_lua_is_observed(L);
 }
 
 static void open_state(lua_State *L) {

@@ -1,13 +1,17 @@
-/* Reports the calls that a script makes to a function of the Lua layer, which is how dev:graphed
- * sees what the function that it captures does. None of it is public. */
-#include "binding/binding.h"
+/* Shows a function of the Lua layer what a script does, which is how dev:graphed follows the
+ * function that it captures: its calls, its tests and comparisons, and its keys. None of it is
+ * public. */
+#include "binding/observe.h"
 
 #include <string.h>
+
+#include "binding/binding.h"
 
 /* The hook that ours replaced, which still gets its events. The observer is its user value. */
 typedef struct {
   lua_Hook hook;
   int mask, count;
+  int left; /* instructions until its next count event */
 } replaced_hook;
 
 static const char replaced_key;
@@ -21,39 +25,129 @@ static replaced_hook *push_observer(lua_State *L) {
   return replaced;
 }
 
-/* Whether the nearest Lua function on the stack, the called one included, is the script's. */
-static bool is_in_script(lua_State *L) {
+typedef enum { IN_C, IN_LAYER, IN_SCRIPT } origin;
+
+static origin origin_of(lua_State *L, lua_Debug *frame) {
+  lua_getinfo(L, "S", frame);
+  if (*frame->what == 'C') return IN_C;
   const char *layer = offload_lua_get_state(L)->layer;
-  lua_Debug frame;
-  for (int level = 0; lua_getstack(L, level, &frame); level++) {
-    lua_getinfo(L, "S", &frame);
-    if (*frame.what != 'C') return !*layer || strncmp(frame.source, layer, strlen(layer)) != 0;
-  }
-  return true;
+  return *layer && strncmp(frame->source, layer, strlen(layer)) == 0 ? IN_LAYER : IN_SCRIPT;
 }
 
-/* Calls the observer, which is on top, with the function, whether it is in C, and its arguments. */
-static void report(lua_State *L, lua_Debug *event) {
+/* Of the nearest Lua function on the stack, from a level up. */
+static origin nearest_origin(lua_State *L, int level) {
+  lua_Debug frame;
+  for (origin found; lua_getstack(L, level, &frame); level++)
+    if ((found = origin_of(L, &frame)) != IN_C) return found;
+  return IN_SCRIPT;
+}
+
+/* ---- Calls ---- */
+
+/* The observer is on top. What it returns replaces the first arguments of a C function. */
+static void report_call(lua_State *L, lua_Debug *event, bool is_c) {
   int base = lua_gettop(L);
-  lua_getinfo(L, "fur", event);
-  bool is_c = lua_iscfunction(L, -1);
-  int count = is_c ? event->ntransfer : event->nparams;
-  lua_pushboolean(L, is_c);
-  luaL_checkstack(L, count + 1, NULL);
+  lua_pushstring(L, is_c ? "c_call" : "lua_call");
+  lua_getinfo(L, "fr", event);
+  int count = is_c ? event->ntransfer : 0;
+  luaL_checkstack(L, count, NULL);
   for (int i = 1; i <= count; i++) lua_getlocal(L, event, i);
-  for (int i = -1; lua_getlocal(L, event, i); i--) luaL_checkstack(L, 1, NULL);
-  lua_call(L, lua_gettop(L) - base, 0);
+  lua_call(L, 2 + count, LUA_MULTRET);
+  for (int i = lua_gettop(L) - base + 1; i > 0; i--) lua_setlocal(L, event, i);
+}
+
+/* ---- Instructions ---- */
+
+/* Lua's interface does not say which instruction is running. In 5.4 and 5.5, the record of a call
+ * starts as follows, and these opcodes have these numbers. */
+typedef struct {
+  void *function, *top, *previous, *next;
+  const uint32_t *next_instruction;
+} call_record;
+
+enum { GETTABLE = 12, SETTABLE = 16, NOT = 51 };
+enum { EQ = 57, LT, LE, EQK, EQI, LTI, LEI, GTI, GEI, TEST, TESTSET };
+
+_Static_assert(LUA_VERSION_NUM == 504 || LUA_VERSION_NUM == 505, "see lstate.h and lopcodes.h");
+
+/* Pushes a register, and returns whether it may be an object of this library's. */
+static bool push_register(lua_State *L, lua_Debug *event, int number) {
+  if (!lua_getlocal(L, event, number + 1)) lua_pushnil(L);
+  return lua_type(L, -1) == LUA_TUSERDATA || lua_istable(L, -1);
+}
+
+/* The observer is on top. What it returns replaces the operands that are in registers. */
+static void report_instruction(lua_State *L, lua_Debug *event) {
+  uint32_t word = ((const call_record *)event->i_ci)->next_instruction[-1];
+  int opcode = word & 0x7f, a = word >> 7 & 0xff, b = word >> 16 & 0xff, c = (int)(word >> 24);
+  int base = lua_gettop(L), first = a, second = -1;
+  const char *name = "equality";
+  switch (opcode) {
+  case GETTABLE: name = "key", first = c, second = b; break;
+  case SETTABLE: name = "key", first = b, second = a; break;
+  case NOT:
+  case TESTSET: name = "truth", first = b; break;
+  case TEST: name = "truth"; break;
+  case EQ: second = b; break;
+  case EQK: name = "constant"; break;
+  case EQI: break;
+  case LT:
+  case LE: name = "order", second = b; break;
+  case LTI:
+  case LEI:
+  case GTI:
+  case GEI: name = "order"; break;
+  default: return;
+  }
+  lua_pushstring(L, name);
+  bool has_object = push_register(L, event, first);
+  if (second >= 0) has_object |= push_register(L, event, second) && opcode >= EQ;
+  if (!has_object) return;
+  if (opcode == EQI) lua_pushinteger(L, b - 127);
+  if (opcode == EQK) {
+    lua_getinfo(L, "f", event);
+    lua_pushinteger(L, b + 1);
+  }
+  lua_call(L, lua_gettop(L) - base, 2);
+  if (second >= 0 && !lua_isnil(L, -1)) lua_setlocal(L, event, second + 1);
+  lua_settop(L, base);
+  if (!lua_isnil(L, -1)) lua_setlocal(L, event, first + 1);
+}
+
+/* ---- The hook ---- */
+
+static void hook(lua_State *L, lua_Debug *event);
+
+bool offload_lua_is_observed(lua_State *L) { return lua_gethook(L) == hook; }
+
+/* Stopping at each instruction is slow, so the Lua layer's own code is spared where it can be. */
+static void set_hook(lua_State *L, const replaced_hook *replaced, bool each_instruction) {
+  int mask = replaced->mask | LUA_MASKCALL | LUA_MASKRET | (each_instruction ? LUA_MASKCOUNT : 0);
+  /* A signal's handler may have set its own. */
+  if (mask != lua_gethookmask(L) && offload_lua_is_observed(L)) lua_sethook(L, hook, mask, 1);
 }
 
 static void hook(lua_State *L, lua_Debug *event) {
   int top = lua_gettop(L), kind = event->event == LUA_HOOKTAILCALL ? LUA_HOOKCALL : event->event;
-  replaced_hook replaced = *push_observer(L);
-  if (lua_isnil(L, -1)) /* a coroutine that inherited this hook has outlived the capture */
-    lua_sethook(L, replaced.hook, replaced.mask, replaced.count);
-  else if (kind == LUA_HOOKCALL && is_in_script(L))
-    report(L, event);
+  replaced_hook *replaced = push_observer(L);
+  bool passes_on = replaced->mask & 1 << kind;
+  lua_Debug caller;
+  if (lua_isnil(L, -1)) { /* a coroutine that inherited this hook has outlived the capture */
+    lua_sethook(L, replaced->hook, replaced->mask, replaced->count);
+  } else if (kind == LUA_HOOKCALL) {
+    origin called = origin_of(L, event);
+    set_hook(L, replaced, called == IN_SCRIPT);
+    if ((called == IN_C ? nearest_origin(L, 1) : called) == IN_SCRIPT)
+      report_call(L, event, called == IN_C);
+  } else if (kind == LUA_HOOKRET) {
+    set_hook(L, replaced, lua_getstack(L, 1, &caller) && origin_of(L, &caller) == IN_SCRIPT);
+  } else if (kind == LUA_HOOKCOUNT) {
+    if (!passes_on || origin_of(L, event) == IN_SCRIPT) report_instruction(L, event);
+    passes_on = passes_on && --replaced->left == 0;
+    if (passes_on) replaced->left = replaced->count;
+  }
   lua_settop(L, top);
-  if (replaced.mask & 1 << kind) replaced.hook(L, event);
+  if (passes_on) replaced->hook(L, event);
 }
 
 /* core.observe(observer or nil) returns the observer that there was. */
@@ -64,23 +158,13 @@ static int observe(lua_State *L) {
   lua_pushvalue(L, 1);
   lua_setiuservalue(L, -2, 1);
   lua_pop(L, 1);
-  if (lua_isnil(L, 1) && lua_gethook(L) == hook) {
+  if (lua_isnil(L, 1) && offload_lua_is_observed(L)) {
     lua_sethook(L, replaced->hook, replaced->mask, replaced->count);
-  } else if (!lua_isnil(L, 1) && lua_gethook(L) != hook) {
-    *replaced = (replaced_hook){lua_gethook(L), lua_gethookmask(L), lua_gethookcount(L)};
-    lua_sethook(L, hook, replaced->mask | LUA_MASKCALL, replaced->count);
+  } else if (!lua_isnil(L, 1) && !offload_lua_is_observed(L)) {
+    int count = lua_gethookcount(L);
+    *replaced = (replaced_hook){lua_gethook(L), lua_gethookmask(L), count, count};
+    lua_sethook(L, hook, replaced->mask | LUA_MASKCALL | LUA_MASKRET, 1);
   }
-  return 1;
-}
-
-/* core.script_line() gives "file:line". A file's name is not cut, as in its bytecode. */
-static int script_line(lua_State *L) {
-  lua_Debug frame;
-  if (offload_lua_find_caller(L, offload_lua_get_state(L), &frame))
-    lua_pushfstring(L, "%s:%d", *frame.source == '@' ? frame.source + 1 : frame.short_src,
-                    frame.currentline);
-  else
-    lua_pushliteral(L, "?");
   return 1;
 }
 
@@ -90,6 +174,5 @@ void offload_lua_open_observe(lua_State *L) {
     lua_rawsetp(L, LUA_REGISTRYINDEX, &replaced_key);
   }
   lua_pop(L, 1);
-  offload_lua_add_private(
-      L, (const luaL_Reg[]){{"observe", observe}, {"script_line", script_line}, {0}});
+  offload_lua_add_private(L, (const luaL_Reg[]){{"observe", observe}, {0}});
 }

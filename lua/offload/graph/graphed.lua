@@ -1,11 +1,10 @@
 --- dev:graphed: a function that is captured at its first call, and patched and run at the later ones.
 local core = require "offload.core"
+local assumptions = require "offload.graph.assumptions"
 local check_options = require "offload.compute.options"
 local inputs = require "offload.graph.inputs"
 local outer = require "offload.graph.outer"
 local outputs = require "offload.graph.outputs"
-local params = require "offload.compute.params"
-local scalar_tests = require "offload.graph.scalar_tests"
 local stores = require "offload.graph.stores"
 
 local capturing, match, relocate, unchanged = core.capturing, inputs.match, core.relocate, core.unchanged
@@ -21,10 +20,8 @@ local MOST_KEPT = 8
 ---@field numbers integer[] the slots that have params
 ---@field observer offload.graphed.Observer until it is chosen
 ---@field stores offload.graphed.Store[] until then: what it stored in outer variables that have no slots
----@field constants table<number, true>|false those that its code compares with
+---@field assumptions offload.graphed.Assumptions|false false if there are none
 ---@field reached table<any, true>|false the outer tables, if it takes a table and stores anything
----@field formulas offload.Formula[] all that it made
----@field scalars table<offload.Array, string> until it is checked: its device scalars, and the line that made each
 ---@field variables offload.graphed.Variables
 ---@field relocation any
 ---@field arrays integer[] the slots with arrays
@@ -58,7 +55,6 @@ end
 ---@param capture offload.graphed.Capture
 ---@param anchors offload.Array[]
 ---@param made table<lightuserdata, boolean>
----@return table<lightuserdata, true> blocks
 local function anchor_results(capture, anchors, made)
   local returned = {}
   for _, array in ipairs(capture.outputs.arrays) do
@@ -71,7 +67,6 @@ local function anchor_results(capture, anchors, made)
       table.insert(capture.fresh, { device = array.device, size = size, options = options, overwritten = made[block] })
     end
   end
-  return returned
 end
 
 ---@param capture offload.graphed.Capture
@@ -94,62 +89,27 @@ local function fill(state, capture, values)
   for _, slot in ipairs(slots) do roots[#roots + 1] = slot.kind == "fixed" and slot.value or slot.metatable end
   local search = outer.find(roots)
   local observer = require("offload.graph.observer").new(search, slots) -- loaded late, like the translator
-  local outside = { core.made, core.formulas, core.scalars }
-  local _ <close> = setmetatable({}, {
-    __close = function() core.made, core.formulas, core.scalars = table.unpack(outside, 1, 3) end,
-  })
+  local made_outside = core.made
+  local _ <close> = setmetatable({}, { __close = function() core.made = made_outside end })
   capture.observer = observer
   local finished, problem = pcall(capture.graph.capture, capture.graph, function()
     local _ <close> = stores.lend(slots, given)
-    core.made, core.formulas, core.scalars = made, capture.formulas, capture.scalars
-    local results = table.pack(observer:call(call_inline, state.fn, table.unpack(given, 1, capture.count)))
+    core.made = made
+    local results = observer:call(call_inline, state.fn, table.unpack(given, 1, capture.count))
     capture.outputs = outputs.describe(results, slots, given, function(block)
       return made[block] ~= nil or stands_in[block] ~= nil
     end, search.seen)
   end)
-  capture.constants = next(observer.constants) ~= nil and observer.constants
+  capture.assumptions = next(observer.assumptions) ~= nil and observer.assumptions
   capture.stores, capture.variables = stores.find(search, slots)
   if not finished then error(problem, 0) end
   for _, slot in ipairs((capture.outputs.stores[1] or capture.stores[1]) and slots or {}) do
     capture.reached = capture.reached or slot.kind == "table" and search.seen
   end
-  scalar_tests.check(capture, anchor_results(capture, anchors, made))
+  anchor_results(capture, anchors, made)
   capture.relocation = core.relocation(capture.graph, anchors, capture.outputs.arrays, made)
-  capture.outputs.arrays, capture.scalars = nil, {}
+  capture.outputs.arrays = nil
   for _, anchor in ipairs(anchors) do anchor:close() end
-end
-
---- The params under the first number or formula of a capture that now equals a constant which its code
---- compares with. Lua would find them unequal.
----@param capture offload.graphed.Capture
----@return table<any, any>? params as keys
-local function find_compared(capture)
-  local constants = capture.constants or {}
-  for _, i in ipairs(capture.numbers) do
-    local slot = capture.slots[i]
-    if constants[slot.value] then return { [slot.param] = true } end
-  end
-  for _, formula in ipairs(capture.formulas) do
-    local used = {}
-    local computed, value = pcall(params.value_of, formula, used)
-    for _, i in ipairs(computed and constants[value] and capture.numbers or {}) do
-      if used[capture.slots[i].param] then return used end
-    end
-  end
-  return nil
-end
-
---- Fixes the numbers for which a param may have misled Lua.
----@param capture offload.graphed.Capture
----@param fixing offload.graphed.Fixing
----@return boolean found
-local function fix_doubtful(capture, fixing)
-  local compared, found = find_compared(capture) or {}, false
-  for _, i in ipairs(capture.observer and capture.numbers or {}) do
-    local param = capture.slots[i].param --[[@as offload.Param]]
-    if compared[param] or capture.observer:doubts(param) then fixing.slots[i], found = true, true end
-  end
-  return found
 end
 
 --- A table among the arguments that the function also reaches as an outer one. A copy would not do for that.
@@ -184,7 +144,7 @@ local function create_capture(state, values, fixing)
   local slots = inputs.describe(values, fixing)
   local capture = {
     graph = state.device:graph(), count = values.n, slots = slots, numbers = {}, arrays = {}, anchors = {}, fresh = {},
-    formulas = {}, scalars = {}, stores = {},
+    stores = {},
   }
   for i, slot in ipairs(slots) do
     if slot.param then table.insert(capture.numbers, i) end
@@ -192,12 +152,11 @@ local function create_capture(state, values, fixing)
   end
   local finished, problem = pcall(fill, state, capture, values)
   local interrupted = type(problem) == "string" and problem:find "interrupted"
-  local again = not interrupted and fix_doubtful(capture, fixing)
+  local again = finished and capture.observer.catches and capture.numbers[1] ~= nil
+  if again then fixing.integer, fixing.float = true, true end
   local shared = finished and capture.reached and find_shared(capture, values)
   if shared then fixing.tables[shared] = true end
-  if shared or finished and not again and stores.carry(capture.stores, state.carried) then
-    again, fixing.slots = true, {} -- the slots are numbered anew
-  end
+  again = again or shared or finished and stores.carry(capture.stores, state.carried)
   if finished and not again then finished, problem = pcall(stores.check, capture.stores) end
   if finished and not again then
     local found = capture.outputs --[[@as offload.graphed.Outputs]]
@@ -247,9 +206,8 @@ local function patch(capture, values)
       slot.value = value
     end
   end
-  if capture.constants and find_compared(capture) or capture.reached and find_shared(capture, values) then
-    return false
-  end
+  if capture.assumptions and not assumptions.hold(capture.assumptions) then return false end
+  if capture.reached and find_shared(capture, values) then return false end
   if capture.fresh[1] then return relocate_with_results(capture, values) end
   return relocate(capture.relocation, values, capture.anchors)
 end
@@ -264,7 +222,7 @@ local function choose(state, values)
   for i = first, #kept do
     if patch(kept[i], values) then return table.insert(kept, 1, table.remove(kept, i)) end
   end
-  local fixing = { positions = state.positions, slots = {}, tables = {}, carried = state.carried }
+  local fixing = { positions = state.positions, tables = {}, carried = state.carried }
   local capture = create_capture(state, values, fixing)
   if not patch(capture, values) then
     -- The function also reaches an argument's memory in another way, so it must see the array itself.

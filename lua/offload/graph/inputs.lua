@@ -29,7 +29,6 @@ local inputs = {}
 --- What is taken by value or identity, so that another one needs another capture.
 ---@class offload.graphed.Fixing
 ---@field positions table<integer, true> of arguments
----@field slots table<integer, true>
 ---@field tables table<table, true>
 ---@field carried offload.graphed.Store[] the outer variables that have slots
 ---@field integer? boolean all integers
@@ -72,7 +71,7 @@ function inputs.describe(values, fixing)
     if getmetatable(value) == "offload.array" and not (slot.fixed or fixing.arrays) then
       slot.kind, slot.scalar, slot.first = "array", scalars[value], seen[value]
       seen[value] = slot.first or i
-    elseif math_type(value) and not (slot.fixed or fixing.slots[i] or fixing[math_type(value)]) then
+    elseif math_type(value) and not (slot.fixed or fixing[math_type(value)]) then
       slot.kind, slot.value, slot.param = math_type(value), value, core.api.param(value)
     elseif not inputs.is_table(value) or fixing.tables[value] then
       slot.kind, slot.value = "fixed", value

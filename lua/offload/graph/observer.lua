@@ -1,21 +1,26 @@
---- Sees each call that a graphed function makes while it is captured. That shows which code ran, where Lua needed
---- the value of a number, and what the function read that later calls could not watch.
+--- Follows a graphed function's Lua code while it is captured. That shows which code ran, and what it read that later
+--- calls could not watch.
+---
+--- It also shows each place where Lua would take a param or a device scalar for a mere object, which is true, equals no
+--- number, has no order, and is a key of its own. There a param is replaced by its value, and a device scalar, which
+--- has none yet, is refused.
 local core = require "offload.core"
-local flows = require "offload.graph.flows"
+local assumptions = require "offload.graph.assumptions"
+local bytecode = require "offload.kernel.bytecode"
 local outer = require "offload.graph.outer"
 local params = require "offload.compute.params"
+local scalars = require("offload.compute.expressions.pending").scalars
 
 ---@class offload.graphed.Observer
 ---@field search offload.graphed.Search
----@field places table<offload.Param, table<string, true>> where each of the capture's numbers was seen
----@field needed table<offload.Param, true> the numbers whose values a function of Lua's needed
----@field code table<string, offload.graphed.Flows> of the Lua functions that ran, by their dumps
----@field functions table<function, offload.graphed.Flows>
+---@field numbers table<offload.Param, true> the capture's
+---@field assumptions offload.graphed.Assumptions
+---@field code table<string, offload.Prototype> of the Lua functions that ran, by their dumps
+---@field prototypes table<function, offload.Prototype> the same, by the functions
 ---@field is_inner table<string, true> the signatures of the closures that those make
----@field constants table<number, true> all that they compare with
----@field compares boolean they compare two variables
 ---@field catches boolean it may have caught the error of an operation that a param does not have
 ---@field reads_hidden boolean it used a userdata of another library's, whose state cannot be watched
+---@field refusal? string the first error that this raised, which the function may have caught
 local Observer = {}
 Observer.__index = Observer
 
@@ -23,8 +28,8 @@ Observer.__index = Observer
 ---@param libraries table<string, string>
 ---@return table<function, string>
 local function standard(libraries)
-  local found, tables = {}, { [""] = _G, ["math."] = math, ["string."] = string, ["table."] = table, ["os."] = os,
-    ["io."] = io, ["file:"] = io and io.stdin, ["offload."] = core.api }
+  local found, tables = {}, { [""] = _G, ["math."] = math, ["string."] = string, ["os."] = os, ["io."] = io,
+    ["file:"] = io and io.stdin, ["offload."] = core.api }
   for prefix, names in pairs(libraries) do
     for name in names:gmatch "%w+" do
       local fn = tables[prefix] and tables[prefix][name]
@@ -35,111 +40,162 @@ local function standard(libraries)
 end
 
 local NEEDS_VALUES = standard {
-  [""] = "type tostring tonumber print rawequal rawget rawset next getmetatable",
-  ["math."] = "type tointeger", ["string."] = "format",
+  [""] = "tostring tonumber print rawequal", ["math."] = "type tointeger", ["string."] = "format",
 }
+local NEEDS_TYPES = standard { [""] = "type getmetatable" }
+local TAKES_KEY = standard { [""] = "rawget rawset next" }
 local CHANGING = standard {
   ["math."] = "random", ["os."] = "clock date time", ["io."] = "read", ["file:"] = "read", ["offload."] = "clock",
 }
 local CATCHES = standard { [""] = "pcall xpcall" }
-local STORES = standard { ["table."] = "insert pack" }
 
 ---@param search offload.graphed.Search
 ---@param slots offload.graphed.Slot[]
 ---@return offload.graphed.Observer
 function Observer.new(search, slots)
-  local places = {}
+  local numbers = {}
   for _, slot in ipairs(slots) do
-    if slot.param and type(slot.holder) == "function" then
-      places[slot.param] = { [flows.variable(core.upvalue_names(slot.holder)[slot.key]:match "^[%w_]+$")] = true }
-    elseif slot.param then
-      places[slot.param] = (slot.parent or slot.holder) and { [flows.field(slot.key)] = true } or {}
-    end
+    if slot.param then numbers[slot.param] = true end
   end
   return setmetatable({
-    search = search, places = places, needed = {}, code = {}, functions = {}, is_inner = {}, constants = {},
-    compares = false, catches = false, reads_hidden = false,
+    search = search, numbers = numbers, assumptions = {}, code = {}, prototypes = {}, is_inner = {}, catches = false,
+    reads_hidden = false,
   }, Observer)
 end
 
---- The capture's numbers that a value is, or is a formula of.
+--- Whether a value stands for what is a Lua number in a plain call. The formula of a test is a formula there too.
 ---@param value any
----@return offload.Param[]
-function Observer:numbers_in(value)
-  if getmetatable(value) ~= "offload.formula" then return { self.places[value] and value or nil } end
-  local used, numbers = {}, {}
-  pcall(params.value_of, value, used)
-  for part in pairs(used) do numbers[#numbers + 1] = self.places[part] and part or nil end
-  return numbers
+---@return boolean
+function Observer:is_number(value)
+  return self.numbers[value] or getmetatable(value) == "offload.formula" and not value.operator.test
+end
+
+--- What a plain call has in a value's place. A number is fixed for that.
+---@param value any
+---@return any
+function Observer:value_of(value) return self:is_number(value) and assumptions.fix(self.assumptions, value) or value end
+
+---@param message string
+function Observer:refuse(message)
+  self.refusal = self.refusal or select(2, pcall(core.fail, message))
+  error(self.refusal, 0)
+end
+
+---@param what string
+function Observer:refuse_hidden(what)
+  self:refuse(("a graphed function cannot %s, as later calls do not run its Lua code; do that outside, "
+    .. "and pass the value as an argument"):format(what))
+end
+
+---@param what string
+function Observer:refuse_scalar(what)
+  self:refuse(("in a graphed function, a reduction or an element is a 0-d array, which %s; "
+    .. "use it in array code, such as :gt and offload.where, or return it"):format(what))
+end
+
+local TESTED = "Lua cannot test or compare"
+
+--- Whether a value is a device scalar that could turn out to equal another.
+---@param value any
+---@param other any
+---@return boolean
+function Observer:may_equal(value, other)
+  if not scalars[value] then return false end
+  if scalars[other] then return true end
+  if value.dtype == "bool" then return type(other) == "boolean" end
+  return type(other) == "number" or self:is_number(other) or getmetatable(other) == core.Complex
+end
+
+--- Tells a function's code from that of others.
+---@param prototype offload.Prototype
+---@return string
+local function signature_of(prototype)
+  local parts = { prototype.where }
+  for pc, instruction in ipairs(prototype.code) do parts[pc + 1] = instruction.op end
+  return table.concat(parts, " ")
 end
 
 --- A function that the search did not find, and that the capture did not make, is such as a metamethod.
 --- Its variables are watched too.
 ---@param fn function
----@return offload.graphed.Flows
+---@return offload.Prototype
 function Observer:meet(fn)
+  if self.prototypes[fn] then return self.prototypes[fn] end
   local dump = string.dump(fn)
-  local found = self.code[dump] or flows.find(dump)
-  self.code[dump], self.functions[fn], self.compares = found, found, self.compares or found.compares
-  if not self.is_inner[found.signature] then outer.extend(self.search, { fn }) end
-  for _, child in ipairs(found.children) do self.is_inner[child] = true end
-  for constant in pairs(found.constants) do self.constants[constant] = true end
-  return found
+  local prototype = self.code[dump] or bytecode.read(dump)
+  self.code[dump], self.prototypes[fn] = prototype, prototype
+  if not self.is_inner[signature_of(prototype)] then outer.extend(self.search, { fn }) end
+  for _, child in ipairs(prototype.children) do self.is_inner[signature_of(child)] = true end
+  return prototype
 end
 
----@param what string
-local function refuse(what)
-  core.fail(("a graphed function cannot %s, as later calls do not run its Lua code; do that outside, "
-    .. "and pass the value as an argument"):format(what))
+-- ---- Events ----
+
+--- Each takes what core.observe reports, and returns the values that are to replace it.
+local EVENTS = {}
+
+function EVENTS.truth(observer, value)
+  if scalars[value] and value.dtype == "bool" then observer:refuse_scalar(TESTED) end
 end
 
----@param fn function in C
----@param arguments table from table.pack
-function Observer:see_c(fn, arguments)
-  local first, iterators = arguments[1], self.search.iterators
-  if CHANGING[fn] then refuse("call " .. CHANGING[fn]) end
-  if iterators[first] or iterators[fn] then refuse "use a coroutine or an iterator from outside" end
-  if CATCHES[fn] then self.catches = true end
-  if fn == require and package then outer.extend(self.search, { package.loaded[first] }) end
-  if type(first) == "userdata" and not outer.is_ours(first) then self.reads_hidden = true end
-  for i = 1, (NEEDS_VALUES[fn] or STORES[fn]) and arguments.n or 0 do
-    for _, number in ipairs(self:numbers_in(arguments[i])) do
-      self.places[number]["[]"], self.needed[number] = true, NEEDS_VALUES[fn] and true or self.needed[number]
-      if self.needed[number] then core.fail "Lua needs the value of this number" end
-    end
+function EVENTS.key(observer, key, holder)
+  if scalars[key] and not outer.is_ours(holder) then observer:refuse_scalar "cannot be the key of a Lua table" end
+  return observer:value_of(key)
+end
+
+function EVENTS.equality(observer, a, b)
+  if getmetatable(a) == core.Complex and getmetatable(b) == core.Complex then
+    for part = 1, 2 do a[part], b[part] = observer:value_of(a[part]), observer:value_of(b[part]) end
   end
+  if observer:may_equal(a, b) or observer:may_equal(b, a) then observer:refuse_scalar(TESTED) end
+  local made, first, second = observer.assumptions, observer:is_number(a), observer:is_number(b)
+  if first and second then return observer:value_of(a), observer:value_of(b) end
+  if first and type(b) == "number" then return assumptions.compare(made, a, b) end
+  if second and type(a) == "number" then return nil, assumptions.compare(made, b, a) end
 end
 
----@param fn function
----@param is_c boolean
----@param ... any its arguments
-function Observer:see(fn, is_c, ...)
+function EVENTS.order(observer, a, b)
+  if scalars[a] or scalars[b] then observer:refuse_scalar(TESTED) end
+  return observer:value_of(a), observer:value_of(b)
+end
+
+function EVENTS.constant(observer, value, fn, index)
+  return EVENTS.equality(observer, value, observer:meet(fn).constants[index].value)
+end
+
+function EVENTS.lua_call(observer, fn) observer:meet(fn) end
+
+function EVENTS.c_call(observer, fn, ...)
+  local first, second = ...
+  local iterators = observer.search.iterators
+  if CHANGING[fn] then observer:refuse_hidden("call " .. CHANGING[fn]) end
+  if iterators[first] or iterators[fn] then observer:refuse_hidden "use a coroutine or an iterator from outside" end
+  if CATCHES[fn] then observer.catches = true end
+  if fn == require and package then outer.extend(observer.search, { package.loaded[first] }) end
+  if type(first) == "userdata" and not outer.is_ours(first) then observer.reads_hidden = true end
+  if fn == assert then return EVENTS.truth(observer, first) end
+  if NEEDS_TYPES[fn] and observer:is_number(first) then return params.value_of(first, {}) end
+  if TAKES_KEY[fn] and second ~= nil then return first, EVENTS.key(observer, second, first) end
+  if not NEEDS_VALUES[fn] then return end
   local arguments = table.pack(...)
-  if is_c then return self:see_c(fn, arguments) end
-  local found = self.functions[fn] or self:meet(fn)
   for i = 1, arguments.n do
-    for _, number in ipairs(self:numbers_in(arguments[i])) do
-      self.places[number][found.parameters[i] or "..."] = true
-    end
+    if scalars[arguments[i]] then observer:refuse_scalar("has no value yet for " .. NEEDS_VALUES[fn]) end
+    arguments[i] = observer:value_of(arguments[i])
   end
+  return table.unpack(arguments, 1, arguments.n)
 end
 
---- Calls a function, and sees the calls that it makes.
+--- Calls a function, and follows it.
 ---@param fn function
 ---@param ... any
----@return any ...
+---@return table results from table.pack
 function Observer:call(fn, ...)
   local was
   local _ <close> = setmetatable({}, { __close = function() core.observe(was) end })
-  was = core.observe(function(...) self:see(...) end)
-  return fn(...)
-end
-
---- Whether a param may have misled Lua, whatever its value.
----@param number offload.Param
----@return boolean
-function Observer:doubts(number)
-  return self.catches or self.needed[number] or flows.may_be_tested(self.code, self.places[number])
+  was = core.observe(function(event, ...) return EVENTS[event](self, ...) end)
+  local results = table.pack(fn(...))
+  if self.refusal then error(self.refusal, 0) end
+  return results
 end
 
 return Observer

@@ -40,6 +40,12 @@ local function array_maker(tracing, array)
   local arrays, scalar, read_only = tracing.found.arrays, scalars[array], core.is_read_only(array)
   local index = #arrays + 1
   arrays[index] = array
+  if scalar and array.dtype == "bool" then -- as an array, it would be true in every test
+    return function(_, relocation)
+      local flag <close> = core.relocated(relocation, index)
+      return flag:item()
+    end
+  end
   local function make(values, relocation)
     local made = core.relocated(relocation, index)
     values[make], scalars[made] = made, scalar

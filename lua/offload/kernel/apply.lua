@@ -8,6 +8,7 @@ local forms = require "offload.compute.expressions.forms"
 local ir = require "offload.kernel.ir"
 local nodes = require "offload.kernel.nodes"
 local numbers = require "offload.kernel.numbers"
+local scalars = require("offload.compute.expressions.pending").scalars
 local shapes = require "offload.compute.shapes"
 local tables = require "offload.kernel.tables"
 local types = require "offload.compute.types"
@@ -85,12 +86,13 @@ end
 ---@param of offload.Type
 ---@return offload.Array
 local function apply_alone(device, fn, options, operands, of)
-  local shape = shapes.SCALAR
+  local shape, is_scalar = shapes.SCALAR, true
   for _, operand in ipairs(operands) do
     if type_of_elements(operand) then shape = shapes.broadcast(shape, shapes.of(operand.shape)) end
+    is_scalar = is_scalar and (scalars[operand] or not type_of_elements(operand))
   end
   for i, operand in ipairs(operands) do
-    if type_of_elements(operand) then
+    if type_of_elements(operand) and not scalars[operand] then
       local is_ready = getmetatable(operand) == "offload.array" and operand.contiguous and operand.size == shape.size
       operands[i] = is_ready and operand or device:empty(shape.sizes, operand.dtype)
       if not is_ready then operands[i]:assign(operand) end
@@ -102,6 +104,7 @@ local function apply_alone(device, fn, options, operands, of)
   local call = Call.new(device, fn, shape.size, table.unpack(operands))
   call.elementwise = take_elements
   nodes.launch(families.find(device, fn, options, ALONE), call)
+  scalars[result] = is_scalar or nil
   return result
 end
 
@@ -158,18 +161,20 @@ end
 ---@param ... any
 ---@return any
 return function(fn, ...)
-  local operands, samples, device, options = table.pack(...), table.pack(...), nil, {}
+  local operands, samples, device = table.pack(...), table.pack(...), nil
+  local options, has_array = {}, false
   for i = 1, operands.n do
     local operand, of = operands[i], type_of_elements(operands[i])
     if of then
       samples[i], device = SAMPLES[of.kind], device or operand.device
-      options.real = of.name == "f64" and "f64" or options.real
+      if not scalars[operand] then options.real, has_array = of.name == "f64" and "f64" or options.real, true end
     elseif not (math.type(operand) or type(operand) == "boolean" or Call.can_change(operand)) then
       core.fail(("an operand of apply must be an array, a number or a param, got a %s"):format(type(operand)))
     end
   end
   if type(fn) ~= "function" then core.fail(("apply takes a function first, got a %s"):format(type(fn))) end
   if not device then return fn(...) end
+  if not has_array then options.real = types.widest_float(device).name end -- as for Lua's numbers
   local call = Call.new(device, fn, {}, table.unpack(samples, 1, operands.n))
   call.elementwise = function(_, arguments) return arguments end
   local member, variant = families.select(families.find(device, fn, options, FUSED), call)

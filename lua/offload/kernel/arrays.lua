@@ -51,10 +51,7 @@ end
 
 ---@param array offload.Value
 ---@return offload.IrNode
-function arrays.length(array)
-  if not array[SAFE + 1] then refusal.raise("%s has no dimensions, so it has no length and no rows", name_of(array)) end
-  return array[SAFE + 1]
-end
+function arrays.length(array) return array[SAFE + 1] end
 
 --- Checks an index against a length.
 ---@param t offload.Translation

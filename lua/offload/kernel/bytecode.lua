@@ -39,6 +39,7 @@ local expect = Cursor.expect
 
 ---@class offload.Prototype
 ---@field code offload.Instruction[]
+---@field constants { value: any }[]
 ---@field parameters integer
 ---@field vararg boolean
 ---@field captures offload.Capture[]

@@ -1,7 +1,6 @@
 --- The third stage: follows a function's instructions with types in place of values, and writes the IR.
 ---
 --- Calls are inlined. A loop is followed again until what is known at its top holds for every trip.
-local arrays = require "offload.kernel.arrays"
 local bytecode = require "offload.kernel.bytecode"
 local find_flow = require "offload.kernel.flow"
 local instructions = require "offload.kernel.instructions"
@@ -40,7 +39,6 @@ local vectors = require "offload.kernel.vectors"
 ---@field keep_in_memory fun(list: offload.Value, kind: offload.NodeKind)
 ---@field cooperate fun()
 ---@field fix fun(node: offload.IrNode, what: string): integer
----@field load fun(place: offload.Value): offload.IrNode
 ---@field invoke fun(callee: offload.Value, arguments: offload.Value[]): offload.Value[]?
 ---@field walk fun(first: integer, last: integer)
 
@@ -174,7 +172,6 @@ local function begin(call, decisions)
   end
   function t.describe(value) return t.frame and instructions.describe(t, value) end
   function t.fix(node, what) return inputs.fix(t, node, what) end
-  function t.load(place) return arrays.load(t, place) end
   function t.invoke(callee, arguments) return invoke(t, callee, arguments) end
   function t.walk(first, last) return walk(t, first, last) end
   return t
@@ -184,13 +181,13 @@ end
 ---@param finish? fun(t: offload.Translation, results: offload.Value[])
 local function attempt(t, finish)
   local call, arguments = t.call, {}
-  local fn = inputs.import(t, { how = "given", name = "the function" })
+  local fn = inputs.argument(t, "the function")
   local prototype = fn.prototype or { parameters = 0, vararg = true, locals = {} }
   local function name(position) return bytecode.local_name(prototype, position - 1, 1) end
   for axis = 1, #call.sizes do arguments[axis] = library.position(t, "index", axis, name(axis)) end
   for i = 1, call.count do
     local position = #call.sizes + i
-    arguments[position] = inputs.import(t, { how = "given", name = name(position) or ("argument " .. i) })
+    arguments[position] = inputs.argument(t, name(position) or ("argument " .. i))
   end
   t.where = prototype.where or fn.kind == "builtin" and fn.name or nil
   if call.elementwise then

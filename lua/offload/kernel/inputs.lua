@@ -78,7 +78,7 @@ end
 ---@param t offload.Translation
 ---@param step table how to read it
 ---@return offload.Value
-function inputs.import(t, step)
+local function import(t, step)
   local slot = #t.steps + 1
   if slot > MOST_SLOTS then refusal.raise("it reads more than %d values from outside", MOST_SLOTS) end
   local reading = t.call:read(slot, step)
@@ -101,6 +101,24 @@ function inputs.import(t, step)
   }
 end
 
+--- An array with no dimensions, such as a captured reduction gives, stands for its element. Like a Lua number, it has
+--- no say in the type of the kernel's floats.
+---@param t offload.Translation
+---@param value offload.Value
+---@return offload.Value
+local function as_seen(t, value)
+  if value.kind ~= "array" or arrays.rank(value) > 0 then return value end
+  local had_f64, element = t.touched.f64, arrays.load(t, value)
+  t.touched.f64 = had_f64
+  return element
+end
+
+--- Takes the function, or its next argument.
+---@param t offload.Translation
+---@param name string
+---@return offload.Value
+function inputs.argument(t, name) return as_seen(t, import(t, { how = "given", name = name })) end
+
 local LENGTH = {}
 
 --- Reads from an outer value, once for each key.
@@ -111,8 +129,8 @@ local LENGTH = {}
 local function read(t, outer, step)
   local key = step.how == "length" and LENGTH or step.key
   step.parent = outer.slot
-  outer.read[key] = outer.read[key] or inputs.import(t, step)
-  return outer.read[key]
+  outer.read[key] = outer.read[key] or import(t, step)
+  return as_seen(t, outer.read[key])
 end
 
 ---@param t offload.Translation

@@ -85,7 +85,6 @@ end, true)
 define(standard, "print", function(t, ...)
   local statement, function_of = { op = "print", pieces = {} }, {}
   local function add(value)
-    if value.kind == "array" and arrays.rank(value) == 0 then value = arrays.load(t, value) end
     if value.op then
       statement[#statement + 1] = value
       return { kind = value.kind, operand = #statement }

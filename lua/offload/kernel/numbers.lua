@@ -7,14 +7,13 @@ local numbers = {}
 
 local NO_INTEGER = "number has no integer representation"
 
---- A value as a number. An array with no dimensions, such as a captured reduction gives, is its element.
+--- A value as a number.
 ---@param t offload.Translation
 ---@param value offload.Value
 ---@param action string
 ---@return offload.IrNode
 function numbers.number(t, value, action)
   local inner = values.present(t, value, action)
-  if inner.kind == "array" and not inner[4] then inner = t.load(inner) end
   if inner.kind ~= "integer" and inner.kind ~= "real" then values.misuse(t, action, inner) end
   return inner --[[@as offload.IrNode]]
 end

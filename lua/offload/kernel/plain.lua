@@ -202,10 +202,10 @@ function plain.interpret(call, real)
     end
   end
   for i = 1, call.count do
-    arguments[#sizes + i] = call:resolve(call.given[i])
-    if getmetatable(arguments[#sizes + i]) == "offload.array" and arguments[#sizes + i].dtype == "f64" then
-      real = real or "f64"
-    end
+    local argument = call:resolve(call.given[i])
+    if getmetatable(argument) == "offload.array" and not argument.shape[1] then argument = argument:item() end
+    if getmetatable(argument) == "offload.array" and argument.dtype == "f64" then real = real or "f64" end
+    arguments[#sizes + i] = argument
   end
   each_point(counts, function(ids)
     local function start(lanes)

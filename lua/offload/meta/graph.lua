@@ -208,8 +208,6 @@ function Choice:tune(opts) end
 
 ---@class offload.core
 ---@field graphed? offload.Graph the graph in whose capture calls return what they do outside one
----@field formulas? offload.Formula[] those that a graphed capture made
----@field scalars? table<offload.Array, string> likewise, with the line that made each
 ---@field made? table<lightuserdata, boolean> the blocks that a graphed capture made; true if it writes them whole
 local core = {}
 
@@ -299,12 +297,6 @@ function core.withhold(array) end
 ---@return boolean
 function core.is_operand(param) end
 
----Returns whether a node of the graph reads the array's block.
----@param graph offload.Graph
----@param array offload.Array
----@return boolean
-function core.graph_reads(graph, array) end
-
 ---Prepares to move the graph, and the results, from the anchors to other arrays.
 ---@param graph offload.Graph
 ---@param anchors offload.Array[]
@@ -348,14 +340,16 @@ function core.variable(holder, key) end
 ---@type lightuserdata
 core.METATABLE = nil
 
----Has the observer called before each call that the script makes, until it is replaced.
----@param observer? fun(fn: function, is_c: boolean, ...: any)
+---Has the observer called before each of these steps of the script, until it is replaced. The values that it returns
+---take the place of the step's operands, or of the C function's arguments.
+---
+---"lua_call" comes with the function, and "c_call" with the function and its arguments. The others come only where an
+---operand is a table or a userdata: "truth" with the value, "key" with the key and what it indexes, "equality" and
+---"order" with both sides, and "constant", which is an equality, with one side, the running function, and the index of
+---the other side among its constants.
+---@param observer? fun(event: string, ...: any): any
 ---@return function? was
 function core.observe(observer) end
-
----Returns the script's line that is running, as "file:line".
----@return string
-function core.script_line() end
 
 ---Sets a function's upvalue or a table's raw field.
 ---@param holder function|table

@@ -48,6 +48,10 @@ local CASES = {
   { "package.loaded.gains = { 1 } "
     .. "return function() put(require('gains')[1]) end, function() require('gains')[1] = 2 end" },
   { "local file = io.tmpfile() return function() put(file:seek()) end, function() file:write 'x' end" },
+  { "return function(n) local i = 0 while i ~= n do i = i + 1 put(i) end end" },
+  { "return function(n) put(coroutine.wrap(function() return n == 2 and 100 or n end)()) end", 2 },
+  { "local gains = { 5, 7 } return function(n, dt) put(gains[n % 2 + 1] * dt + n) end", 2 },
+  { "return function(n, dt) assert(type(dt) == 'number') put(dt > 0.6 and n or -n) end", 4 },
   -- Keys and comparisons that no argument reaches leave the arguments as params.
   { "local gains, x = { 1, 2 }, dev:zeros(1) return function(n, dt) assert(x.dtype == x.dtype) "
     .. "for k, gain in ipairs(gains) do put(gains[k] * gain * dt + n) end end", 1 },

@@ -177,6 +177,18 @@ harness.sample_devices("a graphed function", function(dev)
         if is_set() then x:fill(1) end
         collectgarbage()
       end,
+      function()
+        local function pick(flag) return flag and 1 or 2 end
+        local flags = { x:any() }
+        return pick(flags[1]), flags
+      end,
+      function()
+        local function is_zero(total) return total == 0.0 end
+        local total = x:sum()
+        return is_zero(total), total
+      end,
+      function() return assert(x:all()) end,
+      function() return pcall(function() return x:sum() > 0 end) end,
     } do
       raises(function() dev:graphed(fn)() end, "Lua cannot test or compare")
     end
@@ -185,6 +197,49 @@ harness.sample_devices("a graphed function", function(dev)
       return not checks and x:sum() or 1
     end)
     assert.equal(0, f(false):item())
+    assert.equal(0, dev:graphed(function() local total = x:sum() return total ~= nil and total end)():item())
+  end)
+
+  it("refuses a device scalar as the key of a table", function()
+    local x, names = dev:array { 1, 2 }, { "first", "second" }
+    raises(dev:graphed(function() local at = x:argmax() return names[at], at end), "cannot be the key of a Lua table")
+    raises(dev:graphed(function() return { [x:argmax()] = true } end), "cannot be the key of a Lua table")
+    assert.equal(2, dev:graphed(function() return x[x:argmax()] end)():item())
+  end)
+
+  it("gives back a flag as a boolean", function()
+    local f, state = dev:graphed(function(x, t) t.all = x:all() return x:any() end), {}
+    assert.same({ false, false }, { f(dev:zeros(2), { all = 0 }), f(dev:zeros(2), state) or state.all })
+    assert.same({ true, true }, { f(dev:ones(2), state), state.all })
+  end)
+
+  it("raises where an array's type cannot hold a total, as a plain call does", function()
+    local fitting, large = dev:array({ 20, 10 }, "u8"), dev:array({ 200, 100 }, "u8")
+    for _, fn in ipairs {
+      function(x) return x + x:sum() end,
+      function(x) return offload.math.max(x, x:sum()) end,
+      function(x) local y = x:clone() y[1] = x:sum() return y end,
+    } do
+      local f = dev:graphed(fn)
+      assert.same(fn(fitting):totable(), f(fitting):totable())
+      raises(function() return f(large):totable() end, "300 is out of range for u8")
+    end
+    local halve = dev:graphed(function(x) return x:clone():assign(x:sum() / 4) end)
+    assert.same({ 75, 75 }, halve(large):totable())
+    raises(function() return halve(fitting):totable() end, "not an integer that u8 holds")
+  end)
+
+  it("gives a device scalar to a Lua kernel as the number or the boolean", function()
+    local function fn(x)
+      local y, at, any = dev:empty(2), x:argmax(), x:any()
+      dev:each(2, function(i) y[i] = any and i == at and 1 or 2 end)
+      return offload.apply(function(a, total) return a + total end, y, x:sum())
+    end
+    local f = dev:graphed(fn)
+    for _, x in ipairs { dev:array { 1, 3 }, dev:zeros(2) } do
+      local want, got = fn(x), f(x)
+      assert.same({ want.dtype, want:totable() }, { got.dtype, got:totable() })
+    end
   end)
 
   it("keeps the value of an element that it took before a write", function()

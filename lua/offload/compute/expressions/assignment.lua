@@ -137,7 +137,11 @@ local function assign(destination, value)
     core.fail(("cannot assign the shape %s to %s"):format(term._shape.text, shape.text))
   end
   if shape.size == 0 and not scope then return destination end
-  local form = term._form.type == of and term._form or forms.convert(term._form, of)
+  local form = term._form
+  if form.type ~= of then
+    if pending.scalars[value] then return assign(destination, expression.as_element(value, of)) end
+    form = forms.convert(form, of)
+  end
   local operands = term._recipe and params.bind(term, of) or term._operands --[[@as any[] ]]
   ---@cast operands any[]
   local clash, reads = find_overlap(operands, target)

@@ -2,6 +2,7 @@
 local core = require "offload.core"
 local forms = require "offload.compute.expressions.forms"
 local leaves = require "offload.compute.expressions.leaves"
+local narrowing = require "offload.compute.expressions.narrowing"
 local params = require "offload.compute.params"
 local pending = require "offload.compute.expressions.pending"
 local promotion = require "offload.compute.expressions.promotion"
@@ -174,10 +175,7 @@ local function apply_to_numbers(operator, numbers, captured)
     return setmetatable(numbers, Complex)
   end
   local formula = setmetatable({ operator = operator, parts = numbers }, params.Formula)
-  if captured then
-    if core.formulas then table.insert(core.formulas, formula) end
-    return formula
-  end
+  if captured then return formula end
   if not operator.test then return params.value_of(formula, {}) --[[@as number]] end
   -- A test's 0 or 1 is for use in an expression; in Lua, both would be true.
   for i, number in ipairs(numbers) do numbers[i] = params.value_of(number, {}) end
@@ -383,6 +381,17 @@ function expression.convert(value, dtype)
     move(operands, 1, #operands, 1, {}), part and { part, to = to })
 end
 
+--- Converts a value. A device scalar must fit the type, as the Lua number in its place would have to.
+---@param value any
+---@param to offload.Type
+---@return offload.Array
+function expression.as_element(value, to)
+  if not (scalars[value] and narrowing.may_fail(types.all[value.dtype], to)) then
+    return expression.convert(value, to.name)
+  end
+  return narrowing.convert(value:eval(), to)
+end
+
 --- Applies an operator to operands of which some are device scalars, in the types that Lua numbers
 --- in their place would lead to.
 ---@param operator offload.Operator
@@ -412,9 +421,13 @@ function expression.apply_to_scalars(operator, operands)
   -- Integers are compared by value, so one that the arrays' type cannot hold must not wrap.
   local by_value = (operator.test or operator.bound) and (common or wanted).kind ~= "f"
   for i, of in pairs(own) do
-    local keeps = by_value or of.kind == "b" or operator.selects and i == 1
+    local keeps = by_value or operator.combine or of.kind == "b" or operator.selects and i == 1
     local to = of.part and types.complex_for(wanted, device --[[@as offload.Device]]) or keeps and of or wanted
-    operands[i] = expression.convert(operands[i], to.name)
+    if operator.bound and has_array and narrowing.may_fail(of, wanted) then
+      -- A bound that no element can reach changes nothing, so only its other side must fit.
+      operands[i], to = apply(operator, operands[i], operator.bound == 1 and wanted.least or wanted.greatest), wanted
+    end
+    operands[i] = expression.as_element(operands[i], to)
   end
   local result = apply(operator, operands[1], operands[2], operands[3])
   if by_value and operator.bound then result = expression.convert(result, wanted.name) end

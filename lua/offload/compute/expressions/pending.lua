@@ -36,15 +36,6 @@ local WEAK_KEYS = { __mode = "k" }
 local scalars = setmetatable({}, WEAK_KEYS)
 pending.scalars = scalars
 
---- Makes a new 0-d array a device scalar. A graphed capture keeps it, to see whether Lua tested it.
----@param array offload.Array
----@return offload.Array array
-function pending.add_scalar(array)
-  scalars[array] = true
-  if core.scalars then core.scalars[array] = core.script_line() end
-  return array
-end
-
 --- The one-element results of reductions, with what each read and the count of nodes after it, if
 --- a capture made it. A loop cannot compute such a flag again, so it looks here for one that is out of date.
 ---@type table<offload.Array, { operands: any[]?, nodes: integer? }>

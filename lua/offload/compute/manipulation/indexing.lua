@@ -8,6 +8,7 @@ local maps = require "offload.compute.expressions.maps"
 local params = require "offload.compute.params"
 local pending = require "offload.compute.expressions.pending"
 local shapes = require "offload.compute.shapes"
+local types = require "offload.compute.types"
 
 local is_array, is_list, shape_of = arguments.is_array, arguments.is_list, arguments.shape
 
@@ -219,7 +220,7 @@ local function convert(value, target)
   if value.device ~= target.device then
     core.fail(("cannot assign from %s to %s; use :to"):format(value.device.id, target.device.id))
   end
-  return value.dtype == target.dtype and value or value:astype(target.dtype)
+  return value.dtype == target.dtype and value or expression.as_element(value, types.all[target.dtype])
 end
 
 --- A value without the axes of one element by which it has more than a result.
@@ -281,8 +282,11 @@ function core.index(array, given)
   if not next(key.arrays) then
     if next(key.reversed) then return expression.make_read_only(indexing.reverse(view, key.reversed)) end
     if pending.returns_nodes() or view.shape[1] or not key.ranges[1] then return view end
+    if not core.capturing() then return view:item() end
     -- A graphed function gets what stands for the number, which later writes to the array leave alone.
-    return core.capturing() and pending.add_scalar(view:clone()) or view:item()
+    local element = view:clone()
+    pending.scalars[element] = true
+    return element
   end
   local picked = pick(view.shape, key.arrays)
   local gathered, reversed = maps.gather(view, picked), {}

@@ -66,7 +66,7 @@ function reductions.deliver(action, device, out, sizes, of, run, operands, in_pl
     local result = core.workspace(device, sizes or {}, of.name)
     run(result, of)
     core.erase_if_cancelled(result)
-    if not sizes then pending.add_scalar(result) end
+    pending.scalars[result] = not sizes or nil
     if result.size == 1 then
       pending.reduced[result] = core.capturing() and { operands = operands, nodes = core.count_nodes() } or {}
     end

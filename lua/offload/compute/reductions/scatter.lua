@@ -106,6 +106,8 @@ local function add_at(action, destination, indices, values)
     local one = device:empty({}, of.name)
     one:fill(values)
     values = one
+  elseif pending.scalars[values] then
+    values = expression.as_element(values, of)
   end
   local list = expression.take(reductions.contiguous(indices, action), action)
   local term = expression.take(values, action)

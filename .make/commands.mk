@@ -52,7 +52,8 @@ sanitize-address:
 	  ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:protect_shadow_gap=0:use_sigaltstack=0 \
 	  UBSAN_OPTIONS=print_stacktrace=1 spec/support/run $(SPECS)
 
-# Only the host device: other drivers are not instrumented, so their locks are invisible.
+# Only the host device: other drivers are not instrumented, so their locks are invisible. A shell crashes when
+# this runtime is preloaded, so the spec is given here the settings that it would otherwise start itself with.
 sanitize-thread:
 	@$(PACKAGES) run test
 	@OFFLOAD_DEVICE=host OFFLOAD_SANITIZER=thread TSAN_OPTIONS=halt_on_error=1:die_after_fork=0 \
@@ -60,7 +61,7 @@ sanitize-thread:
 	@OFFLOAD_DEVICE=host OFFLOAD_SANITIZER=thread TSAN_OPTIONS=halt_on_error=1:die_after_fork=0 \
 	  OFFLOAD_BUILD=$(BUILD)/thread OFFLOAD_PRELOAD="$$($(CC) -print-file-name=libtsan.so)" \
 	  OFFLOAD_SPEC_WRAPPER="$$(setarch -R true 2>/dev/null && echo setarch -R)" \
-	  spec/support/run spec/core/graph/fusion_property_spec.lua
+	  OFFLOAD_THREADS=3 OFFLOAD_HOST_CACHE=8192 spec/support/run spec/core/graph/fusion_property_spec.lua
 
 # One file at a time: see "Faults" in docs/internals/cuda.md. The plugin counts a kernel's parameters by asking
 # until the driver refuses, and the kernel `wild` goes astray on purpose.

@@ -7,9 +7,10 @@ local PRELUDE = ([[
   local programs = require "spec.support.programs"
   local dev, ENDLESS = offload.device "host", %q
   local pid = io.open "/proc/self/stat":read "n"
+  -- pgrep hangs if a sanitizer is preloaded into it.
   local function children(parent)
     local found = {}
-    for id in io.popen("pgrep -r DRS -x offload-cc -P " .. parent):lines() do found[#found + 1] = id end
+    for id in io.popen("env -u LD_PRELOAD pgrep -r DRS -x offload-cc -P " .. parent):lines() do found[#found + 1] = id end
     return found
   end
   local function eventually(holds)
@@ -106,7 +107,7 @@ describe("the warm compiler", function()
 
   it("drops its job at Ctrl-C, and goes on", function()
     passes [[
-      local once_busy = 'until pgrep -P "$(pgrep -x offload-cc -P %d)"; do sleep 0.02; done'
+      local once_busy = 'unset LD_PRELOAD; until pgrep -P "$(pgrep -x offload-cc -P %d)"; do sleep 0.02; done'
       os.execute(("(%s; kill -INT %d) >/dev/null 2>&1 &"):format(once_busy:format(pid), pid))
       local ok, message = pcall(function() pcall(dev.program, dev, ENDLESS) end)
       assert(not ok and message:find "interrupted", message)

@@ -1,4 +1,4 @@
-/* Turning calls into nodes: their operands, their host tasks, and the capture in progress. */
+/* Turning calls into nodes, and the capture in progress. */
 #include <stdatomic.h>
 #include <stdio.h>
 
@@ -7,110 +7,6 @@
 
 /* About what the core keeps for a node, which Lua's collector cannot see. */
 enum { NODE_BYTES = 1024 };
-
-/* ---- Operands ---- */
-
-static offload_handle *param_handle(lua_State *L, int index) {
-  offload_handle *handle = offload_lua_test(L, index, &offload_lua_param);
-  return handle ? handle : offload_lua_test(L, index, &offload_lua_sized_scratch);
-}
-
-void offload_lua_resolve_operand(lua_State *L, int index) {
-  if (!param_handle(L, index)) offload_lua_resolve(L, index);
-}
-
-offload_status offload_lua_set_operand(lua_State *L, int index, offload_operation *operation,
-                                       uint32_t operand) {
-  const offload_handle *handle = param_handle(L, index);
-  if (handle && handle->object) {
-    bool tied = lua_getiuservalue(L, index, OFFLOAD_LUA_TIES_LAYOUT) == LUA_TBOOLEAN;
-    lua_pop(L, 1);
-    offload_param_use use = tied ? OFFLOAD_AS_LAYOUT : OFFLOAD_AS_VALUE;
-    size_t unit = 0;
-    if (handle->type == &offload_lua_sized_scratch) {
-      use = OFFLOAD_AS_SCRATCH;
-      lua_getiuservalue(L, index, OFFLOAD_LUA_SCRATCH_TYPE);
-      unit = offload_type_size((offload_type)lua_tointeger(L, -1));
-      lua_pop(L, 1);
-    }
-    offload_operation_bind(operation, operand, handle->object, use, (uint32_t)unit);
-    return OFFLOAD_OK;
-  }
-  offload_value value;
-  offload_lua_to_value(L, index, &value);
-  return offload_operation_set(operation, operand, &value);
-}
-
-offload_status offload_lua_make_operation(lua_State *L, offload_operation_kind kind,
-                                          offload_kernel *kernel, const void *task, int first,
-                                          int count, offload_operation **operation) {
-  offload_operation *made = NULL;
-  OFFLOAD_TRY(offload_operation_create(offload_lua_find_state(L)->runtime, kind, kernel, task,
-                                       (uint32_t)count, &made));
-  offload_status status = OFFLOAD_OK;
-  for (int i = 0; i < count && status == OFFLOAD_OK; i++)
-    status = offload_lua_set_operand(L, first + i, made, (uint32_t)i);
-  if (status == OFFLOAD_OK) status = offload_operation_finish(made);
-  if (status == OFFLOAD_OK)
-    *operation = made;
-  else
-    offload_release(made);
-  return status;
-}
-
-/* ---- Host tasks ---- */
-
-const void *offload_lua_keep_task(lua_State *L, int holder, int function) {
-  function = lua_absindex(L, function);
-  /* A finalizer may have given it a table while this one was made. */
-  while (lua_getiuservalue(L, holder, 1) != LUA_TTABLE) {
-    lua_newtable(L);
-    if (lua_getiuservalue(L, holder, 1) != LUA_TTABLE) {
-      lua_pushvalue(L, -2);
-      lua_setiuservalue(L, holder, 1);
-    }
-    lua_pop(L, 3);
-  }
-  const void *key = lua_topointer(L, function);
-  lua_pushvalue(L, function);
-  lua_rawsetp(L, -2, key);
-  lua_pop(L, 1);
-  return key;
-}
-
-/* Keeps all the tasks of the graph or choice at `source`. */
-static void keep_tasks(lua_State *L, int holder, int source) {
-  if (lua_getiuservalue(L, source, 1) == LUA_TTABLE)
-    for (lua_pushnil(L); lua_next(L, -2); lua_pop(L, 1)) offload_lua_keep_task(L, holder, -1);
-  lua_pop(L, 1);
-}
-
-static offload_status list_tasks(const offload_graph *graph, offload_table *tasks) {
-  for (size_t i = 0; i < graph->nodes.count; i++) {
-    offload_node *node = graph->nodes.items[i];
-    for (size_t j = 0; j < offload_node_alternatives(node); j++) {
-      const void *task = node->choice->alternatives.items[j].operation->task;
-      if (task) OFFLOAD_TRY(offload_table_put(tasks, (uintptr_t)task, node));
-    }
-  }
-  return OFFLOAD_OK;
-}
-
-void offload_lua_prune_tasks(lua_State *L, int graph) {
-  const offload_graph *object = offload_lua_test(L, graph, &offload_lua_graph)->object;
-  offload_table tasks = {0};
-  if (lua_getiuservalue(L, graph, 1) == LUA_TTABLE && object &&
-      list_tasks(object, &tasks) == OFFLOAD_OK) {
-    for (lua_pushnil(L); lua_next(L, -2); lua_pop(L, 1)) {
-      const void *key = lua_touserdata(L, -2);
-      if (offload_table_get(&tasks, (uintptr_t)key)) continue;
-      lua_pushnil(L);
-      lua_rawsetp(L, -4, key);
-    }
-  }
-  lua_pop(L, 1);
-  offload_table_free(&tasks);
-}
 
 /* ---- Adding nodes ---- */
 
@@ -156,6 +52,7 @@ offload_node *offload_lua_add_operation(lua_State *L, int graph, offload_operati
   for (int i = 0; i < count; i++) offload_lua_resolve_operand(L, first + i);
   offload_handle *handle = push_node(L, graph);
   const void *anchor = offload_lua_keep_anchor(L, graph, first);
+  offload_lua_keep_followers(L, first, first + count - 1);
   offload_graph *object = offload_lua_check(L, graph, &offload_lua_graph);
   offload_kernel *kernel =
       kind == OFFLOAD_LAUNCHES ? offload_lua_check(L, first - 1, &offload_lua_kernel) : NULL;
@@ -177,7 +74,7 @@ void offload_lua_add_task(lua_State *L, int graph, int function) {
 void offload_lua_add_choice(lua_State *L, int graph, int choice) {
   offload_lua_flush_expressions(L);
   offload_handle *handle = push_node(L, graph);
-  keep_tasks(L, graph, choice);
+  offload_lua_keep_tasks(L, graph, choice);
   offload_node *node = NULL;
   offload_lua_try(L, offload_graph_add(offload_lua_check(L, graph, &offload_lua_graph),
                                        offload_lua_check(L, choice, &offload_lua_choice), &node));
@@ -187,7 +84,7 @@ void offload_lua_add_choice(lua_State *L, int graph, int choice) {
 void offload_lua_add_graph(lua_State *L, int graph, int child, uint64_t times) {
   offload_lua_flush_expressions(L);
   offload_handle *handle = push_node(L, graph);
-  keep_tasks(L, graph, child);
+  offload_lua_keep_tasks(L, graph, child);
   offload_node *node = NULL;
   offload_lua_try(L, offload_graph_add_graph(offload_lua_check(L, graph, &offload_lua_graph),
                                              offload_lua_check(L, child, &offload_lua_graph), times,

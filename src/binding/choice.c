@@ -50,6 +50,7 @@ static void add_alternative(lua_State *L, int number) {
   for (int i = OPERANDS; i <= lua_gettop(L); i++) offload_lua_resolve_operand(L, i);
   const void *task = calls ? offload_lua_keep_task(L, CHOICE, ACTION)
                            : offload_lua_keep_anchor(L, CHOICE, OPERANDS);
+  offload_lua_keep_followers(L, OPERANDS, lua_gettop(L));
   offload_kernel *kernel = calls ? NULL : offload_lua_check(L, ACTION, &offload_lua_kernel);
   offload_choice *choice = choice_at(L, CHOICE);
   offload_operation *operation = NULL;

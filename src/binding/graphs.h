@@ -10,9 +10,17 @@
 extern const offload_lua_type offload_lua_graph, offload_lua_node, offload_lua_choice,
     offload_lua_param;
 
-/* The further user values of a param, and those of a graph. A graph's rules (params.lua) are a
- * chain of pairs that never change, so an older link is the whole chain as it was then. */
-enum { OFFLOAD_LUA_TIES_LAYOUT = 2, OFFLOAD_LUA_PARAM_RULES, OFFLOAD_LUA_WATCHES_ARRAYS };
+/* A param's user values. */
+enum {
+  OFFLOAD_LUA_PARAM_VALUE = 1, /* the array, scratch or string that it was given */
+  OFFLOAD_LUA_TIES_LAYOUT,     /* true if a generated kernel relies on that value's layout */
+  OFFLOAD_LUA_PARAM_RULES,     /* the set of the rules that depend on it, once it has had any */
+  OFFLOAD_LUA_WATCHES_ARRAYS,  /* true if some of those depend on which array it holds */
+  OFFLOAD_LUA_FOLLOWER_RULE    /* the rule that sets it, if it is a follower (followers.c) */
+};
+
+/* The further user values of a graph. Its rules (params.lua) are a chain of pairs that never
+ * change, so an older link is the whole chain as it was then. */
 enum { OFFLOAD_LUA_GRAPH_RULES = 2, OFFLOAD_LUA_RUN_HOLDER };
 
 /* What offload.scratch makes of a param. Its object is the param, and its first user value the
@@ -22,8 +30,11 @@ extern const offload_lua_type offload_lua_sized_scratch;
 
 /* ---- Operands ---- */
 
-/* Like offload_lua_resolve, but a param stays itself. */
+/* Like offload_lua_resolve for a node, but a param stays itself. The index is absolute. */
 void offload_lua_resolve_operand(lua_State *L, int index);
+
+/* Call for the resolved values of an operation just before it is made. It runs no Lua code. */
+void offload_lua_keep_followers(lua_State *L, int first, int last);
 
 /* From a resolved value. Like the next, it neither raises nor allocates in Lua. */
 offload_status offload_lua_set_operand(lua_State *L, int index, offload_operation *operation,
@@ -38,6 +49,9 @@ offload_status offload_lua_make_operation(lua_State *L, offload_operation_kind k
 
 /* Keeps the function in the graph or choice at `holder`, and returns its key. */
 const void *offload_lua_keep_task(lua_State *L, int holder, int function);
+
+/* Keeps all the tasks of the graph or choice at `source`. */
+void offload_lua_keep_tasks(lua_State *L, int holder, int source);
 
 /* Lets go of the tasks that no node of the graph has any more. */
 void offload_lua_prune_tasks(lua_State *L, int graph);

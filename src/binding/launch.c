@@ -85,7 +85,9 @@ static bool try_launch(lua_State *L, const offload_handle *handle, int kernel_in
     if (!settled && value.kind == OFFLOAD_VALUE_ARRAY && value.array->block->watchers &&
         signature->parameters[i].access & OFFLOAD_WRITE)
       return false;
-    offload_lua_try(L, offload_set_argument(kernel, i, &value, arguments));
+    offload_status status = offload_set_argument(kernel, i, &value, arguments);
+    if (!settled && status != OFFLOAD_OK) return false; /* a struct may hold params */
+    offload_lua_try(L, status);
   }
   if (shifted) offload_set_offset(kernel, &extent, arguments);
   if (kernel->has_images) {
@@ -112,8 +114,7 @@ static int launch(lua_State *L, int kernel_index) {
   const offload_handle *handle = offload_lua_check_handle(L, kernel_index, &offload_lua_kernel);
   offload_lua_state *state = handle->state;
   if (offload_lua_is_capturing(L, state)) {
-    for (int i = kernel_index + 1; i <= lua_gettop(L); i++)
-      if (lua_istable(L, i)) offload_lua_resolve(L, i); /* expressions; params stay */
+    for (int i = kernel_index + 1; i <= lua_gettop(L); i++) offload_lua_resolve_operand(L, i);
     announce_writes(L, state, kernel_index);
     state->capture->launch(L, kernel_index);
     return 1;

@@ -128,7 +128,9 @@ static const void *push_operands(lua_State *L) {
   offload_lua_resolve_operand(L, RANGE);
   for (int value = FIRST_PAIR + 1; value <= lua_gettop(L); value += 2)
     offload_lua_resolve_operand(L, value);
-  return lua_isfunction(L, KERNEL) ? offload_lua_keep_task(L, GRAPH, KERNEL) : NULL;
+  const void *task = lua_isfunction(L, KERNEL) ? offload_lua_keep_task(L, GRAPH, KERNEL) : NULL;
+  offload_lua_keep_followers(L, RANGE, lua_gettop(L));
+  return task;
 }
 
 static void check_task_update(lua_State *L, const offload_node *node) {

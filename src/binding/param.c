@@ -1,7 +1,4 @@
-/* Params. The first user value of one is the array, scratch or string that it was given. The
- * second is true in a handle through which a generated kernel relies on the layout of the value.
- * The third is the set of the rules that depend on it (params.lua), once it has had any. The
- * fourth is true if some of those depend on which array it holds, and not only on the layout. */
+/* Params: making, reading and changing them. */
 #include <stdio.h>
 
 #include "binding/graphed.h"
@@ -22,7 +19,7 @@ static void keep_value(lua_State *L, int param, int value) {
     lua_pushnil(L);
   else
     lua_pushvalue(L, value);
-  lua_setiuservalue(L, param, 1);
+  lua_setiuservalue(L, param, OFFLOAD_LUA_PARAM_VALUE);
 }
 
 static int create_param(lua_State *L) {
@@ -72,7 +69,7 @@ static int push_value(lua_State *L) {
     }
     return 1;
   }
-  lua_getiuservalue(L, 1, 1);
+  lua_getiuservalue(L, 1, OFFLOAD_LUA_PARAM_VALUE);
   const offload_handle *given = offload_lua_test(L, -1, &offload_lua_array);
   if (!given || given->object) return 1;
   /* The script has closed its handle, but the param still holds the array. */
@@ -243,10 +240,10 @@ static int swap(lua_State *L) {
     change_by_rules(L);
     return 0;
   }
-  lua_getiuservalue(L, 1, 1);
-  lua_getiuservalue(L, 2, 1);
-  lua_setiuservalue(L, 1, 1);
-  lua_setiuservalue(L, 2, 1);
+  lua_getiuservalue(L, 1, OFFLOAD_LUA_PARAM_VALUE);
+  lua_getiuservalue(L, 2, OFFLOAD_LUA_PARAM_VALUE);
+  lua_setiuservalue(L, 1, OFFLOAD_LUA_PARAM_VALUE);
+  lua_setiuservalue(L, 2, OFFLOAD_LUA_PARAM_VALUE);
   return 0;
 }
 
@@ -286,7 +283,7 @@ static int tie_layout(lua_State *L) {
   offload_handle *handle = offload_lua_new(L, &offload_lua_param);
   offload_lua_give(handle, offload_retain(param_at(L, 1)));
   lua_insert(L, -2);
-  lua_setiuservalue(L, -2, 1);
+  lua_setiuservalue(L, -2, OFFLOAD_LUA_PARAM_VALUE);
   lua_pushboolean(L, true);
   lua_setiuservalue(L, -2, OFFLOAD_LUA_TIES_LAYOUT);
   return 1;
@@ -300,7 +297,7 @@ static void describe_param(void *object, char *text, size_t size) {
 
 const offload_lua_type offload_lua_param = {
     .name = "param",
-    .user_values = 4,
+    .user_values = OFFLOAD_LUA_FOLLOWER_RULE,
     .methods = (const luaL_Reg[]){{"get", get}, {"set", set}, {"fill", fill}, {"copy", copy}, {0}},
     .metamethods = (const luaL_Reg[]){{"__offload_value", push_value}, {0}},
     .describe = describe_param,

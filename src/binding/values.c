@@ -11,7 +11,6 @@ bool offload_lua_to_number(lua_State *L, int index, offload_number *number) {
     *number = (offload_number){OFFLOAD_TRUTH, .integer = lua_toboolean(L, index)};
   else if (type != LUA_TNUMBER)
     return false;
-
   else
     *number = (offload_number){OFFLOAD_REAL, .real = lua_tonumber(L, index)};
   return true;
@@ -160,24 +159,11 @@ void offload_lua_to_value(lua_State *L, int index, offload_value *value) {
   value->description = description ? description : offload_lua_kind_of(L, index);
 }
 
-/* In a capture, replaces a formula, or a table with params in it, by a param that follows it. */
-static bool follow_table(lua_State *L, int index) {
-  const offload_lua_state *state = offload_lua_find_state(L);
-  if (!offload_lua_is_capturing(L, state)) return false;
-  luaL_checkstack(L, 3, NULL);
-  offload_lua_push_core(L);
-  lua_getfield(L, -1, "follow_table");
-  lua_pushvalue(L, index);
-  lua_call(L, 1, 1);
-  bool follows = lua_toboolean(L, -1);
-  if (follows) lua_copy(L, -1, index);
-  lua_pop(L, 2);
-  return follows;
-}
-
 void offload_lua_resolve(lua_State *L, int index) {
   index = lua_absindex(L, index);
-  if (lua_istable(L, index) && follow_table(L, index)) return;
+  if (lua_istable(L, index) &&
+      offload_lua_replace_table(L, index, offload_lua_is_capturing(L, offload_lua_find_state(L))))
+    return;
   for (int depth = 0; !offload_lua_test(L, index, &offload_lua_array) &&
                       luaL_callmeta(L, index, "__offload_value");
        depth++) {

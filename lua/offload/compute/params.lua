@@ -107,17 +107,25 @@ local function function_of(part, param, depth)
   return function(number) return compute(a(number), b and b(number), c and c(number)) end
 end
 
+--- Has the params in `values` call a rule, for as long as something else keeps that rule.
+---@param values offload.Values
+---@param rule fun(values: offload.Values, changes: any[])
+---@param shortcut_for? fun(param: offload.Param): function
+local function subscribe(values, rule, shortcut_for)
+  for source in pairs(values) do
+    if type(source) == "userdata" then
+      core.rules_of(source, setmetatable({}, WEAK_KEYS))[rule] = shortcut_for and shortcut_for(source) or no_shortcut
+    end
+  end
+end
+
 --- Gives the captured graph a rule, which depends on the params in `values`.
 ---@param values offload.Values
 ---@param rule fun(values: offload.Values, changes: any[])
 ---@param shortcut_for? fun(param: offload.Param): function
 local function add_rule(values, rule, shortcut_for)
   core.keep_rule(rule)
-  for source in pairs(values) do
-    if type(source) == "userdata" then
-      core.rules_of(source, setmetatable({}, WEAK_KEYS))[rule] = shortcut_for and shortcut_for(source) or no_shortcut
-    end
-  end
+  subscribe(values, rule, shortcut_for)
 end
 
 ---@param changes any[]
@@ -152,18 +160,34 @@ function core.follow_params(p, p_value, q, q_value)
   return changes
 end
 
+--- Makes a param that follows a formula, or a function of params. The caller keeps its rule.
+---@param source offload.Formula|fun(values: offload.Values): any
+---@param is_needed? fun(follower: offload.Param): boolean whether it must still follow
+---@return offload.Param follower
+---@return function rule
+function params.follow(source, is_needed)
+  local is_formula, present = type(source) == "table", {}
+  local compute = is_formula and function(values) return value_of(source, values) end or source
+  local result = core.api.param(compute(present))
+  local function rule(values, changes)
+    if not is_needed or is_needed(result) then add_change(changes, result, compute(values)) end
+  end
+  subscribe(present, rule, function(param)
+    local shortcut = is_formula and function_of(source, param, 0) or no_shortcut
+    return function(given)
+      if not is_needed or is_needed(result) then return result, shortcut(given) end
+    end
+  end)
+  return result, rule
+end
+
 --- In a capture, a kernel's argument that follows a param of a number, or a formula.
 ---@param number offload.Param|offload.Formula
 ---@return offload.Param
 function params.argument(number)
   if type(number) == "userdata" then return core.tie_layout(number) end
-  local present = {}
-  local result = core.api.param(value_of(number, present))
-  add_rule(present, function(values, changes) add_change(changes, result, value_of(number, values)) end,
-    function(param)
-      local compute = function_of(number, param, 0)
-      return function(given) return result, compute(given) end
-    end)
+  local result, rule = params.follow(number --[[@as offload.Formula]])
+  core.keep_rule(rule)
   return result
 end
 

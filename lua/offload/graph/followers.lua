@@ -1,31 +1,20 @@
---- What a capture makes of params and that follows them: views, formulas, and tables with params in them.
+--- Formulas, and tables with params in them, as the ranges and arguments of launches and nodes.
+--- The binding passes no table that is large or holds itself (src/binding/followers.c).
 local core = require "offload.core"
 local params = require "offload.compute.params"
 
--- Any larger table is data, and no range, vector or struct.
-local MOST_FIELDS, MOST_DEPTH = 256, 8
-
----@param value any
----@return boolean
-local function is_changing(value)
-  local kind = getmetatable(value)
-  return kind == "offload.param" or kind == "offload.formula"
-end
-
 --- Copies a table, with what `replace` gives for each param and formula. Nil if it has none.
 ---@param source table
----@param replace fun(number: any): any
----@param depth integer
+---@param replace fun(part: any): any
 ---@return table?
-local function substitute(source, replace, depth)
-  local copy, count, found = {}, 0, false
+local function substitute(source, replace)
+  local copy, found = {}, false
   for key, value in next, source do
-    count = count + 1
-    if count > MOST_FIELDS or depth > MOST_DEPTH then return nil end
-    if is_changing(value) then
+    local kind = getmetatable(value)
+    if kind == "offload.param" or kind == "offload.formula" then
       value, found = replace(value), true
-    elseif type(value) == "table" and not getmetatable(value) then
-      local inner = substitute(value, replace, depth + 1)
+    elseif type(value) == "table" and not kind then
+      local inner = substitute(value, replace)
       value, found = inner or value, found or inner ~= nil
     end
     copy[key] = value
@@ -33,15 +22,21 @@ local function substitute(source, replace, depth)
   return found and copy or nil
 end
 
---- In a capture, the param that stands for a table as an operand, if it needs one.
+--- What stands for a table: for a node, a param that follows it, and otherwise its present value.
 ---@param operand table
----@return offload.Param?
-function core.follow_table(operand)
-  if is_changing(operand) then return params.argument(operand) end
-  local is_plain = not getmetatable(operand) or getmetatable(operand) == core.Complex
-  local model = is_plain and substitute(operand, function(number) return number end, 1)
+---@param for_node boolean
+---@return (offload.Param|table)? replacement nil if it needs none
+---@return function? rule of such a param
+function core.replace_table(operand, for_node)
+  local kind = getmetatable(operand)
+  if kind == "offload.formula" and for_node then return params.follow(operand, core.is_operand) end
+  local model = (not kind or kind == core.Complex) and substitute(operand, function(part) return part end)
   if not model then return nil end
-  return params.derive(function(values)
-    return substitute(model, function(number) return params.value_of(number, values) end, 1)
-  end)
+  local function compute(values)
+    return substitute(model, function(part)
+      return (type(part) == "userdata" and params.held_by or params.value_of)(part, values)
+    end)
+  end
+  if for_node then return params.follow(compute, core.is_operand) end
+  return compute {}
 end

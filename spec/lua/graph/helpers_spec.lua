@@ -68,6 +68,52 @@ harness.sample_devices("the graph helpers", function(dev)
     raises(function() count:set(-2) end, "range")
   end)
 
+  it("follow the params in a range or a struct, however the node was made", function()
+    local step = dev:program [=[
+      typedef struct { float by[2]; } amounts;
+      kernel void step(global float *x, amounts a) { x[get_global_id(0)] += a.by[1] * get_local_size(0); }
+    ]=].step
+    local count, amount, x = param(2), param(1), dev:zeros(4)
+    local range, amounts = { count, group = { count } }, { by = { 0, amount } }
+    local function with_node(...)
+      local graph = dev:graph()
+      return graph, graph:add(...)
+    end
+    local captured, added = dev:graph(function() step(range, x, amounts) end), with_node(step, range, x, amounts)
+    local updated, node = with_node(step, 1, x, { by = { 0, 0 } })
+    node:update { range = range, args = { a = amounts } }
+    local choice = offload.choice { { step, range, x, amounts } }
+    -- Neither the graph that was capturing nor the one that edited the choice is needed afterwards.
+    local inner, edited = nil, offload.choice { { step, 1, x, amounts } }
+    dev:graph(function() inner = with_node(step, range, x, amounts) end):close()
+    local editor, edited_node = with_node(edited)
+    edited_node:update { range = range }
+    editor:close()
+    for _ = 1, 3 do collectgarbage() end
+    count:set(3)
+    amount:set(5)
+    local function plain() step(range, x, amounts) end
+    for _, work in ipairs { captured, added, updated, inner, choice, edited, plain } do
+      x:fill(0)
+      if getmetatable(work) == "offload.graph" then work:run() else work() end
+      assert.same({ 15, 15, 15, 0 }, x:totable())
+    end
+    raises(function() count:set(-1) end, "range")
+  end)
+
+  it("stop following a range that no node has any more", function()
+    local count, x = param(2), dev:zeros(4)
+    local graph <close> = dev:graph()
+    local node = graph:add(add(), { count }, x, 1)
+    local handles = harness.live()
+    for _ = 1, 50 do node:update { range = { count } } end
+    raises(function() count:set "text" end, "range")
+    node:update { range = 4 }
+    count:set "text"
+    collectgarbage()
+    assert(harness.live() < handles)
+  end)
+
   it("follow params and their views as the upvalues of Lua kernels", function()
     local p, rate, out = param(dev:array { { 1, 2 }, { 3, 4 } }), param(2.0), dev:zeros(2)
     local graph = dev:graph(function()

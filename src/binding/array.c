@@ -6,9 +6,7 @@
 #include "binding/tables.h"
 #include "core/memory/staging.h"
 
-static offload_array *this_array(lua_State *L) {
-  return offload_lua_check(L, 1, &offload_lua_array);
-}
+static offload_array *this_array(lua_State *L) { return offload_lua_array_at(L, 1); }
 
 /* Pushes the handle for a view of the array at 1. Check that array afterwards. */
 static offload_handle *begin_view(lua_State *L) {
@@ -48,10 +46,8 @@ static offload_handle *push_row(lua_State *L, int64_t index) {
 static bool has_compound_index(lua_State *L) { return lua_istable(L, 2) || lua_isuserdata(L, 2); }
 
 static int call_layer(lua_State *L, const char *name, int results) {
-  offload_lua_push_core(L);
-  lua_getfield(L, -1, name);
+  offload_lua_push_private(L, name);
   lua_insert(L, 1);
-  lua_pop(L, 1);
   lua_call(L, lua_gettop(L) - 1, results);
   return results;
 }

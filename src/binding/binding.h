@@ -107,6 +107,8 @@ void offload_lua_add_methods(lua_State *L, const offload_lua_type *type, const l
 void offload_lua_add_public(lua_State *L, const luaL_Reg *functions);  /* to `api` */
 void offload_lua_add_private(lua_State *L, const luaL_Reg *functions); /* to `offload.core` */
 void offload_lua_push_core(lua_State *L);
+/* Pushes a field of `offload.core`, and returns its Lua type. */
+int offload_lua_push_private(lua_State *L, const char *name);
 
 /* NULL before the module is open. Does not allocate. */
 offload_lua_state *offload_lua_find_state(lua_State *L);
@@ -202,6 +204,8 @@ int64_t offload_lua_check_integer(lua_State *L, int index, const char *what);
 uint64_t offload_lua_check_size(lua_State *L, int index, const char *what);
 /* Refuses an embedded NUL. */
 const char *offload_lua_check_text(lua_State *L, int index, const char *what);
+/* The same for `count` arguments from `first`. It pushes the list that it returns. */
+const char *const *offload_lua_check_texts(lua_State *L, int first, int count, const char *what);
 /* The position of the string in the NULL-ended `names`. */
 int offload_lua_check_choice(lua_State *L, int index, const char *what, const char *const *names);
 

@@ -116,10 +116,8 @@ int offload_lua_push_capturing(lua_State *L) {
 static void announce_node(lua_State *L) {
   if (!offload_lua_get_state(L)->watched) return;
   luaL_checkstack(L, LUA_MINSTACK, NULL);
-  offload_lua_push_core(L);
-  lua_getfield(L, -1, "before_node");
+  offload_lua_push_private(L, "before_node");
   lua_call(L, 0, 0);
-  lua_pop(L, 1);
 }
 
 static void capture_launch(lua_State *L, int kernel) {
@@ -159,8 +157,7 @@ offload_handle *offload_lua_hold_graph(lua_State *L, int graph) {
 static int run_body(lua_State *L) {
   lua_pushvalue(L, 2);
   lua_call(L, 1, 0);
-  offload_lua_push_core(L);
-  if (lua_getfield(L, -1, "after_capture") != LUA_TNIL) lua_call(L, 0, 0);
+  if (offload_lua_push_private(L, "after_capture") != LUA_TNIL) lua_call(L, 0, 0);
   offload_graph *graph = offload_lua_test(L, 2, &offload_lua_graph)->object;
   if (graph && lua_toboolean(L, 1)) offload_lua_try(L, offload_graph_await_kernels(graph));
   return 0;

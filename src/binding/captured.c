@@ -95,7 +95,7 @@ void offload_lua_push_code(lua_State *L, int index) {
 /* A value's class and, for a string or a function, what tells it from others of its class. */
 static int classify(lua_State *L) {
   lua_settop(L, 1);
-  if (offload_lua_test(L, 1, &offload_lua_array)) offload_lua_check(L, 1, &offload_lua_array);
+  if (offload_lua_test(L, 1, &offload_lua_array)) offload_lua_array_at(L, 1);
   int class = offload_lua_classify(L, 1);
   lua_pushinteger(L, class);
   if (class == OFFLOAD_CLASS_STRING) lua_pushvalue(L, 1);
@@ -109,22 +109,15 @@ static int get_upvalue(lua_State *L) {
 }
 
 static int get_alignment(lua_State *L) {
-  lua_pushinteger(L, offload_alignment_of(offload_lua_check(L, 1, &offload_lua_array)));
+  lua_pushinteger(L, offload_alignment_of(offload_lua_array_at(L, 1)));
   return 1;
 }
 
-void offload_lua_register_weak_table(lua_State *L, const void *key, const char *mode) {
-  lua_newtable(L);
-  lua_createtable(L, 0, 1);
-  lua_pushstring(L, mode);
-  lua_setfield(L, -2, "__mode");
-  lua_setmetatable(L, -2);
-  lua_rawsetp(L, LUA_REGISTRYINDEX, key);
-}
-
 void offload_lua_open_captured(lua_State *L) {
-  offload_lua_register_weak_table(L, &witnesses_key, "v");
-  offload_lua_register_weak_table(L, &dumps_key, "k");
+  offload_lua_push_weak_table(L, "v", 0);
+  lua_rawsetp(L, LUA_REGISTRYINDEX, &witnesses_key);
+  offload_lua_push_weak_table(L, "k", 0);
+  lua_rawsetp(L, LUA_REGISTRYINDEX, &dumps_key);
   offload_lua_add_private(
       L, (const luaL_Reg[]){
              {"classify", classify}, {"upvalue", get_upvalue}, {"alignment", get_alignment}, {0}});

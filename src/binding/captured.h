@@ -31,7 +31,4 @@ static inline int64_t offload_alignment_of(const offload_array *array) {
   return array->contiguous ? (int64_t)(address & -address) : 0;
 }
 
-/* Puts a new table in the registry, with this __mode. */
-void offload_lua_register_weak_table(lua_State *L, const void *key, const char *mode);
-
 #endif

@@ -87,6 +87,12 @@ const char *offload_lua_check_text(lua_State *L, int index, const char *what) {
   return text;
 }
 
+const char *const *offload_lua_check_texts(lua_State *L, int first, int count, const char *what) {
+  const char **texts = offload_lua_buffer(L, (size_t)count * sizeof *texts);
+  for (int i = 0; i < count; i++) texts[i] = offload_lua_check_text(L, first + i, what);
+  return texts;
+}
+
 static int find_name(const char *const *names, const char *name) {
   for (int i = 0; names[i]; i++)
     if (strcmp(names[i], name) == 0) return i;

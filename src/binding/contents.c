@@ -6,10 +6,6 @@
 #include "core/graph/operation.h"
 #include "core/transfer/transfer.h"
 
-static offload_array *array_at(lua_State *L, int index) {
-  return offload_lua_check(L, index, &offload_lua_array);
-}
-
 /* Some work needs a temporary array, for which garbage may be in the way. */
 static bool should_retry(lua_State *L, offload_status status, int attempt) {
   if (status != OFFLOAD_NO_MEMORY || attempt > 0) offload_lua_try(L, status);
@@ -37,19 +33,19 @@ void offload_lua_fill(lua_State *L, int array, int value) {
 
 static bool copy_by_generated_kernel(lua_State *L, int to, int from) {
   enum { LEAST_ELEMENTS = 1 << 16 };
-  const offload_array *target = array_at(L, to), *source = array_at(L, from);
+  const offload_array *target = offload_lua_array_at(L, to),
+                      *source = offload_lua_array_at(L, from);
   /* With a pack, copies of all sizes take the same kernels, so that it serves them all. */
   if (target->size < (target->device->runtime->packs ? 1 : LEAST_ELEMENTS) ||
       (target->contiguous && source->contiguous) ||
       offload_type_size(target->type) > sizeof(uint64_t) || !offload_arrays_alike(target, source))
     return false;
-  offload_lua_push_core(L);
-  lua_getfield(L, -1, "copy_strided");
+  offload_lua_push_private(L, "copy_strided");
   lua_pushvalue(L, to);
   lua_pushvalue(L, from);
   lua_call(L, 2, 1);
   bool copied = lua_toboolean(L, -1);
-  lua_pop(L, 2);
+  lua_pop(L, 1);
   return copied;
 }
 
@@ -66,7 +62,8 @@ void offload_lua_copy(lua_State *L, int to, int from) {
   bool copied = copy_by_generated_kernel(L, to, from);
   for (int attempt = 0; !copied; attempt++) {
     state->launcher = L;
-    copied = !should_retry(L, offload_array_copy(array_at(L, to), array_at(L, from)), attempt);
+    copied = !should_retry(
+        L, offload_array_copy(offload_lua_array_at(L, to), offload_lua_array_at(L, from)), attempt);
   }
   lua_pushvalue(L, to);
 }
@@ -76,7 +73,7 @@ int offload_lua_begin_writing(lua_State *L, int array) {
     offload_lua_check_array(L, array, OFFLOAD_WRITE);
     return array;
   }
-  const offload_array *target = array_at(L, array);
+  const offload_array *target = offload_lua_array_at(L, array);
   offload_shape shape = offload_array_shape(target);
   offload_lua_new_array(L, target->device, target->type, &shape, OFFLOAD_DEVICE_MEMORY, false);
   return lua_gettop(L);
@@ -91,13 +88,14 @@ void offload_lua_end_writing(lua_State *L, int array, int written) {
 
 void offload_lua_write_bytes(lua_State *L, int array, const void *bytes) {
   int written = offload_lua_begin_writing(L, array);
-  for (int attempt = 0; should_retry(L, offload_array_write(array_at(L, written), bytes), attempt);)
+  for (int attempt = 0;
+       should_retry(L, offload_array_write(offload_lua_array_at(L, written), bytes), attempt);)
     attempt++;
   offload_lua_end_writing(L, array, written);
 }
 
 static void write_table(lua_State *L, int array, int data) {
-  const offload_array *target = array_at(L, array);
+  const offload_array *target = offload_lua_array_at(L, array);
   offload_shape shape = offload_array_shape(target), given;
   offload_lua_measure_table(L, data, target->type, &given);
   bool flat = given.rank == 1 && (uint64_t)given.sizes[0] == target->size;
@@ -168,7 +166,7 @@ static int to_table(lua_State *L) {
   offload_shape shape = offload_array_shape(array);
   offload_type type = array->type;
   void *bytes = offload_lua_buffer(L, offload_array_bytes(array));
-  offload_lua_try(L, offload_array_read(array_at(L, 1), bytes));
+  offload_lua_try(L, offload_array_read(offload_lua_array_at(L, 1), bytes));
   offload_lua_push_table(L, bytes, type, &shape);
   return 1;
 }
@@ -177,7 +175,7 @@ static int to_bytes(lua_State *L) {
   size_t size = offload_array_bytes(begin_reading(L));
   luaL_Buffer buffer;
   char *bytes = luaL_buffinitsize(L, &buffer, size);
-  offload_lua_try(L, offload_array_read(array_at(L, 1), bytes));
+  offload_lua_try(L, offload_array_read(offload_lua_array_at(L, 1), bytes));
   luaL_pushresultsize(&buffer, size);
   return 1;
 }

@@ -185,7 +185,7 @@ static int create_range(lua_State *L) {
       written = offload_lua_begin_writing(L, array);
   uint64_t size = offload_type_size(wanted.dtype.type);
   char *bytes = offload_lua_buffer(L, (size_t)(count < piece ? count : piece) * size);
-  const offload_array *target = offload_lua_check(L, written, &offload_lua_array);
+  const offload_array *target = offload_lua_array_at(L, written);
   offload_will_overwrite(offload_array_span(target));
   for (int64_t first = 0; first < count; first += piece) {
     int64_t length = count - first < piece ? count - first : piece;

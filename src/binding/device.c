@@ -68,16 +68,6 @@ static int list_devices(lua_State *L) {
   return 1;
 }
 
-static void set_text(lua_State *L, const char *key, const char *text) {
-  lua_pushstring(L, text);
-  lua_setfield(L, -2, key);
-}
-
-void offload_lua_set_count(lua_State *L, const char *key, uint64_t count) {
-  lua_pushinteger(L, count > INT64_MAX ? INT64_MAX : (lua_Integer)count);
-  lua_setfield(L, -2, key);
-}
-
 static bool device_field(lua_State *L, void *object, const char *key) {
   const offload_device *device = object;
   if (strcmp(key, "id") == 0)
@@ -102,9 +92,9 @@ static int device_info(lua_State *L) {
     device_field(L, device, fields[i]);
     lua_setfield(L, -2, fields[i]);
   }
-  set_text(L, "vendor", info->vendor);
-  set_text(L, "driver", info->driver);
-  if (info->target[0]) set_text(L, "target", info->target);
+  offload_lua_set_text(L, "vendor", info->vendor);
+  offload_lua_set_text(L, "driver", info->driver);
+  if (info->target[0]) offload_lua_set_text(L, "target", info->target);
   offload_lua_set_count(L, "compute_units", info->compute_units);
   offload_lua_set_count(L, "max_group", info->max_group);
   offload_lua_set_count(L, "memory", info->memory);

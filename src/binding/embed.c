@@ -371,9 +371,8 @@ void offload_lua_open_embed(lua_State *L) {
   lua_rawsetp(L, LUA_REGISTRYINDEX, &programs_key);
   offload_lua_add_methods(L, &offload_lua_device,
                           (const luaL_Reg[]){{"registered", build_registered}, {0}});
-  offload_lua_push_core(L);
-  lua_getfield(L, -1, "api");
+  offload_lua_push_private(L, "api");
   lua_pushliteral(L, OFFLOAD_VERSION);
   lua_setfield(L, -2, "version");
-  lua_pop(L, 2);
+  lua_pop(L, 1);
 }

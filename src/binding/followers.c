@@ -1,7 +1,7 @@
 /* Formulas, and tables with params in them. In a node, a *follower* stands for one: a param that a
  * rule (followers.lua) keeps up to date. Its handle has the rule, so the registry keeps that handle
  * for as long as some node or choice has the follower. */
-#include "binding/lua_kernel.h"
+#include "binding/graphs.h"
 
 /* A table that is longer or deeper, or has more fields in all, is no range, vector or struct. */
 enum { LONGEST_LIST = 16, MOST_DEPTH = 8, MOST_FIELDS = 8192 };

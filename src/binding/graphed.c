@@ -13,11 +13,10 @@ static const offload_lua_type relocation_type = {.name = "relocation", .closable
 
 static bool in_graphed(lua_State *L) {
   luaL_checkstack(L, 3, NULL);
-  offload_lua_push_core(L);
-  lua_getfield(L, -1, "graphed");
+  offload_lua_push_private(L, "graphed");
   offload_lua_push_capturing(L);
   bool same = lua_rawequal(L, -1, -2);
-  lua_pop(L, 3);
+  lua_pop(L, 2);
   return same;
 }
 
@@ -30,23 +29,18 @@ void offload_lua_note_array(lua_State *L, const offload_array *array, bool overw
   const offload_block *block = array->block;
   /* The nodes of any other graph may be left out of a run. */
   bool always = in_graphed(L) && overwritten;
-  offload_lua_push_core(L);
-  if (lua_getfield(L, -1, "made") == LUA_TTABLE) {
+  if (offload_lua_push_private(L, "made") == LUA_TTABLE) {
     lua_pushboolean(L, always);
     lua_rawsetp(L, -2, block);
   }
-  lua_pop(L, 2);
+  lua_pop(L, 1);
 }
 
 /* ---- Arrays and their blocks ---- */
 
-static offload_array *array_at(lua_State *L, int index) {
-  return offload_lua_check(L, index, &offload_lua_array);
-}
-
 /* The array's block, the offset and the count of the bytes that it spans, and the block's size. */
 static int get_place(lua_State *L) {
-  const offload_array *array = array_at(L, 1);
+  const offload_array *array = offload_lua_array_at(L, 1);
   lua_pushlightuserdata(L, array->block);
   lua_pushinteger(L, (lua_Integer)array->offset);
   lua_pushinteger(L, (lua_Integer)array->extent);
@@ -59,7 +53,8 @@ static int view_like(lua_State *L) {
   uint64_t offset = (uint64_t)luaL_checkinteger(L, 3);
   offload_handle *handle = offload_lua_new(L, &offload_lua_array);
   offload_array *view = NULL;
-  offload_lua_try(L, offload_array_like(array_at(L, 1), array_at(L, 2)->block, offset, &view));
+  offload_lua_try(L, offload_array_like(offload_lua_array_at(L, 1),
+                                        offload_lua_array_at(L, 2)->block, offset, &view));
   offload_lua_give(handle, view);
   return 1;
 }
@@ -67,7 +62,7 @@ static int view_like(lua_State *L) {
 /* All of the array's block, as bytes. */
 static int get_block(lua_State *L) {
   offload_handle *handle = offload_lua_new(L, &offload_lua_array);
-  offload_block *block = array_at(L, 1)->block;
+  offload_block *block = offload_lua_array_at(L, 1)->block;
   offload_array *bytes = NULL;
   offload_lua_try(L, offload_array_over(block, 0, OFFLOAD_U8,
                                         &(offload_shape){1, {(int64_t)block->charged}}, &bytes));
@@ -77,7 +72,7 @@ static int get_block(lua_State *L) {
 
 /* Makes any use of a new array outside a graph an error. */
 static int withhold(lua_State *L) {
-  offload_await_run(array_at(L, 1)->block);
+  offload_await_run(offload_lua_array_at(L, 1)->block);
   return 0;
 }
 
@@ -96,7 +91,7 @@ enum { GRAPH = 1, ANCHORS, RESULTS, MADE };
 /* Borrowed from the list, which keeps its handle. */
 static offload_array *array_in(lua_State *L, int list, size_t index) {
   lua_rawgeti(L, list, (lua_Integer)index + 1);
-  offload_array *array = array_at(L, -1);
+  offload_array *array = offload_lua_array_at(L, -1);
   lua_pop(L, 1);
   return array;
 }
@@ -129,7 +124,7 @@ static int create_relocation(lua_State *L) {
 static offload_array *anchor_in_call(lua_State *L, size_t anchor) {
   lua_rawgeti(L, 3, (lua_Integer)anchor + 1);
   lua_rawget(L, 2);
-  offload_array *array = array_at(L, -1);
+  offload_array *array = offload_lua_array_at(L, -1);
   lua_pop(L, 1);
   return array;
 }

@@ -4,11 +4,6 @@
 #include "binding/values.h"
 #include "language/protocol.h"
 
-static void set_text(lua_State *L, const char *key, const char *text) {
-  lua_pushstring(L, text);
-  lua_setfield(L, -2, key);
-}
-
 /* Any allocation may run a finalizer that reloads the program, so this holds no
  * parameter across one. */
 static const offload_parameter *find_parameter(lua_State *L, uint32_t index) {
@@ -21,11 +16,12 @@ static void push_parameters(lua_State *L, uint32_t count) {
   lua_createtable(L, (int)count, 0);
   for (uint32_t i = 0; i < count; i++) {
     lua_createtable(L, 0, 5);
-    set_text(L, "name", find_parameter(L, i)->name);
-    set_text(L, "type", find_parameter(L, i)->type_name);
-    set_text(L, "dtype", offload_type_names[find_parameter(L, i)->type]);
-    set_text(L, "space", offload_space_name(find_parameter(L, i)->space));
-    set_text(L, "access", find_parameter(L, i)->access & OFFLOAD_WRITE ? "read_write" : "read");
+    offload_lua_set_text(L, "name", find_parameter(L, i)->name);
+    offload_lua_set_text(L, "type", find_parameter(L, i)->type_name);
+    offload_lua_set_text(L, "dtype", offload_type_names[find_parameter(L, i)->type]);
+    offload_lua_set_text(L, "space", offload_space_name(find_parameter(L, i)->space));
+    offload_lua_set_text(L, "access",
+                         find_parameter(L, i)->access & OFFLOAD_WRITE ? "read_write" : "read");
     lua_rawseti(L, -2, i + 1);
   }
 }
@@ -72,12 +68,4 @@ const offload_lua_type offload_lua_kernel = {.name = "kernel",
                                              .field = kernel_field,
                                              .describe = describe_kernel};
 
-static int start_kernel(lua_State *L) {
-  offload_lua_try(L, offload_kernel_start(offload_lua_check(L, 1, &offload_lua_kernel)));
-  return 0;
-}
-
-void offload_lua_open_kernel(lua_State *L) {
-  offload_lua_define_type(L, &offload_lua_kernel);
-  offload_lua_add_private(L, (const luaL_Reg[]){{"start_kernel", start_kernel}, {NULL, NULL}});
-}
+void offload_lua_open_kernel(lua_State *L) { offload_lua_define_type(L, &offload_lua_kernel); }

@@ -1,5 +1,4 @@
 /* The object of a Lua kernel, and the nodes of graphs that are lowered from its launches. */
-#include "binding/captured.h"
 #include "binding/lua_kernel.h"
 
 /* A Lua kernel holds the address of the first. They are also keys in the registry: of its
@@ -12,12 +11,6 @@ bool offload_lua_is_lua_kernel(lua_State *L, int index) {
 }
 
 void offload_lua_push_kernel_state(lua_State *L, int index) { lua_getiuservalue(L, index, 1); }
-
-void offload_lua_push_private(lua_State *L, const char *name) {
-  offload_lua_push_core(L);
-  lua_getfield(L, -1, name);
-  lua_remove(L, -2);
-}
 
 /* core.lua_kernel(state) */
 static int create_kernel(lua_State *L) {
@@ -113,8 +106,8 @@ static void release_anchor(lua_State *L, int graph, const void *key) {
 }
 
 static offload_choice *choice_of(lua_State *L, int node) {
-  offload_node *object = offload_lua_check(L, node, &offload_lua_node);
-  offload_choice *choice = (object->successor ? object->successor : object)->choice;
+  offload_choice *choice =
+      offload_node_in_use(offload_lua_check(L, node, &offload_lua_node))->choice;
   if (!choice) offload_lua_error(L, "the node is closed");
   return choice;
 }
@@ -226,7 +219,8 @@ static int collect(lua_State *L) {
 }
 
 void offload_lua_open_lowering(lua_State *L) {
-  offload_lua_register_weak_table(L, &anchors_key, "v");
+  offload_lua_push_weak_table(L, "v", 0);
+  lua_rawsetp(L, LUA_REGISTRYINDEX, &anchors_key);
   offload_lua_add_private(L, (const luaL_Reg[]){{"lua_kernel", create_kernel},
                                                 {"lua_kernel_state", get_state},
                                                 {"replace_launches", replace_launches},

@@ -10,9 +10,6 @@ bool offload_lua_is_lua_kernel(lua_State *L, int index);
 /* Pushes the Lua layer's table for the Lua kernel at `index`. */
 void offload_lua_push_kernel_state(lua_State *L, int index);
 
-/* Pushes a field of `offload.core`. */
-void offload_lua_push_private(lua_State *L, const char *name);
-
 /* The kernel is at `kernel`, and its range and arguments follow it, up to the top. Launches it and
  * returns true if the Lua layer has lowered a launch like this before. `queue` may be NULL. */
 bool offload_lua_repeat_launch(lua_State *L, int queue, int kernel);

@@ -21,10 +21,6 @@ static uint32_t read_flags(lua_State *L, int index, const char *const *allowed) 
          (offload_lua_flag_option(L, index, "close") ? OFFLOAD_MAP_CLOSE : 0);
 }
 
-static offload_array *array_at(lua_State *L, int index) {
-  return offload_lua_check(L, index, &offload_lua_array);
-}
-
 /* Either side of a mapping may be written through the other, so expressions over the host's array,
  * at `host`, and over its copy are told. */
 static void prepare(lua_State *L, const char *action, offload_device *device, int host) {
@@ -32,7 +28,7 @@ static void prepare(lua_State *L, const char *action, offload_device *device, in
   offload_lua_check_not_capturing(L, state, action);
   offload_lua_before_writing(L, state, host);
   const offload_mapping *mapping =
-      offload_find_place(&device->mapped, offload_array_place(array_at(L, host)));
+      offload_find_place(&device->mapped, offload_array_place(offload_lua_array_at(L, host)));
   if (mapping && mapping->copy) offload_lua_before_write(L, state, mapping->copy);
 }
 
@@ -48,14 +44,15 @@ static int map(lua_State *L) {
   lua_setiuservalue(L, 5, 1);
   prepare(L, "map", device, 2);
   if (device->zero_copy == OFFLOAD_COPYING)
-    offload_lua_report_bytes(L, handle->state, array_at(L, 2)->extent);
+    offload_lua_report_bytes(L, handle->state, offload_lua_array_at(L, 2)->extent);
   offload_array *mapped;
   offload_map_claim *claim = NULL;
-  offload_status status =
-      offload_map(device, array_at(L, 2), (offload_map_kind)kind, flags, &mapped, &claim);
+  offload_status status = offload_map(device, offload_lua_array_at(L, 2), (offload_map_kind)kind,
+                                      flags, &mapped, &claim);
   if (status == OFFLOAD_NO_MEMORY) {
     lua_gc(L, LUA_GCCOLLECT);
-    status = offload_map(device, array_at(L, 2), (offload_map_kind)kind, flags, &mapped, &claim);
+    status = offload_map(device, offload_lua_array_at(L, 2), (offload_map_kind)kind, flags, &mapped,
+                         &claim);
   }
   offload_lua_try(L, status);
   offload_lua_give(handle, mapped);
@@ -81,7 +78,7 @@ static int unmap(lua_State *L) {
   uint32_t flags = read_flags(L, 4, (const char *const[]){"always", "present", NULL});
   offload_lua_resolve(L, 2);
   prepare(L, "unmap", device, 2);
-  offload_lua_try(L, offload_unmap(device, array_at(L, 2), kind, flags));
+  offload_lua_try(L, offload_unmap(device, offload_lua_array_at(L, 2), kind, flags));
   return 0;
 }
 
@@ -92,7 +89,7 @@ static int update(lua_State *L) {
   uint32_t flags = read_flags(L, 4, (const char *const[]){"present", NULL});
   offload_lua_resolve(L, 2);
   prepare(L, "update", device, 2);
-  offload_lua_try(L, offload_map_update(device, array_at(L, 2),
+  offload_lua_try(L, offload_map_update(device, offload_lua_array_at(L, 2),
                                         from ? OFFLOAD_MAP_FROM : OFFLOAD_MAP_TO, flags));
   return 0;
 }
@@ -194,9 +191,7 @@ static void check_settings(lua_State *L, const char *const *keys) {
   offload_lua_check_options(L, 1, keys);
 }
 
-static int
-  requires(lua_State *L)
-{
+static int declare_requirements(lua_State *L) {
   check_settings(L, (const char *const[]){"unified_shared_memory", NULL});
   bool shared = offload_lua_flag_option(L, 1, "unified_shared_memory");
   offload_lua_try(
@@ -220,8 +215,7 @@ static int bind(lua_State *L) {
   offload_lua_resolve(L, 3);
   prepare(L, "bind", ((offload_program *)offload_lua_check(L, 1, &offload_lua_program))->device, 3);
   offload_program *program = offload_lua_check(L, 1, &offload_lua_program);
-  offload_lua_try(L,
-                  offload_bind_global(program, name, offload_lua_check(L, 3, &offload_lua_array)));
+  offload_lua_try(L, offload_bind_global(program, name, offload_lua_array_at(L, 3)));
   return 0;
 }
 
@@ -233,6 +227,7 @@ void offload_lua_open_mapping(lua_State *L) {
   offload_lua_define_type(L, &snapshot_type);
   offload_lua_add_methods(L, &offload_lua_device, methods);
   offload_lua_add_methods(L, &offload_lua_program, (const luaL_Reg[]){{"bind", bind}, {0}});
-  offload_lua_add_public(
-      L, (const luaL_Reg[]){{"requires", requires}, {"map_options", set_map_options}, {0}});
+  offload_lua_add_public(L, (const luaL_Reg[]){{"requires", declare_requirements},
+                                               {"map_options", set_map_options},
+                                               {0}});
 }

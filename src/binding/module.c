@@ -50,6 +50,13 @@ void offload_lua_check_not_capturing(lua_State *L, const offload_lua_state *stat
 
 void offload_lua_push_core(lua_State *L) { lua_rawgetp(L, LUA_REGISTRYINDEX, &core_key); }
 
+int offload_lua_push_private(lua_State *L, const char *name) {
+  offload_lua_push_core(L);
+  int type = lua_getfield(L, -1, name);
+  lua_remove(L, -2);
+  return type;
+}
+
 void offload_lua_add_private(lua_State *L, const luaL_Reg *functions) {
   offload_lua_push_core(L);
   luaL_setfuncs(L, functions, 0);

@@ -5,10 +5,8 @@
 
 enum { MOST_OPERANDS = 1 + OFFLOAD_MAX_ARGUMENT_BYTES / 8 };
 
-static offload_node *in_use(offload_node *node) { return node->successor ? node->successor : node; }
-
 static offload_node *check_node(lua_State *L, int index) {
-  offload_node *node = in_use(offload_lua_check(L, index, &offload_lua_node));
+  offload_node *node = offload_node_in_use(offload_lua_check(L, index, &offload_lua_node));
   lua_getiuservalue(L, index, 1);
   offload_lua_check(L, -1, &offload_lua_graph);
   lua_pop(L, 1);
@@ -191,7 +189,7 @@ static bool node_field(lua_State *L, void *object, const char *key) {
 }
 
 static void describe_node(void *object, char *text, size_t size) {
-  const offload_node *node = in_use(object);
+  const offload_node *node = offload_node_in_use(object);
   if (node->graph)
     snprintf(text, size, "node %u (%s) of a graph on %s", node->number + 1, offload_node_name(node),
              node->graph->device->id);

@@ -28,8 +28,7 @@ static int finish_pack(lua_State *L) {
   offload_lua_check_allowed(L, OFFLOAD_LUA_COMPILING | OFFLOAD_LUA_FILES, "writing a pack");
   const char *path = offload_lua_check_text(L, 1, "the pack's path");
   int count = lua_gettop(L) - 1;
-  const char **targets = offload_lua_buffer(L, ((size_t)count + 1) * sizeof *targets);
-  for (int i = 0; i < count; i++) targets[i] = offload_lua_check_text(L, 2 + i, "a target");
+  const char *const *targets = offload_lua_check_texts(L, 2, count, "a target");
   offload_buffer pack = {0};
   offload_status status =
       offload_pack_finish(offload_lua_get_state(L)->runtime, targets, (size_t)count, &pack);

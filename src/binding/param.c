@@ -110,9 +110,7 @@ static bool concerns_rules(lua_State *L, int index, const offload_param *param,
 /* Makes all the changes that the rules ask for, or none: a list of a param, its value, and a
  * kernel or false, for each. */
 static int apply_rules(lua_State *L) {
-  offload_lua_push_core(L);
-  lua_getfield(L, -1, "follow_params");
-  lua_replace(L, -2);
+  offload_lua_push_private(L, "follow_params");
   lua_insert(L, 1);
   lua_call(L, lua_gettop(L) - 1, 1);
   size_t count = lua_rawlen(L, 1) / 3, made = 0;
@@ -347,11 +345,10 @@ const offload_lua_type offload_lua_sized_scratch = {
 void offload_lua_open_param(lua_State *L) {
   offload_lua_define_type(L, &offload_lua_param);
   offload_lua_define_type(L, &offload_lua_sized_scratch);
-  offload_lua_push_core(L);
-  lua_getfield(L, -1, "api");
+  offload_lua_push_private(L, "api");
   lua_getfield(L, -1, "scratch");
   lua_rawsetp(L, LUA_REGISTRYINDEX, &plain_scratch_key);
-  lua_pop(L, 2);
+  lua_pop(L, 1);
   offload_lua_add_public(
       L,
       (const luaL_Reg[]){{"param", create_param}, {"swap", swap}, {"scratch", make_scratch}, {0}});

@@ -107,11 +107,7 @@ static int device_kernel(lua_State *L) {
 static void push_kernel(lua_State *L) {
   if (lua_getiuservalue(L, 1, KERNELS) != LUA_TTABLE) {
     lua_pop(L, 1);
-    lua_newtable(L);
-    lua_createtable(L, 0, 1);
-    lua_pushliteral(L, "v");
-    lua_setfield(L, -2, "__mode");
-    lua_setmetatable(L, -2);
+    offload_lua_push_weak_table(L, "v", 0);
     lua_pushvalue(L, -1);
     lua_setiuservalue(L, 1, KERNELS);
   }
@@ -255,8 +251,7 @@ static int compile_bundle(lua_State *L) {
   const char *source = offload_lua_check_text(L, 1, "the source's path");
   const char *output = offload_lua_check_text(L, 2, "the bundle's path");
   int count = lua_gettop(L) > 3 ? lua_gettop(L) - 3 : 0;
-  const char **targets = offload_lua_buffer(L, ((size_t)count + 1) * sizeof *targets);
-  for (int i = 0; i < count; i++) targets[i] = offload_lua_check_text(L, 4 + i, "a target");
+  const char *const *targets = offload_lua_check_texts(L, 4, count, "a target");
   offload_program_options options;
   offload_lua_check_program_options(L, 3, &options, NULL);
   options.path = source;
@@ -264,7 +259,8 @@ static int compile_bundle(lua_State *L) {
   offload_status status = offload_bundle_compile(offload_lua_get_state(L)->runtime, &options,
                                                  targets, (size_t)count, &bundle);
   if (status == OFFLOAD_OK)
-    status = offload_check_output(output, source, (const char *[]){".bundle", "\x89OFBUN", NULL});
+    status = offload_check_output(output, source,
+                                  (const char *[]){".bundle", OFFLOAD_BUNDLE_MAGIC, NULL});
   if (status == OFFLOAD_OK)
     status = offload_write_file(output, bundle.bytes, bundle.size, OFFLOAD_FILE_DURABLE);
   offload_buffer_free(&bundle);

@@ -81,11 +81,6 @@ static void set_count(lua_State *L, const char *key, uint64_t count) {
   lua_setfield(L, -2, key);
 }
 
-static void set_text(lua_State *L, const char *key, const char *text) {
-  lua_pushstring(L, text);
-  lua_setfield(L, -2, key);
-}
-
 static void set_number(lua_State *L, const char *key, offload_number number) {
   offload_lua_push_number(L, number);
   lua_setfield(L, -2, key);
@@ -94,8 +89,8 @@ static void set_number(lua_State *L, const char *key, offload_number number) {
 static void push_difference(lua_State *L, const offload_replay_report *report) {
   lua_newtable(L);
   set_count(L, "launch", report->launch);
-  set_text(L, "kernel", report->kernel);
-  set_text(L, "place", report->place);
+  offload_lua_set_text(L, "kernel", report->kernel);
+  offload_lua_set_text(L, "place", report->place);
   set_count(L, "index", report->difference.index + 1);
   set_number(L, "expected", report->difference.expected);
   set_number(L, "got", report->difference.got);
@@ -106,7 +101,7 @@ static void push_timings(lua_State *L, const offload_costs *costs) {
   for (size_t i = 0; i < costs->count; i++) {
     const offload_cost *cost = &costs->items[i];
     lua_newtable(L);
-    set_text(L, "kernel", cost->kernel);
+    offload_lua_set_text(L, "kernel", cost->kernel);
     set_count(L, "launches", cost->launches);
     set_number(L, "seconds", (offload_number){OFFLOAD_REAL, .real = cost->seconds});
     lua_rawseti(L, -2, (lua_Integer)i + 1);
@@ -120,7 +115,7 @@ static void push_report(lua_State *L, const offload_replay_report *report) {
   set_count(L, "launches", report->launches);
   set_count(L, "differing", report->differing);
   set_number(L, "max_error", (offload_number){OFFLOAD_REAL, .real = report->max_error});
-  if (report->device) set_text(L, "device", report->device->id);
+  if (report->device) offload_lua_set_text(L, "device", report->device->id);
   push_timings(L, &report->costs);
   lua_setfield(L, -2, "timings");
   if (!report->differing) return;

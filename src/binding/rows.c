@@ -20,15 +20,6 @@ enum { LAST_SOURCE = 1, OLD_CONTENTS };
 /* Their addresses are the registry's keys for two weak tables: a ring of views, and their marks. */
 static const char recent_key, marks_key;
 
-static void create_weak_table(lua_State *L, const char *key, const char *mode, int size) {
-  lua_createtable(L, size, 0);
-  lua_createtable(L, 0, 1);
-  lua_pushstring(L, mode);
-  lua_setfield(L, -2, "__mode");
-  lua_setmetatable(L, -2);
-  lua_rawsetp(L, LUA_REGISTRYINDEX, key);
-}
-
 /* core.assign_view(view, value) is the end of an assignment to `a[{ ... }]`. */
 static int assign_view(lua_State *L) {
   offload_lua_assign_row(L, 1, 2);
@@ -37,8 +28,10 @@ static int assign_view(lua_State *L) {
 
 void offload_lua_open_rows(lua_State *L) {
   offload_lua_add_private(L, (const luaL_Reg[]){{"assign_view", assign_view}, {0}});
-  create_weak_table(L, &recent_key, "v", LATEST_MARK);
-  create_weak_table(L, &marks_key, "k", 0);
+  offload_lua_push_weak_table(L, "v", LATEST_MARK);
+  lua_rawsetp(L, LUA_REGISTRYINDEX, &recent_key);
+  offload_lua_push_weak_table(L, "k", 0);
+  lua_rawsetp(L, LUA_REGISTRYINDEX, &marks_key);
 }
 
 void offload_lua_note_row(lua_State *L, offload_handle *view) {
@@ -55,7 +48,7 @@ static const offload_array *array_or_null(lua_State *L, int index) {
 }
 
 static void push_copy(lua_State *L, int view) {
-  const offload_array *array = offload_lua_check(L, view, &offload_lua_array);
+  const offload_array *array = offload_lua_array_at(L, view);
   offload_shape shape = offload_array_shape(array);
   offload_lua_new_array(L, array->device, array->type, &shape, OFFLOAD_DEVICE_MEMORY, false);
   int copy = lua_gettop(L);

@@ -52,10 +52,8 @@ void offload_lua_push_element(lua_State *L, offload_type type, const void *from)
     offload_lua_push_element(L, part, (const char *)from + i * offload_type_size(part));
     lua_rawseti(L, -2, (lua_Integer)i + 1);
   }
-  offload_lua_push_core(L);
-  lua_getfield(L, -1, "Complex");
-  lua_setmetatable(L, -3);
-  lua_pop(L, 1);
+  offload_lua_push_private(L, "Complex");
+  lua_setmetatable(L, -2);
 }
 
 int offload_lua_measure_table(lua_State *L, int index, offload_type type, offload_shape *shape) {

@@ -25,6 +25,23 @@ void offload_lua_push_number(lua_State *L, offload_number number) {
     lua_pushboolean(L, (int)number.integer);
 }
 
+void offload_lua_set_count(lua_State *L, const char *key, uint64_t count) {
+  lua_pushinteger(L, count > INT64_MAX ? INT64_MAX : (lua_Integer)count);
+  lua_setfield(L, -2, key);
+}
+
+void offload_lua_set_text(lua_State *L, const char *key, const char *text) {
+  lua_pushstring(L, text);
+  lua_setfield(L, -2, key);
+}
+
+void offload_lua_push_weak_table(lua_State *L, const char *mode, int length) {
+  lua_createtable(L, length, 0);
+  lua_createtable(L, 0, 1);
+  offload_lua_set_text(L, "__mode", mode);
+  lua_setmetatable(L, -2);
+}
+
 offload_type offload_lua_check_type(lua_State *L, int index) {
   const char *names[OFFLOAD_C128 + 1] = {0};
   for (uint32_t type = 0, count = 0; type <= OFFLOAD_C128; type++)
@@ -174,8 +191,7 @@ void offload_lua_resolve(lua_State *L, int index) {
 
 void offload_lua_tell_watchers(lua_State *L, offload_block *block) {
   luaL_checkstack(L, 4, NULL);
-  offload_lua_push_core(L);
-  lua_getfield(L, -1, "before_write");
+  offload_lua_push_private(L, "before_write");
   if (block)
     lua_pushlightuserdata(L, block);
   else
@@ -185,7 +201,6 @@ void offload_lua_tell_watchers(lua_State *L, offload_block *block) {
   if (block && told) block->watchers &= ~(uint32_t)OFFLOAD_WATCHED;
   offload_release(block);
   if (!told) lua_error(L);
-  lua_pop(L, 1);
 }
 
 void offload_lua_before_write(lua_State *L, offload_lua_state *state, offload_block *block) {
@@ -211,5 +226,5 @@ offload_array *offload_lua_check_array(lua_State *L, int index, offload_access a
   offload_array *array = handle->object;
   if (!(access & OFFLOAD_WRITE) || !array->block->watchers) return array;
   offload_lua_before_write(L, handle->state, array->block);
-  return offload_lua_check(L, index, &offload_lua_array);
+  return offload_lua_array_at(L, index);
 }

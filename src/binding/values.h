@@ -16,8 +16,12 @@ extern const char *const offload_lua_memory_kinds[];
 /* Tells Lua's collector of memory that it cannot see, and may run it. */
 void offload_lua_report_bytes(lua_State *L, offload_lua_state *state, uint64_t bytes);
 
-/* Sets a field of the table on top of the stack. */
+/* Both set a field of the table on top of the stack. */
 void offload_lua_set_count(lua_State *L, const char *key, uint64_t count);
+void offload_lua_set_text(lua_State *L, const char *key, const char *text);
+
+/* Pushes a new table with this __mode, and room for a list of `length`. */
+void offload_lua_push_weak_table(lua_State *L, const char *mode, int length);
 
 /* The same userdata each time. */
 void offload_lua_push_device(lua_State *L, offload_device *device);
@@ -48,6 +52,11 @@ void offload_lua_before_write(lua_State *L, offload_lua_state *state, offload_bl
 /* The same for the array at `index`, or the one that a param there holds; it leaves params in
  * place. */
 void offload_lua_before_writing(lua_State *L, offload_lua_state *state, int index);
+
+/* Raises unless an open array is at `index`. It runs no Lua code. */
+static inline offload_array *offload_lua_array_at(lua_State *L, int index) {
+  return offload_lua_check(L, index, &offload_lua_array);
+}
 
 /* Resolves the value, and for OFFLOAD_WRITE tells its watchers. */
 offload_array *offload_lua_check_array(lua_State *L, int index, offload_access access);

@@ -123,10 +123,6 @@ local core = {}
 ---@param ... string targets
 function core.compile_bundle(source, output, opts, ...) end
 
----Starts to compile a kernel in the background, unless it is compiled already.
----@param kernel offload.Kernel
-function core.start_kernel(kernel) end
-
 ---@class offload
 local offload = {}
 

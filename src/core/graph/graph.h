@@ -186,6 +186,11 @@ offload_status offload_graph_build_kernels(const offload_graph *graph, offload_b
 
 /* ---- Looking at graphs ---- */
 
+/* A node of an update's capture stands for the one that took its work. */
+static inline offload_node *offload_node_in_use(offload_node *node) {
+  return node->successor ? node->successor : node;
+}
+
 /* Returns its operation's name, or "choice" or "sub-graph". */
 const char *offload_node_name(const offload_node *node);
 

@@ -5,8 +5,7 @@
 
 enum { VERSION = 2, HAS_RECIPE = 1, FAST_MATH = 2 };
 
-/* As in PNG's, a transfer that changes text changes these. */
-static const char magic[8] = "\x89OFBUN\r\n";
+static const char magic[8] = OFFLOAD_BUNDLE_MAGIC;
 
 bool offload_is_bundle(const void *bytes, size_t size) {
   return size >= sizeof magic && memcmp(bytes, magic, sizeof magic) == 0;

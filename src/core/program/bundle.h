@@ -4,6 +4,9 @@
 
 #include "core/program/recipe.h"
 
+/* As in PNG's, a transfer that changes text changes these bytes. */
+#define OFFLOAD_BUNDLE_MAGIC "\x89OFBUN\r\n"
+
 enum { OFFLOAD_MAX_BUNDLE_IMAGES = 64 };
 
 /* The target "source" has no image: it describes the bundle's recipe. */

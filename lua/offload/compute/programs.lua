@@ -3,6 +3,9 @@ local core = require "offload.core"
 
 local programs = {}
 
+--- How often expressions have been computed or reduced.
+programs.passes = 0
+
 --- Replaces each `$name`. What is put in is not searched again.
 ---@param template string
 ---@param values table<string, string|integer>

@@ -122,6 +122,29 @@ harness.sample_devices("an expression", function(dev)
     assert.matches("offload: .*first\n$", output)
   end)
 
+  it("needs no new kernels as a loop carries it from trip to trip", function()
+    local output, status = harness.run([[
+      local dev = require("offload").device()
+      local x, v, u, ones = dev:zeros(2), dev:zeros(2), dev:zeros(2), dev:ones(2)
+      for trip = 1, 12 do
+        v, u = v + ones, u + ones
+        x = (x + v):eval()
+        assert((u * u):max() == trip * trip and x[2] == trip * (trip + 1) / 2)
+        io.stderr:write(trip == 2 and "steady\n" or "")
+      end
+    ]], { OFFLOAD_DEVICE = dev.id, OFFLOAD_INFO = "compiles" })
+    assert.equal(0, status, output)
+    assert.matches("offload: .*steady\n$", output)
+  end)
+
+  it("is not stored for being used again if it is larger than its operands, or has one element", function()
+    local x = dev:arange(3)
+    for _, e in ipairs { x:reshape { 3, 1 } - x, dev:ones(1) * 2 } do
+      assert.is_true((e * e):max() == 4)
+      assert.equal(0, launches(function() return e * 2 end))
+    end
+  end)
+
   it("compares integers exactly, whatever their types", function()
     local big, signed = dev:array({ -1, 1 << 53, 5 }, "u64"), dev:array({ -1, (1 << 53) + 1, 5 }, "i64")
     assert.same({ 3, 0, 2 }, (big:gt(signed):astype "u8" + big:ge(signed) * 2 + signed:astype "u8":gt(300)):totable())

@@ -286,6 +286,7 @@ end
 ---@param target? offload.Leaf
 ---@return any node in a capture, unless the target leaves no room for the strides
 function elementwise.run(device, form, operands, shape, out, target)
+  programs.passes = programs.passes + 1
   if shape.size == 0 and not core.capturing() then return nil end -- a graph's shape does not depend on sizes
   local kernel, range, arguments = elementwise.prepare(device, form, operands, shape, out, target)
   if kernel then return kernel(range, unpack(arguments)) end

@@ -5,6 +5,7 @@ local leaves = require "offload.compute.expressions.leaves"
 local narrowing = require "offload.compute.expressions.narrowing"
 local params = require "offload.compute.params"
 local pending = require "offload.compute.expressions.pending"
+local programs = require "offload.compute.programs"
 local promotion = require "offload.compute.expressions.promotion"
 local shapes = require "offload.compute.shapes"
 local types = require "offload.compute.types"
@@ -102,7 +103,7 @@ end
 local function create(form, shape, device, operands, scope, recipe, unseen)
   local made = setmetatable({
     _form = form, _shape = shape, _device = device, _operands = operands,
-    _scope = scope, _value = false, _recipe = recipe or false,
+    _scope = scope, _value = false, _recipe = recipe or false, _used_at = false,
   }, Expression)
   if scope then
     pending.add(made, scope)
@@ -161,6 +162,25 @@ local function keep_small(terms, arity)
       if rawequal(terms[i], term) then terms[i] = leaf end
     end
   end
+end
+
+--- Computes an expression that was an operand before the last pass, and now is one again. It is most likely a loop's
+--- state, which would otherwise grow on each trip and need new kernels. Two kinds stay as they are: one that is
+--- larger than its operands, which may not fit in memory, and one of one element, which a graph's flag may follow.
+---@param term offload.Term
+---@return boolean computed
+local function settle(term)
+  local passes, used_at = programs.passes, term._used_at
+  term._used_at = passes
+  if not used_at or used_at == passes or term._shape.size == 1 then return false end
+  for _, operand in ipairs(term._operands --[[@as any[] ]]) do
+    if type(operand) == "table" and operand.array and operand._shape == term._shape then
+      pending.evaluate(term)
+      programs.passes = passes -- the script asked for no pass, so its other expressions are no older
+      return true
+    end
+  end
+  return false
 end
 
 --- An operator over numbers alone. A capture gets a formula, which follows the params in it.
@@ -299,6 +319,10 @@ local function apply(operator, a, b, c)
   if not (x or a_kind) then x, p, from_a = classify(a, scope) end
   if not (y or b_kind) and arity > 1 then y, q, from_b = classify(b, scope) end
   if arity > 2 then z, r, from_c = classify(c, scope) end
+  if not scope and (x and x._value == false and settle(x) or y and y._value == false and settle(y)
+    or z and z._value == false and settle(z)) then
+    return apply(operator, a, b, c)
+  end
   local first, has_params = x or y or z, from_a or from_b or from_c
   if has_params and (from_a == Complex or from_b == Complex or from_c == Complex) then
     return expression.apply_to_complex(operator, { a, b, c })

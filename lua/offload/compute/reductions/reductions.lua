@@ -57,6 +57,7 @@ end
 ---@param in_place? boolean the work reads each element of an operand like `out` only to write that element
 ---@return any
 function reductions.deliver(action, device, out, sizes, of, run, operands, in_place)
+  programs.passes = programs.passes + 1
   if out == nil then
     if not (sizes or core.capturing()) then
       local number <close> = core.workspace(device, 1, of.name) -- a cancel would end the wait for it

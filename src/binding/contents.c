@@ -3,7 +3,6 @@
 
 #include "binding/graphed.h"
 #include "binding/tables.h"
-#include "core/graph/operation.h"
 #include "core/transfer/transfer.h"
 
 /* Some work needs a temporary array, for which garbage may be in the way. */

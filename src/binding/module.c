@@ -13,7 +13,8 @@
   X(device) X(queue) X(event) X(array) X(create) X(contents) X(launch) X(program) X(kernel) \
   X(serve) X(graph) X(node) X(param) X(choice) X(share) X(mapping) X(file) X(prompt) X(layout) \
   X(record) X(profile) X(embed) X(arity) X(library) X(limits) X(pack) \
-  X(captured) X(plans) X(lowering) X(graphed) X(observe) X(collector) X(followers)
+  X(captured) X(plans) X(lowering) X(graphed) X(observe) X(collector) X(followers) \
+  X(numbers) X(variables)
 /* clang-format on */
 #define DECLARE(part) void offload_lua_open_##part(lua_State *L);
 #define NAME(part) offload_lua_open_##part,

@@ -268,6 +268,26 @@ static int compile_bundle(lua_State *L) {
   return 0;
 }
 
+/* The hashes of what a program was built from and of what a reload would build it from. Nothing if
+ * only the compiler can find its headers. */
+static int hash_sources(lua_State *L) {
+  const offload_program *program = offload_lua_check(L, 1, &offload_lua_program);
+  offload_lua_check_allowed(L, OFFLOAD_LUA_COMPILING, "reloading a program");
+  const offload_recipe *old = program->code->recipe;
+  offload_hash was = program->code->identity, now = was;
+  if (old->needs_headers) return 0;
+  if (old->path || old->given.bytes) {
+    offload_recipe *recipe = NULL;
+    offload_lua_try(L, offload_recipe_create(program->device->plugin, NULL, 0, NULL, old, &recipe));
+    offload_status status = offload_recipe_identify(recipe, &now);
+    offload_release(recipe);
+    offload_lua_try(L, status);
+  }
+  lua_pushlstring(L, (const char *)was.bytes, sizeof was.bytes);
+  lua_pushlstring(L, (const char *)now.bytes, sizeof now.bytes);
+  return 2;
+}
+
 static void describe_program(void *object, char *text, size_t size) {
   const offload_program *program = object;
   char names[128];
@@ -302,5 +322,6 @@ void offload_lua_open_program(lua_State *L) {
                                              {NULL, NULL}});
   offload_lua_add_private(L, (const luaL_Reg[]){{"compile_bundle", compile_bundle},
                                                 {"trust_const", trust_const},
+                                                {"hash_sources", hash_sources},
                                                 {NULL, NULL}});
 }

@@ -8,7 +8,6 @@
 #include "binding/rows.h"
 
 #include "binding/values.h"
-#include "core/graph/operation.h"
 
 /* The ring's table also has the mark of the latest rotation, which may still be under way. */
 enum { RECENT = 16, LATEST_MARK };

@@ -1,7 +1,7 @@
 /* What a node does, and the params and choices through which that changes.
  *
  * An operation is what the script asked for. Its work is that request checked and
- * turned into commands,. A change prepares new work for every operation that it
+ * turned into commands. A change prepares new work for every operation that it
  * concerns, and takes effect only if all of that succeeds. Only a number on which no check
  * depends is written into the old work.
  *
@@ -78,12 +78,6 @@ typedef struct offload_param_change {
 /* Changes distinct params all at once, and leaves their old values in `changes`. If any use
  * refuses, nothing changes. */
 offload_status offload_params_change(offload_param_change *changes, size_t count);
-
-/* Whether two arrays have the same device, type and shape. */
-bool offload_arrays_alike(const offload_array *a, const offload_array *b);
-
-/* Whether two arrays share memory other than element for element. */
-bool offload_arrays_overlap_unevenly(const offload_array *a, const offload_array *b);
 
 /* ---- Work ---- */
 

@@ -76,20 +76,6 @@ offload_status offload_param_create(const offload_value *value, offload_param **
   return status;
 }
 
-bool offload_arrays_overlap_unevenly(const offload_array *a, const offload_array *b) {
-  if (!offload_arrays_overlap(a, b)) return false;
-  bool same = a->block == b->block && a->offset == b->offset && a->rank == b->rank &&
-              offload_type_size(a->type) == offload_type_size(b->type) &&
-              memcmp(a->axes, b->axes, a->rank * sizeof *a->axes) == 0;
-  return !same;
-}
-
-bool offload_arrays_alike(const offload_array *a, const offload_array *b) {
-  bool same = a->device == b->device && a->type == b->type && a->rank == b->rank;
-  for (uint32_t i = 0; same && i < a->rank; i++) same = a->axes[i].size == b->axes[i].size;
-  return same;
-}
-
 static offload_status check_number(const offload_held *held) {
   if (held->kind == OFFLOAD_VALUE_NUMBER && held->number.kind != OFFLOAD_TRUTH) return OFFLOAD_OK;
   offload_value value;

@@ -256,3 +256,17 @@ bool offload_arrays_overlap(const offload_array *a, const offload_array *b) {
   /* Blocks that share their uses but cannot be compared are assumed to overlap. */
   return first.space != second.space || offload_compare_places(&first, &second) == 0;
 }
+
+bool offload_arrays_overlap_unevenly(const offload_array *a, const offload_array *b) {
+  if (!offload_arrays_overlap(a, b)) return false;
+  bool same = a->block == b->block && a->offset == b->offset && a->rank == b->rank &&
+              offload_type_size(a->type) == offload_type_size(b->type) &&
+              memcmp(a->axes, b->axes, a->rank * sizeof *a->axes) == 0;
+  return !same;
+}
+
+bool offload_arrays_alike(const offload_array *a, const offload_array *b) {
+  bool same = a->device == b->device && a->type == b->type && a->rank == b->rank;
+  for (uint32_t i = 0; same && i < a->rank; i++) same = a->axes[i].size == b->axes[i].size;
+  return same;
+}

@@ -84,4 +84,10 @@ offload_status offload_array_retype(const offload_array *array, offload_type typ
 /* Whether the extents of two arrays share a byte. */
 bool offload_arrays_overlap(const offload_array *a, const offload_array *b);
 
+/* Whether two arrays have the same device, type and shape. */
+bool offload_arrays_alike(const offload_array *a, const offload_array *b);
+
+/* Whether two arrays share memory other than element for element. */
+bool offload_arrays_overlap_unevenly(const offload_array *a, const offload_array *b);
+
 #endif

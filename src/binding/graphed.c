@@ -77,9 +77,11 @@ static int withhold(lua_State *L) {
 
 /* ---- What a capture made of its values ---- */
 
+/* A rule outlasts the finalizer of its param by one collection, so the param may be closed. */
 static int is_operand(lua_State *L) {
-  const offload_param *param = offload_lua_check(L, 1, &offload_lua_param);
-  lua_pushboolean(L, param->operands != NULL);
+  const offload_handle *handle = offload_lua_test(L, 1, &offload_lua_param);
+  const offload_param *param = handle ? handle->object : NULL;
+  lua_pushboolean(L, param && param->operands);
   return 1;
 }
 

@@ -106,7 +106,11 @@ harness.sample_devices("the graph helpers", function(dev)
     local graph <close> = dev:graph()
     local node = graph:add(add(), { count }, x, 1)
     local handles = harness.live()
-    for _ = 1, 50 do node:update { range = { count } } end
+    for _ = 1, 4 do
+      node:update { range = { count } }
+      collectgarbage()
+      count:set(3)
+    end
     raises(function() count:set "text" end, "range")
     node:update { range = 4 }
     count:set "text"

@@ -128,6 +128,17 @@ static void reports_without_raising(void) {
   lua_close(L);
 }
 
+static void takes_the_path_of_the_compiler(void) {
+  lua_State *L = open_state();
+  SUCCEEDS(offload_set_compiler(L, "/absent/offload-cc"));
+  run(L, "host, source = offload.device 'host', 'kernel void named_compiler(int n) {}';"
+         "return select(2, pcall(host.kernel, host, source .. '//' .. offload.clock()))");
+  CHECK(strstr(lua_tostring(L, -1), "no offload-cc at '/absent/offload-cc'"));
+  SUCCEEDS(offload_set_compiler(L, NULL));
+  run(L, "host:kernel(source)");
+  lua_close(L);
+}
+
 static void keeps_to_a_thread_limit(void) {
   lua_State *L = open_state();
   run(L, "assert(offload.device 'host':info().compute_units == 1)");
@@ -142,6 +153,7 @@ int main(void) {
   restricts_scripts();
   keeps_restricted_scripts_in_bounds();
   passes_on_text();
+  takes_the_path_of_the_compiler();
   reports_without_raising();
   return 0;
 }

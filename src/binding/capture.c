@@ -99,7 +99,7 @@ void offload_lua_add_graph(lua_State *L, int graph, int child, uint64_t times) {
 
 struct offload_lua_capturing {
   lua_Integer identity;
-  offload_scope scope;
+  offload_node_scope scope;
   struct offload_lua_capturing *outer;
 };
 
@@ -163,14 +163,14 @@ static int run_body(lua_State *L) {
   return 0;
 }
 
-static bool capture_body(lua_State *L, int graph, int body, offload_scope scope, bool waits) {
+static bool capture_body(lua_State *L, int graph, int body, offload_node_scope scope, bool waits) {
   static const offload_lua_capture hooks = {capture_launch, capture_fill, capture_copy};
   static atomic_llong captures;
   const offload_handle *handle = offload_lua_test(L, graph, &offload_lua_graph);
   offload_graph *object = handle->object;
   offload_lua_state *state = handle->state;
   struct offload_lua_capturing *outer = state->capturing, capturing = {++captures, scope, outer};
-  offload_scope outer_scope = object->scope;
+  offload_node_scope outer_scope = object->scope;
   int outer_graph = offload_lua_push_capturing(L);
   lua_pushvalue(L, graph);
   lua_rawsetp(L, LUA_REGISTRYINDEX, &graph_key);
@@ -200,7 +200,7 @@ static bool capture_body(lua_State *L, int graph, int body, offload_scope scope,
   return captured;
 }
 
-bool offload_lua_capture_into(lua_State *L, int graph, int body, offload_scope scope) {
+bool offload_lua_capture_into(lua_State *L, int graph, int body, offload_node_scope scope) {
   bool outermost = !offload_lua_test(L, graph, &offload_lua_graph)->state->capturing;
   return capture_body(L, graph, body, scope, outermost);
 }
@@ -221,7 +221,7 @@ static int call_within(lua_State *L) {
     lua_pushboolean(L, false);
   lua_rawsetp(L, LUA_REGISTRYINDEX, &graph_key);
   const offload_lua_capture *hooks = state->capture;
-  offload_scope scope = graph ? graph->scope : (offload_scope){0};
+  offload_node_scope scope = graph ? graph->scope : (offload_node_scope){0};
   bool deferred = state->runtime->defers_builds;
   if (graph) graph->scope = wanted->scope;
   state->capturing = wanted;

@@ -52,8 +52,8 @@ static int open_source(lua_State *L) {
 
 /* (source, offset [, stored size, size, crc, deflated]) */
 static int seek_source(lua_State *L) {
-  offload_entry entry = {(uint64_t)lua_tointeger(L, 3), (uint64_t)lua_tointeger(L, 4),
-                         (uint32_t)lua_tointeger(L, 5), lua_toboolean(L, 6)};
+  offload_zip_entry entry = {(uint64_t)lua_tointeger(L, 3), (uint64_t)lua_tointeger(L, 4),
+                             (uint32_t)lua_tointeger(L, 5), lua_toboolean(L, 6)};
   check(L, 1,
         offload_source_seek(source_at(L), (uint64_t)luaL_checkinteger(L, 2),
                             lua_isnone(L, 3) ? NULL : &entry));
@@ -255,7 +255,7 @@ static int begin_entry(lua_State *L) {
 }
 
 static int end_entry(lua_State *L) {
-  offload_entry entry;
+  offload_zip_entry entry;
   check(L, 1, offload_sink_end_entry(sink_at(L), &entry));
   lua_pushinteger(L, (lua_Integer)entry.stored_size);
   lua_pushinteger(L, (lua_Integer)entry.size);

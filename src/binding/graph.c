@@ -89,8 +89,8 @@ static int add_control(lua_State *L, offload_operation_kind kind, int first, int
   offload_lua_give(holder, offload_retain(node->graph));
   offload_checkpoint checkpoint = {node->number, node->graph->explicit_edges};
   lua_getiuservalue(L, 1, OFFLOAD_LUA_GRAPH_RULES);
-  if (!offload_lua_capture_into(L, 1, yes, (offload_scope){node, false}) ||
-      (no && is_open(L) && !offload_lua_capture_into(L, 1, no, (offload_scope){node, true})))
+  if (!offload_lua_capture_into(L, 1, yes, (offload_node_scope){node, false}) ||
+      (no && is_open(L) && !offload_lua_capture_into(L, 1, no, (offload_node_scope){node, true})))
     return undo(L, holder, checkpoint);
   lua_pop(L, 1);
   offload_lua_close(holder);
@@ -142,7 +142,7 @@ static int update(lua_State *L) {
   int old_rules = lua_gettop(L);
   lua_pushnil(L);
   lua_setiuservalue(L, 1, OFFLOAD_LUA_GRAPH_RULES);
-  bool captured = offload_lua_capture_into(L, 1, 2, (offload_scope){0});
+  bool captured = offload_lua_capture_into(L, 1, 2, (offload_node_scope){0});
   offload_status status = offload_graph_end_update(holder->object, captured);
   if (!captured || status != OFFLOAD_OK) {
     lua_pushvalue(L, old_rules);

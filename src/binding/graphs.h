@@ -82,7 +82,7 @@ offload_handle *offload_lua_hold_graph(lua_State *L, int graph);
 
 /* Calls the function at `body` with the graph, which is held, adding nodes to `scope`.
  * Returns false, with the error pushed, if it raised. It undoes nothing. */
-bool offload_lua_capture_into(lua_State *L, int graph, int body, offload_scope scope);
+bool offload_lua_capture_into(lua_State *L, int graph, int body, offload_node_scope scope);
 
 void offload_lua_open_capture(lua_State *L);
 

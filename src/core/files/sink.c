@@ -13,7 +13,7 @@ struct offload_sink {
   offload_object object;
   offload_file file;
   bool in_entry;
-  offload_entry entry;
+  offload_zip_entry entry;
   offload_zlib zlib;
   z_stream stream;
   unsigned char output[OUTPUT];
@@ -121,12 +121,12 @@ offload_status offload_sink_begin_entry(offload_sink *sink, bool deflated) {
       sink->zlib.deflateInit2_(&sink->stream, Z_DEFAULT_COMPRESSION, Z_DEFLATED, -MAX_WBITS, 8,
                                Z_DEFAULT_STRATEGY, ZLIB_VERSION, sizeof sink->stream) != Z_OK)
     return offload_out_of_memory();
-  sink->entry = (offload_entry){.deflated = deflated};
+  sink->entry = (offload_zip_entry){.deflated = deflated};
   sink->in_entry = true;
   return OFFLOAD_OK;
 }
 
-offload_status offload_sink_end_entry(offload_sink *sink, offload_entry *entry) {
+offload_status offload_sink_end_entry(offload_sink *sink, offload_zip_entry *entry) {
   if (sink->in_entry && sink->entry.deflated) OFFLOAD_TRY(write_deflated(sink, NULL, 0, Z_FINISH));
   leave_entry(sink);
   *entry = sink->entry;

@@ -57,7 +57,7 @@ offload_status offload_source_open(const char *path, uint64_t *size, offload_sou
 static offload_status truncated(void) { return offload_fail(OFFLOAD_INVALID, "it is truncated"); }
 
 offload_status offload_source_seek(offload_source *source, uint64_t offset,
-                                   const offload_entry *entry) {
+                                   const offload_zip_entry *entry) {
   end_entry(source);
   source->left = 0;
   if (offset > source->file_size || (entry && entry->stored_size > source->file_size - offset))

@@ -47,16 +47,16 @@ typedef struct search {
 
 static offload_status visit(search *back, uint32_t position) {
   if (position < back->lowest || back->nodes[position]->visited == back->number) return OFFLOAD_OK;
-  offload_node *node = back->nodes[position], *head = back->nodes[node->chain];
+  offload_node *node = back->nodes[position], *head = back->nodes[node->path];
   node->visited = back->number;
-  if (head->chain_visited != back->number || head->reached < position) head->reached = position;
-  head->chain_visited = back->number;
+  if (head->path_visited != back->number || head->reached < position) head->reached = position;
+  head->path_visited = back->number;
   return OFFLOAD_APPEND(&back->found, position);
 }
 
 static bool has_reached(const search *back, uint32_t position) {
-  const offload_node *head = back->nodes[back->nodes[position]->chain];
-  return head->chain_visited == back->number && head->reached >= position;
+  const offload_node *head = back->nodes[back->nodes[position]->path];
+  return head->path_visited == back->number && head->reached >= position;
 }
 
 static offload_status look_for(search *back, uint32_t position) {
@@ -71,9 +71,9 @@ static offload_status look_for(search *back, uint32_t position) {
 static offload_status add_edge(offload_node *from, offload_node *to) {
   OFFLOAD_TRY(OFFLOAD_APPEND(&to->after, from->position));
   to->graph->edges++;
-  if (!from->chain_goes_on && to->chain == to->position && !to->chain_goes_on) {
-    from->chain_goes_on = true;
-    to->chain = from->chain;
+  if (!from->path_goes_on && to->path == to->position && !to->path_goes_on) {
+    from->path_goes_on = true;
+    to->path = from->path;
   }
   return OFFLOAD_OK;
 }
@@ -135,8 +135,8 @@ static offload_status place_all(offload_graph *graph, offload_hazards *hazards) 
   uint32_t task = OFFLOAD_NO_NODE;
   for (uint32_t i = 0; i < graph->nodes.count; i++) {
     offload_node *node = graph->nodes.items[i];
-    node->chain = i;
-    node->chain_goes_on = false;
+    node->path = i;
+    node->path_goes_on = false;
     OFFLOAD_TRY(offload_footprint_place(&graph->footprint, node));
     for (size_t j = 0; j < node->explicit_edges.count; j++)
       OFFLOAD_TRY(offload_add_hazard(hazards, node->explicit_edges.items[j].from->position, i));

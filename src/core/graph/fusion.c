@@ -29,7 +29,7 @@ static void free_chains(offload_chains *chains) {
 static void drop_chains(offload_graph *graph) {
   offload_fusion *fusion = &graph->fusion;
   for (size_t i = 0; fusion->chains.count && i < graph->nodes.count; i++)
-    graph->nodes.items[i]->chain_of = NULL;
+    graph->nodes.items[i]->chain = NULL;
   for (size_t i = 0; i < fusion->chains.count; i++)
     fusion->reshaped |= is_fused(&fusion->chains.items[i]);
   free_chains(&fusion->chains);
@@ -187,7 +187,7 @@ static void install(offload_graph *graph, offload_chains chains) {
   fusion->chains = chains;
   for (offload_chain *chain = chains.items; chain && chain < chains.items + chains.count; chain++) {
     for (size_t i = 0; i < chain->members.count; i++)
-      offload_chain_node(graph, chain, i)->chain_of = chain;
+      offload_chain_node(graph, chain, i)->chain = chain;
     fusion->building |= chain->fused->job != NULL;
   }
   adopt_code(fusion);
@@ -276,18 +276,17 @@ static offload_status check_changes(offload_graph *graph, bool *broken) {
   offload_fusion *fusion = &graph->fusion;
   for (offload_node *node = graph->changed; node; node = node->next_changed) {
     if (node->restless && node->stale) node->calm_from = fusion->runs + CALM_RUNS;
-    if (node->chain_of) node->chain_of->changed = true;
+    if (node->chain) node->chain->changed = true;
     /* The core runs such a node itself, so no chain can pass over it. */
-    fusion->rewired |= !node->chain_of && node->choice &&
+    fusion->rewired |= !node->chain && node->choice &&
                        offload_is_refused(offload_node_active_work(node)->plan.commands);
     /* The change may let the node join a neighbour. */
     if (!fusion->next_search &&
-        (fusion->moved || (!node->chain_of && node->digest != offload_step_digest(node))))
+        (fusion->moved || (!node->chain && node->digest != offload_step_digest(node))))
       ask_for_search(fusion);
   }
   for (offload_node *node = graph->changed; node; node = node->next_changed)
-    if (node->chain_of && node->chain_of->changed)
-      OFFLOAD_TRY(check_chain(graph, node->chain_of, broken));
+    if (node->chain && node->chain->changed) OFFLOAD_TRY(check_chain(graph, node->chain, broken));
   fusion->moved = false;
   return OFFLOAD_OK;
 }

@@ -9,7 +9,7 @@
 
 /* The chain whose kernel runs in the node's place, or NULL. */
 static inline offload_chain *offload_fused_chain(const offload_node *node) {
-  return node->chain_of && node->chain_of->plan.count ? node->chain_of : NULL;
+  return node->chain && node->chain->plan.count ? node->chain : NULL;
 }
 
 /* Whether offload_fusion_catch_up has anything to do that no change has caused. */

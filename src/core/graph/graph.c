@@ -60,7 +60,7 @@ offload_status offload_graph_check_editable(const offload_graph *graph) {
                                        "choices and single nodes, but not its shape");
 }
 
-static offload_status append(offload_graph *graph, offload_scope scope, offload_node_kind kind,
+static offload_status append(offload_graph *graph, offload_node_scope scope, offload_node_kind kind,
                              offload_choice *choice, offload_node **node) {
   uint32_t depth = scope.parent ? scope.parent->depth + 1 : 0;
   if (depth > OFFLOAD_MAX_NESTING) {
@@ -134,8 +134,8 @@ static offload_status copy_nodes(offload_graph *graph, offload_node *group,
   size_t base = graph->nodes.count;
   for (size_t i = 0; i < child->nodes.count; i++) {
     const offload_node *original = child->nodes.items[i], *outer = original->scope.parent;
-    offload_scope scope = {outer ? graph->nodes.items[base + outer->position] : group,
-                           original->scope.false_arm};
+    offload_node_scope scope = {outer ? graph->nodes.items[base + outer->position] : group,
+                                original->scope.false_arm};
     offload_choice *choice = NULL;
     offload_node *node = NULL;
     OFFLOAD_TRY(share_choice(original->choice, &choice));

@@ -27,10 +27,10 @@ typedef enum offload_node_kind {
 
 typedef struct offload_dependencies offload_dependencies;
 
-typedef struct offload_scope {
+typedef struct offload_node_scope {
   offload_node *parent; /* NULL at the top */
   bool false_arm;
-} offload_scope;
+} offload_node_scope;
 
 typedef struct offload_explicit_edge {
   offload_node *from;
@@ -46,7 +46,7 @@ struct offload_node {
   uint32_t size;     /* with all that is inside it */
   uint32_t depth;
   uint32_t overtaken; /* how many older nodes offload_graph_move_back put it ahead of */
-  offload_scope scope;
+  offload_node_scope scope;
   offload_choice *choice; /* NULL for a sub-graph */
   offload_link link;      /* in the choice's `nodes` */
   uint64_t times;         /* how often a sub-graph runs */
@@ -58,19 +58,19 @@ struct offload_node {
   OFFLOAD_LIST(offload_node_access) accesses;
   OFFLOAD_LIST(uint32_t) after; /* the positions of the nodes that it waits for */
 
-  /* Each node of a chain has an edge from the one before. `chain` is the position of the
+  /* Each node of a path has an edge from the one before. `path` is the position of the
    * first, where a search notes the last one that it has `reached`. */
-  uint32_t chain, reached;
-  bool chain_goes_on;
-  uint64_t visited, chain_visited; /* the last search that came here */
+  uint32_t path, reached;
+  bool path_goes_on;
+  uint64_t visited, path_visited; /* the last search that came here */
 
   struct offload_segment *segment; /* the plugin's graph that holds it, if any */
   uint32_t slot, width;            /* its nodes there */
   uint32_t launches;               /* how many of those are kernels */
 
-  struct offload_chain *chain_of; /* the neighbours that it is, or is about to be, fused with */
-  uint64_t digest;                /* of its step, at the last search for chains */
-  uint64_t calm_from;             /* the run from which its `breaks` of chains are forgotten */
+  struct offload_chain *chain; /* the neighbours that it is, or is about to be, fused with */
+  uint64_t digest;             /* of its step, at the last search for chains */
+  uint64_t calm_from;          /* the run from which its `breaks` of chains are forgotten */
   uint8_t breaks;
   bool restless; /* it has broken too many to be in one */
 
@@ -109,8 +109,8 @@ struct offload_graph {
   bool provisional;                   /* the work of some node may be */
   offload_dependencies *dependencies; /* NULL unless the nodes wait to be sorted */
 
-  offload_scope scope; /* where new nodes go */
-  uint32_t captures;   /* how many are in progress */
+  offload_node_scope scope; /* where new nodes go */
+  uint32_t captures;        /* how many are in progress */
   /* In an update: what the graph had before the new capture, and those nodes by number. */
   offload_checkpoint before_update;
   offload_node **originals;

@@ -206,7 +206,7 @@ static void lower_nodes(lowering *low, uint32_t begin, uint32_t end, destination
       where.false_arm = node->scope.false_arm;
     if (offload_fused_chain(node)) node->width = 1;
     if (follows_in_chain(node)) {
-      node->slot = low->nodes[node->chain_of->begin]->slot;
+      node->slot = low->nodes[node->chain->begin]->slot;
       continue;
     }
     size_t first_after = low->after.count;
@@ -261,7 +261,7 @@ static offload_status describe(offload_graph *graph, lowering *low) {
       OFFLOAD_TRY(keep_codes(segment, &offload_node_work(node, i)->plan));
     if (offload_fused_chain(node)) {
       OFFLOAD_TRY(keep_codes(segment, plan_of(node)));
-      node->chain_of->stale = false;
+      node->chain->stale = false;
     }
   }
   OFFLOAD_TRY(OFFLOAD_RESERVE(&low->slots, slots));

@@ -44,12 +44,11 @@ typedef struct offload_held {
   union {
     offload_number number;
     offload_array *array;
-    uint64_t scratch;
     struct {
       void *data;
       size_t size;
-    } copy; /* of bytes, or of a list */
-    const char *description;
+    } copy;                  /* of bytes, or of a list */
+    unsigned char other[16]; /* any other kind, as the value has it */
   };
 } offload_held;
 

@@ -12,45 +12,40 @@ static offload_status hold_copy(const void *bytes, size_t size, offload_held *he
   return OFFLOAD_OK;
 }
 
+_Static_assert(sizeof(offload_number) == sizeof((offload_held){0}.other),
+               "a number is the largest value that needs no copy");
+
+static bool has_bytes(offload_value_kind kind) {
+  return kind == OFFLOAD_VALUE_BYTES || kind == OFFLOAD_VALUE_STRUCT;
+}
+
 offload_status offload_hold(const offload_value *value, offload_held *held) {
-  switch (value->kind) {
-  case OFFLOAD_VALUE_NUMBER: held->number = value->number; break;
-  case OFFLOAD_VALUE_ARRAY: held->array = offload_retain(value->array); break;
-  case OFFLOAD_VALUE_SCRATCH: held->scratch = value->scratch; break;
-  case OFFLOAD_VALUE_OTHER: held->description = value->description; break;
-  case OFFLOAD_VALUE_NULL: break;
-  case OFFLOAD_VALUE_LIST: OFFLOAD_TRY(hold_copy(&value->list, sizeof value->list, held)); break;
-  case OFFLOAD_VALUE_BYTES:
-  case OFFLOAD_VALUE_STRUCT:
+  if (value->kind == OFFLOAD_VALUE_LIST)
+    OFFLOAD_TRY(hold_copy(&value->list, sizeof value->list, held));
+  else if (has_bytes(value->kind))
     OFFLOAD_TRY(hold_copy(value->bytes.data, value->bytes.size, held));
-    break;
-  }
+  else
+    memcpy(held->other, &value->number, sizeof held->other);
   held->kind = value->kind;
+  if (held->kind == OFFLOAD_VALUE_ARRAY) offload_retain(held->array);
   return OFFLOAD_OK;
 }
 
 void offload_held_value(const offload_held *held, offload_value *value) {
   value->kind = held->kind;
-  switch (held->kind) {
-  case OFFLOAD_VALUE_NUMBER: value->number = held->number; break;
-  case OFFLOAD_VALUE_ARRAY: value->array = held->array; break;
-  case OFFLOAD_VALUE_SCRATCH: value->scratch = held->scratch; break;
-  case OFFLOAD_VALUE_OTHER: value->description = held->description; break;
-  case OFFLOAD_VALUE_NULL: break;
-  case OFFLOAD_VALUE_LIST: memcpy(&value->list, held->copy.data, sizeof value->list); break;
-  case OFFLOAD_VALUE_BYTES:
-  case OFFLOAD_VALUE_STRUCT:
+  if (held->kind == OFFLOAD_VALUE_LIST) {
+    memcpy(&value->list, held->copy.data, sizeof value->list);
+  } else if (has_bytes(held->kind)) {
     value->bytes.data = held->copy.data;
     value->bytes.size = held->copy.size;
-    break;
+  } else {
+    memcpy(&value->number, held->other, sizeof held->other);
   }
 }
 
 void offload_held_free(offload_held *held) {
   if (held->kind == OFFLOAD_VALUE_ARRAY) offload_release(held->array);
-  if (held->kind == OFFLOAD_VALUE_LIST || held->kind == OFFLOAD_VALUE_BYTES ||
-      held->kind == OFFLOAD_VALUE_STRUCT)
-    free(held->copy.data);
+  if (held->kind == OFFLOAD_VALUE_LIST || has_bytes(held->kind)) free(held->copy.data);
 }
 
 static void destroy_param(void *object) {

@@ -25,10 +25,6 @@ uint64_t offload_step_digest(const offload_node *node);
 /* Returns why the step's kernel is never fused, to follow its name, or else NULL. */
 const char *offload_step_obstacle(const offload_step *step);
 
-static inline uint64_t offload_count_items(const offload_range *range) {
-  return range->global[0] * range->global[1] * range->global[2];
-}
-
 static inline bool offload_is_one_row(const offload_range *range) {
   return offload_count_items(range) == range->global[0];
 }

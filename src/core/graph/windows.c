@@ -26,8 +26,7 @@ static bool may_interleave(const offload_launch *launch, offload_kernel *kernel)
 }
 
 static bool list_launch(const offload_launch *launch, offload_kernel *kernel, window_list *list) {
-  const uint64_t *sizes = launch->range.global;
-  if (sizes[0] * sizes[1] * sizes[2] < FEWEST_ITEMS || !may_interleave(launch, kernel))
+  if (offload_count_items(&launch->range) < FEWEST_ITEMS || !may_interleave(launch, kernel))
     return false;
   for (uint32_t i = 0; i < kernel->signature->parameter_count; i++) {
     const offload_parameter *parameter = &kernel->signature->parameters[i];

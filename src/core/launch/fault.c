@@ -3,7 +3,6 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "core/launch/launch.h"
 #include "core/launch/proof.h"
 #include "core/program/recipe.h"
 

@@ -3,6 +3,7 @@
 #define OFFLOAD_CORE_LAUNCH_FAULT_H
 
 #include "core/device/monitor.h"
+#include "core/launch/launch.h"
 #include "core/program/variant.h"
 
 /* Sets all hidden arguments but the status block, for a variant that has them. */
@@ -31,18 +32,16 @@ static inline bool offload_may_fault(const offload_launch *launch, const offload
 
 /* Whether the launch has a long loop, or so many work-items that it is slow without one. */
 static inline bool offload_may_last(const offload_launch *launch, const offload_kernel *kernel) {
-  const uint64_t *sizes = launch->range.global;
-  return offload_takes_status(launch, kernel) || sizes[0] * sizes[1] * sizes[2] >> 32;
+  return offload_takes_status(launch, kernel) || offload_count_items(&launch->range) >> 32;
 }
 
 /* Whether a launch should be told its place. Finding that takes half as long as the rest of a small
  * launch, so only a variant's first launches and its large ones get one. */
 static inline bool offload_wants_place(const offload_launch *launch, const offload_kernel *kernel) {
   enum { FIRST_LAUNCHES = 256, MANY_ITEMS = 1 << 20 };
-  const uint64_t *sizes = launch->range.global;
   return offload_may_fault(launch, kernel) &&
          (offload_variant_of(launch, kernel)->placed_launches < FIRST_LAUNCHES ||
-          sizes[0] * sizes[1] * sizes[2] >= MANY_ITEMS);
+          offload_count_items(&launch->range) >= MANY_ITEMS);
 }
 
 /* Tells a launch which line of a script made it, for the words of its fault. */

@@ -75,6 +75,10 @@ static inline bool offload_plainly_suits(const offload_array *array, const offlo
          (parameter->lanes == 1 || offload_rows_suit(array, parameter));
 }
 
+static inline uint64_t offload_count_items(const offload_range *range) {
+  return range->global[0] * range->global[1] * range->global[2];
+}
+
 static inline bool offload_has_offset(const offload_value *range) {
   return range->kind == OFFLOAD_VALUE_LIST && range->list.offset_count;
 }

@@ -89,7 +89,7 @@ struct offload_kernel {
   char *formats; /* of a sibling: what follows the keys of its variants */
 };
 
-typedef enum offload_answer { OFFLOAD_UNSAID, OFFLOAD_YES, OFFLOAD_NO } offload_answer;
+typedef enum offload_setting { OFFLOAD_UNSAID, OFFLOAD_YES, OFFLOAD_NO } offload_setting;
 
 /* Zero is the default, or in a reload what the program had. */
 typedef struct offload_program_options {
@@ -102,7 +102,7 @@ typedef struct offload_program_options {
   const char *name; /* for messages */
   const char *standard;
   const char *path; /* the file to read, when there are no bytes */
-  offload_answer fast_math, cuda, checks;
+  offload_setting fast_math, cuda, checks;
   bool only_packs; /* no file is read and nothing is compiled, as the script is restricted */
 } offload_program_options;
 

@@ -121,6 +121,13 @@ void offload_lua_check_allowed(lua_State *L, uint32_t what, const char *action);
 
 static inline bool offload_lua_in_finalizer(lua_State *L) { return lua_gc(L, LUA_GCISRUNNING) < 0; }
 
+/* A graph or a kernel that is only garbage must have no say in a change, so a refused one is tried
+ * again after this. What the first collection finalizes stays in weak sets until the second. */
+static inline void offload_lua_drop_garbage(lua_State *L) {
+  lua_gc(L, LUA_GCCOLLECT);
+  lua_gc(L, LUA_GCCOLLECT);
+}
+
 /* Whether calls add nodes now. A finalizer that interrupts a capture is no part of it. */
 static inline bool offload_lua_is_capturing(lua_State *L, const offload_lua_state *state) {
   return state->capture && (state->captures_in_finalizer || !offload_lua_in_finalizer(L));

@@ -25,10 +25,8 @@ static void finish_reload(lua_State *L) {
   if (!program || !program->object)
     offload_lua_error(L, "the program was closed before its reload took effect");
   offload_status status = offload_build_finish(build_at(L));
-  /* A kernel or graph that is only garbage must have no say. */
   if (status == OFFLOAD_INVALID) {
-    lua_gc(L, LUA_GCCOLLECT);
-    lua_gc(L, LUA_GCCOLLECT);
+    offload_lua_drop_garbage(L);
     status = offload_build_finish(build_at(L));
   }
   offload_lua_try(L, status);

@@ -184,13 +184,11 @@ static bool change_by_shortcuts(lua_State *L) {
   return false;
 }
 
-/* A graph that is garbage must not be what refuses a change, so this tries once more after a
- * collection. */
 static void change_by_rules(lua_State *L) {
   int count = lua_gettop(L);
   for (int attempt = 0; attempt < 2; attempt++) {
     lua_settop(L, count);
-    if (attempt) lua_gc(L, LUA_GCCOLLECT);
+    if (attempt) offload_lua_drop_garbage(L);
     lua_pushcfunction(L, apply_rules);
     for (int i = 1; i <= count; i++) lua_pushvalue(L, i);
     if (lua_pcall(L, count, 0, 0) == LUA_OK) return;

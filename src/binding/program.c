@@ -205,10 +205,8 @@ static int program_reload(lua_State *L) {
   if (background) return reload_in_background(L, bytes, size, given);
   offload_status status =
       offload_program_reload(offload_lua_check_program(L, "reload"), bytes, size, given);
-  /* A kernel or graph that is only garbage must have no say. */
   if (status == OFFLOAD_INVALID) {
-    lua_gc(L, LUA_GCCOLLECT);
-    lua_gc(L, LUA_GCCOLLECT);
+    offload_lua_drop_garbage(L);
     status = offload_program_reload(offload_lua_check_program(L, "reload"), bytes, size, given);
   }
   offload_lua_try(L, status);

@@ -118,6 +118,18 @@ harness.sample_devices("the graph helpers", function(dev)
     assert(harness.live() < handles)
   end)
 
+  it("give a graph that is garbage no say in a change", function()
+    local p, y = param(dev:zeros(4)), dev:zeros(2)
+    local function drop_graph(body) dev:graph(body) end
+    collectgarbage "stop"
+    finally(function() collectgarbage "restart" end)
+    drop_graph(function() y:copy(p:slice(1, 2)) end)
+    collectgarbage()
+    drop_graph(function() y:copy(p:slice(1, 2)) end)
+    drop_graph(function() y:fill(p.size) end)
+    assert.same(5, p:set(dev:zeros(5)).size)
+  end)
+
   it("follow params and their views as the upvalues of Lua kernels", function()
     local p, rate, out = param(dev:array { { 1, 2 }, { 3, 4 } }), param(2.0), dev:zeros(2)
     local graph = dev:graph(function()

@@ -56,6 +56,19 @@ static void report_call(lua_State *L, lua_Debug *event, bool is_c) {
   for (int i = lua_gettop(L) - base + 1; i > 0; i--) lua_setlocal(L, event, i);
 }
 
+/* The observer is on top. It hears of a function that returns false and a reason, as pcall may. */
+static void report_return(lua_State *L, lua_Debug *event) {
+  int base = lua_gettop(L);
+  lua_pushliteral(L, "failure");
+  lua_getinfo(L, "fr", event);
+  if (event->ntransfer != 2) return;
+  lua_getlocal(L, event, event->ftransfer);
+  if (!lua_isboolean(L, -1) || lua_toboolean(L, -1)) return;
+  lua_pop(L, 1);
+  lua_getlocal(L, event, event->ftransfer + 1);
+  lua_call(L, lua_gettop(L) - base, 0);
+}
+
 /* ---- Instructions ---- */
 
 /* Lua's interface does not say which instruction is running. In 5.4 and 5.5, the record of a call
@@ -140,7 +153,9 @@ static void hook(lua_State *L, lua_Debug *event) {
     if ((called == IN_C ? nearest_origin(L, 1) : called) == IN_SCRIPT)
       report_call(L, event, called == IN_C);
   } else if (kind == LUA_HOOKRET) {
-    set_hook(L, replaced, lua_getstack(L, 1, &caller) && origin_of(L, &caller) == IN_SCRIPT);
+    bool to_script = lua_getstack(L, 1, &caller) && origin_of(L, &caller) == IN_SCRIPT;
+    set_hook(L, replaced, to_script);
+    if (to_script) report_return(L, event);
   } else if (kind == LUA_HOOKCOUNT) {
     if (!passes_on || origin_of(L, event) == IN_SCRIPT) report_instruction(L, event);
     passes_on = passes_on && --replaced->left == 0;

@@ -18,9 +18,9 @@ local scalars = require("offload.compute.expressions.pending").scalars
 ---@field code table<string, offload.Prototype> of the Lua functions that ran, by their dumps
 ---@field prototypes table<function, offload.Prototype> the same, by the functions
 ---@field is_inner table<string, true> the signatures of the closures that those make
----@field catches boolean it may have caught the error of an operation that a param does not have
+---@field catches boolean it caught an error, which may be that of an operation that a param does not have
 ---@field reads_hidden boolean it used a userdata of another library's, whose state cannot be watched
----@field refusal? string the first error that this raised, which the function may have caught
+---@field refusal? string the first error that only a capture raises, which the function may have caught
 local Observer = {}
 Observer.__index = Observer
 
@@ -29,7 +29,7 @@ Observer.__index = Observer
 ---@return table<function, string>
 local function standard(libraries)
   local found, tables = {}, { [""] = _G, ["math."] = math, ["string."] = string, ["os."] = os, ["io."] = io,
-    ["file:"] = io and io.stdin, ["offload."] = core.api }
+    ["file:"] = io and io.stdin, ["coroutine."] = coroutine, ["offload."] = core.api }
   for prefix, names in pairs(libraries) do
     for name in names:gmatch "%w+" do
       local fn = tables[prefix] and tables[prefix][name]
@@ -47,7 +47,7 @@ local TAKES_KEY = standard { [""] = "rawget rawset next" }
 local CHANGING = standard {
   ["math."] = "random", ["os."] = "clock date time", ["io."] = "read", ["file:"] = "read", ["offload."] = "clock",
 }
-local CATCHES = standard { [""] = "pcall xpcall" }
+local CATCHES = standard { [""] = "pcall xpcall", ["coroutine."] = "resume" }
 
 ---@param search offload.graphed.Search
 ---@param slots offload.graphed.Slot[]
@@ -115,8 +115,8 @@ local function signature_of(prototype)
   return table.concat(parts, " ")
 end
 
---- A function that the search did not find, and that the capture did not make, is such as a metamethod.
---- Its variables are watched too.
+--- Reads a function that runs. Unless the capture made it, its variables are watched too: the search may not have
+--- found it, as with a metamethod.
 ---@param fn function
 ---@return offload.Prototype
 function Observer:meet(fn)
@@ -170,7 +170,6 @@ function EVENTS.c_call(observer, fn, ...)
   local iterators = observer.search.iterators
   if CHANGING[fn] then observer:refuse_hidden("call " .. CHANGING[fn]) end
   if iterators[first] or iterators[fn] then observer:refuse_hidden "use a coroutine or an iterator from outside" end
-  if CATCHES[fn] then observer.catches = true end
   if fn == require and package then outer.extend(observer.search, { package.loaded[first] }) end
   if type(first) == "userdata" and not outer.is_ours(first) then observer.reads_hidden = true end
   if fn == assert then return EVENTS.truth(observer, first) end
@@ -179,10 +178,20 @@ function EVENTS.c_call(observer, fn, ...)
   if not NEEDS_VALUES[fn] then return end
   local arguments = table.pack(...)
   for i = 1, arguments.n do
-    if scalars[arguments[i]] then observer:refuse_scalar("has no value yet for " .. NEEDS_VALUES[fn]) end
+    if scalars[arguments[i]] and fn ~= print then
+      observer:refuse_scalar("has no value yet for " .. NEEDS_VALUES[fn])
+    end
     arguments[i] = observer:value_of(arguments[i])
   end
   return table.unpack(arguments, 1, arguments.n)
+end
+
+function EVENTS.failure(observer, fn, problem)
+  if not CATCHES[fn] then return end
+  observer.catches = true
+  if type(problem) == "string" and problem:find "while a graph is captured" then
+    observer.refusal = observer.refusal or problem
+  end
 end
 
 --- Calls a function, and follows it.

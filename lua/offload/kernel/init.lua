@@ -9,11 +9,13 @@ local api, device_methods = core.api --[[@as table]], core.methods.device
 api.vec, api.atomic, api.group, api.subgroup = vec.new, plain.atomic, plain.group, plain.subgroup
 api.fixed = plain.fixed
 -- Lua takes any object for true, so in place of a kernel these tests must give booleans.
-for _, name in ipairs { "isnan", "isinf", "isfinite" } do
-  local test = api.math[name]
-  api.math[name] = function(...)
-    if plain.is_interpreting() and math.type(...) then return operators.all[name].on_numbers(...) == 1 end
-    return test(...)
+for _, name in ipairs(operators.functions) do
+  local operator, test = operators.all[name], api.math[name]
+  if operator.test then
+    api.math[name] = function(...)
+      if plain.is_interpreting() and math.type(...) then return operator.on_numbers(...) == 1 end
+      return test(...)
+    end
   end
 end
 

@@ -5,6 +5,7 @@ local Call = require "offload.kernel.calls"
 local families = require "offload.kernel.families"
 local nodes = require "offload.kernel.nodes"
 local plain = require "offload.kernel.plain"
+local types = require "offload.compute.types"
 
 ---@class offload.KernelState
 ---@field fn function
@@ -52,7 +53,8 @@ end
 function kernels.interpret(kernel, ...)
   local state = state_of(kernel)
   if core.capturing() then core.fail "interpret is not allowed while a graph is captured" end
-  plain.interpret(call_of(state, ...), state.family.options.real)
+  local family = state.family
+  plain.interpret(call_of(state, ...), family.options.real or types.widest_float(family.device).name)
 end
 
 function kernels.reload(kernel, fn)

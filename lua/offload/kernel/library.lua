@@ -83,20 +83,15 @@ define(standard, "assert", function(t, value, message, ...)
 end, true)
 
 define(standard, "print", function(t, ...)
-  local statement, function_of = { op = "print", pieces = {} }, {}
+  local statement = { op = "print", pieces = {} }
   local function add(value)
     if value.op then
       statement[#statement + 1] = value
       return { kind = value.kind, operand = #statement }
     end
     if value.kind == "string" or value.kind == "nil" then return value.value or "nil" end
-    local compound = value.kind == "optional" and function_of.optional or tables.is_vector(value) and function_of.vector
-    return (compound or function() refusal.raise "print takes numbers, booleans, strings, vectors and nil" end)(value)
-  end
-  function function_of.optional(value)
-    return { kind = "optional", tag = add(value[1]), inner = add(value[2] or NIL) }
-  end
-  function function_of.vector(value)
+    if value.kind == "optional" then return { kind = "optional", tag = add(value[1]), inner = add(value[2] or NIL) } end
+    if not tables.is_vector(value) then refusal.raise "print takes numbers, booleans, strings, vectors and nil" end
     local list = { kind = "list", "vec(" }
     for _, item in ipairs(tables.items(t, value)) do table.move({ add(item), ", " }, 1, 2, #list + 1, list) end
     list[#list] = ")"
@@ -244,11 +239,11 @@ define(standard, "ult", function(t, a, b)
   return ir.c(t, "boolean", "(ulong)$1 < (ulong)$2", integer(t, a), integer(t, b))
 end)
 
-define(standard, "tointeger", function(t, x)
+define(standard, "tointeger", function(t, value)
+  local x, TAGS = number(t, value), values.TAGS
   if x.kind == "integer" then return x end
-  local real, TAGS = float(t, x), values.TAGS
-  local tag = numbers.select(t, numbers.is_integer(t, real), ir.constant(TAGS.other), ir.constant(TAGS["nil"]))
-  return { kind = "optional", tag, ir.add(t, { kind = "integer", op = "convert", real }) }
+  local tag = numbers.select(t, numbers.is_integer(t, x), ir.constant(TAGS.other), ir.constant(TAGS["nil"]))
+  return { kind = "optional", tag, ir.add(t, { kind = "integer", op = "convert", x }) }
 end)
 
 define(standard, "math_type", function(t, value)
@@ -285,21 +280,23 @@ define(api.math, "square", function(t, value)
   return ir.c(t, x.kind, x.kind == "real" and "$1 * $1" or "(long)((ulong)$1 * (ulong)$1)", x)
 end)
 
+---@param t offload.Translation
+---@param name "min"|"max"
+---@param value offload.Value
+---@param limit offload.Value
+---@return offload.IrNode
+local function bound(t, name, value, limit) return extreme(t, name, value, limit, operators.all[name].kinds.f) end
+
+define(api.math, "clamp", function(t, x, low, high) return bound(t, "min", bound(t, "max", x, low), high) end)
+
 define(api.math, "clip", function(t, x, low, high)
-  local function bound(name, value, limit)
-    if not limit or limit == NIL then return value end
-    return extreme(t, name, value, limit, operators.all[name].kinds.f)
-  end
-  return bound("min", bound("max", x, low), high)
+  x = low == NIL and x or bound(t, "max", x, low)
+  return high == NIL and x or bound(t, "min", x, high)
 end)
 
 define(api.math, "sign", function(t, value)
   local x = number(t, value)
   return ir.c(t, x.kind, x.kind == "real" and operators.all.sign.kinds.f or "($1 > 0) - ($1 < 0)", x)
-end)
-
-define(api.math, "clamp", function(t, x, low, high)
-  return extreme(t, "min", extreme(t, "max", x, low, operators.all.max.kinds.f), high, operators.all.min.kinds.f)
 end)
 
 for _, name in ipairs { "uniform", "normal" } do

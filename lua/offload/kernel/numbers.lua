@@ -78,7 +78,8 @@ local ON_FLOATS = {
 }
 
 local POWERS = {
-  [1] = "$1", [2] = "$1 * $1", [3] = "$1 * $1 * $1", [-1] = "1 / $1", [0.5] = "$1 == -INFINITY ? -$1 : sqrt($1)",
+  [1] = "$1", [2] = "$1 * $1", [3] = "$1 * $1 * $1", [-1] = "1 / $1",
+  [0.5] = "fabs($1 == -INFINITY ? $1 : sqrt($1))",
 }
 
 ---@param t offload.Translation

@@ -39,11 +39,12 @@ local function read_element(name, array, index, ...)
 end
 
 for name, combine in pairs {
-  add = wrapped_sum, min = math.min, max = math.max, exchange = function(_, x) return x end,
+  add = wrapped_sum, exchange = function(_, x) return x end,
+  min = function(old, x) return math.min(old, x) end, max = function(old, x) return math.max(old, x) end,
 } do
   plain.atomic[name] = function(array, index, x)
     local old = read_element(name, array, index, x)
-    array[index] = name == "add" and wrapped_sum(old, x, array) or combine(old, x)
+    array[index] = combine(old, x, array)
     return old
   end
 end
@@ -190,7 +191,7 @@ end
 function plain.is_interpreting() return current ~= nil end
 
 ---@param call offload.Call
----@param real? string
+---@param real string the type of a group's array, unless it is given one
 function plain.interpret(call, real)
   local outer, sizes, counts, arguments = current, {}, {}, {}
   local _ <close> = setmetatable({}, { __close = function() current = outer end })
@@ -204,7 +205,6 @@ function plain.interpret(call, real)
   for i = 1, call.count do
     local argument = call:resolve(call.given[i])
     if getmetatable(argument) == "offload.array" and not argument.shape[1] then argument = argument:item() end
-    if getmetatable(argument) == "offload.array" and argument.dtype == "f64" then real = real or "f64" end
     arguments[#sizes + i] = argument
   end
   each_point(counts, function(ids)
@@ -214,7 +214,7 @@ function plain.interpret(call, real)
         call.fn(table.unpack(arguments, 1, #sizes + call.count))
       end
     end
-    run_group({ ids = ids, sizes = sizes, device = call.device, real = real or "f32" }, start)
+    run_group({ ids = ids, sizes = sizes, device = call.device, real = real }, start)
   end)
 end
 

@@ -8,12 +8,12 @@ local ir = require "offload.kernel.ir"
 local numbers = require "offload.kernel.numbers"
 local refusal = require "offload.kernel.refusal"
 local values = require "offload.kernel.values"
+local vec = require "offload.kernel.vec"
 
 local tables = {}
 
 local MOST_PICKED, MOST_CAPTURED = 8, 256
 
-local COMPONENTS = { x = 1, y = 2, z = 3, w = 4 }
 local GROWING = "a table cannot grow or shrink; give it all its elements where it is made, as in { 0, 0, 0 }"
 local MIXED = "a list that is indexed at run time must hold values of one kind and shape"
 
@@ -113,7 +113,7 @@ end
 ---@return any
 local function known_key(object, key)
   if key.kind == "real" and key.op == "constant" then return math.tointeger(key.value) or key.value end
-  return tables.is_vector(object) and COMPONENTS[key.value] or key.value
+  return tables.is_vector(object) and vec.COMPONENTS[key.value] or key.value
 end
 
 ---@param t offload.Translation

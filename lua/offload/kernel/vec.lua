@@ -11,6 +11,7 @@ local vec = {
 }
 
 local COMPONENTS = { x = 1, y = 2, z = 3, w = 4 }
+vec.COMPONENTS = COMPONENTS
 
 local Vector = { __name = "offload.vec", __metatable = "offload.vec" } ---@type table<string, any>
 local methods = {}

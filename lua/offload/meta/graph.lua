@@ -343,10 +343,10 @@ core.METATABLE = nil
 ---Has the observer called before each of these steps of the script, until it is replaced. The values that it returns
 ---take the place of the step's operands, or of the C function's arguments.
 ---
----"lua_call" comes with the function, and "c_call" with the function and its arguments. The others come only where an
----operand is a table or a userdata: "truth" with the value, "key" with the key and what it indexes, "equality" and
----"order" with both sides, and "constant", which is an equality, with one side, the running function, and the index of
----the other side among its constants.
+---"lua_call" comes with the function, "c_call" with the function and its arguments, and "failure" with a function that
+---returned false and a reason, and that reason. The others come only where an operand is a table or a userdata: "truth"
+---with the value, "key" with the key and what it indexes, "equality" and "order" with both sides, and "constant", which
+---is an equality, with one side, the running function, and the index of the other side among its constants.
 ---@param observer? fun(event: string, ...: any): any
 ---@return function? was
 function core.observe(observer) end

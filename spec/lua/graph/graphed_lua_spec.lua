@@ -37,6 +37,9 @@ local CASES = {
   { "return function(n, dt) put(n + dt) return ('%s'):format(dt / 2), 'step ' .. n end" },
   { "return function(n, dt) put(n + (tonumber(dt) or 9) + (math.type(n) and 1 or 0) + dt) end" },
   { "return function(_, dt) put(pcall(function() return dt > 0 end) and dt or 100) end" },
+  { "return function(_, dt) put(pcall(math.sqrt, dt) and dt or 100) end" },
+  { "return function(_, dt) put(coroutine.resume(coroutine.create(math.sqrt), dt) and dt or 100) end" },
+  { "return function(n, dt) assert(pcall(put, n + dt)) end", 1 },
   { "local gain = 1 local t = setmetatable({}, { __index = function() return gain end }) "
     .. "return function() put(t.gain) end, function() gain = gain + 1 end" },
   { "local data = { 1 } local t = setmetatable({}, { __call = function() return data[1] end, __metatable = 'mine' }) "

@@ -187,6 +187,7 @@ harness.sample_devices("a graphed function", function(dev)
         local total = x:sum()
         return is_zero(total), total
       end,
+      function() return x:searchsorted(x:max()) == 1 end,
       function() return assert(x:all()) end,
       function() return pcall(function() return x:sum() > 0 end) end,
     } do
@@ -303,6 +304,7 @@ harness.sample_devices("a graphed function", function(dev)
     f(x, 2, false)
     assert.same({ 7, 1 }, { x[1], f:stats().captures })
     raises(function() dev:graphed(function(y) return y[1] end)(x) end, "reading an array")
+    raises(function() dev:graphed(function(y) return pcall(y.item, y) end)(x) end, "reading an array")
     x:close()
     raises(function() f(x, 2, false) end, "closed")
     f:close()

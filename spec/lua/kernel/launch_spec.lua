@@ -41,6 +41,19 @@ harness.sample_devices("a Lua kernel", function(dev)
     assert.same({ { 11, 12, 13 }, { 0, 0, 0 } }, a:totable())
   end)
 
+  it("gives what its interpreter gives for tests of numbers, a large integer and the root of -0", function()
+    local M = offload.math
+    local kernel = dev:kernel(function(_, out, zero, large)
+      out[1], out[2] = M.signbit(zero) and 1 or 2, M.logical_and(zero, large) and 1 or 2
+      out[3], out[4] = math.tointeger(assert(large > 0 and large)), M.signbit(zero ^ 0.5) and 1 or 2
+    end)
+    for _, run in ipairs { kernel, function(...) kernel:interpret(...) end } do
+      local out = dev:zeros(4, "i64")
+      run(1, out, -0.0, math.maxinteger)
+      assert.same({ 1, 2, math.maxinteger, 2 }, out:totable())
+    end
+  end)
+
   it("raises what plain Lua would, at the next wait", function()
     local bytes, zero = dev:zeros(1, "u8"), 0
     local kernel = dev:kernel(function(i, case)

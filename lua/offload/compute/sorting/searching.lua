@@ -5,6 +5,7 @@ local check_options = require "offload.compute.options"
 local expression = require "offload.compute.expressions.expression"
 local forms = require "offload.compute.expressions.forms"
 local operators = require "offload.compute.expressions.operators"
+local pending = require "offload.compute.expressions.pending"
 local programs = require "offload.compute.programs"
 local reductions = require "offload.compute.reductions.reductions"
 local sort = require "offload.compute.sorting.sort"
@@ -120,7 +121,8 @@ function searching.searchsorted(sorted, values, options)
     sorted = sorted[options.sorter]
   end
   local number = from_number(values, list)
-  return search(MODES[side], reductions.contiguous(sorted, "searchsorted"), number or values, number ~= nil, false)
+  local is_number = number ~= nil or pending.scalars[values] == true
+  return search(MODES[side], reductions.contiguous(sorted, "searchsorted"), number or values, is_number, false)
 end
 
 ---@param value any

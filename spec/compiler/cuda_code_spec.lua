@@ -65,6 +65,15 @@ describe("PTX", function()
     assert.same(loops, polls)
   end)
 
+  it("has the reports of a small kernel's faults in line, unless it tests in a loop", function()
+    local function calls(body)
+      local source = ("kernel void k(global int *x, global int *at, int n) { %s }"):format(body)
+      return assembles(source, "sm_90", "--variant checked"):find "call%.uni" ~= nil
+    end
+    assert.is_false(calls "x[*at] = n;")
+    assert.is_true(calls "for (int i = 0; i < n; i++) x[at[i]] = n;")
+  end)
+
   it("never both waits for an earlier kernel and loads non-coherently", function()
     local source = [[
       constant float table[] = { 1, 2, 3 };

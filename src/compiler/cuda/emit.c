@@ -99,16 +99,37 @@ static bool is_report(LLVMValueRef function) {
   return strncmp(offload_cc_name(function), name, strlen(name)) == 0;
 }
 
+static bool leads_to(offload_table *seen, LLVMBasicBlockRef from, LLVMBasicBlockRef goal) {
+  LLVMValueRef end = LLVMGetBasicBlockTerminator(from);
+  for (unsigned i = 0; i < LLVMGetNumSuccessors(end); i++) {
+    LLVMBasicBlockRef next = LLVMGetSuccessor(end, i);
+    if (offload_cc_get(seen, next)) continue;
+    offload_cc_put(seen, next, next);
+    if (next == goal || leads_to(seen, next, goal)) return true;
+  }
+  return false;
+}
+
+static bool is_in_loop(LLVMValueRef instruction) {
+  offload_table seen = {0};
+  LLVMBasicBlockRef block = LLVMGetInstructionParent(instruction);
+  bool found = leads_to(&seen, block, block);
+  offload_table_free(&seen);
+  return found;
+}
+
 /* A call has registers of its own for its arguments, which leaves room for fewer threads. That
- * matters in a small kernel, where a copy for each test also costs little to compile. */
+ * matters in a small kernel, where a copy for each test also costs little to compile. But copies in
+ * a loop lengthen its trips, so a kernel that tests there keeps its calls. */
 static offload_status inline_few_reports(offload_cc_unit *unit) {
   enum { MOST_CALLS = 16 };
   unsigned calls = 0;
   OFFLOAD_EACH_FUNCTION(function, unit->module) {
     if (!is_report(function)) continue;
-    for (LLVMUseRef use = LLVMGetFirstUse(function); use; use = LLVMGetNextUse(use)) calls++;
+    for (LLVMUseRef use = LLVMGetFirstUse(function); use; use = LLVMGetNextUse(use))
+      if (++calls > MOST_CALLS || is_in_loop(LLVMGetUser(use))) return OFFLOAD_OK;
   }
-  if (!calls || calls > MOST_CALLS) return OFFLOAD_OK;
+  if (!calls) return OFFLOAD_OK;
   OFFLOAD_EACH_FUNCTION(function, unit->module) {
     if (!is_report(function)) continue;
     offload_cpu_set_attribute(function, LLVMAttributeFunctionIndex, "noinline", false);

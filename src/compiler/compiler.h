@@ -48,7 +48,7 @@ offload_status offload_cc_emit_cuda(offload_cc_unit *unit, offload_buffer *image
 
 typedef struct offload_cc_host_plan {
   uint64_t cost; /* in instructions, of one vector of work-items or one that is scalar */
-  bool is_scalar, may_loop;
+  bool is_scalar, may_loop, has_barriers;
   bool is_swapped, is_tiled; /* as its layout has it; a kernel with barriers is neither */
 } offload_cc_host_plan;
 

@@ -502,15 +502,17 @@ static void place_pauses(const fuser *self) {
 
 static offload_status plan_for_host(const fuser *self) {
   place_pauses(self);
-  bool pauses = false, turns = false, disagrees = false, uses_groups = false;
+  bool pauses = false, turns = false, disagrees = false, has_barriers = false;
   for (const step *each = self->steps; each < self->steps + self->step_count; each++) {
     const offload_cc_host_plan *plan = &each->part->plan;
     pauses |= each->follows_pause;
     turns |= plan->is_swapped || plan->is_tiled;
     disagrees |= plan->is_swapped != self->parts->plan.is_swapped;
-    uses_groups |= each->part->signature.uses & OFFLOAD_USES_GROUPS;
+    has_barriers |= plan->has_barriers;
   }
-  self->unit->only_pauses = pauses && !uses_groups;
+  self->unit->only_pauses = pauses;
+  if (pauses && has_barriers)
+    return offload_fail(OFFLOAD_COMPILE_FAILED, "a kernel with barriers runs faster apart");
   if (!disagrees && !(pauses && turns)) return OFFLOAD_OK;
   return offload_fail(OFFLOAD_COMPILE_FAILED, "one kernel runs faster in an order of its own");
 }

@@ -34,6 +34,27 @@ fusing.each_device("fusion", function(dev)
     assert.same({ 1, 0 }, { graph:stats().builds, graph:stats().patches })
   end)
 
+  it("runs a long chain over many small groups, with or without private arrays", function()
+    local program = dev:program [=[
+      #define I (get_group_id(0) * get_local_size(0) + get_local_id(0))
+      kernel void mix(global uint *y, uint k) { y[I] = (y[I] * 31 + get_group_id(0)) / k + get_local_id(0); }
+      kernel void pick(global uint *y, uint k) {
+        uint own[4] = { y[I], y[I] + k, y[I] * k, get_group_id(0) };
+        y[I] += own[y[I] & 3];
+      }]=]
+    for _, second in ipairs { program.mix, program.pick } do
+      local function steps(y)
+        for k = 1, 6 do (k % 2 == 1 and program.mix or second)({ 1200, group = 24 }, y, k) end
+      end
+      local apart, fused = dev:full(1200, 7, "u32"), dev:full(1200, 7, "u32")
+      steps(apart)
+      local graph <close> = dev:graph(function() steps(fused) end)
+      assert.same(1, kernels_of(graph))
+      graph:run()
+      assert.same(apart:totable(), fused:totable())
+    end
+  end)
+
   it("starts by itself at the second run, and no run waits for it", function()
     local x, y = dev:full(N, 1), dev:zeros(N)
     local graph <close> = two_axpys(x, y, 1)

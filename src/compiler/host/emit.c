@@ -203,6 +203,7 @@ offload_status offload_cc_plan_for_host(const offload_cc_unit *unit, offload_cc_
   offload_cpu_kernel kernel = {0};
   OFFLOAD_TRY(lower(&trial, &lowering, &kernel, &(LLVMValueRef *){NULL}));
   *plan = (offload_cc_host_plan){.may_loop = !kernel.bounded,
+                                 .has_barriers = kernel.phase_count > 1,
                                  .is_swapped = kernel.layout & OFFLOAD_HOST_SWAPPED,
                                  .is_tiled = kernel.layout & OFFLOAD_HOST_TILED};
   for (const offload_cpu_phase *each = kernel.phases; each < kernel.phases + kernel.phase_count;

@@ -15,7 +15,7 @@ enum {
   /* LLVM's time grows with the square of a function's loops, so more phases get a function each. */
   MOST_INLINED_PHASES = 32,
   LOOP_COST = 8,
-  BOUNDED_ARGUMENT_BYTES = 1024
+  BOUNDED_STRUCT_BYTES = 1024
 };
 
 typedef struct entry_maker {
@@ -28,6 +28,7 @@ typedef struct entry_maker {
   LLVMValueRef corner[3]; /* the global id of the group's first work-item */
   LLVMValueRef one_lane;
   uint64_t argument_bytes;
+  uint64_t struct_bytes; /* of those, the ones that are copied to the stack */
 } entry_maker;
 
 typedef struct counted_loop {
@@ -131,7 +132,8 @@ static void read_grid(entry_maker *maker) {
 }
 
 /* A struct is copied, since the block of arguments is less aligned than it may need. */
-static LLVMValueRef read_struct(const entry_maker *maker, LLVMTypeRef type, uint64_t size) {
+static LLVMValueRef read_struct(entry_maker *maker, LLVMTypeRef type, uint64_t size) {
+  maker->struct_bytes += size;
   LLVMValueRef copy = offload_cpu_variable(maker->builder, type);
   LLVMSetAlignment(copy, OFFLOAD_HOST_ALIGNMENT);
   LLVMValueRef source = offload_cpu_offset(maker->builder, LLVMGetParam(maker->function, ARGUMENTS),
@@ -357,43 +359,63 @@ static void run_phases(const entry_maker *maker) {
   free(blocks);
 }
 
-/* A function that runs the phase for a whole group. It takes the maker's values and `one_lane`, and
- * then the address at which to name the next phase. The group's corner stands for the global id. */
-static LLVMValueRef outline_phase(const entry_maker *outer, LLVMTypeRef type,
+/* ---- Phases as functions ---- */
+
+/* Their parameters. The frame has the maker's values, with the group's corner for the global id,
+ * and then `one_lane`. A phase reads only those that it needs, of the hundreds that there may be.
+ * It names the next phase in the last parameter. */
+enum { FRAME, STATE, NEXT, OUTLINED_PARAMETERS };
+
+typedef struct outlining {
+  LLVMTypeRef type, frame;
+  LLVMValueRef arguments[OUTLINED_PARAMETERS];
+} outlining;
+
+static LLVMValueRef read_frame(const entry_maker *maker, LLVMTypeRef frame, unsigned field) {
+  LLVMValueRef address =
+      LLVMBuildStructGEP2(maker->builder, frame, LLVMGetParam(maker->function, FRAME), field, "");
+  return LLVMBuildLoad2(maker->builder, LLVMStructGetTypeAtIndex(frame, field), address, "");
+}
+
+/* A function that runs the phase for a whole group. */
+static LLVMValueRef outline_phase(const entry_maker *outer, const outlining *calls,
                                   const offload_cpu_phase *phase) {
   const offload_cpu_lowering *lowering = outer->lowering;
   entry_maker maker = *outer;
-  maker.function = LLVMAddFunction(lowering->unit->module, "offload.group", type);
+  maker.function = LLVMAddFunction(lowering->unit->module, "offload.group", calls->type);
   LLVMSetLinkage(maker.function, LLVMPrivateLinkage);
   offload_cpu_set_attribute(maker.function, LLVMAttributeFunctionIndex, "nounwind", true);
-  offload_cpu_set_attribute(maker.function, OFFLOAD_CPU_STATE + 1, "noalias", true);
+  offload_cpu_set_attribute(maker.function, FRAME + 1, "noalias", true);
+  offload_cpu_set_attribute(maker.function, STATE + 1, "noalias", true);
   const offload_signature *signature = maker.kernel->signature;
-  offload_cc_request_polls(maker.function, signature, OFFLOAD_CC_IN_PARAMETER,
-                           OFFLOAD_CPU_ARGUMENTS + offload_own_parameter_count(signature));
-  maker.values = offload_cc_allocate(maker.value_count + 2, sizeof(LLVMValueRef));
-  LLVMGetParams(maker.function, maker.values);
-  maker.one_lane = maker.values[maker.value_count];
+  unsigned status = OFFLOAD_CPU_ARGUMENTS + offload_own_parameter_count(signature);
+  offload_cc_request_polls(maker.function, signature, OFFLOAD_CC_IN_ARGUMENTS,
+                           LLVMOffsetOfElement(lowering->layout, calls->frame, status));
+  LLVMPositionBuilderAtEnd(
+      maker.builder, LLVMAppendBasicBlockInContext(lowering->unit->context, maker.function, ""));
+  maker.values = offload_cc_allocate(maker.value_count + 1, sizeof(LLVMValueRef));
+  for (unsigned i = 0; i < maker.value_count; i++)
+    maker.values[i] = read_frame(&maker, calls->frame, i);
+  maker.one_lane = read_frame(&maker, calls->frame, maker.value_count);
   memcpy(maker.corner, maker.values + OFFLOAD_CPU_GLOBAL_ID, sizeof maker.corner);
   for (unsigned i = OFFLOAD_CPU_LOCAL_SIZE; i < OFFLOAD_CPU_LOCAL_SIZE + 3; i++)
     if (LLVMIsConstant(outer->values[i])) maker.values[i] = outer->values[i];
-  LLVMPositionBuilderAtEnd(
-      maker.builder, LLVMAppendBasicBlockInContext(lowering->unit->context, maker.function, ""));
-  LLVMValueRef state = maker.values[OFFLOAD_CPU_STATE];
+  LLVMValueRef state = maker.values[OFFLOAD_CPU_STATE] = LLVMGetParam(maker.function, STATE);
   LLVMBuildStore(maker.builder, LLVMConstInt(lowering->word, FINISHED, false), state);
   run_phase(&maker, phase);
   LLVMBuildStore(maker.builder, LLVMBuildLoad2(maker.builder, lowering->word, state, ""),
-                 LLVMGetLastParam(maker.function));
+                 LLVMGetParam(maker.function, NEXT));
   LLVMBuildRetVoid(maker.builder);
   free(maker.values);
   return maker.function;
 }
 
-static LLVMValueRef make_phase_table(const entry_maker *maker, LLVMTypeRef type) {
+static LLVMValueRef make_phase_table(const entry_maker *maker, const outlining *calls) {
   unsigned count = maker->kernel->phase_count;
   LLVMBasicBlockRef place = LLVMGetInsertBlock(maker->builder);
   LLVMValueRef *functions = offload_cc_allocate(count, sizeof(LLVMValueRef));
   for (unsigned i = 0; i < count; i++)
-    functions[i] = outline_phase(maker, type, &maker->kernel->phases[i]);
+    functions[i] = outline_phase(maker, calls, &maker->kernel->phases[i]);
   LLVMPositionBuilderAtEnd(maker->builder, place);
   LLVMValueRef list = LLVMConstArray(maker->lowering->pointer, functions, count);
   LLVMValueRef table = LLVMAddGlobal(maker->lowering->unit->module, LLVMTypeOf(list), "");
@@ -406,12 +428,12 @@ static LLVMValueRef make_phase_table(const entry_maker *maker, LLVMTypeRef type)
 
 /* As run_phases, by one loop that calls through a table. A function that returns without naming the
  * next phase has abandoned the launch. */
-static void call_by_table(const entry_maker *maker, LLVMTypeRef type, LLVMValueRef *arguments,
-                          LLVMValueRef state, LLVMValueRef next) {
+static void call_by_table(const entry_maker *maker, outlining *calls) {
   const offload_cpu_lowering *lowering = maker->lowering;
   LLVMBuilderRef builder = maker->builder;
   LLVMTypeRef word = lowering->word, state_type = maker->kernel->state;
-  LLVMValueRef table = make_phase_table(maker, type);
+  LLVMValueRef state = calls->arguments[STATE], next = calls->arguments[NEXT];
+  LLVMValueRef table = make_phase_table(maker, calls);
   LLVMBasicBlockRef turn = offload_cpu_new_block(builder),
                     finished = offload_cpu_new_block(builder);
   LLVMBasicBlockRef abandoned = offload_cpu_new_block(builder);
@@ -428,7 +450,7 @@ static void call_by_table(const entry_maker *maker, LLVMTypeRef type, LLVMValueR
       number(maker, LLVMABISizeOfType(lowering->layout,
                                       LLVMStructGetTypeAtIndex(state_type, OFFLOAD_CPU_CURRENT))));
   LLVMBuildStore(builder, LLVMConstInt(word, ABANDONED, true), next);
-  LLVMBuildCall2(builder, type, function, arguments, LLVMCountParamTypes(type), "");
+  LLVMBuildCall2(builder, calls->type, function, calls->arguments, OUTLINED_PARAMETERS, "");
   LLVMValueRef choice = LLVMBuildSwitch(builder, offload_cpu_read(builder, next), turn, 2);
   LLVMAddCase(choice, LLVMConstInt(word, FINISHED, false), finished);
   LLVMAddCase(choice, LLVMConstInt(word, ABANDONED, true), abandoned);
@@ -437,45 +459,43 @@ static void call_by_table(const entry_maker *maker, LLVMTypeRef type, LLVMValueR
   LLVMPositionBuilderAtEnd(builder, finished);
 }
 
-/* The stretches of a fused kernel do not compete for registers, and a fault that ends one leaves
- * the others to run, as their nodes would. */
-static void call_in_order(const entry_maker *maker, LLVMTypeRef type, LLVMValueRef *arguments) {
-  LLVMBasicBlockRef place = LLVMGetInsertBlock(maker->builder);
-  for (unsigned i = 0; i < maker->kernel->phase_count; i++) {
-    LLVMValueRef function = outline_phase(maker, type, &maker->kernel->phases[i]);
-    LLVMPositionBuilderAtEnd(maker->builder, place);
-    offload_cpu_call(maker->builder, function, arguments);
-  }
+static LLVMValueRef write_frame(const entry_maker *maker) {
+  LLVMBuilderRef builder = maker->builder;
+  unsigned count = maker->value_count + 1;
+  LLVMValueRef *fields = offload_cc_allocate(count, sizeof(LLVMValueRef));
+  for (unsigned i = 0; i < maker->value_count; i++)
+    fields[i] = maker->values[i] ? maker->values[i] : LLVMGetUndef(maker->lowering->size);
+  memcpy(fields + OFFLOAD_CPU_GLOBAL_ID, maker->corner, sizeof maker->corner);
+  fields[OFFLOAD_CPU_PRIVATE_MEMORY] = LLVMGetUndef(maker->lowering->pointer);
+  fields[maker->value_count] = maker->one_lane;
+  LLVMTypeRef *types = offload_cc_allocate(count, sizeof(LLVMTypeRef));
+  for (unsigned i = 0; i < count; i++) types[i] = LLVMTypeOf(fields[i]);
+  LLVMTypeRef type = LLVMStructTypeInContext(maker->lowering->unit->context, types, count, false);
+  LLVMValueRef frame = offload_cpu_variable(builder, type);
+  for (unsigned i = 0; i < count; i++)
+    LLVMBuildStore(builder, fields[i], LLVMBuildStructGEP2(builder, type, frame, i, ""));
+  free(fields);
+  free(types);
+  return frame;
 }
 
 static void run_outlined_phases(const entry_maker *maker) {
   const offload_cpu_lowering *lowering = maker->lowering;
-  LLVMBuilderRef builder = maker->builder;
-  LLVMValueRef state = offload_cpu_variable(builder, maker->kernel->state);
-  LLVMValueRef next = offload_cpu_variable(builder, lowering->word);
-  maker->values[OFFLOAD_CPU_STATE] = state;
-  maker->values[OFFLOAD_CPU_PRIVATE_MEMORY] = LLVMConstNull(lowering->pointer);
-  unsigned count = maker->value_count + 2;
-  LLVMValueRef *arguments = offload_cc_allocate(count, sizeof(LLVMValueRef));
-  for (unsigned i = 0; i < maker->value_count; i++)
-    arguments[i] = maker->values[i] ? maker->values[i] : number(maker, 0);
-  memcpy(arguments + OFFLOAD_CPU_GLOBAL_ID, maker->corner, sizeof maker->corner);
-  arguments[count - 2] = maker->one_lane;
-  arguments[count - 1] = next;
-  LLVMTypeRef *types = offload_cc_allocate(count, sizeof(LLVMTypeRef));
-  for (unsigned i = 0; i < count; i++) types[i] = LLVMTypeOf(arguments[i]);
-  LLVMTypeRef type =
-      LLVMFunctionType(LLVMVoidTypeInContext(lowering->unit->context), types, count, false);
-  if (maker->kernel->in_stretches)
-    call_in_order(maker, type, arguments);
-  else
-    call_by_table(maker, type, arguments, state, next);
-  free(arguments);
-  free(types);
+  LLVMTypeRef types[] = {lowering->pointer, lowering->pointer, lowering->pointer};
+  outlining calls = {.type = LLVMFunctionType(LLVMVoidTypeInContext(lowering->unit->context), types,
+                                              OUTLINED_PARAMETERS, false)};
+  calls.arguments[FRAME] = write_frame(maker);
+  calls.arguments[STATE] = offload_cpu_variable(maker->builder, maker->kernel->state);
+  calls.arguments[NEXT] = offload_cpu_variable(maker->builder, lowering->word);
+  calls.frame = LLVMGetAllocatedType(calls.arguments[FRAME]);
+  call_by_table(maker, &calls);
 }
 
-/* The group's coordinates are divided out once, and then counted like an odometer's. */
-static void run_groups(entry_maker *maker) {
+/* ---- The entry ---- */
+
+/* Runs one phase of each group, or all of them if `only` is NULL. The group's coordinates are
+ * divided out once, and then counted like an odometer's. */
+static void run_groups(entry_maker *maker, const offload_cpu_phase *only) {
   LLVMBuilderRef builder = maker->builder;
   LLVMValueRef *values = maker->values, *counts = values + OFFLOAD_CPU_GROUP_COUNT;
   LLVMValueRef first = LLVMGetParam(maker->function, FIRST), rest = first, coordinates[3];
@@ -501,12 +521,12 @@ static void run_groups(entry_maker *maker) {
       *size = least(maker, *size,
                     LLVMBuildSub(builder, values[OFFLOAD_CPU_GLOBAL_SIZE + axis], start, ""));
   }
-  if (maker->kernel->in_stretches || maker->kernel->phase_count > MOST_INLINED_PHASES)
+  if (only)
+    run_phase(maker, only);
+  else if (maker->kernel->phase_count > MOST_INLINED_PHASES)
     run_outlined_phases(maker);
-  else if (maker->kernel->phase_count > 1)
-    run_phases(maker);
   else
-    run_phase(maker, &maker->kernel->phases[0]);
+    run_phases(maker);
   end_loop(maker, groups, number(maker, 1));
 }
 
@@ -529,14 +549,14 @@ static void describe(const entry_maker *maker) {
     if (kernel->phases[i].lanes > lanes) lanes = kernel->phases[i].lanes;
   for (unsigned i = 0; i < kernel->phase_count; i++)
     cost += (kernel->phases[i].cost + LOOP_COST) * (kernel->phases[i].lanes == 1 ? lanes : 1);
-  bool bounded = kernel->bounded && maker->argument_bytes <= BOUNDED_ARGUMENT_BYTES;
+  bool bounded = kernel->bounded && maker->struct_bytes <= BOUNDED_STRUCT_BYTES;
   LLVMValueRef fields[] = {maker->function,
                            number(maker, maker->argument_bytes),
                            number(maker, kernel->local_bytes),
                            number(maker, kernel->item_bytes),
                            number(maker, lanes),
                            number(maker, bounded ? cost : 0),
-                           number(maker, kernel->phase_count > 1),
+                           number(maker, kernel->phase_count - 1),
                            number(maker, kernel->layout)};
   _Static_assert(OFFLOAD_LENGTH(fields) * sizeof(uint64_t) == sizeof(offload_host_kernel),
                  "one value for each field");
@@ -565,7 +585,9 @@ static LLVMValueRef add_function(const offload_cpu_lowering *lowering, const cha
   return function;
 }
 
-void offload_cpu_add_entry(offload_cpu_lowering *lowering, const offload_cpu_kernel *kernel) {
+/* Starts a function with the entry's parameters. The caller frees the maker's values. */
+static entry_maker begin_entry(const offload_cpu_lowering *lowering,
+                               const offload_cpu_kernel *kernel) {
   entry_maker maker = {.lowering = lowering,
                        .kernel = kernel,
                        .builder = lowering->builder,
@@ -579,7 +601,44 @@ void offload_cpu_add_entry(offload_cpu_lowering *lowering, const offload_cpu_ker
       maker.builder, LLVMAppendBasicBlockInContext(lowering->unit->context, maker.function, ""));
   read_grid(&maker);
   read_arguments(&maker);
-  run_groups(&maker);
+  return maker;
+}
+
+static LLVMValueRef add_stretch(const entry_maker *outer, const offload_cpu_phase *phase) {
+  LLVMBasicBlockRef place = LLVMGetInsertBlock(outer->builder);
+  entry_maker maker = begin_entry(outer->lowering, outer->kernel);
+  maker.values[OFFLOAD_CPU_STATE] = offload_cpu_variable(maker.builder, maker.kernel->state);
+  run_groups(&maker, phase);
+  LLVMBuildRetVoid(maker.builder);
+  free(maker.values);
+  LLVMPositionBuilderAtEnd(outer->builder, place);
+  return maker.function;
+}
+
+/* Each stretch of a fused kernel has an entry of its own, and they take turns on a few groups at a
+ * time. So each costs what its nodes would, and a fault that ends one leaves the others to run. */
+static void run_stretches(const entry_maker *maker) {
+  const LLVMValueRef *sizes = maker->values + OFFLOAD_CPU_LOCAL_SIZE;
+  LLVMValueRef items = multiply(maker, sizes[0], multiply(maker, sizes[1], sizes[2]));
+  /* Storage has room for the private memory of only one group. */
+  LLVMValueRef piece = number(maker, maker->kernel->item_bytes ? 1 : OFFLOAD_HOST_PHASED_PIECE);
+  LLVMValueRef groups = LLVMBuildUDiv(maker->builder, piece, least(maker, items, piece), "");
+  LLVMValueRef arguments[STORAGE + 1];
+  LLVMGetParams(maker->function, arguments);
+  counted_loop turns = begin_loop(maker, arguments[FIRST], arguments[LAST], false);
+  arguments[FIRST] = turns.counter;
+  arguments[LAST] = least(maker, add(maker, turns.counter, groups), turns.end);
+  for (unsigned i = 0; i < maker->kernel->phase_count; i++)
+    offload_cpu_call(maker->builder, add_stretch(maker, &maker->kernel->phases[i]), arguments);
+  end_loop(maker, turns, groups);
+}
+
+void offload_cpu_add_entry(offload_cpu_lowering *lowering, const offload_cpu_kernel *kernel) {
+  entry_maker maker = begin_entry(lowering, kernel);
+  if (kernel->in_stretches)
+    run_stretches(&maker);
+  else
+    run_groups(&maker, kernel->phase_count == 1 ? kernel->phases : NULL);
   LLVMBuildRetVoid(maker.builder);
   describe(&maker);
   free(maker.values);

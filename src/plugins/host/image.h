@@ -25,6 +25,7 @@ enum {
   OFFLOAD_HOST_MAX_LANES = 16,  /* work-items in one vector; a multiple of every width */
   OFFLOAD_HOST_ALIGNMENT = 128, /* of arrays and of scratch memory: that of a double16 */
   OFFLOAD_HOST_MAX_GROUP = 4096,
+  OFFLOAD_HOST_PHASED_PIECE = 512,    /* work-items whose values stay in the first cache */
   OFFLOAD_HOST_MAX_PRIVATE = 16 << 20 /* bytes for one work-item */
 };
 
@@ -60,8 +61,9 @@ typedef struct offload_host_kernel {
   /* A bound on the instructions that `lanes` work-items take. It is 0 for a kernel that
    * has no bound, or that could need more stack than any thread is sure to have. */
   uint64_t cost;
-  /* Storage must hold a whole group. Otherwise `lanes` work-items are enough. */
-  uint64_t has_barriers;
+  /* How many it has; version 1 counts only to one. With any, storage must hold a whole group.
+   * Otherwise `lanes` work-items are enough. */
+  uint64_t barriers;
   uint64_t layout; /* the flags below */
 } offload_host_kernel;
 

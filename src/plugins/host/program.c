@@ -70,7 +70,7 @@ static offload_status find_symbol(const loaded_program *loaded, const char *pref
 
 static offload_function_info describe_kernel(const offload_host_kernel *kernel) {
   uint32_t most = OFFLOAD_HOST_MAX_GROUP;
-  while (kernel->has_barriers && most > 1 && most * kernel->item_bytes > MOST_STORAGE) most /= 2;
+  while (kernel->barriers && most > 1 && most * kernel->item_bytes > MOST_STORAGE) most /= 2;
   return (offload_function_info){.max_group = most,
                                  .preferred_group = most < PREFERRED_GROUP ? most : PREFERRED_GROUP,
                                  .local_bytes = kernel->local_bytes,

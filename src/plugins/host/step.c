@@ -4,11 +4,11 @@
 
 enum {
   BYTES_PER_INSTRUCTION = 8,
-  WIDEST_PIECE = 4096,       /* work-items of a flat kernel in one unit */
-  WIDEST_PHASED_PIECE = 512, /* whose values stay in the first cache from phase to phase */
+  WIDEST_PIECE = 4096, /* work-items of a flat kernel in one unit */
   TILE_WIDTH = 32,
   PIECES_PER_THREAD = 16,
-  CHEAPEST_PIECE = 500, /* instructions, beside which starting a piece costs little */
+  CHEAPEST_PHASE = 500, /* instructions, beside which starting a phase of a piece costs little */
+  AMPLE_PIECE = OFFLOAD_HOST_SHORT / 2, /* worth a thread of its own, however many its phases */
   LONG = OFFLOAD_HOST_SHORT + 1
 };
 
@@ -47,9 +47,10 @@ static uint64_t pack_arguments(unsigned char *packed, const offload_launch *laun
  * each a vector may be of work-items that take long. */
 static uint64_t piece_width(const offload_host_kernel *kernel, float items, uint32_t threads) {
   if (!kernel->cost && items <= (float)threads) return 1;
-  uint64_t width = kernel->has_barriers ? WIDEST_PHASED_PIECE : WIDEST_PIECE;
-  uint64_t narrowest = kernel->lanes;
-  while (kernel->cost && narrowest / kernel->lanes * kernel->cost < CHEAPEST_PIECE) narrowest *= 2;
+  uint64_t width = kernel->barriers ? OFFLOAD_HOST_PHASED_PIECE : WIDEST_PIECE;
+  uint64_t narrowest = kernel->lanes, cheapest = CHEAPEST_PHASE * (kernel->barriers + 1);
+  if (threads > 1 && cheapest > AMPLE_PIECE) cheapest = AMPLE_PIECE;
+  while (kernel->cost && narrowest / kernel->lanes * kernel->cost < cheapest) narrowest *= 2;
   while (width > narrowest && (float)(width * threads * PIECES_PER_THREAD) > items) width /= 2;
   return width;
 }
@@ -115,9 +116,9 @@ static void prepare_launch(offload_host_step *step, const offload_launch *launch
   grid->one_lane = could_straddle(grid);
   /* An odd number of vectors keeps a work-item's values in different cache sets. */
   uint64_t members = grid->group[0] * grid->group[1] * grid->group[2];
-  grid->capacity = kernel->has_barriers ? offload_host_round_up(members, OFFLOAD_HOST_MAX_LANES) |
-                                              OFFLOAD_HOST_MAX_LANES
-                                        : kernel->lanes;
+  grid->capacity = kernel->barriers ? offload_host_round_up(members, OFFLOAD_HOST_MAX_LANES) |
+                                          OFFLOAD_HOST_MAX_LANES
+                                    : kernel->lanes;
   step->launch.function = function;
   step->launch.items = items;
   step->scratch_bytes = step->launch.local_bytes + grid->capacity * kernel->item_bytes;

@@ -39,7 +39,9 @@ local function split(comment)
     if not tag and #details == 0 then
       text[#text + 1] = line:match "^%s*(.*)"
     elseif tag == "class" and rest:find "^[%w_.]+: offload%." then
-      details[#details + 1] = "parent " .. rest:match ": offload%.(%w+)":lower()
+      local class, parent = rest:match "^([%w_.]+): (offload%.%w+)"
+      parent = owner_of_class(parent)
+      details[#details + 1] = parent ~= owner_of_class(class) and parent and "parent " .. parent or nil
     elseif tag == "param" or tag == "return" or tag == "field" and not rest:find "^p%a+ _" then
       details[#details + 1] = tag .. " " .. rest
     end

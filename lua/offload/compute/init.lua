@@ -181,6 +181,8 @@ local function through_param(name)
   end
 end
 
+for name in pairs(VIEWS) do core.methods.param[name] = through_param(name) end
+
 ---@param param offload.Param
 ---@return any
 local function indexable(param)

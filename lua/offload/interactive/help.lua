@@ -179,9 +179,12 @@ local function look_up(word)
     return name == word or signature(owner, name):match "^[^(]*" == word or owner .. ":" .. name == word
   end, describe_function, "\n\n")
   if owners()[word] then return describe_owner(word, word) .. (named and "\n\n" .. named or "") end
-  return named or gather(function(owner, name)
-    return (name .. " " .. topic_of(owner, name).text):lower():find(word, 1, true)
-  end, summary, "\n") or ("Nothing mentions '%s'. help(offload) and help(dev) list the functions."):format(word)
+  local function mentions(text_of)
+    return gather(function(owner, name) return text_of(owner, name):lower():find(word, 1, true) end, summary, "\n")
+  end
+  return named or mentions(function(owner, name) return name .. " " .. topic_of(owner, name).text end)
+    or mentions(describe_function) -- among the parameters and options
+    or ("Nothing mentions '%s'. help(offload) and help(dev) list the functions."):format(word)
 end
 
 ---@param subject any

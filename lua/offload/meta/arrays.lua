@@ -27,8 +27,8 @@ function offload.map_options(opts) end
 ---@class offload.Device
 local Device = {}
 
----Makes an array from nested tables, a string of bytes, or another array.
----@param data table|string|number|boolean|offload.Array
+---Makes an array from nested tables, a number, a string of bytes, or another array.
+---@param data any
 ---@param dtype? offload.Dtype
 ---@param opts? offload.ArrayOptions
 ---@return offload.Array
@@ -134,7 +134,7 @@ function Array:bytes() end
 function Array:item() end
 
 ---Sets the elements from tables, a string of bytes or an array.
----@param data table|string|offload.Array
+---@param data any
 ---@return offload.Array
 function Array:write(data) end
 

@@ -119,10 +119,11 @@ function Node:update(changes) end
 
 ---A value that stands for an argument or a range, and can change under graphs.
 ---@class offload.Param
----@field slice fun(self: offload.Param, ...: integer): any as an array's; in a capture the view follows the param
----@field reshape fun(self: offload.Param, shape: offload.Shape): any likewise
----@field transpose fun(self: offload.Param, axes: integer[]?): any likewise
----@field view fun(self: offload.Param, dtype: offload.Dtype): any likewise
+---@field shape integer[] of the array that it holds, as are the next two
+---@field dtype offload.Dtype
+---@field size integer
+---@field [any] any an element or a part of that array, or another of its fields and methods
+---@operator len: integer
 local Param = {}
 
 ---Makes a param that holds `value`.
@@ -153,6 +154,29 @@ function Param:fill(value) end
 ---@param source offload.Array|offload.Param
 ---@return any result the array, or in a capture the node
 function Param:copy(source) end
+
+---Slices the array that the param holds; in a capture the view follows the param.
+---@param first integer
+---@param last integer
+---@param axis? integer
+---@param step? integer
+---@return any
+function Param:slice(first, last, axis, step) end
+
+---Reshapes the array that the param holds; in a capture the view follows the param.
+---@param shape offload.Shape
+---@return any
+function Param:reshape(shape) end
+
+---Transposes the array that the param holds; in a capture the view follows the param.
+---@param axes? integer[]
+---@return any
+function Param:transpose(axes) end
+
+---Views the bytes of the array that the param holds as another type; in a capture the view follows the param.
+---@param dtype offload.Dtype
+---@return any
+function Param:view(dtype) end
 
 ---Params that pass their values on in a circle.
 ---@class offload.Ring

@@ -30,10 +30,7 @@ function Device:each(range, fn, opts) end
 function Device:reduce(operation, range, fn, opts) end
 
 ---A kernel that dev:kernel made of a Lua function. Call it with a range and its arguments.
----@class offload.LuaKernel
----@field name string
----@field device offload.Device
----@field checks "all"|"none"
+---@class offload.LuaKernel: offload.Kernel
 ---@overload fun(range: any, ...: any): any
 local LuaKernel = {}
 

@@ -74,7 +74,7 @@ local Device = {}
 ---Makes an array of ones.
 ---@param shape offload.Shape
 ---@param dtype? offload.Dtype
----@param opts? table
+---@param opts? offload.ArrayOptions
 ---@return offload.Array
 function Device:ones(shape, dtype, opts) end
 
@@ -84,6 +84,7 @@ function Device:ones(shape, dtype, opts) end
 ---@param dtype? offload.Dtype
 ---@param opts? { k: integer? }
 ---@return offload.Array
+---@overload fun(self: offload.Device, rows: integer, columns: integer?, opts: table): offload.Array
 function Device:eye(rows, columns, dtype, opts) end
 
 ---Makes evenly spaced values, with the last one unless `endpoint` is false.
@@ -93,6 +94,7 @@ function Device:eye(rows, columns, dtype, opts) end
 ---@param dtype? offload.Dtype
 ---@param opts? { endpoint: boolean? }
 ---@return offload.Array
+---@overload fun(self: offload.Device, first: number, last: number, count: integer, opts: table): offload.Array
 function Device:linspace(first, last, count, dtype, opts) end
 
 ---Makes the values of Lua's `for`, as i64 if they are integers and otherwise as f32.
@@ -100,8 +102,9 @@ function Device:linspace(first, last, count, dtype, opts) end
 ---@param last number
 ---@param step? number
 ---@param dtype? offload.Dtype
----@param opts? table
+---@param opts? offload.ArrayOptions
 ---@return offload.Array
+---@overload fun(self: offload.Device, first: number, last: number, dtype: offload.Dtype, opts: table?): offload.Array
 function Device:range(first, last, step, dtype, opts) end
 
 ---@class offload.Computing

@@ -104,7 +104,7 @@ describe("the host device", function()
       x[2][3] = -1
       local y = x:transpose():clone()
       assert(y[3][2] == -1 and y[1001][1000] == 7 and dev:arange(5)[5] == 4)
-      assert(not pcall(dev.program, dev, SOURCE))
+      assert(select(2, pcall(dev.program, dev, SOURCE)):find "no offload%-cc")
     ]], { OFFLOAD_CC = "/nonexistent", OFFLOAD_CACHE_DIR = harness.folder() })
   end)
 

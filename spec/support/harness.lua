@@ -5,9 +5,20 @@ local core = require "offload.core"
 local offload = require "offload"
 local shell = require "spec.support.shell"
 
-local harness = { quote = shell.quote, shell = shell.run, python = shell.python, live = require "spec.support.live" }
+local harness = { quote = shell.quote, python = shell.python, live = require "spec.support.live" }
 
 harness.build = os.getenv "OFFLOAD_BUILD" or "build"
+
+local CRASHES = { [132] = "SIGILL", [134] = "SIGABRT", [135] = "SIGBUS", [136] = "SIGFPE", [139] = "SIGSEGV" }
+
+-- Runs a command, and returns its output and its status. A crash or a time-out raises, so that it also fails a test
+-- that looks only at the output.
+function harness.shell(command)
+  local output, status = shell.run(command)
+  local cause = status == 124 and "a time-out" or CRASHES[status]
+  if cause then error(("%s ended %s\n%s"):format(cause, command, output), 2) end
+  return output, status
+end
 
 -- PoCL and the Level Zero test driver are slow compilers in front of this machine's CPU.
 local function is_slow(dev)

@@ -112,7 +112,7 @@ describe("strided views on the host", function()
   it("work with no compiler", function()
     local output, status = harness.run([[
       local a = require("offload").device "host":arange(6, "i16"):reshape { 2, 3 }
-      assert(not pcall(a.device.kernel, a.device, "kernel void k() {}"))
+      assert(select(2, pcall(a.device.kernel, a.device, "kernel void k() {}")):find "no offload%-cc")
       a:slice(1, 1, 2):fill(9)
       a:slice(2, 3, 2):copy(a:slice(1, 2, 2))
       io.write(table.concat(a:transpose():clone():reshape(6):totable(), " "))

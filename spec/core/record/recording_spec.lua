@@ -193,7 +193,8 @@ describe("recording", function()
     for _, ending in ipairs { "", "os.exit(0)", "error 'stop'" } do
       local path = scratch_path()
       harness.run(script .. ending, { OFFLOAD_RECORD = path })
-      harness.run(("require 'offload'.replay(%q)"):format(path), { OFFLOAD_RECORD = path })
+      local replay = ("io.write(require 'offload'.replay(%q).launches)"):format(path)
+      assert.same({ "1", 0 }, { harness.run(replay, { OFFLOAD_RECORD = path }) })
       assert.equal(1, offload.replay(path).launches, ending)
     end
     local folder = harness.folder()

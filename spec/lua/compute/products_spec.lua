@@ -193,7 +193,7 @@ describe("products", function()
         if m == k then q:set(p:get()) end
         graph:run()
         assert(q:get():eq(2 * k):all())
-        assert(not pcall(p.set, p, dev:ones({ m + 1, k }, dtype)))
+        assert(select(2, pcall(p.set, p, dev:ones({ m + 1, k }, dtype))):find "must keep")
       end]], { OFFLOAD_DEVICE = "host", OFFLOAD_LIBRARIES = "0" })))
   end)
 

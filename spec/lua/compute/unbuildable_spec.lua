@@ -8,7 +8,7 @@ harness.each_device("an expression whose kernel cannot be built", function(dev)
       local bump = dev:kernel "kernel void bump(global float *a) { a[get_global_id(0)] += 1; }"
       require("application").restrict()
       collectgarbage "stop"
-      assert(not pcall(function() return (a * 2)[1] end))
+      assert(select(2, pcall(function() return (a * 2)[1] end)):find "restricted")
       local kept = a + 1
       bump(2, a)
       a[2] = 5

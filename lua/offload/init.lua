@@ -17,12 +17,19 @@ require "offload.interactive"
 
 local describe = core.metatables.array.__tostring
 
---- An array that cannot be read now, in a capture or on a lost device, shows only what it is.
+--- An array that cannot be read now shows only what it is. Any other error, such as a kernel's fault, is raised only
+--- once, so it must reach the script.
 ---@param array offload.Array
 ---@return string
 function core.metatables.array.__tostring(array)
-  local readable, elements = pcall(require("offload.printing").elements, array)
-  return readable and describe(array) .. "\n" .. elements or describe(array)
+  local title = describe(array)
+  if core.capturing() or title:find "closed" then return title end
+  local readable, text = pcall(require("offload.printing").elements, array)
+  if readable then return title .. "\n" .. text end
+  if type(text) == "string" and (text:find "device %S+ is lost" or text:find "until its graph has run") then
+    return title
+  end
+  error(text, 0)
 end
 
 core.limit_arguments(offload, "offload")

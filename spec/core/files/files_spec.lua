@@ -220,4 +220,12 @@ harness.each_device("printing", function(dev)
     assert.matches("[ true false]", tostring(dev:array { true, false }), 1, true)
     dev:graph(function() assert.equal("u8[2000, 2000] on " .. dev.id, tostring(x)) end)
   end)
+
+  it("raises the fault that its wait finds, and shows no elements before their graph has run", function()
+    local x, later = dev:zeros(2), nil
+    dev:each(2, function(i) x[i + 1] = 1 end)
+    harness.raises(function() return tostring(x) end, "out of bounds")
+    local _ <close> = dev:graph(function() later = (x * 2):eval() end)
+    assert.equal("f32[2] on " .. dev.id, tostring(later))
+  end)
 end)

@@ -71,8 +71,9 @@ typedef struct request {
   bool exportable;
 } request;
 
-static void read_options(lua_State *L, int index, request *wanted) {
-  offload_lua_check_options(L, index, (const char *const[]){"kind", "ipc", NULL});
+static const char *const placement_options[] = {"kind", "ipc", NULL};
+
+static void read_placement(lua_State *L, int index, request *wanted) {
   if (offload_lua_option(L, index, "kind") != LUA_TNIL)
     wanted->kind =
         (offload_memory_kind)offload_lua_check_choice(L, -1, "the kind", offload_lua_memory_kinds);
@@ -86,9 +87,14 @@ static request read_request(lua_State *L, int index) {
   lua_settop(L, index + 1);
   request wanted = {.device = offload_lua_check_device(L, 1), .dtype = {OFFLOAD_F32, true}};
   bool options_first = lua_istable(L, index) && lua_isnil(L, index + 1);
-  if (!lua_isnil(L, index) && !options_first)
-    wanted.dtype = (offload_lua_dtype){offload_lua_check_type(L, index), false};
-  read_options(L, options_first ? index : index + 1, &wanted);
+  int options = options_first ? index : index + 1;
+  offload_lua_check_options(L, options, (const char *const[]){"dtype", "kind", "ipc", NULL});
+  offload_lua_option(L, options, "dtype");
+  int dtype = options_first || lua_isnil(L, index) ? lua_gettop(L) : index;
+  if (!lua_isnil(L, dtype))
+    wanted.dtype = (offload_lua_dtype){offload_lua_check_type(L, dtype), false};
+  lua_pop(L, 1);
+  read_placement(L, options, &wanted);
   return wanted;
 }
 
@@ -253,13 +259,15 @@ static int clone(lua_State *L) {
   request wanted = {.device = original->device, .dtype.by_default = true};
   if (original->block->memory.origin == OFFLOAD_ALLOCATED)
     wanted.kind = original->block->memory.kind;
-  read_options(L, 2, &wanted);
+  offload_lua_check_options(L, 2, placement_options);
+  read_placement(L, 2, &wanted);
   return create_copy(L, wanted, 1);
 }
 
 static int move_to(lua_State *L) {
   request wanted = {.device = offload_lua_check_device(L, 2), .dtype.by_default = true};
-  read_options(L, 3, &wanted);
+  offload_lua_check_options(L, 3, placement_options);
+  read_placement(L, 3, &wanted);
   return create_copy(L, wanted, 1);
 }
 

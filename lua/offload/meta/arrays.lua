@@ -29,21 +29,21 @@ local Device = {}
 
 ---Makes an array from nested tables, a number, a string of bytes, or another array.
 ---@param data any
----@param dtype? offload.Dtype
+---@param dtype? offload.Dtype|table or the options, which may hold it
 ---@param opts? offload.ArrayOptions
 ---@return offload.Array
 function Device:array(data, dtype, opts) end
 
 ---Makes an array whose elements are not set.
 ---@param shape offload.Shape
----@param dtype? offload.Dtype
+---@param dtype? offload.Dtype|table or the options, which may hold it
 ---@param opts? offload.ArrayOptions
 ---@return offload.Array
 function Device:empty(shape, dtype, opts) end
 
 ---Makes an array of zeros.
 ---@param shape offload.Shape
----@param dtype? offload.Dtype
+---@param dtype? offload.Dtype|table or the options, which may hold it
 ---@param opts? offload.ArrayOptions
 ---@return offload.Array
 function Device:zeros(shape, dtype, opts) end
@@ -51,14 +51,14 @@ function Device:zeros(shape, dtype, opts) end
 ---Makes an array with one value in every element.
 ---@param shape offload.Shape
 ---@param value number|boolean
----@param dtype? offload.Dtype
+---@param dtype? offload.Dtype|table or the options, which may hold it
 ---@param opts? offload.ArrayOptions
 ---@return offload.Array
 function Device:full(shape, value, dtype, opts) end
 
 ---Makes an array of 0 to n - 1.
 ---@param n integer
----@param dtype? offload.Dtype
+---@param dtype? offload.Dtype|table or the options, which may hold it
 ---@param opts? offload.ArrayOptions
 ---@return offload.Array
 function Device:arange(n, dtype, opts) end

@@ -73,7 +73,7 @@ local Device = {}
 
 ---Makes an array of ones.
 ---@param shape offload.Shape
----@param dtype? offload.Dtype
+---@param dtype? offload.Dtype|table or the options, which may hold it
 ---@param opts? offload.ArrayOptions
 ---@return offload.Array
 function Device:ones(shape, dtype, opts) end
@@ -81,27 +81,25 @@ function Device:ones(shape, dtype, opts) end
 ---Makes a matrix with ones on the diagonal `k`, which counts to the right from the main one.
 ---@param rows integer
 ---@param columns? integer
----@param dtype? offload.Dtype
+---@param dtype? offload.Dtype|table or the options, which may hold it
 ---@param opts? { k: integer? }
 ---@return offload.Array
----@overload fun(self: offload.Device, rows: integer, columns: integer?, opts: table): offload.Array
 function Device:eye(rows, columns, dtype, opts) end
 
 ---Makes evenly spaced values, with the last one unless `endpoint` is false.
 ---@param first number
 ---@param last number
 ---@param count integer
----@param dtype? offload.Dtype
+---@param dtype? offload.Dtype|table or the options, which may hold it
 ---@param opts? { endpoint: boolean? }
 ---@return offload.Array
----@overload fun(self: offload.Device, first: number, last: number, count: integer, opts: table): offload.Array
 function Device:linspace(first, last, count, dtype, opts) end
 
 ---Makes the values of Lua's `for`, as i64 if they are integers and otherwise as f32.
 ---@param first number
 ---@param last number
 ---@param step? number
----@param dtype? offload.Dtype
+---@param dtype? offload.Dtype|table or the options, which may hold it
 ---@param opts? offload.ArrayOptions
 ---@return offload.Array
 ---@overload fun(self: offload.Device, first: number, last: number, dtype: offload.Dtype, opts: table?): offload.Array

@@ -41,6 +41,7 @@ harness.each_device("an array", function(dev)
     assert.same({ 1, -2 }, dev:array(("<i2i2"):pack(1, -2), "i16"):totable())
     assert.equal(("<ff"):pack(0, 1), dev:arange(2):bytes())
     assert.equal("u8", dev:array(dev:zeros(2, "u8")).dtype)
+    assert.same({ "u8", "i16" }, { dev:zeros(2, { dtype = "u8" }).dtype, dev:array({ 1 }, { dtype = "i16" }).dtype })
     assert.equal(299999, dev:arange(300000, "i32")[300000])
   end)
 

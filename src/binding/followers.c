@@ -55,14 +55,16 @@ bool offload_lua_replace_table(lua_State *L, int table, bool for_node) {
 /* ---- Keeping followers ---- */
 
 void offload_lua_keep_followers(lua_State *L, int first, int last) {
-  for (int index = first, top = lua_gettop(L); index <= last; index++, lua_settop(L, top)) {
-    if (!offload_lua_test(L, index, &offload_lua_param) ||
-        lua_getiuservalue(L, index, OFFLOAD_LUA_FOLLOWER_RULE) == LUA_TNIL)
-      continue;
+  for (int index = first; index <= last; index++) {
+    if (!offload_lua_test(L, index, &offload_lua_param)) continue;
+    bool follows = lua_getiuservalue(L, index, OFFLOAD_LUA_FOLLOWER_RULE) != LUA_TNIL;
+    lua_pop(L, 1);
+    if (!follows) continue;
     lua_rawgetp(L, LUA_REGISTRYINDEX, &followers_key);
     lua_pushvalue(L, index);
     lua_pushboolean(L, true);
     lua_rawset(L, -3);
+    lua_pop(L, 1);
   }
 }
 

@@ -7,9 +7,10 @@ static offload_handle *param_handle(lua_State *L, int index) {
 }
 
 void offload_lua_resolve_operand(lua_State *L, int index) {
-  if (param_handle(L, index)) return;
-  if (lua_istable(L, index) && offload_lua_replace_table(L, index, true)) return;
-  offload_lua_resolve(L, index);
+  int type = lua_type(L, index);
+  if (type == LUA_TTABLE ? !offload_lua_replace_table(L, index, true)
+                         : type == LUA_TUSERDATA && !param_handle(L, index))
+    offload_lua_unwrap(L, index);
 }
 
 offload_status offload_lua_set_operand(lua_State *L, int index, offload_operation *operation,

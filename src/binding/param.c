@@ -199,9 +199,12 @@ static void change_by_rules(lua_State *L) {
 static int set(lua_State *L) {
   lua_settop(L, 2);
   check_outside_capture(L, 1, "changing a param with set");
-  if (lua_type(L, 2) != LUA_TNUMBER) offload_lua_resolve(L, 2);
   offload_value value;
   offload_lua_to_value(L, 2, &value);
+  if (value.kind == OFFLOAD_VALUE_OTHER || value.kind == OFFLOAD_VALUE_STRUCT) {
+    offload_lua_resolve(L, 2);
+    offload_lua_to_value(L, 2, &value);
+  }
   offload_param *param = param_at(L, 1);
   bool changed = concerns_rules(L, 1, param, &value)
                      ? change_by_shortcuts(L)

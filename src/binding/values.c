@@ -176,17 +176,20 @@ void offload_lua_to_value(lua_State *L, int index, offload_value *value) {
   value->description = description ? description : offload_lua_kind_of(L, index);
 }
 
-void offload_lua_resolve(lua_State *L, int index) {
-  index = lua_absindex(L, index);
-  if (lua_istable(L, index) &&
-      offload_lua_replace_table(L, index, offload_lua_is_capturing(L, offload_lua_find_state(L))))
-    return;
+void offload_lua_unwrap(lua_State *L, int index) {
   for (int depth = 0; !offload_lua_test(L, index, &offload_lua_array) &&
                       luaL_callmeta(L, index, "__offload_value");
        depth++) {
     if (depth == 16) offload_lua_error(L, "a value stands for itself");
     lua_replace(L, index);
   }
+}
+
+void offload_lua_resolve(lua_State *L, int index) {
+  index = lua_absindex(L, index);
+  if (!lua_istable(L, index) ||
+      !offload_lua_replace_table(L, index, offload_lua_is_capturing(L, offload_lua_find_state(L))))
+    offload_lua_unwrap(L, index);
 }
 
 void offload_lua_tell_watchers(lua_State *L, offload_block *block) {

@@ -34,13 +34,16 @@ offload_queue *offload_lua_check_queue(lua_State *L, int index);
 
 /* A value whose metatable has `__offload_value` stands for another: a param for its
  * current value, an expression for its result. This replaces it at `index` by what
- * that function returns for it, until it stands for itself. It may run any Lua code.
- * A table with params in it is replaced as below, and in a capture as for a node. */
-void offload_lua_resolve(lua_State *L, int index);
+ * that function returns for it, until it stands for itself. It may run any Lua code. The index is
+ * absolute. */
+void offload_lua_unwrap(lua_State *L, int index);
 
 /* If the table at this absolute index holds params, replaces it by a copy with their present
  * values. For a node it is rather replaced by a param that follows it, and so is a formula. */
 bool offload_lua_replace_table(lua_State *L, int table, bool for_node);
+
+/* Does whichever of those two applies, and in a capture takes a table to be for a node. */
+void offload_lua_resolve(lua_State *L, int index);
 
 /* Runs the Lua layer's `core.before_write(key)`, with the block as a light userdata, or nil. */
 void offload_lua_tell_watchers(lua_State *L, offload_block *block);

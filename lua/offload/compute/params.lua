@@ -174,9 +174,7 @@ function params.follow(source, is_needed)
   end
   subscribe(present, rule, function(param)
     local shortcut = is_formula and function_of(source, param, 0) or no_shortcut
-    return function(given)
-      if not is_needed or is_needed(result) then return result, shortcut(given) end
-    end
+    return function(given) return result, shortcut(given) end
   end)
   return result, rule
 end

@@ -2,15 +2,15 @@
 local harness = require "spec.support.harness"
 local programs = require "spec.support.programs"
 
+-- Commands here unset LD_PRELOAD, as pgrep and ps hang when a sanitizer is preloaded into them.
 local PRELUDE = ([[
   local offload = require "offload"
   local programs = require "spec.support.programs"
   local dev, ENDLESS = offload.device "host", %q
   local pid = io.open "/proc/self/stat":read "n"
-  -- pgrep hangs if a sanitizer is preloaded into it.
   local function children(parent)
-    local found = {}
-    for id in io.popen("env -u LD_PRELOAD pgrep -r DRS -x offload-cc -P " .. parent):lines() do found[#found + 1] = id end
+    local found, listing = {}, io.popen("unset LD_PRELOAD; pgrep -r DRS -x offload-cc -P " .. parent)
+    for id in listing:lines() do found[#found + 1] = id end
     return found
   end
   local function eventually(holds)
@@ -42,8 +42,8 @@ end
 local function passes(source, environment) assert.same({ "", 0 }, { run(source, environment) }) end
 
 local function end_soon(ids)
-  local running = ("for i in $(seq 200); do ps -o stat= -p %s | grep -qv Z || exit 0; sleep 0.05; done; exit 1")
-  assert.equal(0, select(2, harness.shell(running:format(ids))))
+  local running = "for i in $(seq 200); do ps -o stat= -p %s | grep -qv Z || exit 0; sleep 0.05; done; exit 1"
+  assert.equal(0, select(2, harness.shell("unset LD_PRELOAD; " .. running:format(ids))))
 end
 
 describe("the warm compiler", function()
@@ -130,6 +130,7 @@ harness.each_device("source that is too much for the compiler", function(dev)
   end)
 
   it("is refused at the limit on memory", function()
+    if os.getenv "OFFLOAD_SANITIZER" then return pending "a sanitizer cannot run under a cap" end
     local source = programs.doubling(30, "out[0]++;") .. "kernel void k(global int *out) { M30 }"
     local limits = { OFFLOAD_CC_MEMORY = 32, OFFLOAD_CC_TOKENS = 1000 }
     assert.matches("^false.*limit of 32 MiB of memory", refusal(source, limits))

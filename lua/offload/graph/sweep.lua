@@ -43,12 +43,12 @@ local function alternative_for(make, settings, name)
   return alternative
 end
 
---- Lua's own errors are mistakes in `make`, and Ctrl-C must end the sweep.
+--- Lua's own errors are mistakes in `make`, and Ctrl-C or a cancel must end the sweep.
 ---@param problem any
 ---@return boolean
 local function is_refusal(problem)
-  return type(problem) == "string"
-    and not (problem:find "^[^\n]*attempt to " or problem:find "^[^\n]*bad argument " or problem:find "interrupted")
+  return type(problem) == "string" and not (problem:find "^[^\n]*attempt to " or problem:find "^[^\n]*bad argument "
+    or problem:find "interrupted" or problem:find "cancelled")
 end
 
 ---@param space table<string, any[]>
@@ -61,6 +61,7 @@ return function(space, make)
     core.fail(("a sweep takes a function that makes an alternative, got a %s"):format(type(make)))
   end
   if core.capturing() then core.fail "a sweep is not allowed while a graph is captured; make it first" end
+  core.await_faults() -- or a wait in `make` would take the fault of earlier work for a refusal
   local alternatives, kept, first_refusal = {}, {}, nil
   for number = 0, count - 1 do
     local settings, words, rest = {}, {}, number

@@ -167,6 +167,9 @@ harness.sample_devices("the graph helpers", function(dev)
     raises(function() offload.sweep({ group = { 1 << 30 }, amount = { 1 } }, make) end, "no combination", "group")
     raises(function() offload.sweep({ a = { 1, 2 } }, function(s) return s.a > 1 and s.b.c end) end, "attempt to index")
     raises(function() offload.sweep({ group = 1 }, make) end, "list of values")
+    dev:each(4, function(i) x[i + 1] = 0 end)
+    local function waits(s) return x[1] and make(s) end
+    raises(function() offload.sweep({ group = { 1, 2 }, amount = { 1 } }, waits) end, "out of bounds")
   end)
 
   it("refresh a program when its file or a header changes, and keep the old code on an error", function()

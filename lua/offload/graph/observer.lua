@@ -40,7 +40,8 @@ local function standard(libraries)
 end
 
 local NEEDS_VALUES = standard {
-  [""] = "tostring tonumber print rawequal", ["math."] = "type tointeger", ["string."] = "format",
+  [""] = "tostring tonumber print rawequal", ["string."] = "format",
+  ["math."] = "abs acos asin atan ceil cos deg exp floor fmod log max min modf rad sin sqrt tan tointeger type ult",
 }
 local NEEDS_TYPES = standard { [""] = "type getmetatable" }
 local TAKES_KEY = standard { [""] = "rawget rawset next" }

@@ -143,6 +143,15 @@ harness.sample_devices("a graphed function", function(dev)
     assert.equal(3, x[1])
   end)
 
+  it("fixes only the number that a function of `math` takes", function()
+    local x = dev:zeros(1)
+    local step = dev:graphed(function(dt, count) add()(1, x, math.sqrt(2 * dt) * count) end)
+    for count = 1, 3 do step(2.0, count) end
+    assert.same({ 12, 1 }, { x[1], step:stats().captures })
+    step(8.0, 1)
+    assert.same({ 16, 2 }, { x[1], step:stats().captures })
+  end)
+
   it("answers == and type for its numbers as Lua does", function()
     local x = dev:zeros(1)
     local f = dev:graphed(function(step, amount)

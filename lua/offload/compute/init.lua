@@ -170,6 +170,7 @@ end
 ---@return function
 local function through_param(name)
   return function(param, ...)
+    if getmetatable(param) ~= "offload.param" then core.fail "expected a param (methods are called with ':')" end
     local method = array_methods[name]
     if not core.capturing() then return method(param:get(), ...) end
     if name == "clone" then return method(param, ...) end

@@ -68,7 +68,7 @@ function Device:reduction(opts) end
 
 ---Makes an array of random floats, uniform in [0, 1) or normal, or of integers from `low` to `high`.
 ---@param shape offload.Shape
----@param dtype? offload.Dtype
+---@param dtype? offload.Dtype|table or the options
 ---@param opts? offload.RandomOptions
 ---@return offload.Array
 function Device:random(shape, dtype, opts) end
@@ -156,55 +156,55 @@ function Computing:eval() end
 ---@class offload.Param: offload.Computing
 
 ---@class offload.Math
----@field sqrt fun(x: any): offload.Array the square root of each element
----@field rsqrt fun(x: any): offload.Array the reciprocal square root of each element
----@field cbrt fun(x: any): offload.Array the cube root of each element
----@field exp fun(x: any): offload.Array the exponential of each element
----@field exp2 fun(x: any): offload.Array the power of two of each element
----@field expm1 fun(x: any): offload.Array the exponential less 1 of each element
----@field log fun(x: any): offload.Array the natural logarithm of each element
----@field log2 fun(x: any): offload.Array the binary logarithm of each element
----@field log10 fun(x: any): offload.Array the decimal logarithm of each element
----@field log1p fun(x: any): offload.Array the logarithm of 1 more of each element
----@field sin fun(x: any): offload.Array the sine of each element
----@field cos fun(x: any): offload.Array the cosine of each element
----@field tan fun(x: any): offload.Array the tangent of each element
----@field asin fun(x: any): offload.Array the inverse sine of each element
----@field acos fun(x: any): offload.Array the inverse cosine of each element
----@field atan fun(x: any): offload.Array the inverse tangent of each element
----@field sinh fun(x: any): offload.Array the hyperbolic sine of each element
----@field cosh fun(x: any): offload.Array the hyperbolic cosine of each element
----@field tanh fun(x: any): offload.Array the hyperbolic tangent of each element
----@field asinh fun(x: any): offload.Array the inverse hyperbolic sine of each element
----@field acosh fun(x: any): offload.Array the inverse hyperbolic cosine of each element
----@field atanh fun(x: any): offload.Array the inverse hyperbolic tangent of each element
----@field erf fun(x: any): offload.Array the error function of each element
----@field floor fun(x: any): offload.Array the floor of each element
----@field ceil fun(x: any): offload.Array the ceiling of each element
----@field trunc fun(x: any): offload.Array the whole part of each element
----@field round fun(x: any): offload.Array the nearest integer, ties to even, of each element
----@field abs fun(x: any): offload.Array the magnitude of each element
----@field sign fun(x: any): offload.Array the sign of each element
----@field isnan fun(x: any): offload.Array the mask of NaN elements
----@field isinf fun(x: any): offload.Array the mask of infinite elements
----@field isfinite fun(x: any): offload.Array the mask of finite elements
----@field signbit fun(x: any): offload.Array the mask of elements whose sign bit is set
----@field square fun(x: any): offload.Array the square of each element
----@field reciprocal fun(x: any): offload.Array 1 over each element
----@field positive fun(x: any): offload.Array each element as it is
----@field logical_not fun(x: any): offload.Array the mask of zeros
----@field logical_and fun(a: any, b: any): offload.Array the mask where neither is zero
----@field logical_or fun(a: any, b: any): offload.Array the mask where either is not zero
----@field logical_xor fun(a: any, b: any): offload.Array the mask where just one is zero
----@field logaddexp fun(a: any, b: any): offload.Array the logarithm of exp(a) + exp(b), which does not overflow
----@field nextafter fun(a: any, b: any): offload.Array the next value of a's type towards b
----@field clip fun(x: any, low: any?, high: any?): offload.Array what clamp gives, but either bound may be nil
----@field atan2 fun(a: any, b: any): offload.Array the angle of (b, a)
----@field hypot fun(a: any, b: any): offload.Array the length of (a, b)
----@field copysign fun(a: any, b: any): offload.Array a with the sign of b
----@field min fun(a: any, b: any): offload.Array the lesser, or NaN
----@field max fun(a: any, b: any): offload.Array the greater, or NaN
----@field clamp fun(x: any, low: any, high: any): offload.Array each element held between two bounds
+---@field sqrt fun(x: any): offload.Array|any the square root of each element
+---@field rsqrt fun(x: any): offload.Array|any the reciprocal square root of each element
+---@field cbrt fun(x: any): offload.Array|any the cube root of each element
+---@field exp fun(x: any): offload.Array|any the exponential of each element
+---@field exp2 fun(x: any): offload.Array|any the power of two of each element
+---@field expm1 fun(x: any): offload.Array|any the exponential less 1 of each element
+---@field log fun(x: any): offload.Array|any the natural logarithm of each element
+---@field log2 fun(x: any): offload.Array|any the binary logarithm of each element
+---@field log10 fun(x: any): offload.Array|any the decimal logarithm of each element
+---@field log1p fun(x: any): offload.Array|any the logarithm of 1 more of each element
+---@field sin fun(x: any): offload.Array|any the sine of each element
+---@field cos fun(x: any): offload.Array|any the cosine of each element
+---@field tan fun(x: any): offload.Array|any the tangent of each element
+---@field asin fun(x: any): offload.Array|any the inverse sine of each element
+---@field acos fun(x: any): offload.Array|any the inverse cosine of each element
+---@field atan fun(x: any): offload.Array|any the inverse tangent of each element
+---@field sinh fun(x: any): offload.Array|any the hyperbolic sine of each element
+---@field cosh fun(x: any): offload.Array|any the hyperbolic cosine of each element
+---@field tanh fun(x: any): offload.Array|any the hyperbolic tangent of each element
+---@field asinh fun(x: any): offload.Array|any the inverse hyperbolic sine of each element
+---@field acosh fun(x: any): offload.Array|any the inverse hyperbolic cosine of each element
+---@field atanh fun(x: any): offload.Array|any the inverse hyperbolic tangent of each element
+---@field erf fun(x: any): offload.Array|any the error function of each element
+---@field floor fun(x: any): offload.Array|any the floor of each element
+---@field ceil fun(x: any): offload.Array|any the ceiling of each element
+---@field trunc fun(x: any): offload.Array|any the whole part of each element
+---@field round fun(x: any): offload.Array|any the nearest integer, ties to even, of each element
+---@field abs fun(x: any): offload.Array|any the magnitude of each element
+---@field sign fun(x: any): offload.Array|any the sign of each element
+---@field isnan fun(x: any): offload.Array|any the mask of NaN elements
+---@field isinf fun(x: any): offload.Array|any the mask of infinite elements
+---@field isfinite fun(x: any): offload.Array|any the mask of finite elements
+---@field signbit fun(x: any): offload.Array|any the mask of elements whose sign bit is set
+---@field square fun(x: any): offload.Array|any the square of each element
+---@field reciprocal fun(x: any): offload.Array|any 1 over each element
+---@field positive fun(x: any): offload.Array|any each element as it is
+---@field logical_not fun(x: any): offload.Array|any the mask of zeros
+---@field logical_and fun(a: any, b: any): offload.Array|any the mask where neither is zero
+---@field logical_or fun(a: any, b: any): offload.Array|any the mask where either is not zero
+---@field logical_xor fun(a: any, b: any): offload.Array|any the mask where just one is zero
+---@field logaddexp fun(a: any, b: any): offload.Array|any the logarithm of exp(a) + exp(b), which does not overflow
+---@field nextafter fun(a: any, b: any): offload.Array|any the next value of a's type towards b
+---@field clip fun(x: any, low: any?, high: any?): offload.Array|any what clamp gives, but either bound may be nil
+---@field atan2 fun(a: any, b: any): offload.Array|any the angle of (b, a)
+---@field hypot fun(a: any, b: any): offload.Array|any the length of (a, b)
+---@field copysign fun(a: any, b: any): offload.Array|any a with the sign of b
+---@field min fun(a: any, b: any): offload.Array|any the lesser, or NaN
+---@field max fun(a: any, b: any): offload.Array|any the greater, or NaN
+---@field clamp fun(x: any, low: any, high: any): offload.Array|any each element held between two bounds
 
 ---@class offload.core
 ---@field watch fun(array: offload.Array): "aliased"|"external"|nil

@@ -15,10 +15,10 @@
 
 ---@class offload.Math
 ---@field complex fun(re: any, im: any): any a complex array, or of two numbers a complex number
----@field real fun(x: any): offload.Array the real part of each element
----@field imag fun(x: any): offload.Array the imaginary part of each element
----@field conj fun(x: any): offload.Array the complex conjugate of each element
----@field angle fun(x: any): offload.Array the argument of each element, from -pi to pi
+---@field real fun(x: any): offload.Array|any the real part of each element
+---@field imag fun(x: any): offload.Array|any the imaginary part of each element
+---@field conj fun(x: any): offload.Array|any the complex conjugate of each element
+---@field angle fun(x: any): offload.Array|any the argument of each element, from -pi to pi
 
 ---@alias offload.fft.Norm "backward"|"ortho"|"forward" which direction is divided by the length; "ortho" shares that
 

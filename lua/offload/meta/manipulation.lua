@@ -80,7 +80,7 @@ function Device:ones(shape, dtype, opts) end
 
 ---Makes a matrix with ones on the diagonal `k`, which counts to the right from the main one.
 ---@param rows integer
----@param columns? integer
+---@param columns? integer|offload.Dtype|table by default as many as the rows
 ---@param dtype? offload.Dtype|table or the options, which may hold it
 ---@param opts? { k: integer? }
 ---@return offload.Array

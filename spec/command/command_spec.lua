@@ -124,7 +124,7 @@ describe("the libraries", function()
   it("define only prefixed symbols", function()
     for _, file in ipairs { "liblua-offload.a", "liblua-offload.so", "offload/core.so" } do
       local defined = symbols((file:find "%.a$" and "-g" or "-D") .. " --defined-only", file)
-      assert.matches("luaopen_offload", defined)
+      assert.matches("luaopen_offload%S* %a %x", defined)
       for symbol in defined:gmatch "(%S+) %a %x" do
         -- AddressSanitizer adds a marker for each global.
         local name = symbol:gsub("^__odr_asan%.", "")

@@ -21,6 +21,7 @@ for descr in names + [order + code for order in "<>=|" for code in list("?bBhHiI
     known = of.kind in "biuf" and of.itemsize <= 8 or of.kind == "c" and of.itemsize <= 16
     print(descr, "refused" if not known else "bool" if of.kind == "b" else f"{of.kind}{of.itemsize * 8}", of.isnative)
 ]=]
+    assert.matches("\n>f4 f32 %a+\n", listing)
     for descr, dtype, native in listing:gmatch "(%S+) (%S+) (%S+)\n" do
       local header = ("{'descr': '%s', 'fortran_order': False, 'shape': (1,)}"):format(descr)
       local data = "\1" .. ("\0"):rep(31)

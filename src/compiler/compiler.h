@@ -8,6 +8,7 @@
 
 #include <llvm-c/Core.h>
 #include <llvm-c/TargetMachine.h>
+#include <string.h>
 
 #include "base/buffer.h"
 #include "base/table.h"
@@ -43,6 +44,14 @@ typedef struct offload_cc_unit {
 
 /* ---- Targets. Each appends its image; a fault in the program is OFFLOAD_COMPILE_FAILED. ---- */
 
+static inline bool offload_cc_is_host(const char *target) {
+  return strncmp(target, "host", strlen("host")) == 0;
+}
+
+static inline bool offload_cc_is_cuda(const char *target) {
+  return strncmp(target, "sm_", strlen("sm_")) == 0;
+}
+
 offload_status offload_cc_emit_host(offload_cc_unit *unit, offload_buffer *image);
 offload_status offload_cc_emit_cuda(offload_cc_unit *unit, offload_buffer *image);
 
@@ -64,10 +73,22 @@ const char *offload_cc_builtin_prelude(const offload_cc_unit *unit);
  * primitives. A target calls this itself, when it suits it. */
 offload_status offload_cc_link_builtins(offload_cc_unit *unit);
 
+/* ---- Limits (limits.c) ---- */
+
+/* Caps the memory, processor time and stack of this process and of the programs that it runs.
+ * Passing a cap ends the process with a message that names the cap. */
+void offload_cc_set_limits(void);
+
+_Noreturn void offload_cc_run_out_of_memory(void);
+
 /* ---- Helpers for modules (module.c) ---- */
 
 /* Zeroed memory. Ends the process with a message when there is none. */
 void *offload_cc_allocate(size_t count, size_t size);
+
+/* Adds to a list, and ends the process likewise. */
+#define OFFLOAD_CC_APPEND(list, item)                                                              \
+  (OFFLOAD_APPEND(list, item) ? offload_cc_run_out_of_memory() : (void)0)
 
 /* A table whose keys are pointers. Putting, too, ends the process when there is no memory. */
 void *offload_cc_get(const offload_table *table, const void *key);
@@ -85,6 +106,10 @@ offload_status offload_cc_run_passes(offload_cc_unit *unit, const char *pipeline
 /* Drops the module's lines, gives it the machine's triple and data layout, and gives every
  * function and call the C calling convention. Address spaces stay as they are. */
 void offload_cc_retarget(LLVMModuleRef module, LLVMTargetMachineRef machine);
+
+/* Reads only a library's list of functions, and gives them link-once linkage. So the linker reads
+ * and keeps only the bodies that the unit needs. Gives NULL if the bitcode cannot be read. */
+LLVMModuleRef offload_cc_open_library(const offload_cc_unit *unit, LLVMMemoryBufferRef bitcode);
 
 /* Fails, naming it, if a function is used but is neither defined, nor an
  * intrinsic, nor accepted by `provided`, which may be NULL. */

@@ -3,14 +3,16 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "compiler/builtins/builtins.h"
 #include "compiler/checks/flatten.h"
 #include "compiler/front_end.h"
 #include "compiler/images.h"
+#include "compiler/ir.h"
 #include "compiler/refusals.h"
 
 LLVMValueRef offload_cc_metadata_operand(LLVMValueRef kernel, const char *key, unsigned index) {
   LLVMContextRef context = LLVMGetTypeContext(LLVMTypeOf(kernel));
-  unsigned kind = LLVMGetMDKindIDInContext(context, key, (unsigned)strlen(key));
+  unsigned kind = offload_cc_metadata_kind(context, key);
   size_t count;
   LLVMValueMetadataEntry *entries = LLVMGlobalCopyAllMetadata(kernel, &count);
   LLVMValueRef found = NULL;
@@ -31,24 +33,15 @@ static const char *metadata_text(LLVMValueRef kernel, const char *key, unsigned 
   return length ? text : ""; /* LLVM keeps a NUL after each string */
 }
 
-static LLVMAttributeRef attribute(LLVMValueRef function, unsigned index, const char *name) {
-  return LLVMGetEnumAttributeAtIndex(function, index,
-                                     LLVMGetEnumAttributeKindForName(name, strlen(name)));
-}
-
-static bool skip(const char **text, const char *prefix) {
-  bool found = strncmp(*text, prefix, strlen(prefix)) == 0;
-  if (found) *text += strlen(prefix);
-  return found;
-}
-
 /* Reads clang's canonical spellings: "uint*", "float[4]*", "_Atomic(int)*",
  * "float __attribute__((ext_vector_type(4)))". */
 static bool parse_base_type(const char *text, offload_parameter *parameter) {
   if (strchr(text, '*') != strrchr(text, '*')) return false;
-  while (skip(&text, "const ") || skip(&text, "volatile ") || skip(&text, "_Atomic(")) continue;
-  bool is_unsigned = skip(&text, "unsigned ");
-  skip(&text, "signed ");
+  while (offload_cc_skip(&text, "const ") || offload_cc_skip(&text, "volatile ") ||
+         offload_cc_skip(&text, "_Atomic("))
+    continue;
+  bool is_unsigned = offload_cc_skip(&text, "unsigned ");
+  offload_cc_skip(&text, "signed ");
   const char *vector = strstr(text, "ext_vector_type(");
   char name[32];
   int length =
@@ -87,7 +80,8 @@ static const char *spell_type(LLVMValueRef kernel, unsigned index,
                               const offload_parameter *parameter) {
   const char *written = metadata_text(kernel, "kernel_arg_type", index);
   const char *qualifiers = metadata_text(kernel, "kernel_arg_type_qual", index);
-  while (skip(&written, "__global ") || skip(&written, "__constant ") || skip(&written, "__local "))
+  while (offload_cc_skip(&written, "__global ") || offload_cc_skip(&written, "__constant ") ||
+         offload_cc_skip(&written, "__local "))
     continue;
   bool pointer = parameter->space != OFFLOAD_BY_VALUE;
   size_t length = strlen(written);
@@ -132,8 +126,8 @@ static offload_status describe_parameter(const offload_cc_unit *unit, LLVMValueR
         unit->name, offload_cc_name(kernel), index + 1,
         metadata_text(kernel, "kernel_arg_type", index), parameter->name, unsupported);
   bool named = parse_base_type(metadata_text(kernel, "kernel_arg_base_type", index), parameter);
-  LLVMAttributeRef by_value = attribute(kernel, index + 1, "byval");
-  LLVMAttributeRef alignment = attribute(kernel, index + 1, "align");
+  LLVMAttributeRef by_value = offload_cc_attribute(kernel, index + 1, "byval");
+  LLVMAttributeRef alignment = offload_cc_attribute(kernel, index + 1, "align");
   if (by_value || LLVMGetTypeKind(type) != LLVMPointerTypeKind) {
     describe_value(unit, by_value ? LLVMGetTypeAttributeValue(by_value) : type, named, parameter);
   } else {
@@ -213,7 +207,7 @@ static offload_status describe_variable(offload_cc_unit *unit, LLVMValueRef glob
     return offload_fail(OFFLOAD_COMPILE_FAILED, "%s: variable '%s' is used but not defined",
                         unit->name, name);
   }
-  unsigned space = LLVMGetPointerAddressSpace(LLVMTypeOf(global));
+  unsigned space = offload_cc_space_of(global);
   LLVMLinkage linkage = LLVMGetLinkage(global);
   if (linkage == LLVMInternalLinkage || linkage == LLVMPrivateLinkage) return OFFLOAD_OK;
   LLVMTypeRef type = LLVMGlobalGetValueType(global);
@@ -240,7 +234,7 @@ static void prepare_function(LLVMValueRef function) {
   if (LLVMIsDeclaration(function)) return;
   LLVMSetVisibility(function, LLVMDefaultVisibility);
   LLVMSetLinkage(function, is_kernel(function) ? LLVMExternalLinkage : LLVMInternalLinkage);
-  if (!attribute(function, LLVMAttributeFunctionIndex, "optnone")) return;
+  if (!offload_cc_attribute(function, LLVMAttributeFunctionIndex, "optnone")) return;
   static const char *const names[] = {"optnone", "noinline"};
   for (size_t i = 0; i < OFFLOAD_LENGTH(names); i++)
     LLVMRemoveEnumAttributeAtIndex(function, LLVMAttributeFunctionIndex,
@@ -248,9 +242,7 @@ static void prepare_function(LLVMValueRef function) {
 }
 
 offload_status offload_cc_prepare(offload_cc_unit *unit) {
-  for (LLVMValueRef function = LLVMGetFirstFunction(unit->module); function;
-       function = LLVMGetNextFunction(function))
-    prepare_function(function);
+  OFFLOAD_EACH_FUNCTION (function, unit->module) prepare_function(function);
   return offload_cc_promote(unit);
 }
 
@@ -258,8 +250,7 @@ offload_status offload_cc_describe(offload_cc_unit *unit) {
   LLVMModuleRef module = unit->module;
   OFFLOAD_TRY(offload_cc_prepare(unit));
   OFFLOAD_TRY(offload_cc_expose_images(unit));
-  for (LLVMValueRef function = LLVMGetFirstFunction(module); function;
-       function = LLVMGetNextFunction(function))
+  OFFLOAD_EACH_FUNCTION (function, module)
     if (is_kernel(function)) OFFLOAD_TRY(describe_kernel(unit, function));
   OFFLOAD_TRY(offload_cc_drop_refused(unit));
   for (LLVMValueRef global = LLVMGetFirstGlobal(module); global; global = LLVMGetNextGlobal(global))

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "compiler/front_end.h"
+#include "compiler/ir.h"
 
 /* A queue in which each value stands once. `next` leads from a value to the one after it. */
 typedef struct worklist {
@@ -136,7 +137,7 @@ static uint32_t visit(worklist *reached, LLVMValueRef value) {
   }
   push_constants(reached, value);
   if (!LLVMIsAGlobalVariable(value)) return 0;
-  unsigned space = LLVMGetPointerAddressSpace(LLVMTypeOf(value));
+  unsigned space = offload_cc_space_of(value);
   if (space == OFFLOAD_CC_LOCAL) return OFFLOAD_USES_GROUPS;
   if (LLVMIsDeclaration(value)) return builtin_uses(offload_cc_name(value));
   return space == OFFLOAD_CC_GLOBAL && !LLVMIsGlobalConstant(value) ? OFFLOAD_USES_GLOBALS : 0;

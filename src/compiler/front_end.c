@@ -60,7 +60,7 @@ static void list_arguments(const offload_cc_unit *unit, const offload_cc_input *
   else
     ADD(list, "-w", version == 15 || version == 16 ? "-no-opaque-pointers" : NULL);
   if (input->has_assembly) ADD(list, "-Dasm=__asm__");
-  if (strncmp(unit->target, "sm_", 3) == 0) ADD(list, "-D__OFFLOAD_CUDA__");
+  if (offload_cc_is_cuda(unit->target)) ADD(list, "-D__OFFLOAD_CUDA__");
   if (input->checked) ADD(list, "-D__OFFLOAD_CHECKED");
   if (unit->fast_math) ADD(list, "-cl-fast-relaxed-math");
   add_arguments(list, input->options);

@@ -76,17 +76,12 @@ static LLVMValueRef ask(const fuser *self, LLVMModuleRef module, const char *nam
     function = LLVMAddFunction(module, name,
                                LLVMFunctionType(self->size, (LLVMTypeRef[]){self->word}, 1, false));
     LLVMSetFunctionCallConv(function, LLVMSPIRFUNCCallConv);
-    offload_cpu_set_attribute(function, FUNCTION, "nounwind", true);
+    offload_cc_set_attribute(function, FUNCTION, "nounwind", true);
   }
-  LLVMValueRef call = offload_cpu_call(self->builder, function,
-                                       (LLVMValueRef[]){LLVMConstInt(self->word, axis, false)});
+  LLVMValueRef call = offload_cc_call(self->builder, function,
+                                      (LLVMValueRef[]){LLVMConstInt(self->word, axis, false)});
   LLVMSetInstructionCallConv(call, LLVMGetFunctionCallConv(function));
   return call;
-}
-
-static void replace(LLVMValueRef instruction, LLVMValueRef value) {
-  LLVMReplaceAllUsesWith(instruction, value);
-  LLVMInstructionEraseFromParent(instruction);
 }
 
 static LLVMValueRef count_items(const fuser *self, LLVMModuleRef module) {
@@ -99,48 +94,49 @@ static LLVMValueRef count_items(const fuser *self, LLVMModuleRef module) {
 /* Gives a part the answers that its own range would. */
 static void answer_for_part(const fuser *self, const part *own, LLVMModuleRef module,
                             LLVMValueRef call) {
-  if (offload_cpu_calls(call, "_Z12get_work_dimv")) {
-    replace(call, LLVMConstInt(self->word, own->dimensions, false));
+  if (offload_cc_calls(call, "_Z12get_work_dimv")) {
+    offload_cc_replace(call, LLVMConstInt(self->word, own->dimensions, false));
     return;
   }
-  bool is_id = offload_cpu_calls(call, GLOBAL_ID);
-  if (!own->flat || (!is_id && !offload_cpu_calls(call, GLOBAL_SIZE))) return;
+  bool is_id = offload_cc_calls(call, GLOBAL_ID);
+  if (!own->flat || (!is_id && !offload_cc_calls(call, GLOBAL_SIZE))) return;
   LLVMPositionBuilderBefore(self->builder, call);
   LLVMValueRef first = is_id ? ask(self, module, FLAT_ID, 0) : count_items(self, module);
-  replace(call, LLVMBuildSelect(self->builder,
-                                LLVMBuildIsNull(self->builder, LLVMGetOperand(call, 0), ""), first,
-                                LLVMConstInt(self->size, !is_id, false), ""));
+  offload_cc_replace(call,
+                     LLVMBuildSelect(self->builder,
+                                     LLVMBuildIsNull(self->builder, LLVMGetOperand(call, 0), ""),
+                                     first, LLVMConstInt(self->size, !is_id, false), ""));
 }
 
 /* Asks each question about the range once, so that LLVM sees equal indices as equal. */
 static void ask_once(const fuser *self) {
   const char *const names[] = {GLOBAL_ID, GLOBAL_SIZE, FLAT_ID};
   LLVMValueRef answers[OFFLOAD_LENGTH(names)][3] = {0};
-  LLVMValueRef *instructions = offload_cpu_instructions(self->kernel);
+  LLVMValueRef *instructions = offload_cc_instructions(self->kernel);
   for (LLVMValueRef *each = instructions; *each; each++) {
     size_t which = 0;
-    while (which < OFFLOAD_LENGTH(names) && !offload_cpu_calls(*each, names[which])) which++;
+    while (which < OFFLOAD_LENGTH(names) && !offload_cc_calls(*each, names[which])) which++;
     LLVMValueRef given = which < OFFLOAD_LENGTH(names) ? LLVMGetOperand(*each, 0) : NULL;
     if (!given || !LLVMIsAConstantInt(given) || LLVMConstIntGetZExtValue(given) > 2) continue;
     unsigned axis = (unsigned)LLVMConstIntGetZExtValue(given);
-    offload_cpu_position_at_start(self->builder, LLVMGetEntryBasicBlock(self->kernel));
+    offload_cc_position_at_start(self->builder, LLVMGetEntryBasicBlock(self->kernel));
     if (!answers[which][axis])
       answers[which][axis] = ask(self, self->unit->module, names[which], axis);
-    replace(*each, answers[which][axis]);
+    offload_cc_replace(*each, answers[which][axis]);
   }
   free(instructions);
 }
 
 /* In a small range, `int i = get_global_id(0)` is the same index as `size_t i`. */
 static void unify_indices(const fuser *self) {
-  LLVMValueRef *instructions = offload_cpu_instructions(self->kernel);
+  LLVMValueRef *instructions = offload_cc_instructions(self->kernel);
   for (LLVMValueRef *each = instructions; self->is_small && *each; each++) {
     if (!LLVMIsASExtInst(*each) && !LLVMIsAZExtInst(*each)) continue;
     LLVMValueRef narrow = LLVMIsATruncInst(LLVMGetOperand(*each, 0));
     if (!narrow || LLVMTypeOf(narrow) != self->word || LLVMTypeOf(*each) != self->size) continue;
     LLVMValueRef id = LLVMIsACallInst(LLVMGetOperand(narrow, 0));
-    if (id && (offload_cpu_calls(id, GLOBAL_ID) || offload_cpu_calls(id, FLAT_ID)))
-      replace(*each, id);
+    if (id && (offload_cc_calls(id, GLOBAL_ID) || offload_cc_calls(id, FLAT_ID)))
+      offload_cc_replace(*each, id);
   }
   free(instructions);
 }
@@ -158,7 +154,7 @@ static void define_flat_id(const fuser *self, bool several_dimensions) {
       id = LLVMBuildNSWMul(builder, id, ask(self, module, GLOBAL_SIZE, axis), "");
       id = LLVMBuildNSWAdd(builder, id, ask(self, module, GLOBAL_ID, axis), "");
     }
-    replace(call, id);
+    offload_cc_replace(call, id);
   }
   if (function) LLVMDeleteFunction(function);
 }
@@ -167,13 +163,12 @@ static void define_flat_id(const fuser *self, bool several_dimensions) {
 
 /* What a kernel promised about aliases held among its own accesses only. */
 static void adapt_function(const fuser *self, const part *own, LLVMValueRef function) {
-  unsigned types = LLVMGetMDKindIDInContext(self->unit->context, "tbaa", strlen("tbaa"));
-  unsigned fields =
-      LLVMGetMDKindIDInContext(self->unit->context, "tbaa.struct", strlen("tbaa.struct"));
-  unsigned scopes = LLVMGetMDKindIDInContext(self->unit->context, "noalias", strlen("noalias"));
+  unsigned types = offload_cc_metadata_kind(self->unit->context, "tbaa");
+  unsigned fields = offload_cc_metadata_kind(self->unit->context, "tbaa.struct");
+  unsigned scopes = offload_cc_metadata_kind(self->unit->context, "noalias");
   for (unsigned i = 0; i < LLVMCountParams(function); i++)
-    offload_cpu_set_attribute(function, i + 1, "noalias", false);
-  LLVMValueRef *instructions = offload_cpu_instructions(function);
+    offload_cc_set_attribute(function, i + 1, "noalias", false);
+  LLVMValueRef *instructions = offload_cc_instructions(function);
   for (LLVMValueRef *each = instructions; *each; each++) {
     LLVMSetMetadata(*each, types, NULL);
     LLVMSetMetadata(*each, fields, NULL);
@@ -184,11 +179,7 @@ static void adapt_function(const fuser *self, const part *own, LLVMValueRef func
 }
 
 static bool is_builtin(LLVMValueRef instruction) {
-  return offload_cpu_calls(instruction, "_Z") && !offload_cpu_calls(instruction, GLOBAL_ID);
-}
-
-static bool is_for_host(const offload_cc_unit *unit) {
-  return strncmp(unit->target, "host", strlen("host")) == 0;
+  return offload_cc_calls(instruction, "_Z") && !offload_cc_calls(instruction, GLOBAL_ID);
 }
 
 static offload_status add_launch(fuser *self, part *own, const offload_buffer *program) {
@@ -202,10 +193,10 @@ static offload_status add_launch(fuser *self, part *own, const offload_buffer *p
   offload_cc_mark_image_sites(&alone.interface);
   self->checks.sites = alone.interface.checks[0].sites;
   own->signature = alone.interface.kernels[0];
-  if (is_for_host(&alone)) OFFLOAD_TRY(offload_cc_plan_for_host(&alone, &own->plan));
+  if (offload_cc_is_host(alone.target)) OFFLOAD_TRY(offload_cc_plan_for_host(&alone, &own->plan));
   LLVMStripModuleDebugInfo(alone.module);
-  OFFLOAD_EACH_FUNCTION(function, alone.module)
-  if (!LLVMIsDeclaration(function)) adapt_function(self, own, function);
+  OFFLOAD_EACH_FUNCTION (function, alone.module)
+    if (!LLVMIsDeclaration(function)) adapt_function(self, own, function);
   LLVMSetValueName2(LLVMGetNamedFunction(alone.module, own->kernel), own->name, strlen(own->name));
   if (!LLVMLinkModules2(self->unit->module, alone.module)) return OFFLOAD_OK;
   return offload_fail(OFFLOAD_COMPILE_FAILED, "kernel '%s' cannot be linked with the others",
@@ -332,7 +323,7 @@ static offload_status declare_kernel(fuser *self) {
         parameters[slot] = each.part->signature.parameters[p];
         parameters[slot].name = ""; /* some names would mark it as an implicit parameter */
         types[slot] = LLVMTypeOf(LLVMGetParam(function, p));
-        copied[slot] = offload_cpu_attribute(function, p + 1, "byval");
+        copied[slot] = offload_cc_attribute(function, p + 1, "byval");
       }
       parameters[slot].access |= each.part->signature.parameters[p].access;
     }
@@ -341,11 +332,11 @@ static offload_status declare_kernel(fuser *self) {
       unit->module, OFFLOAD_FUSED_KERNEL,
       LLVMFunctionType(LLVMVoidTypeInContext(unit->context), types, self->slot_count, false));
   LLVMSetFunctionCallConv(self->kernel, LLVMSPIRKERNELCallConv);
-  offload_cpu_set_attribute(self->kernel, FUNCTION, "convergent", true);
-  offload_cpu_set_attribute(self->kernel, FUNCTION, "nounwind", true);
+  offload_cc_set_attribute(self->kernel, FUNCTION, "convergent", true);
+  offload_cc_set_attribute(self->kernel, FUNCTION, "nounwind", true);
   for (uint32_t i = 0; i < self->slot_count; i++) {
     if (copied[i]) LLVMAddAttributeAtIndex(self->kernel, i + 1, copied[i]);
-    if (self->restricted[i]) offload_cpu_set_attribute(self->kernel, i + 1, "noalias", true);
+    if (self->restricted[i]) offload_cc_set_attribute(self->kernel, i + 1, "noalias", true);
   }
   offload_signature signature = {OFFLOAD_FUSED_KERNEL, parameters, self->slot_count, 0, 0, {0}};
   offload_status status = offload_interface_add_kernel(&unit->interface, &signature);
@@ -384,9 +375,9 @@ static void call_step(const fuser *self, step each, const offload_cc_hidden *hid
     arguments[own + 1] =
         LLVMBuildOr(self->builder, hidden->launch, LLVMConstInt(self->size, place, false), "");
   }
-  LLVMValueRef call = offload_cpu_call(self->builder, function, arguments);
+  LLVMValueRef call = offload_cc_call(self->builder, function, arguments);
   for (uint32_t p = 0; p < own; p++) {
-    LLVMAttributeRef copied = offload_cpu_attribute(function, p + 1, "byval");
+    LLVMAttributeRef copied = offload_cc_attribute(function, p + 1, "byval");
     if (copied) LLVMAddCallSiteAttribute(call, p + 1, copied);
   }
   free(arguments);
@@ -397,11 +388,11 @@ static void call_pause(const fuser *self) {
   LLVMValueRef pause = LLVMGetNamedFunction(module, PAUSE);
   if (!pause) {
     pause = LLVMAddFunction(module, PAUSE, LLVMGlobalGetValueType(self->kernel));
-    offload_cpu_set_attribute(pause, FUNCTION, "convergent", true);
+    offload_cc_set_attribute(pause, FUNCTION, "convergent", true);
   }
   LLVMValueRef *arguments = offload_cc_allocate(LLVMCountParams(pause), sizeof(LLVMValueRef));
   LLVMGetParams(self->kernel, arguments);
-  offload_cpu_call(self->builder, pause, arguments);
+  offload_cc_call(self->builder, pause, arguments);
   free(arguments);
 }
 
@@ -414,14 +405,14 @@ static void define_pause(const fuser *self) {
     barrier = LLVMAddFunction(module, OFFLOAD_CPU_BARRIER,
                               LLVMFunctionType(LLVMVoidTypeInContext(self->unit->context),
                                                (LLVMTypeRef[]){self->word}, 1, false));
-    offload_cpu_set_attribute(barrier, FUNCTION, "convergent", true);
-    offload_cpu_set_attribute(barrier, FUNCTION, "nounwind", true);
+    offload_cc_set_attribute(barrier, FUNCTION, "convergent", true);
+    offload_cc_set_attribute(barrier, FUNCTION, "nounwind", true);
   }
   while (LLVMGetFirstUse(pause)) {
     LLVMValueRef old = LLVMGetUser(LLVMGetFirstUse(pause));
     LLVMPositionBuilderBefore(self->builder, old);
     LLVMSetInstructionCallConv(
-        offload_cpu_call(self->builder, barrier, (LLVMValueRef[]){LLVMConstNull(self->word)}),
+        offload_cc_call(self->builder, barrier, (LLVMValueRef[]){LLVMConstNull(self->word)}),
         LLVMGetFunctionCallConv(barrier));
     LLVMInstructionEraseFromParent(old);
   }
@@ -436,8 +427,8 @@ static offload_status define_kernel(fuser *self) {
     LLVMValueRef function = function_of(self, &self->parts[i]);
     LLVMSetLinkage(function, LLVMInternalLinkage);
     LLVMSetFunctionCallConv(function, LLVMCCallConv);
-    offload_cpu_set_attribute(function, FUNCTION, "noinline", false);
-    offload_cpu_set_attribute(function, FUNCTION, "alwaysinline", true);
+    offload_cc_set_attribute(function, FUNCTION, "noinline", false);
+    offload_cc_set_attribute(function, FUNCTION, "alwaysinline", true);
   }
   LLVMPositionBuilderAtEnd(self->builder,
                            LLVMAppendBasicBlockInContext(self->unit->context, self->kernel, ""));
@@ -518,7 +509,7 @@ static offload_status plan_for_host(const fuser *self) {
 }
 
 static offload_status check_size(const fuser *self) {
-  LLVMValueRef *instructions = offload_cpu_instructions(self->kernel);
+  LLVMValueRef *instructions = offload_cc_instructions(self->kernel);
   size_t size = 0;
   for (LLVMValueRef *each = instructions; *each; each++)
     size += is_builtin(*each) ? BUILTIN_INSTRUCTIONS : 1;
@@ -557,7 +548,7 @@ offload_status offload_cc_fuse(offload_cc_unit *unit, const offload_buffer *fusi
   offload_reader reader = {.next = fusion->bytes, .left = fusion->size};
   OFFLOAD_TRY(read_parts(&self, &reader));
   OFFLOAD_TRY(read_steps(&self, &reader));
-  if (is_for_host(unit)) OFFLOAD_TRY(plan_for_host(&self));
+  if (offload_cc_is_host(unit->target)) OFFLOAD_TRY(plan_for_host(&self));
   OFFLOAD_TRY(define_kernel(&self));
   OFFLOAD_TRY(simplify(&self));
   OFFLOAD_TRY(check_size(&self));

@@ -2,6 +2,8 @@
 
 #include <llvm-c/DebugInfo.h>
 
+#include "compiler/ir.h"
+
 static void copy_attributes(LLVMValueRef to, LLVMValueRef from, unsigned index) {
   unsigned count = LLVMGetAttributeCountAtIndex(from, index);
   LLVMAttributeRef *attributes = offload_cc_allocate(count, sizeof(LLVMAttributeRef));
@@ -37,7 +39,7 @@ static void lengthen(offload_cc_unit *unit, LLVMValueRef old, const offload_sign
   copy_attributes(kernel, old, LLVMAttributeFunctionIndex);
   /* What was inferred of its effects on memory no longer holds. */
   LLVMRemoveEnumAttributeAtIndex(kernel, LLVMAttributeFunctionIndex,
-                                 LLVMGetEnumAttributeKindForName("memory", strlen("memory")));
+                                 offload_cc_attribute_kind("memory"));
   copy_metadata(kernel, old);
   for (unsigned i = 0; i < count; i++) {
     const char *name = signature->parameters[i].name;

@@ -1,15 +1,15 @@
 #include "compiler/images.h"
 
 #include "compiler/checks/flatten.h"
-#include "compiler/host/ir.h"
+#include "compiler/ir.h"
 #include "language/image_layout.h"
 #include "language/implicit.h"
 
 bool offload_cc_has_images(const offload_cc_unit *unit) {
-  OFFLOAD_EACH_FUNCTION(function, unit->module)
-  for (LLVMValueRef each = LLVMGetFirstParam(function); each; each = LLVMGetNextParam(each))
-    if (strncmp(offload_cc_name(each), OFFLOAD_SHAPE_PREFIX, strlen(OFFLOAD_SHAPE_PREFIX)) == 0)
-      return true;
+  OFFLOAD_EACH_FUNCTION (function, unit->module)
+    for (LLVMValueRef each = LLVMGetFirstParam(function); each; each = LLVMGetNextParam(each))
+      if (strncmp(offload_cc_name(each), OFFLOAD_SHAPE_PREFIX, strlen(OFFLOAD_SHAPE_PREFIX)) == 0)
+        return true;
   return false;
 }
 
@@ -22,8 +22,7 @@ static void fold_samplers(LLVMModuleRef module) {
       LLVMValueRef load = LLVMIsALoadInst(LLVMGetUser(use));
       use = LLVMGetNextUse(use);
       if (!load || LLVMTypeOf(load) != LLVMTypeOf(value) || !LLVMIsAConstantInt(value)) continue;
-      LLVMReplaceAllUsesWith(load, value);
-      LLVMInstructionEraseFromParent(load);
+      offload_cc_replace(load, value);
     }
   }
 }
@@ -45,7 +44,7 @@ static LLVMValueRef build_lane(LLVMBuilderRef builder, LLVMValueRef vector, LLVM
 
 /* Neither summaries nor the host's vectoriser can follow `at + (int2)(1, 0)` inside a vector. */
 static void split_coordinates(LLVMBuilderRef builder, LLVMValueRef function) {
-  LLVMValueRef *instructions = offload_cpu_instructions(function);
+  LLVMValueRef *instructions = offload_cc_instructions(function);
   for (LLVMValueRef *each = instructions; *each; each++) {
     if (!LLVMIsAExtractElementInst(*each) || !LLVMIsAConstantInt(LLVMGetOperand(*each, 1)))
       continue;
@@ -62,7 +61,7 @@ offload_status offload_cc_expose_images(offload_cc_unit *unit) {
   fold_samplers(unit->module);
   OFFLOAD_TRY(offload_cc_flatten(unit));
   LLVMBuilderRef builder = LLVMCreateBuilderInContext(unit->context);
-  OFFLOAD_EACH_FUNCTION(function, unit->module) split_coordinates(builder, function);
+  OFFLOAD_EACH_FUNCTION (function, unit->module) split_coordinates(builder, function);
   LLVMDisposeBuilder(builder);
   return offload_cc_run_passes(unit, "function(early-cse,simplifycfg)", NULL);
 }
@@ -70,12 +69,11 @@ offload_status offload_cc_expose_images(offload_cc_unit *unit) {
 /* A launch that is proved makes no access outside an image, so it need not test for one. */
 static void drop_strays(LLVMBuilderRef builder, LLVMValueRef kernel, LLVMValueRef pixels) {
   LLVMContextRef context = LLVMGetTypeContext(LLVMTypeOf(kernel));
-  unsigned described =
-      LLVMGetMDKindIDInContext(context, OFFLOAD_CC_DESCRIBED, strlen(OFFLOAD_CC_DESCRIBED));
-  LLVMValueRef *instructions = offload_cpu_instructions(kernel);
+  unsigned described = offload_cc_metadata_kind(context, OFFLOAD_CC_DESCRIBED);
+  LLVMValueRef *instructions = offload_cc_instructions(kernel);
   for (LLVMValueRef *each = instructions; *each; each++) {
-    if (!offload_cpu_is_access(*each) || !LLVMGetMetadata(*each, described)) continue;
-    LLVMValueRef address = LLVMIsAGetElementPtrInst(offload_cpu_accessed_address(*each));
+    if (!offload_cc_is_access(*each) || !LLVMGetMetadata(*each, described)) continue;
+    LLVMValueRef address = LLVMIsAGetElementPtrInst(offload_cc_accessed_address(*each));
     if (!address || LLVMGetNumOperands(address) != 2 || LLVMGetOperand(address, 0) != pixels ||
         LLVMGetOperand(address, 1) != LLVMConstAllOnes(LLVMInt64TypeInContext(context)))
       continue;
@@ -93,7 +91,7 @@ static void fix_format(LLVMBuilderRef builder, LLVMValueRef kernel,
                        bool proved) {
   LLVMValueRef shape = LLVMGetParam(kernel, index);
   LLVMTypeRef word = LLVMGetElementType(LLVMTypeOf(shape));
-  offload_cpu_position_at_start(builder, LLVMGetEntryBasicBlock(kernel));
+  offload_cc_position_at_start(builder, LLVMGetEntryBasicBlock(kernel));
   LLVMValueRef fixed =
       LLVMBuildInsertElement(builder, shape, LLVMConstInt(word, format, false),
                              LLVMConstInt(word, OFFLOAD_IMAGE_FORMAT_LANE, false), "");

@@ -5,6 +5,7 @@
 
 #include "compiler/checks/checks.h"
 #include "compiler/front_end.h"
+#include "compiler/ir.h"
 
 /* `simple` says that `rebuild` could make the constant. */
 static bool can_redirect(LLVMValueRef constant, bool simple, bool (*may_hold)(LLVMValueRef)) {
@@ -49,7 +50,7 @@ static LLVMValueRef load_address(LLVMBuilderRef builder, LLVMValueRef global, LL
                                  bool optional) {
   LLVMContextRef context = LLVMGetTypeContext(LLVMTypeOf(global));
   LLVMValueRef bound = LLVMBuildLoad2(builder, LLVMTypeOf(global), pointer, "");
-  LLVMSetMetadata(bound, LLVMGetMDKindIDInContext(context, "invariant.load", 14),
+  LLVMSetMetadata(bound, offload_cc_metadata_kind(context, "invariant.load"),
                   LLVMMetadataAsValue(context, LLVMMDNodeInContext2(context, NULL, 0)));
   if (optional)
     bound = LLVMBuildSelect(builder, LLVMBuildIsNull(builder, bound, ""), global, bound, "");
@@ -83,8 +84,7 @@ static void redirect(LLVMBuilderRef builder, LLVMValueRef function, LLVMValueRef
 void offload_cc_redirect(LLVMValueRef variable, LLVMValueRef pointer, bool optional) {
   LLVMModuleRef module = LLVMGetGlobalParent(variable);
   LLVMBuilderRef builder = LLVMCreateBuilderInContext(LLVMGetModuleContext(module));
-  for (LLVMValueRef function = LLVMGetFirstFunction(module); function;
-       function = LLVMGetNextFunction(function))
+  OFFLOAD_EACH_FUNCTION (function, module)
     if (!LLVMIsDeclaration(function)) redirect(builder, function, variable, pointer, optional);
   LLVMDisposeBuilder(builder);
 }

@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 #include "compiler/clang.h"
-#include "compiler/server.h"
+#include "compiler/compiler.h"
 #include "language/protocol.h"
 
 enum { DEFAULT_MEBIBYTES = 2048, DEFAULT_SECONDS = 60, LARGEST_SETTING = 1 << 24 };

@@ -127,10 +127,8 @@ static offload_status emit(request *job, offload_buffer *image) {
   if (strcmp(target, "spirv") == 0)
     return offload_cc_emit_spirv(&job->unit, &job->input,
                                  strcmp(job->variant, OFFLOAD_PLAIN_VARIANT) != 0, image);
-  if (strncmp(target, "sm_", 3) == 0) return offload_cc_emit_cuda(&job->unit, image);
-  if ((strncmp(target, "host", 4) == 0 || strncmp(target, "x86-64", 6) == 0 ||
-       strcmp(target, "aarch64") == 0))
-    return offload_cc_emit_host(&job->unit, image);
+  if (offload_cc_is_cuda(target)) return offload_cc_emit_cuda(&job->unit, image);
+  if (offload_cc_is_host(target)) return offload_cc_emit_host(&job->unit, image);
   return offload_fail(OFFLOAD_INVALID,
                       "unknown target '%s'; the targets are host, host:CPU, sm_NN and spirv",
                       target);

@@ -1,13 +1,13 @@
 #include <limits.h>
 #include <llvm-c/Analysis.h>
+#include <llvm-c/BitReader.h>
 #include <llvm-c/DebugInfo.h>
 #include <llvm-c/Transforms/PassBuilder.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "compiler/compiler.h"
-#include "compiler/server.h"
+#include "compiler/ir.h"
 
 void *offload_cc_allocate(size_t count, size_t size) {
   void *memory = calloc(count ? count : 1, size ? size : 1);
@@ -55,8 +55,7 @@ void offload_cc_retarget(LLVMModuleRef module, LLVMTargetMachineRef machine) {
   LLVMStripModuleDebugInfo(module);
   LLVMSetTarget(module, LLVMGetTargetMachineTriple(machine));
   LLVMSetModuleDataLayout(module, LLVMCreateTargetDataLayout(machine));
-  for (LLVMValueRef function = LLVMGetFirstFunction(module); function;
-       function = LLVMGetNextFunction(function)) {
+  OFFLOAD_EACH_FUNCTION (function, module) {
     LLVMSetFunctionCallConv(function, LLVMCCallConv);
     for (LLVMUseRef use = LLVMGetFirstUse(function); use; use = LLVMGetNextUse(use))
       if (LLVMIsACallInst(LLVMGetUser(use)))
@@ -64,10 +63,20 @@ void offload_cc_retarget(LLVMModuleRef module, LLVMTargetMachineRef machine) {
   }
 }
 
+LLVMModuleRef offload_cc_open_library(const offload_cc_unit *unit, LLVMMemoryBufferRef bitcode) {
+  LLVMModuleRef library;
+  if (LLVMGetBitcodeModuleInContext2(unit->context, bitcode, &library)) return NULL;
+  LLVMSetTarget(library, LLVMGetTarget(unit->module));
+  LLVMSetDataLayout(library, LLVMGetDataLayoutStr(unit->module));
+  OFFLOAD_EACH_FUNCTION (function, library)
+    if (!LLVMIsDeclaration(function) && LLVMGetLinkage(function) == LLVMExternalLinkage)
+      LLVMSetLinkage(function, LLVMLinkOnceODRLinkage);
+  return library;
+}
+
 offload_status offload_cc_refuse_undefined(const offload_cc_unit *unit,
                                            bool (*provided)(const char *name)) {
-  for (LLVMValueRef function = LLVMGetFirstFunction(unit->module); function;
-       function = LLVMGetNextFunction(function)) {
+  OFFLOAD_EACH_FUNCTION (function, unit->module) {
     const char *name = offload_cc_name(function);
     if (!LLVMIsDeclaration(function) || !LLVMGetFirstUse(function)) continue;
     if (strncmp(name, "llvm.", 5) == 0 || (provided && provided(name))) continue;

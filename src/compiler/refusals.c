@@ -36,7 +36,7 @@ typedef struct search {
 /* Fails with what the callee has that the target cannot run. */
 static offload_status check_callee(search *self, LLVMValueRef callee) {
   const char *target = self->target;
-  if (LLVMIsAInlineAsm(callee) && strncmp(target, "sm_", 3) != 0)
+  if (LLVMIsAInlineAsm(callee) && !offload_cc_is_cuda(target))
     return offload_fail(OFFLOAD_UNSUPPORTED, "inline assembly is supported only on CUDA");
   if (!LLVMIsAFunction(callee) || offload_cc_get(&self->seen, callee)) return OFFLOAD_OK;
   offload_cc_put(&self->seen, callee, callee);
@@ -45,8 +45,8 @@ static offload_status check_callee(search *self, LLVMValueRef callee) {
                         offload_cc_plain_name(callee), target);
   for (LLVMBasicBlockRef block = LLVMGetFirstBasicBlock(callee); block;
        block = LLVMGetNextBasicBlock(block))
-    OFFLOAD_EACH_INSTRUCTION(each, block)
-  if (LLVMIsACallInst(each)) OFFLOAD_TRY(check_callee(self, LLVMGetCalledValue(each)));
+    OFFLOAD_EACH_INSTRUCTION (each, block)
+      if (LLVMIsACallInst(each)) OFFLOAD_TRY(check_callee(self, LLVMGetCalledValue(each)));
   return OFFLOAD_OK;
 }
 

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "compiler/front_end.h"
-#include "compiler/host/ir.h"
+#include "compiler/ir.h"
 #include "compiler/refusals.h"
 #include "language/text.h"
 
@@ -51,17 +51,16 @@ static void simplify(LLVMModuleRef module) {
   static const char *const lists[] = {"kernel_arg_addr_space", "kernel_arg_access_qual",
                                       "kernel_arg_type",       "kernel_arg_base_type",
                                       "kernel_arg_type_qual",  "kernel_arg_name"};
-  OFFLOAD_EACH_FUNCTION(function, module) {
-    if (offload_cpu_attribute(function, LLVMAttributeFunctionIndex, "memory"))
-      offload_cpu_set_attribute(function, LLVMAttributeFunctionIndex, "memory", false);
+  OFFLOAD_EACH_FUNCTION (function, module) {
+    if (offload_cc_attribute(function, LLVMAttributeFunctionIndex, "memory"))
+      offload_cc_set_attribute(function, LLVMAttributeFunctionIndex, "memory", false);
     for (size_t i = 0; i < OFFLOAD_LENGTH(lists); i++)
-      LLVMGlobalEraseMetadata(function, LLVMGetMDKindIDInContext(LLVMGetModuleContext(module),
-                                                                 lists[i], strlen(lists[i])));
-    LLVMValueRef *instructions = offload_cpu_instructions(function);
+      LLVMGlobalEraseMetadata(function,
+                              offload_cc_metadata_kind(LLVMGetModuleContext(module), lists[i]));
+    LLVMValueRef *instructions = offload_cc_instructions(function);
     for (LLVMValueRef *each = instructions; *each; each++) {
       if (!LLVMIsAFreezeInst(*each)) continue;
-      LLVMReplaceAllUsesWith(*each, LLVMGetOperand(*each, 0));
-      LLVMInstructionEraseFromParent(*each);
+      offload_cc_replace(*each, LLVMGetOperand(*each, 0));
     }
     free(instructions);
   }

@@ -9,7 +9,6 @@
 #include "compiler/images.h"
 #include "compiler/polls/polls.h"
 #include "compiler/refusals.h"
-#include "compiler/server.h"
 #include "language/protocol.h"
 #include "language/scan.h"
 
@@ -40,7 +39,7 @@ offload_status offload_cc_make_variant(offload_cc_unit *unit, const char *key) {
 
 static bool is_shared(LLVMValueRef global) {
   return !LLVMIsDeclaration(global) && !LLVMIsGlobalConstant(global) &&
-         LLVMGetPointerAddressSpace(LLVMTypeOf(global)) == OFFLOAD_CC_GLOBAL;
+         offload_cc_space_of(global) == OFFLOAD_CC_GLOBAL;
 }
 
 typedef OFFLOAD_LIST(LLVMValueRef) value_list;
@@ -48,7 +47,7 @@ typedef OFFLOAD_LIST(LLVMValueRef) value_list;
 static value_list list_shared(LLVMModuleRef module) {
   value_list shared = {0};
   for (LLVMValueRef each = LLVMGetFirstGlobal(module); each; each = LLVMGetNextGlobal(each))
-    if (is_shared(each) && OFFLOAD_APPEND(&shared, each)) offload_cc_run_out_of_memory();
+    if (is_shared(each)) OFFLOAD_CC_APPEND(&shared, each);
   return shared;
 }
 
@@ -93,9 +92,9 @@ void offload_cc_save_program(offload_cc_unit *unit, offload_buffer *saved) {
 
 /* Lets all but one kernel go, once nothing calls them. `kept` may be NULL. */
 static void hide_kernels(const offload_cc_unit *unit, LLVMValueRef kept) {
-  OFFLOAD_EACH_FUNCTION(function, unit->module)
-  if (function != kept && !LLVMIsDeclaration(function))
-    LLVMSetLinkage(function, LLVMInternalLinkage);
+  OFFLOAD_EACH_FUNCTION (function, unit->module)
+    if (function != kept && !LLVMIsDeclaration(function))
+      LLVMSetLinkage(function, LLVMInternalLinkage);
 }
 
 bool offload_cc_keep_variables(offload_cc_unit *unit) {
@@ -148,7 +147,7 @@ static uint64_t private_bytes(offload_table *known, LLVMValueRef function) {
   *found = immodest; /* until it is known, which is what a recursive call sees */
   offload_cc_put(known, function, found);
   offload_cpu_lowering sizes = {.layout = LLVMGetModuleDataLayout(LLVMGetGlobalParent(function))};
-  LLVMValueRef *instructions = offload_cpu_instructions(function);
+  LLVMValueRef *instructions = offload_cc_instructions(function);
   uint64_t bytes = 0;
   for (LLVMValueRef *each = instructions; *each && bytes < immodest; each++) {
     if (LLVMIsAAllocaInst(*each)) bytes += offload_cpu_slot_bytes(&sizes, *each);
@@ -167,16 +166,16 @@ static bool has_plain_name(LLVMValueRef value) {
 
 static bool lacks_builtin(const offload_cc_unit *unit) {
   LLVMModuleRef linked = offload_cc_try_builtins(unit);
-  OFFLOAD_EACH_FUNCTION(function, unit->module)
-  if (!linked || offload_cc_is_missing(linked, function)) return true;
+  OFFLOAD_EACH_FUNCTION (function, unit->module)
+    if (!linked || offload_cc_is_missing(linked, function)) return true;
   return false;
 }
 
 bool offload_cc_may_be_refused(const offload_cc_unit *unit) {
   offload_table known = {0};
-  OFFLOAD_EACH_FUNCTION(function, unit->module)
-  if (private_bytes(&known, function) > MODEST_PRIVATE_BYTES || !has_plain_name(function))
-    return true;
+  OFFLOAD_EACH_FUNCTION (function, unit->module)
+    if (private_bytes(&known, function) > MODEST_PRIVATE_BYTES || !has_plain_name(function))
+      return true;
   for (LLVMValueRef each = LLVMGetFirstGlobal(unit->module); each; each = LLVMGetNextGlobal(each))
     if (!has_plain_name(each)) return true;
   return lacks_builtin(unit);

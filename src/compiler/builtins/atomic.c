@@ -34,7 +34,7 @@ static LLVMAtomicOrdering ordering(const offload_cc_builtin *builtin) {
 }
 
 static bool is_local(const offload_cc_builtin *builtin) {
-  return LLVMGetPointerAddressSpace(LLVMTypeOf(builtin->arguments[0])) == OFFLOAD_CC_LOCAL;
+  return offload_cc_space_of(builtin->arguments[0]) == OFFLOAD_CC_LOCAL;
 }
 
 /* On the host, one thread runs a whole group. */
@@ -83,20 +83,18 @@ static LLVMValueRef join(const offload_cc_builtin *builtin, LLVMValueRef value,
 static LLVMValueRef system_atomic(const offload_cc_builtin *builtin, const char *operation,
                                   LLVMValueRef first, LLVMValueRef second) {
   LLVMValueRef pointer = builtin->arguments[0], operands[] = {pointer, first, second};
-  LLVMTypeRef bits = LLVMTypeOf(first), types[] = {LLVMTypeOf(pointer), bits, bits};
+  LLVMTypeRef bits = LLVMTypeOf(first);
   unsigned width = LLVMGetIntTypeWidth(bits), count = second ? 3 : 2;
-  bool global = LLVMGetPointerAddressSpace(types[0]) == OFFLOAD_CC_GLOBAL;
+  bool global = offload_cc_space_of(pointer) == OFFLOAD_CC_GLOBAL;
   offload_buffer text = {0}, constraints = {0};
   offload_buffer_print(&text, "atom.sys%s.%s%u $0, [$1], $2%s;", global ? ".global" : "", operation,
                        width, second ? ", $3" : "");
   const char *kind = width == 32 ? "r" : "l";
   offload_buffer_print(&constraints, "=%s,l,%s,%s%s~{memory}", kind, kind, second ? kind : "",
                        second ? "," : "");
-  LLVMTypeRef type = LLVMFunctionType(bits, types, count, false);
-  LLVMValueRef code =
-      LLVMGetInlineAsm(type, text.bytes, text.size, constraints.bytes, constraints.size, true,
-                       false, LLVMInlineAsmDialectATT, false);
-  return LLVMBuildCall2(builtin->builder, type, code, operands, count, "");
+  if (text.failed || constraints.failed) offload_cc_run_out_of_memory();
+  return offload_cc_call_ptx(builtin->builder, text.bytes, constraints.bytes, true, bits, operands,
+                             count);
 }
 
 /* Gives the old bits. */

@@ -6,7 +6,7 @@
 #ifndef OFFLOAD_COMPILER_BUILTINS_BUILTINS_H
 #define OFFLOAD_COMPILER_BUILTINS_BUILTINS_H
 
-#include "compiler/compiler.h"
+#include "compiler/ir.h"
 
 enum { OFFLOAD_CC_MAX_OPERANDS = 6, OFFLOAD_CC_MAX_LANES = 16 };
 

@@ -29,11 +29,10 @@ static LLVMValueRef number(const tracer *trace, unsigned value) {
 
 /* A value that holds the pointer's space, or NULL if the pointer has been through memory. */
 static LLVMValueRef space_of(tracer *trace, LLVMValueRef pointer) {
-  unsigned space = LLVMGetPointerAddressSpace(LLVMTypeOf(pointer));
+  unsigned space = offload_cc_space_of(pointer);
   if (space != OFFLOAD_CC_GENERIC || LLVMIsNull(pointer) || LLVMIsUndef(pointer))
     return number(trace, space);
-  LLVMOpcode opcode = LLVMIsAConstantExpr(pointer) ? LLVMGetConstOpcode(pointer)
-                                                   : LLVMGetInstructionOpcode(pointer);
+  LLVMOpcode opcode = offload_cc_opcode_of(pointer);
   if (opcode == LLVMAddrSpaceCast || opcode == LLVMBitCast || opcode == LLVMGetElementPtr)
     return space_of(trace, LLVMGetOperand(pointer, 0));
   if (opcode != LLVMPHI && opcode != LLVMSelect) return NULL;
@@ -76,10 +75,9 @@ static LLVMValueRef answer(tracer *trace, LLVMValueRef call, unsigned wanted) {
 }
 
 static offload_status inline_helpers(offload_cc_unit *unit) {
-  unsigned always = LLVMGetEnumAttributeKindForName("alwaysinline", strlen("alwaysinline"));
-  unsigned never = LLVMGetEnumAttributeKindForName("noinline", strlen("noinline"));
-  for (LLVMValueRef function = LLVMGetFirstFunction(unit->module); function;
-       function = LLVMGetNextFunction(function)) {
+  unsigned always = offload_cc_attribute_kind("alwaysinline");
+  unsigned never = offload_cc_attribute_kind("noinline");
+  OFFLOAD_EACH_FUNCTION (function, unit->module) {
     if (LLVMGetLinkage(function) != LLVMInternalLinkage) continue;
     LLVMRemoveEnumAttributeAtIndex(function, LLVMAttributeFunctionIndex, never);
     LLVMAddAttributeAtIndex(function, LLVMAttributeFunctionIndex,
@@ -107,8 +105,7 @@ offload_status offload_cc_answer_space_queries(const offload_cc_builtin *builtin
                             "%s: %s cannot tell the space of a pointer that was kept in memory",
                             unit->name, name + strspn(name, "_"));
       }
-      LLVMReplaceAllUsesWith(call, result);
-      LLVMInstructionEraseFromParent(call);
+      offload_cc_replace(call, result);
     }
   }
   return OFFLOAD_OK;

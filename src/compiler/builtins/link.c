@@ -1,5 +1,4 @@
 /* Gives a program the built-ins that it uses, and no others. */
-#include <llvm-c/BitReader.h>
 #include <llvm-c/Linker.h>
 #include <stdio.h>
 #include <string.h>
@@ -30,16 +29,10 @@ const char *offload_cc_builtin_prelude(const offload_cc_unit *unit) {
   return text.failed ? "#error out of memory\n" : text.bytes;
 }
 
-static unsigned attribute_kind(const char *name) {
-  return LLVMGetEnumAttributeKindForName(name, strlen(name));
-}
-
 static void rename_value(LLVMValueRef value, const char *name) {
   LLVMSetValueName2(value, name, strlen(name));
 }
 
-/* Reads only the library's list of functions. The linker reads a body, and keeps
- * it, only if it has link-once linkage and the program needs it. */
 static offload_status open_library(offload_cc_builtin *builtin) {
   const char *start = builtin->cuda ? offload_cc_cuda_library : offload_cc_host_library;
   const char *end = builtin->cuda ? offload_cc_cuda_library_end : offload_cc_host_library_end;
@@ -49,15 +42,9 @@ static offload_status open_library(offload_cc_builtin *builtin) {
   }
   LLVMMemoryBufferRef bytes = LLVMCreateMemoryBufferWithMemoryRange(
       start, (uintptr_t)end - (uintptr_t)start, "built-ins", false);
-  if (LLVMGetBitcodeModuleInContext2(builtin->unit->context, bytes, &builtin->library))
-    return offload_fail(OFFLOAD_FAILED, "this LLVM cannot read the built-in library");
-  LLVMSetTarget(builtin->library, LLVMGetTarget(builtin->unit->module));
-  LLVMSetDataLayout(builtin->library, LLVMGetDataLayoutStr(builtin->unit->module));
-  for (LLVMValueRef function = LLVMGetFirstFunction(builtin->library); function;
-       function = LLVMGetNextFunction(function))
-    if (!LLVMIsDeclaration(function) && LLVMGetLinkage(function) == LLVMExternalLinkage)
-      LLVMSetLinkage(function, LLVMLinkOnceODRLinkage);
-  return OFFLOAD_OK;
+  builtin->library = offload_cc_open_library(builtin->unit, bytes);
+  if (builtin->library) return OFFLOAD_OK;
+  return offload_fail(OFFLOAD_FAILED, "this LLVM cannot read the built-in library");
 }
 
 static bool library_defines(const offload_cc_builtin *builtin, const char *symbol) {
@@ -111,8 +98,7 @@ static void define_scratch(const offload_cc_builtin *builtin) {
   LLVMSetAlignment(scratch, sizeof(uint64_t[4]));
   for (LLVMUseRef use; (use = LLVMGetFirstUse(function));) {
     LLVMValueRef call = LLVMGetUser(use);
-    LLVMReplaceAllUsesWith(call, scratch);
-    LLVMInstructionEraseFromParent(call);
+    offload_cc_replace(call, scratch);
   }
   LLVMDeleteFunction(function);
 }
@@ -136,7 +122,7 @@ static bool is_arithmetic(LLVMValueRef function) {
 static void finish_function(LLVMContextRef context, LLVMValueRef function) {
   if (LLVMGetFunctionCallConv(function) == LLVMSPIRKERNELCallConv) return;
   bool arithmetic = is_arithmetic(function);
-  unsigned convergent = attribute_kind("convergent");
+  unsigned convergent = offload_cc_attribute_kind("convergent");
   LLVMSetFunctionCallConv(function, LLVMCCallConv);
   if (arithmetic) LLVMRemoveEnumAttributeAtIndex(function, LLVMAttributeFunctionIndex, convergent);
   for (LLVMUseRef use = LLVMGetFirstUse(function); use; use = LLVMGetNextUse(use)) {
@@ -147,8 +133,9 @@ static void finish_function(LLVMContextRef context, LLVMValueRef function) {
   }
   if (LLVMGetLinkage(function) != LLVMLinkOnceODRLinkage) return;
   LLVMSetLinkage(function, LLVMInternalLinkage);
-  LLVMAddAttributeAtIndex(function, LLVMAttributeFunctionIndex,
-                          LLVMCreateEnumAttribute(context, attribute_kind("alwaysinline"), 0));
+  LLVMAddAttributeAtIndex(
+      function, LLVMAttributeFunctionIndex,
+      LLVMCreateEnumAttribute(context, offload_cc_attribute_kind("alwaysinline"), 0));
 }
 
 /* Anything else is the user's own, and must not bind to a function of the C library. */
@@ -170,8 +157,7 @@ static offload_status link_library(const offload_cc_builtin *builtin) {
     char name[32];
   } clash;
   OFFLOAD_LIST(clash) clashes = {0};
-  for (LLVMValueRef function = LLVMGetFirstFunction(builtin->library); function;
-       function = LLVMGetNextFunction(function)) {
+  OFFLOAD_EACH_FUNCTION (function, builtin->library) {
     clash found = {0};
     if (is_arithmetic(function)) found.value = find_symbol(module, offload_cc_name(function));
     if (!found.value || LLVMIsDeclaration(found.value) ||
@@ -197,10 +183,10 @@ static offload_status link_library(const offload_cc_builtin *builtin) {
 
 /* Opening the library is a seventh of the work on a small kernel, which often calls none of it. */
 static bool calls_only_host_primitives(LLVMModuleRef module) {
-  OFFLOAD_EACH_FUNCTION(function, module)
-  if (LLVMIsDeclaration(function) && !LLVMGetIntrinsicID(function) &&
-      !offload_cpu_is_primitive(offload_cc_name(function)))
-    return false;
+  OFFLOAD_EACH_FUNCTION (function, module)
+    if (LLVMIsDeclaration(function) && !LLVMGetIntrinsicID(function) &&
+        !offload_cpu_is_primitive(offload_cc_name(function)))
+      return false;
   return true;
 }
 
@@ -227,8 +213,8 @@ static offload_status refuse_sub_group_sizes(const offload_cc_unit *unit, bool c
   static const char key[] = "intel_reqd_sub_group_size";
   enum { WARP = 32 };
   bool has_sub_groups = false;
-  OFFLOAD_EACH_FUNCTION(function, unit->module)
-  has_sub_groups |= LLVMIsDeclaration(function) && strstr(offload_cc_name(function), "sub_group");
+  OFFLOAD_EACH_FUNCTION (function, unit->module)
+    has_sub_groups |= LLVMIsDeclaration(function) && strstr(offload_cc_name(function), "sub_group");
   for (uint32_t i = 0; has_sub_groups && i < unit->interface.kernel_count; i++) {
     const char *name = unit->interface.kernels[i].name;
     LLVMValueRef size =
@@ -245,12 +231,10 @@ static offload_status refuse_sub_group_sizes(const offload_cc_unit *unit, bool c
 
 offload_status offload_cc_link_builtins(offload_cc_unit *unit) {
   OFFLOAD_TRY(offload_cc_refuse_undefined(unit, may_be_builtin));
-  bool cuda = strncmp(unit->target, "host", 4) != 0;
+  bool cuda = !offload_cc_is_host(unit->target);
   OFFLOAD_TRY(refuse_sub_group_sizes(unit, cuda));
   if (cuda || !calls_only_host_primitives(unit->module))
     OFFLOAD_TRY(define_builtins((offload_cc_builtin){.unit = unit, .cuda = cuda}));
-  for (LLVMValueRef function = LLVMGetFirstFunction(unit->module); function;
-       function = LLVMGetNextFunction(function))
-    finish_function(unit->context, function);
+  OFFLOAD_EACH_FUNCTION (function, unit->module) finish_function(unit->context, function);
   return OFFLOAD_OK;
 }

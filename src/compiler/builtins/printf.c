@@ -48,8 +48,7 @@ static LLVMValueRef write_number(const offload_cc_builtin *builtin, LLVMValueRef
                                  LLVMValueRef value) {
   LLVMBuilderRef builder = builtin->builder;
   LLVMTypeRef words = offload_cc_type(builtin, OFFLOAD_U64, 1);
-  if (LLVMGetTypeKind(LLVMTypeOf(value)) == LLVMPointerTypeKind)
-    value = LLVMBuildPtrToInt(builder, value, words, "");
+  if (offload_cc_is_pointer(value)) value = LLVMBuildPtrToInt(builder, value, words, "");
   LLVMTypeRef type = offload_cc_lane_type(LLVMTypeOf(value));
   bool real = LLVMGetTypeKind(type) != LLVMIntegerTypeKind;
   unsigned count = offload_cc_lane_count(LLVMTypeOf(value));
@@ -94,8 +93,7 @@ offload_status offload_cc_lower_printf(offload_cc_builtin *builtin) {
       return offload_fail(OFFLOAD_COMPILE_FAILED, "%s: printf needs a format in constant memory",
                           builtin->unit->name);
     LLVMPositionBuilderBefore(builtin->builder, call);
-    LLVMReplaceAllUsesWith(call, lower_call(builtin, call));
-    LLVMInstructionEraseFromParent(call);
+    offload_cc_replace(call, lower_call(builtin, call));
   }
   LLVMDeleteFunction(function);
   return OFFLOAD_OK;

@@ -67,7 +67,7 @@ static LLVMValueRef generate_group_copy(offload_cc_builtin *builtin, bool stride
   if (builtin->overload.count != 4U + strided || !element->pointer) return NULL;
   unsigned bytes = offload_cc_bits(element->type) / 8 * padded(element->lanes);
   unsigned word = bytes < 8 ? bytes : 8;
-  bool inward = LLVMGetPointerAddressSpace(LLVMTypeOf(given[0])) == OFFLOAD_CC_LOCAL;
+  bool inward = offload_cc_space_of(given[0]) == OFFLOAD_CC_LOCAL;
   char symbol[32];
   snprintf(symbol, sizeof symbol, "__offload_copy_%s_%u", inward ? "in" : "out", word);
   LLVMValueRef arguments[] = {given[0], given[1], given[2],

@@ -87,7 +87,7 @@ static bool starts(const char *name, const char *prefix) { return offload_cc_ski
 /* Atomics, and functions such as frexp, access one element through each of their pointers. */
 static void list_builtin(offload_cc_checker *checker, LLVMValueRef call) {
   offload_cc_overload overload;
-  if (!offload_cc_demangle(offload_cpu_callee(call), &overload) ||
+  if (!offload_cc_demangle(offload_cc_callee(call), &overload) ||
       overload.count != LLVMGetNumArgOperands(call))
     return;
   const char *name = overload.name;
@@ -111,7 +111,7 @@ static void list_call(offload_cc_checker *checker, LLVMValueRef call) {
     LLVMValueRef bytes = times(checker, LLVMGetOperand(call, 2), 1);
     add_access(checker, call, 0, true, bytes);
     if (!LLVMIsAMemSetInst(call)) add_access(checker, call, 1, false, bytes);
-  } else if (strcmp(offload_cpu_callee(call), "printf") == 0) {
+  } else if (strcmp(offload_cc_callee(call), "printf") == 0) {
     for (unsigned i = 0; i < LLVMGetNumArgOperands(call); i++)
       if (offload_cc_prints_text(call, i) && !offload_cc_literal_text(LLVMGetOperand(call, i)))
         add_access(checker, call, i, false, offload_cc_size(checker, 1))->is_text = true;

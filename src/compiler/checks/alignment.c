@@ -4,10 +4,6 @@
 
 enum { DEEPEST = 8 };
 
-static LLVMOpcode opcode_of(LLVMValueRef value) {
-  return LLVMIsAConstantExpr(value) ? LLVMGetConstOpcode(value) : LLVMGetInstructionOpcode(value);
-}
-
 /* ---- What is known ---- */
 
 /* How many of the integer's lowest bits are known to be 0. */
@@ -38,7 +34,7 @@ static bool is_multiple(uint64_t bytes, unsigned zeros, unsigned alignment) {
 
 /* Whether a cast or a getelementptr adds a multiple of the alignment to its first operand. */
 static bool keeps_alignment(LLVMTargetDataRef layout, LLVMValueRef pointer, unsigned alignment) {
-  LLVMOpcode opcode = opcode_of(pointer);
+  LLVMOpcode opcode = offload_cc_opcode_of(pointer);
   if (opcode != LLVMGetElementPtr) return opcode == LLVMBitCast || opcode == LLVMAddrSpaceCast;
   LLVMTypeRef type = LLVMGetGEPSourceElementType(pointer);
   for (int i = 1; i < LLVMGetNumOperands(pointer); i++) {
@@ -79,15 +75,14 @@ static bool is_aligned(query *self, LLVMValueRef pointer) {
     return true;
   }
   if (LLVMIsAArgument(pointer)) {
-    unsigned number = 0;
-    while (LLVMGetParam(LLVMGetParamParent(pointer), number) != pointer) number++;
+    unsigned number = offload_cc_parameter_number(pointer);
     return self->kernel->parameters[number].alignment >= self->alignment;
   }
   bool aligned = LLVMIsAPHINode(pointer) || LLVMIsASelectInst(pointer);
   if (aligned) {
     for (int i = LLVMIsASelectInst(pointer) != NULL; i < LLVMGetNumOperands(pointer); i++)
       aligned &= is_aligned(self, LLVMGetOperand(pointer, i));
-  } else if (opcode_of(pointer) == LLVMGetElementPtr) {
+  } else if (offload_cc_opcode_of(pointer) == LLVMGetElementPtr) {
     is_aligned(self, LLVMGetOperand(pointer, 0));
   }
   return aligned;
@@ -98,7 +93,7 @@ static bool is_aligned(query *self, LLVMValueRef pointer) {
 /* Built-ins move a vector in pieces of 8 bytes at most, unless it is the result of a function. */
 static unsigned assumed_by_builtin(LLVMValueRef call, unsigned operand) {
   offload_cc_overload overload;
-  if (!offload_cc_demangle(offload_cpu_callee(call), &overload) || operand >= overload.count)
+  if (!offload_cc_demangle(offload_cc_callee(call), &overload) || operand >= overload.count)
     return 1;
   unsigned bytes = (unsigned)offload_cc_pointee_bytes(&overload.operands[operand]);
   return bytes > 8 && strncmp(overload.name, "async_", strlen("async_")) == 0 ? 8 : bytes;
@@ -107,8 +102,8 @@ static unsigned assumed_by_builtin(LLVMValueRef call, unsigned operand) {
 static unsigned assumed_alignment(LLVMValueRef instruction, unsigned operand) {
   if (!LLVMIsACallInst(instruction)) return LLVMGetAlignment(instruction);
   if (!LLVMIsAMemIntrinsic(instruction)) return assumed_by_builtin(instruction, operand);
-  LLVMAttributeRef promise = LLVMGetCallSiteEnumAttribute(
-      instruction, operand + 1, LLVMGetEnumAttributeKindForName("align", strlen("align")));
+  LLVMAttributeRef promise =
+      LLVMGetCallSiteEnumAttribute(instruction, operand + 1, offload_cc_attribute_kind("align"));
   return promise ? (unsigned)LLVMGetEnumAttributeValue(promise) : 1;
 }
 

@@ -5,8 +5,7 @@
 
 static bool is_described(LLVMValueRef instruction) {
   LLVMContextRef context = LLVMGetTypeContext(LLVMTypeOf(instruction));
-  return LLVMGetMetadata(instruction, LLVMGetMDKindIDInContext(context, OFFLOAD_CC_DESCRIBED,
-                                                               strlen(OFFLOAD_CC_DESCRIBED)));
+  return LLVMGetMetadata(instruction, offload_cc_metadata_kind(context, OFFLOAD_CC_DESCRIBED));
 }
 
 static offload_status refuse_recursion(const offload_cc_checker *checker,
@@ -28,7 +27,7 @@ static void replace_trap(LLVMBuilderRef builder, LLVMValueRef call) {
 
 /* A wrong promise, or an undefined value, would let LLVM remove a test and keep its access. */
 static void withdraw_promises(LLVMBuilderRef builder, LLVMValueRef kernel) {
-  LLVMValueRef *instructions = offload_cpu_instructions(kernel);
+  LLVMValueRef *instructions = offload_cc_instructions(kernel);
   for (LLVMValueRef *each = instructions; *each; each++) {
     for (int i = 0; i < LLVMGetNumOperands(*each); i++)
       if (LLVMIsUndef(LLVMGetOperand(*each, i)))
@@ -36,9 +35,9 @@ static void withdraw_promises(LLVMBuilderRef builder, LLVMValueRef kernel) {
     bool ends = LLVMIsAUnreachableInst(*each);
     LLVMPositionBuilderBefore(builder, *each);
     if (ends) LLVMBuildRetVoid(builder);
-    if (ends || offload_cpu_calls(*each, "llvm.assume"))
+    if (ends || offload_cc_calls(*each, "llvm.assume"))
       LLVMInstructionEraseFromParent(*each);
-    else if (offload_cpu_calls(*each, "llvm.trap") || offload_cpu_calls(*each, "llvm.debugtrap"))
+    else if (offload_cc_calls(*each, "llvm.trap") || offload_cc_calls(*each, "llvm.debugtrap"))
       replace_trap(builder, *each);
   }
   free(instructions);
@@ -67,10 +66,10 @@ static bool is_in_status(LLVMValueRef value, int depth) {
 }
 
 static offload_status list_accesses(offload_cc_checker *checker, bool partly) {
-  LLVMValueRef *instructions = offload_cpu_instructions(checker->hidden.kernel);
+  LLVMValueRef *instructions = offload_cc_instructions(checker->hidden.kernel);
   offload_status status = OFFLOAD_OK;
   for (LLVMValueRef *each = instructions; *each && status == OFFLOAD_OK; each++) {
-    if (offload_cpu_calls(*each, OFFLOAD_CC_RARE_PREFIX "message") &&
+    if (offload_cc_calls(*each, OFFLOAD_CC_RARE_PREFIX "message") &&
         is_in_status(LLVMGetOperand(*each, 0), 0))
       continue;
     status = refuse_recursion(checker, *each);
@@ -111,7 +110,7 @@ offload_status offload_cc_add_checks(offload_cc_unit *unit, bool partly) {
   for (uint32_t i = 0; i < unit->interface.kernel_count; i++)
     withdraw_promises(builder, LLVMGetNamedFunction(unit->module, unit->interface.kernels[i].name));
   LLVMDisposeBuilder(builder);
-  OFFLOAD_TRY(offload_cc_run_passes(unit, "function(" OFFLOAD_CPU_CANONICAL ")", NULL));
+  OFFLOAD_TRY(offload_cc_run_passes(unit, "function(" OFFLOAD_CC_CANONICAL ")", NULL));
   for (uint32_t i = 0; i < unit->interface.kernel_count; i++)
     OFFLOAD_TRY(check_kernel(unit, i, partly));
   LLVMStripModuleDebugInfo(unit->module);

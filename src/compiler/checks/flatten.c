@@ -3,8 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "compiler/host/ir.h"
-#include "compiler/server.h"
+#include "compiler/ir.h"
 
 enum { FUNCTION = LLVMAttributeFunctionIndex };
 
@@ -16,7 +15,7 @@ static const char *copy_text(const char *text, size_t length) {
 
 static unsigned file_kind(const offload_cc_unit *unit) {
   static const char name[] = "offload.file";
-  return LLVMGetMDKindIDInContext(unit->context, name, strlen(name));
+  return offload_cc_metadata_kind(unit->context, name);
 }
 
 /* LLVM's pass gives each instruction its function's file, though #line or #include may have changed
@@ -25,7 +24,7 @@ offload_status offload_cc_keep_only_places(offload_cc_unit *unit) {
   OFFLOAD_EACH_FUNCTION (function, unit->module) {
     unsigned length = 0;
     const char *own = LLVMGetDebugLocFilename(function, &length);
-    LLVMValueRef *instructions = offload_cpu_instructions(function);
+    LLVMValueRef *instructions = offload_cc_instructions(function);
     for (LLVMValueRef *each = instructions; *each; each++) {
       const char *file = LLVMGetDebugLocFilename(*each, &length);
       if (!length || file == own) continue; /* LLVM keeps one copy of each string */
@@ -62,9 +61,9 @@ const char *offload_cc_source_name(LLVMValueRef object) {
 /* Two arrays called q would be q and q15. With a dot after each name, the number stands apart. */
 static void name_private_variables(LLVMValueRef function) {
   enum { NAME_OPERAND = 1 };
-  LLVMValueRef *instructions = offload_cpu_instructions(function);
+  LLVMValueRef *instructions = offload_cc_instructions(function);
   for (LLVMValueRef *each = instructions; *each; each++) {
-    if (!offload_cpu_calls(*each, "llvm.dbg.declare")) continue;
+    if (!offload_cc_calls(*each, "llvm.dbg.declare")) continue;
     LLVMValueRef described = LLVMGetOperand(*each, 0);
     LLVMValueRef slot = LLVMGetMDNodeNumOperands(described) ? LLVMGetOperand(described, 0) : NULL;
     LLVMValueRef text = LLVMGetOperand(LLVMGetOperand(*each, 1), NAME_OPERAND);
@@ -116,8 +115,8 @@ static bool has_constant_indices(LLVMValueRef address) {
 }
 
 static uint64_t bytes_moved(const private_slot *slot, LLVMValueRef user, LLVMValueRef pointer) {
-  if (offload_cpu_is_access(user) && offload_cpu_accessed_address(user) == pointer)
-    return LLVMStoreSizeOfType(slot->layout, offload_cpu_accessed_type(user));
+  if (offload_cc_is_access(user) && offload_cc_accessed_address(user) == pointer)
+    return LLVMStoreSizeOfType(slot->layout, offload_cc_accessed_type(user));
   bool fixed = LLVMIsAMemIntrinsic(user) && LLVMIsAConstantInt(LLVMGetOperand(user, 2));
   return fixed ? LLVMConstIntGetZExtValue(LLVMGetOperand(user, 2)) : 0;
 }
@@ -152,7 +151,7 @@ offload_status offload_cc_promote(offload_cc_unit *unit) {
       if (!strays(&slot, each, 0)) continue;
       LLVMValueRef pin =
           LLVMBuildPtrToInt(slot.builder, each, LLVMInt64TypeInContext(unit->context), "");
-      if (OFFLOAD_APPEND(&pins, pin)) offload_cc_run_out_of_memory();
+      OFFLOAD_CC_APPEND(&pins, pin);
     }
   }
   LLVMDisposeBuilder(slot.builder);
@@ -164,8 +163,8 @@ offload_status offload_cc_promote(offload_cc_unit *unit) {
 
 /* ---- Inlining ---- */
 
-static bool is_pointer(LLVMValueRef value) {
-  return LLVMGetTypeKind(LLVMTypeOf(value)) == LLVMPointerTypeKind && !LLVMIsAFunction(value);
+static bool points_to_data(LLVMValueRef value) {
+  return offload_cc_is_pointer(value) && !LLVMIsAFunction(value);
 }
 
 static bool uses_memory(offload_table *known, LLVMValueRef function) {
@@ -175,11 +174,11 @@ static bool uses_memory(offload_table *known, LLVMValueRef function) {
   if (found) return *found;
   offload_cc_put(known, function, &no);
   bool uses = false;
-  LLVMValueRef *instructions = offload_cpu_instructions(function);
+  LLVMValueRef *instructions = offload_cc_instructions(function);
   for (LLVMValueRef *each = instructions; *each && !uses; each++) {
     for (int i = 0; i < LLVMGetNumOperands(*each); i++) {
       LLVMValueRef operand = LLVMGetOperand(*each, i);
-      uses |= is_pointer(operand) || uses_memory(known, operand);
+      uses |= points_to_data(operand) || uses_memory(known, operand);
     }
   }
   free(instructions);
@@ -198,12 +197,12 @@ offload_status offload_cc_flatten(offload_cc_unit *unit) {
   bool any = false;
   OFFLOAD_EACH_FUNCTION (function, unit->module) {
     if (LLVMIsDeclaration(function) || !LLVMGetFirstUse(function) ||
-        offload_cpu_is_rare(LLVMGetUser(LLVMGetFirstUse(function))))
+        offload_cc_is_rare(LLVMGetUser(LLVMGetFirstUse(function))))
       continue;
-    if (offload_cpu_attribute(function, FUNCTION, "noinline") && !offload_cc_uses_memory(function))
+    if (offload_cc_attribute(function, FUNCTION, "noinline") && !offload_cc_uses_memory(function))
       continue;
-    offload_cpu_set_attribute(function, FUNCTION, "noinline", false);
-    offload_cpu_set_attribute(function, FUNCTION, "alwaysinline", true);
+    offload_cc_set_attribute(function, FUNCTION, "noinline", false);
+    offload_cc_set_attribute(function, FUNCTION, "alwaysinline", true);
     any = true;
   }
   if (!any) return OFFLOAD_OK;

@@ -6,7 +6,7 @@
 static bool may_overflow(LLVMValueRef instruction) {
   LLVMOpcode opcode = LLVMGetInstructionOpcode(instruction);
   return (opcode == LLVMAdd || opcode == LLVMSub || opcode == LLVMMul || opcode == LLVMShl) &&
-         offload_cpu_has_flag(instruction, "nsw");
+         offload_cc_has_flag(instruction, "nsw");
 }
 
 /* LLVM can see that private or local memory was never written. */
@@ -35,11 +35,9 @@ static void make_defined(LLVMBuilderRef builder, LLVMValueRef instruction) {
     LLVMSetIsInBounds(instruction, false);
   } else if (may_overflow(instruction)) {
     LLVMPositionBuilderBefore(builder, instruction);
-    LLVMReplaceAllUsesWith(instruction,
-                           LLVMBuildBinOp(builder, LLVMGetInstructionOpcode(instruction),
-                                          LLVMGetOperand(instruction, 0),
-                                          LLVMGetOperand(instruction, 1), ""));
-    LLVMInstructionEraseFromParent(instruction);
+    offload_cc_replace(instruction, LLVMBuildBinOp(builder, LLVMGetInstructionOpcode(instruction),
+                                                   LLVMGetOperand(instruction, 0),
+                                                   LLVMGetOperand(instruction, 1), ""));
   } else if (may_be_undefined(instruction)) {
     LLVMPositionBuilderBefore(builder, LLVMGetNextInstruction(instruction));
     LLVMValueRef frozen = LLVMBuildFreeze(builder, instruction, "");
@@ -171,8 +169,8 @@ static offload_status guard(const offload_cc_checker *checker, const offload_cc_
   LLVMValueRef size = access->alignment ? offload_cc_size(checker, 0) : build_size(checker, access);
   LLVMValueRef fits = build_test(checker, access, size);
   LLVMValueRef cut = LLVMBuildFreeze(builder, fits, "");
-  offload_cpu_cut_after(builder, cut);
-  offload_cpu_cut_after(builder, instruction);
+  offload_cc_cut_after(builder, cut);
+  offload_cc_cut_after(builder, instruction);
   LLVMBasicBlockRef head = LLVMGetInstructionParent(cut),
                     body = LLVMGetInstructionParent(instruction);
   LLVMBasicBlockRef after = LLVMGetSuccessor(LLVMGetBasicBlockTerminator(body), 0);
@@ -180,7 +178,7 @@ static offload_status guard(const offload_cc_checker *checker, const offload_cc_
   LLVMInstructionEraseFromParent(LLVMGetNextInstruction(cut));
   LLVMInstructionEraseFromParent(cut);
   LLVMPositionBuilderAtEnd(builder, head);
-  offload_cpu_mark_likely(LLVMBuildCondBr(builder, fits, body, failure));
+  offload_cc_mark_likely(LLVMBuildCondBr(builder, fits, body, failure));
 
   LLVMPositionBuilderAtEnd(builder, failure);
   OFFLOAD_TRY(build_site(checker, access, &site));
@@ -188,11 +186,11 @@ static offload_status guard(const offload_cc_checker *checker, const offload_cc_
   LLVMValueRef substitute = build_substitute(checker, access, size);
   LLVMBuildBr(builder, after);
   if (!substitute) return OFFLOAD_OK;
-  offload_cpu_position_at_start(builder, after);
+  offload_cc_position_at_start(builder, after);
   LLVMValueRef result = LLVMBuildPhi(builder, LLVMTypeOf(instruction), "");
   LLVMReplaceAllUsesWith(instruction, result);
-  offload_cpu_add_incoming(result, instruction, body);
-  offload_cpu_add_incoming(result, substitute, failure);
+  offload_cc_add_incoming(result, instruction, body);
+  offload_cc_add_incoming(result, substitute, failure);
   return OFFLOAD_OK;
 }
 

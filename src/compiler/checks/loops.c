@@ -8,7 +8,7 @@
 enum { LARGEST_COPIED = 400, MOST_COPIED = 2000 };
 
 typedef struct loop_survey {
-  offload_cpu_block *const *blocks; /* the header comes first */
+  offload_cc_block *const *blocks; /* the header comes first */
   unsigned count, size;
   bool innermost, writes, synchronises;
   LLVMBasicBlockRef preheader;
@@ -27,12 +27,11 @@ static bool may_write(LLVMValueRef instruction) {
   if (LLVMIsAStoreInst(instruction) || LLVMIsAFenceInst(instruction) ||
       LLVMIsAMemIntrinsic(instruction))
     return true;
-  return offload_cpu_is_individual(instruction) &&
-         !offload_cpu_calls(instruction, "llvm.lifetime") &&
-         !offload_cpu_calls(instruction, "_Z6vload");
+  return offload_cc_is_individual(instruction) && !offload_cc_calls(instruction, "llvm.lifetime") &&
+         !offload_cc_calls(instruction, "_Z6vload");
 }
 
-static loop_survey survey_loop(const offload_cpu_flow *flow, const offload_cpu_block *header) {
+static loop_survey survey_loop(const offload_cc_flow *flow, const offload_cc_block *header) {
   loop_survey loop = {.blocks = flow->blocks + header->index, .innermost = true};
   for (unsigned i = header->index;
        i < flow->count && offload_cc_is_in_loop(flow->blocks[i], header); i++, loop.count++) {
@@ -84,12 +83,12 @@ static void copy_incoming(const offload_table *copies, LLVMValueRef phi, LLVMVal
   for (unsigned i = 0, count = LLVMCountIncoming(phi); i < count; i++) {
     LLVMBasicBlockRef block = LLVMGetIncomingBlock(phi, i), copy = copy_of_block(copies, block);
     if (to != phi || copy != block)
-      offload_cpu_add_incoming(to, copy_of(copies, LLVMGetIncomingValue(phi, i)), copy);
+      offload_cc_add_incoming(to, copy_of(copies, LLVMGetIncomingValue(phi, i)), copy);
   }
 }
 
 /* The loop is in closed form, so only the phis of its exits use its values. */
-static void connect_copy(const loop_survey *loop, const offload_cpu_block *block,
+static void connect_copy(const loop_survey *loop, const offload_cc_block *block,
                          offload_table *copies, offload_table *exits) {
   OFFLOAD_EACH_INSTRUCTION (instruction, block->handle) {
     LLVMValueRef copy = copy_of(copies, instruction);
@@ -100,7 +99,7 @@ static void connect_copy(const loop_survey *loop, const offload_cpu_block *block
         LLVMSetOperand(copy, i, copy_of(copies, LLVMGetOperand(copy, i)));
   }
   for (unsigned i = 0; i < block->successor_count; i++) {
-    offload_cpu_block *next = block->successors[i];
+    offload_cc_block *next = block->successors[i];
     if (offload_cc_is_in_loop(next, loop->blocks[0]) || offload_cc_get(exits, next)) continue;
     offload_cc_put(exits, next, next);
     OFFLOAD_EACH_INSTRUCTION (phi, next->handle)
@@ -148,7 +147,7 @@ static bool version_loop(offload_cc_checker *checker, offload_cc_ranges *ranges,
   if (!loop->writes) hoist_bounds(ranges);
   for (size_t i = 0; i < checker->accesses.count; i++) {
     const offload_cc_access *access = &checker->accesses.items[i];
-    const offload_cpu_block *block = offload_cpu_block_of(ranges->flow, access->instruction);
+    const offload_cc_block *block = offload_cc_block_of(ranges->flow, access->instruction);
     if (!offload_cc_is_in_loop(block, ranges->loop)) continue;
     LLVMValueRef test = block == ranges->loop ? NULL : offload_cc_build_range_test(ranges, access);
     if (!test) OFFLOAD_CC_APPEND(&left, i);
@@ -161,7 +160,7 @@ static bool version_loop(offload_cc_checker *checker, offload_cc_ranges *ranges,
     LLVMPositionBuilderAtEnd(builder, loop->preheader);
     entry = LLVMBuildCondBr(builder, all, copy_of_block(&copies, ranges->loop->handle),
                             ranges->loop->handle);
-    offload_cpu_mark_likely(entry);
+    offload_cc_mark_likely(entry);
     OFFLOAD_CC_APPEND(&checker->loop_tests, entry);
     offload_table_free(&copies);
   }
@@ -169,7 +168,7 @@ static bool version_loop(offload_cc_checker *checker, offload_cc_ranges *ranges,
   return all != NULL;
 }
 
-static void drop_proved(offload_cc_checker *checker, const offload_cpu_flow *flow) {
+static void drop_proved(offload_cc_checker *checker, const offload_cc_flow *flow) {
   size_t kept = 0;
   for (size_t i = 0; i < checker->accesses.count; i++) {
     offload_cc_ranges ranges = {.checker = checker, .flow = flow};
@@ -183,7 +182,7 @@ static void drop_proved(offload_cc_checker *checker, const offload_cpu_flow *flo
 }
 
 void offload_cc_remove_tests(offload_cc_checker *checker) {
-  const offload_cpu_flow *flow = offload_cpu_analyse(checker->hidden.kernel, 0);
+  const offload_cc_flow *flow = offload_cc_analyse(checker->hidden.kernel, 0);
   if (flow->irreducible) return;
   drop_proved(checker, flow);
   unsigned copied = 0;

@@ -6,7 +6,7 @@ enum { NAME, SIZE, ELEMENT_SIZE };
 
 static unsigned address_kind(LLVMValueRef value) {
   static const char kind[] = "offload.address";
-  return LLVMGetMDKindIDInContext(LLVMGetTypeContext(LLVMTypeOf(value)), kind, strlen(kind));
+  return offload_cc_metadata_kind(LLVMGetTypeContext(LLVMTypeOf(value)), kind);
 }
 
 static uint32_t element_size(LLVMTargetDataRef layout, LLVMTypeRef type) {

@@ -29,15 +29,11 @@ typedef struct tracer {
   offload_table origins;
 } tracer;
 
-static LLVMOpcode opcode_of(LLVMValueRef value) {
-  return LLVMIsAConstantExpr(value) ? LLVMGetConstOpcode(value) : LLVMGetInstructionOpcode(value);
-}
-
 /* ---- Integers ---- */
 
 static bool is_address(const tracer *trace, LLVMValueRef integer) {
   if (!LLVMIsAConstantExpr(integer)) return offload_cc_get(&trace->addresses, integer) != NULL;
-  bool found = opcode_of(integer) == LLVMPtrToInt;
+  bool found = offload_cc_opcode_of(integer) == LLVMPtrToInt;
   for (int i = 0; i < LLVMGetNumOperands(integer); i++)
     found |= is_address(trace, LLVMGetOperand(integer, i));
   return found;
@@ -64,11 +60,11 @@ static bool list_uses(LLVMValueRef address, value_list *moves) {
     if (LLVMIsAGetElementPtrInst(user) || LLVMIsABitCastInst(user) ||
         LLVMIsAAddrSpaceCastInst(user)) {
       if (!list_uses(user, moves)) return false;
-    } else if (offload_cpu_is_access(user)) {
+    } else if (offload_cc_is_access(user)) {
       LLVMValueRef moved = LLVMIsALoadInst(user) ? user : LLVMGetOperand(user, 0);
       if (moved == address) return false;
       if (offload_cc_is_pointer(moved)) OFFLOAD_CC_APPEND(moves, user);
-    } else if (!LLVMIsAMemSetInst(user) && !offload_cpu_calls(user, "llvm.lifetime")) {
+    } else if (!LLVMIsAMemSetInst(user) && !offload_cc_calls(user, "llvm.lifetime")) {
       return false;
     }
   }
@@ -90,11 +86,11 @@ static void find_pointer_array(tracer *trace, LLVMValueRef slot) {
 /* ---- Candidates ---- */
 
 /* to_global and its kind give their argument, or null. */
-static bool is_space_query(LLVMValueRef value) { return offload_cpu_calls(value, "__to_"); }
+static bool is_space_query(LLVMValueRef value) { return offload_cc_calls(value, "__to_"); }
 
 /* The one value from which this one has its object, or NULL. */
 static LLVMValueRef parent_of(const tracer *trace, LLVMValueRef value) {
-  LLVMOpcode opcode = opcode_of(value);
+  LLVMOpcode opcode = offload_cc_opcode_of(value);
   switch (opcode) {
   case LLVMGetElementPtr:
   case LLVMAddrSpaceCast:
@@ -203,8 +199,8 @@ static void trace_phi(tracer *trace, LLVMValueRef phi, offload_cc_target *target
   for (unsigned i = 0; i < LLVMCountIncoming(phi); i++) {
     const offload_cc_target *incoming = target_of(trace, LLVMGetIncomingValue(phi, i));
     LLVMBasicBlockRef block = LLVMGetIncomingBlock(phi, i);
-    if (chooses) offload_cpu_add_incoming(target->number, incoming->number, block);
-    if (has_offset) offload_cpu_add_incoming(target->offset, incoming->offset, block);
+    if (chooses) offload_cc_add_incoming(target->number, incoming->number, block);
+    if (has_offset) offload_cc_add_incoming(target->offset, incoming->offset, block);
   }
 }
 
@@ -224,11 +220,11 @@ static void trace_select(tracer *trace, LLVMValueRef select, offload_cc_target *
 static LLVMValueRef shadow_address(tracer *trace, pointer_array *array, LLVMValueRef move) {
   const offload_cc_checker *checker = trace->checker;
   LLVMBuilderRef builder = checker->builder;
-  const offload_cc_target *slot = target_of(trace, offload_cpu_accessed_address(move));
+  const offload_cc_target *slot = target_of(trace, offload_cc_accessed_address(move));
   int64_t count = LLVMConstIntGetSExtValue(slot->candidates.items[0]->size) / 8;
   LLVMTypeRef type = LLVMArrayType(checker->word, (unsigned)count + 1);
   if (!array->shadow) {
-    offload_cpu_position_at_start(builder, LLVMGetEntryBasicBlock(checker->hidden.kernel));
+    offload_cc_position_at_start(builder, LLVMGetEntryBasicBlock(checker->hidden.kernel));
     array->shadow = LLVMBuildAlloca(builder, type, "");
   }
   position_after(trace, move);
@@ -274,9 +270,9 @@ static void trace_step(tracer *trace, LLVMValueRef value, offload_cc_target *tar
         LLVMBuildSelect(builder, LLVMBuildIsNull(builder, value, ""),
                         trace->objects.items[OFFLOAD_CC_NULL_OBJECT]->number, parent->number, "");
   if (!offload_cc_is_pointer(value)) return;
-  if (opcode_of(value) == LLVMIntToPtr) {
+  if (offload_cc_opcode_of(value) == LLVMIntToPtr) {
     measure(trace, value, target);
-  } else if (opcode_of(value) == LLVMGetElementPtr) {
+  } else if (offload_cc_opcode_of(value) == LLVMGetElementPtr) {
     LLVMValueRef step = offload_cc_build_step(builder, checker->layout, value);
     target->offset =
         LLVMIsNull(parent->offset) ? step : LLVMBuildAdd(builder, parent->offset, step, "");
@@ -357,7 +353,7 @@ void offload_cc_trace_accesses(offload_cc_checker *checker) {
     if (trace.objects.items[i]->pointer)
       offload_cc_put(&trace.object_at, offload_cc_object_key(trace.objects.items[i]->pointer),
                      trace.objects.items[i]);
-  LLVMValueRef *instructions = offload_cpu_instructions(checker->hidden.kernel);
+  LLVMValueRef *instructions = offload_cc_instructions(checker->hidden.kernel);
   for (LLVMValueRef *each = instructions; *each; each++) {
     if (LLVMIsAAllocaInst(*each) && object_at(&trace, *each)) find_pointer_array(&trace, *each);
     if (takes_address(&trace, *each)) mark_address(&trace, *each);

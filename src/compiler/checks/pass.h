@@ -17,12 +17,8 @@
 #include "compiler/builtins/builtins.h"
 #include "compiler/checks/checks.h"
 #include "compiler/checks/flatten.h"
+#include "compiler/flow.h"
 #include "compiler/hidden.h"
-#include "compiler/host/flow.h"
-#include "compiler/server.h"
-
-#define OFFLOAD_CC_APPEND(list, item)                                                              \
-  (OFFLOAD_APPEND(list, item) ? offload_cc_run_out_of_memory() : (void)0)
 
 /* Memory that a kernel may reach. */
 typedef struct offload_cc_object {
@@ -72,14 +68,6 @@ typedef struct offload_cc_checker {
 
 static inline LLVMValueRef offload_cc_size(const offload_cc_checker *checker, int64_t value) {
   return LLVMConstInt(checker->size, (uint64_t)value, true);
-}
-
-static inline bool offload_cc_is_pointer(LLVMValueRef value) {
-  return LLVMGetTypeKind(LLVMTypeOf(value)) == LLVMPointerTypeKind;
-}
-
-static inline unsigned offload_cc_space_of(LLVMValueRef pointer) {
-  return LLVMGetPointerAddressSpace(LLVMTypeOf(pointer));
 }
 
 static inline LLVMValueRef offload_cc_pointer_of(const offload_cc_access *access) {
@@ -132,9 +120,9 @@ void offload_cc_trace_accesses(offload_cc_checker *checker);
 /* The state of the search for ranges that are known before one loop. */
 typedef struct offload_cc_ranges {
   const offload_cc_checker *checker;
-  const offload_cpu_flow *flow;
-  const offload_cpu_block *loop; /* its header; NULL asks for what is known at compile time */
-  const offload_cpu_block *user; /* where the access is */
+  const offload_cc_flow *flow;
+  const offload_cc_block *loop; /* its header; NULL asks for what is known at compile time */
+  const offload_cc_block *user; /* where the access is */
   offload_table known;
 } offload_cc_ranges;
 
@@ -145,8 +133,6 @@ LLVMValueRef offload_cc_build_range_test(offload_cc_ranges *ranges,
 
 /* Whether the value is the same in all trips of the loop. If so, it now comes before the loop. */
 bool offload_cc_hoist(const offload_cc_ranges *ranges, LLVMValueRef value);
-
-bool offload_cc_is_in_loop(const offload_cpu_block *block, const offload_cpu_block *loop);
 
 /* ---- loops.c ---- */
 

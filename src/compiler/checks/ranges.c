@@ -19,12 +19,6 @@ static const range UNKNOWN;
 
 /* ---- Values that a loop does not change ---- */
 
-bool offload_cc_is_in_loop(const offload_cpu_block *block, const offload_cpu_block *loop) {
-  const offload_cpu_block *around = block ? block->loop : NULL;
-  while (around && around != loop) around = around->outer;
-  return around != NULL;
-}
-
 static bool cannot_fail(LLVMValueRef instruction) {
   switch (LLVMGetInstructionOpcode(instruction)) {
   case LLVMSDiv:
@@ -35,8 +29,8 @@ static bool cannot_fail(LLVMValueRef instruction) {
     return divisor && LLVMConstIntGetSExtValue(divisor) > 0;
   }
   case LLVMCall:
-    return offload_cpu_is_pure_call(instruction) &&
-           !strstr(offload_cpu_callee(instruction), "group_");
+    return offload_cc_is_pure_call(instruction) &&
+           !strstr(offload_cc_callee(instruction), "group_");
   default:
     return LLVMIsABinaryOperator(instruction) || LLVMIsACastInst(instruction) ||
            LLVMIsAGetElementPtrInst(instruction) || LLVMIsACmpInst(instruction) ||
@@ -46,7 +40,7 @@ static bool cannot_fail(LLVMValueRef instruction) {
 
 static bool hoist(const offload_cc_ranges *ranges, LLVMValueRef value, unsigned depth) {
   if (!LLVMIsAInstruction(value) ||
-      !offload_cc_is_in_loop(offload_cpu_block_of(ranges->flow, value), ranges->loop))
+      !offload_cc_is_in_loop(offload_cc_block_of(ranges->flow, value), ranges->loop))
     return true;
   if (depth == DEEPEST / 4 || !cannot_fail(value)) return false;
   for (int i = 0; i < LLVMGetNumOperands(value); i++)
@@ -181,7 +175,7 @@ static int64_t lead_of(LLVMValueRef value, LLVMValueRef phi) {
   return suits && LLVMConstIntGetSExtValue(lead) > 0 ? LLVMConstIntGetSExtValue(lead) : 0;
 }
 
-static bool read_test(const offload_cpu_block *header, LLVMValueRef phi, counter *found) {
+static bool read_test(const offload_cc_block *header, LLVMValueRef phi, counter *found) {
   LLVMValueRef end = LLVMGetBasicBlockTerminator(header->handle);
   if (header->successor_count != 2 || offload_cc_is_in_loop(header->successors[1], header))
     return false;
@@ -202,7 +196,7 @@ static bool read_test(const offload_cpu_block *header, LLVMValueRef phi, counter
 }
 
 static bool read_counter(const offload_cc_ranges *ranges, LLVMValueRef phi, counter *found) {
-  const offload_cpu_block *header = offload_cpu_block_of(ranges->flow, phi);
+  const offload_cc_block *header = offload_cc_block_of(ranges->flow, phi);
   if (!header || header->loop != header || ranges->user == header ||
       !offload_cc_is_in_loop(ranges->user, header) || !read_test(header, phi, found))
     return false;
@@ -323,7 +317,7 @@ LLVMValueRef offload_cc_build_range_test(offload_cc_ranges *ranges,
       !offload_cc_lies_in(object, offload_cc_space_of(offload_cc_pointer_of(access))) ||
       (!ranges->loop && !LLVMIsAConstantInt(object->size)))
     return NULL;
-  ranges->user = offload_cpu_block_of(ranges->flow, access->instruction);
+  ranges->user = offload_cc_block_of(ranges->flow, access->instruction);
   range offset = ranges->user ? range_of(ranges, access->target.offset, 0) : UNKNOWN;
   if (!offset.low) return NULL;
   LLVMValueRef test =

@@ -18,9 +18,9 @@ static LLVMValueRef call(const offload_cc_checker *checker, const char *name, LL
     function =
         LLVMAddFunction(checker->unit->module, name, LLVMFunctionType(result, types, count, false));
     LLVMSetFunctionCallConv(function, LLVMSPIRFUNCCallConv);
-    offload_cpu_set_attribute(function, FUNCTION, "nounwind", true);
+    offload_cc_set_attribute(function, FUNCTION, "nounwind", true);
   }
-  LLVMValueRef made = offload_cpu_call(checker->builder, function, arguments);
+  LLVMValueRef made = offload_cc_call(checker->builder, function, arguments);
   LLVMSetInstructionCallConv(made, LLVMGetFunctionCallConv(function));
   return made;
 }
@@ -33,8 +33,8 @@ static LLVMValueRef call_own(const offload_cc_checker *checker, const char *name
   LLVMValueRef function = LLVMGetCalledValue(made);
   if (!LLVMIsDeclaration(function)) return made;
   LLVMSetLinkage(function, LLVMInternalLinkage);
-  offload_cpu_set_attribute(function, FUNCTION, "noinline", true);
-  offload_cpu_set_attribute(function, FUNCTION, "cold", true);
+  offload_cc_set_attribute(function, FUNCTION, "noinline", true);
+  offload_cc_set_attribute(function, FUNCTION, "cold", true);
   offload_cc_checker inside = *checker;
   inside.builder = LLVMCreateBuilderInContext(checker->unit->context);
   LLVMPositionBuilderAtEnd(inside.builder,
@@ -53,12 +53,12 @@ static LLVMValueRef as_pointer_to(const offload_cc_checker *checker, LLVMValueRe
 static LLVMValueRef address_of(const offload_cc_checker *checker, LLVMValueRef base,
                                LLVMValueRef bytes, LLVMTypeRef type) {
   base = as_pointer_to(checker, base, checker->byte);
-  return as_pointer_to(checker, offload_cpu_offset(checker->builder, base, bytes), type);
+  return as_pointer_to(checker, offload_cc_offset(checker->builder, base, bytes), type);
 }
 
 /* Goes on in a new block if the condition holds, and else to `otherwise`. */
 static void go_on_if(LLVMBuilderRef builder, LLVMValueRef condition, LLVMBasicBlockRef otherwise) {
-  LLVMBasicBlockRef next = offload_cpu_new_block(builder);
+  LLVMBasicBlockRef next = offload_cc_new_block(builder);
   LLVMMoveBasicBlockAfter(next, LLVMGetInsertBlock(builder));
   LLVMBuildCondBr(builder, condition, next, otherwise);
   LLVMPositionBuilderAtEnd(builder, next);
@@ -100,7 +100,7 @@ static void write_record(const offload_cc_checker *checker, LLVMValueRef record,
     set_field(checker, record, offsetof(offload_fault_record, item) + axis * sizeof(uint64_t),
               given[ITEM + axis]);
   /* The host's target is quicker when it needs no built-in. */
-  if (strncmp(checker->unit->target, "host", 4) == 0)
+  if (offload_cc_is_host(checker->unit->target))
     LLVMBuildFence(builder, LLVMAtomicOrderingRelease, false, "");
   else
     call(checker, "_Z9mem_fencej", LLVMVoidTypeInContext(checker->unit->context),
@@ -114,7 +114,7 @@ static void define_report(const offload_cc_checker *checker, LLVMValueRef functi
   LLVMValueRef given[REPORT_ARGUMENTS];
   LLVMGetParams(function, given);
   LLVMValueRef status = given[STATUS];
-  LLVMBasicBlockRef end = offload_cpu_new_block(builder);
+  LLVMBasicBlockRef end = offload_cc_new_block(builder);
   set_field(checker, status, offsetof(offload_status_block, failed_launch), given[LAUNCH]);
   LLVMValueRef faulted =
       field(checker, status, offsetof(offload_status_block, faulted), checker->word);
@@ -171,20 +171,20 @@ static void define_partial_load(const offload_cc_checker *checker, LLVMValueRef 
   for (unsigned i = 0; i < LLVMGetVectorSize(vector); i++) {
     LLVMValueRef skip = offload_cc_size(checker, i * bytes);
     LLVMValueRef offset = LLVMBuildAdd(builder, LLVMGetParam(function, 1), skip, "");
-    LLVMBasicBlockRef before = LLVMGetInsertBlock(builder), next = offload_cpu_new_block(builder);
+    LLVMBasicBlockRef before = LLVMGetInsertBlock(builder), next = offload_cc_new_block(builder);
     go_on_if(builder,
              offload_cc_build_fits(checker, offset, offload_cc_size(checker, bytes),
                                    LLVMGetParam(function, 2)),
              next);
     LLVMValueRef address = address_of(checker, LLVMGetParam(function, 0), skip, lane);
     LLVMValueRef more =
-        offload_cpu_with_component(builder, loaded, i, LLVMBuildLoad2(builder, lane, address, ""));
+        offload_cc_with_component(builder, loaded, i, LLVMBuildLoad2(builder, lane, address, ""));
     LLVMBasicBlockRef reading = LLVMGetInsertBlock(builder);
     LLVMBuildBr(builder, next);
     LLVMPositionBuilderAtEnd(builder, next);
     LLVMValueRef merged = LLVMBuildPhi(builder, vector, "");
-    offload_cpu_add_incoming(merged, loaded, before);
-    offload_cpu_add_incoming(merged, more, reading);
+    offload_cc_add_incoming(merged, loaded, before);
+    offload_cc_add_incoming(merged, more, reading);
     loaded = merged;
   }
   LLVMBuildRet(builder, loaded);
@@ -192,8 +192,8 @@ static void define_partial_load(const offload_cc_checker *checker, LLVMValueRef 
 
 static void define_text_test(const offload_cc_checker *checker, LLVMValueRef function) {
   LLVMBuilderRef builder = checker->builder;
-  LLVMBasicBlockRef entry = LLVMGetInsertBlock(builder), loop = offload_cpu_new_block(builder);
-  LLVMBasicBlockRef end = offload_cpu_new_block(builder);
+  LLVMBasicBlockRef entry = LLVMGetInsertBlock(builder), loop = offload_cc_new_block(builder);
+  LLVMBasicBlockRef end = offload_cc_new_block(builder);
   LLVMBuildBr(builder, loop);
   LLVMPositionBuilderAtEnd(builder, loop);
   LLVMValueRef length = LLVMBuildPhi(builder, checker->size, "");
@@ -201,10 +201,10 @@ static void define_text_test(const offload_cc_checker *checker, LLVMValueRef fun
   LLVMValueRef inside = LLVMBuildICmp(builder, LLVMIntULT, offset, LLVMGetParam(function, 2), "");
   go_on_if(builder, inside, end);
   LLVMValueRef letter = LLVMBuildLoad2(
-      builder, checker->byte, offload_cpu_offset(builder, LLVMGetParam(function, 0), length), "");
-  offload_cpu_add_incoming(length, offload_cc_size(checker, 0), entry);
-  offload_cpu_add_incoming(length, LLVMBuildAdd(builder, length, offload_cc_size(checker, 1), ""),
-                           LLVMGetInsertBlock(builder));
+      builder, checker->byte, offload_cc_offset(builder, LLVMGetParam(function, 0), length), "");
+  offload_cc_add_incoming(length, offload_cc_size(checker, 0), entry);
+  offload_cc_add_incoming(length, LLVMBuildAdd(builder, length, offload_cc_size(checker, 1), ""),
+                          LLVMGetInsertBlock(builder));
   LLVMBuildCondBr(builder, LLVMBuildIsNull(builder, letter, ""), end, loop);
   LLVMPositionBuilderAtEnd(builder, end);
   LLVMBuildRet(builder, inside);
@@ -214,11 +214,11 @@ static LLVMValueRef call_reader(const offload_cc_checker *checker, const offload
                                 LLVMValueRef size, LLVMTypeRef result,
                                 void (*define)(const offload_cc_checker *, LLVMValueRef function)) {
   LLVMValueRef pointer = offload_cc_pointer_of(access);
-  LLVMTypeRef lane = offload_cpu_component_type(result);
+  LLVMTypeRef lane = offload_cc_component_type(result);
   char name[64];
   snprintf(name, sizeof name, OFFLOAD_CC_RARE_PREFIX "read_%u_%d_%llu_%u",
            offload_cc_space_of(pointer), LLVMGetTypeKind(lane),
-           LLVMSizeOfTypeInBits(checker->layout, lane), offload_cpu_components(result));
+           LLVMSizeOfTypeInBits(checker->layout, lane), offload_cc_components(result));
   LLVMValueRef arguments[] = {address_of(checker, pointer, access->skip, checker->byte),
                               access->target.offset, size};
   return call_own(checker, name, result, arguments, OFFLOAD_LENGTH(arguments), define);

@@ -2,7 +2,7 @@
 #ifndef OFFLOAD_COMPILER_CUDA_CUDA_H
 #define OFFLOAD_COMPILER_CUDA_CUDA_H
 
-#include "compiler/compiler.h"
+#include "compiler/ir.h"
 
 /* Gives each kernel an entry point, inlines everything into it, and answers its work-item
  * queries. `waits` adds the wait that lets a kernel start before the previous one has ended. */

@@ -73,8 +73,8 @@ static offload_status settle_names(const offload_cc_unit *unit) {
 static void align_local_variables(const offload_cc_unit *unit) {
   for (LLVMValueRef variable = LLVMGetFirstGlobal(unit->module); variable;
        variable = LLVMGetNextGlobal(variable))
-    if (LLVMGetPointerAddressSpace(LLVMTypeOf(variable)) == OFFLOAD_CC_LOCAL &&
-        LLVMGetAlignment(variable) && LLVMGetAlignment(variable) < OFFLOAD_CUDA_LOCAL_ALIGNMENT)
+    if (offload_cc_space_of(variable) == OFFLOAD_CC_LOCAL && LLVMGetAlignment(variable) &&
+        LLVMGetAlignment(variable) < OFFLOAD_CUDA_LOCAL_ALIGNMENT)
       LLVMSetAlignment(variable, OFFLOAD_CUDA_LOCAL_ALIGNMENT);
 }
 
@@ -86,11 +86,11 @@ static void add_marker(const offload_cc_unit *unit, const char *name) {
 
 static void allow_approximations(const offload_cc_unit *unit) {
   static const char key[] = "unsafe-fp-math";
-  OFFLOAD_EACH_FUNCTION(function, unit->module)
-  if (!LLVMIsDeclaration(function) && LLVMGetLinkage(function) == LLVMExternalLinkage)
-    LLVMAddAttributeAtIndex(
-        function, LLVMAttributeFunctionIndex,
-        LLVMCreateStringAttribute(unit->context, key, strlen(key), "true", strlen("true")));
+  OFFLOAD_EACH_FUNCTION (function, unit->module)
+    if (!LLVMIsDeclaration(function) && LLVMGetLinkage(function) == LLVMExternalLinkage)
+      LLVMAddAttributeAtIndex(
+          function, LLVMAttributeFunctionIndex,
+          LLVMCreateStringAttribute(unit->context, key, strlen(key), "true", strlen("true")));
 }
 
 /* Each part of a fused kernel brings its own. */
@@ -110,7 +110,7 @@ static bool leads_to(offload_table *seen, LLVMBasicBlockRef from, LLVMBasicBlock
   return false;
 }
 
-static bool is_in_loop(LLVMValueRef instruction) {
+static bool can_repeat(LLVMValueRef instruction) {
   offload_table seen = {0};
   LLVMBasicBlockRef block = LLVMGetInstructionParent(instruction);
   bool found = leads_to(&seen, block, block);
@@ -124,16 +124,16 @@ static bool is_in_loop(LLVMValueRef instruction) {
 static offload_status inline_few_reports(offload_cc_unit *unit) {
   enum { MOST_CALLS = 16 };
   unsigned calls = 0;
-  OFFLOAD_EACH_FUNCTION(function, unit->module) {
+  OFFLOAD_EACH_FUNCTION (function, unit->module) {
     if (!is_report(function)) continue;
     for (LLVMUseRef use = LLVMGetFirstUse(function); use; use = LLVMGetNextUse(use))
-      if (++calls > MOST_CALLS || is_in_loop(LLVMGetUser(use))) return OFFLOAD_OK;
+      if (++calls > MOST_CALLS || can_repeat(LLVMGetUser(use))) return OFFLOAD_OK;
   }
   if (!calls) return OFFLOAD_OK;
-  OFFLOAD_EACH_FUNCTION(function, unit->module) {
+  OFFLOAD_EACH_FUNCTION (function, unit->module) {
     if (!is_report(function)) continue;
-    offload_cpu_set_attribute(function, LLVMAttributeFunctionIndex, "noinline", false);
-    offload_cpu_set_attribute(function, LLVMAttributeFunctionIndex, "alwaysinline", true);
+    offload_cc_set_attribute(function, LLVMAttributeFunctionIndex, "noinline", false);
+    offload_cc_set_attribute(function, LLVMAttributeFunctionIndex, "alwaysinline", true);
   }
   return offload_cc_run_passes(unit, "always-inline", NULL);
 }

@@ -6,7 +6,6 @@
 #include "compiler/cuda/cuda.h"
 #include "compiler/cuda/quads.h"
 #include "compiler/polls/polls.h"
-#include "compiler/server.h"
 #include "plugins/cuda/abi.h"
 
 typedef enum query {
@@ -34,18 +33,10 @@ typedef struct entry {
   LLVMValueRef answers[QUERY_COUNT][3];
 } entry;
 
-static unsigned attribute_kind(const char *name) {
-  return LLVMGetEnumAttributeKindForName(name, strlen(name));
-}
-
 static void add_attribute(LLVMValueRef function, unsigned index, const char *name, uint64_t value) {
   LLVMContextRef context = LLVMGetTypeContext(LLVMTypeOf(function));
   LLVMAddAttributeAtIndex(function, index,
-                          LLVMCreateEnumAttribute(context, attribute_kind(name), value));
-}
-
-static bool has_attribute(LLVMValueRef function, unsigned index, const char *name) {
-  return LLVMGetEnumAttributeAtIndex(function, index, attribute_kind(name)) != NULL;
+                          LLVMCreateEnumAttribute(context, offload_cc_attribute_kind(name), value));
 }
 
 static LLVMValueRef call_intrinsic(LLVMModuleRef module, LLVMBuilderRef builder, const char *name,
@@ -59,7 +50,8 @@ static LLVMValueRef call_intrinsic(LLVMModuleRef module, LLVMBuilderRef builder,
 /* A parameter of `size` bytes, whatever they hold. */
 static void pass_bytes(const entry *self, unsigned index, unsigned size, unsigned alignment) {
   LLVMAddAttributeAtIndex(self->function, index + 1,
-                          LLVMCreateTypeAttribute(self->unit->context, attribute_kind("byval"),
+                          LLVMCreateTypeAttribute(self->unit->context,
+                                                  offload_cc_attribute_kind("byval"),
                                                   LLVMArrayType(self->i8, size)));
   add_attribute(self->function, index + 1, "align", alignment);
 }
@@ -106,7 +98,7 @@ static void declare(entry *self, const char *prefix, unsigned words) {
     const offload_parameter *parameter = &signature->parameters[i];
     if (travels_as_bytes(self, i))
       pass_bytes(self, i, parameter->size, parameter->alignment);
-    else if (types[i] != self->i32 && has_attribute(self->kernel, i + 1, "noalias"))
+    else if (types[i] != self->i32 && offload_cc_attribute(self->kernel, i + 1, "noalias"))
       add_attribute(self->function, i + 1, "noalias", 0);
   }
   pass_bytes(self, count, sizeof(offload_cuda_hidden), _Alignof(offload_cuda_hidden));
@@ -126,15 +118,12 @@ static LLVMValueRef build_prologue(const entry *self, bool waits) {
     else
       offload_buffer_add(&text, next, 1);
   }
+  if (text.failed) offload_cc_run_out_of_memory();
   LLVMTypeRef words[] = {self->i32, self->i32, self->i32, self->i32};
-  LLVMTypeRef type = LLVMFunctionType(
-      LLVMStructTypeInContext(self->unit->context, words, OFFLOAD_LENGTH(words), false), NULL, 0,
-      false);
-  static char constraints[] = "=r,=r,=r,=r,~{memory}";
-  LLVMValueRef code =
-      LLVMGetInlineAsm(type, text.bytes, text.size, constraints, strlen(constraints), true, false,
-                       LLVMInlineAsmDialectATT, false);
-  return LLVMBuildCall2(self->builder, type, code, NULL, 0, "");
+  LLVMTypeRef result =
+      LLVMStructTypeInContext(self->unit->context, words, OFFLOAD_LENGTH(words), false);
+  return offload_cc_call_ptx(self->builder, text.bytes, "=r,=r,=r,=r,~{memory}", true, result, NULL,
+                             0);
 }
 
 static LLVMValueRef load_hidden(const entry *self, LLVMTypeRef type, size_t offset) {
@@ -199,7 +188,7 @@ static LLVMValueRef build_argument(const entry *self, unsigned index) {
     return LLVMBuildGEP2(self->builder, self->i8, dynamic_shared_memory(self, parameter->alignment),
                          &offset, 1, "");
   }
-  if (!travels_as_bytes(self, index) || has_attribute(self->kernel, index + 1, "byval"))
+  if (!travels_as_bytes(self, index) || offload_cc_attribute(self->kernel, index + 1, "byval"))
     return given;
   LLVMValueRef value =
       LLVMBuildLoad2(self->builder, LLVMTypeOf(LLVMGetParam(self->kernel, index)), given, "");
@@ -273,7 +262,7 @@ static void build_entry(entry *self, bool waits) {
     offload_cc_annotate(self->function, bounds[axis], signature->required_group[axis]);
   /* With no limit, ptxas saves registers by making the loads of an unrolled loop take turns. This
    * is the highest limit that lets a group have any size. */
-  if (has_attribute(self->kernel, LLVMAttributeFunctionIndex, "hot"))
+  if (offload_cc_attribute(self->kernel, LLVMAttributeFunctionIndex, "hot"))
     offload_cc_annotate(self->function, "maxnreg", 64);
   call_kernel(self);
 }
@@ -281,9 +270,9 @@ static void build_entry(entry *self, bool waits) {
 /* This only spares the optimiser the kernels that are plainly unsuited; see quads.c. */
 static bool may_have_quads(const entry *self) {
   enum { MOST_INSTRUCTIONS = 600 };
-  LLVMValueRef *instructions = offload_cpu_instructions(self->kernel);
+  LLVMValueRef *instructions = offload_cc_instructions(self->kernel);
   size_t count = 0;
-  while (instructions[count] && !offload_cpu_is_rare(instructions[count])) count++;
+  while (instructions[count] && !offload_cc_is_rare(instructions[count])) count++;
   bool is_small = !instructions[count] && count <= MOST_INSTRUCTIONS;
   free(instructions);
   uint32_t harmless = OFFLOAD_USES_GLOBAL_SIZE | OFFLOAD_USES_GLOBALS | OFFLOAD_USES_LONG_LOOPS;
@@ -314,7 +303,7 @@ static void build_quad_entry(entry self, LLVMValueRef item, bool waits) {
   for (unsigned axis = 0; axis < 3; axis++)
     arguments[count + axis] =
         LLVMBuildTrunc(self.builder, self.answers[GLOBAL_ID][axis], self.i32, "");
-  offload_cpu_call(self.builder, item, arguments);
+  offload_cc_call(self.builder, item, arguments);
 }
 
 static LLVMValueRef answer(const entry *self, query asked, LLVMValueRef call) {
@@ -344,8 +333,7 @@ static offload_status answer_queries(const offload_cc_unit *unit, const entry *e
       return offload_fail(OFFLOAD_COMPILE_FAILED,
                           "%s: a function that calls %s is recursive, which OpenCL C forbids",
                           unit->name, offload_cc_plain_name(function));
-    LLVMReplaceAllUsesWith(call, answer(owner, asked, call));
-    LLVMInstructionEraseFromParent(call);
+    offload_cc_replace(call, answer(owner, asked, call));
   }
   return OFFLOAD_OK;
 }
@@ -368,7 +356,7 @@ static void mark_for_inlining(LLVMValueRef function) {
   static const char *const hindrances[] = {"noinline", "optnone"};
   for (size_t i = 0; i < OFFLOAD_LENGTH(hindrances); i++)
     LLVMRemoveEnumAttributeAtIndex(function, LLVMAttributeFunctionIndex,
-                                   attribute_kind(hindrances[i]));
+                                   offload_cc_attribute_kind(hindrances[i]));
   add_attribute(function, LLVMAttributeFunctionIndex, "alwaysinline", 0);
   LLVMSetLinkage(function, LLVMInternalLinkage);
   /* This frees a kernel's name for its entry point. */
@@ -391,8 +379,7 @@ offload_status offload_cc_add_cuda_entries(offload_cc_unit *unit, bool waits) {
                 .i64 = LLVMInt64TypeInContext(unit->context),
                 .kernel = LLVMGetNamedFunction(unit->module, unit->interface.kernels[i].name)};
   define_barrier(unit, builder);
-  for (LLVMValueRef function = LLVMGetFirstFunction(unit->module); function;
-       function = LLVMGetNextFunction(function))
+  OFFLOAD_EACH_FUNCTION (function, unit->module)
     if (!LLVMIsDeclaration(function) && !is_rare(function)) mark_for_inlining(function);
   for (uint32_t i = 0; i < count; i++) {
     build_entry(&entries[i], waits);

@@ -107,7 +107,7 @@ static LLVMValueRef copy_for(interleaver *self, LLVMValueRef instruction, unsign
     LLVMValueRef operand = look_up(self, LLVMGetOperand(instruction, i)).of[member];
     if (operand && i == 1 && may_divide_by_zero(instruction))
       operand = choose(self, predicate_of(self, LLVMGetInstructionParent(instruction)).of[member],
-                       operand, offload_cpu_constant(LLVMTypeOf(operand), 1));
+                       operand, offload_cc_constant(LLVMTypeOf(operand), 1));
     if (!operand) {
       LLVMDeleteInstruction(copy);
       return NULL;
@@ -143,17 +143,6 @@ static quad look_up(interleaver *self, LLVMValueRef value) {
 
 /* ---- Accesses ---- */
 
-LLVMValueRef offload_cc_call_ptx(LLVMBuilderRef builder, const char *text, const char *constraints,
-                                 LLVMTypeRef result, LLVMValueRef *arguments, unsigned count) {
-  LLVMTypeRef types[MOST_OPERANDS];
-  for (unsigned i = 0; i < count; i++) types[i] = LLVMTypeOf(arguments[i]);
-  LLVMTypeRef type = LLVMFunctionType(result, types, count, false);
-  LLVMValueRef code =
-      LLVMGetInlineAsm(type, (char *)text, strlen(text), (char *)constraints, strlen(constraints),
-                       true, false, LLVMInlineAsmDialectATT, false);
-  return LLVMBuildCall2(builder, type, code, arguments, count, "");
-}
-
 /* How an access's elements travel. PTX has no register of one byte. */
 typedef struct carrier {
   unsigned bits;
@@ -163,29 +152,44 @@ typedef struct carrier {
 
 static carrier carrier_of(interleaver *self, LLVMValueRef access) {
   unsigned bits = 8 * offload_cc_access_bytes(access);
-  return (carrier){bits, "hrl"[bits / 32], offload_cpu_accessed_type(access),
+  return (carrier){bits, "hrl"[bits / 32], offload_cc_accessed_type(access),
                    LLVMIntTypeInContext(self->context, bits),
                    LLVMIntTypeInContext(self->context, bits < 16 ? 16 : bits)};
 }
 
-/* These two move `count` neighbouring elements, which is 1 or QUAD. */
+/* How PTX spells an access to `count` neighbouring elements, which is 1 or QUAD. */
+typedef struct spelling {
+  char type[16], registers[24], constraints[16];
+} spelling;
+
+/* The elements are the operands from `first` on. Each constraint ends with a comma. */
+static spelling spell(carrier way, unsigned count, unsigned first, bool is_output) {
+  spelling made = {0};
+  snprintf(made.type, sizeof made.type, count == 1 ? "u%u" : "v4.u%u", way.bits);
+  snprintf(made.registers, sizeof made.registers, count == 1 ? "$%u" : "{$%u, $%u, $%u, $%u}",
+           first, first + 1, first + 2, first + 3);
+  char *next = made.constraints;
+  for (unsigned i = 0; i < count; i++) {
+    if (is_output) *next++ = '=';
+    *next++ = way.constraint;
+    *next++ = ',';
+  }
+  return made;
+}
 
 static void load(interleaver *self, carrier way, LLVMValueRef active, LLVMValueRef address,
                  LLVMValueRef *values, unsigned count) {
-  char text[64], constraints[32], c = way.constraint;
-  LLVMTypeRef result = way.held;
-  if (count == 1) {
-    snprintf(text, sizeof text, "@$1 ld.global.u%u $0, [$2];", way.bits);
-    snprintf(constraints, sizeof constraints, "=%c,b,l,~{memory}", c);
-  } else {
-    snprintf(text, sizeof text, "@$4 ld.global.v4.u%u {$0, $1, $2, $3}, [$5];", way.bits);
-    snprintf(constraints, sizeof constraints, "=%c,=%c,=%c,=%c,b,l,~{memory}", c, c, c, c);
-    LLVMTypeRef fields[QUAD] = {way.held, way.held, way.held, way.held};
-    result = LLVMStructTypeInContext(self->context, fields, QUAD, false);
-  }
+  char text[96], constraints[32];
+  spelling parts = spell(way, count, 0, true);
+  snprintf(text, sizeof text, "@$%u ld.global.%s %s, [$%u];", count, parts.type, parts.registers,
+           count + 1);
+  snprintf(constraints, sizeof constraints, "%sb,l,~{memory}", parts.constraints);
+  LLVMTypeRef fields[QUAD] = {way.held, way.held, way.held, way.held};
+  LLVMTypeRef result =
+      count == 1 ? way.held : LLVMStructTypeInContext(self->context, fields, QUAD, false);
   LLVMBuilderRef builder = self->builder;
-  LLVMValueRef loaded =
-      offload_cc_call_ptx(builder, text, constraints, result, (LLVMValueRef[]){active, address}, 2);
+  LLVMValueRef loaded = offload_cc_call_ptx(builder, text, constraints, true, result,
+                                            (LLVMValueRef[]){active, address}, 2);
   for (unsigned i = 0; i < count; i++) {
     LLVMValueRef held = count == 1 ? loaded : LLVMBuildExtractValue(builder, loaded, i, "");
     values[i] =
@@ -195,29 +199,25 @@ static void load(interleaver *self, carrier way, LLVMValueRef active, LLVMValueR
 
 static void store(interleaver *self, carrier way, LLVMValueRef active, LLVMValueRef address,
                   const LLVMValueRef *values, unsigned count) {
-  char text[64], constraints[32], c = way.constraint;
-  if (count == 1) {
-    snprintf(text, sizeof text, "@$0 st.global.u%u [$1], $2;", way.bits);
-    snprintf(constraints, sizeof constraints, "b,l,%c,~{memory}", c);
-  } else {
-    snprintf(text, sizeof text, "@$0 st.global.v4.u%u [$1], {$2, $3, $4, $5};", way.bits);
-    snprintf(constraints, sizeof constraints, "b,l,%c,%c,%c,%c,~{memory}", c, c, c, c);
-  }
+  char text[96], constraints[32];
+  spelling parts = spell(way, count, 2, false);
+  snprintf(text, sizeof text, "@$0 st.global.%s [$1], %s;", parts.type, parts.registers);
+  snprintf(constraints, sizeof constraints, "b,l,%s~{memory}", parts.constraints);
   LLVMBuilderRef builder = self->builder;
   LLVMValueRef operands[MOST_OPERANDS] = {active, address};
   for (unsigned i = 0; i < count; i++)
     operands[2 + i] =
         LLVMBuildZExt(builder, LLVMBuildBitCast(builder, values[i], way.integer, ""), way.held, "");
-  offload_cc_call_ptx(builder, text, constraints, LLVMVoidTypeInContext(self->context), operands,
-                      2 + count);
+  offload_cc_call_ptx(builder, text, constraints, true, LLVMVoidTypeInContext(self->context),
+                      operands, 2 + count);
 }
 
 /* Where the aligned quad of elements starts that holds the access's first. */
 static LLVMValueRef aligned_start(interleaver *self, LLVMValueRef access, quad addresses) {
   int64_t bytes =
       (int64_t)offload_cc_packing_of(self->item, access).shift * offload_cc_access_bytes(access);
-  return offload_cpu_offset(self->builder, addresses.of[0],
-                            offload_cpu_constant(LLVMInt64TypeInContext(self->context), -bytes));
+  return offload_cc_offset(self->builder, addresses.of[0],
+                           offload_cc_constant(LLVMInt64TypeInContext(self->context), -bytes));
 }
 
 /* An access that data decides on is not packed, since it is seldom made by all four. */
@@ -258,7 +258,7 @@ static quad load_packed(interleaver *self, LLVMValueRef access, quad active, qua
     LLVMValueRef bytes =
         LLVMConstInt(LLVMInt64TypeInContext(self->context), at * way.bits / 8, false);
     load(self, way, any_of(self, active, first - shift, last - shift),
-         offload_cpu_offset(self->builder, start, bytes), &elements[at], count);
+         offload_cc_offset(self->builder, start, bytes), &elements[at], count);
   }
   quad values;
   memcpy(&values, elements + shift, sizeof values);
@@ -276,13 +276,13 @@ static void store_packed(interleaver *self, carrier way, quad *active, quad *add
   for (unsigned i = 0; i < QUAD; i++) {
     LLVMValueRef bytes =
         LLVMConstInt(LLVMInt64TypeInContext(self->context), i * way.bits / 8, false);
-    addresses->of[i] = offload_cpu_offset(builder, addresses->of[0], bytes);
+    addresses->of[i] = offload_cc_offset(builder, addresses->of[0], bytes);
     active->of[i] = LLVMBuildXor(builder, active->of[i], all, "");
   }
 }
 
 static quad access_memory(interleaver *self, LLVMValueRef access, quad active) {
-  quad addresses = look_up(self, offload_cpu_accessed_address(access)), values = {0};
+  quad addresses = look_up(self, offload_cc_accessed_address(access)), values = {0};
   bool loads = LLVMIsALoadInst(access), shared = loads && addresses.of[0] && is_same(addresses);
   if (self->mode == OFFLOAD_CC_PROBE) {
     if (!shared) probe(self, access, active, addresses);
@@ -318,7 +318,7 @@ LLVMValueRef offload_cc_interleave(LLVMBuilderRef builder, const offload_cc_item
   }
   define(&self, LLVMBasicBlockAsValue(item->blocks[0]), active);
   for (unsigned i = 0; i < item->block_count; i++) {
-    OFFLOAD_EACH_INSTRUCTION(each, item->blocks[i]) {
+    OFFLOAD_EACH_INSTRUCTION (each, item->blocks[i]) {
       if (offload_cc_is_global_access(each))
         define(&self, each, access_memory(&self, each, predicate_of(&self, item->blocks[i])));
     }

@@ -1,6 +1,5 @@
 /* NVIDIA's maths library, which comes with the CUDA toolkit as bitcode. */
 #include <limits.h>
-#include <llvm-c/BitReader.h>
 #include <llvm-c/Linker.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -11,8 +10,7 @@
 static const char PREFIX[] = "__nv_";
 
 static bool is_needed(LLVMModuleRef module) {
-  for (LLVMValueRef function = LLVMGetFirstFunction(module); function;
-       function = LLVMGetNextFunction(function))
+  OFFLOAD_EACH_FUNCTION (function, module)
     if (LLVMGetFirstUse(function) &&
         strncmp(offload_cc_name(function), PREFIX, strlen(PREFIX)) == 0)
       return true;
@@ -61,8 +59,7 @@ static void choose_precision(const offload_cc_unit *unit) {
     LLVMValueRef call = LLVMGetUser(use);
     use = LLVMGetNextUse(use);
     if (!LLVMIsACallInst(call) || !asks_for_precision(call)) continue;
-    LLVMReplaceAllUsesWith(call, LLVMConstInt(LLVMTypeOf(call), !unit->fast_math, false));
-    LLVMInstructionEraseFromParent(call);
+    offload_cc_replace(call, LLVMConstInt(LLVMTypeOf(call), !unit->fast_math, false));
   }
 }
 
@@ -81,20 +78,11 @@ static void round_to_even(const offload_cc_unit *unit) {
 
 offload_status offload_cc_link_libdevice(offload_cc_unit *unit) {
   if (!is_needed(unit->module) || !offload_cc_libdevice()) return OFFLOAD_OK;
-  LLVMModuleRef library;
-  if (LLVMGetBitcodeModuleInContext2(unit->context, offload_cc_libdevice(), &library))
-    return offload_fail(OFFLOAD_FAILED, "cannot read libdevice.10.bc");
-  LLVMSetTarget(library, LLVMGetTarget(unit->module));
-  LLVMSetDataLayout(library, LLVMGetDataLayoutStr(unit->module));
-  /* The linker reads such functions only when they are called. */
-  for (LLVMValueRef function = LLVMGetFirstFunction(library); function;
-       function = LLVMGetNextFunction(function))
-    if (!LLVMIsDeclaration(function) && LLVMGetLinkage(function) == LLVMExternalLinkage)
-      LLVMSetLinkage(function, LLVMLinkOnceODRLinkage);
+  LLVMModuleRef library = offload_cc_open_library(unit, offload_cc_libdevice());
+  if (!library) return offload_fail(OFFLOAD_FAILED, "cannot read libdevice.10.bc");
   if (LLVMLinkModules2(unit->module, library))
     return offload_fail(OFFLOAD_FAILED, "cannot link libdevice.10.bc");
-  for (LLVMValueRef function = LLVMGetFirstFunction(unit->module); function;
-       function = LLVMGetNextFunction(function))
+  OFFLOAD_EACH_FUNCTION (function, unit->module)
     if (LLVMGetLinkage(function) == LLVMLinkOnceODRLinkage)
       LLVMSetLinkage(function, LLVMInternalLinkage);
   choose_precision(unit);

@@ -91,13 +91,13 @@ static progression follow(const offload_table *known, LLVMTargetDataRef layout, 
 }
 
 offload_cc_packing offload_cc_packing_of(const offload_cc_item *item, LLVMValueRef access) {
-  progression address = progression_of(&item->progressions, offload_cpu_accessed_address(access));
+  progression address = progression_of(&item->progressions, offload_cc_accessed_address(access));
   unsigned shift = (unsigned)(address.offset + ALIGNMENT) / offload_cc_access_bytes(access) % QUAD;
   return (offload_cc_packing){shift, address.step ? address.index : NULL, address.is_signed};
 }
 
 static bool may_pack_access(const offload_cc_item *item, LLVMValueRef access) {
-  progression address = progression_of(&item->progressions, offload_cpu_accessed_address(access));
+  progression address = progression_of(&item->progressions, offload_cc_accessed_address(access));
   int64_t size = offload_cc_access_bytes(access);
   bool loads = LLVMIsALoadInst(access);
   if (loads && !varies(address)) return true;
@@ -116,7 +116,7 @@ bool offload_cc_may_pack(offload_cc_item *item) {
   offload_table *known = &item->progressions;
   define(known, offload_cc_item_x(item->function), (progression){true, .step = 1});
   for (unsigned i = 0; i < item->block_count; i++) {
-    OFFLOAD_EACH_INSTRUCTION(each, item->blocks[i]) {
+    OFFLOAD_EACH_INSTRUCTION (each, item->blocks[i]) {
       if (offload_cc_is_global_access(each) && !may_pack_access(item, each)) return false;
       bool moves = LLVMIsAPHINode(each);
       for (int operand = 0; operand < LLVMGetNumOperands(each); operand++)

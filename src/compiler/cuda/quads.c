@@ -6,7 +6,6 @@
 #include "compiler/cuda/quads.h"
 
 #include "compiler/cuda/cuda.h"
-#include "compiler/server.h"
 
 enum {
   QUAD = OFFLOAD_CUDA_QUAD,
@@ -67,7 +66,7 @@ static void find_twins(offload_cc_item *item) {
 static bool is_plain_access(LLVMValueRef access) {
   if (LLVMGetVolatile(access) || LLVMGetOrdering(access) != LLVMAtomicOrderingNotAtomic)
     return false;
-  LLVMValueRef address = offload_cpu_accessed_address(access);
+  LLVMValueRef address = offload_cc_accessed_address(access);
   if (!offload_cc_is_global_access(access)) {
     /* A fixed place in a parameter may be read at any time. */
     while (LLVMIsAGetElementPtrInst(address)) {
@@ -77,7 +76,7 @@ static bool is_plain_access(LLVMValueRef access) {
     }
     return LLVMIsALoadInst(access) && LLVMIsAArgument(address);
   }
-  LLVMTypeRef type = offload_cpu_component_type(offload_cpu_accessed_type(access));
+  LLVMTypeRef type = offload_cc_component_type(offload_cc_accessed_type(access));
   LLVMTypeKind kind = LLVMGetTypeKind(type);
   bool is_number = kind == LLVMHalfTypeKind || kind == LLVMFloatTypeKind ||
                    kind == LLVMDoubleTypeKind ||
@@ -89,15 +88,15 @@ static bool is_plain_access(LLVMValueRef access) {
 
 /* The calls that only inform the optimiser. */
 static bool is_hint(LLVMValueRef instruction) {
-  return offload_cpu_calls(instruction, "llvm.assume") ||
-         offload_cpu_calls(instruction, "llvm.experimental.noalias");
+  return offload_cc_calls(instruction, "llvm.assume") ||
+         offload_cc_calls(instruction, "llvm.experimental.noalias");
 }
 
 static bool is_harmless_call(LLVMValueRef call) {
   LLVMValueRef callee = LLVMGetCalledValue(call);
   return is_hint(call) ||
-         (LLVMIsAFunction(callee) && LLVMGetIntrinsicID(callee) && offload_cpu_is_pure_call(call) &&
-          !offload_cpu_attribute(callee, LLVMAttributeFunctionIndex, "convergent"));
+         (LLVMIsAFunction(callee) && LLVMGetIntrinsicID(callee) && offload_cc_is_pure_call(call) &&
+          !offload_cc_attribute(callee, LLVMAttributeFunctionIndex, "convergent"));
 }
 
 /* About how many machine instructions it takes, or more than MOST_COST if no quad can have it. */
@@ -121,7 +120,7 @@ static unsigned cost_of(LLVMValueRef instruction) {
   case LLVMSwitch: return barred;
   case LLVMBr:
   case LLVMRet: return 0;
-  default: return offload_cpu_components(LLVMTypeOf(instruction));
+  default: return offload_cc_components(LLVMTypeOf(instruction));
   }
 }
 
@@ -131,7 +130,7 @@ static bool study_item(LLVMValueRef function, offload_cc_item *item) {
   LLVMGetBasicBlocks(function, item->blocks);
   uint64_t cost = 0, bytes = 0;
   for (unsigned i = 0; i < item->block_count; i++) {
-    OFFLOAD_EACH_INSTRUCTION(each, item->blocks[i]) {
+    OFFLOAD_EACH_INSTRUCTION (each, item->blocks[i]) {
       cost += cost_of(each);
       if (offload_cc_is_global_access(each)) bytes += offload_cc_access_bytes(each);
     }
@@ -167,7 +166,7 @@ static void limit_registers(const offload_cc_item *item, LLVMValueRef entry) {
   unsigned registers = OTHER_REGISTERS;
   bool is_stencil = false;
   for (unsigned i = 0; i < item->block_count; i++) {
-    OFFLOAD_EACH_INSTRUCTION(each, item->blocks[i]) {
+    OFFLOAD_EACH_INSTRUCTION (each, item->blocks[i]) {
       if (!LLVMIsALoadInst(each) || !offload_cc_is_global_access(each)) continue;
       registers += QUAD;
       is_stencil |= offload_cc_packing_of(item, each).shift != 0;
@@ -186,8 +185,8 @@ static void write_packed_way(LLVMBuilderRef builder, const offload_cc_item *item
   if (!can_pack) return;
   limit_registers(item, LLVMGetBasicBlockParent(LLVMGetInsertBlock(builder)));
   LLVMValueRef all_can = offload_cc_call_ptx(builder, "vote.sync.all.pred $0, $1, 0xffffffff;",
-                                             "=b,b", LLVMTypeOf(can_pack), &can_pack, 1);
-  LLVMBasicBlockRef packed = offload_cpu_new_block(builder), other = offload_cpu_new_block(builder);
+                                             "=b,b", true, LLVMTypeOf(can_pack), &can_pack, 1);
+  LLVMBasicBlockRef packed = offload_cc_new_block(builder), other = offload_cc_new_block(builder);
   LLVMBuildCondBr(builder, all_can, packed, other);
   LLVMPositionBuilderAtEnd(builder, packed);
   write_quad(builder, item, call, first, 1, OFFLOAD_CC_PACKED);

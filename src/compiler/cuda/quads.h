@@ -3,7 +3,7 @@
 #ifndef OFFLOAD_COMPILER_CUDA_QUADS_H
 #define OFFLOAD_COMPILER_CUDA_QUADS_H
 
-#include "compiler/host/ir.h"
+#include "compiler/ir.h"
 #include "plugins/cuda/abi.h"
 
 /* An item function runs one work-item. It takes an entry's parameters, and then the three global
@@ -45,15 +45,14 @@ static inline LLVMValueRef offload_cc_item_x(LLVMValueRef function) {
 }
 
 static inline bool offload_cc_is_global_access(LLVMValueRef instruction) {
-  return offload_cpu_is_access(instruction) &&
-         LLVMGetPointerAddressSpace(LLVMTypeOf(offload_cpu_accessed_address(instruction))) ==
-             OFFLOAD_CC_GLOBAL;
+  return offload_cc_is_access(instruction) &&
+         offload_cc_space_of(offload_cc_accessed_address(instruction)) == OFFLOAD_CC_GLOBAL;
 }
 
 static inline unsigned offload_cc_access_bytes(LLVMValueRef access) {
   LLVMValueRef function = LLVMGetBasicBlockParent(LLVMGetInstructionParent(access));
   return (unsigned)LLVMStoreSizeOfType(LLVMGetModuleDataLayout(LLVMGetGlobalParent(function)),
-                                       offload_cpu_accessed_type(access));
+                                       offload_cc_accessed_type(access));
 }
 
 /* A value for each work-item of a quad. */
@@ -73,9 +72,5 @@ typedef enum offload_cc_quad_mode {
 LLVMValueRef offload_cc_interleave(LLVMBuilderRef builder, const offload_cc_item *item,
                                    LLVMValueRef call, offload_cc_quad x, offload_cc_quad active,
                                    offload_cc_quad_mode mode);
-
-/* Calls a piece of PTX that has effects. */
-LLVMValueRef offload_cc_call_ptx(LLVMBuilderRef builder, const char *text, const char *constraints,
-                                 LLVMTypeRef result, LLVMValueRef *arguments, unsigned count);
 
 #endif

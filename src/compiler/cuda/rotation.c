@@ -5,11 +5,8 @@
 #include "compiler/cuda/cuda.h"
 
 static LLVMValueRef mask_word(LLVMBuilderRef builder, LLVMValueRef count) {
-  static char text[] = "and.b64 $0, $1, 63;", constraints[] = "=l,l";
-  LLVMTypeRef word = LLVMTypeOf(count), type = LLVMFunctionType(word, &word, 1, false);
-  LLVMValueRef code = LLVMGetInlineAsm(type, text, strlen(text), constraints, strlen(constraints),
-                                       false, false, LLVMInlineAsmDialectATT, false);
-  return LLVMBuildCall2(builder, type, code, &count, 1, "");
+  return offload_cc_call_ptx(builder, "and.b64 $0, $1, 63;", "=l,l", false, LLVMTypeOf(count),
+                             &count, 1);
 }
 
 static LLVMValueRef mask(LLVMBuilderRef builder, LLVMValueRef count) {
@@ -25,8 +22,7 @@ static LLVMValueRef mask(LLVMBuilderRef builder, LLVMValueRef count) {
 
 void offload_cc_mask_rotations(const offload_cc_unit *unit) {
   LLVMBuilderRef builder = LLVMCreateBuilderInContext(unit->context);
-  for (LLVMValueRef function = LLVMGetFirstFunction(unit->module); function;
-       function = LLVMGetNextFunction(function)) {
+  OFFLOAD_EACH_FUNCTION (function, unit->module) {
     const char *name = offload_cc_name(function);
     if (strncmp(name, "llvm.fsh", strlen("llvm.fsh")) != 0 || !strstr(name, "i64")) continue;
     for (LLVMUseRef use = LLVMGetFirstUse(function); use; use = LLVMGetNextUse(use)) {

@@ -12,11 +12,10 @@ static bool is_at_risk(LLVMValueRef instruction) {
 
 void offload_cc_separate_widenings(const offload_cc_unit *unit) {
   LLVMBuilderRef builder = LLVMCreateBuilderInContext(unit->context);
-  for (LLVMValueRef function = LLVMGetFirstFunction(unit->module); function;
-       function = LLVMGetNextFunction(function))
+  OFFLOAD_EACH_FUNCTION (function, unit->module)
     for (LLVMBasicBlockRef block = LLVMGetFirstBasicBlock(function); block;
          block = LLVMGetNextBasicBlock(block))
-      for (LLVMValueRef at = LLVMGetFirstInstruction(block); at; at = LLVMGetNextInstruction(at)) {
+      OFFLOAD_EACH_INSTRUCTION (at, block) {
         if (!is_at_risk(at)) continue;
         LLVMPositionBuilderBefore(builder, at);
         LLVMSetOperand(at, 0, LLVMBuildFreeze(builder, LLVMGetOperand(at, 0), ""));

@@ -15,7 +15,7 @@ static void guard_division(LLVMBuilderRef builder, LLVMValueRef division) {
   if (is_harmless_divisor(divisor)) return;
   LLVMOpcode opcode = LLVMGetInstructionOpcode(division);
   LLVMTypeRef type = LLVMTypeOf(divisor);
-  LLVMValueRef one = offload_cpu_constant(type, 1), minus_one = LLVMConstAllOnes(type);
+  LLVMValueRef one = offload_cc_constant(type, 1), minus_one = LLVMConstAllOnes(type);
   LLVMPositionBuilderBefore(builder, division);
   divisor = LLVMBuildFreeze(builder, divisor, "");
   LLVMValueRef traps = LLVMBuildICmp(builder, LLVMIntEQ, divisor, LLVMConstNull(type), "");
@@ -26,8 +26,7 @@ static void guard_division(LLVMBuilderRef builder, LLVMValueRef division) {
   if (opcode == LLVMSDiv)
     result =
         LLVMBuildMul(builder, result, LLVMBuildSelect(builder, negates, minus_one, one, ""), "");
-  LLVMReplaceAllUsesWith(division, result);
-  LLVMInstructionEraseFromParent(division);
+  offload_cc_replace(division, result);
 }
 
 static bool is_lone_product(LLVMValueRef value) {
@@ -40,7 +39,7 @@ static bool is_lone_product(LLVMValueRef value) {
 static void fuse_sum(LLVMBuilderRef builder, LLVMValueRef sum) {
   unsigned side = !is_lone_product(LLVMGetOperand(sum, 0));
   LLVMValueRef product = LLVMGetOperand(sum, side);
-  if (!is_lone_product(product) || !offload_cpu_has_flag(sum, "fast")) return;
+  if (!is_lone_product(product) || !offload_cc_has_flag(sum, "fast")) return;
   LLVMValueRef operands[] = {LLVMGetOperand(product, 0), LLVMGetOperand(product, 1),
                              LLVMGetOperand(sum, !side)};
   LLVMPositionBuilderBefore(builder, sum);
@@ -48,12 +47,11 @@ static void fuse_sum(LLVMBuilderRef builder, LLVMValueRef sum) {
   if (LLVMGetInstructionOpcode(sum) == LLVMFSub)
     *subtracted = LLVMBuildFNeg(builder, *subtracted, "");
   LLVMTypeRef type = LLVMTypeOf(sum);
-  LLVMReplaceAllUsesWith(sum, offload_cpu_intrinsic(builder, "llvm.fmuladd", &type, 1, operands));
-  LLVMInstructionEraseFromParent(sum);
+  offload_cc_replace(sum, offload_cc_intrinsic(builder, "llvm.fmuladd", &type, 1, operands));
 }
 
 void offload_cpu_adapt_arithmetic(offload_cpu_lowering *lowering, LLVMValueRef function) {
-  LLVMValueRef *instructions = offload_cpu_instructions(function);
+  LLVMValueRef *instructions = offload_cc_instructions(function);
   for (LLVMValueRef *each = instructions; *each; each++) {
     switch (LLVMGetInstructionOpcode(*each)) {
     case LLVMSDiv:

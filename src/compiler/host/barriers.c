@@ -7,38 +7,38 @@
 enum { MOST_REPEATED = 200, SEVERAL = -1 };
 
 static bool is_barrier(LLVMValueRef instruction) {
-  return instruction && strcmp(offload_cpu_callee(instruction), OFFLOAD_CPU_BARRIER) == 0;
+  return instruction && strcmp(offload_cc_callee(instruction), OFFLOAD_CPU_BARRIER) == 0;
 }
 
 static void isolate_barriers(const offload_cpu_lowering *lowering, LLVMValueRef function) {
-  LLVMValueRef *instructions = offload_cpu_instructions(function);
+  LLVMValueRef *instructions = offload_cc_instructions(function);
   for (LLVMValueRef *each = instructions; *each; each++) {
     if (!is_barrier(*each)) continue;
     if (is_barrier(each[1]))
       LLVMInstructionEraseFromParent(*each);
     else
-      offload_cpu_cut_after(lowering->builder, *each);
+      offload_cc_cut_after(lowering->builder, *each);
   }
   free(instructions);
 }
 
-bool offload_cpu_ends_in_barrier(const offload_cpu_block *block) {
+bool offload_cpu_ends_in_barrier(const offload_cc_block *block) {
   return is_barrier(LLVMGetPreviousInstruction(LLVMGetBasicBlockTerminator(block->handle)));
 }
 
-bool offload_cpu_barriers_diverge(const offload_cpu_flow *flow) {
+bool offload_cpu_barriers_diverge(const offload_cc_flow *flow) {
   for (unsigned i = 0; i < flow->count; i++)
     if (offload_cpu_ends_in_barrier(flow->blocks[i]) &&
-        (flow->irreducible || offload_cpu_first_waiting(flow, flow->blocks[i])))
+        (flow->irreducible || offload_cc_first_waiting(flow, flow->blocks[i])))
       return true;
   return false;
 }
 
-static bool has_long_tail(const offload_cpu_block *start) {
-  const offload_cpu_block *found[MOST_REPEATED + 2] = {start};
+static bool has_long_tail(const offload_cc_block *start) {
+  const offload_cc_block *found[MOST_REPEATED + 2] = {start};
   unsigned count = 1, size = 0;
   for (unsigned next = 0; next < count && count < MOST_REPEATED && size < MOST_REPEATED; next++) {
-    const offload_cpu_block *block = found[next];
+    const offload_cc_block *block = found[next];
     OFFLOAD_EACH_INSTRUCTION (instruction, block->handle) size++;
     for (unsigned i = 0; i < block->successor_count && !offload_cpu_ends_in_barrier(block); i++) {
       unsigned place = 0;
@@ -49,17 +49,17 @@ static bool has_long_tail(const offload_cpu_block *start) {
   return size >= MOST_REPEATED || count >= MOST_REPEATED;
 }
 
-static void add_barrier(const offload_cpu_lowering *lowering, const offload_cpu_block *block) {
+static void add_barrier(const offload_cpu_lowering *lowering, const offload_cc_block *block) {
   LLVMValueRef first = LLVMGetFirstInstruction(block->handle),
                flags = LLVMConstNull(lowering->word);
   while (LLVMIsAPHINode(first)) first = LLVMGetNextInstruction(first);
   LLVMPositionBuilderBefore(lowering->builder, first);
   LLVMValueRef barrier = LLVMGetNamedFunction(lowering->unit->module, OFFLOAD_CPU_BARRIER);
-  offload_cpu_cut_after(lowering->builder, offload_cpu_call(lowering->builder, barrier, &flags));
+  offload_cc_cut_after(lowering->builder, offload_cc_call(lowering->builder, barrier, &flags));
 }
 
 /* The block that starts the one phase which leads to `block`, or SEVERAL. */
-static int phase_before(const offload_cpu_block *block, const int *starts,
+static int phase_before(const offload_cc_block *block, const int *starts,
                         const bool *synchronises) {
   if (!block->predecessor_count || offload_cpu_ends_in_barrier(block->predecessors[0]))
     return (int)block->index;
@@ -75,20 +75,20 @@ static int phase_before(const offload_cpu_block *block, const int *starts,
 
 /* Barriers under conditions would make the code grow with the square of their number. One
  * more barrier, where the whole group is sure to pass, gives what follows a single phase. */
-static bool cut_shared_tails(const offload_cpu_lowering *lowering, const offload_cpu_flow *flow) {
+static bool cut_shared_tails(const offload_cpu_lowering *lowering, const offload_cc_flow *flow) {
   int *starts = offload_cc_allocate(flow->count, sizeof *starts);
   bool *synchronises = offload_cc_allocate(flow->count, sizeof *synchronises); /* of loops */
   bool *cuts = offload_cc_allocate(flow->count, sizeof *cuts), changed = false;
   for (unsigned i = 0; i < flow->count; i++) {
     if (!offload_cpu_ends_in_barrier(flow->blocks[i])) continue;
-    for (const offload_cpu_block *loop = flow->blocks[i]->loop; loop; loop = loop->outer)
+    for (const offload_cc_block *loop = flow->blocks[i]->loop; loop; loop = loop->outer)
       synchronises[loop->index] = true;
   }
   for (unsigned i = 0; i < flow->count; i++) {
-    const offload_cpu_block *block = flow->blocks[i];
+    const offload_cc_block *block = flow->blocks[i];
     starts[i] = phase_before(block, starts, synchronises);
     cuts[i] = starts[i] == SEVERAL && (!block->loop || synchronises[block->loop->index]) &&
-              !offload_cpu_first_waiting(flow, block) && has_long_tail(block);
+              !offload_cc_first_waiting(flow, block) && has_long_tail(block);
     if (cuts[i]) starts[i] = (int)i;
     changed |= cuts[i];
   }
@@ -100,15 +100,15 @@ static bool cut_shared_tails(const offload_cpu_lowering *lowering, const offload
   return changed;
 }
 
-offload_cpu_flow *offload_cpu_settle_barriers(const offload_cpu_lowering *lowering,
-                                              LLVMValueRef item) {
+offload_cc_flow *offload_cpu_settle_barriers(const offload_cpu_lowering *lowering,
+                                             LLVMValueRef item) {
   const uint64_t varying =
       (uint64_t)7 << OFFLOAD_CPU_LOCAL_ID | (uint64_t)7 << OFFLOAD_CPU_GLOBAL_ID |
       (uint64_t)7 << OFFLOAD_CPU_SUB_GROUP_ID | (uint64_t)1 << OFFLOAD_CPU_ITEM |
       (uint64_t)1 << OFFLOAD_CPU_PRIVATE_MEMORY;
   isolate_barriers(lowering, item);
-  offload_cpu_flow *flow = offload_cpu_analyse(item, varying);
+  offload_cc_flow *flow = offload_cc_analyse(item, varying);
   if (flow->irreducible || offload_cpu_barriers_diverge(flow) || !cut_shared_tails(lowering, flow))
     return flow;
-  return offload_cpu_analyse(item, varying);
+  return offload_cc_analyse(item, varying);
 }

@@ -16,8 +16,8 @@ static bool is_integer(LLVMValueRef value) {
 }
 
 /* Whether the row shares it, and it can be computed anywhere from the parameters alone. */
-static bool is_shared(const offload_cpu_flow *flow, LLVMValueRef value, unsigned depth) {
-  if (!is_integer(value) || offload_cpu_varies(flow, value) || depth > DEEPEST_TERM) return false;
+static bool is_shared(const offload_cc_flow *flow, LLVMValueRef value, unsigned depth) {
+  if (!is_integer(value) || offload_cc_varies(flow, value) || depth > DEEPEST_TERM) return false;
   if (!LLVMIsAInstruction(value)) return LLVMIsAArgument(value) || LLVMIsAConstantInt(value);
   switch (LLVMGetInstructionOpcode(value)) {
   case LLVMTrunc:
@@ -33,7 +33,7 @@ static bool is_shared(const offload_cpu_flow *flow, LLVMValueRef value, unsigned
 }
 
 /* Whether it rises by one with x, but for a wrap at 32 bits or more, which a run's ends show. */
-static bool follows_x(const offload_cpu_flow *flow, LLVMValueRef value, unsigned depth) {
+static bool follows_x(const offload_cc_flow *flow, LLVMValueRef value, unsigned depth) {
   if (!LLVMIsAInstruction(value))
     return value == LLVMGetParam(flow->function, OFFLOAD_CPU_GLOBAL_ID);
   if (!is_integer(value) || LLVMGetIntTypeWidth(LLVMTypeOf(value)) < 32 || depth > DEEPEST_TERM)
@@ -42,21 +42,20 @@ static bool follows_x(const offload_cpu_flow *flow, LLVMValueRef value, unsigned
   if (code == LLVMTrunc || code == LLVMSExt || code == LLVMZExt)
     return follows_x(flow, LLVMGetOperand(value, 0), depth + 1);
   if (code != LLVMAdd && code != LLVMSub) return false;
-  unsigned moving = code == LLVMAdd && offload_cpu_varies(flow, LLVMGetOperand(value, 1));
+  unsigned moving = code == LLVMAdd && offload_cc_varies(flow, LLVMGetOperand(value, 1));
   return follows_x(flow, LLVMGetOperand(value, moving), depth + 1) &&
          is_shared(flow, LLVMGetOperand(value, !moving), depth + 1);
 }
 
-static unsigned moving_side(const offload_cpu_flow *flow, LLVMValueRef test) {
-  return offload_cpu_varies(flow, LLVMGetOperand(test, 1));
+static unsigned moving_side(const offload_cc_flow *flow, LLVMValueRef test) {
+  return offload_cc_varies(flow, LLVMGetOperand(test, 1));
 }
 
 /* A test that clamps an index is left alone: strides.c makes better use of it. */
-static bool is_border_test(const offload_cpu_flow *flow, LLVMValueRef test) {
+static bool is_border_test(const offload_cc_flow *flow, LLVMValueRef test) {
   if (!LLVMIsAICmpInst(test)) return false;
   for (LLVMUseRef use = LLVMGetFirstUse(test); use; use = LLVMGetNextUse(use))
-    if (LLVMIsASelectInst(LLVMGetUser(use)) &&
-        offload_cpu_shape_of(flow, LLVMGetUser(use))->guessed)
+    if (LLVMIsASelectInst(LLVMGetUser(use)) && offload_cc_shape_of(flow, LLVMGetUser(use))->guessed)
       return false;
   unsigned moving = moving_side(flow, test);
   return follows_x(flow, LLVMGetOperand(test, moving), 0) &&
@@ -69,8 +68,7 @@ static bool is_border_test(const offload_cpu_flow *flow, LLVMValueRef test) {
 static LLVMValueRef compute_at(LLVMBuilderRef builder, LLVMValueRef value, LLVMValueRef function,
                                unsigned end) {
   if (LLVMIsAArgument(value)) {
-    unsigned index = 0;
-    while (LLVMGetParam(LLVMGetParamParent(value), index) != value) index++;
+    unsigned index = offload_cc_parameter_number(value);
     return LLVMGetParam(function, index == OFFLOAD_CPU_GLOBAL_ID ? end : index);
   }
   if (!LLVMIsAInstruction(value)) return value;
@@ -101,7 +99,7 @@ static LLVMValueRef is_steady(LLVMBuilderRef builder, LLVMValueRef function, LLV
 }
 
 static LLVMValueRef add_steadiness(const offload_cpu_lowering *lowering,
-                                   const offload_cpu_flow *flow, const LLVMValueRef *tests,
+                                   const offload_cc_flow *flow, const LLVMValueRef *tests,
                                    unsigned count) {
   unsigned parameters = LLVMCountParams(flow->function);
   LLVMTypeRef *types = offload_cc_allocate(parameters, sizeof(LLVMTypeRef));
@@ -111,7 +109,7 @@ static LLVMValueRef add_steadiness(const offload_cpu_lowering *lowering,
                       LLVMFunctionType(lowering->bit, types, parameters, false));
   free(types);
   LLVMSetLinkage(function, LLVMPrivateLinkage);
-  offload_cpu_set_attribute(function, LLVMAttributeFunctionIndex, "alwaysinline", true);
+  offload_cc_set_attribute(function, LLVMAttributeFunctionIndex, "alwaysinline", true);
   LLVMBuilderRef builder = lowering->builder;
   LLVMPositionBuilderAtEnd(builder,
                            LLVMAppendBasicBlockInContext(lowering->unit->context, function, ""));
@@ -124,7 +122,7 @@ static LLVMValueRef add_steadiness(const offload_cpu_lowering *lowering,
 }
 
 LLVMValueRef offload_cpu_settle_borders(const offload_cpu_lowering *lowering,
-                                        const offload_cpu_flow *flow) {
+                                        const offload_cc_flow *flow) {
   LLVMValueRef function = flow->function, tests[MOST_TESTS];
   unsigned count = 0;
   for (unsigned i = 0; i < flow->count; i++) {

@@ -18,10 +18,10 @@
  * Unrolling lets small private arrays become registers. */
 static const char simplify_items[] =
     "function(sroa,early-cse,simplifycfg,loop-mssa(loop-rotate,licm)," UNROLL_WHOLE
-    ",sroa,early-cse<memssa>,instsimplify,simplifycfg,adce," OFFLOAD_CPU_CANONICAL ")";
+    ",sroa,early-cse<memssa>,instsimplify,simplifycfg,adce," OFFLOAD_CC_CANONICAL ")";
 
 static const char simplify_phases[] =
-    "function(sroa,early-cse,simplifycfg,adce," OFFLOAD_CPU_CANONICAL ")";
+    "function(sroa,early-cse,simplifycfg,adce," OFFLOAD_CC_CANONICAL ")";
 
 static const char optimise[] =
     "function(sroa,adce),always-inline,globaldce,function(sroa,sccp,early-cse<memssa>," COMBINE
@@ -114,7 +114,7 @@ static LLVMValueRef *export_variables(const offload_cpu_lowering *lowering) {
     if (LLVMIsDeclaration(variable) || strncmp(name, "llvm.", 5) == 0) continue;
     LLVMLinkage linkage = LLVMGetLinkage(variable);
     if (linkage != LLVMInternalLinkage && linkage != LLVMPrivateLinkage &&
-        LLVMGetPointerAddressSpace(LLVMTypeOf(variable)) != OFFLOAD_CC_LOCAL) {
+        offload_cc_space_of(variable) != OFFLOAD_CC_LOCAL) {
       uint64_t size = LLVMABISizeOfType(lowering->layout, LLVMGlobalGetValueType(variable));
       offload_cpu_export(lowering, OFFLOAD_HOST_GLOBAL_PREFIX, name,
                          (LLVMValueRef[]){variable, offload_cpu_size(lowering, size)}, 2);

@@ -60,21 +60,21 @@ static counted_loop begin_loop(const entry_maker *maker, LLVMValueRef start, LLV
                                bool may_be_empty) {
   LLVMBuilderRef builder = maker->builder;
   LLVMBasicBlockRef before = LLVMGetInsertBlock(builder);
-  counted_loop loop = {.end = end, .body = offload_cpu_new_block(builder)};
-  loop.after = offload_cpu_new_block(builder);
+  counted_loop loop = {.end = end, .body = offload_cc_new_block(builder)};
+  loop.after = offload_cc_new_block(builder);
   if (may_be_empty)
     LLVMBuildCondBr(builder, below(maker, start, end), loop.body, loop.after);
   else
     LLVMBuildBr(builder, loop.body);
   LLVMPositionBuilderAtEnd(builder, loop.body);
   loop.counter = LLVMBuildPhi(builder, maker->lowering->size, "");
-  offload_cpu_add_incoming(loop.counter, start, before);
+  offload_cc_add_incoming(loop.counter, start, before);
   return loop;
 }
 
 static void end_loop(const entry_maker *maker, counted_loop loop, LLVMValueRef step) {
   LLVMValueRef next = add(maker, loop.counter, step);
-  offload_cpu_add_incoming(loop.counter, next, LLVMGetInsertBlock(maker->builder));
+  offload_cc_add_incoming(loop.counter, next, LLVMGetInsertBlock(maker->builder));
   /* A group is small, and the plugin runs a few at a time. */
   offload_cc_mark_few_trips(
       LLVMBuildCondBr(maker->builder, below(maker, next, loop.end), loop.body, loop.after));
@@ -83,8 +83,8 @@ static void end_loop(const entry_maker *maker, counted_loop loop, LLVMValueRef s
 
 static LLVMValueRef load(const entry_maker *maker, LLVMTypeRef type, unsigned parameter,
                          uint64_t offset) {
-  LLVMValueRef address = offload_cpu_offset(
-      maker->builder, LLVMGetParam(maker->function, parameter), number(maker, offset));
+  LLVMValueRef address = offload_cc_offset(maker->builder, LLVMGetParam(maker->function, parameter),
+                                           number(maker, offset));
   LLVMValueRef value = LLVMBuildLoad2(maker->builder, type, address, "");
   LLVMSetAlignment(value, 8);
   return value;
@@ -134,10 +134,10 @@ static void read_grid(entry_maker *maker) {
 /* A struct is copied, since the block of arguments is less aligned than it may need. */
 static LLVMValueRef read_struct(entry_maker *maker, LLVMTypeRef type, uint64_t size) {
   maker->struct_bytes += size;
-  LLVMValueRef copy = offload_cpu_variable(maker->builder, type);
+  LLVMValueRef copy = offload_cc_variable(maker->builder, type);
   LLVMSetAlignment(copy, OFFLOAD_HOST_ALIGNMENT);
-  LLVMValueRef source = offload_cpu_offset(maker->builder, LLVMGetParam(maker->function, ARGUMENTS),
-                                           number(maker, maker->argument_bytes));
+  LLVMValueRef source = offload_cc_offset(maker->builder, LLVMGetParam(maker->function, ARGUMENTS),
+                                          number(maker, maker->argument_bytes));
   LLVMBuildMemCpy(maker->builder, copy, 8, source, 8, number(maker, size));
   return copy;
 }
@@ -155,8 +155,8 @@ static void read_arguments(entry_maker *maker) {
       maker->values[place] = read_struct(maker, kernel->by_value[i], parameter->size);
     else if (parameter->space == OFFLOAD_LOCAL_POINTER)
       maker->values[place] =
-          offload_cpu_offset(maker->builder, LLVMGetParam(maker->function, LOCAL),
-                             load(maker, maker->lowering->size, ARGUMENTS, maker->argument_bytes));
+          offload_cc_offset(maker->builder, LLVMGetParam(maker->function, LOCAL),
+                            load(maker, maker->lowering->size, ARGUMENTS, maker->argument_bytes));
     else
       maker->values[place] = load(
           maker, LLVMTypeOf(LLVMGetParam(first->masked ? first->masked : first->scalar, place)),
@@ -182,8 +182,8 @@ static void set_sub_group(const entry_maker *maker, LLVMValueRef item, LLVMValue
   LLVMValueRef left =
       LLVMBuildSub(builder, add(maker, values[OFFLOAD_CPU_LOCAL_SIZE], lane), x, "");
   LLVMValueRef shift =
-      offload_cpu_intrinsic(builder, "llvm.cttz", &size, 1,
-                            (LLVMValueRef[]){largest, LLVMConstAllOnes(maker->lowering->bit)});
+      offload_cc_intrinsic(builder, "llvm.cttz", &size, 1,
+                           (LLVMValueRef[]){largest, LLVMConstAllOnes(maker->lowering->bit)});
   values[OFFLOAD_CPU_SUB_GROUP_ID] = LLVMBuildLShr(builder, item, shift, "");
   values[OFFLOAD_CPU_SUB_GROUP_LANE] = lane;
   values[OFFLOAD_CPU_SUB_GROUP_SIZE] = mask && mask == LLVMConstAllOnes(LLVMTypeOf(mask))
@@ -203,12 +203,12 @@ static void call_phase(const entry_maker *maker, LLVMValueRef function, LLVMValu
   if (maker->kernel->phase_count == 1) item = number(maker, 0);
   values[OFFLOAD_CPU_ITEM] = item;
   values[OFFLOAD_CPU_PRIVATE_MEMORY] =
-      offload_cpu_offset(maker->builder, values[OFFLOAD_CPU_STORAGE],
-                         multiply(maker, item, number(maker, maker->kernel->private_bytes)));
+      offload_cc_offset(maker->builder, values[OFFLOAD_CPU_STORAGE],
+                        multiply(maker, item, number(maker, maker->kernel->private_bytes)));
   values[maker->value_count] = mask;
   LLVMSetLinkage(function, LLVMPrivateLinkage);
-  offload_cpu_set_attribute(function, LLVMAttributeFunctionIndex, "alwaysinline", true);
-  offload_cpu_call(maker->builder, function, values);
+  offload_cc_set_attribute(function, LLVMAttributeFunctionIndex, "alwaysinline", true);
+  offload_cc_call(maker->builder, function, values);
 }
 
 static LLVMValueRef first_lanes(const entry_maker *maker, LLVMValueRef count, unsigned lanes) {
@@ -245,11 +245,11 @@ static LLVMValueRef run_inner(const entry_maker *maker, const offload_cpu_phase 
   values[OFFLOAD_CPU_INNER_FIRST] = add(maker, maker->corner[0], lanes);
   values[OFFLOAD_CPU_INNER_LAST] =
       add(maker, maker->corner[0], LLVMBuildSub(builder, end, number(maker, 1), ""));
-  LLVMValueRef steady = LLVMBuildAnd(builder, offload_cpu_call(builder, phase->steady, values),
+  LLVMValueRef steady = LLVMBuildAnd(builder, offload_cc_call(builder, phase->steady, values),
                                      below(maker, lanes, end), "");
   LLVMValueRef enters =
       LLVMBuildAnd(builder, steady, LLVMBuildIsNull(builder, row.counter, ""), "");
-  LLVMBasicBlockRef inside = offload_cpu_new_block(builder), after = offload_cpu_new_block(builder);
+  LLVMBasicBlockRef inside = offload_cc_new_block(builder), after = offload_cc_new_block(builder);
   LLVMBuildCondBr(builder, enters, inside, after);
   LLVMPositionBuilderAtEnd(builder, inside);
   counted_loop inner = begin_loop(maker, lanes, end, false);
@@ -292,7 +292,7 @@ static LLVMValueRef prefers_items(const entry_maker *maker, const offload_cpu_ph
   for (uint64_t steps = phase->unit_steps; steps; steps &= steps - 1) {
     LLVMValueRef step = maker->values[__builtin_ctzll(steps)];
     LLVMValueRef other = LLVMBuildICmp(maker->builder, LLVMIntNE, step,
-                                       offload_cpu_constant(LLVMTypeOf(step), 1), "");
+                                       offload_cc_constant(LLVMTypeOf(step), 1), "");
     prefers = LLVMBuildOr(maker->builder, prefers, other, "");
   }
   return prefers;
@@ -304,8 +304,8 @@ static void run_row(const entry_maker *maker, const offload_cpu_phase *phase) {
     return;
   }
   LLVMBuilderRef builder = maker->builder;
-  LLVMBasicBlockRef few = offload_cpu_new_block(builder), many = offload_cpu_new_block(builder);
-  LLVMBasicBlockRef after = offload_cpu_new_block(builder);
+  LLVMBasicBlockRef few = offload_cc_new_block(builder), many = offload_cc_new_block(builder);
+  LLVMBasicBlockRef after = offload_cc_new_block(builder);
   LLVMBuildCondBr(builder, prefers_items(maker, phase), few, many);
   LLVMPositionBuilderAtEnd(builder, few);
   run_items(maker, phase);
@@ -334,15 +334,15 @@ static void run_phases(const entry_maker *maker) {
   LLVMBuilderRef builder = maker->builder;
   LLVMTypeRef word = maker->lowering->word;
   LLVMTypeRef shared = LLVMStructGetTypeAtIndex(kernel->state, OFFLOAD_CPU_CURRENT);
-  LLVMValueRef state = offload_cpu_variable(builder, kernel->state);
+  LLVMValueRef state = offload_cc_variable(builder, kernel->state);
   maker->values[OFFLOAD_CPU_STATE] = state;
   LLVMValueRef current =
       LLVMBuildStructGEP2(builder, kernel->state, state, OFFLOAD_CPU_CURRENT, "");
   LLVMValueRef coming = LLVMBuildStructGEP2(builder, kernel->state, state, OFFLOAD_CPU_COMING, "");
   LLVMBuildStore(builder, LLVMGetUndef(shared), coming);
   LLVMBasicBlockRef *blocks = offload_cc_allocate(kernel->phase_count, sizeof(LLVMBasicBlockRef));
-  for (unsigned i = 0; i < kernel->phase_count; i++) blocks[i] = offload_cpu_new_block(builder);
-  LLVMBasicBlockRef finished = offload_cpu_new_block(builder);
+  for (unsigned i = 0; i < kernel->phase_count; i++) blocks[i] = offload_cc_new_block(builder);
+  LLVMBasicBlockRef finished = offload_cc_new_block(builder);
   LLVMBuildBr(builder, blocks[0]);
   for (unsigned i = 0; i < kernel->phase_count; i++) {
     LLVMPositionBuilderAtEnd(builder, blocks[i]);
@@ -384,9 +384,9 @@ static LLVMValueRef outline_phase(const entry_maker *outer, const outlining *cal
   entry_maker maker = *outer;
   maker.function = LLVMAddFunction(lowering->unit->module, "offload.group", calls->type);
   LLVMSetLinkage(maker.function, LLVMPrivateLinkage);
-  offload_cpu_set_attribute(maker.function, LLVMAttributeFunctionIndex, "nounwind", true);
-  offload_cpu_set_attribute(maker.function, FRAME + 1, "noalias", true);
-  offload_cpu_set_attribute(maker.function, STATE + 1, "noalias", true);
+  offload_cc_set_attribute(maker.function, LLVMAttributeFunctionIndex, "nounwind", true);
+  offload_cc_set_attribute(maker.function, FRAME + 1, "noalias", true);
+  offload_cc_set_attribute(maker.function, STATE + 1, "noalias", true);
   const offload_signature *signature = maker.kernel->signature;
   unsigned status = OFFLOAD_CPU_ARGUMENTS + offload_own_parameter_count(signature);
   offload_cc_request_polls(maker.function, signature, OFFLOAD_CC_IN_ARGUMENTS,
@@ -434,13 +434,12 @@ static void call_by_table(const entry_maker *maker, outlining *calls) {
   LLVMTypeRef word = lowering->word, state_type = maker->kernel->state;
   LLVMValueRef state = calls->arguments[STATE], next = calls->arguments[NEXT];
   LLVMValueRef table = make_phase_table(maker, calls);
-  LLVMBasicBlockRef turn = offload_cpu_new_block(builder),
-                    finished = offload_cpu_new_block(builder);
-  LLVMBasicBlockRef abandoned = offload_cpu_new_block(builder);
+  LLVMBasicBlockRef turn = offload_cc_new_block(builder), finished = offload_cc_new_block(builder);
+  LLVMBasicBlockRef abandoned = offload_cc_new_block(builder);
   LLVMBuildStore(builder, LLVMConstNull(word), next);
   LLVMBuildBr(builder, turn);
   LLVMPositionBuilderAtEnd(builder, turn);
-  LLVMValueRef phase = offload_cpu_read(builder, next);
+  LLVMValueRef phase = offload_cc_read(builder, next);
   LLVMValueRef function =
       LLVMBuildLoad2(builder, lowering->pointer,
                      LLVMBuildGEP2(builder, lowering->pointer, table, &phase, 1, ""), "");
@@ -451,7 +450,7 @@ static void call_by_table(const entry_maker *maker, outlining *calls) {
                                       LLVMStructGetTypeAtIndex(state_type, OFFLOAD_CPU_CURRENT))));
   LLVMBuildStore(builder, LLVMConstInt(word, ABANDONED, true), next);
   LLVMBuildCall2(builder, calls->type, function, calls->arguments, OUTLINED_PARAMETERS, "");
-  LLVMValueRef choice = LLVMBuildSwitch(builder, offload_cpu_read(builder, next), turn, 2);
+  LLVMValueRef choice = LLVMBuildSwitch(builder, offload_cc_read(builder, next), turn, 2);
   LLVMAddCase(choice, LLVMConstInt(word, FINISHED, false), finished);
   LLVMAddCase(choice, LLVMConstInt(word, ABANDONED, true), abandoned);
   LLVMPositionBuilderAtEnd(builder, abandoned);
@@ -471,7 +470,7 @@ static LLVMValueRef write_frame(const entry_maker *maker) {
   LLVMTypeRef *types = offload_cc_allocate(count, sizeof(LLVMTypeRef));
   for (unsigned i = 0; i < count; i++) types[i] = LLVMTypeOf(fields[i]);
   LLVMTypeRef type = LLVMStructTypeInContext(maker->lowering->unit->context, types, count, false);
-  LLVMValueRef frame = offload_cpu_variable(builder, type);
+  LLVMValueRef frame = offload_cc_variable(builder, type);
   for (unsigned i = 0; i < count; i++)
     LLVMBuildStore(builder, fields[i], LLVMBuildStructGEP2(builder, type, frame, i, ""));
   free(fields);
@@ -485,8 +484,8 @@ static void run_outlined_phases(const entry_maker *maker) {
   outlining calls = {.type = LLVMFunctionType(LLVMVoidTypeInContext(lowering->unit->context), types,
                                               OUTLINED_PARAMETERS, false)};
   calls.arguments[FRAME] = write_frame(maker);
-  calls.arguments[STATE] = offload_cpu_variable(maker->builder, maker->kernel->state);
-  calls.arguments[NEXT] = offload_cpu_variable(maker->builder, lowering->word);
+  calls.arguments[STATE] = offload_cc_variable(maker->builder, maker->kernel->state);
+  calls.arguments[NEXT] = offload_cc_variable(maker->builder, lowering->word);
   calls.frame = LLVMGetAllocatedType(calls.arguments[FRAME]);
   call_by_table(maker, &calls);
 }
@@ -500,7 +499,7 @@ static void run_groups(entry_maker *maker, const offload_cpu_phase *only) {
   LLVMValueRef *values = maker->values, *counts = values + OFFLOAD_CPU_GROUP_COUNT;
   LLVMValueRef first = LLVMGetParam(maker->function, FIRST), rest = first, coordinates[3];
   for (unsigned axis = 0; axis < 3; axis++) {
-    coordinates[axis] = offload_cpu_variable(builder, maker->lowering->size);
+    coordinates[axis] = offload_cc_variable(builder, maker->lowering->size);
     LLVMBuildStore(builder, axis < 2 ? LLVMBuildURem(builder, rest, counts[axis], "") : rest,
                    coordinates[axis]);
     if (axis < 2) rest = LLVMBuildUDiv(builder, rest, counts[axis], "");
@@ -508,7 +507,7 @@ static void run_groups(entry_maker *maker, const offload_cpu_phase *only) {
   counted_loop groups = begin_loop(maker, first, LLVMGetParam(maker->function, LAST), false);
   LLVMValueRef carry = number(maker, 1);
   for (unsigned axis = 0; axis < 3; axis++) {
-    LLVMValueRef id = offload_cpu_read(builder, coordinates[axis]), next = add(maker, id, carry);
+    LLVMValueRef id = offload_cc_read(builder, coordinates[axis]), next = add(maker, id, carry);
     LLVMValueRef wraps = LLVMBuildICmp(builder, LLVMIntEQ, next, counts[axis], "");
     LLVMBuildStore(builder, LLVMBuildSelect(builder, wraps, number(maker, 0), next, ""),
                    coordinates[axis]);
@@ -579,9 +578,9 @@ static LLVMValueRef add_function(const offload_cpu_lowering *lowering, const cha
       LLVMFunctionType(LLVMVoidTypeInContext(context), types, OFFLOAD_LENGTH(types), false));
   offload_buffer_free(&name);
   LLVMSetLinkage(function, LLVMInternalLinkage);
-  offload_cpu_set_attribute(function, LLVMAttributeFunctionIndex, "nounwind", true);
+  offload_cc_set_attribute(function, LLVMAttributeFunctionIndex, "nounwind", true);
   for (unsigned i = 0; i < OFFLOAD_LENGTH(types); i++)
-    if (types[i] != lowering->size) offload_cpu_set_attribute(function, i + 1, "noalias", true);
+    if (types[i] != lowering->size) offload_cc_set_attribute(function, i + 1, "noalias", true);
   return function;
 }
 
@@ -607,7 +606,7 @@ static entry_maker begin_entry(const offload_cpu_lowering *lowering,
 static LLVMValueRef add_stretch(const entry_maker *outer, const offload_cpu_phase *phase) {
   LLVMBasicBlockRef place = LLVMGetInsertBlock(outer->builder);
   entry_maker maker = begin_entry(outer->lowering, outer->kernel);
-  maker.values[OFFLOAD_CPU_STATE] = offload_cpu_variable(maker.builder, maker.kernel->state);
+  maker.values[OFFLOAD_CPU_STATE] = offload_cc_variable(maker.builder, maker.kernel->state);
   run_groups(&maker, phase);
   LLVMBuildRetVoid(maker.builder);
   free(maker.values);
@@ -629,7 +628,7 @@ static void run_stretches(const entry_maker *maker) {
   arguments[FIRST] = turns.counter;
   arguments[LAST] = least(maker, add(maker, turns.counter, groups), turns.end);
   for (unsigned i = 0; i < maker->kernel->phase_count; i++)
-    offload_cpu_call(maker->builder, add_stretch(maker, &maker->kernel->phases[i]), arguments);
+    offload_cc_call(maker->builder, add_stretch(maker, &maker->kernel->phases[i]), arguments);
   end_loop(maker, turns, groups);
 }
 

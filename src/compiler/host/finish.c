@@ -30,19 +30,18 @@ static LLVMValueRef combine(LLVMBuilderRef builder, LLVMValueRef update, LLVMVal
 
 static void relax(LLVMBuilderRef builder, LLVMValueRef update) {
   LLVMValueRef address = LLVMGetOperand(update, 0);
-  if (LLVMGetPointerAddressSpace(LLVMTypeOf(address)) != OFFLOAD_CC_LOCAL) return;
+  if (offload_cc_space_of(address) != OFFLOAD_CC_LOCAL) return;
   LLVMPositionBuilderBefore(builder, update);
   LLVMValueRef old = LLVMBuildLoad2(builder, LLVMTypeOf(update), address, "");
   LLVMValueRef combined = combine(builder, update, old);
   if (!combined) return;
   LLVMBuildStore(builder, combined, address);
-  LLVMReplaceAllUsesWith(update, old);
-  LLVMInstructionEraseFromParent(update);
+  offload_cc_replace(update, old);
 }
 
 void offload_cpu_relax_local_atomics(const offload_cpu_lowering *lowering) {
   OFFLOAD_EACH_FUNCTION (function, lowering->unit->module) {
-    LLVMValueRef *instructions = offload_cpu_instructions(function);
+    LLVMValueRef *instructions = offload_cc_instructions(function);
     for (LLVMValueRef *each = instructions; *each; each++)
       if (LLVMIsAAtomicRMWInst(*each)) relax(lowering->builder, *each);
     free(instructions);
@@ -53,7 +52,7 @@ void offload_cpu_end_abandoned(const offload_cpu_lowering *lowering) {
   LLVMValueRef abandon = LLVMGetNamedFunction(lowering->unit->module, OFFLOAD_CPU_ABANDON);
   while (abandon && LLVMGetFirstUse(abandon)) {
     LLVMValueRef call = LLVMGetUser(LLVMGetFirstUse(abandon));
-    offload_cpu_cut_after(lowering->builder, call);
+    offload_cc_cut_after(lowering->builder, call);
     LLVMInstructionEraseFromParent(LLVMGetNextInstruction(call));
     LLVMPositionBuilderAtEnd(lowering->builder, LLVMGetInstructionParent(call));
     LLVMInstructionEraseFromParent(call);

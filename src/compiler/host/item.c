@@ -33,12 +33,11 @@ static const work_item_query *find_query(const char *name) {
 
 bool offload_cpu_is_primitive(const char *name) {
   return find_query(name) || strcmp(name, OFFLOAD_CPU_BARRIER) == 0 ||
-         strcmp(name, OFFLOAD_CPU_SHUFFLE) == 0 || strcmp(name, OFFLOAD_CPU_ABANDON) == 0;
+         strcmp(name, OFFLOAD_CC_SHUFFLE) == 0 || strcmp(name, OFFLOAD_CPU_ABANDON) == 0;
 }
 
 static bool is_local_variable(LLVMValueRef value) {
-  return LLVMIsAGlobalVariable(value) &&
-         LLVMGetPointerAddressSpace(LLVMTypeOf(value)) == OFFLOAD_CC_LOCAL;
+  return LLVMIsAGlobalVariable(value) && offload_cc_space_of(value) == OFFLOAD_CC_LOCAL;
 }
 
 static bool mentions_local_variable(LLVMValueRef user) {
@@ -56,7 +55,7 @@ static bool stands_alone(const offload_cpu_lowering *lowering, LLVMValueRef func
                          unsigned depth) {
   if (!LLVMIsAFunction(function) || depth == HELPER_DEPTH) return false;
   if (LLVMIsDeclaration(function)) return !offload_cpu_is_primitive(offload_cc_name(function));
-  LLVMValueRef *instructions = offload_cpu_instructions(function), *each = instructions;
+  LLVMValueRef *instructions = offload_cc_instructions(function), *each = instructions;
   for (uint64_t stack = 0; *each; each++) {
     if (LLVMIsAAllocaInst(*each)) stack += offload_cpu_slot_bytes(lowering, *each);
     if (stack > HELPER_STACK_BYTES || mentions_local_variable(*each)) break;
@@ -73,7 +72,7 @@ static void spare_registers(LLVMValueRef function) {
   for (LLVMUseRef use = LLVMGetFirstUse(function); use; use = LLVMGetNextUse(use)) {
     LLVMValueRef call = LLVMGetUser(use);
     /* LLVM 16 would restore the register that holds a result, too. */
-    if (!offload_cpu_is_rare(call) || LLVMGetTypeKind(LLVMTypeOf(call)) != LLVMVoidTypeKind) return;
+    if (!offload_cc_is_rare(call) || LLVMGetTypeKind(LLVMTypeOf(call)) != LLVMVoidTypeKind) return;
     LLVMSetFunctionCallConv(function, LLVMPreserveMostCallConv);
     LLVMSetInstructionCallConv(call, LLVMPreserveMostCallConv);
   }
@@ -81,20 +80,20 @@ static void spare_registers(LLVMValueRef function) {
 
 static void prepare_function(offload_cpu_lowering *lowering, LLVMValueRef function,
                              bool has_barriers) {
-  bool apart = offload_cpu_attribute(function, FUNCTION, "noinline") &&
-               !offload_cpu_attribute(function, FUNCTION, "optnone") &&
+  bool apart = offload_cc_attribute(function, FUNCTION, "noinline") &&
+               !offload_cc_attribute(function, FUNCTION, "optnone") &&
                !offload_interface_kernel(&lowering->unit->interface, offload_cc_name(function)) &&
                stands_alone(lowering, function, 0);
-  offload_cpu_set_attribute(function, FUNCTION, "optnone", false);
-  offload_cpu_set_attribute(function, FUNCTION, "noinline", apart);
-  offload_cpu_set_attribute(function, FUNCTION, "alwaysinline", !apart);
+  offload_cc_set_attribute(function, FUNCTION, "optnone", false);
+  offload_cc_set_attribute(function, FUNCTION, "noinline", apart);
+  offload_cc_set_attribute(function, FUNCTION, "alwaysinline", !apart);
   /* Caller and callee must agree on the registers that pass vectors. */
   static const char width[] = "min-legal-vector-width";
   LLVMRemoveStringAttributeAtIndex(function, FUNCTION, width, sizeof width - 1);
   LLVMSetLinkage(function, LLVMPrivateLinkage);
   /* `restrict` would let accesses cross a barrier, at which other work-items use it too. */
   for (unsigned i = 0; has_barriers && i < LLVMCountParams(function); i++)
-    offload_cpu_set_attribute(function, i + 1, "noalias", false);
+    offload_cc_set_attribute(function, i + 1, "noalias", false);
   if (apart) spare_registers(function);
   offload_cpu_adapt_arithmetic(lowering, function);
 }
@@ -119,10 +118,10 @@ static void wrap_kernel(offload_cpu_lowering *lowering, offload_cpu_kernel *kern
   LLVMPositionBuilderAtEnd(lowering->builder,
                            LLVMAppendBasicBlockInContext(unit->context, kernel->item, ""));
   LLVMValueRef call =
-      offload_cpu_call(lowering->builder, source, parameters + OFFLOAD_CPU_ARGUMENTS);
+      offload_cc_call(lowering->builder, source, parameters + OFFLOAD_CPU_ARGUMENTS);
   LLVMBuildRetVoid(lowering->builder);
   for (unsigned i = 0; i < LLVMCountParams(source); i++) {
-    LLVMAttributeRef copied = offload_cpu_attribute(source, i + 1, "byval");
+    LLVMAttributeRef copied = offload_cc_attribute(source, i + 1, "byval");
     if (!copied) continue;
     LLVMAddCallSiteAttribute(call, i + 1, copied);
     kernel->by_value[i] = LLVMGetTypeAttributeValue(copied);
@@ -134,7 +133,7 @@ static void wrap_kernel(offload_cpu_lowering *lowering, offload_cpu_kernel *kern
 void offload_cpu_wrap_kernels(offload_cpu_lowering *lowering, offload_cpu_kernel *kernels) {
   const offload_cc_unit *unit = lowering->unit;
   bool has_barriers = LLVMGetNamedFunction(unit->module, OFFLOAD_CPU_BARRIER) ||
-                      LLVMGetNamedFunction(unit->module, OFFLOAD_CPU_SHUFFLE);
+                      LLVMGetNamedFunction(unit->module, OFFLOAD_CC_SHUFFLE);
   OFFLOAD_EACH_FUNCTION (function, unit->module)
     if (!LLVMIsDeclaration(function)) prepare_function(lowering, function, has_barriers);
   for (uint32_t i = 0; i < unit->interface.kernel_count; i++) {
@@ -197,8 +196,8 @@ static LLVMValueRef relocate(local_placement *placement, LLVMValueRef value) {
     uint64_t bytes = LLVMABISizeOfType(lowering->layout, LLVMGlobalGetValueType(value));
     kernel->local_bytes = offset + bytes;
     moved =
-        offload_cpu_offset(lowering->builder, LLVMGetParam(kernel->item, OFFLOAD_CPU_LOCAL_MEMORY),
-                           offload_cpu_size(lowering, offset));
+        offload_cc_offset(lowering->builder, LLVMGetParam(kernel->item, OFFLOAD_CPU_LOCAL_MEMORY),
+                          offload_cpu_size(lowering, offset));
   } else if (LLVMIsAConstantExpr(value) && mentions_local_variable(value)) {
     unsigned count = LLVMGetNumOperands(value);
     LLVMValueRef *operands = offload_cc_allocate(count + 2, sizeof(LLVMValueRef));
@@ -220,24 +219,24 @@ static offload_status check_call(const offload_cpu_lowering *lowering,
     return offload_fail(OFFLOAD_COMPILE_FAILED,
                         "%s: kernel '%s' has inline assembly or an indirect call",
                         lowering->unit->name, kernel->signature->name);
-  if (LLVMIsDeclaration(callee) || offload_cpu_attribute(callee, FUNCTION, "noinline"))
+  if (LLVMIsDeclaration(callee) || offload_cc_attribute(callee, FUNCTION, "noinline"))
     return OFFLOAD_OK;
-  const char *name = offload_cpu_callee(call);
+  const char *name = offload_cc_callee(call);
   return offload_fail(
       OFFLOAD_COMPILE_FAILED, "%s: function '%s' is recursive, which OpenCL C does not allow",
       lowering->unit->name, *name ? offload_cc_plain_name(callee) : kernel->signature->name);
 }
 
 static bool is_hint(LLVMValueRef instruction) {
-  return offload_cpu_calls(instruction, "llvm.lifetime") ||
-         offload_cpu_calls(instruction, "llvm.assume") ||
-         offload_cpu_calls(instruction, "llvm.prefetch");
+  return offload_cc_calls(instruction, "llvm.lifetime") ||
+         offload_cc_calls(instruction, "llvm.assume") ||
+         offload_cc_calls(instruction, "llvm.prefetch");
 }
 
 offload_status offload_cpu_bind_item(offload_cpu_lowering *lowering, offload_cpu_kernel *kernel) {
   local_placement placement = {.lowering = lowering, .kernel = kernel};
-  LLVMValueRef *instructions = offload_cpu_instructions(kernel->item);
-  offload_cpu_position_at_start(lowering->builder, LLVMGetEntryBasicBlock(kernel->item));
+  LLVMValueRef *instructions = offload_cc_instructions(kernel->item);
+  offload_cc_position_at_start(lowering->builder, LLVMGetEntryBasicBlock(kernel->item));
   for (LLVMValueRef *each = instructions; *each; each++)
     for (int i = 0; i < LLVMGetNumOperands(*each); i++)
       LLVMSetOperand(*each, i, relocate(&placement, LLVMGetOperand(*each, i)));
@@ -246,7 +245,7 @@ offload_status offload_cpu_bind_item(offload_cpu_lowering *lowering, offload_cpu
   for (LLVMValueRef *each = instructions; *each && status == OFFLOAD_OK; each++) {
     if (!LLVMIsACallInst(*each)) continue;
     status = check_call(lowering, kernel, *each);
-    const work_item_query *query = find_query(offload_cpu_callee(*each));
+    const work_item_query *query = find_query(offload_cc_callee(*each));
     if (query) LLVMReplaceAllUsesWith(*each, answer(lowering, kernel, query, *each));
     if (query || is_hint(*each)) LLVMInstructionEraseFromParent(*each);
   }

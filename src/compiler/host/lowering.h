@@ -10,7 +10,7 @@
 #ifndef OFFLOAD_COMPILER_HOST_LOWERING_H
 #define OFFLOAD_COMPILER_HOST_LOWERING_H
 
-#include "compiler/host/flow.h"
+#include "compiler/flow.h"
 #include "plugins/host/image.h"
 
 #define OFFLOAD_CPU_BARRIER "_Z7barrierj"
@@ -139,17 +139,23 @@ void offload_cpu_adapt_arithmetic(offload_cpu_lowering *lowering, LLVMValueRef f
 
 /* Gives each barrier the end of a block, whose successor has no other way in, and returns
  * what then differs between the work-items of a group. */
-offload_cpu_flow *offload_cpu_settle_barriers(const offload_cpu_lowering *lowering,
-                                              LLVMValueRef item);
-bool offload_cpu_ends_in_barrier(const offload_cpu_block *block);
+offload_cc_flow *offload_cpu_settle_barriers(const offload_cpu_lowering *lowering,
+                                             LLVMValueRef item);
+bool offload_cpu_ends_in_barrier(const offload_cc_block *block);
 
 /* Whether some of a group might reach a barrier while the rest are elsewhere. */
-bool offload_cpu_barriers_diverge(const offload_cpu_flow *flow);
+bool offload_cpu_barriers_diverge(const offload_cc_flow *flow);
 
 /* ---- phases.c ---- */
 
 /* The item function becomes the only phase, or is replaced by several. */
 void offload_cpu_split(offload_cpu_lowering *lowering, offload_cpu_kernel *kernel);
+
+/* ---- strides.c ---- */
+
+/* Finds the strides of a phase's values, for vectors of `lanes`. The shapes
+ * of its parameters are already set. */
+void offload_cpu_find_strides(offload_cc_flow *flow, LLVMTargetDataRef layout, unsigned lanes);
 
 /* ---- widen.c ---- */
 
@@ -162,13 +168,13 @@ void offload_cpu_widen(offload_cpu_lowering *lowering, offload_cpu_kernel *kerne
  * the same parameters, which says whether that changes nothing up to OFFLOAD_CPU_INNER_LAST. If
  * there are too few such tests, it changes nothing and returns NULL. */
 LLVMValueRef offload_cpu_settle_borders(const offload_cpu_lowering *lowering,
-                                        const offload_cpu_flow *flow);
+                                        const offload_cc_flow *flow);
 
 /* ---- subgroups.c ---- */
 
 /* Whether an item function or a phase can tell which sub-group a work-item is in. */
 bool offload_cpu_sees_sub_groups(LLVMValueRef function);
-bool offload_cpu_has_shuffles(const offload_cpu_flow *flow);
+bool offload_cpu_has_shuffles(const offload_cc_flow *flow);
 
 /* Makes the function fit for sub-groups of one. */
 void offload_cpu_remove_shuffles(LLVMValueRef function);

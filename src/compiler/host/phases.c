@@ -24,9 +24,9 @@ typedef struct crossing_value {
 typedef struct splitter {
   offload_cpu_lowering *lowering;
   offload_cpu_kernel *kernel;
-  const offload_cpu_flow *flow;
-  offload_cpu_block **starts; /* of each phase */
-  unsigned *phase_after;      /* for each block that ends in a barrier, else 0 */
+  const offload_cc_flow *flow;
+  offload_cc_block **starts; /* of each phase */
+  unsigned *phase_after;     /* for each block that ends in a barrier, else 0 */
   crossing_value *crossings;
   /* Some work-items may end while others go on to a barrier. OpenCL C forbids that, but
    * GPUs allow it, and which kernels really do it cannot be told here. */
@@ -40,13 +40,13 @@ typedef struct splitter {
 } splitter;
 
 static void find_phases(splitter *split) {
-  const offload_cpu_flow *flow = split->flow;
+  const offload_cc_flow *flow = split->flow;
   unsigned count = 1;
-  split->starts = offload_cc_allocate(flow->count, sizeof(offload_cpu_block *));
+  split->starts = offload_cc_allocate(flow->count, sizeof(offload_cc_block *));
   split->phase_after = offload_cc_allocate(flow->count, sizeof(unsigned));
   split->starts[0] = flow->blocks[0];
   for (unsigned i = 0; i < flow->count; i++) {
-    const offload_cpu_block *block = flow->blocks[i];
+    const offload_cc_block *block = flow->blocks[i];
     if (!offload_cpu_ends_in_barrier(block)) continue;
     split->phase_after[i] = count;
     split->starts[count++] = block->successors[0];
@@ -60,19 +60,19 @@ static void find_phases(splitter *split) {
 
 typedef struct liveness {
   LLVMValueRef *live_in; /* for each block, the last value found to be live at its start */
-  offload_cpu_block **stack;
+  offload_cc_block **stack;
 } liveness;
 
-static void mark_live(liveness *walk, LLVMValueRef value, offload_cpu_block *user) {
+static void mark_live(liveness *walk, LLVMValueRef value, offload_cc_block *user) {
   LLVMBasicBlockRef home = LLVMGetInstructionParent(value);
   if (!user || user->handle == home || walk->live_in[user->index] == value) return;
   unsigned height = 0;
   walk->live_in[user->index] = value;
   walk->stack[height++] = user;
   while (height) {
-    const offload_cpu_block *block = walk->stack[--height];
+    const offload_cc_block *block = walk->stack[--height];
     for (unsigned i = 0; i < block->predecessor_count; i++) {
-      offload_cpu_block *before = block->predecessors[i];
+      offload_cc_block *before = block->predecessors[i];
       if (before->handle == home || walk->live_in[before->index] == value) continue;
       walk->live_in[before->index] = value;
       walk->stack[height++] = before;
@@ -84,7 +84,7 @@ static void mark_uses(const splitter *split, liveness *walk, LLVMValueRef value)
   for (LLVMUseRef use = LLVMGetFirstUse(value); use; use = LLVMGetNextUse(use)) {
     LLVMValueRef user = LLVMGetUser(use);
     if (!LLVMIsAPHINode(user)) {
-      mark_live(walk, value, offload_cpu_block_of(split->flow, user));
+      mark_live(walk, value, offload_cc_block_of(split->flow, user));
       continue;
     }
     for (unsigned i = 0; i < LLVMCountIncoming(user); i++)
@@ -99,7 +99,7 @@ static bool is_recomputable(LLVMValueRef value, int *budget) {
   if (!LLVMIsAInstruction(value)) return true;
   bool simple = LLVMIsABinaryOperator(value) || LLVMIsACastInst(value) || LLVMIsACmpInst(value) ||
                 LLVMIsAGetElementPtrInst(value) || LLVMIsASelectInst(value) ||
-                offload_cpu_is_extremum(value);
+                offload_cc_is_extremum(value);
   if (!simple || --*budget < 0) return false;
   for (int i = 0; i < LLVMGetNumOperands(value); i++)
     if (!is_recomputable(LLVMGetOperand(value, i), budget)) return false;
@@ -108,7 +108,7 @@ static bool is_recomputable(LLVMValueRef value, int *budget) {
 
 /* Components are stored apart, so that neighbouring work-items' are contiguous. */
 static LLVMTypeRef stored_type(const offload_cpu_lowering *lowering, LLVMTypeRef type) {
-  type = offload_cpu_component_type(type);
+  type = offload_cc_component_type(type);
   return type == lowering->bit ? lowering->byte : type;
 }
 
@@ -125,14 +125,14 @@ static void add_crossing(splitter *split, const liveness *walk, LLVMValueRef val
   bool is_index = kind == LLVMIntegerTypeKind || kind == LLVMPointerTypeKind;
   int budget = is_index ? RECOMPUTED_FOR_INDEX : RECOMPUTED_INSTRUCTIONS;
   if (!is_recomputable(value, &budget))
-    crossing->kept = offload_cpu_varies(split->flow, value) ? PER_ITEM : SHARED;
+    crossing->kept = offload_cc_varies(split->flow, value) ? PER_ITEM : SHARED;
   split->crossings = crossing;
 }
 
 static void find_crossings(splitter *split) {
-  const offload_cpu_flow *flow = split->flow;
+  const offload_cc_flow *flow = split->flow;
   liveness walk = {offload_cc_allocate(flow->count, sizeof(LLVMValueRef)),
-                   offload_cc_allocate(flow->count, sizeof(offload_cpu_block *))};
+                   offload_cc_allocate(flow->count, sizeof(offload_cc_block *))};
   for (unsigned i = 0; i < flow->count; i++) {
     OFFLOAD_EACH_INSTRUCTION (value, flow->blocks[i]->handle) {
       mark_uses(split, &walk, value);
@@ -152,7 +152,7 @@ static void place_crossings(splitter *split) {
     if (crossing->kept == SHARED) crossing->place = shared++;
     if (crossing->kept != PER_ITEM) continue;
     crossing->place = kernel->item_bytes;
-    kernel->item_bytes += offload_cpu_components(type) *
+    kernel->item_bytes += offload_cc_components(type) *
                           LLVMABISizeOfType(lowering->layout, stored_type(lowering, type));
   }
   if (split->tracks_ends) split->ended_place = kernel->item_bytes++;
@@ -199,8 +199,8 @@ static void save(const splitter *split, const crossing_value *crossing, LLVMValu
     return;
   }
   LLVMTypeRef type = LLVMTypeOf(value), stored = stored_type(lowering, type);
-  for (unsigned i = 0; i < offload_cpu_components(type); i++) {
-    LLVMValueRef part = offload_cpu_component(builder, value, i);
+  for (unsigned i = 0; i < offload_cc_components(type); i++) {
+    LLVMValueRef part = offload_cc_component(builder, value, i);
     if (LLVMTypeOf(part) != stored) part = LLVMBuildZExt(builder, part, stored, "");
     uint64_t place = crossing->place + i * LLVMABISizeOfType(lowering->layout, stored);
     limit_alignment(LLVMBuildStore(builder, part, item_address(split, stored, place)));
@@ -225,13 +225,13 @@ static LLVMValueRef restore(const splitter *split, const crossing_value *crossin
     return LLVMBuildLoad2(builder, type,
                           shared_address(split, OFFLOAD_CPU_CURRENT, crossing->place), "");
   LLVMValueRef value = LLVMGetUndef(type);
-  for (unsigned i = 0; i < offload_cpu_components(type); i++) {
+  for (unsigned i = 0; i < offload_cc_components(type); i++) {
     uint64_t place = crossing->place + i * LLVMABISizeOfType(lowering->layout, stored);
     LLVMValueRef part =
         limit_alignment(LLVMBuildLoad2(builder, stored, item_address(split, stored, place), ""));
-    if (offload_cpu_component_type(type) != stored)
+    if (offload_cc_component_type(type) != stored)
       part = LLVMBuildICmp(builder, LLVMIntNE, part, LLVMConstNull(stored), "");
-    value = offload_cpu_with_component(builder, value, i, part);
+    value = offload_cc_with_component(builder, value, i, part);
   }
   return value;
 }
@@ -242,12 +242,12 @@ static LLVMValueRef restore(const splitter *split, const crossing_value *crossin
  * phase may either restore or define has a variable. */
 static LLVMValueRef translate(const splitter *split, LLVMValueRef value) {
   if (LLVMValueIsBasicBlock(value)) {
-    const offload_cpu_block *block = offload_cc_get(&split->flow->block_of, value);
+    const offload_cc_block *block = offload_cc_get(&split->flow->block_of, value);
     return LLVMBasicBlockAsValue(split->copies[block->index]);
   }
   LLVMValueRef variable = offload_cc_get(&split->variables, value);
   if (variable == value) return recompute(split, value);
-  if (variable) return offload_cpu_read(split->lowering->builder, variable);
+  if (variable) return offload_cc_read(split->lowering->builder, variable);
   LLVMValueRef copy = offload_cc_get(&split->values, value);
   return copy ? copy : value;
 }
@@ -267,7 +267,7 @@ static void note_end(const splitter *split, bool ended) {
 static void leave_for(const splitter *split, unsigned from, unsigned to) {
   LLVMBuilderRef builder = split->lowering->builder;
   for (const crossing_value *crossing = split->crossings; crossing; crossing = crossing->next) {
-    bool defined_here = split->copies[offload_cpu_block_of(split->flow, crossing->value)->index];
+    bool defined_here = split->copies[offload_cc_block_of(split->flow, crossing->value)->index];
     if (crossing->live[to] && crossing->kept != RECOMPUTED && defined_here)
       save(split, crossing, translate(split, crossing->value));
   }
@@ -278,7 +278,7 @@ static void leave_for(const splitter *split, unsigned from, unsigned to) {
   split->kernel->phases[from].leads_to[to] = true;
 }
 
-static void copy_block(splitter *split, unsigned phase, const offload_cpu_block *block) {
+static void copy_block(splitter *split, unsigned phase, const offload_cc_block *block) {
   LLVMBuilderRef builder = split->lowering->builder;
   LLVMPositionBuilderAtEnd(builder, split->copies[block->index]);
   LLVMValueRef first = LLVMGetFirstInstruction(block->handle), each = first;
@@ -287,7 +287,7 @@ static void copy_block(splitter *split, unsigned phase, const offload_cpu_block 
   for (each = first; each; each = LLVMGetNextInstruction(each)) {
     if (LLVMIsAPHINode(each)) {
       define(split, each, offload_cc_get(&split->values, each));
-    } else if (offload_cpu_calls(each, OFFLOAD_CPU_BARRIER)) {
+    } else if (offload_cc_calls(each, OFFLOAD_CPU_BARRIER)) {
       leave_for(split, phase, split->phase_after[block->index]);
       return;
     } else if (LLVMIsAReturnInst(each)) {
@@ -303,37 +303,37 @@ static void copy_block(splitter *split, unsigned phase, const offload_cpu_block 
   }
 }
 
-static void connect_phis(const splitter *split, const offload_cpu_block *block) {
+static void connect_phis(const splitter *split, const offload_cc_block *block) {
   for (LLVMValueRef phi = LLVMGetFirstInstruction(block->handle); LLVMIsAPHINode(phi);
        phi = LLVMGetNextInstruction(phi)) {
     for (unsigned i = 0; i < LLVMCountIncoming(phi); i++) {
-      const offload_cpu_block *from =
+      const offload_cc_block *from =
           offload_cc_get(&split->flow->block_of, LLVMGetIncomingBlock(phi, i));
       LLVMBasicBlockRef copy = from ? split->copies[from->index] : NULL;
       if (!copy) continue;
       LLVMPositionBuilderBefore(split->lowering->builder, LLVMGetBasicBlockTerminator(copy));
-      offload_cpu_add_incoming(offload_cc_get(&split->values, phi),
-                               translate(split, LLVMGetIncomingValue(phi, i)), copy);
+      offload_cc_add_incoming(offload_cc_get(&split->values, phi),
+                              translate(split, LLVMGetIncomingValue(phi, i)), copy);
     }
   }
 }
 
 static void make_blocks(splitter *split, unsigned phase) {
   LLVMBuilderRef builder = split->lowering->builder;
-  offload_cpu_block **stack = offload_cc_allocate(split->flow->count, sizeof(offload_cpu_block *));
+  offload_cc_block **stack = offload_cc_allocate(split->flow->count, sizeof(offload_cc_block *));
   unsigned height = 0;
   stack[height++] = split->starts[phase];
-  split->copies[split->starts[phase]->index] = offload_cpu_new_block(builder);
+  split->copies[split->starts[phase]->index] = offload_cc_new_block(builder);
   while (height) {
-    const offload_cpu_block *block = stack[--height];
+    const offload_cc_block *block = stack[--height];
     for (unsigned i = 0; !split->phase_after[block->index] && i < block->successor_count; i++) {
-      offload_cpu_block *next = block->successors[i];
+      offload_cc_block *next = block->successors[i];
       if (split->copies[next->index]) continue;
-      split->copies[next->index] = offload_cpu_new_block(builder);
+      split->copies[next->index] = offload_cc_new_block(builder);
       stack[height++] = next;
     }
   }
-  split->end = offload_cpu_new_block(builder);
+  split->end = offload_cc_new_block(builder);
   free(stack);
 }
 
@@ -343,7 +343,7 @@ static void enter_phase(splitter *split, unsigned phase) {
   if (split->tracks_ends && phase > 0) {
     LLVMValueRef ended = LLVMBuildLoad2(
         builder, lowering->byte, item_address(split, lowering->byte, split->ended_place), "");
-    LLVMBasicBlockRef running = offload_cpu_new_block(builder);
+    LLVMBasicBlockRef running = offload_cc_new_block(builder);
     LLVMBuildCondBr(builder, LLVMBuildIsNull(builder, ended, ""), running, split->end);
     LLVMPositionBuilderAtEnd(builder, running);
   }
@@ -352,7 +352,7 @@ static void enter_phase(splitter *split, unsigned phase) {
     /* A recomputed value stands as its own variable. */
     LLVMValueRef variable = crossing->value;
     if (crossing->kept != RECOMPUTED) {
-      variable = offload_cpu_variable(builder, LLVMTypeOf(crossing->value));
+      variable = offload_cc_variable(builder, LLVMTypeOf(crossing->value));
       LLVMBuildStore(builder, restore(split, crossing), variable);
     }
     offload_cc_put(&split->variables, crossing->value, variable);
@@ -363,7 +363,7 @@ static void enter_phase(splitter *split, unsigned phase) {
 static void make_phase(splitter *split, unsigned phase) {
   offload_cpu_kernel *kernel = split->kernel;
   const offload_cc_unit *unit = split->lowering->unit;
-  const offload_cpu_flow *flow = split->flow;
+  const offload_cc_flow *flow = split->flow;
   LLVMBuilderRef builder = split->lowering->builder;
   split->function =
       LLVMAddFunction(unit->module, "offload.phase", LLVMGlobalGetValueType(kernel->item));

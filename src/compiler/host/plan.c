@@ -12,11 +12,7 @@ enum {
 
 /* Whether the kernel's arguments alone decide the value. */
 static bool is_invariant(LLVMValueRef value, unsigned depth) {
-  if (LLVMIsAArgument(value)) {
-    for (unsigned i = 0; i < OFFLOAD_CPU_ARGUMENTS; i++)
-      if (value == LLVMGetParam(LLVMGetParamParent(value), i)) return false;
-    return true;
-  }
+  if (LLVMIsAArgument(value)) return offload_cc_parameter_number(value) >= OFFLOAD_CPU_ARGUMENTS;
   if (!LLVMIsAInstruction(value)) return true;
   if (depth == DEEPEST_INVARIANT || LLVMIsAPHINode(value) || LLVMIsACallInst(value)) return false;
   for (int i = 0; i < LLVMGetNumOperands(value); i++)
@@ -40,19 +36,19 @@ static bool starts_row(LLVMValueRef value, unsigned depth) {
 
 /* Marks the products whose factor is a step that is most likely 1, and returns the parameters that
  * hold those steps, as bits. */
-static uint64_t guess_steps(const offload_cpu_flow *flow) {
+static uint64_t guess_steps(const offload_cc_flow *flow) {
   uint64_t steps = 0;
   for (unsigned i = 0; i < flow->count; i++) {
     OFFLOAD_EACH_INSTRUCTION (product, flow->blocks[i]->handle) {
-      if (LLVMGetInstructionOpcode(product) != LLVMMul || !offload_cpu_varies(flow, product) ||
+      if (LLVMGetInstructionOpcode(product) != LLVMMul || !offload_cc_varies(flow, product) ||
           LLVMGetTypeKind(LLVMTypeOf(product)) != LLVMIntegerTypeKind)
         continue;
       LLVMValueRef step =
-          LLVMGetOperand(product, offload_cpu_varies(flow, LLVMGetOperand(product, 0)));
+          LLVMGetOperand(product, offload_cc_varies(flow, LLVMGetOperand(product, 0)));
       while (LLVMIsASExtInst(step) || LLVMIsAZExtInst(step)) step = LLVMGetOperand(step, 0);
       for (unsigned j = OFFLOAD_CPU_ARGUMENTS; j < LLVMCountParams(flow->function) && j < 64; j++) {
         if (step != LLVMGetParam(flow->function, j) || starts_row(product, 0)) continue;
-        offload_cpu_shape_of(flow, product)->stepped = true;
+        offload_cc_shape_of(flow, product)->stepped = true;
         steps |= (uint64_t)1 << j;
       }
     }
@@ -62,15 +58,15 @@ static uint64_t guess_steps(const offload_cpu_flow *flow) {
 
 /* ---- Phases ---- */
 
-static offload_cpu_flow *analyse(const offload_cpu_kernel *kernel, LLVMValueRef function) {
+static offload_cc_flow *analyse(const offload_cpu_kernel *kernel, LLVMValueRef function) {
   static const unsigned stepping[] = {OFFLOAD_CPU_LOCAL_ID, OFFLOAD_CPU_GLOBAL_ID,
                                       OFFLOAD_CPU_SUB_GROUP_LANE, OFFLOAD_CPU_ITEM,
                                       OFFLOAD_CPU_PRIVATE_MEMORY};
   uint64_t varying = 0;
   for (size_t i = 0; i < OFFLOAD_LENGTH(stepping); i++) varying |= (uint64_t)1 << stepping[i];
-  offload_cpu_flow *flow = offload_cpu_analyse(function, varying);
+  offload_cc_flow *flow = offload_cc_analyse(function, varying);
   for (size_t i = 0; i < OFFLOAD_LENGTH(stepping); i++) {
-    offload_cpu_shape *shape = offload_cpu_shape_of(flow, LLVMGetParam(function, stepping[i]));
+    offload_cc_shape *shape = offload_cc_shape_of(flow, LLVMGetParam(function, stepping[i]));
     shape->strided = shape->exact = shape->settled = true;
     shape->stride = stepping[i] == OFFLOAD_CPU_PRIVATE_MEMORY ? (int64_t)kernel->private_bytes : 1;
   }
@@ -87,16 +83,16 @@ static unsigned most_lanes(const offload_cpu_lowering *lowering, const offload_c
 }
 
 static void judge(const offload_cpu_lowering *lowering, offload_cpu_kernel *kernel,
-                  offload_cpu_flow *flow, offload_cpu_phase *phase) {
+                  offload_cc_flow *flow, offload_cpu_phase *phase) {
   phase->lanes = flow->irreducible ? 1 : most_lanes(lowering, kernel, phase);
   if (phase->lanes > 1) offload_cpu_find_strides(flow, lowering->layout, phase->lanes);
   offload_cpu_choose_lanes(lowering, flow, kernel, phase);
 }
 
-offload_cpu_flow *offload_cpu_plan_phase(const offload_cpu_lowering *lowering,
-                                         offload_cpu_kernel *kernel, offload_cpu_phase *phase) {
+offload_cc_flow *offload_cpu_plan_phase(const offload_cpu_lowering *lowering,
+                                        offload_cpu_kernel *kernel, offload_cpu_phase *phase) {
   phase->by_sub_groups = offload_cpu_sees_sub_groups(phase->scalar);
-  offload_cpu_flow *flow = analyse(kernel, phase->scalar);
+  offload_cc_flow *flow = analyse(kernel, phase->scalar);
   uint64_t steps = flow->irreducible ? 0 : guess_steps(flow);
   judge(lowering, kernel, flow, phase);
   if (steps && phase->lanes > 1) {
@@ -128,7 +124,7 @@ static bool matters(LLVMValueRef value, unsigned depth) {
   for (LLVMUseRef use = LLVMGetFirstUse(value); use; use = LLVMGetNextUse(use)) {
     LLVMValueRef user = LLVMGetUser(use);
     bool passes = LLVMIsABinaryOperator(user) && depth < DEEPEST_INVARIANT;
-    if (passes ? matters(user, depth + 1) : !offload_cpu_is_rare(user)) return true;
+    if (passes ? matters(user, depth + 1) : !offload_cc_is_rare(user)) return true;
   }
   return false;
 }
@@ -145,7 +141,7 @@ void offload_cpu_plan_dimensions(const offload_cpu_lowering *lowering, offload_c
         is_used(function, OFFLOAD_CPU_LOCAL_ID + 1)) ||
       offload_cpu_sees_sub_groups(function) || is_used(function, OFFLOAD_CPU_LARGEST_SUB_GROUP))
     return;
-  const offload_cpu_flow *flows[2] = {offload_cpu_plan_phase(lowering, kernel, &along[0])};
+  const offload_cc_flow *flows[2] = {offload_cpu_plan_phase(lowering, kernel, &along[0])};
   if (flows[0]->irreducible || most_lanes(lowering, kernel, &along[0]) == 1 || !along[0].scattered)
     return;
   swap_dimensions(function);

@@ -30,8 +30,8 @@ static bool is_derived(LLVMValueRef user) {
 
 /* The forms that initialisers take. */
 static bool is_initialiser(const private_array *array, LLVMValueRef user) {
-  bool copies = offload_cpu_calls(user, "llvm.memcpy");
-  if (!copies && !offload_cpu_calls(user, "llvm.memset")) return false;
+  bool copies = offload_cc_calls(user, "llvm.memcpy");
+  if (!copies && !offload_cc_calls(user, "llvm.memset")) return false;
   LLVMValueRef source = LLVMGetOperand(user, 1);
   return LLVMGetOperand(user, 0) == array->slot && LLVMIsAConstantInt(LLVMGetOperand(user, 2)) &&
          (copies ? source != array->slot : LLVMIsNull(source));
@@ -42,10 +42,10 @@ static uint64_t initialised_bytes(LLVMValueRef initialiser) {
 }
 
 static bool moves_elements(private_array *array, LLVMValueRef access, LLVMValueRef address) {
-  if (!offload_cpu_is_access(access) || offload_cpu_is_individual(access) ||
+  if (!offload_cc_is_access(access) || offload_cc_is_individual(access) ||
       (LLVMIsAStoreInst(access) && LLVMGetOperand(access, 0) == address))
     return false;
-  LLVMTypeRef element = offload_cpu_component_type(offload_cpu_accessed_type(access));
+  LLVMTypeRef element = offload_cc_component_type(offload_cc_accessed_type(access));
   LLVMTypeKind kind = LLVMGetTypeKind(element);
   uint64_t bytes = LLVMABISizeOfType(array->lowering->layout, element);
   if (!array->element_bytes) array->element_bytes = bytes;
@@ -91,9 +91,9 @@ static void spell_out(const private_array *array, LLVMValueRef initialiser) {
   LLVMTypeRef type = LLVMIntTypeInContext(lowering->unit->context, 8 * array->element_bytes);
   for (uint64_t i = 0; i < initialised_bytes(initialiser) / array->element_bytes; i++) {
     LLVMValueRef value = LLVMConstNull(type);
-    if (offload_cpu_calls(initialiser, "llvm.memcpy")) {
-      LLVMValueRef from = offload_cpu_offset(builder, LLVMGetOperand(initialiser, 1),
-                                             offload_cpu_size(lowering, i * array->element_bytes));
+    if (offload_cc_calls(initialiser, "llvm.memcpy")) {
+      LLVMValueRef from = offload_cc_offset(builder, LLVMGetOperand(initialiser, 1),
+                                            offload_cpu_size(lowering, i * array->element_bytes));
       value = LLVMBuildLoad2(builder, type, from, "");
       LLVMSetAlignment(value, 1);
     }
@@ -104,18 +104,17 @@ static void spell_out(const private_array *array, LLVMValueRef initialiser) {
 static void move_access(const private_array *array, LLVMValueRef access) {
   const offload_cpu_lowering *lowering = array->lowering;
   LLVMBuilderRef builder = lowering->builder;
-  LLVMTypeRef type = offload_cpu_accessed_type(access), element = offload_cpu_component_type(type);
+  LLVMTypeRef type = offload_cc_accessed_type(access), element = offload_cc_component_type(type);
   LLVMValueRef offset =
-      LLVMBuildPtrToInt(builder, offload_cpu_accessed_address(access), lowering->size, "");
+      LLVMBuildPtrToInt(builder, offload_cc_accessed_address(access), lowering->size, "");
   LLVMValueRef loaded = LLVMGetUndef(type);
-  for (unsigned i = 0; i < offload_cpu_components(type); i++) {
+  for (unsigned i = 0; i < offload_cc_components(type); i++) {
     LLVMValueRef address = element_address(array, element, offset, i);
     if (LLVMIsAStoreInst(access))
-      LLVMBuildStore(builder, offload_cpu_component(builder, LLVMGetOperand(access, 0), i),
-                     address);
+      LLVMBuildStore(builder, offload_cc_component(builder, LLVMGetOperand(access, 0), i), address);
     else
-      loaded = offload_cpu_with_component(builder, loaded, i,
-                                          LLVMBuildLoad2(builder, element, address, ""));
+      loaded = offload_cc_with_component(builder, loaded, i,
+                                         LLVMBuildLoad2(builder, element, address, ""));
   }
   if (LLVMIsALoadInst(access)) LLVMReplaceAllUsesWith(access, loaded);
 }
@@ -132,7 +131,7 @@ static void move_uses(const private_array *array, LLVMValueRef address) {
       continue;
     }
     LLVMPositionBuilderBefore(array->lowering->builder, user);
-    (offload_cpu_is_access(user) ? move_access : spell_out)(array, user);
+    (offload_cc_is_access(user) ? move_access : spell_out)(array, user);
     LLVMInstructionEraseFromParent(user);
   }
 }
@@ -145,13 +144,12 @@ static uint64_t take_room(const offload_cpu_lowering *lowering, offload_cpu_kern
 }
 
 static void replace_slot(LLVMValueRef slot, LLVMValueRef address) {
-  LLVMReplaceAllUsesWith(slot, address);
-  LLVMInstructionEraseFromParent(slot);
+  offload_cc_replace(slot, address);
 }
 
 offload_status offload_cpu_place_private(offload_cpu_lowering *lowering,
                                          offload_cpu_kernel *kernel) {
-  LLVMValueRef *instructions = offload_cpu_instructions(kernel->item);
+  LLVMValueRef *instructions = offload_cc_instructions(kernel->item);
   size_t count = 0, interleaved = 0;
   for (LLVMValueRef *each = instructions; *each; each++)
     if (LLVMIsAAllocaInst(*each)) instructions[count++] = *each;
@@ -169,7 +167,7 @@ offload_status offload_cpu_place_private(offload_cpu_lowering *lowering,
     uint64_t place = take_room(lowering, kernel, slot, LLVMGetAlignment(slot));
     LLVMPositionBuilderBefore(lowering->builder, slot);
     replace_slot(slot,
-                 offload_cpu_offset(lowering->builder, memory, offload_cpu_size(lowering, place)));
+                 offload_cc_offset(lowering->builder, memory, offload_cpu_size(lowering, place)));
   }
   kernel->item_bytes = kernel->private_bytes = offload_host_round_up(kernel->item_bytes, strictest);
   for (private_array *array = arrays; array < arrays + interleaved; array++) {
@@ -192,8 +190,7 @@ LLVMValueRef offload_cpu_item_address(const offload_cpu_lowering *lowering, LLVM
   LLVMBuilderRef builder = lowering->builder;
   LLVMValueRef start =
       LLVMBuildMul(builder, LLVMGetParam(function, OFFLOAD_CPU_CAPACITY), place, "");
-  LLVMValueRef all =
-      offload_cpu_offset(builder, LLVMGetParam(function, OFFLOAD_CPU_STORAGE), start);
+  LLVMValueRef all = offload_cc_offset(builder, LLVMGetParam(function, OFFLOAD_CPU_STORAGE), start);
   LLVMValueRef item = LLVMGetParam(function, OFFLOAD_CPU_ITEM);
   return LLVMBuildGEP2(builder, type, all, &item, 1, "");
 }

@@ -2,40 +2,40 @@
  * with vector loads and stores instead of gathers. */
 #include <stdlib.h>
 
-#include "compiler/host/flow.h"
+#include "compiler/host/lowering.h"
 
 /* Keeps arithmetic on strides far from overflow. */
 enum { LARGEST_STRIDE = 1 << 24 };
 
 typedef struct stride_search {
-  const offload_cpu_flow *flow;
+  const offload_cc_flow *flow;
   LLVMTargetDataRef layout;
   unsigned lanes;
 } stride_search;
 
-static const offload_cpu_shape irregular = {.varies = true, .settled = true};
+static const offload_cc_shape irregular = {.varies = true, .settled = true};
 
-static offload_cpu_shape stepping(int64_t stride, bool exact, bool checked) {
+static offload_cc_shape stepping(int64_t stride, bool exact, bool checked) {
   if (llabs(stride) > LARGEST_STRIDE) return irregular;
-  return (offload_cpu_shape){.varies = true,
-                             .settled = true,
-                             .strided = true,
-                             .stride = stride,
-                             .exact = exact,
-                             .checked = checked};
+  return (offload_cc_shape){.varies = true,
+                            .settled = true,
+                            .strided = true,
+                            .stride = stride,
+                            .exact = exact,
+                            .checked = checked};
 }
 
-static offload_cpu_shape guess(int64_t stride) {
-  offload_cpu_shape shape = stepping(stride, false, true);
+static offload_cc_shape guess(int64_t stride) {
+  offload_cc_shape shape = stepping(stride, false, true);
   shape.guessed = true;
   return shape;
 }
 
-static offload_cpu_shape operand(const stride_search *search, LLVMValueRef value, unsigned index) {
-  return *offload_cpu_shape_of(search->flow, LLVMGetOperand(value, index));
+static offload_cc_shape operand(const stride_search *search, LLVMValueRef value, unsigned index) {
+  return *offload_cc_shape_of(search->flow, LLVMGetOperand(value, index));
 }
 
-static offload_cpu_shape meet(offload_cpu_shape a, offload_cpu_shape b) {
+static offload_cc_shape meet(offload_cc_shape a, offload_cc_shape b) {
   if (!a.strided || !b.strided || a.stride != b.stride) return irregular;
   return stepping(a.stride, a.exact && b.exact, a.checked || b.checked);
 }
@@ -47,39 +47,39 @@ static bool small_constant(LLVMValueRef value, int64_t *number) {
 }
 
 /* Whether the value is an id cut to 32 bits, which never wraps within a vector. */
-static bool is_short_id(const offload_cpu_flow *flow, LLVMValueRef value) {
+static bool is_short_id(const offload_cc_flow *flow, LLVMValueRef value) {
   return LLVMIsATruncInst(value) && LLVMGetIntTypeWidth(LLVMTypeOf(value)) == 32 &&
-         LLVMIsAArgument(LLVMGetOperand(value, 0)) && offload_cpu_varies(flow, value);
+         LLVMIsAArgument(LLVMGetOperand(value, 0)) && offload_cc_varies(flow, value);
 }
 
 /* Lanes that read from one place most likely get one value. */
-static offload_cpu_shape of_load(const stride_search *search, LLVMValueRef load) {
-  offload_cpu_shape address = operand(search, load, 0);
-  bool shared = address.strided && !address.stride && !offload_cpu_is_individual(load);
+static offload_cc_shape of_load(const stride_search *search, LLVMValueRef load) {
+  offload_cc_shape address = operand(search, load, 0);
+  bool shared = address.strided && !address.stride && !offload_cc_is_individual(load);
   return shared && LLVMGetTypeKind(LLVMTypeOf(load)) == LLVMIntegerTypeKind ? guess(0) : irregular;
 }
 
 /* So they do where a checked load meets the zero that stands in for it after a fault. */
-static offload_cpu_shape of_merge(const stride_search *search, LLVMValueRef phi) {
-  const offload_cpu_block *block = offload_cpu_block_of(search->flow, phi);
+static offload_cc_shape of_merge(const stride_search *search, LLVMValueRef phi) {
+  const offload_cc_block *block = offload_cc_block_of(search->flow, phi);
   if (block->predecessor_count != 2 || block->predecessors[0]->rare == block->predecessors[1]->rare)
     return irregular;
   LLVMValueRef load = LLVMGetIncomingValue(phi, LLVMIsConstant(LLVMGetIncomingValue(phi, 0)));
   return LLVMIsALoadInst(load) ? of_load(search, load) : irregular;
 }
 
-static offload_cpu_shape of_phi(const stride_search *search, LLVMValueRef phi) {
-  if (offload_cpu_block_of(search->flow, phi)->merges) return of_merge(search, phi);
-  offload_cpu_shape result = {0};
+static offload_cc_shape of_phi(const stride_search *search, LLVMValueRef phi) {
+  if (offload_cc_block_of(search->flow, phi)->merges) return of_merge(search, phi);
+  offload_cc_shape result = {0};
   for (unsigned i = 0; i < LLVMCountIncoming(phi); i++) {
-    offload_cpu_shape incoming = operand(search, phi, i);
+    offload_cc_shape incoming = operand(search, phi, i);
     if (incoming.settled) result = meet(result.settled ? result : incoming, incoming);
   }
   return result.settled ? result : irregular;
 }
 
-static offload_cpu_shape of_address(const stride_search *search, LLVMValueRef address) {
-  offload_cpu_shape result = operand(search, address, 0);
+static offload_cc_shape of_address(const stride_search *search, LLVMValueRef address) {
+  offload_cc_shape result = operand(search, address, 0);
   LLVMTypeRef type = LLVMGetGEPSourceElementType(address);
   for (int i = 1; i < LLVMGetNumOperands(address) && result.strided; i++) {
     LLVMValueRef index = LLVMGetOperand(address, i);
@@ -88,7 +88,7 @@ static offload_cpu_shape of_address(const stride_search *search, LLVMValueRef ad
       continue;
     }
     if (i > 1) type = LLVMGetElementType(type);
-    offload_cpu_shape shape = operand(search, address, i);
+    offload_cc_shape shape = operand(search, address, i);
     uint64_t size = LLVMABISizeOfType(search->layout, type);
     bool wraps = !shape.exact && LLVMGetIntTypeWidth(LLVMTypeOf(index)) < 64;
     if (!shape.strided || wraps || (shape.stride && size > LARGEST_STRIDE)) return irregular;
@@ -98,8 +98,8 @@ static offload_cpu_shape of_address(const stride_search *search, LLVMValueRef ad
   return result.strided ? result : irregular;
 }
 
-static offload_cpu_shape of_arithmetic(const stride_search *search, LLVMValueRef value) {
-  offload_cpu_shape a = operand(search, value, 0), b = operand(search, value, 1);
+static offload_cc_shape of_arithmetic(const stride_search *search, LLVMValueRef value) {
+  offload_cc_shape a = operand(search, value, 0), b = operand(search, value, 1);
   if (!a.strided || !b.strided) return irregular;
   int64_t stride = 0, number = 0;
   switch (LLVMGetInstructionOpcode(value)) {
@@ -111,8 +111,8 @@ static offload_cpu_shape of_arithmetic(const stride_search *search, LLVMValueRef
     stride = a.stride * ((int64_t)1 << number);
     break;
   default:
-    if (offload_cpu_shape_of(search->flow, value)->stepped && (a.stride || b.stride)) {
-      offload_cpu_shape shape = stepping(a.stride + b.stride, a.exact && b.exact, true);
+    if (offload_cc_shape_of(search->flow, value)->stepped && (a.stride || b.stride)) {
+      offload_cc_shape shape = stepping(a.stride + b.stride, a.exact && b.exact, true);
       shape.stepped = true;
       return shape;
     }
@@ -120,16 +120,16 @@ static offload_cpu_shape of_arithmetic(const stride_search *search, LLVMValueRef
       return irregular;
     stride = (a.stride + b.stride) * number;
   }
-  return stepping(stride, a.exact && b.exact && offload_cpu_has_flag(value, "nsw"),
+  return stepping(stride, a.exact && b.exact && offload_cc_has_flag(value, "nsw"),
                   a.checked || b.checked);
 }
 
 /* Within one period of i % n, the remainder steps as i does and the quotient stands still. */
-static offload_cpu_shape of_periodic(const stride_search *search, LLVMValueRef value) {
+static offload_cc_shape of_periodic(const stride_search *search, LLVMValueRef value) {
   LLVMOpcode opcode = LLVMGetInstructionOpcode(value);
-  offload_cpu_shape a = operand(search, value, 0);
+  offload_cc_shape a = operand(search, value, 0);
   LLVMValueRef by = LLVMGetOperand(value, 1);
-  if (!a.strided || offload_cpu_varies(search->flow, by)) return irregular;
+  if (!a.strided || offload_cc_varies(search->flow, by)) return irregular;
   int64_t period = 0;
   if (small_constant(by, &period)) {
     if (opcode == LLVMLShr || opcode == LLVMAShr) period = (int64_t)1 << (period & 31);
@@ -140,13 +140,13 @@ static offload_cpu_shape of_periodic(const stride_search *search, LLVMValueRef v
 }
 
 /* An index that is clamped or wrapped is mostly left alone. */
-static offload_cpu_shape of_choice(offload_cpu_shape a, offload_cpu_shape b) {
+static offload_cc_shape of_choice(offload_cc_shape a, offload_cc_shape b) {
   if (!a.strided || !b.strided || (a.varies && b.varies && a.stride != b.stride)) return irregular;
   return a.stride || b.stride ? guess(a.varies ? a.stride : b.stride) : irregular;
 }
 
-static offload_cpu_shape of_cast(const stride_search *search, LLVMValueRef value) {
-  offload_cpu_shape a = operand(search, value, 0);
+static offload_cc_shape of_cast(const stride_search *search, LLVMValueRef value) {
+  offload_cc_shape a = operand(search, value, 0);
   LLVMValueRef source = LLVMGetOperand(value, 0);
   if (!a.strided) return irregular;
   switch (LLVMGetInstructionOpcode(value)) {
@@ -157,7 +157,7 @@ static offload_cpu_shape of_cast(const stride_search *search, LLVMValueRef value
   }
 }
 
-static offload_cpu_shape of_instruction(const stride_search *search, LLVMValueRef value) {
+static offload_cc_shape of_instruction(const stride_search *search, LLVMValueRef value) {
   LLVMTypeRef type = LLVMTypeOf(value);
   bool pointer = LLVMGetTypeKind(type) == LLVMPointerTypeKind;
   unsigned bits = LLVMGetTypeKind(type) == LLVMIntegerTypeKind ? LLVMGetIntTypeWidth(type) : 0;
@@ -187,28 +187,28 @@ static offload_cpu_shape of_instruction(const stride_search *search, LLVMValueRe
       return meet(operand(search, value, 1), operand(search, value, 2));
     return pointer ? irregular : of_choice(operand(search, value, 1), operand(search, value, 2));
   case LLVMCall:
-    return offload_cpu_is_extremum(value)
+    return offload_cc_is_extremum(value)
                ? of_choice(operand(search, value, 0), operand(search, value, 1))
                : irregular;
   default: return irregular;
   }
 }
 
-static bool same_shape(const offload_cpu_shape *a, const offload_cpu_shape *b) {
+static bool same_shape(const offload_cc_shape *a, const offload_cc_shape *b) {
   return a->settled == b->settled && a->strided == b->strided && a->stride == b->stride &&
          a->exact == b->exact && a->checked == b->checked;
 }
 
 /* A loop's values start from what enters it, and only get less regular. */
-void offload_cpu_find_strides(offload_cpu_flow *flow, LLVMTargetDataRef layout, unsigned lanes) {
+void offload_cpu_find_strides(offload_cc_flow *flow, LLVMTargetDataRef layout, unsigned lanes) {
   const stride_search search = {flow, layout, lanes};
   for (bool changed = true; changed;) {
     changed = false;
     for (unsigned i = 0; i < flow->count; i++) {
       OFFLOAD_EACH_INSTRUCTION (instruction, flow->blocks[i]->handle) {
-        offload_cpu_shape *shape = offload_cpu_shape_of(flow, instruction);
+        offload_cc_shape *shape = offload_cc_shape_of(flow, instruction);
         if (shape->settled && (!shape->varies || !shape->strided)) continue;
-        offload_cpu_shape found = of_instruction(&search, instruction);
+        offload_cc_shape found = of_instruction(&search, instruction);
         changed |= flow->has_loops && !same_shape(shape, &found);
         *shape = found;
       }

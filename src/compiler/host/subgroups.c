@@ -10,19 +10,18 @@ bool offload_cpu_sees_sub_groups(LLVMValueRef function) {
   return false;
 }
 
-bool offload_cpu_has_shuffles(const offload_cpu_flow *flow) {
+bool offload_cpu_has_shuffles(const offload_cc_flow *flow) {
   for (unsigned i = 0; i < flow->count; i++)
     OFFLOAD_EACH_INSTRUCTION (instruction, flow->blocks[i]->handle)
-      if (offload_cpu_is_shuffle(instruction)) return true;
+      if (offload_cc_is_shuffle(instruction)) return true;
   return false;
 }
 
 void offload_cpu_remove_shuffles(LLVMValueRef function) {
-  LLVMValueRef *instructions = offload_cpu_instructions(function);
+  LLVMValueRef *instructions = offload_cc_instructions(function);
   for (LLVMValueRef *each = instructions; *each; each++) {
-    if (!offload_cpu_is_shuffle(*each)) continue;
-    LLVMReplaceAllUsesWith(*each, LLVMGetOperand(*each, 0));
-    LLVMInstructionEraseFromParent(*each);
+    if (!offload_cc_is_shuffle(*each)) continue;
+    offload_cc_replace(*each, LLVMGetOperand(*each, 0));
   }
   free(instructions);
 }
@@ -37,16 +36,16 @@ void offload_cpu_widen_shuffle(offload_cpu_widener *widener, LLVMValueRef call,
   LLVMValueRef sources =
       LLVMBuildFreeze(builder, offload_cpu_part(widener, LLVMGetOperand(call, 1), 0), "");
   sources = LLVMBuildAnd(builder, sources,
-                         offload_cpu_constant(LLVMTypeOf(sources), widener->lanes - 1), "");
-  if (!offload_cpu_varies(widener->flow, call)) {
+                         offload_cc_constant(LLVMTypeOf(sources), widener->lanes - 1), "");
+  if (!offload_cc_varies(widener->flow, call)) {
     result->scalar =
-        LLVMBuildExtractElement(builder, values, offload_cpu_component(builder, sources, 0), "");
+        LLVMBuildExtractElement(builder, values, offload_cc_component(builder, sources, 0), "");
     return;
   }
   result->parts[0] = LLVMGetPoison(LLVMTypeOf(values));
   for (unsigned lane = 0; lane < widener->lanes; lane++) {
-    LLVMValueRef source = offload_cpu_component(builder, sources, lane);
-    result->parts[0] = offload_cpu_with_component(
+    LLVMValueRef source = offload_cc_component(builder, sources, lane);
+    result->parts[0] = offload_cc_with_component(
         builder, result->parts[0], lane, LLVMBuildExtractElement(builder, values, source, ""));
   }
 }

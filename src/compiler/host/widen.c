@@ -29,7 +29,7 @@ static offload_cpu_wide *new_wide(void) { return offload_cc_allocate(1, sizeof(o
 static offload_cpu_wide *read_forms(LLVMBuilderRef builder, const offload_cpu_wide *variables) {
   offload_cpu_wide *wide = new_wide();
   for (size_t i = 0; i < OFFLOAD_LENGTH(wide->forms); i++)
-    if (variables->forms[i]) wide->forms[i] = offload_cpu_read(builder, variables->forms[i]);
+    if (variables->forms[i]) wide->forms[i] = offload_cc_read(builder, variables->forms[i]);
   return wide;
 }
 
@@ -59,7 +59,7 @@ LLVMValueRef offload_cpu_splat(const offload_cpu_widener *widener, LLVMValueRef 
 static LLVMValueRef lane_steps(const offload_cpu_widener *widener, LLVMTypeRef type,
                                int64_t stride) {
   LLVMValueRef steps[OFFLOAD_HOST_MAX_LANES];
-  for (unsigned i = 0; i < widener->lanes; i++) steps[i] = offload_cpu_constant(type, i * stride);
+  for (unsigned i = 0; i < widener->lanes; i++) steps[i] = offload_cc_constant(type, i * stride);
   return LLVMConstVector(steps, widener->lanes);
 }
 
@@ -75,13 +75,13 @@ LLVMValueRef offload_cpu_part(offload_cpu_widener *widener, LLVMValueRef value,
   bool is_vector = LLVMGetTypeKind(LLVMTypeOf(value)) == LLVMVectorTypeKind;
   if (!wide->scalar) return wide->parts[is_vector ? component : 0];
   return offload_cpu_splat(widener,
-                           offload_cpu_component(widener->builder, wide->scalar, component));
+                           offload_cc_component(widener->builder, wide->scalar, component));
 }
 
 LLVMValueRef offload_cpu_base(offload_cpu_widener *widener, LLVMValueRef value) {
   const offload_cpu_wide *wide = offload_cpu_find(widener, value);
   if (!wide->scalar) return wide->base;
-  if (LLVMGetTypeKind(LLVMTypeOf(value)) == LLVMPointerTypeKind) return wide->scalar;
+  if (offload_cc_is_pointer(value)) return wide->scalar;
   return LLVMBuildSExtOrBitCast(widener->builder, wide->scalar, widener->lowering->size, "");
 }
 
@@ -97,13 +97,13 @@ LLVMValueRef offload_cpu_mask_bits(const offload_cpu_widener *widener, LLVMValue
 
 /* A variable that starts each trip of `loop` as `initial`, so that no stale value is
  * carried round the loop. With no loop, it starts the call so. */
-static LLVMValueRef add_variable(const control *self, const offload_cpu_block *loop,
+static LLVMValueRef add_variable(const control *self, const offload_cc_block *loop,
                                  LLVMValueRef initial) {
   LLVMBuilderRef builder = self->widener.builder;
   LLVMBasicBlockRef here = LLVMGetInsertBlock(builder);
-  LLVMValueRef variable = offload_cpu_variable(builder, LLVMTypeOf(initial));
+  LLVMValueRef variable = offload_cc_variable(builder, LLVMTypeOf(initial));
   if (loop)
-    offload_cpu_position_at_start(builder, self->blocks[loop->index].body);
+    offload_cc_position_at_start(builder, self->blocks[loop->index].body);
   else
     LLVMPositionBuilderAtEnd(builder, self->entry);
   LLVMBuildStore(builder, initial, variable);
@@ -112,11 +112,11 @@ static LLVMValueRef add_variable(const control *self, const offload_cpu_block *l
 }
 
 /* The loop in each trip of which a block is entered from outside at most once. */
-static const offload_cpu_block *enclosing_loop(const offload_cpu_block *block) {
+static const offload_cc_block *enclosing_loop(const offload_cc_block *block) {
   return block->loop == block ? block->outer : block->loop;
 }
 
-static offload_cpu_wide *add_variables(const control *self, const offload_cpu_block *loop,
+static offload_cpu_wide *add_variables(const control *self, const offload_cc_block *loop,
                                        const offload_cpu_wide *like) {
   offload_cpu_wide *variables = new_wide();
   for (size_t i = 0; i < OFFLOAD_LENGTH(like->forms); i++)
@@ -133,7 +133,7 @@ static bool is_used_elsewhere(LLVMValueRef instruction) {
   return false;
 }
 
-static void define(control *self, const offload_cpu_block *block, LLVMValueRef instruction,
+static void define(control *self, const offload_cc_block *block, LLVMValueRef instruction,
                    offload_cpu_wide *wide) {
   offload_cc_put(&self->widener.here, instruction, wide);
   if (!is_used_elsewhere(instruction)) return;
@@ -143,10 +143,10 @@ static void define(control *self, const offload_cpu_block *block, LLVMValueRef i
   offload_cc_put(&self->widener.variables, instruction, variables);
 }
 
-static void widen_instruction(control *self, const offload_cpu_block *block,
+static void widen_instruction(control *self, const offload_cc_block *block,
                               LLVMValueRef instruction) {
   offload_cpu_widener *widener = &self->widener;
-  const offload_cpu_shape *shape = offload_cpu_shape_of(widener->flow, instruction);
+  const offload_cc_shape *shape = offload_cc_shape_of(widener->flow, instruction);
   if (LLVMIsAPHINode(instruction)) {
     offload_cpu_wide *arrived =
         read_forms(widener->builder, offload_cc_get(&self->arrivals, instruction));
@@ -155,7 +155,7 @@ static void widen_instruction(control *self, const offload_cpu_block *block,
     return;
   }
   offload_cpu_wide *wide = new_wide();
-  if (offload_cpu_is_shuffle(instruction)) {
+  if (offload_cc_is_shuffle(instruction)) {
     offload_cpu_widen_shuffle(widener, instruction, wide);
   } else if (!shape->varies) {
     wide->scalar = LLVMInstructionClone(instruction);
@@ -163,13 +163,13 @@ static void widen_instruction(control *self, const offload_cpu_block *block,
       LLVMSetOperand(wide->scalar, i,
                      offload_cpu_find(widener, LLVMGetOperand(instruction, i))->scalar);
     LLVMInsertIntoBuilder(widener->builder, wide->scalar);
-  } else if (offload_cpu_is_rare(instruction) && !LLVMGetFirstUse(instruction)) {
+  } else if (offload_cc_is_rare(instruction) && !LLVMGetFirstUse(instruction)) {
     offload_cpu_widen_as_one_lane(widener, instruction); /* only the first fault is recorded */
   } else if (!offload_cpu_has_vector_form(widener->lowering, instruction)) {
     offload_cpu_widen_by_lanes(widener, instruction, wide);
   } else if (offload_cpu_is_span_test(widener->flow, instruction)) {
     offload_cpu_widen_span_test(widener, instruction, wide);
-  } else if (offload_cpu_is_access(instruction)) {
+  } else if (offload_cc_is_access(instruction)) {
     offload_cpu_widen_access(widener, instruction, wide);
   } else {
     offload_cpu_widen_value(widener, instruction, wide);
@@ -178,7 +178,7 @@ static void widen_instruction(control *self, const offload_cpu_block *block,
   define(self, block, instruction, wide);
 }
 
-static LLVMValueRef incoming_from(LLVMValueRef phi, const offload_cpu_block *block) {
+static LLVMValueRef incoming_from(LLVMValueRef phi, const offload_cc_block *block) {
   unsigned i = 0;
   while (LLVMGetIncomingBlock(phi, i) != block->handle) i++;
   return LLVMGetIncomingValue(phi, i);
@@ -188,12 +188,12 @@ static LLVMValueRef incoming_from(LLVMValueRef phi, const offload_cpu_block *blo
 static void pass_to_phi(control *self, LLVMValueRef phi, LLVMValueRef value, LLVMValueRef blend) {
   offload_cpu_widener *widener = &self->widener;
   LLVMBuilderRef builder = widener->builder;
-  const offload_cpu_shape *shape = offload_cpu_shape_of(widener->flow, phi);
+  const offload_cc_shape *shape = offload_cc_shape_of(widener->flow, phi);
   offload_cpu_wide passed = {0};
   if (!shape->varies) {
     passed.scalar = offload_cpu_find(widener, value)->scalar;
   } else {
-    for (unsigned i = 0; i < offload_cpu_components(LLVMTypeOf(phi)); i++)
+    for (unsigned i = 0; i < offload_cc_components(LLVMTypeOf(phi)); i++)
       passed.parts[i] = offload_cpu_part(widener, value, i);
     if (shape->strided && !shape->guessed) passed.base = offload_cpu_base(widener, value);
     if (shape->checked && !shape->guessed) passed.holds = offload_cpu_holds(widener, value);
@@ -201,38 +201,38 @@ static void pass_to_phi(control *self, LLVMValueRef phi, LLVMValueRef value, LLV
   offload_cpu_wide *variables = offload_cc_get(&self->arrivals, phi);
   if (!variables) {
     variables =
-        add_variables(self, enclosing_loop(offload_cpu_block_of(widener->flow, phi)), &passed);
+        add_variables(self, enclosing_loop(offload_cc_block_of(widener->flow, phi)), &passed);
     offload_cc_put(&self->arrivals, phi, variables);
   }
   for (size_t i = 0; i < OFFLOAD_LENGTH(passed.forms); i++) {
     LLVMValueRef form = passed.forms[i];
     if (form && blend)
       form =
-          LLVMBuildSelect(builder, blend, form, offload_cpu_read(builder, variables->forms[i]), "");
+          LLVMBuildSelect(builder, blend, form, offload_cc_read(builder, variables->forms[i]), "");
     if (form) LLVMBuildStore(builder, form, variables->forms[i]);
   }
 }
 
-static void send_lanes(control *self, const offload_cpu_block *from, const offload_cpu_block *to,
+static void send_lanes(control *self, const offload_cc_block *from, const offload_cc_block *to,
                        LLVMValueRef lanes) {
   LLVMBuilderRef builder = self->widener.builder;
-  bool joins = offload_cpu_waits_at(from, to);
+  bool joins = offload_cc_waits_at(from, to);
   for (LLVMValueRef phi = LLVMGetFirstInstruction(to->handle); LLVMIsAPHINode(phi);
        phi = LLVMGetNextInstruction(phi))
     pass_to_phi(self, phi, incoming_from(phi, from), joins ? lanes : NULL);
   LLVMValueRef waiting = self->blocks[to->index].waiting;
-  if (joins) lanes = LLVMBuildOr(builder, lanes, offload_cpu_read(builder, waiting), "");
+  if (joins) lanes = LLVMBuildOr(builder, lanes, offload_cc_read(builder, waiting), "");
   LLVMBuildStore(builder, lanes, waiting);
 }
 
-static void go_together(control *self, const offload_cpu_block *from, offload_cpu_block *to) {
+static void go_together(control *self, const offload_cc_block *from, offload_cc_block *to) {
   send_lanes(self, from, to, self->widener.mask);
-  const offload_cpu_block *next = offload_cpu_next_block(self->widener.flow, from, to);
+  const offload_cc_block *next = offload_cc_next_block(self->widener.flow, from, to);
   const wide_block *wide = &self->blocks[next->index];
   LLVMBuildBr(self->widener.builder, next == to ? wide->body : wide->guard);
 }
 
-static void go_apart(control *self, const offload_cpu_block *block, LLVMValueRef condition) {
+static void go_apart(control *self, const offload_cc_block *block, LLVMValueRef condition) {
   offload_cpu_widener *widener = &self->widener;
   LLVMBuilderRef builder = widener->builder;
   /* An inactive lane's condition may be poison, which `select` stops and `and` would not. */
@@ -241,11 +241,11 @@ static void go_apart(control *self, const offload_cpu_block *block, LLVMValueRef
                       LLVMConstNull(LLVMTypeOf(widener->mask)), "");
   send_lanes(self, block, block->successors[0], taken);
   send_lanes(self, block, block->successors[1], LLVMBuildXor(builder, widener->mask, taken, ""));
-  const offload_cpu_block *next = offload_cpu_next_block(widener->flow, block, NULL);
+  const offload_cc_block *next = offload_cc_next_block(widener->flow, block, NULL);
   LLVMBuildBr(builder, self->blocks[next->index].guard);
 }
 
-static void widen_terminator(control *self, const offload_cpu_block *block, LLVMValueRef end) {
+static void widen_terminator(control *self, const offload_cc_block *block, LLVMValueRef end) {
   offload_cpu_widener *widener = &self->widener;
   LLVMBuilderRef builder = widener->builder;
   if (block->successor_count == 0) {
@@ -255,7 +255,7 @@ static void widen_terminator(control *self, const offload_cpu_block *block, LLVM
   } else if (block->divergent) {
     go_apart(self, block, LLVMGetCondition(end));
   } else {
-    LLVMBasicBlockRef arms[] = {offload_cpu_new_block(builder), offload_cpu_new_block(builder)};
+    LLVMBasicBlockRef arms[] = {offload_cc_new_block(builder), offload_cc_new_block(builder)};
     LLVMBuildCondBr(builder, offload_cpu_find(widener, LLVMGetCondition(end))->scalar, arms[0],
                     arms[1]);
     for (unsigned i = 0; i < 2; i++) {
@@ -266,21 +266,21 @@ static void widen_terminator(control *self, const offload_cpu_block *block, LLVM
   }
 }
 
-static void widen_block(control *self, const offload_cpu_block *block) {
+static void widen_block(control *self, const offload_cc_block *block) {
   offload_cpu_widener *widener = &self->widener;
   LLVMBuilderRef builder = widener->builder;
   const wide_block *wide = &self->blocks[block->index];
-  const offload_cpu_block *skip = offload_cpu_first_waiting(widener->flow, block);
+  const offload_cc_block *skip = offload_cc_first_waiting(widener->flow, block);
   LLVMPositionBuilderAtEnd(builder, wide->guard);
   if (skip && !offload_cpu_needs_no_lanes(widener, block)) {
-    LLVMValueRef lanes = offload_cpu_mask_bits(widener, offload_cpu_read(builder, wide->waiting));
+    LLVMValueRef lanes = offload_cpu_mask_bits(widener, offload_cc_read(builder, wide->waiting));
     LLVMBuildCondBr(builder, LLVMBuildIsNotNull(builder, lanes, ""), wide->body,
                     self->blocks[skip->index].guard);
   } else {
     LLVMBuildBr(builder, wide->body);
   }
   LLVMPositionBuilderAtEnd(builder, wide->body);
-  widener->mask = skip ? offload_cpu_read(builder, wide->waiting) : self->all;
+  widener->mask = skip ? offload_cc_read(builder, wide->waiting) : self->all;
   offload_table_free(&widener->here);
   LLVMValueRef end = LLVMGetBasicBlockTerminator(block->handle);
   OFFLOAD_EACH_INSTRUCTION (instruction, block->handle)
@@ -292,12 +292,12 @@ static void bind_parameters(control *self, LLVMValueRef function) {
   offload_cpu_widener *widener = &self->widener;
   for (unsigned i = 0; i < LLVMCountParams(widener->flow->function); i++) {
     LLVMValueRef old = LLVMGetParam(widener->flow->function, i), value = LLVMGetParam(function, i);
-    const offload_cpu_shape *shape = offload_cpu_shape_of(widener->flow, old);
+    const offload_cc_shape *shape = offload_cc_shape_of(widener->flow, old);
     offload_cpu_wide *wide = new_wide();
     *(shape->varies ? &wide->base : &wide->scalar) = value;
     if (i == OFFLOAD_CPU_PRIVATE_MEMORY) {
       LLVMValueRef steps = lane_steps(widener, widener->lowering->size, shape->stride);
-      wide->parts[0] = offload_cpu_offset(widener->builder, value, steps);
+      wide->parts[0] = offload_cc_offset(widener->builder, value, steps);
     } else if (shape->varies) {
       wide->parts[0] = offload_cpu_ramp(widener, value, shape->stride);
     }
@@ -318,7 +318,7 @@ static LLVMValueRef add_wide_function(const offload_cpu_lowering *lowering, LLVM
 }
 
 static LLVMValueRef widen_function(const offload_cpu_lowering *lowering,
-                                   const offload_cpu_flow *flow, unsigned lanes) {
+                                   const offload_cc_flow *flow, unsigned lanes) {
   LLVMBuilderRef builder = lowering->builder;
   LLVMValueRef function = add_wide_function(lowering, flow->function, lanes);
   control self = {
@@ -329,8 +329,8 @@ static LLVMValueRef widen_function(const offload_cpu_lowering *lowering,
   LLVMPositionBuilderAtEnd(builder, self.entry);
   bind_parameters(&self, function);
   for (unsigned i = 0; i < flow->count; i++) {
-    self.blocks[i].guard = offload_cpu_new_block(builder);
-    self.blocks[i].body = offload_cpu_new_block(builder);
+    self.blocks[i].guard = offload_cc_new_block(builder);
+    self.blocks[i].body = offload_cc_new_block(builder);
     self.blocks[i].waiting =
         add_variable(&self, enclosing_loop(flow->blocks[i]), LLVMConstNull(LLVMTypeOf(self.all)));
   }
@@ -343,7 +343,7 @@ static LLVMValueRef widen_function(const offload_cpu_lowering *lowering,
 
 /* This spoils the phase's scalar version. */
 static void widen_inner(const offload_cpu_lowering *lowering, offload_cpu_kernel *kernel,
-                        offload_cpu_phase *phase, const offload_cpu_flow *flow) {
+                        offload_cpu_phase *phase, const offload_cc_flow *flow) {
   if (kernel->layout != OFFLOAD_HOST_FLAT || !phase->whole || phase->size > LARGEST_TRIPLED) return;
   phase->steady = offload_cpu_settle_borders(lowering, flow);
   if (!phase->steady) return;
@@ -354,7 +354,7 @@ static void widen_inner(const offload_cpu_lowering *lowering, offload_cpu_kernel
 }
 
 void offload_cpu_widen(offload_cpu_lowering *lowering, offload_cpu_kernel *kernel) {
-  offload_cpu_flow **flows = offload_cc_allocate(kernel->phase_count, sizeof(offload_cpu_flow *));
+  offload_cc_flow **flows = offload_cc_allocate(kernel->phase_count, sizeof(offload_cc_flow *));
   uint64_t size = 0;
   offload_cpu_plan_dimensions(lowering, kernel);
   kernel->sub_group = lowering->target->lanes;

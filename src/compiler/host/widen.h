@@ -28,7 +28,7 @@ typedef union offload_cpu_wide {
 
 typedef struct offload_cpu_widener {
   const offload_cpu_lowering *lowering;
-  const offload_cpu_flow *flow;
+  const offload_cc_flow *flow;
   LLVMBuilderRef builder;
   unsigned lanes;
   LLVMValueRef mask;
@@ -79,10 +79,10 @@ typedef enum offload_cpu_access {
 } offload_cpu_access;
 
 offload_cpu_access offload_cpu_access_of(const offload_cpu_lowering *lowering,
-                                         const offload_cpu_flow *flow, LLVMValueRef instruction,
+                                         const offload_cc_flow *flow, LLVMValueRef instruction,
                                          int *step);
 /* Whether it is a load or store whose lanes lie far apart. */
-bool offload_cpu_is_scattered(const offload_cpu_lowering *lowering, const offload_cpu_flow *flow,
+bool offload_cpu_is_scattered(const offload_cpu_lowering *lowering, const offload_cc_flow *flow,
                               LLVMValueRef instruction);
 void offload_cpu_widen_access(offload_cpu_widener *widener, LLVMValueRef instruction,
                               offload_cpu_wide *result);
@@ -109,14 +109,14 @@ void offload_cpu_access_each_vector(offload_cpu_widener *widener, LLVMValueRef a
 /* ---- Tests of accesses (widen_guards.c) ---- */
 
 /* Whether it compares an offset that steps evenly with a limit that all lanes share. */
-bool offload_cpu_is_span_test(const offload_cpu_flow *flow, LLVMValueRef instruction);
+bool offload_cpu_is_span_test(const offload_cc_flow *flow, LLVMValueRef instruction);
 
 /* Compares the lanes one by one only if the first or the last is out of range. */
 void offload_cpu_widen_span_test(offload_cpu_widener *widener, LLVMValueRef condition,
                                  offload_cpu_wide *result);
 
 /* Whether the block holds an access that a test guards, and can run with no lane active. */
-bool offload_cpu_needs_no_lanes(const offload_cpu_widener *widener, const offload_cpu_block *block);
+bool offload_cpu_needs_no_lanes(const offload_cpu_widener *widener, const offload_cc_block *block);
 
 /* ---- Whether it pays (plan.c and cost.c) ---- */
 
@@ -124,11 +124,11 @@ bool offload_cpu_needs_no_lanes(const offload_cpu_widener *widener, const offloa
 void offload_cpu_plan_dimensions(const offload_cpu_lowering *lowering, offload_cpu_kernel *kernel);
 
 /* Fills in the phase, but for its widened versions, and returns what they are to be made from. */
-offload_cpu_flow *offload_cpu_plan_phase(const offload_cpu_lowering *lowering,
-                                         offload_cpu_kernel *kernel, offload_cpu_phase *phase);
+offload_cc_flow *offload_cpu_plan_phase(const offload_cpu_lowering *lowering,
+                                        offload_cpu_kernel *kernel, offload_cpu_phase *phase);
 
 /* Sets the phase's size, costs and lanes, and clears `bounded` in a kernel that is not. */
-void offload_cpu_choose_lanes(const offload_cpu_lowering *lowering, const offload_cpu_flow *flow,
+void offload_cpu_choose_lanes(const offload_cpu_lowering *lowering, const offload_cc_flow *flow,
                               offload_cpu_kernel *kernel, offload_cpu_phase *phase);
 
 #endif

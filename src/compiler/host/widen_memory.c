@@ -14,17 +14,17 @@ static LLVMValueRef lane_value(offload_cpu_widener *widener, LLVMValueRef value,
   const offload_cpu_wide *wide = offload_cpu_find(widener, value);
   if (wide->scalar) return wide->scalar;
   LLVMTypeRef type = LLVMTypeOf(value);
-  const offload_cpu_shape *shape = offload_cpu_shape_of(widener->flow, value);
+  const offload_cc_shape *shape = offload_cc_shape_of(widener->flow, value);
   if (shape->strided && !shape->checked && type == widener->lowering->size) {
     LLVMValueRef steps =
         LLVMBuildMul(widener->builder, LLVMBuildZExt(widener->builder, lane, type, ""),
-                     offload_cpu_constant(type, shape->stride), "");
+                     offload_cc_constant(type, shape->stride), "");
     return LLVMBuildAdd(widener->builder, wide->base, steps, "");
   }
   LLVMValueRef whole = LLVMGetUndef(type);
-  for (unsigned i = 0; i < offload_cpu_components(type); i++) {
+  for (unsigned i = 0; i < offload_cc_components(type); i++) {
     LLVMValueRef part = LLVMBuildExtractElement(widener->builder, wide->parts[i], lane, "");
-    whole = offload_cpu_with_component(widener->builder, whole, i, part);
+    whole = offload_cc_with_component(widener->builder, whole, i, part);
   }
   return whole;
 }
@@ -36,8 +36,8 @@ static LLVMValueRef active_lanes(const offload_cpu_widener *widener) {
 
 static LLVMValueRef lowest_lane(const offload_cpu_widener *widener, LLVMValueRef lanes) {
   LLVMTypeRef word = widener->lowering->word;
-  return offload_cpu_intrinsic(widener->builder, "llvm.cttz", &word, 1,
-                               (LLVMValueRef[]){lanes, LLVMConstAllOnes(widener->lowering->bit)});
+  return offload_cc_intrinsic(widener->builder, "llvm.cttz", &word, 1,
+                              (LLVMValueRef[]){lanes, LLVMConstAllOnes(widener->lowering->bit)});
 }
 
 void offload_cpu_widen_as_one_lane(offload_cpu_widener *widener, LLVMValueRef instruction) {
@@ -50,7 +50,7 @@ void offload_cpu_widen_as_one_lane(offload_cpu_widener *widener, LLVMValueRef in
 
 static unsigned result_components(LLVMValueRef instruction) {
   LLVMTypeRef type = LLVMTypeOf(instruction);
-  return LLVMGetTypeKind(type) == LLVMVoidTypeKind ? 0 : offload_cpu_components(type);
+  return LLVMGetTypeKind(type) == LLVMVoidTypeKind ? 0 : offload_cc_components(type);
 }
 
 /* Values from other blocks are fetched on first use, which must not be on just one path. */
@@ -66,12 +66,12 @@ void offload_cpu_widen_by_lanes(offload_cpu_widener *widener, LLVMValueRef instr
   unsigned components = result_components(instruction);
   fetch_operands(widener, instruction);
   LLVMValueRef all = active_lanes(widener);
-  LLVMBasicBlockRef before = LLVMGetInsertBlock(builder), loop = offload_cpu_new_block(builder);
+  LLVMBasicBlockRef before = LLVMGetInsertBlock(builder), loop = offload_cc_new_block(builder);
   LLVMBuildBr(builder, loop);
   LLVMPositionBuilderAtEnd(builder, loop);
   LLVMValueRef left = LLVMBuildPhi(builder, word, ""), so_far[OFFLOAD_CPU_MOST_COMPONENTS];
   for (unsigned i = 0; i < components; i++) {
-    LLVMTypeRef type = offload_cpu_component_type(LLVMTypeOf(instruction));
+    LLVMTypeRef type = offload_cc_component_type(LLVMTypeOf(instruction));
     so_far[i] = LLVMBuildPhi(builder, LLVMVectorType(type, widener->lanes), "");
   }
   LLVMValueRef lane = lowest_lane(widener, left), copy = LLVMInstructionClone(instruction);
@@ -80,48 +80,48 @@ void offload_cpu_widen_by_lanes(offload_cpu_widener *widener, LLVMValueRef instr
   LLVMInsertIntoBuilder(builder, copy);
   for (unsigned i = 0; i < components; i++) {
     result->parts[i] = LLVMBuildInsertElement(
-        builder, so_far[i], offload_cpu_component(widener->builder, copy, i), lane, "");
-    offload_cpu_add_incoming(so_far[i], LLVMConstNull(LLVMTypeOf(so_far[i])), before);
-    offload_cpu_add_incoming(so_far[i], result->parts[i], loop);
+        builder, so_far[i], offload_cc_component(widener->builder, copy, i), lane, "");
+    offload_cc_add_incoming(so_far[i], LLVMConstNull(LLVMTypeOf(so_far[i])), before);
+    offload_cc_add_incoming(so_far[i], result->parts[i], loop);
   }
   LLVMValueRef rest =
       LLVMBuildAnd(builder, left, LLVMBuildAdd(builder, left, LLVMConstAllOnes(word), ""), "");
-  offload_cpu_add_incoming(left, all, before);
-  offload_cpu_add_incoming(left, rest, loop);
-  LLVMBasicBlockRef after = offload_cpu_new_block(builder);
+  offload_cc_add_incoming(left, all, before);
+  offload_cc_add_incoming(left, rest, loop);
+  LLVMBasicBlockRef after = offload_cc_new_block(builder);
   LLVMBuildCondBr(builder, LLVMBuildIsNotNull(builder, rest, ""), loop, after);
   LLVMPositionBuilderAtEnd(builder, after);
 }
 
 /* Whether the lanes' vectors fill a span, and are long enough to be worth unpacking in rounds. */
 static bool is_packed_span(LLVMTypeRef type, int step) {
-  return step >= WIDEST_STEP && (unsigned)step == offload_cpu_components(type) &&
+  return step >= WIDEST_STEP && (unsigned)step == offload_cc_components(type) &&
          offload_cpu_can_pack(type);
 }
 
 offload_cpu_access offload_cpu_access_of(const offload_cpu_lowering *lowering,
-                                         const offload_cpu_flow *flow, LLVMValueRef instruction,
+                                         const offload_cc_flow *flow, LLVMValueRef instruction,
                                          int *step) {
-  const offload_cpu_shape *shape =
-      offload_cpu_shape_of(flow, offload_cpu_accessed_address(instruction));
-  LLVMTypeRef type = offload_cpu_accessed_type(instruction);
-  int64_t size = (int64_t)LLVMABISizeOfType(lowering->layout, offload_cpu_component_type(type));
+  const offload_cc_shape *shape =
+      offload_cc_shape_of(flow, offload_cc_accessed_address(instruction));
+  LLVMTypeRef type = offload_cc_accessed_type(instruction);
+  int64_t size = (int64_t)LLVMABISizeOfType(lowering->layout, offload_cc_component_type(type));
   if (!shape->strided) return OFFLOAD_CPU_SCATTERED;
   if (shape->stride == 0) return OFFLOAD_CPU_ONE_PLACE;
   int64_t elements = llabs(shape->stride) / size;
-  if (shape->stride == size * offload_cpu_components(type) && is_packed_span(type, (int)elements)) {
+  if (shape->stride == size * offload_cc_components(type) && is_packed_span(type, (int)elements)) {
     *step = (int)elements;
     return OFFLOAD_CPU_ONE_SPAN;
   }
-  if (shape->stride % size || elements > WIDEST_STEP || elements < offload_cpu_components(type))
+  if (shape->stride % size || elements > WIDEST_STEP || elements < offload_cc_components(type))
     return OFFLOAD_CPU_SCATTERED;
   *step = (int)(shape->stride / size);
   return OFFLOAD_CPU_ONE_SPAN;
 }
 
-bool offload_cpu_is_scattered(const offload_cpu_lowering *lowering, const offload_cpu_flow *flow,
+bool offload_cpu_is_scattered(const offload_cpu_lowering *lowering, const offload_cc_flow *flow,
                               LLVMValueRef instruction) {
-  return offload_cpu_is_access(instruction) &&
+  return offload_cc_is_access(instruction) &&
          offload_cpu_access_of(lowering, flow, instruction, &(int){0}) == OFFLOAD_CPU_SCATTERED;
 }
 
@@ -143,7 +143,7 @@ static void access_one_place(const wide_access *access, offload_cpu_wide *result
         copy, 0, lane_value(widener, access->stored, lowest_lane(widener, active_lanes(widener))));
   LLVMInsertIntoBuilder(widener->builder, copy);
   for (unsigned i = 0; !access->stored && i < access->components; i++)
-    result->parts[i] = offload_cpu_splat(widener, offload_cpu_component(widener->builder, copy, i));
+    result->parts[i] = offload_cpu_splat(widener, offload_cc_component(widener->builder, copy, i));
 }
 
 static LLVMValueRef shuffle(const offload_cpu_widener *widener, LLVMValueRef first,
@@ -181,7 +181,7 @@ static void access_one_span(const wide_access *access, int step, offload_cpu_wid
   LLVMValueRef start = offload_cpu_base(widener, access->address);
   if (step < 0) {
     LLVMValueRef back =
-        offload_cpu_constant(widener->lowering->size, (int64_t)step * (widener->lanes - 1));
+        offload_cc_constant(widener->lowering->size, (int64_t)step * (widener->lanes - 1));
     start = LLVMBuildGEP2(builder, access->element, start, &back, 1, "");
   }
   /* The gaps between lanes may belong to others, or lie past the array's end. */
@@ -191,12 +191,12 @@ static void access_one_span(const wide_access *access, int step, offload_cpu_wid
       shuffle(widener, widener->mask, LLVMConstNull(LLVMTypeOf(widener->mask)), picks, length);
   LLVMTypeRef types[] = {LLVMVectorType(access->element, length), LLVMTypeOf(start)};
   if (access->stored) {
-    offload_cpu_intrinsic(
+    offload_cc_intrinsic(
         builder, "llvm.masked.store", types, 2,
         (LLVMValueRef[]){interleave(access, step), start, access->alignment, mask});
     return;
   }
-  LLVMValueRef span = offload_cpu_intrinsic(
+  LLVMValueRef span = offload_cc_intrinsic(
       builder, "llvm.masked.load", types, 2,
       (LLVMValueRef[]){start, access->alignment, mask, LLVMConstNull(types[0])});
   for (unsigned component = 0; component < access->components; component++) {
@@ -221,7 +221,7 @@ static void access_packed_span(const wide_access *access, offload_cpu_wide *resu
 
 static void access_scattered(const wide_access *access, offload_cpu_wide *result) {
   offload_cpu_widener *widener = access->widener;
-  if (offload_cpu_can_pack(offload_cpu_accessed_type(access->instruction))) {
+  if (offload_cpu_can_pack(offload_cc_accessed_type(access->instruction))) {
     offload_cpu_access_each_vector(widener, access->instruction, result);
     return;
   }
@@ -232,11 +232,11 @@ static void access_scattered(const wide_access *access, offload_cpu_wide *result
     LLVMValueRef index = offload_cpu_size(widener->lowering, i);
     LLVMValueRef places = i ? LLVMBuildGEP2(builder, access->element, first, &index, 1, "") : first;
     if (access->stored)
-      offload_cpu_intrinsic(builder, "llvm.masked.scatter", types, 2,
-                            (LLVMValueRef[]){offload_cpu_part(widener, access->stored, i), places,
-                                             access->alignment, widener->mask});
+      offload_cc_intrinsic(builder, "llvm.masked.scatter", types, 2,
+                           (LLVMValueRef[]){offload_cpu_part(widener, access->stored, i), places,
+                                            access->alignment, widener->mask});
     else
-      result->parts[i] = offload_cpu_intrinsic(
+      result->parts[i] = offload_cc_intrinsic(
           builder, "llvm.masked.gather", types, 2,
           (LLVMValueRef[]){places, access->alignment, widener->mask, LLVMConstNull(types[0])});
   }
@@ -252,8 +252,8 @@ typedef struct access_fork {
 /* Leaves the builder on the path for a true condition. */
 static access_fork begin_fork(LLVMBuilderRef builder, LLVMValueRef condition) {
   access_fork fork = {0};
-  for (unsigned i = 0; i < 2; i++) fork.paths[i] = offload_cpu_new_block(builder);
-  fork.after = offload_cpu_new_block(builder);
+  for (unsigned i = 0; i < 2; i++) fork.paths[i] = offload_cc_new_block(builder);
+  fork.after = offload_cc_new_block(builder);
   fork.branch = LLVMBuildCondBr(builder, condition, fork.paths[0], fork.paths[1]);
   LLVMPositionBuilderAtEnd(builder, fork.paths[0]);
   return fork;
@@ -293,7 +293,7 @@ static void access_span_unmasked_if_full(const wide_access *access, int step,
   bool can_mask =
       target->has_masks ||
       (target->loads_masked && LLVMABISizeOfType(widener->lowering->layout, access->element) >= 4);
-  bool packed = is_packed_span(offload_cpu_accessed_type(access->instruction), step);
+  bool packed = is_packed_span(offload_cc_accessed_type(access->instruction), step);
   if ((unsigned)abs(step) != access->components || (can_mask && !access->stored && !packed)) {
     access_one_span(access, step, result);
     return;
@@ -332,7 +332,7 @@ static void access_if_stride_holds(const wide_access *access, offload_cpu_access
                                    offload_cpu_wide *result) {
   offload_cpu_widener *widener = access->widener;
   access_fork fork = begin_fork(widener->builder, offload_cpu_holds(widener, access->address));
-  offload_cpu_mark_likely(fork.branch);
+  offload_cc_mark_likely(fork.branch);
   access_as(access, kind, step, &fork.results[0]);
   end_path(widener->builder, &fork, 0);
   access_rarely(access, &fork.results[1]);
@@ -342,21 +342,21 @@ static void access_if_stride_holds(const wide_access *access, offload_cpu_access
 void offload_cpu_widen_access(offload_cpu_widener *widener, LLVMValueRef instruction,
                               offload_cpu_wide *result) {
   const offload_cpu_lowering *lowering = widener->lowering;
-  LLVMTypeRef type = offload_cpu_accessed_type(instruction);
+  LLVMTypeRef type = offload_cc_accessed_type(instruction);
   wide_access access = {.widener = widener,
                         .instruction = instruction,
-                        .address = offload_cpu_accessed_address(instruction),
+                        .address = offload_cc_accessed_address(instruction),
                         .stored =
                             LLVMIsAStoreInst(instruction) ? LLVMGetOperand(instruction, 0) : NULL,
-                        .element = offload_cpu_component_type(type),
-                        .components = offload_cpu_components(type)};
+                        .element = offload_cc_component_type(type),
+                        .components = offload_cc_components(type)};
   unsigned natural = LLVMABIAlignmentOfType(lowering->layout, access.element);
   unsigned stated = LLVMGetAlignment(instruction);
   access.alignment = LLVMConstInt(lowering->word, stated < natural ? stated : natural, false);
   fetch_operands(widener, instruction);
   int step = 0;
   offload_cpu_access kind = offload_cpu_access_of(lowering, widener->flow, instruction, &step);
-  if (kind != OFFLOAD_CPU_SCATTERED && offload_cpu_shape_of(widener->flow, access.address)->checked)
+  if (kind != OFFLOAD_CPU_SCATTERED && offload_cc_shape_of(widener->flow, access.address)->checked)
     access_if_stride_holds(&access, kind, step, result);
   else
     access_as(&access, kind, step, result);

@@ -14,10 +14,10 @@ static LLVMValueRef extend(const offload_cpu_widener *widener, LLVMValueRef base
 /* The index that a clamp is expected to leave alone, or NULL. */
 static LLVMValueRef clamped_index(const offload_cpu_widener *widener, LLVMValueRef value) {
   unsigned first = LLVMIsASelectInst(value) != NULL;
-  if (!first && !offload_cpu_is_extremum(value)) return NULL;
+  if (!first && !offload_cc_is_extremum(value)) return NULL;
   LLVMValueRef a = LLVMGetOperand(value, first), b = LLVMGetOperand(value, first + 1);
-  if (!offload_cpu_varies(widener->flow, a)) return b;
-  return offload_cpu_varies(widener->flow, b) ? NULL : a;
+  if (!offload_cc_varies(widener->flow, a)) return b;
+  return offload_cc_varies(widener->flow, b) ? NULL : a;
 }
 
 static void test_guess(offload_cpu_widener *widener, LLVMValueRef value, int64_t stride,
@@ -42,7 +42,7 @@ static void widen_extension(offload_cpu_widener *widener, LLVMValueRef cast,
                             offload_cpu_wide *result) {
   LLVMBuilderRef builder = widener->builder;
   LLVMValueRef source = LLVMGetOperand(cast, 0);
-  const offload_cpu_shape *shape = offload_cpu_shape_of(widener->flow, source);
+  const offload_cc_shape *shape = offload_cc_shape_of(widener->flow, source);
   bool is_signed = LLVMIsASExtInst(cast) != NULL;
   result->base = offload_cpu_base(widener, source);
   if (is_signed && shape->exact) return;
@@ -52,7 +52,7 @@ static void widen_extension(offload_cpu_widener *widener, LLVMValueRef cast,
   int64_t highest = (int64_t)(((uint64_t)1 << (bits - is_signed)) - 1);
   int64_t bound = shape->stride >= 0 ? highest : is_signed ? -highest - 1 : 0;
   LLVMValueRef limit =
-      offload_cpu_constant(widener->lowering->size, bound - shape->stride * (widener->lanes - 1));
+      offload_cc_constant(widener->lowering->size, bound - shape->stride * (widener->lanes - 1));
   LLVMValueRef fits =
       LLVMBuildICmp(builder, shape->stride >= 0 ? LLVMIntSLE : LLVMIntSGE, result->base, limit, "");
   result->holds = LLVMBuildAnd(builder, result->holds, fits, "");
@@ -62,7 +62,7 @@ static void widen_extension(offload_cpu_widener *widener, LLVMValueRef cast,
 void offload_cpu_widen_stride(offload_cpu_widener *widener, LLVMValueRef instruction,
                               offload_cpu_wide *result) {
   LLVMBuilderRef builder = widener->builder;
-  const offload_cpu_shape *shape = offload_cpu_shape_of(widener->flow, instruction);
+  const offload_cc_shape *shape = offload_cc_shape_of(widener->flow, instruction);
   if (shape->guessed) {
     test_guess(widener, instruction, shape->stride, result);
     return;
@@ -75,7 +75,7 @@ void offload_cpu_widen_stride(offload_cpu_widener *widener, LLVMValueRef instruc
     }
   }
   if (shape->stepped) {
-    unsigned side = offload_cpu_varies(widener->flow, LLVMGetOperand(instruction, 0));
+    unsigned side = offload_cc_varies(widener->flow, LLVMGetOperand(instruction, 0));
     LLVMValueRef unit = LLVMBuildICmp(builder, LLVMIntEQ, operand_base(widener, instruction, side),
                                       offload_cpu_size(widener->lowering, 1), "");
     result->holds = LLVMBuildAnd(builder, result->holds, unit, "");

@@ -20,15 +20,15 @@ static bool is_elementwise(LLVMValueRef call) {
                               " fmuladd fshl fshr maxnum minnum nearbyint rint round roundeven"
                               " sadd.sat smax smin sqrt ssub.sat trunc uadd.sat umax umin"
                               " usub.sat fptosi.sat fptoui.sat ";
-  if (!offload_cpu_calls(call, "llvm.")) return false;
-  const char *name = offload_cpu_callee(call) + strlen("llvm.");
+  if (!offload_cc_calls(call, "llvm.")) return false;
+  const char *name = offload_cc_callee(call) + strlen("llvm.");
   size_t length = strcspn(name, ".");
   if (strncmp(name + length, ".sat.", 5) == 0) length += 4;
   return is_listed(names, name, length);
 }
 
 static unsigned bits_of(const offload_cpu_lowering *lowering, LLVMTypeRef type) {
-  return LLVMSizeOfTypeInBits(lowering->layout, offload_cpu_component_type(type));
+  return LLVMSizeOfTypeInBits(lowering->layout, offload_cc_component_type(type));
 }
 
 /* How many of a type's values fill a register; the target's lanes are 32 bits wide. */
@@ -45,7 +45,7 @@ static bool find_vector_maths(const offload_cpu_lowering *lowering, LLVMValueRef
   if (!lowering->vector_maths || !LLVMIsDeclaration(LLVMGetCalledValue(call)) ||
       (kind != LLVMFloatTypeKind && kind != LLVMDoubleTypeKind))
     return false;
-  const char *name = offload_cpu_callee(call);
+  const char *name = offload_cc_callee(call);
   if (!is_listed(names, name, strlen(name) - (kind == LLVMFloatTypeKind))) return false;
   snprintf(symbol, NAME_BYTES, "_ZGV%cN%u%s_%s", lowering->target->maths_class,
            register_lanes(lowering, LLVMTypeOf(call)),
@@ -54,20 +54,20 @@ static bool find_vector_maths(const offload_cpu_lowering *lowering, LLVMValueRef
 }
 
 static bool is_whole_bytes(const offload_cpu_lowering *lowering, LLVMTypeRef type) {
-  type = offload_cpu_component_type(type);
+  type = offload_cc_component_type(type);
   return bits_of(lowering, type) == 8 * LLVMABISizeOfType(lowering->layout, type);
 }
 
 bool offload_cpu_has_vector_form(const offload_cpu_lowering *lowering, LLVMValueRef instruction) {
   char symbol[NAME_BYTES];
-  if (offload_cpu_is_individual(instruction)) return false;
+  if (offload_cc_is_individual(instruction)) return false;
   switch (LLVMGetInstructionOpcode(instruction)) {
   case LLVMLoad:
-  case LLVMStore: return is_whole_bytes(lowering, offload_cpu_accessed_type(instruction));
+  case LLVMStore: return is_whole_bytes(lowering, offload_cc_accessed_type(instruction));
   case LLVMCall:
-    return offload_cpu_is_shuffle(instruction) || is_elementwise(instruction) ||
+    return offload_cc_is_shuffle(instruction) || is_elementwise(instruction) ||
            find_vector_maths(lowering, instruction, symbol);
-  case LLVMGetElementPtr: return LLVMGetTypeKind(LLVMTypeOf(instruction)) == LLVMPointerTypeKind;
+  case LLVMGetElementPtr: return offload_cc_is_pointer(instruction);
   case LLVMBitCast:
     return is_whole_bytes(lowering, LLVMTypeOf(instruction)) &&
            is_whole_bytes(lowering, LLVMTypeOf(LLVMGetOperand(instruction, 0)));
@@ -84,7 +84,7 @@ static LLVMValueRef operand(offload_cpu_widener *widener, LLVMValueRef value, un
 }
 
 static LLVMTypeRef part_type(const offload_cpu_widener *widener, LLVMValueRef value) {
-  return LLVMVectorType(offload_cpu_component_type(LLVMTypeOf(value)), widener->lanes);
+  return LLVMVectorType(offload_cc_component_type(LLVMTypeOf(value)), widener->lanes);
 }
 
 static LLVMValueRef slice(const offload_cpu_widener *widener, LLVMValueRef low, LLVMValueRef high,
@@ -115,7 +115,7 @@ static LLVMValueRef call_vector_maths(offload_cpu_widener *widener, LLVMValueRef
           LLVMBuildSelect(widener->builder, widener->mask, operand(widener, call, i, 0), plain, "");
       arguments[i] = slice(widener, lanes, lanes, half * width, width);
     }
-    halves[half] = offload_cpu_call(widener->builder, function, arguments);
+    halves[half] = offload_cc_call(widener->builder, function, arguments);
   }
   return slice(widener, halves[0], halves[halves[1] != NULL], 0, widener->lanes);
 }
@@ -134,7 +134,7 @@ static LLVMValueRef widen_call(offload_cpu_widener *widener, LLVMValueRef call,
   LLVMValueRef function = LLVMGetIntrinsicDeclaration(widener->lowering->unit->module,
                                                       LLVMGetIntrinsicID(LLVMGetCalledValue(call)),
                                                       types, types[0] == types[1] ? 1 : 2);
-  return offload_cpu_call(widener->builder, function, arguments);
+  return offload_cc_call(widener->builder, function, arguments);
 }
 
 /* CPUs divide vectors of doubles but not of integers. Half a unit, added away from zero,
@@ -148,7 +148,7 @@ static LLVMValueRef divide_as_doubles(offload_cpu_widener *widener, LLVMValueRef
   LLVMValueRef top = LLVMBuildCast(builder, convert, dividend, reals, "");
   LLVMValueRef half = offload_cpu_splat(widener, LLVMConstReal(real, 0.5));
   if (is_signed)
-    half = offload_cpu_intrinsic(builder, "llvm.copysign", &reals, 1, (LLVMValueRef[]){half, top});
+    half = offload_cc_intrinsic(builder, "llvm.copysign", &reals, 1, (LLVMValueRef[]){half, top});
   LLVMValueRef inverse = LLVMBuildFDiv(builder, offload_cpu_splat(widener, LLVMConstReal(real, 1)),
                                        LLVMBuildCast(builder, convert, divisor, reals, ""), "");
   LLVMValueRef quotient =
@@ -165,7 +165,7 @@ static LLVMValueRef widen_division(offload_cpu_widener *widener, LLVMValueRef di
   LLVMValueRef divisor = operand(widener, division, 1, component);
   if (LLVMIsConstant(divisor)) return LLVMBuildBinOp(builder, opcode, dividend, divisor, "");
   if (bits_of(widener->lowering, LLVMTypeOf(division)) > 32) {
-    LLVMValueRef ones = offload_cpu_constant(LLVMTypeOf(divisor), 1);
+    LLVMValueRef ones = offload_cc_constant(LLVMTypeOf(divisor), 1);
     return LLVMBuildBinOp(builder, opcode, dividend,
                           LLVMBuildSelect(builder, widener->mask, divisor, ones, ""), "");
   }
@@ -203,14 +203,14 @@ static LLVMValueRef widen_reinterpretation(offload_cpu_widener *widener, LLVMVal
     bits = operand(widener, cast, 0, component);
   } else if (from > to) {
     bits = LLVMBuildBitCast(builder, operand(widener, cast, 0, component * to / from), source, "");
-    bits = LLVMBuildLShr(builder, bits, offload_cpu_constant(source, component * to % from), "");
+    bits = LLVMBuildLShr(builder, bits, offload_cc_constant(source, component * to % from), "");
     bits = LLVMBuildTrunc(builder, bits, target, "");
   } else {
     bits = LLVMConstNull(target);
     for (unsigned i = 0; i < to / from; i++) {
       LLVMValueRef piece = operand(widener, cast, 0, component * (to / from) + i);
       piece = LLVMBuildZExt(builder, LLVMBuildBitCast(builder, piece, source, ""), target, "");
-      piece = LLVMBuildShl(builder, piece, offload_cpu_constant(target, (int64_t)i * from), "");
+      piece = LLVMBuildShl(builder, piece, offload_cc_constant(target, (int64_t)i * from), "");
       bits = LLVMBuildOr(builder, bits, piece, "");
     }
   }
@@ -224,13 +224,13 @@ static LLVMValueRef choose(offload_cpu_widener *widener, LLVMValueRef index, uns
     return LLVMConstIntGetZExtValue(index) == component ? chosen : other;
   LLVMValueRef lanes = offload_cpu_part(widener, index, 0);
   LLVMValueRef named = LLVMBuildICmp(widener->builder, LLVMIntEQ, lanes,
-                                     offload_cpu_constant(LLVMTypeOf(lanes), component), "");
+                                     offload_cc_constant(LLVMTypeOf(lanes), component), "");
   return LLVMBuildSelect(widener->builder, named, chosen, other, "");
 }
 
 static LLVMValueRef widen_extraction(offload_cpu_widener *widener, LLVMValueRef extraction) {
   LLVMValueRef lanes = operand(widener, extraction, 0, 0);
-  for (unsigned i = 1; i < offload_cpu_components(LLVMTypeOf(LLVMGetOperand(extraction, 0))); i++)
+  for (unsigned i = 1; i < offload_cc_components(LLVMTypeOf(LLVMGetOperand(extraction, 0))); i++)
     lanes = choose(widener, LLVMGetOperand(extraction, 1), i, operand(widener, extraction, 0, i),
                    lanes);
   return lanes;
@@ -240,7 +240,7 @@ static LLVMValueRef widen_shuffle(offload_cpu_widener *widener, LLVMValueRef shu
                                   unsigned component) {
   int pick = LLVMGetMaskValue(shuffle, component);
   if (pick == LLVMGetUndefMaskElem()) return LLVMGetUndef(part_type(widener, shuffle));
-  unsigned count = offload_cpu_components(LLVMTypeOf(LLVMGetOperand(shuffle, 0)));
+  unsigned count = offload_cc_components(LLVMTypeOf(LLVMGetOperand(shuffle, 0)));
   return operand(widener, shuffle, (unsigned)pick / count, (unsigned)pick % count);
 }
 
@@ -277,6 +277,6 @@ static LLVMValueRef widen_component(offload_cpu_widener *widener, LLVMValueRef v
 
 void offload_cpu_widen_value(offload_cpu_widener *widener, LLVMValueRef instruction,
                              offload_cpu_wide *result) {
-  for (unsigned i = 0; i < offload_cpu_components(LLVMTypeOf(instruction)); i++)
+  for (unsigned i = 0; i < offload_cc_components(LLVMTypeOf(instruction)); i++)
     result->parts[i] = widen_component(widener, instruction, i);
 }

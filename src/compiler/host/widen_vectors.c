@@ -9,7 +9,7 @@ static LLVMValueRef pick(const offload_cpu_widener *widener, LLVMValueRef low, L
                          unsigned first, unsigned step, unsigned count) {
   LLVMValueRef picks[MOST_ELEMENTS];
   for (unsigned i = 0; i < count; i++)
-    picks[i] = offload_cpu_constant(widener->lowering->word, first + i * step);
+    picks[i] = offload_cc_constant(widener->lowering->word, first + i * step);
   return LLVMBuildShuffleVector(widener->builder, low, high, LLVMConstVector(picks, count), "");
 }
 
@@ -17,8 +17,7 @@ static LLVMValueRef zip(const offload_cpu_widener *widener, LLVMValueRef even, L
                         unsigned first) {
   LLVMValueRef picks[OFFLOAD_HOST_MAX_LANES];
   for (unsigned i = 0; i < widener->lanes; i++)
-    picks[i] =
-        offload_cpu_constant(widener->lowering->word, first + i / 2 + i % 2 * widener->lanes);
+    picks[i] = offload_cc_constant(widener->lowering->word, first + i / 2 + i % 2 * widener->lanes);
   return LLVMBuildShuffleVector(widener->builder, even, odd, LLVMConstVector(picks, widener->lanes),
                                 "");
 }
@@ -50,14 +49,14 @@ void offload_cpu_unpack(const offload_cpu_widener *widener, LLVMValueRef packed,
 }
 
 static unsigned padded_components(LLVMTypeRef type) {
-  return offload_cpu_components(type) + (offload_cpu_components(type) == 3);
+  return offload_cc_components(type) + (offload_cc_components(type) == 3);
 }
 
 LLVMValueRef offload_cpu_pack(offload_cpu_widener *widener, LLVMValueRef value) {
   unsigned count = padded_components(LLVMTypeOf(value));
   offload_cpu_wide rows = {0};
   for (unsigned i = 0; i < count; i++)
-    rows.parts[i] = offload_cpu_part(widener, value, i % offload_cpu_components(LLVMTypeOf(value)));
+    rows.parts[i] = offload_cpu_part(widener, value, i % offload_cc_components(LLVMTypeOf(value)));
   for (unsigned round = 1; round < count; round *= 2) {
     const offload_cpu_wide old = rows;
     for (unsigned i = 0; i < count; i++)
@@ -76,19 +75,19 @@ bool offload_cpu_can_pack(LLVMTypeRef type) {
 void offload_cpu_access_each_vector(offload_cpu_widener *widener, LLVMValueRef access,
                                     offload_cpu_wide *result) {
   LLVMBuilderRef builder = widener->builder;
-  LLVMTypeRef type = offload_cpu_accessed_type(access);
-  LLVMValueRef address = offload_cpu_accessed_address(access);
+  LLVMTypeRef type = offload_cc_accessed_type(access);
+  LLVMValueRef address = offload_cc_accessed_address(access);
   LLVMValueRef spare =
-      LLVMBuildPointerCast(builder, offload_cpu_variable(builder, type), LLVMTypeOf(address), "");
+      LLVMBuildPointerCast(builder, offload_cc_variable(builder, type), LLVMTypeOf(address), "");
   LLVMValueRef places =
       LLVMBuildSelect(builder, widener->mask, offload_cpu_part(widener, address, 0),
                       offload_cpu_splat(widener, spare), "");
   LLVMValueRef packed =
       LLVMIsAStoreInst(access) ? offload_cpu_pack(widener, LLVMGetOperand(access, 0)) : NULL;
   LLVMValueRef loaded[OFFLOAD_HOST_MAX_LANES] = {0};
-  unsigned count = offload_cpu_components(type), padded = padded_components(type);
+  unsigned count = offload_cc_components(type), padded = padded_components(type);
   for (unsigned lane = 0; lane < widener->lanes; lane++) {
-    LLVMValueRef place = offload_cpu_component(builder, places, lane);
+    LLVMValueRef place = offload_cc_component(builder, places, lane);
     LLVMValueRef made =
         packed
             ? LLVMBuildStore(builder, pick(widener, packed, packed, lane * padded, 1, count), place)

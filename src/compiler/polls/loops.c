@@ -3,8 +3,6 @@
 #include <llvm-c/DebugInfo.h>
 #include <stdlib.h>
 
-#include "compiler/server.h"
-
 /* On a GPU, every work-item of the device may be contending for one address. */
 enum { CALL_WEIGHT = 32, VOLATILE_WEIGHT = 32, ATOMIC_WEIGHT = 128, SWAP_WEIGHT = 1024 };
 
@@ -47,24 +45,24 @@ static bool is_inside(const survey *self, const block *found) {
 /* ---- Blocks ---- */
 
 static bool is_local(LLVMValueRef pointer) {
-  return LLVMGetPointerAddressSpace(LLVMTypeOf(pointer)) == OFFLOAD_CC_LOCAL;
+  return offload_cc_space_of(pointer) == OFFLOAD_CC_LOCAL;
 }
 
 static unsigned weigh(LLVMValueRef instruction, bool gpu) {
   if (LLVMIsACallInst(instruction)) {
-    if (offload_cpu_calls(instruction, OFFLOAD_CC_RARE_PREFIX)) return 0;
+    if (offload_cc_calls(instruction, OFFLOAD_CC_RARE_PREFIX)) return 0;
     LLVMValueRef callee = LLVMGetCalledValue(instruction);
     /* It may have loops of its own. On a GPU only the rare paths of the maths are out of line. */
     if (!gpu && LLVMIsAFunction(callee) && !LLVMIsDeclaration(callee))
       return OFFLOAD_CC_POLL_INTERVAL;
-    return offload_cpu_calls(instruction, "llvm.") ? 1 : CALL_WEIGHT;
+    return offload_cc_calls(instruction, "llvm.") ? 1 : CALL_WEIGHT;
   }
   if (!gpu) return 1;
   if (LLVMIsAAtomicRMWInst(instruction) || LLVMIsAAtomicCmpXchgInst(instruction)) {
     if (is_local(LLVMGetOperand(instruction, 0))) return VOLATILE_WEIGHT;
     return LLVMGetFirstUse(instruction) ? SWAP_WEIGHT : ATOMIC_WEIGHT;
   }
-  return offload_cpu_is_access(instruction) && LLVMGetVolatile(instruction) ? VOLATILE_WEIGHT : 1;
+  return offload_cc_is_access(instruction) && LLVMGetVolatile(instruction) ? VOLATILE_WEIGHT : 1;
 }
 
 static block *discover(survey *self, LLVMBasicBlockRef handle, bool gpu) {
@@ -121,8 +119,7 @@ static bool is_in_every_trip(survey *self, const block *member) {
 /* ---- Promises ---- */
 
 static unsigned loop_kind(LLVMValueRef branch) {
-  return LLVMGetMDKindIDInContext(LLVMGetTypeContext(LLVMTypeOf(branch)), "llvm.loop",
-                                  strlen("llvm.loop"));
+  return offload_cc_metadata_kind(LLVMGetTypeContext(LLVMTypeOf(branch)), "llvm.loop");
 }
 
 static LLVMMetadataRef option(LLVMContextRef context, const char *text) {
@@ -293,8 +290,8 @@ static bool is_small(LLVMValueRef value) {
   if (LLVMIsAZExtInst(value) || LLVMIsASExtInst(value) || LLVMIsATruncInst(value) ||
       is_halving(value))
     return is_small(LLVMGetOperand(value, 0));
-  return offload_cpu_calls(value, "llvm.nvvm.read.ptx.sreg.ntid") ||
-         offload_cpu_calls(value, "_Z14get_local_sizej");
+  return offload_cc_calls(value, "llvm.nvvm.read.ptx.sreg.ntid") ||
+         offload_cc_calls(value, "_Z14get_local_sizej");
 }
 
 /* Whether the value is 0 once the halving `counter` is. */
@@ -365,7 +362,7 @@ static bool has_few_trips(const offload_cc_count *count) {
 static LLVMValueRef find_barrier(survey *self) {
   for (unsigned i = 0; i < self->body_size && !self->irreducible; i++)
     OFFLOAD_EACH_INSTRUCTION (instruction, self->body[i]->handle)
-      if (strcmp(offload_cpu_callee(instruction), "llvm.nvvm.barrier0") == 0 &&
+      if (strcmp(offload_cc_callee(instruction), "llvm.nvvm.barrier0") == 0 &&
           is_in_every_trip(self, self->body[i]))
         return instruction;
   return NULL;
@@ -407,7 +404,7 @@ offload_cc_loops offload_cc_find_long_loops(LLVMValueRef function, bool gpu) {
   for (block **each = order; *each; each++) {
     self.header = *each;
     offload_cc_loop loop;
-    if (describe(&self, &loop) && OFFLOAD_APPEND(&loops, loop)) offload_cc_run_out_of_memory();
+    if (describe(&self, &loop)) OFFLOAD_CC_APPEND(&loops, loop);
   }
   for (block **each = order; *each; each++) free(*each);
   free(order);

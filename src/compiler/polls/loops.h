@@ -2,7 +2,7 @@
 #ifndef OFFLOAD_COMPILER_POLLS_LOOPS_H
 #define OFFLOAD_COMPILER_POLLS_LOOPS_H
 
-#include "compiler/host/ir.h"
+#include "compiler/ir.h"
 
 /* About this many instructions may run between two polls. */
 enum { OFFLOAD_CC_POLL_INTERVAL = 16384 };

@@ -55,8 +55,7 @@ static LLVMValueRef new_fuel(const poller *self) {
 }
 
 static LLVMValueRef spend(const poller *self, LLVMValueRef fuel, LLVMValueRef amount) {
-  LLVMValueRef left =
-      LLVMBuildSub(self->builder, offload_cpu_read(self->builder, fuel), amount, "");
+  LLVMValueRef left = LLVMBuildSub(self->builder, offload_cc_read(self->builder, fuel), amount, "");
   LLVMBuildStore(self->builder, left, fuel);
   return left;
 }
@@ -64,7 +63,7 @@ static LLVMValueRef spend(const poller *self, LLVMValueRef fuel, LLVMValueRef am
 static LLVMValueRef load_at(const poller *self, LLVMTypeRef type, LLVMValueRef pointer,
                             uint64_t offset) {
   LLVMValueRef address =
-      offload_cpu_offset(self->builder, pointer, LLVMConstInt(self->size, offset, false));
+      offload_cc_offset(self->builder, pointer, LLVMConstInt(self->size, offset, false));
   LLVMValueRef value = LLVMBuildLoad2(self->builder, type, address, "");
   LLVMSetAlignment(value, sizeof(uint64_t));
   return value;
@@ -86,20 +85,14 @@ static LLVMValueRef must_stop(const poller *self) {
 
 static void branch_rarely(const poller *self, LLVMValueRef condition, LLVMBasicBlockRef rare,
                           LLVMBasicBlockRef usual) {
-  LLVMMetadataRef weights[] = {
-      LLVMMDStringInContext2(self->context, "branch_weights", strlen("branch_weights")),
-      LLVMValueAsMetadata(word(self, 1)), LLVMValueAsMetadata(word(self, 1 << 20))};
-  LLVMMetadataRef profile = LLVMMDNodeInContext2(self->context, weights, OFFLOAD_LENGTH(weights));
-  LLVMSetMetadata(LLVMBuildCondBr(self->builder, condition, rare, usual),
-                  LLVMGetMDKindIDInContext(self->context, "prof", strlen("prof")),
-                  LLVMMetadataAsValue(self->context, profile));
+  offload_cc_weigh_branch(LLVMBuildCondBr(self->builder, condition, rare, usual), 1, 1 << 20);
 }
 
 /* Moves what follows `last` into a block of its own, which it returns. The builder is left after
  * `last`, where a branch is missing. */
 static LLVMBasicBlockRef open_after(const poller *self, LLVMValueRef last) {
   LLVMBasicBlockRef rest = LLVMGetInstructionParent(last);
-  offload_cpu_cut_after(self->builder, last);
+  offload_cc_cut_after(self->builder, last);
   LLVMInstructionEraseFromParent(LLVMGetNextInstruction(last));
   LLVMPositionBuilderAtEnd(self->builder, LLVMGetInstructionParent(last));
   return rest;
@@ -130,7 +123,7 @@ static void poll_in_trips(const poller *self, const offload_cc_loop *loop) {
   LLVMValueRef stops = must_stop(self);
   if (loop->barrier) {
     stops = LLVMBuildZExt(builder, stops, self->word, "");
-    stops = offload_cpu_intrinsic(builder, "llvm.nvvm.barrier0.or", NULL, 0, &stops);
+    stops = offload_cc_intrinsic(builder, "llvm.nvvm.barrier0.or", NULL, 0, &stops);
     stops = LLVMBuildIsNotNull(builder, stops, "");
   }
   branch_rarely(self, stops, self->stop, rest);
@@ -153,12 +146,12 @@ static void start_strip(const poller *self, const offload_cc_loop *loop, LLVMVal
   LLVMTypeRef type = LLVMTypeOf(first);
   int64_t stride = llabs(count->step), trips = OFFLOAD_CC_POLL_INTERVAL / (int64_t)loop->weight;
   LLVMOpcode advance = count->step > 0 ? LLVMAdd : LLVMSub;
-  LLVMValueRef span = offload_cpu_constant(type, stride * trips), end;
+  LLVMValueRef span = offload_cc_constant(type, stride * trips), end;
   LLVMValueRef left = pick(self, LLVMIntULT, span,
                            count->step > 0 ? LLVMBuildSub(builder, count->bound, first, "")
                                            : LLVMBuildSub(builder, first, count->bound, ""));
   if (count->predicate == LLVMIntNE) {
-    LLVMValueRef whole = LLVMBuildAnd(builder, left, offload_cpu_constant(type, -stride), "");
+    LLVMValueRef whole = LLVMBuildAnd(builder, left, offload_cc_constant(type, -stride), "");
     end = LLVMBuildBinOp(builder, advance, first, whole, "");
   } else {
     end = pick(self, count->predicate, count->bound,
@@ -181,7 +174,7 @@ static LLVMValueRef copy_with(const poller *self, LLVMValueRef instruction, LLVM
 
 static LLVMValueRef advanced(const poller *self, const offload_cc_count *count,
                              LLVMValueRef value) {
-  return LLVMBuildAdd(self->builder, value, offload_cpu_constant(LLVMTypeOf(value), count->step),
+  return LLVMBuildAdd(self->builder, value, offload_cc_constant(LLVMTypeOf(value), count->step),
                       "");
 }
 
@@ -191,7 +184,7 @@ static void copy_edge(LLVMBasicBlockRef from, LLVMBasicBlockRef target, LLVMBasi
        phi = LLVMGetNextInstruction(phi)) {
     unsigned i = 0;
     while (LLVMGetIncomingBlock(phi, i) != from) i++;
-    offload_cpu_add_incoming(phi, LLVMGetIncomingValue(phi, i), twin);
+    offload_cc_add_incoming(phi, LLVMGetIncomingValue(phi, i), twin);
   }
 }
 
@@ -261,7 +254,7 @@ static void poll_between_strips(const poller *self, const offload_cc_loop *loop)
   LLVMValueRef branch = count->branch, whole = LLVMGetCondition(branch);
   LLVMPositionBuilderBefore(builder, branch);
   LLVMValueRef within =
-      copy_with(self, count->comparison, count->bound, offload_cpu_read(builder, limit));
+      copy_with(self, count->comparison, count->bound, offload_cc_read(builder, limit));
   if (whole != count->comparison) within = copy_with(self, whole, count->comparison, within);
   LLVMSetCondition(branch, within);
 
@@ -281,7 +274,7 @@ static void find_status(poller *self, offload_cc_status_source source, unsigned 
   if (source == OFFLOAD_CC_IN_PARAMETER) {
     self->status = LLVMGetParam(self->function, place);
     self->launch = LLVMGetParam(self->function, place + 1);
-    offload_cpu_set_attribute(self->function, place + 1, "readnone", false);
+    offload_cc_set_attribute(self->function, place + 1, "readnone", false);
     return;
   }
   position_at_entry(self);
@@ -303,7 +296,7 @@ static bool add_polls(const offload_cc_unit *unit, LLVMValueRef function, bool g
                  .gpu = gpu};
   static const char *const untrue[] = {"memory", "noreturn", "nosync"};
   for (size_t i = 0; i < OFFLOAD_LENGTH(untrue); i++)
-    offload_cpu_set_attribute(function, FUNCTION, untrue[i], false);
+    offload_cc_set_attribute(function, FUNCTION, untrue[i], false);
   find_status(&self, source, place);
   self.fuel = new_fuel(&self);
   self.stop = new_block(&self);
@@ -360,11 +353,11 @@ static bool expose_loops(offload_table *known, LLVMValueRef function) {
   offload_cc_loops loops = offload_cc_find_long_loops(function, false);
   free(loops.items);
   bool may = loops.count;
-  LLVMValueRef *instructions = offload_cpu_instructions(function);
+  LLVMValueRef *instructions = offload_cc_instructions(function);
   for (LLVMValueRef *each = instructions; *each; each++)
     may |= LLVMIsACallInst(*each) && expose_loops(known, LLVMGetCalledValue(*each));
   free(instructions);
-  if (may) offload_cpu_set_attribute(function, FUNCTION, "noinline", false);
+  if (may) offload_cc_set_attribute(function, FUNCTION, "noinline", false);
   offload_cc_put(known, function, may ? &yes : &no);
   return may;
 }
@@ -383,8 +376,8 @@ offload_status offload_cc_prepare_polls(offload_cc_unit *unit) {
     OFFLOAD_TRY(offload_cc_add_hidden(unit, i, false, &hidden));
     free(hidden.sizes);
     if (early)
-      add_polls(unit, hidden.kernel, strncmp(unit->target, "sm_", strlen("sm_")) == 0,
-                OFFLOAD_CC_IN_PARAMETER, offload_own_parameter_count(&unit->interface.kernels[i]));
+      add_polls(unit, hidden.kernel, offload_cc_is_cuda(unit->target), OFFLOAD_CC_IN_PARAMETER,
+                offload_own_parameter_count(&unit->interface.kernels[i]));
   }
   return OFFLOAD_OK;
 }

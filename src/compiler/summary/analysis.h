@@ -12,8 +12,7 @@
 #ifndef OFFLOAD_COMPILER_SUMMARY_ANALYSIS_H
 #define OFFLOAD_COMPILER_SUMMARY_ANALYSIS_H
 
-#include "compiler/host/flow.h"
-#include "compiler/server.h"
+#include "compiler/flow.h"
 #include "language/interval.h"
 
 typedef offload_term_id term_id;
@@ -40,7 +39,7 @@ typedef struct term_notes {
 } term_notes;
 
 typedef struct block_notes {
-  const offload_cpu_block *dominator, *post_dominator;
+  const offload_cc_block *dominator, *post_dominator;
   term_id step;       /* given that its dominator runs, whether it does */
   term_id path;       /* whether it runs */
   bool has_side_exit; /* of a header: some other block leaves its loop */
@@ -57,7 +56,7 @@ typedef struct analysis {
   const offload_signature *signature;
   LLVMValueRef kernel;
   LLVMTargetDataRef layout;
-  offload_cpu_flow *flow;
+  offload_cc_flow *flow;
   block_notes *blocks;
 
   /* Each has room for OFFLOAD_MAX_TERMS. */
@@ -97,7 +96,7 @@ void offload_cc_start_terms(analysis *self);
 term_id offload_cc_term(analysis *self, offload_term term);
 
 /* A term with no operands, whose value may change whenever that block runs. */
-term_id offload_cc_leaf(analysis *self, offload_term term, const offload_cpu_block *block);
+term_id offload_cc_leaf(analysis *self, offload_term term, const offload_cc_block *block);
 
 #define TERM(operation, width, ...)                                                                \
   offload_cc_term(self, (offload_term){OFFLOAD_TERM_##operation, (uint8_t)(width), __VA_ARGS__})
@@ -120,16 +119,14 @@ static inline int64_t mirror(int64_t relation) {
 void offload_cc_find_paths(analysis *self);
 
 /* Whether control goes from the one block to the other, given that the first runs. */
-term_id offload_cc_edge(analysis *self, const offload_cpu_block *from, const offload_cpu_block *to);
+term_id offload_cc_edge(analysis *self, const offload_cc_block *from, const offload_cc_block *to);
 
 /* The same, given only that the dominator of the second runs. */
-term_id offload_cc_arrival(analysis *self, const offload_cpu_block *from,
-                           const offload_cpu_block *to);
-
-bool offload_cc_loop_has(const offload_cpu_block *header, const offload_cpu_block *block);
+term_id offload_cc_arrival(analysis *self, const offload_cc_block *from,
+                           const offload_cc_block *to);
 
 /* Whether the block is a header, and its own branch is the only way out of its loop. */
-bool offload_cc_has_one_exit(const analysis *self, const offload_cpu_block *block);
+bool offload_cc_has_one_exit(const analysis *self, const offload_cc_block *block);
 
 /* ---- values.c ---- */
 
@@ -139,12 +136,10 @@ term_id offload_cc_value(analysis *self, LLVMValueRef value);
 /* The one parameter, variable or private array that a pointer comes from, or NULL. */
 LLVMValueRef offload_cc_object_of(analysis *self, LLVMValueRef pointer);
 
-uint32_t offload_cc_parameter_number(LLVMValueRef argument);
-
 /* ---- loops.c ---- */
 
 typedef struct loop_counter {
-  const offload_cpu_block *header, *latch;
+  const offload_cc_block *header, *latch;
   term_id first, next;
   bool is_affine;
   term_id step;  /* what each trip adds, if it is affine */
@@ -154,16 +149,13 @@ typedef struct loop_counter {
 loop_counter offload_cc_counter(analysis *self, term_id phi);
 
 /* A truth that holds only if the loop ends, given that its inner loops do. */
-term_id offload_cc_loop_ends(analysis *self, const offload_cpu_block *header);
+term_id offload_cc_loop_ends(analysis *self, const offload_cc_block *header);
 
 /* The number of a trip that is certain to be made, if the loop and its inner loops end. */
-term_id offload_cc_some_trip(analysis *self, const offload_cpu_block *header);
+term_id offload_cc_some_trip(analysis *self, const offload_cc_block *header);
 
 /* The counter in terms of the other one that its loop tests, or TERM_UNDEFINED. */
 term_id offload_cc_follow_counter(analysis *self, term_id phi);
-
-/* The value of an affine counter in a trip. */
-term_id offload_cc_counter_at(analysis *self, term_id phi, term_id trip);
 
 /* ---- bounds.c ---- */
 

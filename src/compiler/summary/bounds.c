@@ -82,7 +82,7 @@ static term_id narrow(analysis *self, term_id result, term_id term, context know
   return apply(self, result, term, mirrored, known.guessed);
 }
 
-static context at_block(analysis *self, const offload_cpu_block *block) {
+static context at_block(analysis *self, const offload_cc_block *block) {
   return given(self, (context){0}, self->blocks[block->index].path, true);
 }
 
@@ -158,11 +158,11 @@ term_id offload_cc_bound(analysis *self, term_id term, term_id condition) {
 
 /* Whether the loop and those inside it end, each time that they start. A loop's blocks are
  * contiguous. */
-static term_id all_end(analysis *self, const offload_cpu_block *header) {
+static term_id all_end(analysis *self, const offload_cc_block *header) {
   term_id all = TERM_ONE;
   for (unsigned i = header->index;
-       i < self->flow->count && offload_cc_loop_has(header, self->flow->blocks[i]); i++) {
-    const offload_cpu_block *block = self->flow->blocks[i];
+       i < self->flow->count && offload_cc_is_in_loop(self->flow->blocks[i], header); i++) {
+    const offload_cc_block *block = self->flow->blocks[i];
     if (is_exhausted(self)) return TERM_ZERO;
     if (block->loop == block)
       all = BOTH(all, bound(self, offload_cc_loop_ends(self, block), at_block(self, block)));

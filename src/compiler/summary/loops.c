@@ -1,6 +1,6 @@
 #include "compiler/summary/analysis.h"
 
-static bool is_invariant(const analysis *self, term_id term, const offload_cpu_block *header) {
+static bool is_invariant(const analysis *self, term_id term, const offload_cc_block *header) {
   return self->notes[term].latest < header->index;
 }
 
@@ -11,17 +11,17 @@ typedef struct loop_test {
   int64_t relation;
 } loop_test;
 
-static bool is_counter_of(const analysis *self, term_id term, const offload_cpu_block *header) {
+static bool is_counter_of(const analysis *self, term_id term, const offload_cc_block *header) {
   return self->terms[term].operation == TERM_PHI && self->notes[term].latest == header->index;
 }
 
-static offload_term header_condition(analysis *self, const offload_cpu_block *header) {
-  const offload_cpu_block *body =
-      header->successors[!offload_cc_loop_has(header, header->successors[0])];
+static offload_term header_condition(analysis *self, const offload_cc_block *header) {
+  const offload_cc_block *body =
+      header->successors[!offload_cc_is_in_loop(header->successors[0], header)];
   return self->terms[offload_cc_edge(self, header, body)];
 }
 
-static bool find_test(analysis *self, const offload_cpu_block *header, loop_test *test) {
+static bool find_test(analysis *self, const offload_cc_block *header, loop_test *test) {
   if (!offload_cc_has_one_exit(self, header)) return false;
   offload_term condition = header_condition(self, header);
   if (condition.operation != OFFLOAD_TERM_COMPARE) return false;
@@ -44,9 +44,9 @@ loop_counter offload_cc_counter(analysis *self, term_id phi) {
   LLVMValueRef instruction;
   memcpy(&instruction, &self->terms[phi].detail, sizeof(LLVMValueRef));
   unsigned width = self->terms[phi].width;
-  loop_counter counter = {.header = offload_cpu_block_of(self->flow, instruction)};
+  loop_counter counter = {.header = offload_cc_block_of(self->flow, instruction)};
   for (unsigned i = 0; i < LLVMCountIncoming(instruction); i++) {
-    const offload_cpu_block *from =
+    const offload_cc_block *from =
         offload_cc_get(&self->flow->block_of, LLVMGetIncomingBlock(instruction, i));
     if (!from) continue;
     bool again = from->index >= counter.header->index;
@@ -123,7 +123,7 @@ static term_id stepping_ends(analysis *self, const loop_test *test, const loop_c
               falls ? at_least(self, beyond, least) : at_least(self, CONSTANT(most - 1), beyond));
 }
 
-term_id offload_cc_loop_ends(analysis *self, const offload_cpu_block *header) {
+term_id offload_cc_loop_ends(analysis *self, const offload_cc_block *header) {
   loop_test test;
   if (!find_test(self, header, &test)) return TERM_ZERO;
   loop_counter counter = offload_cc_counter(self, test.phi);
@@ -144,7 +144,7 @@ static bool measure(analysis *self, const loop_test *test, term_id value, term_i
   return counter.is_affine;
 }
 
-term_id offload_cc_some_trip(analysis *self, const offload_cpu_block *header) {
+term_id offload_cc_some_trip(analysis *self, const offload_cc_block *header) {
   loop_test test;
   term_id distance, step;
   return find_test(self, header, &test) &&
@@ -153,7 +153,8 @@ term_id offload_cc_some_trip(analysis *self, const offload_cpu_block *header) {
              : TERM_ZERO;
 }
 
-term_id offload_cc_counter_at(analysis *self, term_id phi, term_id trip) {
+/* The value of an affine counter in a trip. */
+static term_id counter_at(analysis *self, term_id phi, term_id trip) {
   loop_counter counter = offload_cc_counter(self, phi);
   term_id moved = TERM(MULTIPLY, 64, trip, counter.step, .detail = 1);
   return TERM(ADD, self->terms[phi].width, counter.first, moved, .detail = 1);
@@ -169,5 +170,5 @@ term_id offload_cc_follow_counter(analysis *self, term_id phi) {
   /* Dividing by 0 leaves the count undefined where the tested counter may wrap. */
   step = TERM(SELECT, 64, offload_cc_loop_ends(self, counter.header), step, .c = TERM_ZERO);
   distance = TERM(MAX, 64, distance, TERM_ZERO, .detail = 0);
-  return offload_cc_counter_at(self, phi, TERM(DIVIDE, 64, distance, step, .detail = 0));
+  return counter_at(self, phi, TERM(DIVIDE, 64, distance, step, .detail = 0));
 }

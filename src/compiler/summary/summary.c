@@ -27,23 +27,19 @@ typedef struct summariser {
 
 /* ---- What an instruction accesses ---- */
 
-static bool is_pointer(LLVMValueRef value) {
-  return LLVMGetTypeKind(LLVMTypeOf(value)) == LLVMPointerTypeKind;
-}
-
 static bool is_harmless(LLVMValueRef instruction) {
-  return offload_cpu_calls(instruction, "llvm.lifetime.") ||
-         offload_cpu_calls(instruction, "llvm.dbg.");
+  return offload_cc_calls(instruction, "llvm.lifetime.") ||
+         offload_cc_calls(instruction, "llvm.dbg.");
 }
 
 static bool may_access(LLVMValueRef instruction) {
   if (!LLVMIsACallInst(instruction))
-    return offload_cpu_is_access(instruction) || LLVMIsAAtomicRMWInst(instruction) ||
+    return offload_cc_is_access(instruction) || LLVMIsAAtomicRMWInst(instruction) ||
            LLVMIsAAtomicCmpXchgInst(instruction);
   LLVMValueRef callee = LLVMIsAFunction(LLVMGetCalledValue(instruction));
   if (!callee || !LLVMIsDeclaration(callee)) return true;
   for (unsigned i = 0; i < LLVMGetNumArgOperands(instruction); i++)
-    if (is_pointer(LLVMGetOperand(instruction, i))) return !is_harmless(instruction);
+    if (offload_cc_is_pointer(LLVMGetOperand(instruction, i))) return !is_harmless(instruction);
   return false;
 }
 
@@ -57,7 +53,7 @@ static unsigned find_in_builtin(analysis *self, LLVMValueRef call, found_access 
     return 0;
   unsigned pointers = 0, at = 0;
   for (unsigned i = 0; i < overload.count; i++)
-    if (is_pointer(LLVMGetOperand(call, i))) pointers++, at = i;
+    if (offload_cc_is_pointer(LLVMGetOperand(call, i))) pointers++, at = i;
   const offload_cc_operand *pointee = &overload.operands[at];
   if (pointers != 1 || pointee->type == OFFLOAD_OPAQUE || pointee->lanes != 1) return 0;
   *found = (found_access){at, OFFLOAD_READ_WRITE, offload_scalar_size(pointee->type), TERM_ZERO};
@@ -76,11 +72,11 @@ static unsigned find_in_builtin(analysis *self, LLVMValueRef call, found_access 
 
 /* Gives the count, which is 0 where the accesses are not understood. */
 static unsigned find_accesses(analysis *self, LLVMValueRef instruction, found_access *found) {
-  if (offload_cpu_is_access(instruction)) {
+  if (offload_cc_is_access(instruction)) {
     bool stores = LLVMIsAStoreInst(instruction);
     *found = (found_access){
         stores, stores ? OFFLOAD_WRITE : OFFLOAD_READ,
-        LLVMStoreSizeOfType(self->layout, offload_cpu_accessed_type(instruction)), TERM_ZERO};
+        LLVMStoreSizeOfType(self->layout, offload_cc_accessed_type(instruction)), TERM_ZERO};
     return 1;
   }
   if (!LLVMIsACallInst(instruction)) return 0;
@@ -130,7 +126,7 @@ static bool describe_access(summariser *work, LLVMValueRef instruction, const fo
   if (!object || !found->bytes || found->bytes > UINT32_MAX ||
       !describe_object(self, object, &access, &site))
     return false;
-  term_id path = self->blocks[offload_cpu_block_of(self->flow, instruction)->index].path;
+  term_id path = self->blocks[offload_cc_block_of(self->flow, instruction)->index].path;
   term_id offset = TERM(ADD, 64, offload_cc_value(self, pointer), found->skip, .detail = 1);
   access.offset = offload_cc_bound(self, offset, path);
   const offload_interval *always = &self->values[access.offset];
@@ -173,7 +169,7 @@ static void describe_instruction(summariser *work, LLVMValueRef instruction) {
       work->complete = false;
   static const char mark[] = OFFLOAD_CC_DESCRIBED;
   LLVMContextRef context = work->unit->context;
-  LLVMSetMetadata(instruction, LLVMGetMDKindIDInContext(context, mark, strlen(mark)),
+  LLVMSetMetadata(instruction, offload_cc_metadata_kind(context, mark),
                   LLVMMetadataAsValue(context, LLVMMDNodeInContext2(context, NULL, 0)));
   offload_cc_put(&work->described, instruction, instruction);
 }
@@ -187,7 +183,7 @@ static bool is_covered(summariser *work, LLVMValueRef argument) {
     for (LLVMUseRef use = LLVMGetFirstUse(pointer); covered && use; use = LLVMGetNextUse(use)) {
       LLVMValueRef user = LLVMGetUser(use);
       if (LLVMIsAICmpInst(user) || offload_cc_get(&seen, user)) continue;
-      if (may_access(user) || !is_pointer(user)) {
+      if (may_access(user) || !offload_cc_is_pointer(user)) {
         covered = offload_cc_get(&work->described, user) &&
                   !(LLVMIsAStoreInst(user) && LLVMGetOperand(user, 0) == pointer);
         continue;
@@ -278,12 +274,13 @@ static offload_status summarise_kernel(offload_cc_unit *unit, uint32_t index, an
   self->kernel = LLVMGetNamedFunction(unit->module, self->signature->name);
   /* What a launch proves would not hold for a call. */
   if (LLVMGetFirstUse(self->kernel)) return OFFLOAD_OK;
-  self->flow = offload_cpu_analyse(self->kernel, 0);
+  self->flow = offload_cc_analyse(self->kernel, 0);
   if (self->flow->irreducible) return OFFLOAD_OK;
   offload_cc_start_terms(self);
   offload_cc_find_paths(self);
   for (unsigned i = 0; i < self->flow->count; i++)
-    OFFLOAD_EACH_INSTRUCTION(each, self->flow->blocks[i]->handle) describe_instruction(&work, each);
+    OFFLOAD_EACH_INSTRUCTION (each, self->flow->blocks[i]->handle)
+      describe_instruction(&work, each);
   write_summary(&work);
   offload_table *tables[] = {&self->by_content, &self->by_value,  &self->objects, &self->assumed,
                              &self->bounded,    &self->witnessed, &work.described};
@@ -296,7 +293,7 @@ offload_status offload_cc_summarise(offload_cc_unit *unit, bool for_checks) {
   offload_cc_unit studied = *unit;
   if (!for_checks) studied.module = LLVMCloneModule(unit->module);
   OFFLOAD_TRY(offload_cc_flatten(&studied));
-  OFFLOAD_TRY(offload_cc_run_passes(&studied, "function(" OFFLOAD_CPU_CANONICAL ")", NULL));
+  OFFLOAD_TRY(offload_cc_run_passes(&studied, "function(" OFFLOAD_CC_CANONICAL ")", NULL));
   analysis room = {.layout = LLVMGetModuleDataLayout(unit->module),
                    .terms = offload_cc_allocate(OFFLOAD_MAX_TERMS, sizeof *room.terms),
                    .notes = offload_cc_allocate(OFFLOAD_MAX_TERMS, sizeof *room.notes),

@@ -91,7 +91,7 @@ void offload_cc_start_terms(analysis *self) {
   self->notes[TERM_UNDEFINED].latest = UINT32_MAX;
 }
 
-term_id offload_cc_leaf(analysis *self, offload_term term, const offload_cpu_block *block) {
+term_id offload_cc_leaf(analysis *self, offload_term term, const offload_cc_block *block) {
   term_id id = add_term(self, term);
   if (id > TERM_UNDEFINED && block->index > self->notes[id].latest)
     self->notes[id].latest = block->index;

@@ -2,20 +2,12 @@
 #include "compiler/front_end.h"
 #include "compiler/summary/analysis.h"
 
-static bool is_pointer(LLVMValueRef value) {
-  return LLVMGetTypeKind(LLVMTypeOf(value)) == LLVMPointerTypeKind;
-}
-
 /* 0 for a type that terms cannot hold. */
 static unsigned width_of(LLVMValueRef value) {
   LLVMTypeRef type = LLVMTypeOf(value);
-  if (is_pointer(value)) return 64;
+  if (offload_cc_is_pointer(value)) return 64;
   unsigned width = LLVMGetTypeKind(type) == LLVMIntegerTypeKind ? LLVMGetIntTypeWidth(type) : 0;
   return width <= 64 ? width : 0;
-}
-
-static LLVMOpcode opcode_of(LLVMValueRef value) {
-  return LLVMIsAConstantExpr(value) ? LLVMGetConstOpcode(value) : LLVMGetInstructionOpcode(value);
 }
 
 static term_id operand(analysis *self, LLVMValueRef user, unsigned index) {
@@ -35,7 +27,7 @@ static bool trace(analysis *self, offload_table *seen, LLVMValueRef pointer, LLV
     if (!*object) *object = found;
     return *object == found;
   }
-  LLVMOpcode opcode = opcode_of(pointer);
+  LLVMOpcode opcode = offload_cc_opcode_of(pointer);
   bool moves = opcode == LLVMGetElementPtr || opcode == LLVMBitCast || opcode == LLVMAddrSpaceCast;
   if ((!moves && opcode != LLVMPHI && opcode != LLVMSelect) || is_exhausted(self)) return false;
   bool traced = true;
@@ -53,12 +45,6 @@ LLVMValueRef offload_cc_object_of(analysis *self, LLVMValueRef pointer) {
   if (object) offload_cc_put(&self->objects, pointer, object);
   offload_table_free(&seen);
   return object;
-}
-
-uint32_t offload_cc_parameter_number(LLVMValueRef argument) {
-  uint32_t number = 0;
-  while ((argument = LLVMGetPreviousParam(argument))) number++;
-  return number;
 }
 
 static const offload_parameter *parameter_of(const analysis *self, LLVMValueRef value) {
@@ -90,9 +76,9 @@ static term_id offset_of(analysis *self, LLVMValueRef address) {
 /* ---- Leaves ---- */
 
 static term_id unknown(analysis *self, LLVMValueRef value) {
-  if (!LLVMIsAInstruction(value) || is_pointer(value)) return TERM_UNDEFINED;
+  if (!LLVMIsAInstruction(value) || offload_cc_is_pointer(value)) return TERM_UNDEFINED;
   offload_term term = {OFFLOAD_TERM_UNKNOWN, (uint8_t)width_of(value), .detail = (intptr_t)value};
-  return offload_cc_leaf(self, term, offload_cpu_block_of(self->flow, value));
+  return offload_cc_leaf(self, term, offload_cc_block_of(self->flow, value));
 }
 
 /* An integer at a constant place in a parameter that is passed by value. */
@@ -100,7 +86,7 @@ static term_id part_of(analysis *self, LLVMValueRef value, const offload_paramet
                        term_id offset) {
   const offload_interval *place = &self->values[offset];
   unsigned bytes = width_of(value) / 8;
-  if (place->stride || is_pointer(value) || width_of(value) % 8 || bytes & (bytes - 1) ||
+  if (place->stride || offload_cc_is_pointer(value) || width_of(value) % 8 || bytes & (bytes - 1) ||
       offload_size_needed(place, bytes) > parameter->size || place->low % bytes)
     return unknown(self, value);
   return TERM(ARGUMENT, 8 * bytes, .detail = parameter->offset + place->low);
@@ -204,11 +190,11 @@ static term_id compared(analysis *self, LLVMValueRef test) {
                                       U | L | E, G,     G | E, L,         L | E};
   int64_t relation = relations[LLVMGetICmpPredicate(test) - LLVMIntEQ];
   LLVMValueRef left = LLVMGetOperand(test, 0), right = LLVMGetOperand(test, 1);
-  if (is_pointer(left) && LLVMIsNull(right) && (relation == E || relation == (L | G))) {
+  if (offload_cc_is_pointer(left) && LLVMIsNull(right) && (relation == E || relation == (L | G))) {
     term_id null = is_null(self, test, left);
     return relation == E ? null : NOT(null);
   }
-  if (is_pointer(left) || width_of(left) < 2) return unknown(self, test);
+  if (offload_cc_is_pointer(left) || width_of(left) < 2) return unknown(self, test);
   term_id a = operand(self, test, 0);
   return COMPARE(a, relation, operand(self, test, 1));
 }
@@ -226,7 +212,7 @@ static term_id choice(analysis *self, unsigned width, term_id truth, term_id tak
 }
 
 static term_id merged(analysis *self, LLVMValueRef phi) {
-  const offload_cpu_block *block = offload_cpu_block_of(self->flow, phi);
+  const offload_cc_block *block = offload_cc_block_of(self->flow, phi);
   uint8_t width = (uint8_t)width_of(phi);
   if (block->loop == block)
     return width == 1 ? unknown(self, phi)
@@ -235,11 +221,11 @@ static term_id merged(analysis *self, LLVMValueRef phi) {
   term_id result = TERM_UNDEFINED;
   bool first = true;
   for (unsigned i = LLVMCountIncoming(phi); i--;) {
-    const offload_cpu_block *from =
+    const offload_cc_block *from =
         offload_cc_get(&self->flow->block_of, LLVMGetIncomingBlock(phi, i));
     if (!from) continue;
     term_id value = offload_cc_value(self, LLVMGetIncomingValue(phi, i));
-    if (offload_cc_has_one_exit(self, from) && !offload_cc_loop_has(from, block))
+    if (offload_cc_has_one_exit(self, from) && !offload_cc_is_in_loop(block, from))
       value = offload_cc_leaf(self, (offload_term){TERM_AFTER_LOOP, width, .a = value}, block);
     result =
         first ? value : choice(self, width, offload_cc_arrival(self, from, block), value, result);
@@ -280,7 +266,7 @@ static term_id arithmetic(analysis *self, LLVMValueRef value, LLVMOpcode opcode)
     offload_term term = {operations[i].operation, (uint8_t)width_of(value),
                          .a = operand(self, value, 0), .detail = operations[i].detail};
     term.b = operand(self, value, 1);
-    if (operations[i].may_overflow) term.detail = offload_cpu_has_flag(value, "nsw");
+    if (operations[i].may_overflow) term.detail = offload_cc_has_flag(value, "nsw");
     return offload_cc_term(self, term);
   }
   return TERM_UNDEFINED;
@@ -303,18 +289,19 @@ static term_id translate(analysis *self, LLVMValueRef value) {
   if (!width) return TERM_UNDEFINED;
   if (LLVMIsAConstantInt(value))
     return CONSTANT(width == 1 ? !LLVMIsNull(value) : LLVMConstIntGetSExtValue(value));
-  if (LLVMIsAArgument(value) && !is_pointer(value))
+  if (LLVMIsAArgument(value) && !offload_cc_is_pointer(value))
     return part_of(self, value, parameter_of(self, value), TERM_ZERO);
   if (LLVMIsAArgument(value) || LLVMIsAGlobalVariable(value) || LLVMIsAAllocaInst(value))
     return TERM_ZERO;
-  LLVMOpcode opcode = opcode_of(value);
+  LLVMOpcode opcode = offload_cc_opcode_of(value);
   switch (opcode) {
   case LLVMGetElementPtr: return offset_of(self, value);
   case LLVMBitCast:
-  case LLVMAddrSpaceCast: return is_pointer(value) ? operand(self, value, 0) : unknown(self, value);
+  case LLVMAddrSpaceCast:
+    return offload_cc_is_pointer(value) ? operand(self, value, 0) : unknown(self, value);
   case LLVMLoad: return loaded(self, value);
   case LLVMExtractElement: return lane_of(self, value);
-  case LLVMCall: return is_pointer(value) ? TERM_UNDEFINED : called(self, value);
+  case LLVMCall: return offload_cc_is_pointer(value) ? TERM_UNDEFINED : called(self, value);
   case LLVMICmp: return compared(self, value);
   case LLVMPHI: return merged(self, value);
   case LLVMSExt:

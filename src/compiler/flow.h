@@ -4,35 +4,35 @@
  * each loop is contiguous. Work-items that disagree at a branch wait at its targets,
  * and the first block that anyone waits at runs next. So within one trip of its loop a
  * block runs at most once, for all who reach it. */
-#ifndef OFFLOAD_COMPILER_HOST_FLOW_H
-#define OFFLOAD_COMPILER_HOST_FLOW_H
+#ifndef OFFLOAD_COMPILER_FLOW_H
+#define OFFLOAD_COMPILER_FLOW_H
 
 #include <llvm/Config/llvm-config.h>
 
-#include "compiler/host/ir.h"
+#include "compiler/ir.h"
 
 /* The passes that give a function the form which the analysis needs. */
 #if LLVM_VERSION_MAJOR >= 19
-#define OFFLOAD_CPU_CANONICAL "lower-switch,mergereturn,loop-simplify,lcssa"
+#define OFFLOAD_CC_CANONICAL "lower-switch,mergereturn,loop-simplify,lcssa"
 #else
-#define OFFLOAD_CPU_CANONICAL "lowerswitch,mergereturn,loop-simplify,lcssa"
+#define OFFLOAD_CC_CANONICAL "lowerswitch,mergereturn,loop-simplify,lcssa"
 #endif
 
-typedef struct offload_cpu_block {
+typedef struct offload_cc_block {
   LLVMBasicBlockRef handle;
   unsigned index, depth;
-  struct offload_cpu_block *loop;  /* the header of its innermost loop, maybe itself */
-  struct offload_cpu_block *outer; /* of a header: the header of the next loop out */
-  struct offload_cpu_block *successors[2], **predecessors;
+  struct offload_cc_block *loop;  /* the header of its innermost loop, maybe itself */
+  struct offload_cc_block *outer; /* of a header: the header of the next loop out */
+  struct offload_cc_block *successors[2], **predecessors;
   unsigned successor_count, predecessor_count;
   uint64_t *waiting; /* a bit for each block at which others may wait while this runs */
   bool divergent;    /* its branch may go both ways at once */
   bool rare;         /* it runs only after a fault */
   bool merges;       /* work-items may arrive while others already wait here */
-} offload_cpu_block;
+} offload_cc_block;
 
 /* How a value changes from lane to lane. */
-typedef struct offload_cpu_shape {
+typedef struct offload_cc_shape {
   bool varies;
   /* Each active lane holds base + lane * stride, wrapped to the value's type, for a
    * 64-bit base. A value that does not vary has stride 0. */
@@ -43,59 +43,62 @@ typedef struct offload_cpu_shape {
   bool stepped; /* it is a product, and the test is that its shared factor is 1 */
   bool settled; /* the analysis of strides has been here */
   int64_t stride;
-} offload_cpu_shape;
+} offload_cc_shape;
 
-typedef struct offload_cpu_flow {
+typedef struct offload_cc_flow {
   LLVMValueRef function;
-  offload_cpu_block **blocks; /* those that can be reached, in order */
+  offload_cc_block **blocks; /* those that can be reached, in order */
   unsigned count;
   bool has_loops;
   /* Some loop has two ways in. Every instruction then counts as varying. */
   bool irreducible;
   offload_table block_of, shape_of;
-} offload_cpu_flow;
+} offload_cc_flow;
 
 /* The function has no switch, at most one return, and loops in simplified, closed form.
  * Parameter i varies if bit i of `varying` is set. */
-offload_cpu_flow *offload_cpu_analyse(LLVMValueRef function, uint64_t varying);
+offload_cc_flow *offload_cc_analyse(LLVMValueRef function, uint64_t varying);
 
 /* Never NULL. Constants share one shape. */
-offload_cpu_shape *offload_cpu_shape_of(const offload_cpu_flow *flow, LLVMValueRef value);
+offload_cc_shape *offload_cc_shape_of(const offload_cc_flow *flow, LLVMValueRef value);
 
-static inline bool offload_cpu_varies(const offload_cpu_flow *flow, LLVMValueRef value) {
-  return offload_cpu_shape_of(flow, value)->varies;
+static inline bool offload_cc_varies(const offload_cc_flow *flow, LLVMValueRef value) {
+  return offload_cc_shape_of(flow, value)->varies;
 }
 
-static inline offload_cpu_block *offload_cpu_block_of(const offload_cpu_flow *flow,
-                                                      LLVMValueRef instruction) {
+static inline offload_cc_block *offload_cc_block_of(const offload_cc_flow *flow,
+                                                    LLVMValueRef instruction) {
   return offload_cc_get(&flow->block_of, LLVMGetInstructionParent(instruction));
 }
 
+/* Whether the block is in the loop with that header, at any depth. The block may be NULL. */
+static inline bool offload_cc_is_in_loop(const offload_cc_block *block,
+                                         const offload_cc_block *header) {
+  const offload_cc_block *around = block ? block->loop : NULL;
+  while (around && around != header) around = around->outer;
+  return around != NULL;
+}
+
 /* Whether the block goes on to an access if that is in range, and to a report if not. */
-static inline bool offload_cpu_tests_access(const offload_cpu_block *block) {
+static inline bool offload_cc_tests_access(const offload_cc_block *block) {
   return block->successor_count == 2 && block->successors[1]->rare;
 }
 
-static inline bool offload_cpu_waits_at(const offload_cpu_block *running,
-                                        const offload_cpu_block *block) {
+static inline bool offload_cc_waits_at(const offload_cc_block *running,
+                                       const offload_cc_block *block) {
   return running->waiting[block->index / 64] >> (block->index % 64) & 1;
 }
 
 /* The first block at which others may wait while `running` runs, or NULL. */
-offload_cpu_block *offload_cpu_first_waiting(const offload_cpu_flow *flow,
-                                             const offload_cpu_block *running);
+offload_cc_block *offload_cc_first_waiting(const offload_cc_flow *flow,
+                                           const offload_cc_block *running);
 
 /* The first block that may run after `running` has sent work-items to `target`, or
  * to both its successors if it is divergent. */
-offload_cpu_block *offload_cpu_next_block(const offload_cpu_flow *flow,
-                                          const offload_cpu_block *running,
-                                          offload_cpu_block *target);
+offload_cc_block *offload_cc_next_block(const offload_cc_flow *flow,
+                                        const offload_cc_block *running, offload_cc_block *target);
 
 /* An atomic or volatile access, or a call with effects: each work-item must do its own. */
-bool offload_cpu_is_individual(LLVMValueRef instruction);
-
-/* Finds the strides of a phase's values, for vectors of `lanes` (strides.c). The shapes
- * of its parameters are already set. */
-void offload_cpu_find_strides(offload_cpu_flow *flow, LLVMTargetDataRef layout, unsigned lanes);
+bool offload_cc_is_individual(LLVMValueRef instruction);
 
 #endif

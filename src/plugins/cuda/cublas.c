@@ -1,5 +1,4 @@
 /* Matrix products by cuBLAS. */
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -36,7 +35,6 @@ typedef struct gemm_function {
   void *handle;
 } gemm_function;
 
-/* A driver runs the code of its own major release, and of earlier ones. */
 static void load_once(void) {
 #define SYMBOL(name)                                                                               \
   { #name, offsetof(struct table, name), false }
@@ -44,13 +42,8 @@ static void load_once(void) {
       SYMBOL(cublasGetProperty),     SYMBOL(cublasGetStatusString),     SYMBOL(cublasCreate_v2),
       SYMBOL(cublasDestroy_v2),      SYMBOL(cublasSetMathMode),         SYMBOL(cublasSetStream_v2),
       SYMBOL(cublasSetWorkspace_v2), SYMBOL(cublasGemmStridedBatchedEx)};
-  for (int major = offload_cuda.version / 1000; !version[0] && major >= 12; major--) {
-    if (offload_cuda_load_library("cublas", major, symbols, OFFLOAD_LENGTH(symbols), &cublas))
-      continue;
-    int parts[3] = {0};
-    for (int i = 0; i < 3; i++) cublas.cublasGetProperty(i, &parts[i]);
-    snprintf(version, sizeof version, "%d.%d.%d", parts[0], parts[1], parts[2]);
-  }
+  if (offload_cuda_load_library("cublas", 0, symbols, OFFLOAD_LENGTH(symbols), &cublas))
+    offload_cuda_read_version(cublas.cublasGetProperty, version, sizeof version);
 }
 
 static const char *load(void) {

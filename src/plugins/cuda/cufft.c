@@ -1,5 +1,4 @@
 /* Fourier transforms by cuFFT. */
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -48,13 +47,8 @@ static void load_once(void) {
       SYMBOL(cufftGetProperty),       SYMBOL(cufftCreate),         SYMBOL(cufftDestroy),
       SYMBOL(cufftSetAutoAllocation), SYMBOL(cufftMakePlanMany64), SYMBOL(cufftSetStream),
       SYMBOL(cufftSetWorkArea),       SYMBOL(cufftXtExec)};
-  for (int major = offload_cuda.version / 1000 - 1; !version[0] && major >= 11; major--) {
-    if (offload_cuda_load_library("cufft", major, symbols, OFFLOAD_LENGTH(symbols), &cufft))
-      continue;
-    int parts[3] = {0};
-    for (int i = 0; i < 3; i++) cufft.cufftGetProperty(i, &parts[i]);
-    snprintf(version, sizeof version, "%d.%d.%d", parts[0], parts[1], parts[2]);
-  }
+  if (offload_cuda_load_library("cufft", 1, symbols, OFFLOAD_LENGTH(symbols), &cufft))
+    offload_cuda_read_version(cufft.cufftGetProperty, version, sizeof version);
 }
 
 static const char *load(void) {

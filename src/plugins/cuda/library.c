@@ -13,14 +13,27 @@ const char *offload_cuda_toolkit(void) {
   return toolkit && *toolkit ? toolkit : "/usr/local/cuda";
 }
 
-offload_status offload_cuda_load_library(const char *name, int major, const offload_symbol *symbols,
-                                         size_t count, void *table) {
-  char file[64], path[PATH_MAX], wheel_path[PATH_MAX];
-  snprintf(file, sizeof file, "lib%s.so.%d", name, major);
-  snprintf(path, sizeof path, "%s/lib64/%s", offload_cuda_toolkit(), file);
-  snprintf(wheel_path, sizeof wheel_path, "%s/lib/%s", offload_cuda_toolkit(), file);
-  return offload_load_library((const char *[]){file, path, wheel_path, NULL}, symbols, count, table,
-                              NULL);
+bool offload_cuda_load_library(const char *name, int lag, const offload_symbol *symbols,
+                               size_t count, void *table) {
+  enum { OLDEST_TOOLKIT = 12 };
+  /* A driver runs the code of its own major release, and of earlier ones. */
+  for (int major = offload_cuda.version / 1000; major >= OLDEST_TOOLKIT; major--) {
+    char file[64], path[PATH_MAX], wheel_path[PATH_MAX];
+    snprintf(file, sizeof file, "lib%s.so.%d", name, major - lag);
+    snprintf(path, sizeof path, "%s/lib64/%s", offload_cuda_toolkit(), file);
+    snprintf(wheel_path, sizeof wheel_path, "%s/lib/%s", offload_cuda_toolkit(), file);
+    if (offload_load_library((const char *[]){file, path, wheel_path, NULL}, symbols, count, table,
+                             NULL) == OFFLOAD_OK)
+      return true;
+  }
+  return false;
+}
+
+void offload_cuda_read_version(int (*get_property)(int part, int *value), char *version,
+                               size_t size) {
+  int parts[3] = {0};
+  for (int i = 0; i < 3; i++) get_property(i, &parts[i]);
+  snprintf(version, size, "%d.%d.%d", parts[0], parts[1], parts[2]);
 }
 
 static offload_status discard(offload_cuda_garbage garbage) {

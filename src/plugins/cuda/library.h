@@ -30,9 +30,14 @@ typedef struct offload_cuda_routine {
 
 extern const offload_library offload_cublas, offload_cufft;
 
-/* Loads "libNAME.so.MAJOR" from the system's folders or the toolkit's. */
-offload_status offload_cuda_load_library(const char *name, int major, const offload_symbol *symbols,
-                                         size_t count, void *table);
+/* Loads the newest "libNAME.so.MAJOR" that the driver can run, from the system's folders or the
+ * toolkit's, and returns whether there is one. MAJOR is `lag` less than its toolkit's. */
+bool offload_cuda_load_library(const char *name, int lag, const offload_symbol *symbols,
+                               size_t count, void *table);
+
+/* Writes the three numbers that a function such as cublasGetProperty gives. */
+void offload_cuda_read_version(int (*get_property)(int part, int *value), char *version,
+                               size_t size);
 
 /* CUDA_HOME, or else the usual folder. */
 const char *offload_cuda_toolkit(void);

@@ -42,15 +42,13 @@ static void use_files_beside_library(void) {
   set_includes(include_options, folder, length, "/..");
 }
 
-/* A driver runs the code of its own major release, and of earlier ones. */
 static void load(void) {
   static const offload_symbol symbols[] = {
 #define SYMBOL(name, suffix, optional, parameters) {#name, offsetof(nvrtc_table, name), optional},
       OFFLOAD_NVRTC_CALLS(SYMBOL)};
   const char *toolkit = offload_cuda_toolkit();
   set_includes(include_options + 2, toolkit, (int)strlen(toolkit), "");
-  for (int major = offload_cuda.version / 1000; !present && major >= 12; major--)
-    present = !offload_cuda_load_library("nvrtc", major, symbols, OFFLOAD_LENGTH(symbols), &nvrtc);
+  present = offload_cuda_load_library("nvrtc", 0, symbols, OFFLOAD_LENGTH(symbols), &nvrtc);
   int major = 0, minor = 0;
   if (!present || nvrtc.nvrtcVersion(&major, &minor) != NVRTC_SUCCESS) return;
   snprintf(version, sizeof version, "%d.%d", major, minor);

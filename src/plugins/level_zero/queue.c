@@ -84,12 +84,12 @@ offload_status offload_ze_get_native(void *opened, void *created, offload_native
 
 /* ---- Order ---- */
 
-offload_status offload_ze_end_work(offload_ze_queue *queue) {
+static offload_status end_work(offload_ze_queue *queue) {
   return queue->in_order ? OFFLOAD_OK : offload_ze_append_barrier(queue->list);
 }
 
 offload_status offload_ze_begin_work(offload_ze_queue *queue) {
-  return queue->exposed ? offload_ze_end_work(queue) : OFFLOAD_OK;
+  return queue->exposed ? end_work(queue) : OFFLOAD_OK;
 }
 
 offload_status offload_ze_append_signal(offload_ze_queue *queue, offload_ze_signal *signal) {
@@ -120,13 +120,13 @@ offload_status offload_ze_submit(void *created, const offload_command *command) 
   offload_ze_queue *queue = created;
   OFFLOAD_TRY(offload_ze_begin_work(queue));
   OFFLOAD_TRY(offload_ze_append_command(queue->device, queue->list, command));
-  return offload_ze_end_work(queue);
+  return end_work(queue);
 }
 
 static offload_status transfer(offload_ze_queue *queue, void *to, const void *from, uint64_t size) {
   OFFLOAD_TRY(offload_ze_begin_work(queue));
   OFFLOAD_TRY(offload_ze_append_copy(queue->list, to, from, size));
-  return offload_ze_end_work(queue);
+  return end_work(queue);
 }
 
 offload_status offload_ze_upload(void *created, offload_span to, const void *from) {

@@ -12,9 +12,8 @@ typedef struct offload_ze_queue {
   bool exposed; /* the application may append commands too */
 } offload_ze_queue;
 
-/* These go round all that is appended to the list, barriers aside. */
+/* This comes before all that is appended to the list, barriers aside. */
 offload_status offload_ze_begin_work(offload_ze_queue *queue);
-offload_status offload_ze_end_work(offload_ze_queue *queue);
 
 /* Appends a barrier that fires `signal` once all earlier work has ended. */
 offload_status offload_ze_append_signal(offload_ze_queue *queue, offload_ze_signal *signal);

@@ -111,6 +111,17 @@ function leaves.mapped(base, map)
   return setmetatable(operand, operand)
 end
 
+--- The guard of a block. Its key may have been another block's.
+---@param key lightuserdata
+---@param watched boolean
+---@param seconds number
+---@return offload.Guard
+local function renew_guard(key, watched, seconds)
+  local guard = guards[key] or {}
+  guards[key], guard.watched, guard.seconds = guard, watched, seconds
+  return guard
+end
+
 local create
 
 ---@param array offload.Array
@@ -173,15 +184,16 @@ end
 ---@param fresh offload.Array given up by the caller
 ---@param is_read boolean
 function leaves.exchange(leaf, fresh, is_read)
-  local old, guard = is_read and create(leaf.array), create(fresh).guard
+  local guard = leaf.guard
+  leaf.guard = renew_guard(core.place(fresh), false, guard.seconds)
   core.exchange(leaf.array, fresh)
-  if old then
-    old.array, old.argument = fresh, fresh
-    replace(leaf.guard.readers or {}, { [leaf] = old })
-  else
-    fresh:close()
-  end
-  leaf.guard = guard
+  if not is_read then return fresh:close() end
+  local old = {
+    _form = leaf._form, _shape = leaf._shape, _device = leaf._device, _operands = false,
+    array = fresh, argument = fresh, dense = true, guard = guard, sparse = leaf.sparse,
+  }
+  old._operands = { old }
+  replace(guard.readers or {}, { [leaf] = old })
 end
 
 --- Lets the guarded memory be written.
@@ -239,9 +251,8 @@ end
 ---@return offload.Leaf
 function create(array)
   local key, dtype, sizes, device, dense, aliased, bytes, watched = core.describe_operand(array)
-  local guard, of, shape = guards[key] or {}, types.all[dtype], shapes.of(sizes)
-  guards[key], guard.watched = guard, watched -- the key may have been another block's
-  guard.seconds = 2e-6 + bytes / (programs.tuning[device].gpu and 1e12 or 5e9)
+  local of, shape = types.all[dtype], shapes.of(sizes)
+  local guard = renew_guard(key, watched, 2e-6 + bytes / (programs.tuning[device].gpu and 1e12 or 5e9))
   local leaf = {
     _form = forms.array[of], _shape = shape, _device = device, _operands = false,
     array = array, argument = array, dense = dense, guard = guard,

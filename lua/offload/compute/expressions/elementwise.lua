@@ -229,7 +229,7 @@ end
 ---@param walk offload.Walk
 ---@param key string
 local function build_other_orders(device, form, walk, key)
-  for _, sides in ipairs { { 2, 2 }, { 2, 1 << 16 }, { 1 << 12, 1 << 12 } } do
+  for _, sides in ipairs { { 2, 2 }, { 2, 1 << 16 }, { 16, 16 }, { 1 << 12, 1 << 12 } } do
     local other = { sizes = {}, transposes = walk.transposes }
     for axis in ipairs(walk.sizes) do other.sizes[axis] = sides[axis] or 1 end
     local name, order = choose_order(device, form, other --[[@as any]], sides[1] * sides[2])

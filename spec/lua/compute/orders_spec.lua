@@ -5,7 +5,8 @@ local harness = require "spec.support.harness"
 local maps = require "offload.compute.expressions.maps"
 local programs = require "offload.compute.programs"
 
-local SHAPES = { { 2, 1031, 3 }, { 3, 2, 700 }, { 2, 700, 2 }, { 3, 45, 67 }, { 2, 130, 5 }, { 2, 9, 257 } }
+local SHAPES = { { 2, 1031, 3 }, { 3, 2, 700 }, { 2, 700, 2 }, { 3, 45, 67 }, { 2, 130, 5 }, { 2, 9, 257 },
+  { 2, 11003, 3 }, { 2, 7, 30 } }
 
 local function check(dev, weight)
   for _, shape in ipairs(SHAPES) do

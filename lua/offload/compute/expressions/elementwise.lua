@@ -16,6 +16,9 @@ local WIDE_SIZE = 1 << 16
 -- The back ends that fuse a graph's nodes, and the length from which a GPU goes along rows at full speed.
 local FUSES, LONG_ROW = { host = true, cuda = true }, 96
 
+-- The longest row that does not fill a CPU's vector, and the most steps of a form that is not worth one.
+local SHORT_ROW, LIGHT_STEPS = 7, 16
+
 local DENSE = [[
 kernel void $name($parameters, global $stored *out) {
   long i = get_global_id(0);
@@ -53,21 +56,21 @@ kernel void $name($parameters) {
 }
 ]]
 
--- Where rows are too short for that, its vectors go across them.
-local ACROSS = [[
-kernel void $name($parameters) {
-  $I i = get_global_id(0);
-  $from0
-  $T x = $value;
-  $store
-}
-]]
-
 -- With a dimension for each of three axes, a graph can tell which element a work-item has.
 local LAYERS = [[
 kernel void $name($parameters) {
   $I at0 = get_global_id(0), at1 = get_global_id(1), row = get_global_id(2);
   $from2
+  $T x = $value;
+  $store
+}
+]]
+
+-- Where rows are too short for vectors, those go across them.
+local ACROSS = [[
+kernel void $name($parameters) {
+  $I i = get_global_id(0);
+  $from0
   $T x = $value;
   $store
 }
@@ -82,6 +85,32 @@ kernel void $name($parameters, $I width, $I across) {
   $from2
   $T x = $value;
   $store
+}
+]]
+
+-- In both of those orders a vector must gather its elements. Where little is done with them, the host's scalar code is
+-- quicker, and groups of one work-item get that.
+local SCALAR_ROWS = [[
+kernel __attribute__((reqd_work_group_size(1, 1, 1))) void $name($parameters) {
+  $I row = get_group_id(0);
+  $from1
+  _Pragma("unroll") for ($I at0 = 0; at0 < ]] .. SHORT_ROW .. [[; at0++) {
+    if (at0 == size0) return;
+    $T x = $value;
+    $store
+  }
+}
+]]
+
+local SCALAR_STRIPS = [[
+kernel __attribute__((reqd_work_group_size(1, 1, 1))) void $name($parameters, $I width, $I across) {
+  $I strip = get_group_id(1), row = strip / across, first = (strip - row * across) * width, at1 = get_group_id(0);
+  $from2
+  _Pragma("clang loop unroll_count(4) vectorize(disable)")
+  for ($I at0 = first, end = min(first + width, size0); at0 < end; at0++) {
+    $T x = $value;
+    $store
+  }
 }
 ]]
 
@@ -168,6 +197,14 @@ local function parts_of(size, part) return (size + part - 1) // part end
 ---@return boolean
 local function may_fuse(device) return core.capturing() and FUSES[device.backend] or false end
 
+--- Whether scalar code is to stand in for vectors that gather. A pack has none, since it may serve a GPU too.
+---@param device offload.Device
+---@param form offload.Form
+---@return boolean
+local function suits_scalars(device, form)
+  return device.backend == "host" and not form.calls and form.steps <= LIGHT_STEPS and not core.uses_packs()
+end
+
 --- Chooses the order in which a strided kernel goes over its result.
 ---@param device offload.Device
 ---@param form offload.Form
@@ -183,8 +220,13 @@ local function choose_order(device, form, walk, size)
   if not in_tiles then
     local fuses = may_fuse(device) and #walk.sizes <= 3 and (not gpu or size < WIDE_SIZE or inner >= LONG_ROW)
     if gpu and not fuses then return "flat", FLAT, 256 * parts_of(size, 1024), size end
-    -- A gather that misses the cache is slower in a vector than alone.
-    if not gpu and inner < (form.faults and 3 or 8) and second then return "across", ACROSS, size end
+    if not gpu and inner <= SHORT_ROW and second then
+      if size > 0 and suits_scalars(device, form) and (form.faults or not fuses) then
+        return "scalar rows", SCALAR_ROWS, size // inner
+      end
+      -- A gather that misses the cache is slower in a vector than alone.
+      if not form.faults or inner < 3 then return "across", ACROSS, size end
+    end
     if fuses and #walk.sizes == 3 then return "layers", LAYERS, { inner, second, walk.sizes[3] } end
     return "rows", ROWS, { inner, size // math.max(inner, 1) }
   end
@@ -192,6 +234,10 @@ local function choose_order(device, form, walk, size)
   if not gpu then
     local width = math.min(second < 16 and 1024 or 16, inner)
     local across = parts_of(inner, width)
+    -- The host runs small work on the calling thread, but only if it has no loop.
+    if second < 16 and size >= WIDE_SIZE and suits_scalars(device, form) then
+      return "scalar strips", SCALAR_STRIPS, { second, across * rows }, width, across
+    end
     return "strips", STRIPS, { width, second, across * rows }, width, across
   end
   local wide = 3

@@ -12,6 +12,7 @@ local types = require "offload.compute.types"
 ---@field name? string of its operation, for the kernel's name
 ---@field branches? boolean its first part chooses which of the other two is computed
 ---@field faults? boolean it or a part checks indices
+---@field calls? boolean it or a part is an operator that calls a function, and so may be slow
 ---@field effect? boolean it writes to its first part, and has no result
 ---@field source? string over `$1` to `$3`, its parts' values
 ---@field definitions? string of the functions that `source` calls
@@ -61,9 +62,11 @@ end
 local function create(result, source, parts)
   count = count + 1
   if count > MOST_FORMS then known, count = {}, 0 end
-  local steps, faults = 1, nil
-  for _, part in ipairs(parts) do steps, faults = steps + part.steps, faults or part.faults end
-  return { type = result, source = source, parts = parts, steps = steps, faults = faults, built = {} }
+  local form = { type = result, source = source, parts = parts, steps = 1, built = {} }
+  for _, part in ipairs(parts) do
+    form.steps, form.faults, form.calls = form.steps + part.steps, form.faults or part.faults, form.calls or part.calls
+  end
+  return form
 end
 
 ---@param form offload.Form
@@ -167,9 +170,10 @@ function forms.apply(operator, working, a, b, c)
   local level, last = descend(descend(known, operator), working), a
   if b then level, last = descend(level, a), b end
   if c then level, last = descend(level, b), c end
-  local found = level[last] or create_applied(operator, working, { a, b, c })
-  level[last], found.name = found, operator.word
-  return found
+  if level[last] then return level[last] end
+  local form = create_applied(operator, working, { a, b, c })
+  level[last], form.name, form.calls = form, operator.word, form.calls or form.source:find "[%w_]%(" ~= nil
+  return form
 end
 
 --- A call of a function that comes with its own source.
@@ -180,7 +184,7 @@ function forms.call(call, parts)
   local level = descend(known, call)
   for _, part in ipairs(parts) do level = descend(level, part) end
   level.form = level.form or create(call.type, call.source, parts)
-  level.form.definitions, level.form.name = call.definitions, "apply"
+  level.form.definitions, level.form.name, level.form.calls = call.definitions, "apply", true
   return level.form
 end
 

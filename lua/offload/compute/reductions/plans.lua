@@ -103,11 +103,13 @@ end
 ---@param group integer
 ---@param seen offload.ReductionLayout
 ---@param share? integer the elements of a piece, if the caller needs a certain number
+---@param positions? boolean a total has a position, which makes a CPU's lanes slow to combine at the end of a row
 ---@return offload.WalkPlan
-function plans.choose(device, group, seen, share)
+function plans.choose(device, group, seen, share, positions)
   if programs.tuning[device].gpu then return on_gpu(device, group, seen, share) end
   local blocks, length = seen.outer * seen.folds, seen.length
-  if not seen.rows or length < 32 and blocks > 1 then return plans.across(device, group, seen, share) end
+  local is_short = length < (positions and 256 or 32) and blocks > 1 and not seen.whole
+  if not seen.rows or is_short then return plans.across(device, group, seen, share) end
   local range = { group, 1, blocks, group = { group, 1, 1 } }
   return cut({ walk = "along", range = range, share = share, 0, 0 }, length,
     max(min(256 // blocks, length // 16384), cover(length, LONGEST_RUN * group)), 4 * group)

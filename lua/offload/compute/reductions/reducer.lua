@@ -84,6 +84,7 @@ end
 ---@field later table<string, offload.Kernel>
 ---@field device offload.Device
 ---@field group integer
+---@field ordered? boolean as the source is
 ---@field allocate fun(device: offload.Device, size: integer, dtype: string): offload.Array for the totals of pieces
 
 local SUFFIXES = { along = "", across = "_across", slabs = "_slabs", short = "_short" }
@@ -103,7 +104,7 @@ function reducer.build(device, source, build)
     for name in text:gmatch("void (" .. source.name .. "[%w_]*)%(") do kernels[name] = program:kernel(name) end
     return kernels
   end, most)
-  local kernels = { first = {}, later = {}, device = device, group = rawget(found, "group") }
+  local kernels = { first = {}, later = {}, device = device, group = rawget(found, "group"), ordered = source.ordered }
   -- A fault in a user's code ends the kernel before it has written its totals.
   kernels.allocate = source.custom and device.empty or core.workspace
   for walk, suffix in pairs(SUFFIXES) do
@@ -150,7 +151,7 @@ end
 ---@return any node in a capture
 local function run_passes(kernels, passes, seen, bound, out, length, count, correction)
   local known, results, null = seen.plans, seen.outer * seen.inner, core.api.null
-  local plan = known and known[kernels] or plans.choose(kernels.device, kernels.group, seen)
+  local plan = known and known[kernels] or plans.choose(kernels.device, kernels.group, seen, nil, kernels.ordered)
   if known then known[kernels] = plan end
   local totals = plan.pieces * seen.folds
   local short = plan.walk == "along" and length == count and count * results <= walks.SHORT

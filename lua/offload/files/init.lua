@@ -45,8 +45,11 @@ function core.methods.device.load(device, path, options)
     return require("offload.files.csv").read(device, source, refuse, placement, options, SEPARATORS[format])
   end
   if format ~= "npz" then return require("offload.files.picture").read(device, source, size, refuse, placement) end
-  local only = options.only and {}
-  for _, name in ipairs(type(options.only) == "table" and options.only or { options.only }) do only[name] = true end
+  local only = options.only ~= nil and {} or nil
+  for _, name in ipairs(type(options.only) == "table" and options.only or { options.only }) do
+    if type(name) ~= "string" then refuse "only must be a name or a list of names" end
+    only[name] = true
+  end
   return require("offload.files.npz").read(device, source, size, refuse, placement, only)
 end
 

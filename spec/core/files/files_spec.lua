@@ -19,6 +19,14 @@ end
 local SAMPLE = { { 0, 1, 2 }, { 3, 4, 5 } }
 
 harness.each_device("files", function(dev)
+  it("give only the arrays that are named", function()
+    local path = harness.folder() .. "/two.npz"
+    offload.save(path, { a = 1, b = 2 })
+    local loaded = dev:load(path, { only = "b" })
+    assert.same({ nil, 2 }, { loaded.a, loaded.b:item() })
+    raises(function() dev:load(path, { only = false }) end, "only must be a name or a list of names")
+  end)
+
   it("of NumPy's are read as NumPy reads them, or refused by name", function()
     if not harness.data "npy/expected.tsv" then return pending "the sample files are absent" end
     local refused = {

@@ -69,6 +69,8 @@ harness.each_device("combining elements", function(dev)
     local x = dev:array { { { 1, 2 } }, { { 3, 4 } } }
     assert.same({ { { 0, 0 }, { 1, 2 } }, { { 0, 0 }, { 3, 4 } } },
       x:cumsum { axis = 2, include_initial = true }:totable())
+    local options = { axis = 2, include_initial = true, dtype = "i32", out = dev:zeros { 1, 2 } }
+    assert.same({ { 0, 1 } }, dev:array { { 1.5 } }:cumsum(options):totable())
   end)
 
   it("works in a graphed function, on each call's own arrays", function()

@@ -35,6 +35,11 @@ harness.sample_devices("indexing", function(dev)
     assert.same({ 4, { 1, 2, 3 }, 0 }, { back[1][1], back[2]:totable(), back:clone():fill(0)[1][1] })
   end)
 
+  it("keeps every digit of a number that diff prepends", function()
+    if not dev:has "f64" then return pending "the device has no f64" end
+    assert.equal(1 - 0.1, dev:ones(1, "i64"):diff { prepend = 0.1 }[1])
+  end)
+
   it("names what is wrong with a key", function()
     local m = grid()
     for message, key in pairs {

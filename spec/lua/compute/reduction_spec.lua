@@ -111,6 +111,7 @@ harness.sample_devices("random", function(dev)
       dev:random(1001, "f32", { seed = 9 }):bytes())
     assert.not_equal(dev:random(4):bytes(), dev:random(4):bytes())
     raises(function() dev:random(1, "f32", { dist = "gauss" }) end, "unknown dist")
+    raises(function() dev:random(nil, { out = 5 }) end, "random takes an array, got a number")
   end)
 
   it("draws normal values", function()

@@ -149,7 +149,7 @@ return function(device, shape, dtype, options)
     seed = math.tointeger(seed)
   end
   local wanted = dtype and types.check(dtype)
-  local sizes = shape == nil and out and out.shape or core.check_shape(shape)
+  local sizes = shape == nil and out and arguments.sizes(out, "random") or core.check_shape(shape)
   return reductions.deliver("random", device, out, sizes, wanted or types.all.f32, function(into, of)
     if wanted and wanted ~= of then core.fail(("random of %s cannot store into %s"):format(wanted.name, of.name)) end
     if of.part then core.fail "random gives real numbers; join two arrays of them with offload.math.complex" end

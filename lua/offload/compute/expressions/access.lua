@@ -375,10 +375,9 @@ function access.expand(operands, shape)
   return copies
 end
 
---- The key and the first arguments of a kernel over `operands`, ending with the target's if given.
+--- The key and the first arguments of a kernel over `operands`.
 ---@param operands any[] leaves, and numbers or params
 ---@param shape offload.SharedShape
----@param target? offload.Leaf only one that is strided
 ---@param apart? table<integer, true> axes that are joined only with each other
 ---@return string key
 ---@return any[] arguments

@@ -212,7 +212,7 @@ function methods.diff(x, options)
   for _, side in ipairs { "prepend", "append" } do
     local edge = options[side]
     if edge ~= nil and not arguments.is_array(edge) then
-      edge = x.device:array(edge, math.type(edge) == "float" and not x.dtype:find "f" and "f32" or x.dtype)
+      edge = x.device:array(edge, math.type(edge) == "float" and core.api.result_type(x, edge) or x.dtype)
     end
     sizes[axis] = 1
     if edge and not edge.shape[1] then edge = edge:broadcast_to(sizes) end

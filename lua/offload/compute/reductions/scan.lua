@@ -131,7 +131,8 @@ end
 ---@return any
 function scan.running(name, action, value, options)
   options = check_options(options, "axis dtype include_initial out")
-  local term = expression.take(options.dtype ~= nil and expression.convert(value, options.dtype) or value, action)
+  if options.dtype ~= nil then value = expression.convert(value, options.dtype) end
+  local term = expression.take(value, action)
   local device, shape, initial = term._device, term._shape, reductions.read_flag(options, "include_initial") and 1 or 0
   local axis, sizes = 1, { shape.size }
   if options.axis ~= nil then

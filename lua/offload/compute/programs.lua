@@ -134,6 +134,12 @@ end
 ---@return any ...
 function programs.followed_by(list, ...) return prepend(list, #list, ...) end
 
+--- How many pieces cover a size.
+---@param size integer
+---@param piece integer
+---@return integer
+function programs.cover(size, piece) return (size + piece - 1) // piece end
+
 --- The least power of two that is at least `n`, as its exponent.
 ---@param n integer
 ---@return integer

@@ -56,25 +56,4 @@ function shapes.fits(shape, target)
   return true
 end
 
---- Sees a shape as `outer` blocks of `length` rows of `inner` elements, the rows along `axis`.
----@param shape offload.SharedShape
----@param axis any
----@return integer outer
----@return integer length
----@return integer inner
----@return integer[] rest the shape without that axis
-function shapes.split(shape, axis)
-  local position = math.type(axis) and math.tointeger(axis)
-  if not position or not shape.sizes[position] then
-    local hint = position and position < 1 and ": axes start at 1 in Lua" or ""
-    core.fail(("an array of shape %s has no axis %s%s"):format(shape.text, axis, hint))
-  end
-  local outer, inner, rest = 1, 1, {}
-  for i, length in ipairs(shape.sizes) do
-    if i < position then outer = outer * length elseif i > position then inner = inner * length end
-    if i ~= position then rest[#rest + 1] = length end
-  end
-  return outer, shape.sizes[position], inner, rest
-end
-
 return shapes

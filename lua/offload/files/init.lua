@@ -1,5 +1,6 @@
 --- dev:load and offload.save, which go by a path's extension. The formats load on first use.
 local core = require "offload.core"
+local arguments = require "offload.compute.manipulation.arguments"
 local check_options = require "offload.compute.options"
 
 local PICTURE = "colormap min max scale flip"
@@ -34,7 +35,7 @@ end
 ---@param options? table
 ---@return any ...
 function core.methods.device.load(device, path, options)
-  if getmetatable(device) ~= "offload.device" then core.fail "expected a device (methods are called with ':')" end
+  arguments.check_device(device)
   local format, prefix, refuse = read_path("load", path)
   options = check_options(options, "kind ipc" .. (LOAD_OPTIONS[format] or ""))
   local placement = { kind = options.kind, ipc = options.ipc }

@@ -48,7 +48,8 @@ harness.each_device("a pack", function(dev)
     harness.write(folder .. "/products.lua", [=[
       local dev, n = require "offload".device(), tonumber((...))
       local a = dev:zeros { n, n }:fill(2)
-      print((a:transpose() + 0):matmul(a)[2][2], a:matmul(a)[2][2], a[1]:matmul(a)[2], a:transpose()[{ { 2, n } }]:sum())
+      print((a:transpose() + 0):matmul(a)[2][2], a:matmul(a)[2][2],
+        a[1]:matmul(a)[2], a:transpose()[{ { 2, n } }]:sum())
     ]=])
     passes(folder, "", on .. " --pack products.pack products.lua 5")
     for size, libraries in pairs { [3] = "", [12] = "", [300] = "", [301] = " OFFLOAD_LIBRARIES=0" } do

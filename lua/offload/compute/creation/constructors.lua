@@ -16,7 +16,7 @@ local of_device, of_array = {}, {}
 ---@return offload.Dtype?
 ---@return table options
 local function read_ending(device, dtype, options, keys)
-  if getmetatable(device) ~= "offload.device" then core.fail "expected a device (methods are called with ':')" end
+  arguments.check_device(device)
   if type(dtype) == "table" and options == nil then dtype, options = nil, dtype end
   options = check_options(options, "dtype kind ipc" .. keys)
   dtype = dtype or options.dtype

@@ -132,7 +132,7 @@ end
 ---@param options? table
 ---@return any
 return function(device, shape, dtype, options)
-  if getmetatable(device) ~= "offload.device" then core.fail "expected a device (methods are called with ':')" end
+  arguments.check_device(device)
   if type(dtype) == "table" and options == nil then dtype, options = nil, dtype end
   options = check_options(options, "seed dist out low high")
   local out, dist, seed = options.out, options.dist or "uniform", options.seed

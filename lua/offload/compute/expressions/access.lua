@@ -12,6 +12,7 @@
 local core = require "offload.core"
 local addressing = require "offload.compute.expressions.addressing"
 local leaves = require "offload.compute.expressions.leaves"
+local programs = require "offload.compute.programs"
 
 local concat, move, type = table.concat, table.move, type
 
@@ -213,8 +214,7 @@ end
 local function add_size(numbers, size, narrow)
   numbers[#numbers + 1] = size
   if not narrow then return end
-  local shift = 0
-  while 1 << shift < size do shift = shift + 1 end
+  local shift = programs.bits_for(size)
   numbers[#numbers + 1] = size > 0 and (((1 << shift) - size) << 32) // size + 1 or 0
   numbers[#numbers + 1] = shift
 end
@@ -381,14 +381,13 @@ end
 ---@param apart? table<integer, true> axes that are joined only with each other
 ---@return string key
 ---@return any[] arguments
----@return integer? inner the innermost size, when strided
 ---@return offload.JoinedAxis[]? axes when strided and given `apart`: those of `at0`, `at1`, ...
-function access.bind(operands, shape, target, apart)
+function access.bind(operands, shape, apart)
   local key, arguments = access.bind_dense(operands, shape)
-  if key and not target then return key, arguments end
-  local strided_key, strided_arguments, walk = access.bind_strided(operands, shape, target, apart)
-  if strided_key then return strided_key, strided_arguments, walk.sizes[1], walk.axes end
-  return access.bind(access.expand(operands, shape), shape, target, apart)
+  if key then return key, arguments end
+  local strided_key, strided_arguments, walk = access.bind_strided(operands, shape, nil, apart)
+  if strided_key then return strided_key, strided_arguments, walk.axes end
+  return access.bind(access.expand(operands, shape), shape, apart)
 end
 
 return access

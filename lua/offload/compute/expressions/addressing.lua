@@ -64,6 +64,20 @@ local function offset_of(word, rank, index, declare)
   return "(" .. (terms[1] and table.concat(terms, " + ") or "0") .. ")"
 end
 
+--- The quotient of `$N` by the size of axis `#`. With indices of 32 bits, a multiplier and a shift stand for the size.
+addressing.QUOTIENTS = { int = "(mul_hi((uint)$N, by#) + (uint)$N) >> shift#", long = "$N / size#" }
+
+--- A statement that takes an axis's coordinate out of a number, and leaves the quotient in `rest` and the axis.
+---@param index string
+---@param axis integer
+---@param number string
+---@param quotient string
+---@return string
+function addressing.take_coordinate(index, axis, number, quotient)
+  local template = ("$I rest# = " .. quotient .. ", at# = $N - rest# * size#; "):gsub("#", axis)
+  return programs.fill(template, { I = index, N = number })
+end
+
 --- Statements that set the coordinates from axis `first` on, from their row-major number.
 ---@param source offload.AccessSource
 ---@param first integer
@@ -72,9 +86,8 @@ end
 function addressing.coordinates(source, first, number)
   local index, text = source.index --[[@as string]], ""
   for axis = first, source.rank - 2 do
-    local quotient = index == "int" and "(mul_hi((uint)$N, by#) + (uint)$N) >> shift#" or "$N / size#"
-    text = text .. programs.fill(("$I rest# = " .. quotient .. ", at# = $N - rest# * size#; "):gsub("#", axis),
-      { I = index, N = ("(%s)(%s)"):format(index, number) })
+    text = text .. addressing.take_coordinate(index, axis, ("(%s)(%s)"):format(index, number),
+      addressing.QUOTIENTS[index])
     number = "rest" .. axis
   end
   return first < source.rank and ("%s%s at%d = %s; "):format(text, index, source.rank - 1, number) or ""

@@ -6,7 +6,8 @@ local forms = require "offload.compute.expressions.forms"
 local programs = require "offload.compute.programs"
 local types = require "offload.compute.types"
 
-local bind_dense, cached, tuning, unpack = access.bind_dense, programs.cached, programs.tuning, table.unpack
+local bind_dense, unpack = access.bind_dense, table.unpack
+local cached, cover, tuning = programs.cached, programs.cover, programs.tuning
 
 local elementwise = {}
 
@@ -186,11 +187,6 @@ local function build_strided(device, form, key, order)
   return program:kernel(values.name)
 end
 
----@param size integer
----@param part integer
----@return integer
-local function parts_of(size, part) return (size + part - 1) // part end
-
 --- Whether a kernel may come to be fused with others, for which each work-item must have one element.
 --- The back end then gives a CUDA thread several work-items.
 ---@param device offload.Device
@@ -219,7 +215,7 @@ local function choose_order(device, form, walk, size)
   local gpu, in_tiles = tuning[device].gpu, walk.transposes and size > 0 and inner >= 24
   if not in_tiles then
     local fuses = may_fuse(device) and #walk.sizes <= 3 and (not gpu or size < WIDE_SIZE or inner >= LONG_ROW)
-    if gpu and not fuses then return "flat", FLAT, 256 * parts_of(size, 1024), size end
+    if gpu and not fuses then return "flat", FLAT, 256 * cover(size, 1024), size end
     if not gpu and inner <= SHORT_ROW and second then
       if size > 0 and suits_scalars(device, form) and (form.faults or not fuses) then
         return "scalar rows", SCALAR_ROWS, size // inner
@@ -233,7 +229,7 @@ local function choose_order(device, form, walk, size)
   local rows = size // (inner * second)
   if not gpu then
     local width = math.min(second < 16 and 1024 or 16, inner)
-    local across = parts_of(inner, width)
+    local across = cover(inner, width)
     -- The host runs small work on the calling thread, but only if it has no loop.
     if second < 16 and size >= WIDE_SIZE and suits_scalars(device, form) then
       return "scalar strips", SCALAR_STRIPS, { second, across * rows }, width, across
@@ -242,7 +238,7 @@ local function choose_order(device, form, walk, size)
   end
   local wide = 3
   while 128 >> wide >= second and 8 << wide <= inner do wide = wide + 1 end
-  local across, down = parts_of(inner, 4 << wide), parts_of(second, 256 >> wide)
+  local across, down = cover(inner, 4 << wide), cover(second, 256 >> wide)
   return "tiles", TILES, 256 * across * down * rows, wide, across, down
 end
 

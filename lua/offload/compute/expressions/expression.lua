@@ -291,15 +291,21 @@ local function join(x, p, y, q)
   return right[3] and { first, table.unpack(right) } or { first, right[1], right[2] }
 end
 
---- The shape and the device of a result, with one more term.
+--- Refuses operands on different devices.
+---@param device offload.Device
+---@param other offload.Device
+function expression.check_devices(device, other)
+  if other == device then return end
+  core.fail(("the operands are on two devices, %s and %s; move one with :to"):format(device.id, other.id))
+end
+
+--- The shape of a result, with one more term.
 ---@param shape offload.SharedShape
 ---@param device offload.Device
 ---@param term offload.Term
 ---@return offload.SharedShape
 local function broadcast(shape, device, term)
-  if term._device ~= device then
-    core.fail(("the operands are on two devices, %s and %s; move one with :to"):format(device.id, term._device.id))
-  end
+  expression.check_devices(device, term._device)
   return shape == term._shape and shape or shapes.broadcast(shape, term._shape)
 end
 

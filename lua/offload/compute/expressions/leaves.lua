@@ -93,6 +93,28 @@ function leaves.is_read(guard)
   return next(guard.readers) ~= nil
 end
 
+--- Whether an operand is in a target's block, or in another block over the same bytes.
+---@param operand any
+---@param target offload.Leaf
+---@return boolean
+function leaves.shares_memory(operand, target)
+  if type(operand) ~= "table" or not operand.array then return false end
+  if operand.guard == target.guard then return true end
+  return (operand.aliased or target.aliased) and core.overlaps(operand.array, target.array) or false
+end
+
+--- The same for any of some operands, now or once a param has changed.
+---@param operands any[]
+---@param target offload.Leaf
+---@return boolean
+function leaves.may_share_memory(operands, target)
+  for _, operand in ipairs(operands) do
+    local follows_param = type(operand) == "table" and operand.array and (operand.param or target.param)
+    if follows_param or leaves.shares_memory(operand, target) then return true end
+  end
+  return false
+end
+
 -- ---- Copies ----
 
 ---@param leaf offload.Leaf

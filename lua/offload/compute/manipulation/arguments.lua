@@ -18,6 +18,12 @@ end
 ---@return boolean
 function arguments.is_list(value) return type(value) == "table" and type(getmetatable(value)) ~= "string" end
 
+--- Refuses what a device's method got in place of its device.
+---@param value any
+function arguments.check_device(value)
+  if getmetatable(value) ~= "offload.device" then core.fail "expected a device (methods are called with ':')" end
+end
+
 --- An array's shape, as a list that the caller may change.
 ---@param value any
 ---@param action string

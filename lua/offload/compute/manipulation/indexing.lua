@@ -4,6 +4,7 @@ local arguments = require "offload.compute.manipulation.arguments"
 local assign = require "offload.compute.expressions.assignment"
 local check_options = require "offload.compute.options"
 local expression = require "offload.compute.expressions.expression"
+local leaves = require "offload.compute.expressions.leaves"
 local maps = require "offload.compute.expressions.maps"
 local params = require "offload.compute.params"
 local pending = require "offload.compute.expressions.pending"
@@ -195,14 +196,9 @@ end
 ---@param array any
 ---@return offload.Array
 local function apart_from(value, array)
-  local target = expression.target(array, "assign")
-  for _, operand in ipairs(expression.take(value, "assign")._operands --[[@as any[] ]]) do
-    if type(operand) == "table" and operand.array
-      and (operand.guard == target.guard or operand.aliased or target.aliased or operand.param or target.param) then
-      return getmetatable(value) == "offload.expression" and not value._value and value:eval() or value:clone()
-    end
-  end
-  return value
+  local target, term = expression.target(array, "assign"), expression.take(value, "assign")
+  if not leaves.may_share_memory(term._operands --[[@as any[] ]], target) then return value end
+  return getmetatable(value) == "offload.expression" and not value._value and value:eval() or value:clone()
 end
 
 --- A value to assign, as an array of the target's type.

@@ -3,6 +3,7 @@ local core = require "offload.core"
 local arguments = require "offload.compute.manipulation.arguments"
 local assign = require "offload.compute.expressions.assignment"
 local check_options = require "offload.compute.options"
+local expression = require "offload.compute.expressions.expression"
 local maps = require "offload.compute.expressions.maps"
 local shapes = require "offload.compute.shapes"
 local types = require "offload.compute.types"
@@ -19,10 +20,7 @@ local function read_arrays(given, action)
   if list[1] == nil then core.fail(action .. " needs at least one array") end
   for _, array in ipairs(list) do
     arguments.sizes(array, action)
-    if array.device ~= list[1].device then
-      core.fail(("the arrays are on two devices, %s and %s; move one with :to"):format(list[1].device.id,
-        array.device.id))
-    end
+    expression.check_devices(list[1].device, array.device)
   end
   return list
 end

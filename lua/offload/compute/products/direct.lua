@@ -73,7 +73,7 @@ function direct.own(plan)
   settings.a_down, settings.a_across = sums.strides(p)
   settings.b_down, settings.b_across = sums.strides(q)
   local kernel = sums.build(plan.device, BATCH, sums.types_of(plan), settings).matmul
-  return function(c, a, b) return kernel(sums.pieces(batch, RUN), c, a, b, batch, p.step, q.step) end
+  return function(c, a, b) return kernel(programs.cover(batch, RUN), c, a, b, batch, p.step, q.step) end
 end
 
 ---@param plan offload.ProductPlan whose factors have the result's type

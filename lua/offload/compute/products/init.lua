@@ -25,10 +25,7 @@ local methods = {}
 ---@return offload.Type
 local function read_factors(take, action, x, y)
   local left, right = take(x, action), take(y, action)
-  if left._device ~= right._device then
-    core.fail(("the operands are on two devices, %s and %s; move one with :to"):format(left._device.id,
-      right._device.id))
-  end
+  expression.check_devices(left._device, right._device)
   return left, right, types.promote(left._form.type, right._form.type, left._device)
 end
 

@@ -1,6 +1,7 @@
 --- Products on a CPU. Both factors are first packed into narrow panels, in the order in which they will be read. Then
 --- each work-item multiplies two panels, with its whole block of results in vector registers.
 local core = require "offload.core"
+local programs = require "offload.compute.programs"
 local sums = require "offload.compute.products.sums"
 
 local PACK = [[
@@ -73,7 +74,7 @@ local function packer(plan, factor, count, width, along_k)
     width = width, run = RUN, lanes = lanes, V = of.value .. lanes,
     load_run = sums.load_run(factor.type, lanes, "from + i * down + j"),
   }).matmul_pack
-  local range = { sums.pieces(count, width), sums.pieces(k, RUN), factor.step == 0 and 1 or plan.batch }
+  local range = { programs.cover(count, width), programs.cover(k, RUN), factor.step == 0 and 1 or plan.batch }
   local size = range[1] * width * k
   return function(from)
     local packed = core.result(device, size * range[3], of.name)
@@ -95,7 +96,7 @@ return function(plan)
   }).matmul
   local pack_a, a_step = packer(plan, plan.a, m, ROWS, not plan.a.transposed)
   local pack_b, b_step = packer(plan, plan.b, n, lanes * vectors, plan.b.transposed)
-  local range = { sums.pieces(m, ROWS), sums.pieces(n, lanes * vectors), plan.batch }
+  local range = { programs.cover(m, ROWS), programs.cover(n, lanes * vectors), plan.batch }
   return function(c, a, b)
     local rows <close> = pack_a(a)
     local columns <close> = pack_b(b)

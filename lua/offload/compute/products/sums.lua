@@ -75,12 +75,6 @@ function sums.load_run(of, lanes, address)
   return of.kind == "b" and ("min(%s, (uchar)1)"):format(text) or text
 end
 
---- How many pieces cover a size.
----@param size integer
----@param piece integer
----@return integer
-function sums.pieces(size, piece) return (size + piece - 1) // piece end
-
 --- The bytes in a CPU's vector register. A pack assumes the usual size, as it may serve several processors.
 ---@type table<offload.Device, integer>
 sums.vector_bytes = setmetatable({}, {

@@ -85,12 +85,12 @@ return function(plan)
   local kernel = programs.fit_group(device, function(group)
     side = 1 << programs.bits_for(group) // 2
     -- Large tiles need half the loads, but there must be enough of them to fill the device.
-    local large = sums.pieces(m, 8 * side) * sums.pieces(n, 8 * side) * plan.batch
+    local large = programs.cover(m, 8 * side) * programs.cover(n, 8 * side) * plan.batch
     each = of.size == 4 and math.min(m, n) > 4 * side and large >= programs.tuning[device].units and 8 or 4
     if core.is_packing() and of.size == 4 then build(each == 4 and 8 or 4) end -- for other sizes
     return { build(each) }
   end, math.max(programs.tuning[device].group, 4))[1]
   local tile, group = side * each, side * side
-  local range = { sums.pieces(n, tile) * group, sums.pieces(m, tile), plan.batch, group = { group, 1, 1 } }
+  local range = { programs.cover(n, tile) * group, programs.cover(m, tile), plan.batch, group = { group, 1, 1 } }
   return function(c, a, b) return kernel(range, c, a, b, m, n, k, p.pitch, p.step, q.pitch, q.step) end
 end

@@ -195,7 +195,7 @@ return function(plan)
   end, not gpu and 1 or nil)
   local kernel, group = kernels[1], kernels.group
   local per_group = group // settings.team * (by_rows and 1 or settings.each * lanes)
-  local range = { sums.pieces(count, per_group) * group, plan.batch, group = { group, 1 } }
+  local range = { programs.cover(count, per_group) * group, plan.batch, group = { group, 1 } }
   return function(c, a, b)
     if not is_left then a, b = b, a end
     return kernel(range, c, a, b, count, k, matrix.pitch, matrix.step, next_element, vector.step)

@@ -7,6 +7,7 @@
 --- may become folds, `f`: further blocks, whose totals a later pass combines.
 local core = require "offload.core"
 local access = require "offload.compute.expressions.access"
+local addressing = require "offload.compute.expressions.addressing"
 local programs = require "offload.compute.programs"
 
 local layout = {}
@@ -193,7 +194,7 @@ end
 ---@return offload.ReductionLayout seen
 ---@return offload.Bound bound
 function layout.of(term, chosen, order)
-  local key, bound, _, axes = access.bind(term._operands --[[@as any[] ]], term._shape, nil, chosen)
+  local key, bound, axes = access.bind(term._operands --[[@as any[] ]], term._shape, chosen)
   local seen = axes and create(axes, term._shape, chosen, order) or find_dense(term._shape, chosen)
   if seen.sizes then table.move(seen.sizes, 1, #seen.sizes, #bound + 1, bound) end
   ---@cast bound offload.Bound
@@ -209,11 +210,9 @@ end
 local function take_apart(positions, number, source)
   local text, index = "", source.index --[[@as string]]
   for i, position in ipairs(positions) do
-    local multiplies = index == "int" and position < source.rank - 1
-    local quotient = not positions[i + 1] and "0" or multiplies and "(mul_hi((uint)$N, by#) + (uint)$N) >> shift#"
-      or "$N / size#"
-    text = text .. programs.fill(("$I rest# = " .. quotient .. ", at# = $N - rest# * size#; "):gsub("#", position),
-      { I = index, N = ("(%s)%s"):format(index, number) })
+    local has_multiplier = position < source.rank - 1
+    local quotient = not positions[i + 1] and "0" or addressing.QUOTIENTS[has_multiplier and index or "long"]
+    text = text .. addressing.take_coordinate(index, position, ("(%s)%s"):format(index, number), quotient)
     number = "rest" .. position
   end
   return text

@@ -3,7 +3,7 @@
 local programs = require "offload.compute.programs"
 local walks = require "offload.compute.reductions.walks"
 
-local max, min, bits_for = math.max, math.min, programs.bits_for
+local max, min, bits_for, cover = math.max, math.min, programs.bits_for, programs.cover
 
 local plans = {}
 
@@ -16,11 +16,6 @@ local plans = {}
 
 -- No total takes more elements one by one, which bounds the error of a sum.
 local LONGEST_RUN = 4096
-
----@param a integer
----@param b integer
----@return integer
-local function cover(a, b) return (a + b - 1) // b end
 
 --- Cuts the length into about `wanted` pieces, of whole steps, unless the plan has its share already.
 ---@param plan table

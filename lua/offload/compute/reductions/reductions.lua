@@ -5,6 +5,7 @@ local check_options = require "offload.compute.options"
 local expression = require "offload.compute.expressions.expression"
 local kinds = require "offload.compute.reductions.kinds"
 local layout = require "offload.compute.reductions.layout"
+local leaves = require "offload.compute.expressions.leaves"
 local operators = require "offload.compute.expressions.operators"
 local pending = require "offload.compute.expressions.pending"
 local programs = require "offload.compute.programs"
@@ -85,7 +86,7 @@ function reductions.deliver(action, device, out, sizes, of, run, operands, in_pl
     -- A param may come to hold `out`, and only a running total reads such an array element for element.
     local may_alias = type(operand) == "table" and (operand.map or operand._shape == shape and not in_place)
       and (operand.argument ~= operand.array or target.argument ~= target.array)
-    if may_alias or type(operand) == "table" and operand.guard == target.guard then direct = false end
+    if may_alias or leaves.shares_memory(operand, target) then direct = false end
   end
   local node
   if direct then

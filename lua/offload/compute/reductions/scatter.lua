@@ -8,6 +8,7 @@ local assign = require "offload.compute.expressions.assignment"
 local check_options = require "offload.compute.options"
 local expression = require "offload.compute.expressions.expression"
 local forms = require "offload.compute.expressions.forms"
+local leaves = require "offload.compute.expressions.leaves"
 local pending = require "offload.compute.expressions.pending"
 local programs = require "offload.compute.programs"
 local reductions = require "offload.compute.reductions.reductions"
@@ -61,19 +62,6 @@ local function build(device, action, form, key, index, total, atomic)
     find = atomic and ATOMIC or SERIAL, add = atomic and add .. "(total, x)" or "*total += x",
   }))
   return program:kernel(action)
-end
-
---- Whether the target's memory is, or may come to be, that of one of the operands.
----@param target offload.Leaf
----@param operands any[]
----@return boolean
-local function may_share(target, operands)
-  for _, operand in ipairs(operands) do
-    if type(operand) == "table" and (operand.guard == target.guard or operand.param or target.param) then
-      return true
-    end
-  end
-  return false
 end
 
 ---@param action string
@@ -130,8 +118,8 @@ local function add_at(action, destination, indices, values)
     copies = 2 * copies
   end
   if core.packed_backend(device) or core.is_packing() then copies = math.max(copies, 2) end -- one way for all sizes
-  local direct = copies == 1 and target.dense and of.size >= 4 and not may_share(target, { list })
-    and not may_share(target, term._operands --[[@as any[] ]])
+  local direct = copies == 1 and target.dense and of.size >= 4 and not leaves.may_share_memory({ list }, target)
+    and not leaves.may_share_memory(term._operands --[[@as any[] ]], target)
   local total = direct and of or types.accumulator(of, device)
   local totals <close> = not direct and device:zeros({ copies, target._shape.size }, total.name) or nil
   local atomic, form = gpu and (total.size == 4 or device:has "atomics64"), forms.convert(term._form, of)

@@ -124,15 +124,12 @@ end
 
 --- The indices, from 1, of the elements that are not zero, in row-major order.
 ---@param value any
----@param action string
----@param flat? boolean there is one array, which counts over all the axes
 ---@return offload.Array ... one for each axis
-function selection.indices(value, action, flat)
-  selection.refuse_capture(action)
-  local term = expression.take(value, action)
-  local device, size = term._device, term._shape.size
-  local sizes = flat and { size } or term._shape.sizes
-  if not sizes[1] then core.fail(action .. " takes an array with at least one axis") end
+function selection.nonzero(value)
+  selection.refuse_capture "nonzero"
+  local term = expression.take(value, "nonzero")
+  local device, size, sizes = term._device, term._shape.size, term._shape.sizes
+  if not sizes[1] then core.fail "nonzero takes an array with at least one axis" end
   local words <close>, counts, total = pack(term)
   local _ <close> = counts
   local places = core.result(device, total, "i64")
@@ -144,9 +141,5 @@ function selection.indices(value, action, flat)
   end
   return table.unpack(results)
 end
-
----@param value any
----@return offload.Array ...
-function selection.nonzero(value) return selection.indices(value, "nonzero") end
 
 return selection

@@ -1,5 +1,6 @@
 --- parfor and reduction: kernels made round a user's few lines of OpenCL C.
 local core = require "offload.core"
+local check_device = require("offload.compute.manipulation.arguments").check_device
 local check_options = require "offload.compute.options"
 local overloads = require "offload.compute.snippets.overloads"
 local captured_params = require "offload.compute.params"
@@ -64,11 +65,6 @@ local function declare_indices(names, form, values)
 end
 
 local AS_CONSTANT = "  __attribute__((__unused__)) const long $name = $value;"
-
----@param device any
-local function check_device(device)
-  if getmetatable(device) ~= "offload.device" then core.fail "expected a device (methods are called with ':')" end
-end
 
 ---@param device offload.Device
 ---@param source string

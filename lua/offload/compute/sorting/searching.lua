@@ -88,9 +88,7 @@ local function search(mode, sorted, wanted, is_number, invert)
   local list, term = expression.take(sorted, mode.name), expression.take(wanted, mode.name)
   local device, form, shape = term._device, term._form, term._shape
   types.check_real(form.type.part and form.type or list._form.type, mode.name)
-  if list._device ~= device then
-    core.fail(("the operands are on two devices, %s and %s; move one with :to"):format(list._device.id, device.id))
-  end
+  expression.check_devices(list._device, device)
   local of = mode == MODES.isin and types.all.bool or types.all.i64
   return reductions.deliver(mode.name, device, nil, not is_number and shape.sizes or nil, of, function(into)
     local key, arguments = access.bind(term._operands --[[@as any[] ]], shape)

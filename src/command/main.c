@@ -21,6 +21,7 @@ static int run(lua_State *L) {
                                      {NULL, NULL}};
   char **words = lua_touserdata(L, 1);
   luaL_openlibs(L);
+  lua_gc(L, LUA_GCGEN, 0, 0); /* as the lua command does; it suits short-lived expressions */
   offload_command_follow_coroutines(L);
   offload_lua_preload_layer(L);
   offload_lua_preload(L, sources, OFFLOAD_LENGTH(sources));

@@ -58,6 +58,14 @@ local ALONE = {
   source = function(code, member) return families.kernel_source(code, member, code.body) end,
 }
 
+---@param _ offload.Translation
+---@param arguments offload.Value[]
+---@return offload.Value[]
+local function mark_elements(_, arguments)
+  for _, argument in ipairs(arguments) do argument.is_element = true end
+  return arguments
+end
+
 ---@param t offload.Translation
 ---@param arguments offload.Value[] the index, and then those of the kernel
 ---@return offload.Value[]
@@ -67,7 +75,7 @@ local function take_elements(t, arguments)
   for i, argument in ipairs(arguments) do
     if argument.kind == "array" then arguments[i] = arrays.load(t, arrays.step(t, argument, index, "read")) end
   end
-  return arguments
+  return mark_elements(t, arguments)
 end
 
 ---@param value any
@@ -131,7 +139,9 @@ local function operator_for(member, variant, count)
       position = count + #captured
     end
     arguments[i] = "$" .. position
-    wanted[position] = wanted[position] ~= "integer" and input.kind or "integer"
+    if wanted[position] ~= "integer" and (input.kind ~= "real" or not wanted[position]) then
+      wanted[position] = input.kind
+    end
   end
   local call = {
     type = result_type(member), source = ("%sapply(%s)"):format(prefix, table.concat(arguments, ", ")),
@@ -176,7 +186,7 @@ return function(fn, ...)
   if not device then return fn(...) end
   if not has_array then options.real = types.widest_float(device).name end -- as for Lua's numbers
   local call = Call.new(device, fn, {}, table.unpack(samples, 1, operands.n))
-  call.elementwise = function(_, arguments) return arguments end
+  call.elementwise = mark_elements
   local member, variant = families.select(families.find(device, fn, options, FUSED), call)
   local can_fuse = not (variant.code.faults or variant.source:find "printf") and member.result
   for _, input in ipairs(member.measures) do can_fuse = can_fuse and input.source == "value" and not input.fixed end

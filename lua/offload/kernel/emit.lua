@@ -338,8 +338,8 @@ return function(body, plan)
   local function indented(lines) return lines[1] and "  " .. table.concat(lines, "\n  ") .. "\n" or "" end
   local text = indented(e.positions) .. table.concat(e.lines, "\n") .. "\n"
   return {
-    definitions = table.concat(e.definitions) .. helpers.called_by(text, plan.real.value), parameters = parameters,
-    inputs = e.inputs, declarations = indented(e.top), body = text, faults = e.faults > 0, offsets = plan.offsets,
-    unrolls = e.unrolls,
+    definitions = table.concat(e.definitions) .. helpers.called_by(text, plan.real.value, plan.double.value),
+    parameters = parameters, inputs = e.inputs, declarations = indented(e.top), body = text, faults = e.faults > 0,
+    offsets = plan.offsets, unrolls = e.unrolls,
   }
 end

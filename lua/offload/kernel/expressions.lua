@@ -106,9 +106,21 @@ end
 ---@type table<string, fun(e: offload.Emitter, node: offload.IrNode): string>
 local WRITE = {}
 
+--- The type of a node's floats, and its template with the helpers for that type.
+---@param e offload.Emitter
+---@param node offload.IrNode
+---@param template string
+---@return offload.Type
+---@return string
+local function for_floats(e, node, template)
+  if node.is_wide then return e.plan.double, helpers.widen(template) end
+  return e.plan.real, template
+end
+
 function WRITE.c(e, node)
-  return (node.template:gsub("%$(%w+)", function(key)
-    if key == "R" or key == "PI" then return key == "R" and e.plan.real.value or float_text(math.pi, e.plan.real) end
+  local real, template = for_floats(e, node, node.template)
+  return (template:gsub("%$(%w+)", function(key)
+    if key == "R" or key == "PI" then return key == "R" and real.value or float_text(math.pi, real) end
     return operand(e, node[tonumber(key)])
   end))
 end
@@ -201,14 +213,14 @@ end
 ---@param operator string
 ---@return string
 local function comparison(e, node, operator)
-  local a, b, real = node[1], node[2], e.plan.real
+  local a, b, real, difference = node[1], node[2], for_floats(e, node, "lua_difference(%s, %s)")
   if a.kind == b.kind then return ("%s %s %s"):format(operand(e, a), operator, operand(e, b)) end
   -- An f32 is itself rounded, but an f64 is what Lua has, and so is compared as Lua compares it.
   if real.size == 4 or intervals.within(a.kind == "integer" and a or b, e.plan, 2 ^ 52) then
     return ("%s %s %s"):format(cast(e, a, real.value), operator, cast(e, b, real.value))
   end
-  if a.kind == "integer" then return ("lua_difference(%s, %s) %s 0"):format(e:text(a), e:text(b), operator) end
-  return ("0 %s lua_difference(%s, %s)"):format(operator, e:text(b), e:text(a))
+  if a.kind == "integer" then return (difference .. " %s 0"):format(e:text(a), e:text(b), operator) end
+  return ("0 %s " .. difference):format(operator, e:text(b), e:text(a))
 end
 
 for _, operator in ipairs { "==", "<", "<=" } do
@@ -248,7 +260,7 @@ end
 function WRITE.passed(e, node) return e.uses.count[node.check] and e:name(node.check) or "1" end
 
 function WRITE.convert(e, node)
-  if node.kind == "integer" then return ("lua_integer(%s)"):format(e:text(node[1])) end
+  if node.kind == "integer" then return select(2, for_floats(e, node, "lua_integer(%s)")):format(e:text(node[1])) end
   return cast(e, node[1], expressions.type_of(e, node))
 end
 

@@ -118,15 +118,27 @@ function helpers.atomic(action, of, space)
   }))
 end
 
+--- The functions that take or give floats have a second form, for doubles.
+local WIDE_NAMES = {}
+for _, helper in ipairs(SOURCES) do WIDE_NAMES[helper[1]] = helper[2]:find "%$R" and helper[1] .. "_wide" end
+
+--- Makes code call those second forms.
+---@param code string
+---@return string
+function helpers.widen(code) return (code:gsub("lua_[%l_]+", WIDE_NAMES)) end
+
 --- The definitions of the functions that the code calls.
 ---@param code string
 ---@param real string
+---@param double string
 ---@return string
-function helpers.called_by(code, real)
+function helpers.called_by(code, real, double)
   local text = ""
+  local function is_called(name) return code:find(name .. "(", 1, true) or text:find(name .. "(", 1, true) end
   for i = #SOURCES, 1, -1 do
-    local call = SOURCES[i][1] .. "("
-    if code:find(call, 1, true) or text:find(call, 1, true) then text = SOURCES[i][2]:gsub("%$R", real) .. text end
+    local name, source = table.unpack(SOURCES[i])
+    if is_called(name .. "_wide") then text = helpers.widen(source):gsub("%$R", double) .. text end
+    if is_called(name) then text = source:gsub("%$R", real) .. text end
   end
   return text
 end

@@ -5,7 +5,8 @@
 --- All calls have been inlined, and tables are gone. Every jump goes forwards.
 local ir = {}
 
---- "real" is the kernel's float type. "double" is the device's widest, in which float loops count.
+--- "real" is the kernel's float type. "double" is the device's widest, in which float loops count,
+--- and floats that stand for integers are computed.
 ---@alias offload.NodeKind "integer"|"real"|"double"|"boolean"|"pointer"
 
 ---@class offload.IrNode: offload.Value
@@ -31,6 +32,9 @@ local ir = {}
 ---@field count? integer of the elements of storage
 ---@field extent? offload.IrNode the greatest value of a position
 ---@field real? offload.IrNode the float that an integer was converted from
+---@field tests_integer? boolean it tells whether a float can become an integer
+---@field is_element? boolean an input may be given an array's element, by offload.apply
+---@field is_wide? boolean its floats are doubles, and so is `$R`
 ---@field owner? table the merge that a variable belongs to
 ---@field carried? boolean whether that is the top of a loop
 ---@field may_be_unset? boolean some path gives it no value, so that it keeps 0 or an earlier one

@@ -11,6 +11,7 @@ local intervals = require "offload.kernel.intervals"
 local ir = require "offload.kernel.ir"
 local refusal = require "offload.kernel.refusal"
 local types = require "offload.compute.types"
+local widen = require "offload.kernel.widen"
 
 --- Something that a launch may prove: that a check passes, or that a loop's variable fits in 32 bits.
 ---@class offload.Claim
@@ -110,7 +111,8 @@ end
 ---@return offload.Member
 function Member.new(family, call)
   local t = refusal.report(infer, call, family.shell.finish)
-  local prover = proofs.new()
+  local prover, real = proofs.new(), real_type(family, t.touched)
+  if real.size < 8 and not family.options.real then widen(t.block) end
   local claims = find_claims(t.block, prover, family.options.checks ~= false, {})
   local used, seen, measures, is_measured = {}, {}, {}, {}
   for _, claim in ipairs(claims) do formulas.each_input(claim.formula, function(input) used[input] = true end, seen) end
@@ -128,7 +130,7 @@ function Member.new(family, call)
   return setmetatable({
     family = family, rank = #call.sizes, count = call.count, steps = t.steps, body = t.block, measures = measures,
     is_measured = is_measured, pointers = t.pointers, claims = claims, failures = 0, result = t.result,
-    real = real_type(family, t.touched), cooperative = t.decisions.cooperative or false, variants = {},
+    real = real, cooperative = t.decisions.cooperative or false, variants = {},
   }, Member)
 end
 

@@ -24,6 +24,7 @@ end
 ---@return offload.IrNode
 function numbers.whole(t, real)
   local fits = ir.c(t, "boolean", "$1 >= -0x1p63f && $1 < 0x1p63f", real)
+  fits.tests_integer = true
   local check = { fits, message = NO_INTEGER }
   values.check(t, check)
   check.guards = ir.add(t, { kind = "integer", op = "convert", real, real = ir.c(t, "real", "$1 + 0", real) })
@@ -48,7 +49,9 @@ end
 ---@param real offload.IrNode
 ---@return offload.IrNode
 function numbers.is_integer(t, real)
-  return ir.c(t, "boolean", "$1 == floor($1) && $1 >= -0x1p63f && $1 < 0x1p63f", real)
+  local test = ir.c(t, "boolean", "$1 == floor($1) && $1 >= -0x1p63f && $1 < 0x1p63f", real)
+  test.tests_integer = true
+  return test
 end
 
 ---@param t offload.Translation

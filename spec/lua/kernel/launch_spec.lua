@@ -132,6 +132,27 @@ harness.sample_devices("a Lua kernel", function(dev)
     raises(function() dev:each(2, function(i) sums[i] = offload.fixed(i) end) end, "known at the launch")
   end)
 
+  it("does not round a float that stands for an integer to f32", function()
+    if not dev:has "f64" then return pending "the device has no f64" end
+    local large, modulus, limit, scale = 1 << 24, 2 ^ 31, 2 ^ 24 + 4, 0.1
+    local kernel = dev:kernel(function(i, out, x)
+      local n, seed, steps, trips = 77670 + i, i, 0, 0
+      while n ~= 1 do n, steps = n % 2 == 0 and n / 2 or 3 * n + 1, steps + 1 end
+      for _ = 1, 3 do seed = (seed * 16807 + 12345) % modulus end
+      for _ = large, limit + i do trips = trips + 1 end
+      local row = math.floor((large * 7 - i) / 7)
+      x[i] = x[i] * row / large
+      out[i] = { steps, seed, trips, row, 2 ^ (40 + i) + 1, 10 ^ (7 + i), math.floor(math.sqrt(large * 9 - i)),
+        large + i <= limit and 1 or 0, math.ceil((large + i) * 10 * scale), x[i] < 2 and 1 or 0 }
+    end)
+    local got, want = dev:zeros({ 7, 10 }, "i64"), dev:zeros({ 7, 10 }, "i64")
+    kernel(7, got, dev:ones(7))
+    kernel:interpret(7, want, dev:ones(7))
+    assert.same(want:totable(), got:totable())
+    local function third(n) return math.floor(n / 3) end
+    assert.same({ 333333333 }, offload.apply(third, dev:array({ 1000000001 }, "i32")):totable())
+  end)
+
   it("reduces what a function returns", function()
     local x, out = dev:arange(3 * 5001, "f32"):reshape { 3, 5001 }, dev:zeros(1)
     local function element(i, j) return x[i][j] end
@@ -231,6 +252,15 @@ describe("a Lua kernel", function()
     assert.matches("1e%-10%)", source "f64")
     assert.matches("1e%-10%)", source("f32", { real = "f64" }))
     assert.matches("1e%-10f", source("f64", { real = "f32" }))
+  end)
+
+  it("keeps to f32 in what it computes from an array's floats, or by functions", function()
+    local kernel = dev:kernel(function(i, a, b)
+      b[i] = math.floor(a[i] * 10) + math.floor(255 * math.sin(i / 3)) + math.floor(math.sqrt(i / 3 + 1))
+      a[i] = i / 3 < 2 and 1 or 0
+    end)
+    assert.is_nil(kernel:source(1, dev:zeros(1), dev:zeros(1, "i32")):find "double")
+    assert.is_true(offload.apply(function(x) return x == 0.1 end, dev:array { 0.1 })[1])
   end)
 
   it("carries no check that its launch proves", function()

@@ -11,7 +11,8 @@
 typedef struct {
   lua_Hook hook;
   int mask, count;
-  int left; /* instructions until its next count event */
+  int left;     /* instructions until its next count event */
+  bool has_run; /* ours has, since the observer was set */
 } replaced_hook;
 
 static const char replaced_key;
@@ -42,6 +43,11 @@ static origin nearest_origin(lua_State *L, int level) {
   return IN_SCRIPT;
 }
 
+/* Pops what the observer gave for a local, which it keeps if that is nil. */
+static void replace(lua_State *L, lua_Debug *event, int local) {
+  if (lua_isnil(L, -1) || !lua_setlocal(L, event, local)) lua_pop(L, 1);
+}
+
 /* ---- Calls ---- */
 
 /* The observer is on top. What it returns replaces the first arguments of a C function. */
@@ -53,7 +59,7 @@ static void report_call(lua_State *L, lua_Debug *event, bool is_c) {
   luaL_checkstack(L, count, NULL);
   for (int i = 1; i <= count; i++) lua_getlocal(L, event, i);
   lua_call(L, 2 + count, LUA_MULTRET);
-  for (int i = lua_gettop(L) - base + 1; i > 0; i--) lua_setlocal(L, event, i);
+  for (int i = lua_gettop(L) - base + 1; i > 0; i--) replace(L, event, i);
 }
 
 /* The observer is on top. It hears of a function that returns false and a reason, as pcall may. */
@@ -115,16 +121,17 @@ static void report_instruction(lua_State *L, lua_Debug *event) {
   lua_pushstring(L, name);
   bool has_object = push_register(L, event, first);
   if (second >= 0) has_object |= push_register(L, event, second) && opcode >= EQ;
-  if (!has_object) return;
+  bool is_computed_name = opcode <= SETTABLE && lua_type(L, -2) == LUA_TSTRING;
+  if (!has_object && !is_computed_name) return;
   if (opcode == EQI) lua_pushinteger(L, b - 127);
   if (opcode == EQK) {
     lua_getinfo(L, "f", event);
     lua_pushinteger(L, b + 1);
   }
   lua_call(L, lua_gettop(L) - base, 2);
-  if (second >= 0 && !lua_isnil(L, -1)) lua_setlocal(L, event, second + 1);
+  if (second >= 0) replace(L, event, second + 1);
   lua_settop(L, base);
-  if (!lua_isnil(L, -1)) lua_setlocal(L, event, first + 1);
+  replace(L, event, first + 1);
 }
 
 /* ---- The hook ---- */
@@ -134,17 +141,35 @@ static void hook(lua_State *L, lua_Debug *event);
 bool offload_lua_is_observed(lua_State *L) { return lua_gethook(L) == hook; }
 
 /* Stopping at each instruction is slow, so the Lua layer's own code is spared where it can be. */
+static int mask_for(const replaced_hook *replaced, bool each_instruction) {
+  return replaced->mask | LUA_MASKCALL | LUA_MASKRET | (each_instruction ? LUA_MASKCOUNT : 0);
+}
+
+/* Whether the code that runs after an event is the script's. */
+static bool runs_script(lua_State *L, lua_Debug *event) {
+  lua_Debug caller;
+  if (event->event != LUA_HOOKRET) return origin_of(L, event) == IN_SCRIPT;
+  return lua_getstack(L, 1, &caller) && origin_of(L, &caller) == IN_SCRIPT;
+}
+
 static void set_hook(lua_State *L, const replaced_hook *replaced, bool each_instruction) {
-  int mask = replaced->mask | LUA_MASKCALL | LUA_MASKRET | (each_instruction ? LUA_MASKCOUNT : 0);
+  int mask = mask_for(replaced, each_instruction);
   /* A signal's handler may have set its own. */
   if (mask != lua_gethookmask(L) && offload_lua_is_observed(L)) lua_sethook(L, hook, mask, 1);
+}
+
+static void replace_hook(lua_State *L, replaced_hook *replaced, bool each_instruction) {
+  replaced->hook = lua_gethook(L);
+  replaced->mask = lua_gethookmask(L);
+  replaced->count = replaced->left = lua_gethookcount(L);
+  lua_sethook(L, hook, mask_for(replaced, each_instruction), 1);
 }
 
 static void hook(lua_State *L, lua_Debug *event) {
   int top = lua_gettop(L), kind = event->event == LUA_HOOKTAILCALL ? LUA_HOOKCALL : event->event;
   replaced_hook *replaced = push_observer(L);
   bool passes_on = replaced->mask & 1 << kind;
-  lua_Debug caller;
+  replaced->has_run = true;
   if (lua_isnil(L, -1)) { /* a coroutine that inherited this hook has outlived the capture */
     lua_sethook(L, replaced->hook, replaced->mask, replaced->count);
   } else if (kind == LUA_HOOKCALL) {
@@ -153,22 +178,29 @@ static void hook(lua_State *L, lua_Debug *event) {
     if ((called == IN_C ? nearest_origin(L, 1) : called) == IN_SCRIPT)
       report_call(L, event, called == IN_C);
   } else if (kind == LUA_HOOKRET) {
-    bool to_script = lua_getstack(L, 1, &caller) && origin_of(L, &caller) == IN_SCRIPT;
+    bool to_script = runs_script(L, event);
     set_hook(L, replaced, to_script);
     if (to_script) report_return(L, event);
   } else if (kind == LUA_HOOKCOUNT) {
-    if (!passes_on || origin_of(L, event) == IN_SCRIPT) report_instruction(L, event);
+    if (!passes_on || runs_script(L, event)) report_instruction(L, event);
     passes_on = passes_on && --replaced->left == 0;
     if (passes_on) replaced->left = replaced->count;
   }
   lua_settop(L, top);
-  if (passes_on) replaced->hook(L, event);
+  if (!passes_on) return;
+  bool was_observed = offload_lua_is_observed(L);
+  replaced->hook(L, event);
+  /* A debugger's hook sets another as it steps. */
+  if (was_observed && !offload_lua_is_observed(L)) replace_hook(L, replaced, runs_script(L, event));
 }
 
-/* core.observe(observer or nil) returns the observer that there was. */
+/* core.observe(observer or nil) returns the observer that there was, and whether that one saw all.
+ * Lua calls no hook in a finalizer or in another hook, and a signal's handler may remove ours. */
 static int observe(lua_State *L) {
   lua_settop(L, 1);
   replaced_hook *replaced = push_observer(L);
+  lua_pushboolean(L, replaced->has_run && offload_lua_is_observed(L));
+  replaced->has_run = false;
   lua_rawgetp(L, LUA_REGISTRYINDEX, &replaced_key);
   lua_pushvalue(L, 1);
   lua_setiuservalue(L, -2, 1);
@@ -176,11 +208,9 @@ static int observe(lua_State *L) {
   if (lua_isnil(L, 1) && offload_lua_is_observed(L)) {
     lua_sethook(L, replaced->hook, replaced->mask, replaced->count);
   } else if (!lua_isnil(L, 1) && !offload_lua_is_observed(L)) {
-    int count = lua_gethookcount(L);
-    *replaced = (replaced_hook){lua_gethook(L), lua_gethookmask(L), count, count};
-    lua_sethook(L, hook, replaced->mask | LUA_MASKCALL | LUA_MASKRET, 1);
+    replace_hook(L, replaced, false);
   }
-  return 1;
+  return 2;
 }
 
 void offload_lua_open_observe(lua_State *L) {

@@ -21,7 +21,7 @@ local MOST_KEPT = 8
 ---@field observer offload.graphed.Observer until it is chosen
 ---@field stores offload.graphed.Store[] until then: what it stored in outer variables that have no slots
 ---@field assumptions offload.graphed.Assumptions|false false if there are none
----@field reached table<any, true>|false the outer tables, if it takes a table and stores anything
+---@field distinct table<any, true>|false the tables and arrays that it cannot take; false if there are none
 ---@field variables offload.graphed.Variables
 ---@field relocation any
 ---@field arrays integer[] the slots with arrays
@@ -76,6 +76,23 @@ local function discard(capture)
   if capture.relocation then capture.relocation:close() end
 end
 
+--- The objects for which a copy or a stand-in would not do. Stores to a copy would not show in an outer table, nor the
+--- reverse.
+---@param capture offload.graphed.Capture
+---@return table<any, true>|false
+local function find_distinct(capture)
+  local observer = capture.observer
+  local distinct, takes_table = observer.distinct, false
+  for _, slot in ipairs(capture.slots) do takes_table = takes_table or slot.kind == "table" end
+  if takes_table and (capture.outputs and capture.outputs.stores[1] or capture.stores[1]) then
+    for value in pairs(observer.search.seen) do distinct[value] = type(value) == "table" or nil end
+  end
+  for _, store in ipairs(capture.stores) do
+    if type(store.now) == "table" then observer:distinguish(observer.originals[store.now]) end
+  end
+  return next(observer.originals) ~= nil and next(distinct) ~= nil and distinct
+end
+
 --- Captures the function once, and raises what it raises.
 ---@param state offload.graphed.State
 ---@param capture offload.graphed.Capture with its graph and its slots
@@ -88,7 +105,8 @@ local function fill(state, capture, values)
   for _, anchor in ipairs(anchors) do stands_in[core.place(anchor)] = true end
   for _, slot in ipairs(slots) do roots[#roots + 1] = slot.kind == "fixed" and slot.value or slot.metatable end
   local search = outer.find(roots)
-  local observer = require("offload.graph.observer").new(search, slots) -- loaded late, like the translator
+  local Observer = require "offload.graph.observer" -- loaded late, like the translator
+  local observer = Observer.new(search, slots, values, given)
   local made_outside = core.made
   local _ <close> = setmetatable({}, { __close = function() core.made = made_outside end })
   capture.observer = observer
@@ -98,29 +116,35 @@ local function fill(state, capture, values)
     local results = observer:call(call_inline, state.fn, table.unpack(given, 1, capture.count))
     capture.outputs = outputs.describe(results, slots, given, function(block)
       return made[block] ~= nil or stands_in[block] ~= nil
-    end, search.seen)
+    end, search)
   end)
+  for i, slot in ipairs(slots) do
+    if slot.kind == "table" then inputs.disown(given[i]) end
+  end
   capture.assumptions = next(observer.assumptions) ~= nil and observer.assumptions
   capture.stores, capture.variables = stores.find(search, slots)
+  capture.distinct = find_distinct(capture)
   if not finished then error(problem, 0) end
-  for _, slot in ipairs((capture.outputs.stores[1] or capture.stores[1]) and slots or {}) do
-    capture.reached = capture.reached or slot.kind == "table" and search.seen
-  end
   anchor_results(capture, anchors, made)
   capture.relocation = core.relocation(capture.graph, anchors, capture.outputs.arrays, made)
   capture.outputs.arrays = nil
   for _, anchor in ipairs(anchors) do anchor:close() end
 end
 
---- A table among the arguments that the function also reaches as an outer one. A copy would not do for that.
+--- Whether a table or an array among the arguments must be taken by its identity.
 ---@param capture offload.graphed.Capture
 ---@param values table
----@return table?
-local function find_shared(capture, values)
+---@param objects? table<any, true> gains each of those
+---@return boolean
+local function takes_distinct(capture, values, objects)
+  local found, distinct = false, capture.distinct --[[@as table]]
   for i, slot in ipairs(capture.slots) do
-    if slot.kind == "table" and capture.reached[values[i]] then return values[i] end
+    if slot.kind ~= "fixed" and distinct[values[i]] then
+      found = true
+      if objects then objects[values[i]] = true end
+    end
   end
-  return nil
+  return found
 end
 
 --- After a capture has raised, fixes more of its numbers: Lua may need the value of one, as it does for a
@@ -154,9 +178,8 @@ local function create_capture(state, values, fixing)
   local interrupted = type(problem) == "string" and problem:find "interrupted"
   local again = finished and capture.observer.catches and capture.numbers[1] ~= nil
   if again then fixing.integer, fixing.float = true, true end
-  local shared = finished and capture.reached and find_shared(capture, values)
-  if shared then fixing.tables[shared] = true end
-  again = again or shared or finished and stores.carry(capture.stores, state.carried)
+  again = not interrupted and capture.distinct and takes_distinct(capture, values, fixing.objects) or again
+  again = again or finished and stores.carry(capture.stores, state.carried)
   if finished and not again then finished, problem = pcall(stores.check, capture.stores) end
   if finished and not again then
     local found = capture.outputs --[[@as offload.graphed.Outputs]]
@@ -207,7 +230,7 @@ local function patch(capture, values)
     end
   end
   if capture.assumptions and not assumptions.hold(capture.assumptions) then return false end
-  if capture.reached and find_shared(capture, values) then return false end
+  if capture.distinct and takes_distinct(capture, values) then return false end
   if capture.fresh[1] then return relocate_with_results(capture, values) end
   return relocate(capture.relocation, values, capture.anchors)
 end
@@ -222,7 +245,7 @@ local function choose(state, values)
   for i = first, #kept do
     if patch(kept[i], values) then return table.insert(kept, 1, table.remove(kept, i)) end
   end
-  local fixing = { positions = state.positions, tables = {}, carried = state.carried }
+  local fixing = { positions = state.positions, objects = {}, carried = state.carried }
   local capture = create_capture(state, values, fixing)
   if not patch(capture, values) then
     -- The function also reaches an argument's memory in another way, so it must see the array itself.

@@ -6,10 +6,11 @@
 --- one like it, in memory that nothing else uses. So the nodes that came to use an argument can be told from
 --- those that name the same array in another way, and only they are moved to the arrays of each call.
 local core = require "offload.core"
+local outer = require "offload.graph.outer"
 local pending = require "offload.compute.expressions.pending"
 
 local getmetatable, identical, math_type = getmetatable, core.identical, math.type
-local scalars, variable = pending.scalars, core.variable
+local METATABLE, scalars, variable = core.METATABLE, pending.scalars, core.variable
 
 local inputs = {}
 
@@ -29,7 +30,7 @@ local inputs = {}
 --- What is taken by value or identity, so that another one needs another capture.
 ---@class offload.graphed.Fixing
 ---@field positions table<integer, true> of arguments
----@field tables table<table, true>
+---@field objects table<any, true> tables and arrays
 ---@field carried offload.graphed.Store[] the outer variables that have slots
 ---@field integer? boolean all integers
 ---@field float? boolean
@@ -49,7 +50,7 @@ end
 --- Whether it is a script's own table, and no object of ours.
 ---@param value any
 ---@return boolean
-function inputs.is_table(value) return type(value) == "table" and type(getmetatable(value)) ~= "string" end
+function inputs.is_table(value) return type(value) == "table" and not outer.is_ours(value) end
 
 --- Lists the slots of a call, of which the arguments' are the first, and adds their values to the call's.
 ---@param values table from table.pack
@@ -68,18 +69,18 @@ function inputs.describe(values, fixing)
     end
     local value = resolve(values[i])
     values[i] = value
-    if getmetatable(value) == "offload.array" and not (slot.fixed or fixing.arrays) then
+    if getmetatable(value) == "offload.array" and not (slot.fixed or fixing.arrays or fixing.objects[value]) then
       slot.kind, slot.scalar, slot.first = "array", scalars[value], seen[value]
       seen[value] = slot.first or i
     elseif math_type(value) and not (slot.fixed or fixing[math_type(value)]) then
       slot.kind, slot.value, slot.param = math_type(value), value, core.api.param(value)
-    elseif not inputs.is_table(value) or fixing.tables[value] then
+    elseif not inputs.is_table(value) or fixing.objects[value] then
       slot.kind, slot.value = "fixed", value
     elseif seen[value] then
       slot.kind, slot.first = "repeat", seen[value]
     else
       seen[value] = i
-      slot.kind, slot.count, slot.metatable = "table", variable(value, nil), getmetatable(value)
+      slot.kind, slot.count, slot.metatable = "table", variable(value, nil), variable(value, METATABLE)
       for key, field in next, value do
         slots[#slots + 1] = { parent = i, key = key, fixed = slot.fixed }
         values[#slots] = field
@@ -145,6 +146,12 @@ function inputs.replace(slots, anchors)
   return given
 end
 
+--- Keeps a finalizer from running for a table that only a capture had.
+---@param copy table
+function inputs.disown(copy)
+  if rawget(variable(copy, METATABLE) or {}, "__gc") then core.set_variable(copy, METATABLE, nil) end
+end
+
 --- Whether a call has the same slots, whose values it adds to the arguments. The arrays' layouts are
 --- left for the relocation to compare.
 ---@param slots offload.graphed.Slot[]
@@ -170,7 +177,7 @@ function inputs.match(slots, values)
       if not identical(value, slot.value) then return false end
     elseif kind == "table" then
       tables = tables or {}
-      if type(value) ~= "table" or getmetatable(value) ~= slot.metatable or tables[value]
+      if type(value) ~= "table" or not rawequal(variable(value, METATABLE), slot.metatable) or tables[value]
         or variable(value, nil) ~= slot.count then
         return false
       end

@@ -3,7 +3,8 @@
 ---
 --- It also shows each place where Lua would take a param or a device scalar for a mere object, which is true, equals no
 --- number, has no order, and is a key of its own. There a param is replaced by its value, and a device scalar, which
---- has none yet, is refused.
+--- has none yet, is refused. The stand-ins for arrays and the copies of tables differ from the arguments in the same
+--- places, so there an argument is taken by its identity.
 local core = require "offload.core"
 local assumptions = require "offload.graph.assumptions"
 local bytecode = require "offload.kernel.bytecode"
@@ -14,6 +15,8 @@ local scalars = require("offload.compute.expressions.pending").scalars
 ---@class offload.graphed.Observer
 ---@field search offload.graphed.Search
 ---@field numbers table<offload.Param, true> the capture's
+---@field originals table<any, any> the array or table for each stand-in and copy
+---@field distinct table<any, true> the objects that cannot have a stand-in or a copy, as the code would tell
 ---@field assumptions offload.graphed.Assumptions
 ---@field code table<string, offload.Prototype> of the Lua functions that ran, by their dumps
 ---@field prototypes table<function, offload.Prototype> the same, by the functions
@@ -29,7 +32,7 @@ Observer.__index = Observer
 ---@return table<function, string>
 local function standard(libraries)
   local found, tables = {}, { [""] = _G, ["math."] = math, ["string."] = string, ["os."] = os, ["io."] = io,
-    ["file:"] = io and io.stdin, ["coroutine."] = coroutine, ["offload."] = core.api }
+    ["file:"] = io and io.stdin, ["coroutine."] = coroutine, ["debug."] = debug, ["offload."] = core.api }
   for prefix, names in pairs(libraries) do
     for name in names:gmatch "%w+" do
       local fn = tables[prefix] and tables[prefix][name]
@@ -40,7 +43,7 @@ local function standard(libraries)
 end
 
 local NEEDS_VALUES = standard {
-  [""] = "tostring tonumber print rawequal", ["string."] = "format",
+  [""] = "tostring tonumber print", ["string."] = "format",
   ["math."] = "abs acos asin atan ceil cos deg exp floor fmod log max min modf rad sin sqrt tan tointeger type ult",
 }
 local NEEDS_TYPES = standard { [""] = "type getmetatable" }
@@ -48,19 +51,24 @@ local TAKES_KEY = standard { [""] = "rawget rawset next" }
 local CHANGING = standard {
   ["math."] = "random", ["os."] = "clock date time", ["io."] = "read", ["file:"] = "read", ["offload."] = "clock",
 }
+local SETS_HOOK = standard { ["debug."] = "sethook" }
+local WALKS = standard { [""] = "pairs next" }
 local CATCHES = standard { [""] = "pcall xpcall", ["coroutine."] = "resume" }
 
 ---@param search offload.graphed.Search
 ---@param slots offload.graphed.Slot[]
+---@param values any[] of the slots
+---@param given any[] what the function gets for each
 ---@return offload.graphed.Observer
-function Observer.new(search, slots)
-  local numbers = {}
-  for _, slot in ipairs(slots) do
+function Observer.new(search, slots, values, given)
+  local numbers, originals = {}, {}
+  for i, slot in ipairs(slots) do
     if slot.param then numbers[slot.param] = true end
+    if slot.kind == "array" or slot.kind == "table" then originals[given[i]] = values[i] end
   end
   return setmetatable({
-    search = search, numbers = numbers, assumptions = {}, code = {}, prototypes = {}, is_inner = {}, catches = false,
-    reads_hidden = false,
+    search = search, numbers = numbers, originals = originals, distinct = setmetatable({}, { __mode = "k" }),
+    assumptions = {}, code = {}, prototypes = {}, is_inner = {}, catches = false, reads_hidden = false,
   }, Observer)
 end
 
@@ -107,6 +115,13 @@ function Observer:may_equal(value, other)
   return type(other) == "number" or self:is_number(other) or getmetatable(other) == core.Complex
 end
 
+--- Notes an object that the code could have told from a stand-in or a copy. No argument that has one may be it.
+---@param value any
+function Observer:distinguish(value)
+  local is_object = type(value) == "table" or type(value) == "userdata"
+  if is_object and not self.originals[value] then self.distinct[value] = true end
+end
+
 --- Tells a function's code from that of others.
 ---@param prototype offload.Prototype
 ---@return string
@@ -140,7 +155,15 @@ function EVENTS.truth(observer, value)
 end
 
 function EVENTS.key(observer, key, holder)
-  if scalars[key] and not outer.is_ours(holder) then observer:refuse_scalar "cannot be the key of a Lua table" end
+  local search, originals = observer.search, observer.originals
+  if type(key) == "string" then
+    if not search.seen[key] then outer.walk(search, holder) end
+  elseif not outer.is_ours(holder) then
+    if scalars[key] then observer:refuse_scalar "cannot be the key of a Lua table" end
+    -- A table that the capture made has only keys that come by here.
+    local is_older = search.seen[holder] or originals[holder]
+    observer:distinguish(is_older and originals[key] or key)
+  end
   return observer:value_of(key)
 end
 
@@ -149,6 +172,8 @@ function EVENTS.equality(observer, a, b)
     for part = 1, 2 do a[part], b[part] = observer:value_of(a[part]), observer:value_of(b[part]) end
   end
   if observer:may_equal(a, b) or observer:may_equal(b, a) then observer:refuse_scalar(TESTED) end
+  if observer.originals[a] then observer:distinguish(b) end
+  if observer.originals[b] then observer:distinguish(a) end
   local made, first, second = observer.assumptions, observer:is_number(a), observer:is_number(b)
   if first and second then return observer:value_of(a), observer:value_of(b) end
   if first and type(b) == "number" then return assumptions.compare(made, a, b) end
@@ -170,9 +195,12 @@ function EVENTS.c_call(observer, fn, ...)
   local first, second = ...
   local iterators = observer.search.iterators
   if CHANGING[fn] then observer:refuse_hidden("call " .. CHANGING[fn]) end
+  if SETS_HOOK[fn] then observer:refuse "a graphed function cannot call debug.sethook, as its capture needs a hook" end
+  if WALKS[fn] then outer.walk(observer.search, first) end
   if iterators[first] or iterators[fn] then observer:refuse_hidden "use a coroutine or an iterator from outside" end
   if fn == require and package then outer.extend(observer.search, { package.loaded[first] }) end
   if type(first) == "userdata" and not outer.is_ours(first) then observer.reads_hidden = true end
+  if fn == rawequal then return EVENTS.equality(observer, first, second) end
   if fn == assert then return EVENTS.truth(observer, first) end
   if NEEDS_TYPES[fn] and observer:is_number(first) then return params.value_of(first, {}) end
   if TAKES_KEY[fn] and second ~= nil then return first, EVENTS.key(observer, second, first) end
@@ -205,6 +233,9 @@ function Observer:call(fn, ...)
   was = core.observe(function(event, ...) return EVENTS[event](self, ...) end)
   local results = table.pack(fn(...))
   if self.refusal then error(self.refusal, 0) end
+  if not select(2, core.observe(was)) then
+    core.fail "a graphed function cannot be captured in a finalizer or a debug hook, or after it has caught Ctrl-C"
+  end
   return results
 end
 

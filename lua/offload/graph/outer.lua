@@ -26,6 +26,7 @@ if package then LIBRARIES[package.loaded] = true end
 ---@field waiting any[] functions and tables
 ---@field roots any[]
 ---@field added any[] the roots that a capture came to later, such as metamethods
+---@field walked table<table, true> the tables whose fields a capture came to without naming them
 ---@field by_name? boolean it follows only the fields that the code names, as those roots may lead through a framework
 ---@field iterators table<any, true> the coroutines on the way, and the C functions that keep a position
 ---@field is_whole table<any, true> the holders all of whose variables are listed
@@ -66,15 +67,22 @@ local function note(search, holder, key)
   return value
 end
 
+--- Whether it is a coroutine, or what coroutine.wrap, string.gmatch or io.lines gives.
+---@param value any
+---@return boolean
+function outer.is_iterator(value)
+  if type(value) ~= "function" then return type(value) == "thread" end
+  local first = variable(value, 1)
+  return type(first) == "thread" or type(first) == "string" and type(variable(value, 3)) == "userdata"
+    or io ~= nil and io.type(first) ~= nil
+end
+
 ---@param search offload.graphed.Search
 ---@param fn function
 local function search_function(search, fn)
   local upvalues = core.upvalue_names(fn)
   if not upvalues then
-    -- These are the upvalues of what coroutine.wrap, string.gmatch and io.lines give.
-    local first = variable(fn, 1)
-    search.iterators[fn] = type(first) == "thread" or type(first) == "string" and type(variable(fn, 3)) == "userdata"
-      or io and io.type(first) ~= nil or nil
+    search.iterators[fn] = outer.is_iterator(fn) or nil
     return
   end
   search.is_whole[fn] = true
@@ -90,13 +98,14 @@ local SMALL = 24
 ---@param search offload.graphed.Search
 ---@param holder table
 local function search_table(search, holder)
-  local whole = variable(holder, nil) <= SMALL
-  if whole or rawlen(holder) > 0 then note(search, holder, nil) end
+  local whole, has_other_keys = variable(holder, nil) <= SMALL, false
   search.tables[#search.tables + 1], search.is_whole[holder] = { holder = holder, names = 0 }, whole or nil
   for key, value in next, holder do
     if whole or type(key) ~= "string" then note(search, holder, key) end
     if type(key) ~= "string" or whole and type(value) ~= "function" and not search.by_name then reach(search, value) end
+    has_other_keys = has_other_keys or type(key) ~= "string"
   end
+  if whole or has_other_keys then note(search, holder, nil) end
   local metatable = note(search, holder, core.METATABLE)
   for key in next, metatable or {} do
     local value = type(key) == "string" and key:find "^__" and note(search, metatable, key)
@@ -132,7 +141,7 @@ end
 function outer.find(roots)
   return search_from({
     found = { n = 0 }, seen = {}, waiting = {}, roots = roots, added = {}, iterators = {}, is_whole = {}, names = {},
-    tables = {},
+    tables = {}, walked = {},
   }, roots)
 end
 
@@ -144,6 +153,31 @@ function outer.extend(search, roots)
   table.move(roots, 1, #roots, #search.added + 1, search.added)
   search.by_name = true
   return search_from(search, roots)
+end
+
+--- Adds all the fields of an outer table, and of those that it inherits from, as the code walks it or computes a name.
+---@param search offload.graphed.Search
+---@param holder any
+function outer.walk(search, holder)
+  if type(holder) ~= "table" or not search.seen[holder] or search.walked[holder] then return end
+  search.walked[holder] = true
+  if not search.is_whole[holder] then note(search, holder, nil) end
+  for key, value in next, holder do
+    if type(key) == "string" and not search.is_whole[holder] then note(search, holder, key) end
+    if type(value) ~= "function" then reach(search, value) end
+  end
+  search.is_whole[holder] = true
+  search_from(search, {})
+  outer.walk(search, rawget(variable(holder, core.METATABLE) or {}, "__index"))
+end
+
+--- Lists the variables that the roots of an earlier search lead to now.
+---@param earlier offload.graphed.Search
+---@return offload.graphed.Variables
+function outer.find_again(earlier)
+  local search = outer.extend(outer.find(earlier.roots), earlier.added)
+  for holder in pairs(earlier.walked) do outer.walk(outer.extend(search, { holder }), holder) end
+  return search.found
 end
 
 return outer

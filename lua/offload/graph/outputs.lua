@@ -2,10 +2,11 @@
 --- outer variables. The capture's values are turned into makers, which give those of each call.
 local core = require "offload.core"
 local inputs = require "offload.graph.inputs"
+local outer = require "offload.graph.outer"
 local params = require "offload.compute.params"
 local pending = require "offload.compute.expressions.pending"
 
-local scalars = pending.scalars
+local METATABLE, scalars = core.METATABLE, pending.scalars
 
 local outputs = {}
 
@@ -23,7 +24,7 @@ local MOST_DEPTH = 32
 ---@field found offload.graphed.Outputs
 ---@field makers table<any, offload.graphed.Maker> by the capture's value
 ---@field moves fun(block: lightuserdata): boolean
----@field is_outer table<table, true>
+---@field search offload.graphed.Search which has seen the tables and functions that are older than the call
 
 --- A maker that gives the same object wherever one call's outputs name it.
 ---@param make offload.graphed.Maker
@@ -55,7 +56,43 @@ local function array_maker(tracing, array)
   return once(make)
 end
 
+---@param value any
+---@return boolean
+local function keeps_state(value)
+  local upvalues = type(value) == "function" and core.upvalue_names(value)
+  return upvalues and upvalues[1] ~= nil or outer.is_iterator(value)
+end
+
+--- Whether a new metatable leads to a value that each call has its own of. Any other serves all calls.
+---@param tracing offload.graphed.Tracing
+---@param metatable? table
+---@return boolean
+local function varies(tracing, metatable)
+  if not metatable or tracing.search.seen[metatable] then return false end
+  local roots = { metatable }
+  for _, value in next, metatable do roots[#roots + 1] = value end
+  local found = outer.find(roots).found
+  for i = 3, found.n, 3 do
+    local value = found[i]
+    local kind = getmetatable(value)
+    if tracing.makers[value] or kind == "offload.formula" or kind == "offload.expression" and not value._value
+      or (kind == "offload.array" or kind == "offload.expression") and tracing.moves((core.place(value:eval()))) then
+      return true
+    end
+  end
+  return false
+end
+
 local maker_of
+
+---@param tracing offload.graphed.Tracing
+---@param model table
+---@param depth integer
+---@return offload.graphed.Maker
+local function metatable_maker(tracing, model, depth)
+  local metatable = core.variable(model, METATABLE)
+  return varies(tracing, metatable) and maker_of(tracing, metatable, depth + 1) or function() return metatable end
+end
 
 ---@param tracing offload.graphed.Tracing
 ---@param model table
@@ -65,15 +102,17 @@ local function table_maker(tracing, model, depth)
   if depth > MOST_DEPTH then
     core.fail(("the tables that a graphed function returns are at most %d deep"):format(MOST_DEPTH))
   end
-  local fields, metatable = {}, getmetatable(model)
+  local fields, make_metatable = {}, nil
   local function make(values, relocation)
     local made = {}
     values[make] = made
     for key, make_field in pairs(fields) do made[key] = make_field(values, relocation) end
-    return setmetatable(made, metatable)
+    return setmetatable(made, make_metatable(values, relocation))
   end
   tracing.makers[model] = once(make) -- for a table that contains itself
   for key, value in next, model do fields[key] = maker_of(tracing, value, depth + 1) end
+  make_metatable = metatable_maker(tracing, model, depth)
+  inputs.disown(model)
   return tracing.makers[model]
 end
 
@@ -83,7 +122,7 @@ end
 ---@return offload.graphed.Maker
 function maker_of(tracing, value, depth)
   if getmetatable(value) == "offload.expression" then value = pending.evaluate(value) end
-  local kind = getmetatable(value)
+  local kind, is_outer = getmetatable(value), tracing.search.seen[value] or tracing.search.iterators[value]
   local maker = tracing.makers[value]
   if maker then return maker end
   if kind == "offload.array" then
@@ -92,9 +131,9 @@ function maker_of(tracing, value, depth)
     maker = function() return params.value_of(value, {}) end
   elseif kind == "offload.node" then
     return function() return nil end
-  elseif type(value) == "function" and not tracing.is_outer[value] and (core.upvalue_names(value) or {})[1] then
-    core.fail "a graphed function cannot return a closure, which would keep the values of its first call"
-  elseif inputs.is_table(value) and not tracing.is_outer[value] then
+  elseif not is_outer and keeps_state(value) then
+    core.fail "a graphed function cannot return a closure or a coroutine, which would keep the values of its first call"
+  elseif inputs.is_table(value) and not is_outer then
     maker = table_maker(tracing, value, depth)
   else
     return function() return value end
@@ -108,11 +147,11 @@ end
 ---@param slots offload.graphed.Slot[]
 ---@param given any[] what the function got for each slot
 ---@param moves fun(block: lightuserdata): boolean whether each call has its own block in that one's place
----@param is_outer table<any, true> tables and functions that are older than the call
+---@param search offload.graphed.Search
 ---@return offload.graphed.Outputs
-function outputs.describe(results, slots, given, moves, is_outer)
+function outputs.describe(results, slots, given, moves, search)
   local found = { results = {}, stores = {}, arrays = {} }
-  local tracing, before = { found = found, makers = {}, moves = moves, is_outer = is_outer }, {}
+  local tracing, before = { found = found, makers = {}, moves = moves, search = search }, {}
   for i, slot in ipairs(slots) do
     if slot.kind ~= "fixed" then
       tracing.makers[given[i]] = tracing.makers[given[i]] or function(values) return values[i] end
@@ -141,6 +180,9 @@ function outputs.describe(results, slots, given, moves, is_outer)
     end
     for key in pairs(was) do
       if rawget(given[i], key) == nil then table.insert(found.stores, { slot = i, key = key, make = trace(nil) }) end
+    end
+    if not rawequal(core.variable(given[i], METATABLE), slots[i].metatable) then
+      table.insert(found.stores, { slot = i, key = METATABLE, make = metatable_maker(tracing, given[i], 1) })
     end
   end
   return found

@@ -62,7 +62,7 @@ end
 ---@return offload.graphed.Store[] made
 ---@return offload.graphed.Variables watched those that are not carried, with their present values
 function stores.find(search, slots)
-  local before, after = search.found, outer.extend(outer.find(search.roots), search.added).found
+  local before, after = search.found, outer.find_again(search)
   local made, watched, listed = {}, { n = 0 }, {}
   for _, i in ipairs(not_carried(before, slots)) do
     local holder, key, was = before[i], before[i + 1], before[i + 2]

@@ -371,8 +371,10 @@ core.METATABLE = nil
 ---returned false and a reason, and that reason. The others come only where an operand is a table or a userdata: "truth"
 ---with the value, "key" with the key and what it indexes, "equality" and "order" with both sides, and "constant", which
 ---is an equality, with one side, the running function, and the index of the other side among its constants.
+---"key" also comes for a string that is no constant.
 ---@param observer? fun(event: string, ...: any): any
 ---@return function? was
+---@return boolean saw_all the hook ran for that observer, and is still in place
 function core.observe(observer) end
 
 ---Sets a function's upvalue or a table's raw field.

@@ -4,6 +4,8 @@ local harness = require "spec.support.harness"
 
 local raises = harness.raises
 
+local MANY = "local many = {} for i = 1, 40 do many['k' .. i] = i end "
+
 -- Each chunk returns a function of a step's number and a float, and may return another that is called between steps.
 -- It calls put(x) with a number. Beside it is how many captures it may take, where that is fewer than one for
 -- each call.
@@ -55,6 +57,12 @@ local CASES = {
   { "return function(n) put(coroutine.wrap(function() return n == 2 and 100 or n end)()) end", 2 },
   { "local gains = { 5, 7 } return function(n, dt) put(gains[n % 2 + 1] * dt + n) end", 2 },
   { "return function(n, dt) assert(type(dt) == 'number') put(dt > 0.6 and n or -n) end", 4 },
+  { MANY .. "return function() put(many['k' .. 3]) end, function() many['k' .. 3] = many['k' .. 3] + 1 end" },
+  { MANY .. "return function() for _, x in pairs(many) do put(x) end end, function() many['k' .. 3] = 9 end", 2 },
+  { MANY .. "return function() many['k' .. 3] = many['k' .. 3] + 1 put(many['k' .. 3]) end", 1 },
+  { MANY .. "many['k' .. 3] = { x = 1 } local heir = setmetatable({}, { __index = many }) "
+    .. "return function() put(heir['k' .. 3].x) end, function() many['k' .. 3].x = 2 end", 2 },
+  { MANY .. "many[9] = 1 return function() put(many[5] or 0) end, function() many[5] = 2 end", 2 },
   -- Keys and comparisons that no argument reaches leave the arguments as params.
   { "local gains, x = { 1, 2 }, dev:zeros(1) return function(n, dt) assert(x.dtype == x.dtype) "
     .. "for k, gain in ipairs(gains) do put(gains[k] * gain * dt + n) end end", 1 },
@@ -108,6 +116,73 @@ describe("the Lua code of a graphed function", function()
     end)
     for _, t in ipairs { { n = 0 }, shared, shared, { n = 0 } } do f(t) end
     assert.same({ 0 + 1 + 2 + 2, 2 }, { x[1], shared.n })
+  end)
+
+  for kind, make in pairs { tables = function() return {} end, arrays = function() return dev:zeros(1) end } do
+    it("tells " .. kind .. " by their identity", function()
+      local a, b, last = make(), make(), nil
+      local names = { [a] = "a", [b] = "b" }
+      for _, fn in ipairs {
+        function(x) return x == a end,
+        function(x) return rawequal(b, x) end,
+        function(x) return names[x] or error("unknown", 0) end,
+        function(x) return ({ [a] = true })[x] end,
+        function(x) last = x end,
+      } do
+        local f = dev:graphed(fn)
+        for _, x in ipairs { make(), a, b, make(), a } do
+          local got, stored = { pcall(f, x) }, last
+          assert.same({ pcall(fn, x) }, got)
+          assert.is_true(rawequal(stored, last))
+        end
+      end
+      local f = dev:graphed(function(x, y) return x == y or x == a or ({ [y] = true })[x] end)
+      for _ = 1, 3 do assert.is_nil(f(make(), make())) end
+      assert.equal(1, f:stats().captures)
+    end)
+  end
+
+  it("keeps the metatables of what it takes and returns, and finalizes no copy", function()
+    local finalized, kept = 0, {}
+    local Class = { __metatable = "locked", __index = { gain = 2 }, __gc = function() finalized = finalized + 1 end }
+    local f = dev:graphed(function(object, plain, n)
+      setmetatable(plain, { __index = { n = n + 1 } })
+      return setmetatable({ n = n * object.gain }, Class)
+    end)
+    for n = 1, 3 do
+      local object, plain = setmetatable({}, Class), {}
+      local made = f(object, plain, n)
+      kept[object] = made
+      assert.same({ 2 * n, 2, n + 1 }, { made.n, made.gain, plain.n })
+    end
+    f:close()
+    collectgarbage()
+    assert.same({ 0, true }, { finalized, next(kept) ~= nil })
+  end)
+
+  it("cannot return what would keep the values of its first call", function()
+    for _, fn in ipairs {
+      function(n) return function() return n end end,
+      function(_, x) return setmetatable({}, { __call = function() return x end }) end,
+      function(n) return coroutine.wrap(function() return n end) end,
+    } do
+      raises(function() dev:graphed(fn)(1, dev:zeros(1)) end, "cannot return a closure or a coroutine")
+    end
+  end)
+
+  it("follows its code under a debugger that steps, and is not captured where no hook can", function()
+    local function fn(n) return n == 2 end
+    local function step() debug.sethook(step, "crl") end
+    debug.sethook(step, "l")
+    local equal = dev:graphed(fn)(2)
+    local now, mask = debug.gethook()
+    debug.sethook()
+    assert.same({ true, step, "crl" }, { equal, now, mask })
+    raises(dev:graphed(function() debug.sethook() end), "cannot call debug.sethook")
+    local problem
+    setmetatable({}, { __gc = function() problem = select(2, pcall(dev:graphed(fn), 2)) end })
+    collectgarbage()
+    assert.matches("cannot be captured in a finalizer", problem)
   end)
 
   it("leaves its outer variables as they were when it raises", function()

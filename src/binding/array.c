@@ -21,9 +21,7 @@ static int64_t check_index(lua_State *L, const offload_array *array) {
                       offload_array_text(array).text);
   int64_t size = array->axes[0].size;
   if (index >= 1 && index <= size) return index - 1;
-  const char *hint = index == 0          ? " (indices start at 1)"
-                     : index == size + 1 ? " (iterate with pairs, not ipairs)"
-                                         : "";
+  const char *hint = index == 0 ? " (indices start at 1)" : "";
   offload_lua_error(L, "index %" PRId64 " is out of range for %s%s", index,
                     offload_array_text(array).text, hint);
 }
@@ -52,10 +50,23 @@ static int call_layer(lua_State *L, const char *name, int results) {
   return results;
 }
 
+/* Whether ipairs asks for the item after the last, which must be nil. An expression or a param
+ * passes its index on through one function of the Lua layer. */
+static bool ends_ipairs(lua_State *L, const offload_array *array) {
+  if (array->rank == 0 || lua_tointeger(L, 2) != array->axes[0].size + 1) return false;
+  lua_Debug frame;
+  for (int level = 1; level <= 2 && lua_getstack(L, level, &frame); level++) {
+    lua_getinfo(L, "nS", &frame);
+    if (*frame.what == 'C') return strcmp(frame.namewhat, "for iterator") == 0;
+  }
+  return false;
+}
+
 static int get_item(lua_State *L) {
   if (has_compound_index(L)) return call_layer(L, "index", 1);
   offload_handle *handle = offload_lua_check_handle(L, 1, &offload_lua_array);
   const offload_array *array = handle->object;
+  if (ends_ipairs(L, array)) return 0;
   int64_t index = check_index(L, array);
   if (array->rank > 1) {
     offload_lua_note_row(L, push_row(L, index));

@@ -12,7 +12,24 @@ static bool should_retry(lua_State *L, offload_status status, int attempt) {
   return status != OFFLOAD_OK;
 }
 
+bool offload_lua_is_scalar(lua_State *L, int index) {
+  if (!lua_istable(L, index) && !lua_isuserdata(L, index)) return false;
+  int top = lua_gettop(L);
+  bool found = offload_lua_push_private(L, "scalars") == LUA_TTABLE;
+  lua_pushvalue(L, index);
+  found = found && lua_rawget(L, -2) != LUA_TNIL;
+  lua_settop(L, top);
+  return found;
+}
+
 void offload_lua_fill(lua_State *L, int array, int value) {
+  if (offload_lua_is_scalar(L, value)) {
+    lua_getfield(L, array, "assign");
+    lua_pushvalue(L, array);
+    lua_pushvalue(L, value);
+    lua_call(L, 2, 1);
+    return;
+  }
   offload_lua_state *state = offload_lua_get_state(L);
   if (offload_lua_is_capturing(L, state)) {
     offload_lua_before_writing(L, state, array);
@@ -116,7 +133,8 @@ void offload_lua_write(lua_State *L, int array, int data) {
   /* Two numbers are one complex number, unless they are all of a list's elements. */
   bool is_pair = offload_is_complex(target->type) && !(target->rank == 1 && target->size == 2) &&
                  offload_lua_to_pair(L, value, (offload_number[2]){0});
-  if (type == LUA_TNUMBER || type == LUA_TBOOLEAN || is_pair || offload_lua_is_complex(L, value)) {
+  if (type == LUA_TNUMBER || type == LUA_TBOOLEAN || is_pair || offload_lua_is_complex(L, value) ||
+      offload_lua_is_scalar(L, value)) {
     offload_lua_fill(L, array, data);
   } else if (type != LUA_TUSERDATA && lua_type(L, data) == LUA_TUSERDATA &&
              offload_lua_is_capturing(L, offload_lua_get_state(L))) {

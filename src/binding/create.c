@@ -165,8 +165,20 @@ static int create_zeros(lua_State *L) {
   return written_result(L, array);
 }
 
+static int full_of_scalar(lua_State *L, request *wanted) {
+  lua_getfield(L, 3, "dtype");
+  offload_type type = offload_lua_check_type(L, lua_gettop(L));
+  lua_pop(L, 1);
+  if (wanted->dtype.by_default && (type == OFFLOAD_BOOL || offload_is_complex(type)))
+    wanted->dtype = (offload_lua_dtype){type == OFFLOAD_BOOL ? type : OFFLOAD_C64, false};
+  int array = push_shaped(L, wanted);
+  offload_lua_fill(L, array, 3);
+  return result(L, array);
+}
+
 static int create_full(lua_State *L) {
   request wanted = read_request(L, 4);
+  if (offload_lua_is_scalar(L, 3)) return full_of_scalar(L, &wanted);
   if (wanted.dtype.by_default && lua_isboolean(L, 3))
     wanted.dtype = (offload_lua_dtype){OFFLOAD_BOOL, false};
   if (wanted.dtype.by_default && offload_lua_is_complex(L, 3))

@@ -69,6 +69,10 @@ offload_array *offload_lua_new_array(lua_State *L, offload_device *device, offlo
                                      const offload_shape *shape, offload_memory_kind kind,
                                      bool exportable);
 
+/* Whether it is a device scalar, which stands for the number that a reduction gives outside a
+ * capture. `index` is positive. */
+bool offload_lua_is_scalar(lua_State *L, int index);
+
 /* These work or, in a capture, add nodes. They push the node, or else the array. */
 void offload_lua_fill(lua_State *L, int array, int value);
 void offload_lua_copy(lua_State *L, int to, int from);

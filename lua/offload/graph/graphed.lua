@@ -176,6 +176,7 @@ local function create_capture(state, values, fixing)
   end
   local finished, problem = pcall(fill, state, capture, values)
   local interrupted = type(problem) == "string" and problem:find "interrupted"
+    or capture.observer and capture.observer.missed
   local again = finished and capture.observer.catches and capture.numbers[1] ~= nil
   if again then fixing.integer, fixing.float = true, true end
   again = not interrupted and capture.distinct and takes_distinct(capture, values, fixing.objects) or again

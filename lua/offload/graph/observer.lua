@@ -23,6 +23,7 @@ local scalars = require("offload.compute.expressions.pending").scalars
 ---@field is_inner table<string, true> the signatures of the closures that those make
 ---@field catches boolean it caught an error, which may be that of an operation that a param does not have
 ---@field reads_hidden boolean it used a userdata of another library's, whose state cannot be watched
+---@field missed? boolean some code ran with no hook
 ---@field refusal? string the first error that only a capture raises, which the function may have caught
 local Observer = {}
 Observer.__index = Observer
@@ -53,7 +54,7 @@ local CHANGING = standard {
 }
 local SETS_HOOK = standard { ["debug."] = "sethook" }
 local WALKS = standard { [""] = "pairs next" }
-local CATCHES = standard { [""] = "pcall xpcall", ["coroutine."] = "resume" }
+local CATCHES = standard { [""] = "pcall xpcall", ["coroutine."] = "resume close" }
 
 ---@param search offload.graphed.Search
 ---@param slots offload.graphed.Slot[]
@@ -233,7 +234,8 @@ function Observer:call(fn, ...)
   was = core.observe(function(event, ...) return EVENTS[event](self, ...) end)
   local results = table.pack(fn(...))
   if self.refusal then error(self.refusal, 0) end
-  if not select(2, core.observe(was)) then
+  self.missed = not select(2, core.observe(was))
+  if self.missed then
     core.fail "a graphed function cannot be captured in a finalizer or a debug hook, or after it has caught Ctrl-C"
   end
   return results

@@ -102,15 +102,25 @@ local function table_maker(tracing, model, depth)
   if depth > MOST_DEPTH then
     core.fail(("the tables that a graphed function returns are at most %d deep"):format(MOST_DEPTH))
   end
-  local fields, make_metatable = {}, nil
+  local fields, by_object, make_metatable = {}, {}, nil
   local function make(values, relocation)
     local made = {}
     values[make] = made
     for key, make_field in pairs(fields) do made[key] = make_field(values, relocation) end
+    for make_key, make_field in pairs(by_object) do
+      made[make_key(values, relocation)] = make_field(values, relocation)
+    end
     return setmetatable(made, make_metatable(values, relocation))
   end
   tracing.makers[model] = once(make) -- for a table that contains itself
-  for key, value in next, model do fields[key] = maker_of(tracing, value, depth + 1) end
+  for key, value in next, model do
+    local make_field = maker_of(tracing, value, depth + 1)
+    if type(key) == "table" or type(key) == "userdata" then
+      by_object[maker_of(tracing, key, depth + 1)] = make_field
+    else
+      fields[key] = make_field
+    end
+  end
   make_metatable = metatable_maker(tracing, model, depth)
   inputs.disown(model)
   return tracing.makers[model]

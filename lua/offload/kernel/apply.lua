@@ -54,7 +54,10 @@ local FUSED = {
 local ALONE = {
   name = "alone",
   finish = function(t, results) tables.set(t, t.target, t.positions.index1, take_result(t, results)) end,
-  prepare = function(plan) plan.place = ", at element {x}" end,
+  prepare = function(plan, member)
+    plan.is_ours = member.family.options.name ~= nil
+    plan.place = plan.is_ours and "" or ", at element {x}"
+  end,
   source = function(code, member) return families.kernel_source(code, member, code.body) end,
 }
 
@@ -167,12 +170,13 @@ local function operator_for(member, variant, count)
   return operator
 end
 
+---@param name? string for a function of this library's, whose own line would tell the user nothing
 ---@param fn function
 ---@param ... any
 ---@return any
-return function(fn, ...)
+return function(name, fn, ...)
   local operands, samples, device = table.pack(...), table.pack(...), nil
-  local options, has_array = {}, false
+  local options, has_array = { name = name }, false
   for i = 1, operands.n do
     local operand, of = operands[i], type_of_elements(operands[i])
     if of then

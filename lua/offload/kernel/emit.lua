@@ -20,6 +20,7 @@ local MOST_UNROLLED = 32
 ---@field cooperative boolean a work-item that faults must go on to its group's barriers
 ---@field rank integer
 ---@field place string what the message of a fault ends with
+---@field is_ours? boolean the function is this library's, so a fault names the line of its launch
 ---@field result? string a statement that takes the function's result as `$1`
 
 ---@class offload.Emitter
@@ -249,7 +250,8 @@ end
 
 function STATEMENTS.check(e, check)
   e.faults = e.faults + 1
-  local message = (check.where .. ": " .. check.message):gsub("%c", " "):gsub("{", "{{")
+  local function escaped(text) return (text:gsub("%c", " "):gsub("{", "{{")) end
+  local message = (e.plan.is_ours and "{@}" or escaped(check.where) .. ": ") .. escaped(check.message)
   local first, second = "0", "0"
   if check[2] then message, first, second = message:gsub("%$([12])", "{%1}"), e:text(check[1]), e:text(check[3]) end
   e:define(("//! fault %d: %s%s\n"):format(e.faults, message, e.plan.place))

@@ -39,7 +39,15 @@ function device_methods.reduce(device, name, range, fn, options)
   return require "offload.kernel.reduce"(device, name, range, fn, options)
 end
 
-function api.apply(fn, ...) return require "offload.kernel.apply"(fn, ...) end
+function api.apply(fn, ...) return require "offload.kernel.apply"(nil, fn, ...) end
+
+--- Applies an operator to device scalars and numbers, with Lua's results and errors.
+---@param operator offload.Operator
+---@param operands any[]
+---@return offload.Array
+function core.apply_as_lua(operator, operands)
+  return require "offload.kernel.apply"("scalar_" .. operator.word, operator.on_numbers, table.unpack(operands))
+end
 
 --- For dev:each, in C.
 ---@param device offload.Device

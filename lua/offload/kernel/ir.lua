@@ -3,6 +3,8 @@
 --- A block is a list of nodes and statements. A node is a number, a boolean or a pointer, and is
 --- computed once. Only a variable is assigned, by the moves of the jumps and loops that lead to it.
 --- All calls have been inlined, and tables are gone. Every jump goes forwards.
+local operators = require "offload.compute.expressions.operators"
+
 local ir = {}
 
 --- "real" is the kernel's float type. "double" is the device's widest, in which float loops count,
@@ -173,15 +175,10 @@ end
 --- Lua's own operators, for constants and for what a launch works out.
 ---@type table<string, fun(a: any, b: any): any>
 ir.OPERATORS = {
-  ["+"] = function(a, b) return a + b end, ["-"] = function(a, b) return a - b end,
-  ["*"] = function(a, b) return a * b end, ["/"] = function(a, b) return a / b end,
-  ["//"] = function(a, b) return a // b end, ["%"] = function(a, b) return a % b end,
-  ["^"] = function(a, b) return a ^ b end, ["&"] = function(a, b) return a & b end,
-  ["|"] = function(a, b) return a | b end, ["~"] = function(a, b) return a ~ b end,
-  ["<<"] = function(a, b) return a << b end, [">>"] = function(a, b) return a >> b end,
   ["=="] = function(a, b) return a == b end, ["<"] = function(a, b) return a < b end,
   ["<="] = function(a, b) return a <= b end, min = math.min, max = math.max, abs = math.abs,
 }
+for name in ("+ - * / // % ^ & | ~ << >>"):gmatch "%S+" do ir.OPERATORS[name] = operators.all[name].on_numbers end
 
 --- Whether an integer is the same in all work-items, and can be worked out before the launch.
 ---@param node offload.IrNode

@@ -1,5 +1,6 @@
 --- offload.vec in plain Lua: two to four floats, with arithmetic.
 local core = require "offload.core"
+local operators = require "offload.compute.expressions.operators"
 
 local vec = {
   SIZE = "a vector has 2 to 4 components, not %d",
@@ -45,9 +46,10 @@ local function check_sizes(a, b)
 end
 
 for operator, event in pairs(vec.OPERATORS) do
+  local apply = operators.all[operator].on_numbers
   Vector[event] = function(a, b)
     check_sizes(a, b)
-    local apply, made = require("offload.kernel.ir").OPERATORS[operator], {}
+    local made = {}
     for i = 1, is_vector(a) and #a or #b do
       made[i] = apply(is_vector(a) and a[i] or component(a), is_vector(b) and b[i] or component(b))
     end

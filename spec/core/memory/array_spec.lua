@@ -94,7 +94,13 @@ harness.each_device("an array", function(dev)
     end
     assert.equal(30, sum)
     raises(function() return a[0] end, "index 0 is out of range", "start at 1")
-    raises(function() for _, row in ipairs(a) do row:fill(0) end end, "pairs")
+    for _, rows in ipairs { a, a + 0, require("offload").param(a) } do
+      for _, row in ipairs(rows) do
+        for _, x in ipairs(row) do sum = sum - x end
+      end
+    end
+    assert.equal(-2 * a:sum(), sum)
+    raises(function() for _ in ipairs { 1 } do return a[#a + 1] end end, "out of range")
     raises(function() return a[1.5] end, "must be an integer")
     raises(function() a[1][1] = nil end, "must be a number")
     raises(function() a.size = 1 end, "cannot be set")

@@ -41,6 +41,9 @@ local CASES = {
   { "return function(_, dt) put(pcall(function() return dt > 0 end) and dt or 100) end" },
   { "return function(_, dt) put(pcall(math.sqrt, dt) and dt or 100) end" },
   { "return function(_, dt) put(coroutine.resume(coroutine.create(math.sqrt), dt) and dt or 100) end" },
+  { "return function(n) local co = coroutine.create(function() "
+    .. "local _ <close> = setmetatable({}, { __close = function() put(#('x'):rep(n)) end }) coroutine.yield() end) "
+    .. "coroutine.resume(co) coroutine.close(co) end" },
   { "return function(n, dt) assert(pcall(put, n + dt)) end", 1 },
   { "local gain = 1 local t = setmetatable({}, { __index = function() return gain end }) "
     .. "return function() put(t.gain) end, function() gain = gain + 1 end" },
@@ -139,6 +142,7 @@ describe("the Lua code of a graphed function", function()
       local f = dev:graphed(function(x, y) return x == y or x == a or ({ [y] = true })[x] end)
       for _ = 1, 3 do assert.is_nil(f(make(), make())) end
       assert.equal(1, f:stats().captures)
+      assert.is_true(dev:graphed(function(x) return { [x] = true } end)(a)[a])
     end)
   end
 

@@ -239,6 +239,22 @@ harness.sample_devices("a graphed function", function(dev)
     raises(function() return halve(fitting):totable() end, "not an integer that u8 holds")
   end)
 
+  it("computes with a total, and fills with it, as with the number", function()
+    local x = dev:array({ -3, -4 }, "i32")
+    local function fn(n)
+      local total = x:sum()
+      return dev:full(2, total >> n, "i64"), x:clone():fill(total // (n - 3)), x:clone():write(total << -62),
+        dev:full(1, x:any())
+    end
+    local f = dev:graphed(fn)
+    for _, n in ipairs { 1, -2 } do
+      local want, got = { fn(n) }, { f(n) }
+      for i = 1, #want do assert.same({ want[i].dtype, want[i]:totable() }, { got[i].dtype, got[i]:totable() }) end
+    end
+    raises(function() f(3) dev:sync() end, "graphed_spec.lua:", "attempt to perform 'n//0'")
+    assert.equal(1, f:stats().captures)
+  end)
+
   it("gives a device scalar to a Lua kernel as the number or the boolean", function()
     local function fn(x)
       local y, at, any = dev:empty(2), x:argmax(), x:any()

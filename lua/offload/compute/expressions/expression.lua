@@ -429,6 +429,7 @@ end
 ---@return offload.Array
 function expression.apply_to_scalars(operator, operands)
   local scope, own, common, device, has_array, float = pending.scope(), {}, nil, nil, false, false
+  local all_numbers = true
   for i = 1, operator.arity do
     local term, number, from = classify(operands[i], scope)
     if from == Complex then return expression.apply_to_complex(operator, operands) end
@@ -436,6 +437,7 @@ function expression.apply_to_scalars(operator, operands)
     if term and scalars[operands[i]] then
       own[i], device = term._form.type, term._device
       float = float or not is_mask and (own[i].kind == "f" or own[i].kind == "c")
+      all_numbers = all_numbers and own[i].kind ~= "b" and own[i].kind ~= "c"
     elseif term then
       has_array = true
       if not is_mask then common = types.promote(common or term._form.type, term._form.type, term._device) end
@@ -443,6 +445,7 @@ function expression.apply_to_scalars(operator, operands)
       float = float or not is_mask and math_type(params.value_of(number, {})) == "float"
     end
   end
+  if operator.differs and not has_array and all_numbers then return core.apply_as_lua(operator, operands) end
   float = float or not has_array and operator.name == "^" -- as in Lua
   local wanted = types.with_number(common or types.all.bool, float, device --[[@as offload.Device]])
   if operator.lifts == "quotient" or operator.lifts == "float" then -- so `bytes / total` does not wrap the total

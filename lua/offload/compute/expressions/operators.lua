@@ -19,6 +19,7 @@ local complex = require "offload.compute.complex.functions"
 ---@field selects? boolean its first operand is a mask
 ---@field symbol? string of a comparison
 ---@field with_tie? offload.Operator the same comparison, whose third operand is its result for equal ones
+---@field differs? boolean for arrays, its results or its errors are not always Lua's
 ---@field bound? integer 1 for max, whose other operand is a lower bound, and -1 for min
 ---@field combine? fun(terms: table, numbers: table, device: offload.Device): offload.Form, any[] in place of promotion
 ---@field captured? integer[] of offload.apply: the slots of the numbers that follow its arguments
@@ -80,6 +81,8 @@ define(">>", 2, {
   i = "$1 >> ((ulong)$2 < $W ? $2 : $W - 1)",
   u = "$2 < $W ? $1 >> $2 : 0",
 }, { lifts = "integer" })
+
+for name in ("// % & | ~ complement << >>"):gmatch "%S+" do operators[name].differs = true end
 
 for name, symbol in pairs { eq = "==", ne = "!=", lt = "<", le = "<=", gt = ">", ge = ">=" } do
   local source = "$1 " .. symbol .. " $2"

@@ -35,7 +35,7 @@ local WEAK_KEYS = { __mode = "k" }
 --- of only those and numbers. They promote as numbers do.
 ---@type table<any, true>
 local scalars = setmetatable({}, WEAK_KEYS)
-pending.scalars = scalars
+pending.scalars, core.scalars = scalars, scalars
 
 --- The one-element results of reductions, with what each read and the count of nodes after it, if
 --- a capture made it. A loop cannot compute such a flag again, so it looks here for one that is out of date.

@@ -102,7 +102,8 @@ local function table_maker(tracing, model, depth)
   if depth > MOST_DEPTH then
     core.fail(("the tables that a graphed function returns are at most %d deep"):format(MOST_DEPTH))
   end
-  local fields, by_object, make_metatable = {}, {}, nil
+  local fields, by_object = {}, {}
+  local make_metatable ---@type offload.graphed.Maker
   local function make(values, relocation)
     local made = {}
     values[make] = made

@@ -99,8 +99,8 @@ harness.each_device("an array", function(dev)
         for _, x in ipairs(row) do sum = sum - x end
       end
     end
-    assert.equal(-2 * a:sum(), sum)
-    raises(function() for _ in ipairs { 1 } do return a[#a + 1] end end, "out of range")
+    assert.equal(30 - 3 * a:sum(), sum)
+    raises(function() for _, past in ipairs { #a + 1 } do assert(a[past]) end end, "out of range")
     raises(function() return a[1.5] end, "must be an integer")
     raises(function() a[1][1] = nil end, "must be a number")
     raises(function() a.size = 1 end, "cannot be set")

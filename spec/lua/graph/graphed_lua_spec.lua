@@ -44,6 +44,7 @@ local CASES = {
   { "return function(n) local co = coroutine.create(function() "
     .. "local _ <close> = setmetatable({}, { __close = function() put(#('x'):rep(n)) end }) coroutine.yield() end) "
     .. "coroutine.resume(co) coroutine.close(co) end" },
+  { "return function(n) return math.type(require('offload').math.complex(n, 1)[1]) end" },
   { "return function(n, dt) assert(pcall(put, n + dt)) end", 1 },
   { "local gain = 1 local t = setmetatable({}, { __index = function() return gain end }) "
     .. "return function() put(t.gain) end, function() gain = gain + 1 end" },

@@ -3,6 +3,7 @@ local core = require "offload.core"
 local forms = require "offload.compute.expressions.forms"
 local leaves = require "offload.compute.expressions.leaves"
 local narrowing = require "offload.compute.expressions.narrowing"
+local operators = require "offload.compute.expressions.operators"
 local params = require "offload.compute.params"
 local pending = require "offload.compute.expressions.pending"
 local programs = require "offload.compute.programs"
@@ -191,7 +192,9 @@ end
 local function apply_to_numbers(operator, numbers, captured)
   if operator.name == "complex" then
     if type(numbers[1]) == "boolean" or type(numbers[2]) == "boolean" then core.fail(promotion.BOOLEAN_MASK) end
-    for i = 1, captured and 0 or 2 do numbers[i] = params.value_of(numbers[i], {}) * 1.0 end
+    for i, part in ipairs(numbers) do
+      numbers[i] = apply_to_numbers(operators.all["*"], { part, 1.0 }, captured and not math_type(part))
+    end
     return setmetatable(numbers, Complex)
   end
   local formula = setmetatable({ operator = operator, parts = numbers }, params.Formula)

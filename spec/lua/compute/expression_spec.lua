@@ -137,6 +137,33 @@ harness.sample_devices("an expression", function(dev)
     assert.matches("offload: .*steady\n$", output)
   end)
 
+  it("needs no new kernels in a loop that uses its state twice and never reads it", function()
+    local output, status = harness.run([[
+      local dev = require("offload").device()
+      local x, v, u = dev:ones(2, "i32"), dev:zeros(2, "i32"), dev:array({ 1, 0 }, "i32")
+      local want_x, want_v = 1, 0
+      for trip = 1, 24 do
+        v, want_v = v - x * 3, want_v - want_x * 3
+        x, want_x = x + v, want_x + want_v
+        u = u:roll(1) + u:roll(-1) - u
+        io.stderr:write(trip == 12 and "steady\n" or trip == 24 and "end\n" or "")
+      end
+      assert(x[2] == want_x and v[1] == want_v and (u[1] + u[2]) % 2 ^ 32 == 1)
+    ]], { OFFLOAD_DEVICE = dev.id, OFFLOAD_INFO = "compiles" })
+    assert.equal(0, status, output)
+    assert.matches("offload: .*steady\nend\n", output)
+  end)
+
+  it("keeps its value when a long part of it is computed, and then changed", function()
+    local function long(x, factor) return (x + 1 + 1 + 1 + 1 + 1 + 1 + 1 + 1) * factor end
+    local x = dev:arange(2)
+    local part = long(x, 0.0)
+    local first, alike = 1 / part, 1 / long(x, -0.0)
+    assert.equal(1, launches(function() return part + 1 end))
+    part:fill(1)
+    assert.same({ math.huge, -math.huge }, { first[1], alike[2] })
+  end)
+
   it("is not stored for being used again if it is larger than its operands, or has one element", function()
     local x = dev:arange(3)
     for _, e in ipairs { x:reshape { 3, 1 } - x, dev:ones(1) * 2 } do

@@ -6,13 +6,14 @@ local narrowing = require "offload.compute.expressions.narrowing"
 local operators = require "offload.compute.expressions.operators"
 local params = require "offload.compute.params"
 local pending = require "offload.compute.expressions.pending"
-local programs = require "offload.compute.programs"
 local promotion = require "offload.compute.expressions.promotion"
+local reuse = require "offload.compute.expressions.reuse"
 local shapes = require "offload.compute.shapes"
 local types = require "offload.compute.types"
 
 local getmetatable, math_type, move, setmetatable, type = getmetatable, math.type, table.move, setmetatable, type
 local capturing, keep, known, leaf_of, scalars = core.capturing, leaves.keep, leaves.known, leaves.of, pending.scalars
+local note, settle = reuse.note, reuse.settle
 
 local expression = {}
 
@@ -113,6 +114,7 @@ local function create(form, shape, device, operands, scope, recipe, unseen)
     if unseen == "external" then device:sync() end
   else
     keep(operands)
+    if form.steps > 1 then note(made) end
   end
   return made --[[@as offload.Array]]
 end
@@ -163,25 +165,6 @@ local function keep_small(terms, arity)
       if rawequal(terms[i], term) then terms[i] = leaf end
     end
   end
-end
-
---- Computes an expression that was an operand before the last pass, and now is one again. It is most likely a loop's
---- state, which would otherwise grow on each trip and need new kernels. Two kinds stay as they are: one that is
---- larger than its operands, which may not fit in memory, and one of one element, which a graph's flag may follow.
----@param term offload.Term
----@return boolean computed
-local function settle(term)
-  local passes, used_at = programs.passes, term._used_at
-  term._used_at = passes
-  if not used_at or used_at == passes or term._shape.size == 1 then return false end
-  for _, operand in ipairs(term._operands --[[@as any[] ]]) do
-    if type(operand) == "table" and operand.array and operand._shape == term._shape then
-      pending.evaluate(term)
-      programs.passes = passes -- the script asked for no pass, so its other expressions are no older
-      return true
-    end
-  end
-  return false
 end
 
 --- An operator over numbers alone. A capture gets a formula, which follows the params in it.

@@ -18,6 +18,7 @@ local types = require "offload.compute.types"
 ---@field definitions? string of the functions that `source` calls
 ---@field parts? offload.Form[]
 ---@field steps integer operations in all
+---@field operands integer how many it takes
 ---@field built table
 
 --- An "array" gives an element, and a "position" the offset that an array's element would have. A "table" gives
@@ -29,13 +30,16 @@ local forms = {}
 -- Past this many, the table starts again; kernels then come back from the disk cache.
 local MOST_FORMS = 4096
 
+-- How a source calls a function.
+local CALL = "[%w_]%("
+
 local known, count = {}, 0
 
 ---@param role offload.Role
 ---@return table<offload.Type, offload.Form>
 local function operand_forms(role)
   local by_type = {}
-  for _, of in pairs(types.all) do by_type[of] = { type = of, role = role, steps = 0, built = {} } end
+  for _, of in pairs(types.all) do by_type[of] = { type = of, role = role, steps = 0, operands = 1, built = {} } end
   return by_type
 end
 
@@ -62,9 +66,10 @@ end
 local function create(result, source, parts)
   count = count + 1
   if count > MOST_FORMS then known, count = {}, 0 end
-  local form = { type = result, source = source, parts = parts, steps = 1, built = {} }
+  local form = { type = result, source = source, parts = parts, steps = 1, operands = 0, built = {} }
   for _, part in ipairs(parts) do
-    form.steps, form.faults, form.calls = form.steps + part.steps, form.faults or part.faults, form.calls or part.calls
+    form.steps, form.operands = form.steps + part.steps, form.operands + part.operands
+    form.faults, form.calls = form.faults or part.faults, form.calls or part.calls
   end
   return form
 end
@@ -172,7 +177,7 @@ function forms.apply(operator, working, a, b, c)
   if c then level, last = descend(level, b), c end
   if level[last] then return level[last] end
   local form = create_applied(operator, working, { a, b, c })
-  level[last], form.name, form.calls = form, operator.word, form.calls or form.source:find "[%w_]%(" ~= nil
+  level[last], form.name, form.calls = form, operator.word, form.calls or form.source:find(CALL) ~= nil
   return form
 end
 
@@ -253,6 +258,22 @@ function forms.indexed(parts, how, masked)
   local form = named(of, ("%s ? %s : 0"):format(table.concat(tests, " && "), action), parts, how and "put" or "take")
   form.definitions, form.faults, form.effect = IN_BOUNDS, true, how and true
   return form
+end
+
+--- The same operation over other parts of the same types.
+---@param form offload.Form neither a label, a branch nor one with an effect
+---@param parts offload.Form[]
+---@return offload.Form
+function forms.with_parts(form, parts)
+  local level = descend(descend(descend(known, form.source), form.type), form.definitions or "")
+  for _, part in ipairs(parts) do level = descend(level, part) end
+  if not level.form then
+    local made = create(form.type, form.source, parts)
+    made.name, made.definitions, level.form = form.name, form.definitions, made
+    made.faults = made.faults or form.definitions == IN_BOUNDS
+    made.calls = made.calls or form.calls and form.source:find(CALL) ~= nil
+  end
+  return level.form
 end
 
 -- A kernel's name has no more operations.

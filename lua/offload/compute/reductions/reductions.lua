@@ -10,6 +10,7 @@ local operators = require "offload.compute.expressions.operators"
 local pending = require "offload.compute.expressions.pending"
 local programs = require "offload.compute.programs"
 local reducer = require "offload.compute.reductions.reducer"
+local reuse = require "offload.compute.expressions.reuse"
 local shapes = require "offload.compute.shapes"
 local types = require "offload.compute.types"
 
@@ -147,6 +148,7 @@ end
 ---@return any
 local function reduce(name, action, value, options, wanted)
   local term = expression.take(value, action)
+  if reuse.settle_reduced(term) then term = expression.take(value, action) end
   local device, shape = term._device, term._shape
   local kind = kinds.find(name, term._form.type, device)
   if kind.positions and options.axis ~= nil then layout.read_axis(shape, options.axis, action) end

@@ -29,6 +29,7 @@ local vectors = require "offload.kernel.vectors"
 ---@field pointers offload.IrNode[] the arrays among the inputs
 ---@field positions table<string, offload.IrNode> a work-item's indices
 ---@field touched table<string, true> the types of the elements that it reads or writes
+---@field strings table<integer|string, string|integer> those that are chosen at run time, and the position of each
 ---@field result? offload.NodeKind of what the function returns, where that is used
 ---@field target? offload.Value the array that gets what it returns
 ---@field calling? string the built-in that is being translated
@@ -153,7 +154,7 @@ local function begin(call, decisions)
   local t = {
     call = call, decisions = decisions, block = {}, state = { registers = {}, heap = {} }, top = 0, edges = {},
     refusals = {}, work = 0, steps = {}, measures = {}, pointers = {}, positions = {}, touched = {},
-    builtins = library.builtins, vector_methods = vectors.methods,
+    strings = {}, builtins = library.builtins, vector_methods = vectors.methods,
   }
   function t.keep_in_memory(list, kind)
     local old = list.site and decisions.in_memory[list.site]

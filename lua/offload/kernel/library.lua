@@ -68,6 +68,7 @@ local standard = plain.standard
 ---@param message offload.Value
 ---@param default string
 local function require_that(t, condition, message, default)
+  if message.kind == "text" then refusal.raise "the message of an error cannot be chosen at run time" end
   if message ~= NIL and message.kind ~= "string" then refusal.raise "the message of an error must be a string" end
   values.check(t, { condition, message = message.value or default, purpose = "assertion" })
   -- The others of a group would wait for ever at their next barrier, so there it goes on.
@@ -90,6 +91,7 @@ define(standard, "print", function(t, ...)
       return { kind = value.kind, operand = #statement }
     end
     if value.kind == "string" or value.kind == "nil" then return value.value or "nil" end
+    if value.kind == "text" then return { kind = "text", operand = add(value[1]).operand, strings = t.strings } end
     if value.kind == "optional" then return { kind = "optional", tag = add(value[1]), inner = add(value[2] or NIL) } end
     if not tables.is_vector(value) then refusal.raise "print takes numbers, booleans, strings, vectors and nil" end
     local list = { kind = "list", "vec(" }
@@ -114,7 +116,7 @@ define(standard, "type", function(_, value)
 end)
 
 define(standard, "tonumber", function(t, value, base)
-  if base ~= NIL or value.kind == "string" then refusal.raise "strings can only be compared and printed" end
+  if base ~= NIL or values.type(value) == "string" then refusal.raise "strings can only be compared and printed" end
   return number(t, value)
 end)
 

@@ -1,4 +1,5 @@
 --- Joining what is known on two paths. Where they differ, a variable takes the place of both.
+local inputs = require "offload.kernel.inputs"
 local ir = require "offload.kernel.ir"
 local values = require "offload.kernel.values"
 
@@ -28,6 +29,8 @@ local merge = {}
 local ABSENT = { kind = "absent" }
 
 local ALIASED = "a table cannot be changed once a variable may hold either it or another; change its fields instead"
+
+local IS_NUMBER = { integer = true, real = true }
 
 local join
 
@@ -96,7 +99,7 @@ local function join_tables(m, old, new)
   local object = m.heap[old] and values.copy(old) or old
   local contents = {
     keys = other and all_keys(before, other) or before.keys, fields = {}, length = before.length,
-    frozen = before.frozen or other and other.frozen,
+    frozen = before.frozen or other and other.frozen, absent = before.absent or other and other.absent,
   }
   m.joined[old][new], m.heap[object] = object, contents
   for side, each in ipairs { old, other and new } do
@@ -104,11 +107,11 @@ local function join_tables(m, old, new)
     table.insert(m.uses[side][each], object)
   end
   for _, key in ipairs(contents.keys) do
-    local was = before.fields[key] or values.NIL
-    contents.fields[key] = join(m, was, other and (other.fields[key] or values.NIL) or ABSENT)
+    local was = values.field(before, key)
+    contents.fields[key] = join(m, was, other and values.field(other, key) or ABSENT)
     m.changed = m.changed or contents.fields[key] ~= was
   end
-  m.changed = m.changed or contents.frozen ~= before.frozen
+  m.changed = m.changed or contents.frozen ~= before.frozen or contents.absent ~= before.absent
   return object
 end
 
@@ -144,6 +147,91 @@ local function join_optional(m, old, new)
   return a == old and tag == a[1] and inner == a[2] and old or { kind = "optional", tag, inner }
 end
 
+--- Sees a captured table, or a choice among such tables, as a choice.
+---@param value offload.Value
+---@return offload.Value?
+local function captured_choice(value)
+  if value.kind == "outer" and value.lua_type == "table" then return { kind = "choice", signature = 1, ir.ONE, value } end
+  if value.kind ~= "choice" then return nil end
+  for i = 2, #value do
+    if value[i].kind ~= "outer" then return nil end
+  end
+  return value
+end
+
+---@param choice offload.Value
+---@param position integer
+---@return offload.IrNode
+local function is_chosen(choice, position)
+  return ir.free { kind = "boolean", op = "==", choice[1], ir.constant(position) }
+end
+
+--- Captured tables never change, so two choices among them become a choice among them all.
+---@param m offload.Merge
+---@param old offload.Value
+---@param new offload.Value
+---@return offload.Value
+local function join_captured(m, old, new)
+  local all, places, position = values.copy(old), {}, new[1]
+  for i = #old, 2, -1 do places[old[i]] = i - 1 end
+  for i = 2, #new do
+    if not places[new[i]] then places[new[i]], all[#all + 1] = #all, new[i] end
+    local place = ir.constant(places[new[i]])
+    if place.value ~= i - 1 then
+      position = new[3] and ir.free { kind = "integer", op = "select", is_chosen(new, i - 1), place, position } or place
+    end
+  end
+  all[1], all.signature = join(m, old[1], position), #all - 1
+  return all[1] == old[1] and #all == #old and old or all
+end
+
+local UNCOPIED = {
+  kind = "conflict", reason = "must be alike in a captured table and in any other that may take its place",
+}
+
+--- One field of whichever captured table is chosen.
+---@param t offload.Translation
+---@param choice offload.Value
+---@param key string|integer
+---@return offload.Value
+local function captured_field(t, choice, key)
+  local chosen = inputs.field(t, choice[2], key)
+  for i = 2, #choice do
+    local field = inputs.field(t, choice[i], key)
+    -- The element of a 0-d array is loaded here, which is too late for the path that had the table.
+    if field.op == "load" or choice[3] and not (IS_NUMBER[field.kind] and IS_NUMBER[chosen.kind]) then
+      return UNCOPIED
+    end
+    if field ~= chosen then
+      if field.kind ~= chosen.kind then field, chosen = ir.to_float(field), ir.to_float(chosen) end
+      chosen = ir.free { kind = field.kind, op = "select", is_chosen(choice, i - 1), field, chosen }
+    end
+  end
+  return chosen
+end
+
+--- Puts a copy of a captured table in a heap, with the keys of the table that it is to be joined with.
+---@param t offload.Translation
+---@param choice offload.Value
+---@param heap table<offload.Value, offload.Contents>
+---@param keys (string|integer)[]
+---@return offload.Value
+local function copy_captured(t, choice, heap, keys)
+  local first, fields = choice[2], {}
+  for i = 3, #choice do
+    if inputs.length(t, choice[i]) ~= inputs.length(t, first) or choice[i].is_vector ~= first.is_vector then
+      return UNCOPIED
+    end
+  end
+  for _, key in ipairs(keys) do fields[key] = captured_field(t, choice, key) end
+  local copy = { kind = "table", is_vector = first.is_vector }
+  heap[copy] = {
+    keys = keys, fields = fields, length = inputs.length(t, first), absent = UNCOPIED,
+    frozen = "a table that may be from outside the kernel cannot be changed",
+  }
+  return copy
+end
+
 --- A list that is indexed at run time has one place in memory, which each trip of a loop uses again.
 ---@param m offload.Merge
 ---@param pointer offload.IrNode
@@ -156,7 +244,6 @@ local function outlives_its_trip(m, pointer)
 end
 
 local MAY_BE_FALSE = { ["nil"] = true, boolean = true, optional = true }
-local IS_NUMBER = { integer = true, real = true }
 
 ---@param m offload.Merge
 ---@param old offload.Value
@@ -174,8 +261,19 @@ function join(m, old, new)
     return join_optional(m, old, new)
   end
   if alike and (old.kind == "table" or old.kind == "cell") then return join_tables(m, old, new) end
+  local old_choice, new_choice = captured_choice(old), captured_choice(new)
+  if old_choice and new_choice and old ~= new then return join_captured(m, old_choice, new_choice) end
+  if old_choice and new.kind == "table" then
+    return join(m, copy_captured(m.t, old_choice, m.old_heap, m.new_heap[new].keys), new)
+  end
+  if new_choice and old.kind == "table" then
+    return join(m, old, copy_captured(m.t, new_choice, m.new_heap, m.old_heap[old].keys))
+  end
   if alike and old.signature and old.signature == newest.signature then return join_parts(m, old, new) end
   if old == newest or alike and old.kind == "string" and old.value == new.value then return old end
+  if values.type(old) == "string" and values.type(new) == "string" then
+    return join_parts(m, values.text(m.t, old), values.text(m.t, new))
+  end
   -- A list must be kept in memory on both paths or on neither.
   for list, other in pairs { [old] = new, [new] = old } do
     if list.site and other.kind == "array" and other[1].space == "private" then

@@ -147,6 +147,9 @@ function numbers.equal(t, a, b)
   end
   if IS_NUMBER[a.kind] and IS_NUMBER[b.kind] then return numbers.compare(t, "==", a, b) end
   if values.type(a) ~= values.type(b) then return ir.FALSE end
+  if a.kind == "text" or b.kind == "text" then
+    return numbers.compare(t, "==", values.text(t, a)[1], values.text(t, b)[1])
+  end
   if a.kind == "nil" or a.kind == "string" or a.op == "constant" and b.op == "constant" then
     return ir.constant(a.value == b.value)
   end

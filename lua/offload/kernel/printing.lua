@@ -59,6 +59,13 @@ local function renderings(e, statement, piece)
   local x = expressions.operand(e, statement[(piece.tag or piece).operand])
   if piece.kind == "integer" then return { rendering("%ld", nil, "(long)" .. x) } end
   if piece.kind == "boolean" then return { rendering("true", x), rendering "false" } end
+  if piece.kind == "text" then
+    local all = {}
+    for i, text in ipairs(piece.strings) do
+      all[i] = rendering(escaped(text), piece.strings[i + 1] and ("%s == %d"):format(x, i))
+    end
+    return all
+  end
   if piece.kind == "real" then
     local digits = e.plan.real.size == 4 and 7 or 14
     local whole = ("%s == floor(%s) && fabs(%s) < 1e%df"):format(x, x, x, digits)

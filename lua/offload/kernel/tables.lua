@@ -35,6 +35,20 @@ local function common_kind(items)
   return kind ~= "other" and not next(kinds, kind) and kind or nil
 end
 
+--- If any item may be nil or a boolean, gives the tags of all, and their values, with another's where one has none.
+---@param items offload.Value[]
+---@return offload.IrNode[]? tags
+---@return offload.Value[] present
+local function split_optional(items)
+  local tags, present, other, is_needed = {}, {}, nil, false
+  for i, item in ipairs(items) do
+    tags[i], present[i] = table.unpack(values.optional(item))
+    other, is_needed = other or present[i], is_needed or present[i] ~= item
+  end
+  for i = 1, #items do present[i] = present[i] or other end
+  return is_needed and tags or nil, present
+end
+
 --- The item at a position that is known at run time, and is in range if `safe` is true.
 ---@param t offload.Translation
 ---@param position offload.IrNode
@@ -53,6 +67,18 @@ local function pick(t, position, safe, items)
       node[2 + i] = kind == "real" and ir.to_float(item) or item
     end
     return ir.add(t, node)
+  end
+  local tags, present = split_optional(items)
+  if tags then
+    return { kind = "optional", pick(t, position, safe, tags), present[1] and pick(t, position, safe, present) }
+  end
+  if values.type(first) == "string" then
+    local positions = {}
+    for i, item in ipairs(items) do
+      if values.type(item) ~= "string" then refusal.raise(MIXED) end
+      positions[i] = values.text(t, item)[1]
+    end
+    return { kind = "text", signature = "text", pick(t, position, safe, positions) }
   end
   for _, item in ipairs(items) do
     local kept = item.kind == "array" and item[1].kept ---@type any
@@ -121,7 +147,7 @@ end
 ---@param key any
 ---@return offload.Value
 local function get_known(t, object, key)
-  if object.kind == "table" then return t.state.heap[object].fields[key] or values.NIL end
+  if object.kind == "table" then return values.field(t.state.heap[object], key) end
   if object.kind == "outer" then return inputs.field(t, object, key) end
   local items = candidates(object)
   for i, item in ipairs(items) do items[i] = get_known(t, item, key) end
@@ -153,6 +179,7 @@ end
 ---@return offload.IrNode safe
 ---@return offload.Value[] items
 local function index_at_run_time(t, object, key, access)
+  if key.kind == "text" then refusal.raise "a string that is chosen at run time cannot be a key; compare it instead" end
   local items, name = tables.items(t, object), t.describe(object)
   if #items == 0 then
     refusal.raise(access == "wrote" and GROWING or "a table with no list in it needs a constant key")
@@ -177,7 +204,7 @@ function tables.get(t, object, key)
     local place = arrays.step(t, object, key, "read")
     return arrays.rank(place) > 0 and place or arrays.load(t, place)
   end
-  if object.kind == "string" then refusal.raise "strings can only be compared and printed" end
+  if values.type(object) == "string" then refusal.raise "strings can only be compared and printed" end
   if values.type(object) ~= "table" then values.misuse(t, "index", object) end
   local known = known_key(object, key)
   if known ~= known or key.kind == "nil" then return values.NIL end

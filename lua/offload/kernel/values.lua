@@ -10,6 +10,7 @@
 ---   array            a pointer, an offset, whether its indices were in bounds, then each size and stride
 ---   optional         a tag, and the value that it has unless the tag says nil, false or true
 ---   choice           a position, and the tables among which that chooses at run time
+---   text             the position in `t.strings` of a string that is chosen at run time
 ---   closure          its upvalues
 ---   results          several values
 local ir = require "offload.kernel.ir"
@@ -26,6 +27,7 @@ local refusal = require "offload.kernel.refusal"
 ---@field fields table<string|integer, offload.Value>
 ---@field length integer
 ---@field frozen? string why it cannot be changed
+---@field absent? offload.Value what stands for a field that it lacks, if that may not be nil
 
 local values = {}
 
@@ -52,6 +54,7 @@ end
 
 local LUA_TYPES = {
   integer = "number", real = "number", closure = "function", builtin = "function", choice = "table", array = "userdata",
+  text = "string",
 }
 
 --- What Lua's `type` gives.
@@ -106,6 +109,17 @@ function values.optional(value)
   return made
 end
 
+--- Sees a string as one that is chosen at run time.
+---@param t offload.Translation
+---@param value offload.Value
+---@return offload.Value
+function values.text(t, value)
+  if value.kind == "text" then return value end
+  local strings = t.strings
+  if not strings[value.value] then strings[value.value], strings[#strings + 1] = #strings + 1, value.value end
+  return { kind = "text", signature = "text", ir.constant(strings[value.value]) }
+end
+
 ---@param value offload.Value
 ---@return offload.IrNode
 function values.truth(value)
@@ -153,6 +167,11 @@ function values.allocate(t, object, items, frozen)
   t.state.heap[object] = { keys = keys, fields = items, length = #items, frozen = frozen }
   return object
 end
+
+---@param contents offload.Contents
+---@param key any
+---@return offload.Value
+function values.field(contents, key) return contents.fields[key] or contents.absent or values.NIL end
 
 --- Sets a field of a table or a cell, in this state alone.
 ---@param t offload.Translation

@@ -153,6 +153,31 @@ harness.sample_devices("a Lua kernel", function(dev)
     assert.same({ 333333333 }, offload.apply(third, dev:array({ 1000000001 }, "i32")):totable())
   end)
 
+  it("chooses among strings, captured tables and its own tables as it runs", function()
+    local vec, origin = offload.vec, { x = 1, y = 0.5 }
+    local scene = {
+      { kind = "ball", radius = 2, tint = vec(1, 2) }, { kind = "wall", tint = vec(3, 4) },
+      { kind = "lamp", radius = 5, tint = vec(5, 6) },
+    }
+    local kernel = dev:kernel(function(i, out)
+      local found, state, place, tint = scene[3], "even", origin, scene[i % 3 + 1].tint
+      for k, thing in ipairs(scene) do
+        if k == i then found = thing end
+      end
+      for _ = 2, i do
+        state, tint = state == "even" and "odd" or "even", tint * 2
+        place = { x = place.x + place.y, y = place.y }
+      end
+      local other = i > 2 and scene[1] or scene[2]
+      out[i] = { found.radius or -1, found.kind == "wall" and 1 or 0, state == "odd" and 1 or 0, place.x, tint.y,
+        other.tint.x }
+    end)
+    local got, want = dev:zeros { 5, 6 }, dev:zeros { 5, 6 }
+    kernel(5, got)
+    kernel:interpret(5, want)
+    assert.same(want:totable(), got:totable())
+  end)
+
   it("reduces what a function returns", function()
     local x, out = dev:arange(3 * 5001, "f32"):reshape { 3, 5001 }, dev:zeros(1)
     local function element(i, j) return x[i][j] end

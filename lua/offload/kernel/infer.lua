@@ -15,7 +15,9 @@ local vectors = require "offload.kernel.vectors"
 --- One attempt to translate a function for a call.
 ---@class offload.Translation
 ---@field call offload.Call
----@field decisions { in_memory: table<string, offload.NodeKind>, cooperative: boolean? } from earlier attempts
+---@field decisions offload.Decisions from earlier attempts
+---@field postponed table<string, offload.NodeKind> lists to keep in memory, once this attempt has seen them grow
+---@field loop? offload.OpenLoop the innermost loop that is being followed, and is not unrolled
 ---@field block offload.Block the one that is being made
 ---@field state? offload.State nil where no path leads
 ---@field frame offload.Frame
@@ -29,7 +31,7 @@ local vectors = require "offload.kernel.vectors"
 ---@field pointers offload.IrNode[] the arrays among the inputs
 ---@field positions table<string, offload.IrNode> a work-item's indices
 ---@field touched table<string, true> the types of the elements that it reads or writes
----@field strings table<integer|string, string|integer> those that are chosen at run time, and the position of each
+---@field strings { [integer]: string, [string]: integer } those that are chosen at run time, and the position of each
 ---@field result? offload.NodeKind of what the function returns, where that is used
 ---@field target? offload.Value the array that gets what it returns
 ---@field calling? string the built-in that is being translated
@@ -39,9 +41,17 @@ local vectors = require "offload.kernel.vectors"
 ---@field name_register fun(register: integer): string?
 ---@field keep_in_memory fun(list: offload.Value, kind: offload.NodeKind)
 ---@field cooperate fun()
+---@field unroll fun(site: string)
 ---@field fix fun(node: offload.IrNode, what: string): integer
 ---@field invoke fun(callee: offload.Value, arguments: offload.Value[]): offload.Value[]?
 ---@field walk fun(first: integer, last: integer)
+
+--- What attempts have found. Lists and loops are known by their sites.
+---@class offload.Decisions
+---@field in_memory table<string, offload.NodeKind>
+---@field grown table<string, integer> the greatest length that a list grows to
+---@field unrolled table<string, true>
+---@field cooperative? boolean
 
 --- A function that is being followed.
 ---@class offload.Frame
@@ -76,7 +86,7 @@ end
 ---@param first integer
 ---@param last integer
 local function walk(t, first, last)
-  local frame, block, pc = t.frame, t.block, first
+  local frame, block, loop, pc = t.frame, t.block, t.loop, first
   while pc <= last do
     frame.pc = pc
     paths.arrive(t, pc, frame.flow.live[pc])
@@ -90,7 +100,7 @@ local function walk(t, first, last)
       if not refusal.is(result) or t.work > MOST_WORK then error(result, 0) end
       result.where = t.where
       table.insert(t.refusals, result)
-      t.frame, t.block, t.state, result = frame, block, nil, pc + 1
+      t.frame, t.block, t.loop, t.state, result = frame, block, loop, nil, pc + 1
     end
     pc = result
   end
@@ -148,18 +158,26 @@ end
 
 --- An attempt that finds an earlier choice wrong records a decision, and the next attempt starts.
 ---@param call offload.Call
----@param decisions table
+---@param decisions offload.Decisions
 ---@return offload.Translation
 local function begin(call, decisions)
   local t = {
     call = call, decisions = decisions, block = {}, state = { registers = {}, heap = {} }, top = 0, edges = {},
     refusals = {}, work = 0, steps = {}, measures = {}, pointers = {}, positions = {}, touched = {},
-    strings = {}, builtins = library.builtins, vector_methods = vectors.methods,
+    strings = {}, postponed = {}, builtins = library.builtins, vector_methods = vectors.methods,
   }
   function t.keep_in_memory(list, kind)
     local old = list.site and decisions.in_memory[list.site]
     if not list.site or old and not (old == "integer" and kind == "real") then return end
+    if decisions.grown[list.site] then
+      t.postponed[list.site] = t.postponed[list.site] == "real" and "real" or kind
+      return
+    end
     decisions.in_memory[list.site] = kind
+    error(RESTART, 0)
+  end
+  function t.unroll(site)
+    decisions.unrolled[site] = true
     error(RESTART, 0)
   end
   function t.cooperate()
@@ -198,6 +216,8 @@ local function attempt(t, finish)
       prototype.parameters, prototype.parameters == 1 and "" or "s", #call.sizes, call.count)
   end
   local results = invoke(t, fn, arguments)
+  for site, kind in pairs(t.postponed) do t.decisions.in_memory[site] = kind end
+  if next(t.postponed) then error(RESTART, 0) end
   if t.refusals[1] then error(t.refusals[1], 0) end
   if finish and results then finish(t, results) end
 end
@@ -207,7 +227,7 @@ end
 ---@param finish? fun(t: offload.Translation, results: offload.Value[]) uses what the function returns
 ---@return offload.Translation
 return function(call, finish)
-  local decisions = { in_memory = {} }
+  local decisions = { in_memory = {}, grown = {}, unrolled = {} }
   while true do
     local t = begin(call, decisions)
     local done, problem = pcall(attempt, t, finish) ---@type boolean, any

@@ -172,7 +172,7 @@ function FOLLOW.set(t, instruction)
 end
 
 function FOLLOW.table(t, instruction, pc)
-  local object = { kind = "table", site = t.frame.site .. " " .. pc, keyed = instruction.keyed }
+  local object = { kind = "table", site = t.frame.site .. " " .. pc, keyed = instruction.keyed, loop = t.loop }
   set(t, instruction.to, values.allocate(t, object, {}))
 end
 
@@ -190,9 +190,7 @@ end
 function FOLLOW.set_list(t, instruction, pc)
   local list = get(t, instruction.a)
   for i, item in ipairs(get_list(t, instruction)) do values.put(t, list, instruction.index + i, item) end
-  if t.decisions.in_memory[list.site] and not goes_on(t.frame.prototype.code, pc) then
-    set(t, instruction.a --[[@as integer]], tables.finish(t, list))
-  end
+  if t.decisions.in_memory[list.site] and not goes_on(t.frame.prototype.code, pc) then tables.finish(t, list) end
 end
 
 function FOLLOW.binary(t, instruction)

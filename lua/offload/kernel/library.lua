@@ -137,8 +137,14 @@ define(standard, "unpack", function(t, list, first, last)
   return table.unpack(items, first, last)
 end)
 
+define(standard, "insert", function(t, list, ...)
+  if select("#", ...) ~= 1 then refusal.raise "'insert' can only add to the end of a list" end
+  if values.type(values.present(t, list, "index")) ~= "table" then values.misuse(t, "insert into", list) end
+  tables.set(t, list, numbers.binary(t, "+", tables.count(t, list), ir.ONE), ...)
+end, true)
+
 for name, reason in pairs {
-  insert = "a table cannot grow or shrink", remove = "a table cannot grow or shrink",
+  remove = "a table cannot shrink",
   pairs = "the only iterator is ipairs", next = "the only iterator is ipairs",
   tostring = "strings cannot be built", format = "strings cannot be built", concat = "strings cannot be built",
   setmetatable = "a table that a kernel makes cannot have a metatable", pcall = "errors cannot be caught",

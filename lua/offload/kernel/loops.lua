@@ -10,17 +10,26 @@ local values = require "offload.kernel.values"
 
 local loops = {}
 
+local MOST_UNROLLED = 256
+
+--- A loop that is being followed.
+---@class offload.OpenLoop
+---@field outer? offload.OpenLoop
+---@field site? string if its trips are known at the launch, so that it can be unrolled
+
 --- Follows a loop's body until a pass learns nothing new of the state at its top.
 ---@param t offload.Translation
 ---@param live table<integer, true> at the top
 ---@param counter? offload.IrNode
+---@param site? string
 ---@param follow_body fun() leaves the state at the end of a trip
 ---@return offload.State top
-local function settle(t, live, counter, follow_body)
+local function settle(t, live, counter, site, follow_body)
   local frame, outer, entry, pc = t.frame, t.block, t.state, t.frame.pc ---@cast entry -nil
   local loop = ir.free { op = "loop", carried = true, counter = counter }
   local top, edges, refusals = entry, #t.edges, #t.refusals
   paths.prune(t, entry, live)
+  t.loop = { outer = t.loop, site = site }
   repeat
     for i = #t.edges, edges + 1, -1 do table.remove(t.edges, i).dropped = true end
     for i = #t.refusals, refusals + 1, -1 do t.refusals[i] = nil end
@@ -31,6 +40,7 @@ local function settle(t, live, counter, follow_body)
     local general, _, changed = merge.absorb(t, loop, top, t.state)
     if changed then top = general end
   until not changed
+  t.loop = t.loop.outer
   loop.moves, loop.body = merge.moves(t, loop, top, entry), t.block
   if t.state then ir.add(t, { op = "assign", moves = merge.moves(t, loop, top, t.state) }) end
   outer[#outer + 1], t.block = loop, outer
@@ -45,7 +55,7 @@ function loops.plain(t, first)
   local frame = t.frame
   local last, live = frame.flow.loops[first], frame.flow.live[first]
   frame.inside[first] = true
-  settle(t, live, nil, function()
+  settle(t, live, nil, nil, function()
     t.walk(first, last)
     frame.pc = last
     if t.state then paths.jump(t, last + 1) end
@@ -56,23 +66,46 @@ function loops.plain(t, first)
   return last + 1
 end
 
+--- Follows each trip of a loop in turn, so that a list can grow in it.
+---@param t offload.Translation
+---@param counter offload.IrNode
+---@param follow_trip fun(index: offload.IrNode)
+local function unroll(t, counter, follow_trip)
+  local bounds = {}
+  for i, bound in ipairs(counter) do bounds[i] = t.fix(bound, "a bound of a loop that fills a list") end
+  if bounds[3] == 0 then refusal.raise "'for' step is zero" end
+  if (bounds[2] + 0.0 - bounds[1]) / bounds[3] >= MOST_UNROLLED then
+    refusal.raise("a loop that fills a list can make at most %d trips; use a row of an array", MOST_UNROLLED)
+  end
+  for index = bounds[1], bounds[2], bounds[3] do
+    if t.state then follow_trip(ir.constant(index)) end
+  end
+end
+
 ---@param t offload.Translation
 ---@param instruction offload.Instruction
 ---@param pc integer
 ---@param counter offload.IrNode
----@param variables fun(): offload.Value[] their values in a trip
+---@param variables fun(index: offload.IrNode): offload.Value[] their values in a trip
 ---@return integer
 local function count(t, instruction, pc, counter, variables)
   local frame, last = t.frame, instruction.target --[[@as integer]]
-  local live = frame.flow.live[last]
-  counter.op, counter.facts = "counter", t.state.facts
-  t.state = paths.fork(settle(t, live, ir.free(counter), function()
-    local given = variables()
+  local live, site = frame.flow.live[last], frame.site .. " " .. pc
+  local function follow_trip(index)
+    local given = variables(index)
     for i = 1, instruction.count or 1 do instructions.set(t, instruction.to + i - 1, given[i] or values.NIL) end
     t.walk(pc + 1, last - 1)
     frame.pc = last
     paths.arrive(t, last, live)
-  end))
+  end
+  local is_known = ir.is_uniform(counter[1]) and ir.is_uniform(counter[2]) and ir.is_uniform(counter[3])
+  if is_known and t.decisions.unrolled[site] then
+    unroll(t, counter, follow_trip)
+  else
+    counter.op, counter.facts = "counter", t.state.facts
+    local top = settle(t, live, ir.free(counter), is_known and site or nil, function() follow_trip(counter) end)
+    t.state = paths.fork(top)
+  end
   return last + 1
 end
 
@@ -94,8 +127,8 @@ loops["for"] = function(t, instruction, pc)
   elseif limit.kind == "real" then
     counter[2] = ir.c(t, "integer", "lua_for_limit($1, $2)", limit, step)
   end
-  return count(t, instruction, pc, counter, function()
-    return { counter.kind == "double" and ir.add(t, { kind = "real", op = "convert", counter }) or counter }
+  return count(t, instruction, pc, counter, function(index)
+    return { index.kind == "double" and ir.add(t, { kind = "real", op = "convert", index }) or index }
   end)
 end
 
@@ -111,10 +144,20 @@ function loops.iterate(t, instruction, pc)
   if counter[2].value == 0 then return instruction.target + 1 end
   -- The list stays in its register, where merges keep it up to date.
   for each = pc, instruction.target do t.frame.flow.live[each][instruction.b] = true end
-  return count(t, instruction, pc, counter, function()
-    local held = t.state.registers[contents]
-    return { counter, tables.get(t, held.kind == "cell" and list or held, counter) }
+  local function held()
+    local value = t.state.registers[contents]
+    return value.kind == "cell" and list or value
+  end
+  local after = count(t, instruction, pc, counter, function(index)
+    local item = tables.get(t, held(), index)
+    local is_nil = values.compare_tag(values.optional(item), "==", "nil")
+    if item.kind ~= "boolean" and is_nil.value ~= false then paths.jump(t, instruction.target + 1, is_nil) end
+    return { index, item }
   end)
+  if t.state and values.type(list) == "table" and tables.length(t, held()) ~= counter[2].value then
+    refusal.raise "a list cannot grow while ipairs goes through it"
+  end
+  return after
 end
 
 return loops

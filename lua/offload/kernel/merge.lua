@@ -64,7 +64,7 @@ local function join_nodes(m, old, new, kind)
     if new == ABSENT and (old.op == "constant" or old.op == "input") then return old end
     variable = ir.free {
       kind = kind, op = "variable", owner = m.owner, carried = m.owner.carried, cases = {},
-      space = old.space, dtype = old.dtype, name = m.name,
+      space = old.space, dtype = old.dtype, site = old.site, kept = old.kept, name = m.name,
     }
   end
   if new ~= ABSENT and not m.given[variable] then
@@ -151,7 +151,9 @@ end
 ---@param value offload.Value
 ---@return offload.Value?
 local function captured_choice(value)
-  if value.kind == "outer" and value.lua_type == "table" then return { kind = "choice", signature = 1, ir.ONE, value } end
+  if value.kind == "outer" and value.lua_type == "table" then
+    return { kind = "choice", signature = 1, ir.ONE, value }
+  end
   if value.kind ~= "choice" then return nil end
   for i = 2, #value do
     if value[i].kind ~= "outer" then return nil end
@@ -195,9 +197,9 @@ local UNCOPIED = {
 ---@param key string|integer
 ---@return offload.Value
 local function captured_field(t, choice, key)
-  local chosen = inputs.field(t, choice[2], key)
+  local chosen = inputs.field(t, choice[2], key) ---@type any
   for i = 2, #choice do
-    local field = inputs.field(t, choice[i], key)
+    local field = inputs.field(t, choice[i], key) ---@type any
     -- The element of a 0-d array is loaded here, which is too late for the path that had the table.
     if field.op == "load" or choice[3] and not (IS_NUMBER[field.kind] and IS_NUMBER[chosen.kind]) then
       return UNCOPIED
@@ -274,10 +276,10 @@ function join(m, old, new)
   if values.type(old) == "string" and values.type(new) == "string" then
     return join_parts(m, values.text(m.t, old), values.text(m.t, new))
   end
-  -- A list must be kept in memory on both paths or on neither.
+  -- A list must be kept in memory on both paths or on neither, and have floats on both or on neither.
   for list, other in pairs { [old] = new, [new] = old } do
-    if list.site and other.kind == "array" and other[1].space == "private" then
-      m.t.keep_in_memory(list, other[1].kept)
+    if other.kind == "array" and other[1].kept then
+      m.t.keep_in_memory(list.kind == "array" and list[1] or list, other[1].kept)
     end
   end
   return conflict(old, new)

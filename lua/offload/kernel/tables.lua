@@ -14,7 +14,7 @@ local tables = {}
 
 local MOST_PICKED, MOST_CAPTURED = 8, 256
 
-local GROWING = "a table cannot grow or shrink; give it all its elements where it is made, as in { 0, 0, 0 }"
+local GROWING = "a table cannot grow or shrink, except at its end, and in 'for' loops whose bounds the launch knows"
 local MIXED = "a list that is indexed at run time must hold values of one kind and shape"
 
 ---@param value offload.Value
@@ -61,7 +61,8 @@ local function pick(t, position, safe, items)
   if same then return first end
   if kind then
     local node = {
-      kind = kind, op = "pick", space = first.space, dtype = first.dtype, name = first.name, position, safe,
+      kind = kind, op = "pick", space = first.space, dtype = first.dtype, site = first.site, kept = first.kept,
+      name = first.name, position, safe,
     }
     for i, item in ipairs(items --[=[@as offload.IrNode[]]=]) do
       node[2 + i] = kind == "real" and ir.to_float(item) or item
@@ -170,6 +171,29 @@ function tables.items(t, list)
   return items
 end
 
+--- Readies a list to grow. Each loop that has begun since it was made must be unrolled.
+---@param t offload.Translation
+---@param list offload.Value
+local function unroll_loops_since(t, list)
+  local loop, made_in, outermost = t.loop, {}, nil
+  local around = list.loop
+  while around do made_in[around], around = true, around.outer end
+  while loop and not made_in[loop] do outermost, loop = loop, loop.outer end
+  if outermost and not outermost.site then refusal.raise(GROWING) end
+  if outermost then t.unroll(outermost.site) end
+end
+
+--- What an integer comes to in the first trip of the loops around it, if that is plain.
+---@param node offload.Value
+---@return integer?
+local function first_value(node)
+  if node.op == "counter" then return first_value(node[1]) end
+  if node.op ~= "+" and node.op ~= "-" then return node.value end
+  local a = first_value(node[1])
+  local b = a and first_value(node[2])
+  return b and ir.OPERATORS[node.op](a, b)
+end
+
 --- Readies a list for a key that is known only at run time.
 ---@param t offload.Translation
 ---@param object offload.Value
@@ -181,6 +205,9 @@ end
 local function index_at_run_time(t, object, key, access)
   if key.kind == "text" then refusal.raise "a string that is chosen at run time cannot be a key; compare it instead" end
   local items, name = tables.items(t, object), t.describe(object)
+  if access == "wrote" and object.site and (#items == 0 or first_value(key) == #items + 1) then
+    unroll_loops_since(t, object)
+  end
   if #items == 0 then
     refusal.raise(access == "wrote" and GROWING or "a table with no list in it needs a constant key")
   end
@@ -232,10 +259,12 @@ local function set_known(t, object, key, value, condition)
   end
   local contents = t.state.heap[object]
   local old, in_list = contents.fields[key], math.type(key) == "integer" and key >= 1 and key <= contents.length
-  if in_list and value.kind == "nil"
-    or not old and (object.is_vector or type(key) ~= "string" and not object.keyed) then
+  local grows = not old and (object.is_vector or type(key) ~= "string" and not object.keyed)
+  if (in_list or grows) and value.kind == "nil"
+    or grows and (not object.site or key ~= contents.length + 1 or value.kind == "optional") then
     refusal.raise(GROWING)
   end
+  if grows then unroll_loops_since(t, object) end
   if object.is_vector then value = ir.to_float(numbers.number(t, value, "fill a vector with")) end
   if condition ~= ir.TRUE then
     if not (old and common_kind { old, value }) then
@@ -244,6 +273,10 @@ local function set_known(t, object, key, value, condition)
     value = numbers.select(t, condition, value --[[@as offload.IrNode]], old --[[@as offload.IrNode]])
   end
   values.put(t, object, key, value)
+  if grows then
+    t.decisions.grown[object.site] = math.max(t.decisions.grown[object.site] or 0, key)
+    tables.finish(t, object)
+  end
 end
 
 --- Lua's `object[key] = value`.
@@ -272,20 +305,54 @@ end
 
 local STORED_AS = { integer = "i64", real = "real", boolean = "bool" }
 
---- A list whose constructor has ended, in memory if an earlier attempt found that it must be.
+--- Puts a value in place of a list, unless a compound value has that list as a part.
+---@param state offload.State
+---@param list offload.Value
+---@param make fun(): offload.Value
+local function replace(state, list, make)
+  local function is_part_of(value)
+    for _, part in ipairs(value.op and {} or value) do
+      if part == list or is_part_of(part) then return true end
+    end
+    return false
+  end
+  local holders = { [state] = state.registers } ---@type table<table, table>
+  for object, contents in pairs(state.heap) do holders[object] = contents.fields end
+  local places = {}
+  for holder, fields in pairs(holders) do
+    for key, value in pairs(fields) do
+      if is_part_of(value) then return end
+      if value == list then places[#places + 1] = { holder, key } end
+    end
+  end
+  local made = make()
+  for _, place in ipairs(places) do
+    local holder, key = table.unpack(place)
+    if holder == state then
+      state.registers[key] = made
+    else
+      local contents = values.copy(state.heap[holder])
+      state.heap[holder], contents.fields = contents, values.copy(contents.fields)
+      contents.fields[key] = made
+    end
+  end
+end
+
+--- Moves a list to memory, if an earlier attempt found that it must be there, and it has all its elements.
 ---@param t offload.Translation
 ---@param list offload.Value
----@return offload.Value
 function tables.finish(t, list)
   local kind, contents = t.decisions.in_memory[list.site], t.state.heap[list]
-  if not kind then return list end
+  if not kind or contents.length < (t.decisions.grown[list.site] or 0) then return end
   if #contents.keys > contents.length then
     refusal.raise "a list that is indexed at run time cannot also have fields"
   end
-  local array = arrays.allocate(t, "private", STORED_AS[kind], { contents.length })
-  array[1].site, array[1].kept = list.site, kind
-  arrays.store_row(t, array, table.move(contents.fields, 1, contents.length, 1, {}))
-  return array
+  replace(t.state, list, function()
+    local array = arrays.allocate(t, "private", STORED_AS[kind], { contents.length })
+    array[1].site, array[1].kept = list.site, kind
+    arrays.store_row(t, array, table.move(contents.fields, 1, contents.length, 1, {}))
+    return array
+  end)
 end
 
 return tables

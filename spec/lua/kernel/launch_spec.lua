@@ -160,22 +160,50 @@ harness.sample_devices("a Lua kernel", function(dev)
       { kind = "lamp", radius = 5, tint = vec(5, 6) },
     }
     local kernel = dev:kernel(function(i, out)
-      local found, state, place, tint = scene[3], "even", origin, scene[i % 3 + 1].tint
+      local found, state, spot, tint = scene[3], "even", origin, scene[i % 3 + 1].tint
       for k, thing in ipairs(scene) do
         if k == i then found = thing end
       end
       for _ = 2, i do
         state, tint = state == "even" and "odd" or "even", tint * 2
-        place = { x = place.x + place.y, y = place.y }
+        spot = { x = spot.x + spot.y, y = spot.y }
       end
       local other = i > 2 and scene[1] or scene[2]
-      out[i] = { found.radius or -1, found.kind == "wall" and 1 or 0, state == "odd" and 1 or 0, place.x, tint.y,
+      out[i] = { found.radius or -1, found.kind == "wall" and 1 or 0, state == "odd" and 1 or 0, spot.x, tint.y,
         other.tint.x }
     end)
     local got, want = dev:zeros { 5, 6 }, dev:zeros { 5, 6 }
     kernel(5, got)
     kernel:interpret(5, want)
     assert.same(want:totable(), got:totable())
+  end)
+
+  it("fills lists in loops whose bounds the launch knows, and stops ipairs at nil", function()
+    local function zeros(n)
+      local list = {}
+      for k = 1, n do list[k] = 0 end
+      return list
+    end
+    local kernel = dev:kernel(function(i, out, n)
+      local before, row, powers, grid, total = zeros(n), zeros(n), { 1 }, {}, 0
+      local holder = { list = before }
+      before[1] = 1
+      for _ = 1, i do
+        row[1] = 1
+        for k = 2, n do row[k] = before[k] + before[k - 1] / 2 end
+        before, row = row, before
+      end
+      for k = 2, n do powers[k] = powers[k - 1] * i end
+      for _, factor in ipairs { 2, 3 } do table.insert(grid, { factor * i, factor }) end
+      for _, x in ipairs { 1, i > 2 and 10 or nil, 100 } do total = total + x end
+      out[i] = { before[3], holder.list[2], powers[i], #powers, grid[i % 2 + 1][1], total }
+    end)
+    for n = 4, 10, 6 do
+      local got, want = dev:zeros { 4, 6 }, dev:zeros { 4, 6 }
+      kernel(4, got, n)
+      kernel:interpret(4, want, n)
+      assert.same(want:totable(), got:totable())
+    end
   end)
 
   it("reduces what a function returns", function()

@@ -36,9 +36,19 @@ static inline long lua_shift(ulong a, long left) {
 }
 ]] },
   { "lua_float_mod", [[
+// fmod is slow. The fused form is as exact while the quotient is small.
 static inline $R lua_float_mod($R a, $R b) {
-  $R r = fmod(a, b);
+  $R q = floor(a / b), r = fma(-q, b, a);
+  if (!(fabs(q) < (sizeof a == 4 ? 0x1p20f : 0x1p50f) && fabs(r) < fabs(b))) r = fmod(a, b);
+  r = r == 0 ? copysign(r, a) : r;
   return (r > 0 ? b < 0 : r < 0 && b > 0) ? r + b : r;
+}
+]] },
+  { "lua_binary_mod", [[
+// The divisor is 1, 2, 4 or another such power, so this is exact for any quotient, and can be vectorised.
+static inline $R lua_binary_mod($R a, $R b) {
+  $R r = a - floor(a * (1 / b)) * b;
+  return r < 0 ? r + b : r == 0 ? copysign(r, a) : r;
 }
 ]] },
   { "lua_pow", "static inline $R lua_pow($R a, $R b) { return b == 2 ? a * a : pow(a, b); }\n" },

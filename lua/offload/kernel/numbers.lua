@@ -80,10 +80,25 @@ local ON_FLOATS = {
   ["%"] = "lua_float_mod($1, $2)", ["^"] = "lua_pow($1, $2)",
 }
 
-local POWERS = {
-  [1] = "$1", [2] = "$1 * $1", [3] = "$1 * $1 * $1", [-1] = "1 / $1",
-  [0.5] = "fabs($1 == -INFINITY ? $1 : sqrt($1))",
-}
+local MOST_FACTORS = 16
+
+--- A power by multiplying, if the exponent is small, and is whole or half of a whole number.
+---@param t offload.Translation
+---@param x offload.IrNode
+---@param exponent number
+---@return offload.IrNode?
+local function small_power(t, x, exponent)
+  local is_whole = exponent % 1 == 0
+  local factors = math.tointeger(math.abs(exponent * (is_whole and 1.0 or 2.0)))
+  if not factors or factors == 0 or factors > MOST_FACTORS then return nil end
+  if not is_whole then x = ir.c(t, "real", "fabs($1 == -INFINITY ? $1 : sqrt($1))", x) end
+  local function raise(count)
+    if count == 1 then return x end
+    if count % 2 == 0 then return ir.c(t, "real", "$1 * $1", raise(count // 2)) end
+    return ir.c(t, "real", "$1 * $2", raise(count - 1), x)
+  end
+  return exponent > 0 and raise(factors) or ir.c(t, "real", "1 / $1", raise(factors))
+end
 
 ---@param t offload.Translation
 ---@param operator string
@@ -101,8 +116,12 @@ function numbers.binary(t, operator, a, b)
   if x.kind == "integer" and y.kind == "integer" and operator ~= "/" and operator ~= "^" then
     return on_integers(t, operator, x, y)
   end
-  local power = operator == "^" and y.op == "constant" and POWERS[y.value]
-  if power then return ir.c(t, "real", power, ir.to_float(x)) end
+  local power = operator == "^" and y.op == "constant" and small_power(t, ir.to_float(x), y.value)
+  if power then return power end
+  local modulus = operator == "%" and y.op == "constant" and math.tointeger(y.value)
+  if modulus and modulus > 0 and modulus & modulus - 1 == 0 then
+    return ir.c(t, "real", "lua_binary_mod($1, $2)", ir.to_float(x), ir.to_float(y))
+  end
   if operator == "/" and x.value == 1 and y.template == "sqrt($1)" then
     return ir.c(t, "real", "lua_rsqrt($1)", y[1])
   end

@@ -5,8 +5,10 @@
 --- Lua's numbers, and if it becomes an integer, or is tested for equality or against an integer that varies.
 local ir = require "offload.kernel.ir"
 
-local ARITHMETIC = { floor = true, ceil = true, trunc = true, fabs = true, fmod = true, lua_float_mod = true,
-  lua_pow = true }
+local ARITHMETIC = {
+  floor = true, ceil = true, trunc = true, fabs = true, fmod = true,
+  lua_float_mod = true, lua_binary_mod = true, lua_pow = true,
+}
 
 --- These are exact only when applied directly to a number, which leaves the lengths of vectors in f32.
 local OF_NUMBERS = { sqrt = true, log = true, log2 = true, log10 = true, lua_uniform = true }

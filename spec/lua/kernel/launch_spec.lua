@@ -206,6 +206,30 @@ harness.sample_devices("a Lua kernel", function(dev)
     end
   end)
 
+  it("gives Lua's remainders of floats bit for bit, and its small powers", function()
+    local samples = { 0.0, -0.0, 1, -3, 0.1, -0.3, 0.7, 7.3, -1e-30, 2 ^ 19 + 0.5, 3e9, -1e30, math.huge, -math.huge }
+    local kernel = dev:kernel(function(i, j, x, remainders, powers)
+      local a = x[i]
+      remainders[i][j] = { a % x[j], a % 1, a % 2 ^ 31 }
+      if j == 1 then powers[i] = { a ^ 1, a ^ 6, a ^ 7, a ^ -3, a ^ 1.5, a ^ -0.5 } end
+    end)
+    for _, dtype in ipairs { "f32", dev:has "f64" and "f64" or nil } do
+      local x, n, results = dev:array(samples, dtype), #samples, {}
+      for i, run in ipairs { kernel, function(...) kernel:interpret(...) end } do
+        local remainders, powers = dev:zeros({ n, n, 3 }, dtype), dev:zeros({ n, 6 }, dtype)
+        run({ n, n }, x, remainders, powers)
+        results[i] = { remainders:reshape(-1):totable(), powers:reshape(-1):totable() }
+      end
+      for part, tolerance in ipairs { 0, 1e-6 } do
+        for k, want in ipairs(results[2][part]) do
+          local got = results[1][part][k]
+          local same = got == want and 1 / got == 1 / want or got ~= got and want ~= want
+          assert(same or math.abs(got / want - 1) < tolerance, ("%s %d: %a is not %a"):format(dtype, k, got, want))
+        end
+      end
+    end
+  end)
+
   it("reduces what a function returns", function()
     local x, out = dev:arange(3 * 5001, "f32"):reshape { 3, 5001 }, dev:zeros(1)
     local function element(i, j) return x[i][j] end

@@ -99,6 +99,7 @@ function expressions.constant(e, node, value)
   if node.kind == "boolean" then return value and "1" or "0" end
   if node.kind ~= "integer" then return float_text(value --[[@as number]], e.plan[node.kind]) end
   if value == math.mininteger then return "LONG_MIN" end
+  if value == -MOST_INT - 1 then return "INT_MIN" end -- in digits, it would be a long
   return value .. (expressions.type_of(e, node) == "long" and "L" or "")
 end
 
@@ -119,6 +120,8 @@ end
 
 function WRITE.c(e, node)
   local real, template = for_floats(e, node, node.template)
+  -- Its operands may all be ints, but it is taken for a long.
+  if node.op == "c" and node.kind == "integer" then template = ("(long)(%s)"):format(template) end
   return (template:gsub("%$(%w+)", function(key)
     if key == "R" or key == "PI" then return key == "R" and real.value or float_text(math.pi, real) end
     return operand(e, node[tonumber(key)])

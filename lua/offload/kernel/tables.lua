@@ -239,6 +239,14 @@ function tables.get(t, object, key)
   return tables.is_vector(object) and t.vector_methods[known] or get_known(t, object, known)
 end
 
+--- Whether a value may be a table, other than a list in memory.
+---@param value offload.Value
+---@return boolean
+local function is_table(value)
+  local inner = values.optional(value)[2]
+  return inner ~= nil and inner.kind ~= "array" and values.type(inner) == "table"
+end
+
 --- Sets a field, in the work-items where `condition` is true.
 ---@param t offload.Translation
 ---@param object offload.Value
@@ -266,11 +274,13 @@ local function set_known(t, object, key, value, condition)
   end
   if grows then unroll_loops_since(t, object) end
   if object.is_vector then value = ir.to_float(numbers.number(t, value, "fill a vector with")) end
-  if condition ~= ir.TRUE then
-    if not (old and common_kind { old, value }) then
-      refusal.raise "with a key that is known only at run time, a table can be given only a number or a boolean"
-    end
+  if condition ~= ir.TRUE and old and common_kind { old, value } then
     value = numbers.select(t, condition, value --[[@as offload.IrNode]], old --[[@as offload.IrNode]])
+  elseif condition ~= ir.TRUE then
+    if not old or is_table(old) or is_table(value) then
+      refusal.raise "with a key that is known only at run time, a table cannot be given a table or a new field"
+    end
+    value = pick(t, numbers.select(t, condition, ir.ONE, ir.constant(2)), ir.TRUE, { value, old })
   end
   values.put(t, object, key, value)
   if grows then

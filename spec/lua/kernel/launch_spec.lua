@@ -230,6 +230,22 @@ harness.sample_devices("a Lua kernel", function(dev)
     end
   end)
 
+  it("swaps rows of its own, stores nil in a chosen record, and bounds integers of either width", function()
+    local kernel = dev:kernel(function(i, out)
+      local m, items = { { 1, 2 }, { 3, 4 }, { 5, 6 } }, { { n = 1 }, { n = 2 } }
+      for k = 1, i do
+        if k > 1 then m[k], m[1] = m[1], m[k] end
+        m[1][k % 2 + 1] = k / 2
+      end
+      items[i % 2 + 1].n = i > 1 and 7 or nil
+      out[i] = { m[1][1], m[2][2], items[2].n or -1, math.min(math.fmod(i, 2), i), math.max(i, -2147483648) }
+    end)
+    local got, want = dev:zeros { 3, 5 }, dev:zeros { 3, 5 }
+    kernel(3, got)
+    kernel:interpret(3, want)
+    assert.same(want:totable(), got:totable())
+  end)
+
   it("reduces what a function returns", function()
     local x, out = dev:arange(3 * 5001, "f32"):reshape { 3, 5001 }, dev:zeros(1)
     local function element(i, j) return x[i][j] end

@@ -45,6 +45,7 @@ local REFUSED = {
   { "local t = i > 1 and settings or {} a[i] = t.rate or 0", "field 'rate' must be alike in a captured table" },
   { "a[i] = settings[i > 1 and 'rate' or 'size']", "cannot be a key" },
   { "error(i > 1 and 'late' or 'early')", "cannot be chosen at run time" },
+  { "local t = { { x = 1 }, { x = 2 } } t[i] = { x = 3 }", "cannot be given a table or a new field" },
   { "local t = { 1, 'x' } print(t[i])", "must hold values of one kind" },
   { "local t = { 0, 0 } for k = 1, i do local u = { 0, 0 } u[k] = t[k] t = u end",
     "cannot be kept for a loop's next trip" },

@@ -63,7 +63,11 @@ function core.metatables.param.__index(param, key)
   if type(key) ~= "string" then
     if not core.capturing() then return indexable(param)[key] end
     if type(key) ~= "number" then return core.index(param, key) end
-    return params.view(param, function(array) return array[key] end)
+    return params.view(param, function(array)
+      local row = array[key]
+      if getmetatable(row) == "offload.array" then return row end
+      return core.fail "a capture took a row of this param, so it must keep two dimensions or more"
+    end)
   end
   local found = index_param(param, key) or key ~= "close" and array_methods[key] and through_param(key) or nil
   if found ~= nil or not FIELDS[key] then return found end

@@ -107,17 +107,24 @@ local function function_of(part, param, depth)
   return function(number) return compute(a(number), b and b(number), c and c(number)) end
 end
 
+--- The order in which rules were made.
+---@type table<function, integer>
+local serials = setmetatable({}, WEAK_KEYS)
+local last_serial = 0
+
 --- Has the params in `values` call a rule, for as long as something else keeps that rule.
 ---@param values offload.Values
 ---@param rule fun(values: offload.Values, changes: any[])
 ---@param shortcut_for? fun(param: offload.Param): function
 local function subscribe(values, rule, shortcut_for)
+  if not serials[rule] then serials[rule], last_serial = last_serial + 1, last_serial + 1 end
   for source in pairs(values) do
     if type(source) == "userdata" then
       core.rules_of(source, setmetatable({}, WEAK_KEYS))[rule] = shortcut_for and shortcut_for(source) or no_shortcut
     end
   end
 end
+params.subscribe = subscribe
 
 --- Gives the captured graph a rule, which depends on the params in `values`.
 ---@param values offload.Values
@@ -139,6 +146,31 @@ end
 
 local NO_RULES = {}
 
+---@param a function
+---@param b function
+---@return boolean
+local function is_older(a, b) return serials[a] < serials[b] end
+
+--- Calls the rules of a param, but not those in `done`. Rules have no order, so if one refuses, they are called again
+--- from the oldest, and the error is the same each time.
+---@param rules table<function, function>
+---@param done table<function, function>
+---@param values offload.Values
+---@param changes any[]
+local function call_rules(rules, done, values, changes)
+  for rule in pairs(rules) do
+    local accepted, problem = true, nil
+    if not done[rule] then accepted, problem = pcall(rule, values, changes) end
+    if not accepted then
+      local older = {}
+      for other in pairs(rules) do older[#older + 1] = is_older(other, rule) and other or nil end
+      table.sort(older, is_older)
+      for _, other in ipairs(older) do other(values, changes) end
+      error(problem, 0)
+    end
+  end
+end
+
 --- Lists all that must change when one or two params do.
 ---@param p offload.Param
 ---@param p_value any
@@ -153,10 +185,8 @@ function core.follow_params(p, p_value, q, q_value)
     values[q] = q_value
     add_change(changes, q, q_value)
   end
-  for rule in pairs(rules) do rule(values, changes) end
-  for rule in pairs(q and core.rules_of(q) or NO_RULES) do
-    if not rules[rule] then rule(values, changes) end
-  end
+  call_rules(rules, NO_RULES, values, changes)
+  if q then call_rules(core.rules_of(q) or NO_RULES, rules, values, changes) end
   return changes
 end
 

@@ -7,6 +7,7 @@ local core = require "offload.core"
 local bytecode = require "offload.kernel.bytecode"
 local Call = require "offload.kernel.calls"
 local families = require "offload.kernel.families"
+local subscribe = require("offload.compute.params").subscribe
 
 --- A compiled kernel, the anchor, and then the kernel's arguments.
 ---@class offload.Lowered
@@ -38,12 +39,6 @@ local by_anchor = setmetatable({}, WEAK_KEYS)
 --- The anchors that an update put in a choice, which cannot be reached from its node to hold them.
 ---@type table<offload.Param, true>
 local held = {}
-
----@param sources table<offload.Param, true>
----@param rule function
-local function subscribe(sources, rule)
-  for source in pairs(sources) do core.rules_of(source, setmetatable({}, WEAK_KEYS))[rule] = true end
-end
 
 ---@param node offload.LuaNode
 ---@param call offload.Call just matched with the member

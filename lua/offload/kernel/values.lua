@@ -115,7 +115,7 @@ end
 ---@return offload.Value
 function values.text(t, value)
   if value.kind == "text" then return value end
-  local strings = t.strings
+  local strings = t.strings ---@type table
   if not strings[value.value] then strings[value.value], strings[#strings + 1] = #strings + 1, value.value end
   return { kind = "text", signature = "text", ir.constant(strings[value.value]) }
 end

@@ -90,6 +90,20 @@ harness.sample_devices("a captured expression", function(dev)
     assert.equal(8, x[1])
   end)
 
+  it("gives the first reason that a capture has to refuse a param's new array", function()
+    for _ = 1, 8 do
+      local p = param(dev:zeros { 4, 2 })
+      local graph <close> = dev:graph(function()
+        p[4]:reshape(p[4].shape):fill(1)
+        for last = 3, 4 do p:slice(2, last):fill(2) end
+      end)
+      raises(function() p:set(dev:zeros { 2, 2 }) end, "index 4 is out of range")
+      raises(function() p:set(dev:zeros(4)) end, "a capture took a row of this param")
+      graph:run()
+      assert.same({ 0, 2, 2, 2 }, p:get():transpose()[1]:totable())
+    end
+  end)
+
   it("keeps a param to what the capture read of it, for as long as a graph has that capture", function()
     local p, put = param(dev:zeros(2)), dev:parfor("float *x", "x[i] = 1;")
     for _, read in ipairs { function() return p.size end, function() return #p end, function() return p.range end } do

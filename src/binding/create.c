@@ -38,6 +38,17 @@ void offload_lua_report_bytes(lua_State *L, offload_lua_state *state, uint64_t b
 #endif
 }
 
+/* A CPU takes longer to touch new memory than a full collection takes to find old garbage, once
+ * that may be this many times as large as Lua's heap. */
+static void reclaim_before_growing(lua_State *L, offload_lua_state *state) {
+  enum { SLACK_HEAPS = 16, LEAST_SLACK_BYTES = 16 << 20 };
+  uint64_t used = state->runtime->memory_used;
+  uint64_t allowed = 2 * state->used_after_collection + LEAST_SLACK_BYTES;
+  if (used > allowed && lua_gc(L, LUA_GCISRUNNING) == 1 &&
+      used - allowed > SLACK_HEAPS * ((uint64_t)lua_gc(L, LUA_GCCOUNT) << 10))
+    collect_fully(L, state);
+}
+
 offload_array *offload_lua_new_array(lua_State *L, offload_device *device, offload_type type,
                                      const offload_shape *shape, offload_memory_kind kind,
                                      bool exportable) {
@@ -47,10 +58,12 @@ offload_array *offload_lua_new_array(lua_State *L, offload_device *device, offlo
   offload_lua_state *state = handle->state;
   if (exportable) offload_lua_mark_scarce(L, handle);
   /* The debt is paid only when the pool runs dry, which is when garbage is of use. */
-  if (!exportable && offload_pool_holds(device, kind, bytes))
+  if (!exportable && offload_pool_holds(device, kind, bytes)) {
     state->unreported += bytes;
-  else
+  } else {
     offload_lua_report_bytes(L, state, bytes);
+    if (device->info->type == OFFLOAD_CPU) reclaim_before_growing(L, state);
+  }
   offload_array *array;
   offload_status status = offload_array_create(device, type, shape, kind, exportable, &array);
   /* What a finalizer lets go of is found by the collection after it. */

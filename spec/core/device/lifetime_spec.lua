@@ -89,6 +89,17 @@ harness.each_device("lifetime", function(dev)
     assert.equal(0, status, output)
   end)
 
+  it("keeps few old arrays on a CPU, under a generational collector", function()
+    if dev.type ~= "cpu" then return pending "only a CPU pays to touch new memory" end
+    local output, status = run [[
+      collectgarbage "generational"
+      local recent = {}
+      for i = 1, 100 do recent[i % 3 + 1] = dev:empty(1 << 20, "i32") end
+      assert(dev:memory().peak <= 128 << 20, dev:memory().peak)
+    ]]
+    assert.equal(0, status, output)
+  end)
+
   it("bounds dropped arrays beside a large Lua heap", function()
     local output, status = run(dropped .. [[
       local heap = {}

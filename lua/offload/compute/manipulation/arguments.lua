@@ -51,6 +51,7 @@ end
 ---@param least? integer
 ---@return integer
 function arguments.integer(value, what, least)
+  if not least and value and math.type(value) == "integer" then return value end
   if getmetatable(value) == "offload.param" and not core.capturing() then value = core.param_value(value) end
   local is_scalar = arguments.is_array(value) and not (value.shape[1] or core.capturing())
   if is_scalar then value = value:item() end -- as a number loads from a .npz file

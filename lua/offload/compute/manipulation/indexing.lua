@@ -45,9 +45,11 @@ local function read_key(given)
   local key, axis = { ranges = {}, reversed = {}, arrays = {} }, 1
   for _, entry in ipairs(arguments.list(given, "an index")) do
     if type(entry) == "boolean" then core.fail(expression.BOOLEAN_MASK) end
-    local range = is_array(entry) and WHOLE or read_range(entry)
-    key.arrays[axis], key.reversed[axis] = is_array(entry) and entry or nil, range.step and range.step < 0 or nil
-    for _ = 1, is_array(entry) and entry.dtype == "bool" and #entry.shape or 1 do
+    local array = type(entry) ~= "number" and is_array(entry) and entry
+    local range = array and WHOLE or read_range(entry)
+    if array then key.arrays[axis] = array end
+    if range.step and range.step < 0 then key.reversed[axis] = true end
+    for _ = 1, array and array.dtype == "bool" and #array.shape or 1 do
       key.ranges[#key.ranges + 1], axis = range, axis + (range.step and 1 or 0)
     end
   end

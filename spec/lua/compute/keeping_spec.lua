@@ -77,6 +77,21 @@ harness.sample_devices("an expression's value", function(dev)
     assert.same({ 7, 32 }, { x[1], before[1] })
   end)
 
+  it("spends no more on collecting before a row is written if the matrix has more rows", function()
+    local core = require "offload.core"
+    local collect = core.collect_cheaply
+    local function allowed(rows)
+      local matrix <close>, most = dev:ones { rows, 256 }, 0
+      local row = matrix[2] * 3
+      core.collect_cheaply = function(seconds) most = math.max(most, seconds) end
+      local wrote = pcall(matrix.fill, matrix[2], 0)
+      core.collect_cheaply = collect
+      assert.is_true(wrote and row[1] == 3 and most > 0)
+      return most
+    end
+    assert.is_true(allowed(1 << 13) < math.max(2 * allowed(1 << 9), 1e-4))
+  end)
+
   it("is kept for a gather from a strided view", function()
     local m = dev:arange(12):reshape { 4, 3 }
     local picked = m[{ {}, 2 }][dev:array({ 4, 1 }, "i64")]

@@ -20,7 +20,7 @@ local types = require "offload.compute.types"
 ---@field strides? integer[] once they have been asked for
 ---@field description? string of its shape and strides, likewise
 ---@field aliased? boolean another block may be the same memory
----@field sparse? boolean it is a small part of a large block
+---@field sparse? number its share of its block, if it is a small part of a large one
 ---@field keeps_strides? boolean an expression holds its strides as numbers
 ---@field base? offload.Leaf the leaf that this one reads through a map, and takes its other fields from
 ---@field map? offload.AxisMap[] for each axis of the base
@@ -81,15 +81,37 @@ function leaves.watch(leaf)
   return unseen
 end
 
+-- Copying even a small leaf takes about so long.
+local LEAST_SECONDS = 2e-5
+
+--- About how long it takes to copy what expressions read of the guarded memory, which may be a few of many rows.
+---@param guard offload.Guard
+---@return number
+local function seconds_to_copy(guard)
+  if guard.seconds <= LEAST_SECONDS then return guard.seconds end
+  file_recent()
+  local seconds = LEAST_SECONDS
+  for operands in pairs(guard.readers or {}) do
+    for _, operand in ipairs(operands) do
+      if type(operand) == "table" and operand.guard == guard then
+        if not operand.sparse or operand.keeps_strides then return guard.seconds end
+        seconds = seconds + guard.seconds * operand.sparse
+      end
+    end
+  end
+  return math.min(seconds, guard.seconds)
+end
+
 --- Whether an expression that may still be held reads the guarded memory.
 ---@param guard offload.Guard
 ---@return boolean
 function leaves.is_read(guard)
-  core.collect_cheaply(guard.seconds)
+  local seconds = seconds_to_copy(guard)
+  core.collect_cheaply(seconds)
   file_recent()
   if not (guard.readers and next(guard.readers)) then return false end
   -- Readers that outlive two writes are old, and only a full collection frees them and the memory that they keep.
-  core.collect_cheaply(guard.seconds / 8, true)
+  core.collect_cheaply(seconds / 8, true)
   return next(guard.readers) ~= nil
 end
 
@@ -281,7 +303,7 @@ function create(array)
   }
   leaf._operands, leaf.aliased = { leaf }, aliased or nil
   if bytes >= LARGE_BLOCK and shape.size * of.size * 8 <= bytes then
-    leaf.sparse = true
+    leaf.sparse = shape.size * of.size / bytes
     note_sparse(guard, bytes)
   end
   return leaf

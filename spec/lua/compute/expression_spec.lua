@@ -164,6 +164,19 @@ harness.sample_devices("an expression", function(dev)
     assert.same({ math.huge, -math.huge }, { first[1], alike[2] })
   end)
 
+  it("calls a function once for each element on a CPU, though it is broadcast or a mask is used again", function()
+    if dev.type ~= "cpu" then return pending "a GPU calls it again, to spare its memory" end
+    local x = dev:array { 1, 4, 9 }
+    local function outer(v) return offload.math.sqrt(v) * v:reshape { 3, 1 } end
+    local product
+    assert.equal(1, launches(function() product = outer(x) end))
+    local graphed <close> = dev:graphed(outer)
+    assert.same({ 18, 18, 32 }, { product[3][2], graphed(x)[3][2], graphed(dev:array { 1, 4, 16 })[3][2] })
+    local mask = offload.math.sqrt(x):gt(1)
+    assert.same({ { 4, 9 }, { 2, 3 } }, { x[mask]:totable(), mask:nonzero():totable() })
+    assert.equal(0, launches(function() mask:eval() end))
+  end)
+
   it("is not stored for being used again if it is larger than its operands, or has one element", function()
     local x = dev:arange(3)
     for _, e in ipairs { x:reshape { 3, 1 } - x, dev:ones(1) * 2 } do

@@ -13,7 +13,7 @@ local types = require "offload.compute.types"
 
 local getmetatable, math_type, move, setmetatable, type = getmetatable, math.type, table.move, setmetatable, type
 local capturing, keep, known, leaf_of, scalars = core.capturing, leaves.keep, leaves.known, leaves.of, pending.scalars
-local note, settle = reuse.note, reuse.settle
+local note, settle, settle_broadcast = reuse.note, reuse.settle, reuse.settle_broadcast
 
 local expression = {}
 
@@ -323,6 +323,10 @@ local function apply(operator, a, b, c)
   local shape, device = first._shape, first._device
   if y and (y._shape ~= shape or y._device ~= device) then shape = broadcast(shape, device, y) end
   if z then shape = broadcast(shape, device, z) end
+  if (z or x and y and x._shape ~= y._shape)
+    and (settle_broadcast(x, shape) or settle_broadcast(y, shape) or settle_broadcast(z, shape)) then
+    return apply(operator, a, b, c)
+  end
 
   ---@type any, offload.Recipe?
   local form, recipe = not has_params and promoted[device], nil

@@ -1,4 +1,4 @@
---- Computing an expression that is used more than once, outside a capture.
+--- Computing an expression that is used more than once.
 ---
 --- Each use copies an expression's whole form. Left alone, a loop's state would grow on each trip and need new kernels,
 --- and a long expression would be computed once for each copy.
@@ -11,6 +11,13 @@ local reuse = {}
 
 -- Up to this many steps, computing an expression again costs about as much as storing it.
 local SHORT = 8
+
+--- Whether an expression costs more to compute again than to store. A GPU hides a function's cost behind its loads.
+---@param term offload.Term
+---@return boolean
+local function is_long(term)
+  return term._form.steps > SHORT or term._form.calls and not programs.tuning[term._device].gpu or false
+end
 
 -- The latest expressions, in a ring. They are the ones that may hold a copy of one that is used again.
 local MOST_LATEST = 64
@@ -76,7 +83,7 @@ local function compute(term)
   if not fits or term._shape.size == 1 then return false end
   local passes, leaf = programs.passes, leaves.of(pending.evaluate(term))
   programs.passes = passes -- the script asked for no pass, so its other expressions are no older
-  for age = 1, MOST_LATEST do
+  for age = 1, term._scope and 0 or MOST_LATEST do
     local later = latest[(newest - age) % MOST_LATEST + 1]
     if rawequal(later, term) then break end
     if later and not (later._value or later._recipe) and later._form.steps > form.steps
@@ -94,7 +101,7 @@ end
 function reuse.settle(term)
   local passes, used_at = programs.passes, term._used_at
   term._used_at = passes
-  return used_at and (used_at ~= passes or term._form.steps > SHORT) and compute(term) or false
+  return used_at and (used_at ~= passes or is_long(term)) and compute(term) or false
 end
 
 --- Counts a use that reads an expression's elements at other places. No later result can take the place of such a
@@ -109,11 +116,22 @@ function reuse.settle_moved(term)
   return reuse.settle(term)
 end
 
---- Counts a use by a reduction, which stores nothing of a short expression however often it reads that.
----@param term offload.Term
+--- Counts a use by a reduction or a selection. Those store nothing else, so only an expression of many steps, or a long
+--- mask, which is small, is worth storing for them.
+---@param value any
+function reuse.settle_reduced(value)
+  if getmetatable(value) ~= "offload.expression" or value._value or value._scope then return end
+  if value._form.steps > SHORT or value._form.type.kind == "b" and is_long(value) then reuse.settle(value) end
+end
+
+--- Computes a long expression that a larger result broadcasts, where a CPU would compute each element many times.
+--- One with a recipe stays, so that it goes on following the kinds of its params.
+---@param term? offload.Term
+---@param shape offload.SharedShape of the result
 ---@return boolean computed
-function reuse.settle_reduced(term)
-  return term._value == false and not term._scope and term._form.steps > SHORT and reuse.settle(term)
+function reuse.settle_broadcast(term, shape)
+  if not term or term._value ~= false or term._recipe or programs.tuning[term._device].gpu then return false end
+  return term._shape.size < shape.size and is_long(term) and compute(term)
 end
 
 return reuse

@@ -147,8 +147,8 @@ end
 ---@param wanted? offload.Type in place of the kind's own, for an array of results
 ---@return any
 local function reduce(name, action, value, options, wanted)
+  reuse.settle_reduced(value)
   local term = expression.take(value, action)
-  if reuse.settle_reduced(term) then term = expression.take(value, action) end
   local device, shape = term._device, term._shape
   local kind = kinds.find(name, term._form.type, device)
   if kind.positions and options.axis ~= nil then layout.read_axis(shape, options.axis, action) end

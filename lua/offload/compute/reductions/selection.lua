@@ -6,6 +6,7 @@ local core = require "offload.core"
 local access = require "offload.compute.expressions.access"
 local expression = require "offload.compute.expressions.expression"
 local programs = require "offload.compute.programs"
+local reuse = require "offload.compute.expressions.reuse"
 local scan = require "offload.compute.reductions.scan"
 local types = require "offload.compute.types"
 
@@ -109,6 +110,8 @@ end
 function selection.select(value, mask)
   if type(mask) == "boolean" then core.fail(expression.BOOLEAN_MASK) end
   selection.refuse_capture "select"
+  reuse.settle_reduced(value)
+  reuse.settle_reduced(mask)
   local term, kept = expression.take(value, "select"), expression.take(mask, "select")
   local device, form, shape = term._device, term._form, term._shape
   if kept._form.type.kind ~= "b" or kept._shape ~= shape or kept._device ~= device then
@@ -127,6 +130,7 @@ end
 ---@return offload.Array ... one for each axis
 function selection.nonzero(value)
   selection.refuse_capture "nonzero"
+  reuse.settle_reduced(value)
   local term = expression.take(value, "nonzero")
   local device, size, sizes = term._device, term._shape.size, term._shape.sizes
   if not sizes[1] then core.fail "nonzero takes an array with at least one axis" end

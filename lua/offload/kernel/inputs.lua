@@ -156,6 +156,17 @@ end
 ---@return integer
 function inputs.length(t, outer) return read(t, outer, { how = "length", name = "#" .. outer.name }).value end
 
+--- The least index of a list, which is below 1 if the list also has the keys 0, -1 and so on.
+---@param t offload.Translation
+---@param outer offload.Value a table
+---@return integer
+function inputs.first_index(t, outer)
+  local first = 1
+  if getmetatable(t.call.slots[outer.slot].held) then return first end
+  while inputs.field(t, outer, first - 1).kind ~= "nil" do first = first - 1 end
+  return first
+end
+
 --- The value of an integer that must be known before the kernel is compiled. Its inputs become
 --- constants, and a launch with others gets a translation of its own.
 ---@param t offload.Translation

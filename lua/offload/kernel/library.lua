@@ -120,6 +120,16 @@ define(standard, "tonumber", function(t, value, base)
   return number(t, value)
 end)
 
+define(standard, "byte", function(t, text, position, last)
+  if text.kind ~= "string" or last ~= NIL then refusal.raise "'byte' takes a known string, and one position" end
+  local list = {}
+  for i = 1, #text.value do list[i] = ir.constant(text.value:byte(i)) end
+  position = position == NIL and ir.ONE or integer(t, position)
+  if position.op == "constant" then return values.of(text.value:byte(position.value)) end
+  if not list[1] then return NIL end
+  return tables.get(t, values.allocate(t, { kind = "table" }, list), position)
+end)
+
 define(standard, "select", function(t, position, ...)
   if position and position.value == "#" then return ir.constant(select("#", ...)) end
   local first = t.fix(integer(t, position or NIL), "the first argument of select")

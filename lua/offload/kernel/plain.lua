@@ -8,7 +8,7 @@ plain.standard = {
   assert = assert, error = error, print = print or function() end, type = type, select = select, ipairs = ipairs,
   pairs = pairs, next = next, tonumber = tonumber, tostring = tostring, setmetatable = setmetatable, pcall = pcall,
   format = string.format, unpack = table.unpack, insert = table.insert, remove = table.remove, concat = table.concat,
-  math_type = math.type,
+  math_type = math.type, byte = string.byte,
 }
 for name, fn in pairs(math) do plain.standard[name] = plain.standard[name] or type(fn) == "function" and fn or nil end
 

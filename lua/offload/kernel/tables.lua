@@ -7,6 +7,7 @@ local inputs = require "offload.kernel.inputs"
 local ir = require "offload.kernel.ir"
 local numbers = require "offload.kernel.numbers"
 local refusal = require "offload.kernel.refusal"
+local standard = require("offload.kernel.plain").standard
 local values = require "offload.kernel.values"
 local vec = require "offload.kernel.vec"
 
@@ -219,6 +220,21 @@ local function index_at_run_time(t, object, key, access)
   return position, safe, items
 end
 
+--- The element of a captured list that starts below 1, at a key that is known only at run time.
+---@param t offload.Translation
+---@param list offload.Value
+---@param key offload.Value
+---@param first integer
+---@return offload.Value
+local function get_from(t, list, key, first)
+  local items, last = {}, inputs.length(t, list)
+  for i = first, last do items[#items + 1] = inputs.field(t, list, i) end
+  local index, whole = numbers.integer(t, numbers.number(t, key, "index a list with"))
+  local message = ("read out of bounds: index $1 of '%s', whose indices are %d to $2"):format(list.name, first)
+  local passed = values.check(t, { index, ir.constant(first), ir.constant(last), message = message })
+  return pick(t, numbers.binary(t, "+", index, ir.constant(1 - first)), ir.both(whole, passed), items)
+end
+
 --- Lua's `object[key]`.
 ---@param t offload.Translation
 ---@param object offload.Value
@@ -231,11 +247,15 @@ function tables.get(t, object, key)
     local place = arrays.step(t, object, key, "read")
     return arrays.rank(place) > 0 and place or arrays.load(t, place)
   end
+  if object.kind == "string" and key.value == "byte" then return t.builtins[standard.byte] end
   if values.type(object) == "string" then refusal.raise "strings can only be compared and printed" end
   if values.type(object) ~= "table" then values.misuse(t, "index", object) end
   local known = known_key(object, key)
   if known ~= known or key.kind == "nil" then return values.NIL end
-  if known == nil then return pick(t, index_at_run_time(t, object, key, "read")) end
+  if known == nil then
+    local first = object.kind == "outer" and inputs.first_index(t, object) or 1
+    return first < 1 and get_from(t, object, key, first) or pick(t, index_at_run_time(t, object, key, "read"))
+  end
   return tables.is_vector(object) and t.vector_methods[known] or get_known(t, object, known)
 end
 

@@ -246,6 +246,15 @@ harness.sample_devices("a Lua kernel", function(dev)
     assert.same(want:totable(), got:totable())
   end)
 
+  it("reads a captured list that starts below 1, and the bytes of a string", function()
+    local weights, key, out = { [-1] = 5, [0] = 6, 7, 8, 9 }, "secret", dev:zeros({ 6, 2 }, "i32")
+    local kernel = dev:kernel(function(i) out[i] = { weights[i - 2], key:byte(i) - string.byte "a" } end)
+    kernel(5)
+    assert.same({ { 5, 18 }, { 6, 4 }, { 7, 2 }, { 8, 17 }, { 9, 4 }, { 0, 0 } }, out:totable())
+    kernel(6)
+    raises(function() dev:sync() end, "index 4 of 'weights', whose indices are -1 to 3")
+  end)
+
   it("reduces what a function returns", function()
     local x, out = dev:arange(3 * 5001, "f32"):reshape { 3, 5001 }, dev:zeros(1)
     local function element(i, j) return x[i][j] end

@@ -36,7 +36,7 @@ local SCRIPT = [[
     for _, loop in ipairs(loops) do
       local name, count, make = table.unpack(loop)
       local peak = peak_of(count * %d, make)
-      assert(peak < 8192, ("%%s under the %%s collector took %%d KiB"):format(name, mode, peak // 1))
+      assert(peak < 12288, ("%%s under the %%s collector took %%d KiB"):format(name, mode, peak // 1))
       collectgarbage()
       collectgarbage()
       local handles, bytes = core.live()

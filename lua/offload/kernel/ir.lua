@@ -31,6 +31,7 @@ local ir = {}
 ---@field columns? table<integer, true> the constants that index the last of its axes
 ---@field column? integer that constant, in an offset
 ---@field effect? boolean it must be computed even if nothing uses it
+---@field neutral? offload.IrNode[] of a barrier or a collective: the operands of a work-item that takes no part
 ---@field count? integer of the elements of storage
 ---@field extent? offload.IrNode the greatest value of a position
 ---@field real? offload.IrNode the float that an integer was converted from

@@ -406,29 +406,35 @@ end)
 define(api.group, "barrier", function(t)
   require_groups(t)
   t.cooperate()
-  ir.add(t, { op = "barrier" })
+  ir.add(t, { op = "barrier", neutral = {} })
 end)
 
 --- A call that all of a group or sub-group make together.
 ---@param t offload.Translation
 ---@param template string `%s` stands for the value
+---@param neutral { integer: integer, real: number } the value of a work-item that takes no part
 ---@param value offload.Value
----@param ... offload.IrNode
+---@param index? offload.IrNode of a shuffle
 ---@return offload.IrNode
-local function collective(t, template, value, ...)
+local function collective(t, template, neutral, value, index)
   require_groups(t)
   t.cooperate()
   local x = number(t, value)
-  local node = ir.c(t, x.kind, template:format(x.kind == "real" and "($R)$1" or "(long)$1"), x, ...)
-  node.effect = true
+  local node = ir.c(t, x.kind, template:format(x.kind == "real" and "($R)$1" or "(long)$1"), x, index)
+  node.effect, node.neutral = true, { ir.constant(neutral[x.kind] or neutral.real), index and ir.ONE }
   return node
 end
 
+local NEUTRAL = {
+  add = { integer = 0, real = -0.0 },
+  min = { integer = math.maxinteger, real = math.huge },
+  max = { integer = math.mininteger, real = -math.huge },
+}
+
 for name, action in pairs { sum = "add", min = "min", max = "max" } do
-  define(api.group, name, function(t, value) return collective(t, "work_group_reduce_" .. action .. "(%s)", value) end)
-  define(api.subgroup, name, function(t, value)
-    return collective(t, "sub_group_reduce_" .. action .. "(%s)", value)
-  end)
+  for owner, prefix in pairs { [api.group] = "work_group_reduce_", [api.subgroup] = "sub_group_reduce_" } do
+    define(owner, name, function(t, value) return collective(t, prefix .. action .. "(%s)", NEUTRAL[action], value) end)
+  end
 end
 
 ---@param t offload.Translation
@@ -445,7 +451,7 @@ define(api.subgroup, "size", function(t) return ask_subgroup(t, "(long)get_sub_g
 define(api.subgroup, "shuffle", function(t, value, given)
   local index, size = integer(t, given), ask_subgroup(t, "(long)get_sub_group_size()")
   values.check(t, { index, ir.ONE, size, message = "index $1 is outside a sub-group of $2" })
-  return collective(t, "sub_group_shuffle(%s, (uint)$2 - 1)", value, index)
+  return collective(t, "sub_group_shuffle(%s, (uint)$2 - 1)", NEUTRAL.add, value, index)
 end)
 
 define(api.group, "array", function(t, shape, dtype)

@@ -1,6 +1,7 @@
 --- A member of a Lua kernel's family is its translation for some types. It has a variant, which is a
 --- compiled kernel, for each set of things that launches have established: which indices are in
 --- bounds, which arrays are dense, and whether 32 bits are enough.
+local converge = require "offload.kernel.converge"
 local core = require "offload.core"
 local emit = require "offload.kernel.emit"
 local formulas = require "offload.kernel.formulas"
@@ -112,6 +113,7 @@ end
 function Member.new(family, call)
   local t = refusal.report(infer, call, family.shell.finish)
   local prover, real = proofs.new(), real_type(family, t.touched)
+  if t.decisions.cooperative then t.block = converge(t.block) end
   if real.size < 8 and not family.options.real then widen(t.block) end
   local claims = find_claims(t.block, prover, family.options.checks ~= false, {})
   local used, seen, measures, is_measured = {}, {}, {}, {}

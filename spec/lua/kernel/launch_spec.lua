@@ -90,6 +90,26 @@ harness.sample_devices("a Lua kernel", function(dev)
     raises(function() dev:sync() end, "index 3 of axis 2 of 'tile'")
   end)
 
+  it("leaves the work-items that have returned out of a group's sum, min and max", function()
+    local group, x = offload.group, dev:range(1, 13, 1, "f32")
+    local kernel = dev:kernel(function(i, out)
+      if i > #x then return end
+      local shared, value = group.array(8), x[i]
+      shared[group.index()] = value
+      group.barrier()
+      out[i][1], out[i][2] = group.sum(value) + shared[1], group.max(-i)
+      for factor = 2, i - 1 do
+        if i % factor == 0 then return end
+      end
+      out[i][3] = group.min(value + 1) * group.sum(1)
+    end)
+    local got, want, range = dev:zeros { 16, 3 }, dev:zeros { 16, 3 }, { 16, group = 8 }
+    kernel(range, got)
+    kernel:interpret(range, want)
+    assert.same({ { 64, -9, 24 }, { 0, 0, 0 } }, { want[13]:totable(), want[14]:totable() })
+    assert.same(want:totable(), got:totable())
+  end)
+
   it("has atomics, vectors and the numbers of dev:random", function()
     local atomic, ints, floats, n = offload.atomic, dev:zeros({ 2, 3 }, "i32"), dev:zeros(3), 64
     local draws, up = dev:zeros { n, 2 }, offload.vec(0, 1)

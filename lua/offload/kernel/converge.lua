@@ -28,15 +28,15 @@ end
 ---@param jumps offload.Statement[]
 ---@return offload.Statement[] onward the jumps after the call, one for each label that those had
 local function gather(block, call, jumps)
-  local label = ir.free { op = "label" }
-  local entry, onward, numbers = ir.free { op = "jump", label = label, moves = {} }, {}, {}
+  local label = { op = "label" }
+  local entry, onward, numbers = { op = "jump", label = label, moves = {} }, {}, {}
   local goal = ir.free { kind = "integer", op = "variable", name = "goal", cases = {} }
   add_move(entry, goal, ir.ZERO)
   for _, jump in ipairs(jumps) do
     if not numbers[jump.label] then
       numbers[jump.label] = ir.constant(#onward + 1)
       local is_goal = ir.free { kind = "boolean", op = "==", goal, numbers[jump.label] }
-      onward[#onward + 1] = ir.free { op = "jump", label = jump.label, moves = {}, is_goal }
+      onward[#onward + 1] = { op = "jump", label = jump.label, moves = {}, is_goal }
     end
     add_move(jump, goal, numbers[jump.label])
     jump.label = label

@@ -33,6 +33,7 @@ describe("a table", function()
       ",,,\nFlight,,,\n,time,höhe,\n,s,[m],\n,0.5,1234.25,\n,,,\n \n,-1.5,6000,\n",
     ["Excel's first line"] = "sep=|\n" .. CLEAN:gsub(",", "|"),
     ["NumPy's header and spaces"] = "# time höhe\n5.0e-01 1.23425e+03\n-1.5e+00   6.0e+03\n",
+    ["Fortran's exponents"] = "  time  höhe\n  0.5000D+00  0.123425D+04\n -0.1500D+01  0.600000D+04\n",
     ["comments above"] = "# made by a program\n# 1,2\n# " .. CLEAN,
   } do
     it("is read with " .. form, function() assert.same({ NUMBERS, NAMES }, { load(text) }) end)
@@ -92,6 +93,8 @@ describe("a table", function()
       { "a,b\n1,2.5", "row 2, column 2 ('2.5'): 2.5 is not an integer", dtype = "i32" },
       { "a,b\n1,", "row 2, column 2 (''): only a float type", dtype = "i32" },
       { "a\n-9223372036854775809", "out of range for i64", dtype = "i64" },
+      { "a\n-9223372036854775809.0", "out of range for i64", dtype = "i64" },
+      { "a,b\n1,2\n3,4D5", "row 3, column 2 ('4D5'): it is not a number" },
       { "a,b\n1,2", "no column 'c'; its header has a, b", columns = { "c" } },
       { "a,a\n1,2", "both named 'a'", columns = { "a" } },
       { "1,2", "no column 3", columns = { 3 } },
@@ -126,6 +129,12 @@ describe("a table", function()
     end
     for i, row in ipairs((load(table.concat(lines, "\n")))) do assert.equal(tonumber(lines[i]) + 0.0, row[1]) end
     assert.same({ { 2 ^ 53 + 2 } }, (load("9007199254740993." .. ("0"):rep(1000) .. "1")))
+  end)
+
+  it("keeps all the bits of an integer, however it is spelt", function()
+    assert.same({ { 1234567890123456780, 5234567890123456789, 9007199254740993, math.mininteger, 0 } },
+      (load("123456789012345678e1,5234567890123456789.0,9.007199254740993000000e15,-9223372036854775808.00,0e99",
+        { dtype = "i64" })))
   end)
 
   it("keeps its names as text in a spreadsheet, and reads them back", function()

@@ -38,12 +38,17 @@ static inline bool take_sign(scanner *s) {
   return !at_digit(s) && !take(s, "+") && (take(s, "-") || take(s, "\u2212"));
 }
 
+/* Returns whether the number still fits. */
+static inline bool append_digit(uint64_t *number, char digit) {
+  return !__builtin_mul_overflow(*number, 10, number) &&
+         !__builtin_add_overflow(*number, digit - '0', number);
+}
+
 static inline size_t take_digits(scanner *s) {
   const char *first = s->next;
   for (; at_digit(s); s->next++) {
     if (!s->count && *s->next == '0') continue;
-    s->overflowed |= __builtin_mul_overflow(s->whole, 10, &s->whole) ||
-                     __builtin_add_overflow(s->whole, *s->next - '0', &s->whole);
+    s->overflowed |= !append_digit(&s->whole, *s->next);
     if (s->count < MOST_DIGITS) {
       s->digits[s->count++] = *s->next;
     } else {
@@ -60,7 +65,8 @@ static bool take_thousands_mark(scanner *s, char decimal) {
 }
 
 static bool take_exponent(scanner *s) {
-  if (!take(s, "e") && !take(s, "E")) return true;
+  /* Fortran writes the exponent of a double with a D, and always with a sign. */
+  if (!take(s, "e") && !take(s, "E") && (!take(s, "D") || at_digit(s))) return false;
   bool negative = take_sign(s);
   if (!at_digit(s)) return false;
   int64_t exponent = 0;
@@ -103,6 +109,19 @@ static double nearest_double(scanner *s) {
   return strtod(s->digits, NULL);
 }
 
+/* Whether the magnitude is an integer of 64 bits, however it is spelt: 1200, 1200.0 or 12e2. */
+static bool find_whole(const scanner *s, uint64_t *whole) {
+  *whole = s->whole;
+  if (!s->count || !s->exponent) return !s->overflowed;
+  int64_t count = (int64_t)s->count, places = count + s->exponent;
+  while (s->digits[count - 1] == '0') count--;
+  if (places < count) return false;
+  *whole = 0;
+  for (int64_t i = 0; i < places; i++)
+    if (!append_digit(whole, (char)(i < count ? s->digits[i] : '0'))) return false;
+  return true;
+}
+
 bool offload_read_numeral(const char *text, size_t size, char decimal, offload_numeral *numeral) {
   scanner s; /* `digits` is too long to clear for each cell */
   s.next = text, s.end = text + size;
@@ -116,9 +135,7 @@ bool offload_read_numeral(const char *text, size_t size, char decimal, offload_n
   }
   if (!take_number(&s, decimal)) return false;
   numeral->real = sign * nearest_double(&s);
-  for (; s.exponent < 0 && s.whole && s.whole % 10 == 0; s.exponent++) s.whole /= 10;
-  numeral->whole = s.whole;
-  numeral->is_whole = !s.overflowed && s.exponent == 0;
+  numeral->is_whole = find_whole(&s, &numeral->whole);
   return true;
 }
 

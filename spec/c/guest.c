@@ -50,6 +50,14 @@ static void needs_few_libraries(void) {
          "local graph = dev:graph(function() add(3, a, n) end)\n"
          "graph:run(); n:set(5); graph:run()\n"
          "assert(a[3] == 6 and tostring(a) and graph:dot())");
+  char path[] = "/tmp/offload-guest-XXXXXX.npz";
+  int file = mkstemps(path, (int)strlen(".npz"));
+  CHECK(file >= 0 && close(file) == 0);
+  lua_pushstring(L, path);
+  lua_setglobal(L, "path");
+  run(L, "offload.save(path, { ['\\u{E9}'] = '\\u{20AC}5' })\n"
+         "assert(offload.device():load(path)['\\u{E9}'] == '\\u{20AC}5')");
+  CHECK(unlink(path) == 0);
   lua_close(L);
 }
 

@@ -1,5 +1,6 @@
 --- Lua's strings as NumPy's text (U), bytes (S) and raw bytes (V).
 local core = require "offload.core"
+local unicode = require "offload.files.unicode"
 
 local strings = {}
 
@@ -27,9 +28,7 @@ local function decode(bytes, of, refuse)
   if of.kind == "V" then return bytes end
   if of.kind == "U" then
     bytes = bytes:gsub("....", function(unit)
-      local code = of.unit:unpack(unit)
-      if code > 0x10ffff then refuse "its text is damaged" end
-      return utf8.char(code)
+      return unicode.encode((of.unit:unpack(unit))) or refuse "its text is damaged"
     end)
   end
   return bytes:sub(1, (bytes:match "^.*()[^\0]") or 0)
@@ -64,11 +63,11 @@ end
 ---@return string descr
 ---@return string element
 function strings.encode(text)
-  local length = utf8.len(text)
   if text:sub(-1) == "\0" then return "|V" .. #text, text end
-  if not length then return "|S" .. #text, text end
-  if length == 0 then return "<U1", "\0\0\0\0" end
-  return "<U" .. length, (text:gsub(utf8.charpattern, function(letter) return ("<I4"):pack(utf8.codepoint(letter)) end))
+  local codes, units = unicode.decode(text), {}
+  if not codes then return "|S" .. #text, text end
+  for i = 1, math.max(#codes, 1) do units[i] = ("<I4"):pack(codes[i] or 0) end
+  return "<U" .. #units, table.concat(units)
 end
 
 return strings

@@ -1,6 +1,7 @@
 --- NumPy's format for several arrays: a ZIP archive of .npy files.
 local core = require "offload.core"
 local npy = require "offload.files.npy"
+local unicode = require "offload.files.unicode"
 
 local npz = {}
 
@@ -114,7 +115,7 @@ function npz.list(arrays, refuse)
   for name in pairs(arrays) do
     local stem = name:match "^(.*)%.npy$"
     local problem = #name > MOST_NAME_BYTES and ("it is above the limit of %d bytes"):format(MOST_NAME_BYTES)
-      or (name:find "\0" or not utf8.len(name)) and "it is not UTF-8 text"
+      or (name:find "\0" or not unicode.decode(name)) and "it is not UTF-8 text"
       or is_clutter(name .. ".npy") and "macOS keeps its own notes there"
       or arrays[stem] ~= nil and ("NumPy would read '%s' in its place"):format(stem)
     if problem then refuse(("'%s' cannot name an array: %s"):format(name:sub(1, 80), problem)) end

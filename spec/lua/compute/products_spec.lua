@@ -163,6 +163,17 @@ harness.each_device("products", function(dev)
       assert.equal(1, report.launches)
     end
   end)
+
+  it("replay to the bit with their library, and within the tolerance without it", function()
+    if not has_library then return pending "this device has no library for products" end
+    local path, x = harness.folder() .. "/rounded.recording", dev:random { 64, 64 }
+    offload.record(path, function() x:matmul(x) end)
+    assert.is_true(offload.replay(path, { device = dev }).exact)
+    local output, status = harness.shell(("OFFLOAD_LIBRARIES=0 %s/bin/offload replay %s --device %s"):format(
+      harness.build, harness.quote(path), dev.id))
+    assert.equal(0, status, output)
+    assert.matches("within the tolerance", output)
+  end)
 end)
 
 describe("products", function()

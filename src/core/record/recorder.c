@@ -7,6 +7,7 @@
 #include "core/launch/launch.h"
 #include "core/memory/area.h"
 #include "core/memory/staging.h"
+#include "core/record/driver.h"
 #include "core/record/writer.h"
 #include "core/transfer/bound_global.h"
 
@@ -39,6 +40,7 @@ struct offload_recorder {
 
   /* The launch under way. */
   offload_recorded_launch launch;
+  offload_driver_text driver;
   OFFLOAD_LIST(piece) pieces;
   OFFLOAD_LIST(offload_place) extents; /* one for each region */
   OFFLOAD_LIST(offload_array *) variables;
@@ -201,7 +203,8 @@ static offload_status save_before(offload_recorder *self, const offload_launch *
   saved->kernel = launch->signature->name;
   saved->device = kernel->device->id;
   saved->device_name = kernel->device->info->name;
-  saved->driver = kernel->device->info->driver;
+  self->driver = offload_driver_text_of(kernel);
+  saved->driver = self->driver.text;
   saved->range = launch->range;
   OFFLOAD_TRY(open_file(self));
   OFFLOAD_TRY(save_code(self, kernel->code));

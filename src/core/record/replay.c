@@ -12,6 +12,7 @@
 #include "core/device/event.h"
 #include "core/device/selector.h"
 #include "core/memory/staging.h"
+#include "core/record/driver.h"
 #include "core/record/stage.h"
 #include "language/protocol.h"
 #include "language/scan.h"
@@ -34,6 +35,7 @@ typedef struct replay {
   OFFLOAD_LIST(loaded_program) programs;
   const char *resolved_id; /* the recorded device that `resolved` stands in for */
   offload_device *resolved;
+  bool as_recorded; /* the launch has the device, driver and library that it was recorded with */
   bool used_source, used_group;
 } replay;
 
@@ -95,11 +97,8 @@ static offload_status find_kernel(replay *job, offload_kernel **kernel) {
 /* ---- Comparing ---- */
 
 static double tolerance_for(const replay *job, offload_type type) {
-  const offload_device_info *info = job->resolved->info;
   if (job->options->has_tolerance) return job->options->tolerance;
-  bool same_device = strcmp(info->name, job->launch.device_name) == 0 &&
-                     strcmp(info->driver, job->launch.driver) == 0;
-  return same_device ? 0 : offload_default_tolerance(type);
+  return job->as_recorded ? 0 : offload_default_tolerance(type);
 }
 
 /* `place` names what is compared. Returns whether it differs. */
@@ -196,6 +195,8 @@ static offload_status run_launch(replay *job) {
   OFFLOAD_TRY(choose_device(job));
   offload_stage stage = {.recording = &job->recording, .launch = &job->launch};
   OFFLOAD_TRY(find_kernel(job, &stage.kernel));
+  job->as_recorded = strcmp(job->resolved->info->name, job->launch.device_name) == 0 &&
+                     strcmp(offload_driver_text_of(stage.kernel).text, job->launch.driver) == 0;
   offload_status status = run_stage(job, &stage);
   offload_stage_free(&stage);
   offload_release(stage.kernel);

@@ -3,6 +3,7 @@
 --- Lua's `/` and `^` give floats, so `math.floor(i / width)` and `seed % 2^31` pass through one, and an f32 would
 --- round it above 2^24. A float is widened if it is *exact*, which means that it is plain arithmetic on integers and
 --- Lua's numbers, and if it becomes an integer, or is tested for equality or against an integer that varies.
+--- A loop that multiplies fractions together, as a fractal or a ray does, is not exact in any type, and stays in f32.
 local ir = require "offload.kernel.ir"
 
 local ARITHMETIC = {
@@ -12,6 +13,8 @@ local ARITHMETIC = {
 
 --- These are exact only when applied directly to a number, which leaves the lengths of vectors in f32.
 local OF_NUMBERS = { sqrt = true, log = true, log2 = true, log10 = true, lua_uniform = true }
+
+local ROUNDS = { floor = true, ceil = true, trunc = true }
 
 local IS_NUMBER = { constant = true, input = true, convert = true }
 
@@ -91,9 +94,28 @@ end
 ---@return boolean
 local function is_given(node) return node.op == "constant" or node.op == "input" end
 
+--- The products of two computed floats, of which one comes from a fraction that a loop carries.
+---@param uses offload.Use[]
+---@return offload.IrNode[]
+local function find_iterated_products(uses)
+  local fractions, users, carried, products = {}, {}, {}, {}
+  for _, use in ipairs(uses) do
+    local node, rounder = use.holder[use.key], (use.user.template or ""):match "^(%l+)%("
+    if node.template == "$1 / $2" or node.value and node.value % 1 ~= 0 then fractions[#fractions + 1] = node end
+    if not ROUNDS[rounder] then link(users, node, use.user) end
+  end
+  for node in pairs(reach(fractions, users)) do carried[#carried + 1] = node.carried and node or nil end
+  for node in pairs(reach(carried, users)) do
+    local is_product = node.template == "$1 * $2" or node.template == "$1 * $1"
+    products[#products + 1] = is_product and not IS_NUMBER[node[1].op] and not IS_NUMBER[node[#node].op] and node or nil
+  end
+  return products
+end
+
 ---@param body offload.Block
 return function(body)
-  local uses, users, operands, rounded, needy = find_float_uses(body, {}, {}), {}, {}, {}, {}
+  local uses = find_float_uses(body, {}, {})
+  local users, operands, rounded, needy = {}, {}, find_iterated_products(uses), {}
   for _, use in ipairs(uses) do
     local node = use.holder[use.key]
     link(users, node, use.user)

@@ -63,6 +63,7 @@ local ir = {}
 ---@field [integer] offload.IrNode
 ---@field label? offload.Statement
 ---@field moves? offload.Move[]
+---@field is_onward? boolean a jump whose moves were made earlier, so that no other jump may make its own first
 ---@field body? offload.Block
 ---@field counter? offload.IrNode
 ---@field message? string of a check, in which `$1` and `$2` stand for its first and last operands

@@ -113,9 +113,9 @@ end
 function Member.new(family, call)
   local t = refusal.report(infer, call, family.shell.finish)
   local prover, real = proofs.new(), real_type(family, t.touched)
-  if t.decisions.cooperative then t.block = converge(t.block) end
   if real.size < 8 and not family.options.real then widen(t.block) end
   local claims = find_claims(t.block, prover, family.options.checks ~= false, {})
+  if t.decisions.cooperative then t.block = converge(t.block) end
   local used, seen, measures, is_measured = {}, {}, {}, {}
   for _, claim in ipairs(claims) do formulas.each_input(claim.formula, function(input) used[input] = true end, seen) end
   -- An integer that a proof rests on is in effect a size, and 32 bits are faster, most of all in a division.

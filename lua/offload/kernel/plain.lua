@@ -107,16 +107,27 @@ for name, field in pairs { index = "lanes", id = "ids", size = "sizes" } do
   end
 end
 
-function plain.group.barrier()
-  work_item "barrier"
-  coroutine.yield()
+--- Waits for the rest of the group. The order of two calls is not known here, so all must make the same one.
+---@param name string
+---@return number? total
+local function meet(name)
+  local group = work_item(name).group
+  local _, call = pcall(error, name, 5) -- with the kernel's line, which is above the C that counts the arguments
+  if (group.call or call) ~= call then
+    core.fail(("interpret cannot run a group whose work-items wait at different calls (%s and %s)")
+      :format(group.call, call))
+  end
+  group.call = call
+  return coroutine.yield()
 end
+
+function plain.group.barrier() meet "barrier" end
 
 for name, combine in pairs { sum = function(a, b) return a + b end, min = math.min, max = math.max } do
   plain.group[name] = function(x)
     local group = work_item(name).group
     group.total = group.total and combine(group.total, x) or x
-    return (coroutine.yield())
+    return (meet(name))
   end
 end
 
@@ -175,7 +186,7 @@ local function run_group(group, start)
   end)
   while items[1] do
     local waiting, total = {}, group.total
-    group.total = nil
+    group.total, group.call = nil, nil
     for _, item in ipairs(items) do
       current = item
       local ran, problem = coroutine.resume(item.thread, total)

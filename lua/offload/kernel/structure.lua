@@ -31,7 +31,7 @@ end
 local function join_conditions(items, label)
   while true do
     local first, second = items[#items - 1], items[#items]
-    if not (first and first.op == "jump" and second.op == "jump" and first[1]) then return end
+    if not (first and first.op == "jump" and second.op == "jump" and first[1]) or first.is_onward then return end
     if first.label == second.label and same_moves(first.moves, second.moves) then
       second[1] = second[1] and ir.either(first[1], second[1])
     elseif first.label == label and not first.moves[1] then
@@ -59,7 +59,8 @@ local function flatten(block, uses, targets)
     elseif item.moves then
       local moves = needed_moves(item.moves, uses)
       items[#items + 1] = {
-        op = item.op, label = item.label, body = item.body, counter = item.counter, moves = moves, item[1],
+        op = item.op, label = item.label, body = item.body, counter = item.counter, moves = moves,
+        is_onward = item.is_onward, item[1],
       }
       join_conditions(items)
     elseif uses.named[item] or not item.kind and uses.count[item] then

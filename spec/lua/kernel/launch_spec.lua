@@ -90,6 +90,53 @@ harness.sample_devices("a Lua kernel", function(dev)
     raises(function() dev:sync() end, "index 3 of axis 2 of 'tile'")
   end)
 
+  it("keeps a group together in a loop that some of its work-items skip or leave", function()
+    local group, range = offload.group, { 16, group = 8 }
+    local kernel = dev:kernel(function(i, out, n)
+      if i > n then return end
+      for k = 1, i % 4 do
+        local total = group.sum(i * k)
+        out[i] = -total
+        if (total + i) % 5 == 0 then
+          out[i] = total
+          break
+        end
+      end
+    end)
+    local got, want = dev:zeros(16, "i32"), dev:zeros(16, "i32")
+    kernel(range, got, 13)
+    kernel:interpret(range, want, 13)
+    assert.same({ 24, -24, -30, 0 }, { want[1], want[2], want[3], want[4] })
+    assert.same(want:totable(), got:totable())
+  end)
+
+  it("has no vote in a loop whose trips are the same for a whole group", function()
+    local group, x = offload.group, dev:zeros(16)
+    local source = dev:kernel(function(i)
+      if group.id() > #x then return end
+      local step = group.size() // 2
+      while step > x[1] do
+        if group.index() <= step then x[i] = 1 end
+        if group.sum(x[i]) > 9 then break end
+        step = step // 2
+      end
+    end):source { 16, group = 8 }
+    assert.truthy(source:find "work_group_reduce_add")
+    assert.is_nil(source:find "_any")
+  end)
+
+  it("keeps the values of a work-item that skips a group's calls, which interpret refuses", function()
+    local group, range, out = offload.group, { 4, group = 4 }, dev:zeros(4, "i32")
+    local kernel = dev:kernel(function(i)
+      local value = i
+      if i > 1 then value = group.sum(i) end
+      out[i] = value + group.max(i)
+    end)
+    kernel(range)
+    assert.same({ 5, 13, 13, 13 }, out:totable())
+    assert.error_matches(function() kernel:interpret(range) end, "wait at different calls %(.*max and .*sum%)")
+  end)
+
   it("leaves the work-items that have returned out of a group's sum, min and max", function()
     local group, x = offload.group, dev:range(1, 13, 1, "f32")
     local kernel = dev:kernel(function(i, out)
@@ -376,10 +423,13 @@ describe("a Lua kernel", function()
     assert.matches("1e%-10f", source("f64", { real = "f32" }))
   end)
 
-  it("keeps to f32 in what it computes from an array's floats, or by functions", function()
+  it("keeps to f32 in what it computes from an array's floats, by functions, or by iterating on fractions", function()
     local kernel = dev:kernel(function(i, a, b)
       b[i] = math.floor(a[i] * 10) + math.floor(255 * math.sin(i / 3)) + math.floor(math.sqrt(i / 3 + 1))
       a[i] = i / 3 < 2 and 1 or 0
+      local z = 0
+      for _ = 1, 9 do z = z * z + (i - 1) / 640 end
+      b[i] = b[i] + math.floor(z * 255)
     end)
     assert.is_nil(kernel:source(1, dev:zeros(1), dev:zeros(1, "i32")):find "double")
     assert.is_true(offload.apply(function(x) return x == 0.1 end, dev:array { 0.1 })[1])

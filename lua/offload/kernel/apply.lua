@@ -150,7 +150,7 @@ local function operator_for(member, variant, count)
     type = result_type(member), source = ("%sapply(%s)"):format(prefix, table.concat(arguments, ", ")),
     definitions = variant.source:gsub("%f[%w_]lua_(%l[%l_]*%()", prefix .. "%1"),
   }
-  local operator = { name = "apply", arity = count + #captured, captured = captured }
+  local operator = { name = "apply", word = "apply", arity = count + #captured, captured = captured }
   function operator.combine(terms, given, device)
     local parts, operands = {}, {}
     for i = 1, operator.arity do

@@ -177,6 +177,20 @@ harness.sample_devices("an expression", function(dev)
     assert.equal(0, launches(function() mask:eval() end))
   end)
 
+  it("is not stored for being used again after a reduction if it is short", function()
+    local centred = dev:array { 1, 3 } - 2
+    local spread = (centred * centred):sum()
+    assert.equal(1, launches(function() assert.same({ -0.5, 0.5 }, (centred / spread):totable()) end))
+  end)
+
+  it("is not stored at its first use because the other operand is", function()
+    local function long(x) return x + 1 + 1 + 1 + 1 + 1 + 1 + 1 + 1 + 1 end
+    local once, twice = long(dev:zeros(2)), long(dev:ones(2))
+    local first, second = twice * 2, nil
+    assert.equal(1, launches(function() second = once * twice end))
+    assert.same({ 20, 90 }, { first[1], second[1] })
+  end)
+
   it("is not stored for being used again if it is larger than its operands, or has one element", function()
     local x = dev:arange(3)
     for _, e in ipairs { x:reshape { 3, 1 } - x, dev:ones(1) * 2 } do

@@ -13,7 +13,7 @@ local types = require "offload.compute.types"
 
 local getmetatable, math_type, move, setmetatable, type = getmetatable, math.type, table.move, setmetatable, type
 local capturing, keep, known, leaf_of, scalars = core.capturing, leaves.keep, leaves.known, leaves.of, pending.scalars
-local note, settle, settle_broadcast = reuse.note, reuse.settle, reuse.settle_broadcast
+local note, settle = reuse.note, reuse.settle
 
 local expression = {}
 
@@ -295,6 +295,11 @@ local function broadcast(shape, device, term)
   return shape == term._shape and shape or shapes.broadcast(shape, term._shape)
 end
 
+--- A term, or the leaf of its result if it has just been computed.
+---@param term? offload.Term
+---@return offload.Term?
+local function as_it_stands(term) return term and term._value and leaf_of(pending.evaluate(term)) or term end
+
 --- Applies an operator to its operands.
 ---@param operator offload.Operator
 ---@param a any
@@ -311,10 +316,6 @@ local function apply(operator, a, b, c)
   if not (x or a_kind) then x, p, from_a = classify(a, scope) end
   if not (y or b_kind) and arity > 1 then y, q, from_b = classify(b, scope) end
   if arity > 2 then z, r, from_c = classify(c, scope) end
-  if not scope and (x and x._value == false and settle(x) or y and y._value == false and settle(y)
-    or z and z._value == false and settle(z)) then
-    return apply(operator, a, b, c)
-  end
   local first, has_params = x or y or z, from_a or from_b or from_c
   if has_params and (from_a == Complex or from_b == Complex or from_c == Complex) then
     return expression.apply_to_complex(operator, { a, b, c })
@@ -323,10 +324,10 @@ local function apply(operator, a, b, c)
   local shape, device = first._shape, first._device
   if y and (y._shape ~= shape or y._device ~= device) then shape = broadcast(shape, device, y) end
   if z then shape = broadcast(shape, device, z) end
-  if (z or x and y and x._shape ~= y._shape)
-    and (settle_broadcast(x, shape) or settle_broadcast(y, shape) or settle_broadcast(z, shape)) then
-    return apply(operator, a, b, c)
-  end
+  local computed = x and x._value == false and settle(x, operator.word, shape)
+  computed = y and y._value == false and settle(y, operator.word, shape) or computed
+  computed = z and z._value == false and settle(z, operator.word, shape) or computed
+  if computed then x, y, z = as_it_stands(x), as_it_stands(y), as_it_stands(z) end
 
   ---@type any, offload.Recipe?
   local form, recipe = not has_params and promoted[device], nil

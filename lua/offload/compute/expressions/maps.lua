@@ -109,7 +109,7 @@ end
 ---@return offload.Array
 function maps.remap(name, value, sizes, steps, axes)
   local term, shape = expression.take(value, name), shapes.of(core.check_shape(sizes))
-  if reuse.settle_moved(term) then term = expression.take(value, name) end
+  if reuse.settle_moved(term, name) then term = expression.take(value, name) end
   local operands, cost = move_operands(term, sizes, axes or same_axes(#term._shape.sizes), steps or NO_STEPS)
   if not term._form.role and not expression.fits(#operands, term._form.steps + cost) then
     return maps.remap(name, value:eval(), sizes, steps, axes)

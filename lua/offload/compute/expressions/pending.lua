@@ -15,7 +15,7 @@ local params = require "offload.compute.params"
 ---@field _scope? offload.Scope|false
 ---@field _recipe? offload.Recipe|false how it was written, if its form or its numbers depend on params
 ---@field _read_only? true it is a copy where a script may expect a view
----@field _used_at? integer|false the count of passes when it was last used
+---@field _used_at? integer|false the count of passes when it was first used
 ---@field _value? offload.Array|false once computed
 
 ---@class offload.Scope a stretch of a capture in which no node writes an older array

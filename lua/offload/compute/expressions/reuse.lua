@@ -94,26 +94,49 @@ local function compute(term)
   return true
 end
 
---- Counts a use of an expression as an operand. One that was used before is computed if it is long, or if a pass has
---- run since, for then it is most likely a loop's state.
+--- Whether a form has an operation of this name.
+---@param form offload.Form
+---@param name string
+---@return boolean
+local function has_operation(form, name)
+  if form.role then return false end
+  for _, part in ipairs(form.parts) do
+    if has_operation(part, name) then return true end
+  end
+  return form.name == name
+end
+
+--- Counts a use of an expression, and computes it if it is long and its elements are needed more than once. That is so
+--- if it was used before, outside a capture, or if a CPU is to broadcast it. One with a recipe is broadcast as it is,
+--- so that it goes on following the kinds of its params.
+---
+--- A loop's state is computed even if it is short. It is known by coming back, after a pass, to an operation that it
+--- has been through.
 ---@param term offload.Term not yet computed
+---@param operation? string the name of the operation that uses it
+---@param shape? offload.SharedShape to which it is broadcast
 ---@return boolean computed
-function reuse.settle(term)
-  local passes, used_at = programs.passes, term._used_at
-  term._used_at = passes
-  return used_at and (used_at ~= passes or is_long(term)) and compute(term) or false
+function reuse.settle(term, operation, shape)
+  local used_at = not term._scope and term._used_at
+  term._used_at = used_at or programs.passes
+  local is_broadcast = shape and term._shape.size < shape.size
+    and not (term._recipe or programs.tuning[term._device].gpu)
+  if not (used_at or is_broadcast) then return false end
+  local is_state = operation and used_at and used_at ~= programs.passes and has_operation(term._form, operation)
+  return (is_state or is_long(term)) and compute(term)
 end
 
 --- Counts a use that reads an expression's elements at other places. No later result can take the place of such a
 --- copy, so a long expression that has moved elements already is computed even at its first use.
 ---@param term offload.Term
+---@param operation string
 ---@return boolean computed
-function reuse.settle_moved(term)
+function reuse.settle_moved(term, operation)
   if term._value ~= false or term._scope then return false end
   for _, operand in ipairs(term._form.steps > SHORT and term._operands or {}) do
     if type(operand) == "table" and operand.map then return compute(term) end
   end
-  return reuse.settle(term)
+  return reuse.settle(term, operation)
 end
 
 --- Counts a use by a reduction or a selection. Those store nothing else, so only an expression of many steps, or a long
@@ -122,16 +145,6 @@ end
 function reuse.settle_reduced(value)
   if getmetatable(value) ~= "offload.expression" or value._value or value._scope then return end
   if value._form.steps > SHORT or value._form.type.kind == "b" and is_long(value) then reuse.settle(value) end
-end
-
---- Computes a long expression that a larger result broadcasts, where a CPU would compute each element many times.
---- One with a recipe stays, so that it goes on following the kinds of its params.
----@param term? offload.Term
----@param shape offload.SharedShape of the result
----@return boolean computed
-function reuse.settle_broadcast(term, shape)
-  if not term or term._value ~= false or term._recipe or programs.tuning[term._device].gpu then return false end
-  return term._shape.size < shape.size and is_long(term) and compute(term)
 end
 
 return reuse

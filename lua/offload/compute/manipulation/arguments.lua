@@ -3,6 +3,8 @@ local core = require "offload.core"
 local expression = require "offload.compute.expressions.expression"
 local shapes = require "offload.compute.shapes"
 
+local getmetatable, math_type, next, rawget, type = getmetatable, math.type, next, rawget, type
+
 local arguments = {}
 
 --- Whether a value is an array, an expression, or a param that holds an array.
@@ -51,7 +53,7 @@ end
 ---@param least? integer
 ---@return integer
 function arguments.integer(value, what, least)
-  if not least and value and math.type(value) == "integer" then return value end
+  if not least and value and math_type(value) == "integer" then return value end
   if getmetatable(value) == "offload.param" and not core.capturing() then value = core.param_value(value) end
   local is_scalar = arguments.is_array(value) and not (value.shape[1] or core.capturing())
   if is_scalar then value = value:item() end -- as a number loads from a .npz file
@@ -61,18 +63,26 @@ function arguments.integer(value, what, least)
     arguments.describe(value)))
 end
 
+--- The length of a table that must be a list.
+---@param list table
+---@param what string
+---@return integer
+function arguments.length(list, what)
+  local count = 0
+  for _ in next, list do
+    count = count + 1
+    if rawget(list, count) == nil then core.fail(what .. " must be a list, with no gaps or names") end
+  end
+  return count
+end
+
 --- The items of a list, or else a list of the one value.
 ---@param value any
 ---@param what string
 ---@return any[]
 function arguments.list(value, what)
   if not arguments.is_list(value) then return { value } end
-  local count = 0
-  for _ in next, value do count = count + 1 end
-  for i = 1, count do
-    if rawget(value, i) == nil then core.fail(what .. " must be a list, with no gaps or names") end
-  end
-  return table.move(value, 1, count, 1, {})
+  return table.move(value, 1, arguments.length(value, what), 1, {})
 end
 
 --- The position of an axis, which if negative counts from the last.

@@ -12,6 +12,7 @@ local shapes = require "offload.compute.shapes"
 local types = require "offload.compute.types"
 
 local is_array, is_list, shape_of = arguments.is_array, arguments.is_list, arguments.shape
+local integer, length_of = arguments.integer, arguments.length
 
 local indexing = {}
 
@@ -22,15 +23,16 @@ local indexing = {}
 
 local WHOLE = { first = 1, last = -1, step = 1 }
 
----@param entry any
+---@param list table
 ---@return offload.Range
-local function read_range(entry)
-  if not is_list(entry) then return { first = arguments.integer(entry, "a position in an index") } end
-  local numbers = arguments.list(entry, "a range")
-  if #numbers > 3 then core.fail "a range is { first, last [, step] }; to take several positions, index by an array" end
-  for i = 1, #numbers do numbers[i] = arguments.integer(numbers[i], "each part of a range") end
-  if numbers[3] == 0 then core.fail "a range's step cannot be 0" end
-  return numbers[1] and { first = numbers[1], last = numbers[2] or numbers[1], step = numbers[3] or 1 } or WHOLE
+local function read_range(list)
+  local count, what = length_of(list, "a range"), "each part of a range"
+  if count == 0 then return WHOLE end
+  if count > 3 then core.fail "a range is { first, last [, step] }; to take several positions, index by an array" end
+  local first = integer(list[1], what)
+  local last, step = count > 1 and integer(list[2], what) or first, count > 2 and integer(list[3], what) or 1
+  if step == 0 then core.fail "a range's step cannot be 0" end
+  return { first = first, last = last, step = step }
 end
 
 ---@class offload.Key
@@ -41,19 +43,24 @@ end
 ---@param given any
 ---@return offload.Key
 local function read_key(given)
-  if not (is_list(given) or is_array(given)) then given = arguments.integer(given, "an array's index") end
-  local key, axis = { ranges = {}, reversed = {}, arrays = {} }, 1
-  for _, entry in ipairs(arguments.list(given, "an index")) do
-    if type(entry) == "boolean" then core.fail(expression.BOOLEAN_MASK) end
-    local array = type(entry) ~= "number" and is_array(entry) and entry
-    local range = array and WHOLE or read_range(entry)
-    if array then key.arrays[axis] = array end
-    if range.step and range.step < 0 then key.reversed[axis] = true end
-    for _ = 1, array and array.dtype == "bool" and #array.shape or 1 do
-      key.ranges[#key.ranges + 1], axis = range, axis + (range.step and 1 or 0)
+  if not is_list(given) then given = { is_array(given) and given or integer(given, "an array's index") } end
+  local ranges, reversed, arrays, axis = {}, {}, {}, 1
+  for i = 1, length_of(given, "an index") do
+    local entry = given[i]
+    local kind = type(entry)
+    if kind == "boolean" then
+      core.fail(expression.BOOLEAN_MASK)
+    elseif kind == "table" and is_list(entry) then
+      local range = read_range(entry)
+      ranges[#ranges + 1], reversed[axis], axis = range, range.step < 0 or nil, axis + 1
+    elseif kind ~= "number" and is_array(entry) then
+      arrays[axis] = entry
+      for _ = 1, entry.dtype == "bool" and #entry.shape or 1 do ranges[#ranges + 1], axis = WHOLE, axis + 1 end
+    else
+      ranges[#ranges + 1] = { first = integer(entry, "a position in an index") }
     end
   end
-  return key
+  return { ranges = ranges, reversed = reversed, arrays = arrays }
 end
 
 --- The lowest position of a range, from 1, and how many it has.
@@ -88,9 +95,9 @@ local function view_of(array, ranges)
     core.fail(("%d indices are too many for %s%s; to take several positions, index by an array"):format(#ranges,
       array.dtype, shape_of(shape).text))
   end
-  for axis, size in ipairs(shape) do
+  for axis = 1, #shape do
     local range = ranges[axis] or WHOLE
-    local lowest, count = resolve(range, array, axis, size)
+    local lowest, count = resolve(range, array, axis, shape[axis])
     skipped = skipped + (lowest - 1) * own[axis]
     if range.step then
       sizes[#sizes + 1], strides[#sizes + 1] = count, own[axis] * (count > 1 and math.abs(range.step) or 1)
@@ -104,7 +111,7 @@ end
 ---@return offload.Array
 local function take_view(array, key)
   local is_whole = next(key.arrays) ~= nil and #key.ranges <= #array.shape
-  for _, range in ipairs(key.ranges) do is_whole = is_whole and range == WHOLE end
+  for i = 1, #key.ranges do is_whole = is_whole and key.ranges[i] == WHOLE end
   if is_whole then return array end
   if getmetatable(array) ~= "offload.param" then return view_of(array, key.ranges) end
   return params.view(array, function(held) return view_of(held, key.ranges) end) --[[@as offload.Array]]
@@ -269,17 +276,16 @@ end
 ---@param given any
 ---@return any
 function core.index(array, given)
-  if getmetatable(given) == "offload.param" and not is_array(given) then
-    return array[arguments.integer(given, "an array's index")]
-  end
-  if is_array(given) and given.dtype == "bool" and shape_of(given.shape) == shape_of(array.shape) then
-    return array:select(given)
+  if is_array(given) then
+    if given.dtype == "bool" and shape_of(given.shape) == shape_of(array.shape) then return array:select(given) end
+  elseif getmetatable(given) == "offload.param" then
+    return array[integer(given, "an array's index")]
   end
   local key = read_key(given)
   local view = take_view(array, key)
   if not next(key.arrays) then
     if next(key.reversed) then return expression.make_read_only(indexing.reverse(view, key.reversed)) end
-    if pending.returns_nodes() or view.shape[1] or not key.ranges[1] then return view end
+    if view.shape[1] or not key.ranges[1] or pending.returns_nodes() then return view end
     if not core.capturing() then return view:item() end
     -- A graphed function gets what stands for the number, which later writes to the array leave alone.
     local element = view:clone()
@@ -303,7 +309,7 @@ end
 ---@param value any
 function core.assign_index(array, given, value)
   if getmetatable(given) == "offload.param" and not is_array(given) then
-    array[arguments.integer(given, "an array's index")] = value
+    array[integer(given, "an array's index")] = value
     return
   end
   if value == nil or type(value) == "string" then
@@ -327,6 +333,8 @@ function core.assign_index(array, given, value)
       return assign(view, core.api.where(with_axes_after(given, after), fit(value, row), view))
     elseif #own > after + 1 and shape_of(own) == shape_of(sizes) then
       core.fail "a mask takes a value for each of its true places; to pick from a whole array, use offload.where"
+    elseif after == 0 and sizes[2] and view.contiguous then -- a place then needs one index, and no division
+      view, key = view:reshape(-1), read_key(arguments.flat(given, "assign"))
     end
   end
   scatter(view, key, value)

@@ -71,6 +71,14 @@ local function forbid_clashes(operands, target)
   end
 end
 
+--- Lets a target be written, which would otherwise ask the collector about its readers a second time.
+---@param target offload.Leaf
+---@param is_read boolean
+local function release(target, is_read)
+  leaves.release(target.guard, is_read)
+  core.unwatch(target.array)
+end
+
 --- Gives the target the contents of a new array. If nothing else knows the target's memory, the two change
 --- places, and expressions that have yet to read the old contents keep them at no cost.
 ---@param target offload.Leaf
@@ -84,6 +92,7 @@ local function take_over(target, fresh, destination, is_read)
     leaves.exchange(target, fresh, is_read)
   else
     local _ <close> = fresh
+    if target.guard.watched then release(target, is_read) end
     target.array:copy(fresh)
   end
   return destination
@@ -104,15 +113,16 @@ local SPARED_SIZE = 1 << 12
 local function store(target, reads, destination, kernel, range, arguments, slot)
   local guard, array = target.guard, target.array
   if guard.watched then
-    if not leaves.is_read(guard) then
-      guard.watched = core.unwatch(array) or false
-    elseif core.is_sole(array) then
+    local is_read = leaves.is_read(guard)
+    if is_read and core.is_sole(array) then
       local allocated, fresh = pcall(core.result, target._device, target._shape.sizes, target._form.type.name)
       if allocated then
         arguments[slot] = fresh
         kernel(range, unpack(arguments))
         return take_over(target, fresh, destination, true)
       end
+    else
+      release(target, is_read)
     end
   end
   if not reads and target._shape.size >= SPARED_SIZE and not guard.watched then core.will_overwrite(array) end

@@ -242,9 +242,11 @@ end
 
 --- Lets the guarded memory be written.
 ---@param guard offload.Guard
-function leaves.release(guard)
+---@param is_read? boolean if that is known
+function leaves.release(guard, is_read)
+  if is_read == nil then is_read = leaves.is_read(guard) end
   -- Running out of memory sets off a full collection, after which there may be no readers.
-  if leaves.is_read(guard) and not pcall(move_readers, guard) then
+  if is_read and not pcall(move_readers, guard) then
     core.collect()
     local moved, problem = pcall(move_readers, guard)
     if not moved then

@@ -10,7 +10,7 @@ local SAVE_OPTIONS = {
   png = PICTURE, jpg = PICTURE .. " quality", jpeg = PICTURE .. " quality",
 }
 local LOAD_OPTIONS = { npz = " only", csv = TABLE, tsv = TABLE }
-local PLAIN = { number = true, boolean = true, string = true }
+local PLAIN = { number = true, boolean = true, string = true, table = true }
 local SEPARATORS = { csv = ",", tsv = "\t" }
 
 ---@param verb string
@@ -75,18 +75,18 @@ local function prepare_archive(value, options, refuse)
   if type(value) ~= "table" or getmetatable(value) == "offload.expression" then
     refuse "expected a table of arrays by name"
   end
-  local npz, arrays = require "offload.files.npz", {}
+  local npy, npz, arrays = require "offload.files.npy", require "offload.files.npz", {}
   for key, array in pairs(value) do
     local name = math.type(key) == "integer" and "arr_" .. key - 1 or key
     if type(name) ~= "string" or arrays[name] ~= nil then
       refuse(("'%s' cannot name an array"):format(tostring(key):sub(1, 80)))
     end
     if getmetatable(array) == "offload.param" then array = array:get() end
-    if PLAIN[type(array)] or getmetatable(array) == core.Complex then
-      arrays[name] = array
-    else
-      arrays[name] = check_array(array, function(problem) refuse(("array '%s': %s"):format(name, problem)) end)
+    local function refuse_member(problem) refuse(("array '%s': %s"):format(name, problem)) end
+    if not PLAIN[type(array)] or getmetatable(array) == "offload.expression" then
+      array = check_array(array, refuse_member)
     end
+    arrays[name] = npy.encode(array, refuse_member)
   end
   local names = npz.list(arrays, refuse)
   return function(sink) npz.write(sink, names, arrays, options.compress and true or false) end
@@ -104,8 +104,9 @@ function api.save(path, value, options)
   if format == "npz" then
     write = prepare_archive(value, options, refuse)
   elseif format == "npy" then
-    local array = check_array(value, refuse)
-    write = function(sink) require("offload.files.npy").write(sink, array) end
+    local npy = require "offload.files.npy"
+    local encoded = npy.encode(check_array(value, refuse), refuse)
+    write = function(sink) npy.write(sink, encoded) end
   elseif SEPARATORS[format] then
     write = require("offload.files.csv").prepare(check_array(value, refuse), options.names, refuse, SEPARATORS[format])
   else

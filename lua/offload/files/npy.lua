@@ -139,32 +139,34 @@ function npy.read(device, source, refuse, options, with_text)
   return view:clone(options)
 end
 
----@param value any An array, a number, a complex number, a boolean or a string.
----@return string descr
----@return integer[] shape
----@return offload.Array|string elements
-local function encode(value)
-  if type(value) == "boolean" then return "|b1", {}, value and "\1" or "\0" end
-  if math.type(value) == "integer" then return "<i8", {}, ("<i8"):pack(value) end
-  if type(value) == "number" then return "<f8", {}, ("<d"):pack(value) end
-  if getmetatable(value) == core.Complex then return "<c16", {}, ("<dd"):pack(value[1], value[2]) end
-  if type(value) == "string" then
-    local descr, elements = strings.encode(value)
-    return descr, {}, elements
-  end
+---@class offload.files.Encoded
+---@field descr string
+---@field shape integer[]
+---@field data offload.Array|string
+
+--- Checks a value, and describes it as NumPy does.
+---@param value any An array, a number, a complex number, a boolean, a string or lists of strings.
+---@param refuse fun(problem: string)
+---@return offload.files.Encoded
+function npy.encode(value, refuse)
+  local function scalar(descr, data) return { descr = descr, shape = {}, data = data } end
+  if type(value) == "boolean" then return scalar("|b1", value and "\1" or "\0") end
+  if math.type(value) == "integer" then return scalar("<i8", ("<i8"):pack(value)) end
+  if type(value) == "number" then return scalar("<f8", ("<d"):pack(value)) end
+  if getmetatable(value) == core.Complex then return scalar("<c16", ("<dd"):pack(value[1], value[2])) end
+  if type(value) ~= "userdata" then return strings.encode(value, refuse) end
   local of = types.all[value.dtype]
-  return ("%s%s%d"):format(of.size == 1 and "|" or "<", of.kind, of.size), value.shape, value
+  return { descr = ("%s%s%d"):format(of.size == 1 and "|" or "<", of.kind, of.size), shape = value.shape, data = value }
 end
 
 ---@param sink any
----@param value offload.Array|number|boolean|string
-function npy.write(sink, value)
-  local descr, shape, elements = encode(value)
+---@param encoded offload.files.Encoded
+function npy.write(sink, encoded)
   local header = ("{'descr': '%s', 'fortran_order': False, 'shape': (%s%s), }"):format(
-    descr, table.concat(shape, ", "), #shape == 1 and "," or "")
+    encoded.descr, table.concat(encoded.shape, ", "), #encoded.shape == 1 and "," or "")
   header = header .. (" "):rep(-(#header + 11) % 64) .. "\n" -- the data starts on a multiple of 64
   core.write_sink(sink, MAGIC .. string.pack("<BBs2", 1, 0, header))
-  core.write_sink(sink, elements)
+  core.write_sink(sink, encoded.data)
 end
 
 return npy

@@ -19,6 +19,15 @@ function strings.read_type(descr)
   return { kind = kind, size = tonumber(digits) * (kind == "U" and 4 or 1), unit = order == ">" and ">I4" or "<I4" }
 end
 
+--- An empty axis counts as one, since the tables above it still take room.
+---@param shape integer[]
+---@param refuse fun(problem: string)
+local function check_count(shape, refuse)
+  local count = 1.0
+  for _, size in ipairs(shape) do count = count * math.max(size, 1) end
+  if count > MOST_STRINGS then refuse(("it is above the limit of %d strings"):format(MOST_STRINGS)) end
+end
+
 --- NumPy pads text and bytes with zeros.
 ---@param bytes string
 ---@param of offload.files.TextType
@@ -42,12 +51,12 @@ end
 ---@param refuse fun(problem: string)
 ---@return any
 function strings.read(source, of, shape, fortran_order, refuse)
-  local count, most, strides = 1, 1.0, {}
+  check_count(shape, refuse)
+  local count, strides = 1, {}
   for i = 1, #shape do
     local axis = fortran_order and i or #shape + 1 - i
-    strides[axis], count, most = count, count * shape[axis], most * math.max(shape[axis], 1)
+    strides[axis], count = count, count * shape[axis]
   end
-  if most > MOST_STRINGS then refuse(("it is above the limit of %d strings"):format(MOST_STRINGS)) end
   local bytes = core.read_source(source, count * of.size)
   local function gather(axis, first)
     if axis > #shape then return decode(bytes:sub(first * of.size + 1, (first + 1) * of.size), of, refuse) end
@@ -58,16 +67,62 @@ function strings.read(source, of, shape, fortran_order, refuse)
   return gather(1, 0)
 end
 
+---@param value any
+---@param length? integer
+---@return boolean
+local function is_list(value, length)
+  if type(value) ~= "table" or getmetatable(value) then return false end
+  local count = 0
+  for _ in pairs(value) do
+    count = count + 1
+    if value[count] == nil then return false end
+  end
+  return count == length
+end
+
+--- The strings in row-major order.
+---@param value string|table A string, or lists of strings nested to one shape.
+---@param refuse fun(problem: string)
+---@return string[]
+---@return integer[] shape
+local function flatten(value, refuse)
+  local shape, first, texts = {}, value, {}
+  while type(first) == "table" and #shape < 32 do shape[#shape + 1], first = #first, first[1] end
+  check_count(shape, refuse)
+  local function visit(item, axis)
+    if axis > #shape and type(item) == "string" then
+      texts[#texts + 1] = item
+    elseif is_list(item, shape[axis]) then
+      for _, inner in ipairs(item) do visit(inner, axis + 1) end
+    else
+      refuse "expected an array, or lists of strings that have equal lengths, got another table"
+    end
+  end
+  visit(value, 1)
+  return texts, shape
+end
+
 --- Picks the first of the three types that keeps every byte.
----@param text string
----@return string descr
----@return string element
-function strings.encode(text)
-  if text:sub(-1) == "\0" then return "|V" .. #text, text end
-  local codes, units = unicode.decode(text), {}
-  if not codes then return "|S" .. #text, text end
-  for i = 1, math.max(#codes, 1) do units[i] = ("<I4"):pack(codes[i] or 0) end
-  return "<U" .. #units, table.concat(units)
+---@param value string|table A string, or lists of strings nested to one shape.
+---@param refuse fun(problem: string)
+---@return offload.files.Encoded
+function strings.encode(value, refuse)
+  local texts, shape = flatten(value, refuse)
+  local kind, wide = "U", {}
+  for i, text in ipairs(texts) do
+    local units = unicode.decode(text) --[[@as any]]
+    for k, code in ipairs(units or {}) do units[k] = ("<I4"):pack(code) end
+    wide[i] = units and table.concat(units)
+    if text:sub(-1) == "\0" then kind = "V" elseif not units and kind == "U" then kind = "S" end
+  end
+  local elements, unit = kind == "U" and wide or texts, kind == "U" and 4 or 1
+  local size = unit
+  for _, element in ipairs(elements) do size = math.max(size, #element) end
+  for i, element in ipairs(elements) do
+    if kind == "V" and #element < size then refuse "a string ends in a zero byte, so all must have one length" end
+    elements[i] = element .. ("\0"):rep(size - #element)
+  end
+  return { descr = (kind == "U" and "<" or "|") .. kind .. size // unit, shape = shape, data = table.concat(elements) }
 end
 
 return strings

@@ -133,7 +133,7 @@ end
 --- Every entry has 64-bit sizes, as NumPy's have, and a fixed date, so equal arrays give equal files.
 ---@param sink any
 ---@param names string[]
----@param arrays table<string, any>
+---@param arrays table<string, offload.files.Encoded>
 ---@param compress boolean
 function npz.write(sink, names, arrays, compress)
   local VERSION, UTF8_NAMES, JANUARY_1980 = 45, 1 << 11, 0x21

@@ -128,6 +128,31 @@ describe("files", function()
     raises(function() offload.save(path, host:zeros { 1, 1 }, { colormap = "jet" }) end, "unknown colormap")
   end)
 
+  it("keep the strings and lists of strings that they load", function()
+    local path = folder .. "/labels.npz"
+    local labels = { one = "\u{E9}", grid = { { "", "\u{1F600}" }, { "a\0b", "c" } }, bytes = { "\xFF", "ab" },
+      raw = { "a\0", "bc" }, none = {} }
+    offload.save(path, labels)
+    local cycle = {}
+    cycle[1] = cycle
+    for _, wrong in ipairs { { 1, 2 }, { "a", { "b" } }, { { "a" }, { "b", "c" } }, { x = "a" }, cycle } do
+      raises(function() offload.save(path, { x = wrong }) end, "array 'x'", "expected an array, or lists of strings")
+    end
+    raises(function() offload.save(path, { x = { "a\0", "b" } }) end, "ends in a zero byte")
+    assert.same(labels, host:load(path))
+    if not harness.python "numpy" then return pending "NumPy is not installed" end
+    assert.equal("[['', '\\U0001f600'], ['a\\x00b', 'c']] [b'\\xff', b'ab']\n",
+      python 'x = np.load("labels.npz"); print(ascii(x["grid"].tolist()), x["bytes"].tolist())')
+  end)
+
+  it("hold a slice with a negative step, which is read-only", function()
+    local back = host:array(SAMPLE, "u8")[{ { -1, 1, -1 } }]
+    for _, name in ipairs { "/back.npy", "/back.csv", "/back.png" } do
+      offload.save(folder .. name, back)
+      assert.same({ SAMPLE[2], SAMPLE[1] }, host:load(folder .. name):totable())
+    end
+  end)
+
   it("expand a palette with transparency", function()
     if not harness.python "numpy" then return pending "Python is not installed" end
     python [[

@@ -102,6 +102,16 @@ static void passes_complex_tensors(void) {
   lua_close(L);
 }
 
+static void keeps_a_read_only_copy(void) {
+  lua_State *L = open_state();
+  run(L, "return offload.device('host'):arange(3)[{ { 3, 1, -1 } }]");
+  FAILS(offload_get_view(L, -1, &(offload_view){0}), "a negative step gives a copy");
+  FAILS(offload_to_dlpack(L, -1, &(DLManagedTensor *){0}), "a negative step gives a copy");
+  FAILS(offload_wait_for_array(L, -1, OFFLOAD_WRITE), "a negative step gives a copy");
+  SUCCEEDS(offload_wait_for_array(L, -1, OFFLOAD_READ));
+  lua_close(L);
+}
+
 static void takes_tensors(void) {
   double numbers[3] = {1, 2, 3};
   int deletions = 0;
@@ -148,6 +158,7 @@ int main(void) {
   wraps_and_revokes();
   releases_when_unused();
   lends_beyond_the_state();
+  keeps_a_read_only_copy();
   takes_tensors();
   passes_complex_tensors();
   takes_empty_and_page_locked_tensors();

@@ -27,6 +27,7 @@ harness.sample_devices("indexing", function(dev)
       function() m[{ { -1, 1, -1 } }]:matrix_transpose():fill(0) end, function() back:eval():assign(m + 1) end,
       function() dev:graph(function() clear(6, m[{ { -1, 1, -1 } }]) end) end,
       function() dev:graphed(function(u) u:fill(0) end)(back) end, function() reverse(m):fill(0) end,
+      function() dev:map(back:to(offload.device "host")[{ { -1, 1, -1 } }], "to") end, function() back:export() end,
     } do
       raises(write, "a negative step gives a copy")
     end

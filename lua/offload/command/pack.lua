@@ -20,6 +20,7 @@ return function(run, path, script, lists, misused)
   if not started then misused("--pack takes the pack's name first: " .. problem) end
 
   local function finish()
+    io.stderr:write(("offload: compiling every kernel for %s, which may take minutes\n"):format(path))
     io.stderr:write(("offload: wrote %s, %d KiB\n"):format(path, core.finish_pack(path, table.unpack(chosen)) // 1024))
   end
   return function()

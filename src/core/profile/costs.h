@@ -4,9 +4,12 @@
 
 #include "core/device/device.h"
 
+/* Room for a script's name, as Lua shortens it, and a line's number. */
+enum { OFFLOAD_LINE_BYTES = 80 };
+
 typedef struct offload_cost {
   char *kernel;
-  char line[80]; /* of the script, for a generated kernel; otherwise empty */
+  char line[OFFLOAD_LINE_BYTES]; /* of the script, for a generated kernel; otherwise empty */
   const offload_device *device;
   uint64_t launches;
   double seconds;

@@ -10,7 +10,7 @@
 #include "core/program/program.h"
 
 /* With this many commands of a device yet to be read, the script waits for the oldest. */
-enum { PENDING = 256, LINE_BYTES = 320 };
+enum { PENDING = 256 };
 
 /* A long interval is coarse on some devices, and their clocks wrap and drift. So the origin moves
  * up to a later command after this many seconds, and is set anew after as many with no commands. */
@@ -24,7 +24,7 @@ typedef struct timed_command {
   offload_slice slice;
   offload_range range;
   bool is_generated;
-  char name[256], line[LINE_BYTES];
+  char name[256], line[OFFLOAD_LINE_BYTES];
 } timed_command;
 
 typedef struct timeline {
@@ -220,7 +220,7 @@ static offload_status add_transfer(offload_profiler *self, offload_device *devic
   timeline *line = NULL;
   OFFLOAD_TRY(find_timeline(self, device, &line));
   OFFLOAD_TRY(name_track(self, line, TRANSFER_TRACK));
-  char place[LINE_BYTES] = "";
+  char place[OFFLOAD_LINE_BYTES] = "";
   self->locate(self->context, place, sizeof place);
   return offload_trace_add(&self->trace, &(offload_slice){.track = {line->process, TRANSFER_TRACK},
                                                           .name = upload ? "upload" : "download",

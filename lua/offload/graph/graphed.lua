@@ -11,7 +11,7 @@ local capturing, match, relocate, unchanged = core.capturing, inputs.match, core
 local close_array, empty, pack = core.methods.array.close, core.methods.device.empty, table.pack
 local run, set_param = core.methods.graph.run, core.methods.param.set
 
-local MOST_KEPT = 8
+local MOST_KEPT, MOST_TRIALS = 8, 8
 
 ---@class offload.graphed.Capture
 ---@field graph offload.Graph
@@ -147,12 +147,22 @@ local function takes_distinct(capture, values, objects)
   return found
 end
 
+--- What no slot or variable describes can be repeated only by calling the function again.
+---@param capture offload.graphed.Capture
+---@return boolean
+local function is_repeatable(capture) return not (capture.stores[1] or capture.observer.reads_hidden) end
+
 --- After a capture has raised, fixes more of its numbers: Lua may need the value of one, as it does for a
 --- loop's limit or a shape. Those are mostly integers, so floats are fixed last.
 ---@param capture offload.graphed.Capture
 ---@param fixing offload.graphed.Fixing
 ---@return boolean found
 local function fix_more(capture, fixing)
+  if fixing.trial then
+    fixing.loose[fixing.trial], fixing.trial = nil, nil
+    return true
+  end
+  fixing.loose = {}
   for _, i in ipairs(capture.numbers) do
     if capture.slots[i].kind == "integer" then fixing.integer = true return true end
   end
@@ -178,7 +188,7 @@ local function create_capture(state, values, fixing)
   local interrupted = type(problem) == "string" and problem:find "interrupted"
     or capture.observer and capture.observer.missed
   local again = finished and capture.observer.catches and capture.numbers[1] ~= nil
-  if again then fixing.integer, fixing.float = true, true end
+  if again then fixing.integer, fixing.float, fixing.loose = true, true, {} end
   again = not interrupted and capture.distinct and takes_distinct(capture, values, fixing.objects) or again
   again = again or finished and stores.carry(capture.stores, state.carried)
   if finished and not again then finished, problem = pcall(stores.check, capture.stores) end
@@ -190,6 +200,26 @@ local function create_capture(state, values, fixing)
   discard(capture)
   if not again and (interrupted or not fix_more(capture, fixing)) then error(problem, 0) end
   return create_capture(state, values, fixing)
+end
+
+--- An error does not tell which integer Lua needed. So where all were fixed, each is tried as a param again.
+---@param state offload.graphed.State
+---@param values table from table.pack
+---@param fixing offload.graphed.Fixing
+---@return offload.graphed.Capture
+local function create_loosest_capture(state, values, fixing)
+  local capture, integers = create_capture(state, values, fixing), {}
+  if not fixing.integer or fixing.float or not is_repeatable(capture) then return capture end
+  for i, slot in ipairs(capture.slots) do
+    if math.type(slot.value) == "integer" and not slot.fixed then integers[#integers + 1] = i end
+  end
+  if #integers == 1 or #integers > MOST_TRIALS then return capture end
+  for _, i in ipairs(integers) do
+    discard(capture)
+    fixing.loose[i], fixing.trial = true, i
+    capture, fixing.trial = create_capture(state, values, fixing), nil
+  end
+  return capture
 end
 
 -- ---- Calling ----
@@ -246,8 +276,8 @@ local function choose(state, values)
   for i = first, #kept do
     if patch(kept[i], values) then return table.insert(kept, 1, table.remove(kept, i)) end
   end
-  local fixing = { positions = state.positions, objects = {}, carried = state.carried }
-  local capture = create_capture(state, values, fixing)
+  local fixing = { positions = state.positions, objects = {}, loose = {}, carried = state.carried }
+  local capture = create_loosest_capture(state, values, fixing)
   if not patch(capture, values) then
     -- The function also reaches an argument's memory in another way, so it must see the array itself.
     discard(capture)
@@ -255,8 +285,7 @@ local function choose(state, values)
     capture = create_capture(state, values, fixing)
     if not patch(capture, values) then core.fail "a graphed function's arguments changed while it was captured" end
   end
-  -- What no slot or variable describes can be repeated only by calling the function again.
-  if capture.stores[1] or capture.observer.reads_hidden then capture.count = false end
+  if not is_repeatable(capture) then capture.count = false end
   capture.stores, capture.observer, state.captures = {}, nil, state.captures + 1
   table.insert(kept, 1, capture)
   if kept[MOST_KEPT + 1] then discard(table.remove(kept)) end

@@ -32,7 +32,9 @@ local inputs = {}
 ---@field positions table<integer, true> of arguments
 ---@field objects table<any, true> tables and arrays
 ---@field carried offload.graphed.Store[] the outer variables that have slots
----@field integer? boolean all integers
+---@field integer? boolean all integers but the loose ones
+---@field loose table<integer, true> the slots whose integers the function can take as params
+---@field trial? integer one of those, of which that is not yet known
 ---@field float? boolean
 ---@field arrays? boolean
 
@@ -72,7 +74,7 @@ function inputs.describe(values, fixing)
     if getmetatable(value) == "offload.array" and not (slot.fixed or fixing.arrays or fixing.objects[value]) then
       slot.kind, slot.scalar, slot.first = "array", scalars[value], seen[value]
       seen[value] = slot.first or i
-    elseif math_type(value) and not (slot.fixed or fixing[math_type(value)]) then
+    elseif math_type(value) and not (slot.fixed or fixing[math_type(value)] and not fixing.loose[i]) then
       slot.kind, slot.value, slot.param = math_type(value), value, core.api.param(value)
     elseif not inputs.is_table(value) or fixing.objects[value] then
       slot.kind, slot.value = "fixed", value

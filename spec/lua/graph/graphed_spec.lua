@@ -23,6 +23,18 @@ harness.sample_devices("a graphed function", function(dev)
     assert.same({ 3, { captures = 1, calls = 3 } }, { calls, step:stats() })
   end)
 
+  it("fixes only the integers that are shapes or the limits of loops", function()
+    local f <close> = dev:graphed(function(k, size, trips)
+      local x = dev:ones { size.rows, size.columns }
+      for _ = 1, trips do x = x * k end
+      return (x + size.offset):sum()
+    end)
+    for k = 1, 3 do assert.equal(6 * (k * k + k), f(k, { rows = 2, columns = 3, offset = k }, 2):item()) end
+    assert.equal(1, f:stats().captures)
+    assert.equal(8 * 27, f(3, { rows = 2, columns = 4, offset = 0 }, 3):item())
+    assert.equal(2, f:stats().captures)
+  end)
+
   it("captures again for a new shape, type or fixed value, and keeps a bounded number", function()
     local grow = dev:graphed(function(x, amount) add()(x.size, x, amount) end, { fixed = { 2 } })
     local short, long = dev:zeros(1), dev:zeros(2)

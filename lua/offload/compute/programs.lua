@@ -88,6 +88,17 @@ programs.tuning = setmetatable({}, {
   end,
 })
 
+-- The most steps of a form that is not worth a vector.
+local LIGHT_STEPS = 16
+
+--- Whether scalar code is to stand in for vectors that gather. A pack has none, since it may serve a GPU too.
+---@param device offload.Device
+---@param form offload.Form
+---@return boolean
+function programs.suits_scalars(device, form)
+  return device.backend == "host" and not form.calls and form.steps <= LIGHT_STEPS and not core.uses_packs()
+end
+
 --- What goes before the name of a kernel that always runs in groups of this size. Knowing that saves
 --- the host's compiler a quarter of its time.
 ---@param device offload.Device

@@ -36,6 +36,13 @@ harness.sample_devices("indexing", function(dev)
     assert.same({ 4, { 1, 2, 3 }, 0 }, { back[1][1], back[2]:totable(), back:clone():fill(0)[1][1] })
   end)
 
+  it("assigns a value for each true place of a mask, whatever the layout", function()
+    local m, turned = dev:arange(6):reshape { 2, 3 }, dev:arange(6):reshape { 2, 3 }:transpose()
+    for _, a in ipairs { m, turned } do a[a:gt(1)] = a[a:gt(1)] * 2 end
+    assert.same({ { 0, 1, 4 }, { 6, 8, 10 } }, m:totable())
+    assert.same({ { 0, 6 }, { 1, 8 }, { 4, 10 } }, turned:totable())
+  end)
+
   it("keeps every digit of a number that diff prepends", function()
     if not dev:has "f64" then return pending "the device has no f64" end
     assert.equal(1 - 0.1, dev:ones(1, "i64"):diff { prepend = 0.1 }[1])

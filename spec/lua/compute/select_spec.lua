@@ -10,6 +10,7 @@ harness.sample_devices("select", function(dev)
         if mask[i] then expected[#expected + 1] = i - 1 end
       end
       assert.same(expected, x:select(dev:array(mask)):totable())
+      assert.same(expected, (dev:array(mask):nonzero() - 1):totable())
     end
   end)
 

@@ -7,7 +7,7 @@ local programs = require "offload.compute.programs"
 local types = require "offload.compute.types"
 
 local bind_dense, unpack = access.bind_dense, table.unpack
-local cached, cover, tuning = programs.cached, programs.cover, programs.tuning
+local cached, cover, suits_scalars, tuning = programs.cached, programs.cover, programs.suits_scalars, programs.tuning
 
 local elementwise = {}
 
@@ -17,8 +17,8 @@ local WIDE_SIZE = 1 << 16
 -- The back ends that fuse a graph's nodes, and the length from which a GPU goes along rows at full speed.
 local FUSES, LONG_ROW = { host = true, cuda = true }, 96
 
--- The longest row that does not fill a CPU's vector, and the most steps of a form that is not worth one.
-local SHORT_ROW, LIGHT_STEPS = 7, 16
+-- The longest row that does not fill a CPU's vector.
+local SHORT_ROW = 7
 
 local DENSE = [[
 kernel void $name($parameters, global $stored *out) {
@@ -192,14 +192,6 @@ end
 ---@param device offload.Device
 ---@return boolean
 local function may_fuse(device) return core.capturing() and FUSES[device.backend] or false end
-
---- Whether scalar code is to stand in for vectors that gather. A pack has none, since it may serve a GPU too.
----@param device offload.Device
----@param form offload.Form
----@return boolean
-local function suits_scalars(device, form)
-  return device.backend == "host" and not form.calls and form.steps <= LIGHT_STEPS and not core.uses_packs()
-end
 
 --- Chooses the order in which a strided kernel goes over its result.
 ---@param device offload.Device

@@ -5,6 +5,7 @@
 local core = require "offload.core"
 local access = require "offload.compute.expressions.access"
 local expression = require "offload.compute.expressions.expression"
+local forms = require "offload.compute.expressions.forms"
 local programs = require "offload.compute.programs"
 local reuse = require "offload.compute.expressions.reuse"
 local scan = require "offload.compute.reductions.scan"
@@ -13,10 +14,10 @@ local types = require "offload.compute.types"
 local selection = {}
 
 local PACK = [[
-kernel void select_mask($parameters, global uint *words, global long *counts, long size) {
+$attributes kernel void select_mask($parameters, global uint *words, global long *counts, long size) {
   long first = get_global_id(0) * 32;
   uint word = 0;
-  for (int k = 0; k < 32 && first + k < size; k++) {
+  $each_bit {
     $T x;
     FETCH(x, first + k)
     word |= (uint)$truth << k;
@@ -26,61 +27,77 @@ kernel void select_mask($parameters, global uint *words, global long *counts, lo
 }
 ]]
 
-local PLACE = [[
-  long i = get_global_id(0);
-  uint rest = words[i >> 5] >> (i & 31);
-  if (!(rest & 1)) return;
-  long at = counts[i >> 5] - popcount(rest);
-]]
-
 local KEEP = [[
-kernel void select_kept($parameters, global $stored *out, global const uint *words, global const long *counts) {
-]] .. PLACE .. [[
-  $T x;
-  FETCH(x, i)
-  $store
+$attributes kernel void select_kept($parameters, global $stored *out, global const uint *words,
+  global const long *counts) {
+  $each_place {
+    $T x;
+    FETCH(x, $element)
+    $store
+  }
 }
 ]]
 
 local INDICES = [[
-kernel void select_indices(global long *out, global const uint *words, global const long *counts) {
-]] .. PLACE .. [[
-  out[at] = i + 1;
+$attributes kernel void select_indices(global long *out, global const uint *words, global const long *counts) {
+  $each_place { out[at] = $element + 1; }
 }
 ]]
+
+-- The ways to go over the bits of a word, and to find the place `at` of each element that is kept. A work-item
+-- takes `share` elements.
+local BY_ELEMENTS = {
+  share = 1, attributes = "", each_bit = "for (int k = 0; k < 32 && first + k < size; k++)",
+  each_place = [[long i = get_global_id(0);
+  uint rest = words[i >> 5] >> (i & 31);
+  if (!(rest & 1)) return;
+  long at = counts[i >> 5] - popcount(rest);]],
+  element = "i",
+}
+
+-- The host's vectors would have to gather and scatter, so it takes a word at a time in groups of one work-item.
+local BY_WORDS = {
+  share = 32, attributes = "__attribute__((reqd_work_group_size(1, 1, 1)))",
+  each_bit = "for (int k = 0, end = min(size - first, 32L); k < end; k++)",
+  each_place = [[long word = get_global_id(0);
+  uint rest = words[word];
+  for (long at = counts[word] - popcount(rest); rest; rest &= rest - 1, at++)]],
+  element = "(32 * word + popcount(~rest & (rest - 1)))",
+}
+
+---@param device offload.Device
+---@param form offload.Form
+---@return table
+local function way_for(device, form) return programs.suits_scalars(device, form) and BY_WORDS or BY_ELEMENTS end
 
 local shared = { built = {} }
 
 ---@param device offload.Device
----@param source string
----@return offload.Kernel
-local function build(device, source)
-  local program <close> = programs.build(device, source)
-  return program:kernel(source:match "kernel void (select_%a+)")
-end
-
----@param device offload.Device
----@param form offload.Form
----@param key string
 ---@param template string
+---@param way table
+---@param form? offload.Form
+---@param key? string
 ---@return offload.Kernel
-local function build_over(device, form, key, template)
-  local source, of = access.source(form, key, false), form.type
-  return build(device, source.definitions .. programs.fill(template, {
-    parameters = source.parameters, stored = of.stored, T = of.value, store = types.store(of, "out", "at", "x"),
-    truth = types.convert("x", of, types.all.bool),
-  }))
+local function build(device, template, way, form, key)
+  local values, definitions = setmetatable({}, { __index = way }), ""
+  if form and key then
+    local source, of = access.source(form, key, false), form.type
+    definitions, values.parameters, values.stored, values.T = source.definitions, source.parameters, of.stored, of.value
+    values.store, values.truth = types.store(of, "out", "at", "x"), types.convert("x", of, types.all.bool)
+  end
+  local program <close> = programs.build(device, definitions .. programs.fill(template, values))
+  return program:kernel(template:match "kernel void (select_%a+)")
 end
 
 ---@param template string
 ---@param term offload.Term
----@param range integer
 ---@param ... any the arguments after the term's
-local function run_over(template, term, range, ...)
+local function run_over(template, term, ...)
+  local device, way = term._device, way_for(term._device, term._form)
   local key, arguments = access.bind(term._operands --[[@as any[] ]], term._shape)
-  local variant = (template == KEEP and "select " or "select by ") .. key
-  local kernel = programs.cached(term._form, term._device, variant, build_over, term._form, key, template)
-  kernel(range, programs.followed_by(arguments, ...))
+  local variant = (template == KEEP and "select " or "select by ") .. way.share .. key
+  local kernel = programs.cached(term._form, device, variant, build, template, way, term._form, key)
+  kernel(programs.cover(term._shape.size, template == KEEP and way.share or 32), programs.followed_by(arguments, ...))
 end
 
 --- Refuses a capture, which cannot hold a result whose size depends on the data.
@@ -99,7 +116,7 @@ local function pack(mask)
   local length = (mask._shape.size + 31) // 32
   local words, counts = core.workspace(mask._device, length, "u32"), core.workspace(mask._device, length, "i64")
   if length == 0 then return words, counts, 0 end
-  run_over(PACK, mask, length, words, counts, mask._shape.size)
+  run_over(PACK, mask, words, counts, mask._shape.size)
   scan.sum_in_place(counts)
   return words, counts, counts[length]
 end
@@ -121,7 +138,7 @@ function selection.select(value, mask)
   local words <close>, counts, total = pack(kept)
   local _ <close> = counts
   local result = core.result(device, total, form.type.name)
-  if total > 0 then run_over(KEEP, term, shape.size, result, words, counts) end
+  if total > 0 then run_over(KEEP, term, result, words, counts) end
   return result
 end
 
@@ -137,7 +154,10 @@ function selection.nonzero(value)
   local words <close>, counts, total = pack(term)
   local _ <close> = counts
   local places = core.result(device, total, "i64")
-  if total > 0 then programs.cached(shared, device, "indices", build, INDICES)(size, places, words, counts) end
+  if total > 0 then
+    local way = way_for(device, forms.position)
+    programs.cached(shared, device, way, build, INDICES, way)(programs.cover(size, way.share), places, words, counts)
+  end
   if not sizes[2] then return places end
   local results, stride = {}, 1
   for axis = #sizes, 1, -1 do

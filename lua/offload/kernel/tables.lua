@@ -206,7 +206,7 @@ end
 local function index_at_run_time(t, object, key, access)
   if key.kind == "text" then refusal.raise "a string that is chosen at run time cannot be a key; compare it instead" end
   local items, name = tables.items(t, object), t.describe(object)
-  if access == "wrote" and object.site and (#items == 0 or first_value(key) == #items + 1) then
+  if object.site and (#items == 0 or access == "wrote" and first_value(key) == #items + 1) then
     unroll_loops_since(t, object)
   end
   if #items == 0 then

@@ -248,7 +248,7 @@ harness.sample_devices("a Lua kernel", function(dev)
   it("fills lists in loops whose bounds the launch knows, and stops ipairs at nil", function()
     local function zeros(n)
       local list = {}
-      for k = 1, n do list[k] = 0 end
+      for k = 1, n do list[k] = list[k - 1] or 0 end
       return list
     end
     local kernel = dev:kernel(function(i, out, n)

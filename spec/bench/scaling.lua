@@ -28,6 +28,7 @@ local function map_slices(dev, count)
 end
 
 local function list_mappings(dev, count)
+  collectgarbage() -- ends the mappings of the warm-up
   local arrays = {}
   for i = 1, count do
     arrays[i] = host:zeros(4)

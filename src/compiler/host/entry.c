@@ -1,85 +1,19 @@
-/* The function that the plugin calls: loops over groups, phases and work-items. */
+/* The function that the plugin calls: it reads the arguments, and loops over groups and phases. */
+#include "compiler/host/entry.h"
+
 #include <stdlib.h>
 
-#include "compiler/host/widen.h"
-#include "compiler/polls/loops.h"
 #include "compiler/polls/polls.h"
 
 /* The entry's parameters, as in offload_host_entry. */
 enum { ARGUMENTS, GRID, FIRST, LAST, LOCAL, STORAGE };
 
 enum {
-  FINISHED = 0,     /* as the next phase; no barrier leads to the first */
-  FEWEST_LANES = 4, /* in a row that is worth a vector */
-  ABANDONED = -1,   /* in place of the next phase */
   /* LLVM's time grows with the square of a function's loops, so more phases get a function each. */
   MOST_INLINED_PHASES = 32,
   LOOP_COST = 8,
   BOUNDED_STRUCT_BYTES = 1024
 };
-
-typedef struct entry_maker {
-  const offload_cpu_lowering *lowering;
-  const offload_cpu_kernel *kernel;
-  LLVMBuilderRef builder;
-  LLVMValueRef function;
-  LLVMValueRef *values; /* what a phase is called with, and room for a mask */
-  unsigned value_count;
-  LLVMValueRef corner[3]; /* the global id of the group's first work-item */
-  LLVMValueRef one_lane;
-  uint64_t argument_bytes;
-  uint64_t struct_bytes; /* of those, the ones that are copied to the stack */
-} entry_maker;
-
-typedef struct counted_loop {
-  LLVMValueRef counter, end;
-  LLVMBasicBlockRef body, after;
-} counted_loop;
-
-static LLVMValueRef number(const entry_maker *maker, uint64_t value) {
-  return offload_cpu_size(maker->lowering, value);
-}
-
-static LLVMValueRef add(const entry_maker *maker, LLVMValueRef a, LLVMValueRef b) {
-  return LLVMBuildNSWAdd(maker->builder, a, b, "");
-}
-
-static LLVMValueRef multiply(const entry_maker *maker, LLVMValueRef a, LLVMValueRef b) {
-  return LLVMBuildNSWMul(maker->builder, a, b, "");
-}
-
-static LLVMValueRef below(const entry_maker *maker, LLVMValueRef a, LLVMValueRef b) {
-  return LLVMBuildICmp(maker->builder, LLVMIntULT, a, b, "");
-}
-
-static LLVMValueRef least(const entry_maker *maker, LLVMValueRef a, LLVMValueRef b) {
-  return LLVMBuildSelect(maker->builder, below(maker, a, b), a, b, "");
-}
-
-static counted_loop begin_loop(const entry_maker *maker, LLVMValueRef start, LLVMValueRef end,
-                               bool may_be_empty) {
-  LLVMBuilderRef builder = maker->builder;
-  LLVMBasicBlockRef before = LLVMGetInsertBlock(builder);
-  counted_loop loop = {.end = end, .body = offload_cc_new_block(builder)};
-  loop.after = offload_cc_new_block(builder);
-  if (may_be_empty)
-    LLVMBuildCondBr(builder, below(maker, start, end), loop.body, loop.after);
-  else
-    LLVMBuildBr(builder, loop.body);
-  LLVMPositionBuilderAtEnd(builder, loop.body);
-  loop.counter = LLVMBuildPhi(builder, maker->lowering->size, "");
-  offload_cc_add_incoming(loop.counter, start, before);
-  return loop;
-}
-
-static void end_loop(const entry_maker *maker, counted_loop loop, LLVMValueRef step) {
-  LLVMValueRef next = add(maker, loop.counter, step);
-  offload_cc_add_incoming(loop.counter, next, LLVMGetInsertBlock(maker->builder));
-  /* A group is small, and the plugin runs a few at a time. */
-  offload_cc_mark_few_trips(
-      LLVMBuildCondBr(maker->builder, below(maker, next, loop.end), loop.body, loop.after));
-  LLVMPositionBuilderAtEnd(maker->builder, loop.after);
-}
 
 static LLVMValueRef load(const entry_maker *maker, LLVMTypeRef type, unsigned parameter,
                          uint64_t offset) {
@@ -165,170 +99,6 @@ static void read_arguments(entry_maker *maker) {
   }
 }
 
-static void set_id(const entry_maker *maker, unsigned axis, LLVMValueRef id) {
-  maker->values[OFFLOAD_CPU_LOCAL_ID + axis] = id;
-  maker->values[OFFLOAD_CPU_GLOBAL_ID + axis] = add(maker, maker->corner[axis], id);
-}
-
-/* A vector that can tell starts at its sub-group's first lane, and a full one is all of it. */
-static void set_sub_group(const entry_maker *maker, LLVMValueRef item, LLVMValueRef mask) {
-  LLVMBuilderRef builder = maker->builder;
-  LLVMValueRef *values = maker->values, x = values[OFFLOAD_CPU_LOCAL_ID];
-  LLVMValueRef largest = values[OFFLOAD_CPU_LARGEST_SUB_GROUP];
-  LLVMTypeRef size = maker->lowering->size;
-  LLVMValueRef lane =
-      mask ? number(maker, 0)
-           : LLVMBuildAnd(builder, x, LLVMBuildSub(builder, largest, number(maker, 1), ""), "");
-  LLVMValueRef left =
-      LLVMBuildSub(builder, add(maker, values[OFFLOAD_CPU_LOCAL_SIZE], lane), x, "");
-  LLVMValueRef shift =
-      offload_cc_intrinsic(builder, "llvm.cttz", &size, 1,
-                           (LLVMValueRef[]){largest, LLVMConstAllOnes(maker->lowering->bit)});
-  values[OFFLOAD_CPU_SUB_GROUP_ID] = LLVMBuildLShr(builder, item, shift, "");
-  values[OFFLOAD_CPU_SUB_GROUP_LANE] = lane;
-  values[OFFLOAD_CPU_SUB_GROUP_SIZE] = mask && mask == LLVMConstAllOnes(LLVMTypeOf(mask))
-                                           ? number(maker, LLVMGetVectorSize(LLVMTypeOf(mask)))
-                                           : least(maker, largest, left);
-}
-
-/* Without barriers, each work-item is done with its storage before the next needs it. */
-static void call_phase(const entry_maker *maker, LLVMValueRef function, LLVMValueRef x,
-                       LLVMValueRef mask) {
-  LLVMValueRef *values = maker->values, item = number(maker, 0);
-  set_id(maker, 0, x);
-  for (unsigned axis = 3; axis-- > 0;)
-    item = add(maker, multiply(maker, item, values[OFFLOAD_CPU_LOCAL_SIZE + axis]),
-               values[OFFLOAD_CPU_LOCAL_ID + axis]);
-  set_sub_group(maker, item, mask);
-  if (maker->kernel->phase_count == 1) item = number(maker, 0);
-  values[OFFLOAD_CPU_ITEM] = item;
-  values[OFFLOAD_CPU_PRIVATE_MEMORY] =
-      offload_cc_offset(maker->builder, values[OFFLOAD_CPU_STORAGE],
-                        multiply(maker, item, number(maker, maker->kernel->private_bytes)));
-  values[maker->value_count] = mask;
-  LLVMSetLinkage(function, LLVMPrivateLinkage);
-  offload_cc_set_attribute(function, LLVMAttributeFunctionIndex, "alwaysinline", true);
-  offload_cc_call(maker->builder, function, values);
-}
-
-static LLVMValueRef first_lanes(const entry_maker *maker, LLVMValueRef count, unsigned lanes) {
-  const offload_cpu_lowering *lowering = maker->lowering;
-  LLVMBuilderRef builder = maker->builder;
-  if (!lowering->target->has_masks) {
-    offload_cpu_widener vectors = {.lowering = lowering, .builder = builder, .lanes = lanes};
-    LLVMValueRef numbers = offload_cpu_ramp(&vectors, LLVMConstNull(lowering->word), 1);
-    LLVMValueRef limit = LLVMBuildTrunc(builder, count, lowering->word, "");
-    return LLVMBuildICmp(builder, LLVMIntSLT, numbers, offload_cpu_splat(&vectors, limit), "");
-  }
-  LLVMValueRef bits =
-      LLVMBuildNot(builder, LLVMBuildShl(builder, LLVMConstAllOnes(lowering->size), count, ""), "");
-  bits = LLVMBuildTrunc(builder, bits, LLVMIntTypeInContext(lowering->unit->context, lanes), "");
-  return LLVMBuildBitCast(builder, bits, LLVMVectorType(lowering->bit, lanes), "");
-}
-
-static void run_items(const entry_maker *maker, const offload_cpu_phase *phase) {
-  counted_loop items =
-      begin_loop(maker, number(maker, 0), maker->values[OFFLOAD_CPU_LOCAL_SIZE], false);
-  call_phase(maker, phase->scalar, items.counter, NULL);
-  end_loop(maker, items, number(maker, 1));
-}
-
-/* After the first whole vector of a row, runs all but the last of the others as the inner part, if
- * it can. Returns the step to the next vector. */
-static LLVMValueRef run_inner(const entry_maker *maker, const offload_cpu_phase *phase,
-                              counted_loop row) {
-  LLVMBuilderRef builder = maker->builder;
-  LLVMValueRef lanes = number(maker, phase->lanes), *values = maker->values;
-  if (!phase->inner) return lanes;
-  LLVMValueRef end = LLVMBuildSub(builder, row.end, lanes, "");
-  LLVMValueRef group_ids[] = {values[OFFLOAD_CPU_INNER_FIRST], values[OFFLOAD_CPU_INNER_LAST]};
-  values[OFFLOAD_CPU_INNER_FIRST] = add(maker, maker->corner[0], lanes);
-  values[OFFLOAD_CPU_INNER_LAST] =
-      add(maker, maker->corner[0], LLVMBuildSub(builder, end, number(maker, 1), ""));
-  LLVMValueRef steady = LLVMBuildAnd(builder, offload_cc_call(builder, phase->steady, values),
-                                     below(maker, lanes, end), "");
-  LLVMValueRef enters =
-      LLVMBuildAnd(builder, steady, LLVMBuildIsNull(builder, row.counter, ""), "");
-  LLVMBasicBlockRef inside = offload_cc_new_block(builder), after = offload_cc_new_block(builder);
-  LLVMBuildCondBr(builder, enters, inside, after);
-  LLVMPositionBuilderAtEnd(builder, inside);
-  counted_loop inner = begin_loop(maker, lanes, end, false);
-  call_phase(maker, phase->inner, inner.counter,
-             LLVMConstAllOnes(LLVMVectorType(maker->lowering->bit, phase->lanes)));
-  end_loop(maker, inner, lanes);
-  LLVMBuildBr(builder, after);
-  LLVMPositionBuilderAtEnd(builder, after);
-  memcpy(values + OFFLOAD_CPU_INNER_FIRST, group_ids, sizeof group_ids);
-  return LLVMBuildSelect(builder, enters, end, lanes, "");
-}
-
-static void run_vectors(const entry_maker *maker, const offload_cpu_phase *phase) {
-  LLVMBuilderRef builder = maker->builder;
-  LLVMValueRef width = maker->values[OFFLOAD_CPU_LOCAL_SIZE], start = number(maker, 0);
-  LLVMValueRef lanes = number(maker, phase->lanes);
-  LLVMValueRef most = phase->by_sub_groups
-                          ? maker->values[OFFLOAD_CPU_LARGEST_SUB_GROUP]
-                          : LLVMBuildSelect(builder, maker->one_lane, number(maker, 1), lanes, "");
-  if (phase->whole) {
-    LLVMValueRef whole = LLVMBuildAnd(builder, width, number(maker, -(uint64_t)phase->lanes), "");
-    whole = LLVMBuildSelect(builder, below(maker, most, lanes), start, whole, "");
-    counted_loop full = begin_loop(maker, start, whole, true);
-    call_phase(maker, phase->whole, full.counter,
-               LLVMConstAllOnes(LLVMVectorType(maker->lowering->bit, phase->lanes)));
-    end_loop(maker, full, run_inner(maker, phase, full));
-    start = whole;
-  }
-  unsigned narrow = LLVMGetVectorSize(LLVMTypeOf(LLVMGetLastParam(phase->masked)));
-  LLVMValueRef step = least(maker, most, number(maker, narrow));
-  counted_loop rest = begin_loop(maker, start, width, phase->whole != NULL);
-  LLVMValueRef count = least(maker, step, LLVMBuildSub(builder, width, rest.counter, ""));
-  call_phase(maker, phase->masked, rest.counter, first_lanes(maker, count, narrow));
-  end_loop(maker, rest, step);
-}
-
-static LLVMValueRef prefers_items(const entry_maker *maker, const offload_cpu_phase *phase) {
-  LLVMValueRef prefers =
-      below(maker, maker->values[OFFLOAD_CPU_LOCAL_SIZE], number(maker, FEWEST_LANES));
-  for (uint64_t steps = phase->unit_steps; steps; steps &= steps - 1) {
-    LLVMValueRef step = maker->values[__builtin_ctzll(steps)];
-    LLVMValueRef other = LLVMBuildICmp(maker->builder, LLVMIntNE, step,
-                                       offload_cc_constant(LLVMTypeOf(step), 1), "");
-    prefers = LLVMBuildOr(maker->builder, prefers, other, "");
-  }
-  return prefers;
-}
-
-static void run_row(const entry_maker *maker, const offload_cpu_phase *phase) {
-  if (!phase->masked || !phase->scalar) {
-    (phase->masked ? run_vectors : run_items)(maker, phase);
-    return;
-  }
-  LLVMBuilderRef builder = maker->builder;
-  LLVMBasicBlockRef few = offload_cc_new_block(builder), many = offload_cc_new_block(builder);
-  LLVMBasicBlockRef after = offload_cc_new_block(builder);
-  LLVMBuildCondBr(builder, prefers_items(maker, phase), few, many);
-  LLVMPositionBuilderAtEnd(builder, few);
-  run_items(maker, phase);
-  LLVMBuildBr(builder, after);
-  LLVMPositionBuilderAtEnd(builder, many);
-  run_vectors(maker, phase);
-  LLVMBuildBr(builder, after);
-  LLVMPositionBuilderAtEnd(builder, after);
-}
-
-static void run_phase(const entry_maker *maker, const offload_cpu_phase *phase) {
-  counted_loop loops[3];
-  for (unsigned axis = 2; axis > 0; axis--) {
-    LLVMValueRef size = maker->values[OFFLOAD_CPU_LOCAL_SIZE + axis];
-    loops[axis].counter = number(maker, 0);
-    if (size != number(maker, 1)) loops[axis] = begin_loop(maker, number(maker, 0), size, false);
-    set_id(maker, axis, loops[axis].counter);
-  }
-  run_row(maker, phase);
-  for (unsigned axis = 1; axis < 3; axis++)
-    if (!LLVMIsConstant(loops[axis].counter)) end_loop(maker, loops[axis], number(maker, 1));
-}
-
 static void run_phases(const entry_maker *maker) {
   const offload_cpu_kernel *kernel = maker->kernel;
   LLVMBuilderRef builder = maker->builder;
@@ -348,7 +118,7 @@ static void run_phases(const entry_maker *maker) {
     LLVMPositionBuilderAtEnd(builder, blocks[i]);
     LLVMBuildStore(builder, LLVMBuildLoad2(builder, shared, coming, ""), current);
     LLVMBuildStore(builder, LLVMConstInt(word, FINISHED, false), state);
-    run_phase(maker, &kernel->phases[i]);
+    offload_cpu_run_phase(maker, &kernel->phases[i]);
     LLVMValueRef next =
         LLVMBuildSwitch(builder, LLVMBuildLoad2(builder, word, state, ""), finished, 2);
     for (unsigned to = 1; to < kernel->phase_count; to++)
@@ -358,139 +128,6 @@ static void run_phases(const entry_maker *maker) {
   LLVMPositionBuilderAtEnd(builder, finished);
   free(blocks);
 }
-
-/* ---- Phases as functions ---- */
-
-/* Their parameters. The frame has the maker's values, with the group's corner for the global id,
- * and then `one_lane`. A phase reads only those that it needs, of the hundreds that there may be.
- * It names the next phase in the last parameter. */
-enum { FRAME, STATE, NEXT, OUTLINED_PARAMETERS };
-
-typedef struct outlining {
-  LLVMTypeRef type, frame;
-  LLVMValueRef arguments[OUTLINED_PARAMETERS];
-} outlining;
-
-static LLVMValueRef read_frame(const entry_maker *maker, LLVMTypeRef frame, unsigned field) {
-  LLVMValueRef address =
-      LLVMBuildStructGEP2(maker->builder, frame, LLVMGetParam(maker->function, FRAME), field, "");
-  return LLVMBuildLoad2(maker->builder, LLVMStructGetTypeAtIndex(frame, field), address, "");
-}
-
-/* A function that runs the phase for a whole group. */
-static LLVMValueRef outline_phase(const entry_maker *outer, const outlining *calls,
-                                  const offload_cpu_phase *phase) {
-  const offload_cpu_lowering *lowering = outer->lowering;
-  entry_maker maker = *outer;
-  maker.function = LLVMAddFunction(lowering->unit->module, "offload.group", calls->type);
-  LLVMSetLinkage(maker.function, LLVMPrivateLinkage);
-  offload_cc_set_attribute(maker.function, LLVMAttributeFunctionIndex, "nounwind", true);
-  offload_cc_set_attribute(maker.function, FRAME + 1, "noalias", true);
-  offload_cc_set_attribute(maker.function, STATE + 1, "noalias", true);
-  const offload_signature *signature = maker.kernel->signature;
-  unsigned status = OFFLOAD_CPU_ARGUMENTS + offload_own_parameter_count(signature);
-  offload_cc_request_polls(maker.function, signature, OFFLOAD_CC_IN_ARGUMENTS,
-                           LLVMOffsetOfElement(lowering->layout, calls->frame, status));
-  LLVMPositionBuilderAtEnd(
-      maker.builder, LLVMAppendBasicBlockInContext(lowering->unit->context, maker.function, ""));
-  maker.values = offload_cc_allocate(maker.value_count + 1, sizeof(LLVMValueRef));
-  for (unsigned i = 0; i < maker.value_count; i++)
-    maker.values[i] = read_frame(&maker, calls->frame, i);
-  maker.one_lane = read_frame(&maker, calls->frame, maker.value_count);
-  memcpy(maker.corner, maker.values + OFFLOAD_CPU_GLOBAL_ID, sizeof maker.corner);
-  for (unsigned i = OFFLOAD_CPU_LOCAL_SIZE; i < OFFLOAD_CPU_LOCAL_SIZE + 3; i++)
-    if (LLVMIsConstant(outer->values[i])) maker.values[i] = outer->values[i];
-  LLVMValueRef state = maker.values[OFFLOAD_CPU_STATE] = LLVMGetParam(maker.function, STATE);
-  LLVMBuildStore(maker.builder, LLVMConstInt(lowering->word, FINISHED, false), state);
-  run_phase(&maker, phase);
-  LLVMBuildStore(maker.builder, LLVMBuildLoad2(maker.builder, lowering->word, state, ""),
-                 LLVMGetParam(maker.function, NEXT));
-  LLVMBuildRetVoid(maker.builder);
-  free(maker.values);
-  return maker.function;
-}
-
-static LLVMValueRef make_phase_table(const entry_maker *maker, const outlining *calls) {
-  unsigned count = maker->kernel->phase_count;
-  LLVMBasicBlockRef place = LLVMGetInsertBlock(maker->builder);
-  LLVMValueRef *functions = offload_cc_allocate(count, sizeof(LLVMValueRef));
-  for (unsigned i = 0; i < count; i++)
-    functions[i] = outline_phase(maker, calls, &maker->kernel->phases[i]);
-  LLVMPositionBuilderAtEnd(maker->builder, place);
-  LLVMValueRef list = LLVMConstArray(maker->lowering->pointer, functions, count);
-  LLVMValueRef table = LLVMAddGlobal(maker->lowering->unit->module, LLVMTypeOf(list), "");
-  LLVMSetInitializer(table, list);
-  LLVMSetGlobalConstant(table, true);
-  LLVMSetLinkage(table, LLVMPrivateLinkage);
-  free(functions);
-  return table;
-}
-
-/* As run_phases, by one loop that calls through a table. A function that returns without naming the
- * next phase has abandoned the launch. */
-static void call_by_table(const entry_maker *maker, outlining *calls) {
-  const offload_cpu_lowering *lowering = maker->lowering;
-  LLVMBuilderRef builder = maker->builder;
-  LLVMTypeRef word = lowering->word, state_type = maker->kernel->state;
-  LLVMValueRef state = calls->arguments[STATE], next = calls->arguments[NEXT];
-  LLVMValueRef table = make_phase_table(maker, calls);
-  LLVMBasicBlockRef turn = offload_cc_new_block(builder), finished = offload_cc_new_block(builder);
-  LLVMBasicBlockRef abandoned = offload_cc_new_block(builder);
-  LLVMBuildStore(builder, LLVMConstNull(word), next);
-  LLVMBuildBr(builder, turn);
-  LLVMPositionBuilderAtEnd(builder, turn);
-  LLVMValueRef phase = offload_cc_read(builder, next);
-  LLVMValueRef function =
-      LLVMBuildLoad2(builder, lowering->pointer,
-                     LLVMBuildGEP2(builder, lowering->pointer, table, &phase, 1, ""), "");
-  LLVMBuildMemCpy(
-      builder, LLVMBuildStructGEP2(builder, state_type, state, OFFLOAD_CPU_CURRENT, ""), 1,
-      LLVMBuildStructGEP2(builder, state_type, state, OFFLOAD_CPU_COMING, ""), 1,
-      number(maker, LLVMABISizeOfType(lowering->layout,
-                                      LLVMStructGetTypeAtIndex(state_type, OFFLOAD_CPU_CURRENT))));
-  LLVMBuildStore(builder, LLVMConstInt(word, ABANDONED, true), next);
-  LLVMBuildCall2(builder, calls->type, function, calls->arguments, OUTLINED_PARAMETERS, "");
-  LLVMValueRef choice = LLVMBuildSwitch(builder, offload_cc_read(builder, next), turn, 2);
-  LLVMAddCase(choice, LLVMConstInt(word, FINISHED, false), finished);
-  LLVMAddCase(choice, LLVMConstInt(word, ABANDONED, true), abandoned);
-  LLVMPositionBuilderAtEnd(builder, abandoned);
-  LLVMBuildRetVoid(builder);
-  LLVMPositionBuilderAtEnd(builder, finished);
-}
-
-static LLVMValueRef write_frame(const entry_maker *maker) {
-  LLVMBuilderRef builder = maker->builder;
-  unsigned count = maker->value_count + 1;
-  LLVMValueRef *fields = offload_cc_allocate(count, sizeof(LLVMValueRef));
-  for (unsigned i = 0; i < maker->value_count; i++)
-    fields[i] = maker->values[i] ? maker->values[i] : LLVMGetUndef(maker->lowering->size);
-  memcpy(fields + OFFLOAD_CPU_GLOBAL_ID, maker->corner, sizeof maker->corner);
-  fields[OFFLOAD_CPU_PRIVATE_MEMORY] = LLVMGetUndef(maker->lowering->pointer);
-  fields[maker->value_count] = maker->one_lane;
-  LLVMTypeRef *types = offload_cc_allocate(count, sizeof(LLVMTypeRef));
-  for (unsigned i = 0; i < count; i++) types[i] = LLVMTypeOf(fields[i]);
-  LLVMTypeRef type = LLVMStructTypeInContext(maker->lowering->unit->context, types, count, false);
-  LLVMValueRef frame = offload_cc_variable(builder, type);
-  for (unsigned i = 0; i < count; i++)
-    LLVMBuildStore(builder, fields[i], LLVMBuildStructGEP2(builder, type, frame, i, ""));
-  free(fields);
-  free(types);
-  return frame;
-}
-
-static void run_outlined_phases(const entry_maker *maker) {
-  const offload_cpu_lowering *lowering = maker->lowering;
-  LLVMTypeRef types[] = {lowering->pointer, lowering->pointer, lowering->pointer};
-  outlining calls = {.type = LLVMFunctionType(LLVMVoidTypeInContext(lowering->unit->context), types,
-                                              OUTLINED_PARAMETERS, false)};
-  calls.arguments[FRAME] = write_frame(maker);
-  calls.arguments[STATE] = offload_cc_variable(maker->builder, maker->kernel->state);
-  calls.arguments[NEXT] = offload_cc_variable(maker->builder, lowering->word);
-  calls.frame = LLVMGetAllocatedType(calls.arguments[FRAME]);
-  call_by_table(maker, &calls);
-}
-
-/* ---- The entry ---- */
 
 /* Runs one phase of each group, or all of them if `only` is NULL. The group's coordinates are
  * divided out once, and then counted like an odometer's. */
@@ -504,7 +141,8 @@ static void run_groups(entry_maker *maker, const offload_cpu_phase *only) {
                    coordinates[axis]);
     if (axis < 2) rest = LLVMBuildUDiv(builder, rest, counts[axis], "");
   }
-  counted_loop groups = begin_loop(maker, first, LLVMGetParam(maker->function, LAST), false);
+  counted_loop groups =
+      offload_cpu_begin_loop(maker, first, LLVMGetParam(maker->function, LAST), false);
   LLVMValueRef carry = number(maker, 1);
   for (unsigned axis = 0; axis < 3; axis++) {
     LLVMValueRef id = offload_cc_read(builder, coordinates[axis]), next = add(maker, id, carry);
@@ -521,12 +159,12 @@ static void run_groups(entry_maker *maker, const offload_cpu_phase *only) {
                     LLVMBuildSub(builder, values[OFFLOAD_CPU_GLOBAL_SIZE + axis], start, ""));
   }
   if (only)
-    run_phase(maker, only);
+    offload_cpu_run_phase(maker, only);
   else if (maker->kernel->phase_count > MOST_INLINED_PHASES)
-    run_outlined_phases(maker);
+    offload_cpu_run_outlined_phases(maker);
   else
     run_phases(maker);
-  end_loop(maker, groups, number(maker, 1));
+  offload_cpu_end_loop(maker, groups, number(maker, 1));
 }
 
 void offload_cpu_export(const offload_cpu_lowering *lowering, const char *prefix, const char *name,
@@ -624,12 +262,12 @@ static void run_stretches(const entry_maker *maker) {
   LLVMValueRef groups = LLVMBuildUDiv(maker->builder, piece, least(maker, items, piece), "");
   LLVMValueRef arguments[STORAGE + 1];
   LLVMGetParams(maker->function, arguments);
-  counted_loop turns = begin_loop(maker, arguments[FIRST], arguments[LAST], false);
+  counted_loop turns = offload_cpu_begin_loop(maker, arguments[FIRST], arguments[LAST], false);
   arguments[FIRST] = turns.counter;
   arguments[LAST] = least(maker, add(maker, turns.counter, groups), turns.end);
   for (unsigned i = 0; i < maker->kernel->phase_count; i++)
     offload_cc_call(maker->builder, add_stretch(maker, &maker->kernel->phases[i]), arguments);
-  end_loop(maker, turns, groups);
+  offload_cpu_end_loop(maker, turns, groups);
 }
 
 void offload_cpu_add_entry(offload_cpu_lowering *lowering, const offload_cpu_kernel *kernel) {

@@ -5,7 +5,7 @@
  *   phases.c  cuts it at its barriers
  *   widen.c   makes a phase run a vector of work-items, as plan.c chooses
  *   borders.c lets it skip a stencil's tests in the inner part of a row
- *   entry.c   puts loops over groups and work-items round the phases
+ *   entry.c   puts loops over groups and work-items round the phases, with rows.c and outline.c
  *   emit.c    drives these, then optimises and links */
 #ifndef OFFLOAD_COMPILER_HOST_LOWERING_H
 #define OFFLOAD_COMPILER_HOST_LOWERING_H

@@ -90,6 +90,21 @@ describe("kernels on host", function()
     end
   end)
 
+  it("test the borders of a row whose ids pass the greatest int", function()
+    local mark = dev:kernel [=[
+      kernel void mark(global long *out, long first) {
+        long x = get_global_id(0);
+        out[x - first] = x > first + 2 && x < first + 297 ? x : -1;
+      }
+    ]=]
+    for _, first in ipairs { (1 << 31) - 320, (1 << 31) - 288, (1 << 31) - 160, 1 << 31, (1 << 32) - 160 } do
+      local out, expected = dev:zeros(300, "i64"), {}
+      for i = 0, 299 do expected[i + 1] = i > 2 and i < 297 and first + i or -1 end
+      mark({ 300, offset = first }, out, first)
+      assert.same(expected, out:totable())
+    end
+  end)
+
   local program = harness.once(function()
     return dev:program [=[
       kernel void divide(global int *a, global const int *b, global long *wide) {

@@ -19,7 +19,7 @@ counted_loop offload_cpu_begin_loop(const entry_maker *maker, LLVMValueRef start
   else
     LLVMBuildBr(builder, loop.body);
   LLVMPositionBuilderAtEnd(builder, loop.body);
-  loop.counter = LLVMBuildPhi(builder, maker->lowering->size, "");
+  loop.counter = LLVMBuildPhi(builder, LLVMTypeOf(start), "");
   offload_cc_add_incoming(loop.counter, start, before);
   return loop;
 }
@@ -101,6 +101,19 @@ static void run_items(const entry_maker *maker, const offload_cpu_phase *phase) 
   offload_cpu_end_loop(maker, items, number(maker, 1));
 }
 
+/* Kernels keep their ids in an int. When the loop counts in one too, it steps every address. */
+static void run_int_ids(const entry_maker *maker, const offload_cpu_phase *phase) {
+  LLVMBuilderRef builder = maker->builder;
+  const offload_cpu_lowering *lowering = maker->lowering;
+  counted_loop ids = offload_cpu_begin_loop(
+      maker, LLVMBuildTrunc(builder, maker->values[OFFLOAD_CPU_INNER_FIRST], lowering->word, ""),
+      LLVMBuildTrunc(builder, maker->values[OFFLOAD_CPU_INNER_LAST], lowering->word, ""), false);
+  LLVMValueRef id = LLVMBuildSExt(builder, ids.counter, lowering->size, "");
+  call_phase(maker, phase->inner, LLVMBuildSub(builder, id, maker->corner[0], ""),
+             LLVMConstAllOnes(LLVMVectorType(lowering->bit, phase->lanes)));
+  offload_cpu_end_loop(maker, ids, offload_cc_constant(lowering->word, phase->lanes));
+}
+
 /* After the first whole vector of a row, runs all but the last of the others as the inner part, if
  * it can. Returns the step to the next vector. */
 static LLVMValueRef run_inner(const entry_maker *maker, const offload_cpu_phase *phase,
@@ -115,15 +128,14 @@ static LLVMValueRef run_inner(const entry_maker *maker, const offload_cpu_phase 
       add(maker, maker->corner[0], LLVMBuildSub(builder, end, number(maker, 1), ""));
   LLVMValueRef steady = LLVMBuildAnd(builder, offload_cc_call(builder, phase->steady, values),
                                      below(maker, lanes, end), "");
+  steady = LLVMBuildAnd(builder, steady,
+                        below(maker, values[OFFLOAD_CPU_INNER_LAST], number(maker, INT32_MAX)), "");
   LLVMValueRef enters =
       LLVMBuildAnd(builder, steady, LLVMBuildIsNull(builder, row.counter, ""), "");
   LLVMBasicBlockRef inside = offload_cc_new_block(builder), after = offload_cc_new_block(builder);
   LLVMBuildCondBr(builder, enters, inside, after);
   LLVMPositionBuilderAtEnd(builder, inside);
-  counted_loop inner = offload_cpu_begin_loop(maker, lanes, end, false);
-  call_phase(maker, phase->inner, inner.counter,
-             LLVMConstAllOnes(LLVMVectorType(maker->lowering->bit, phase->lanes)));
-  offload_cpu_end_loop(maker, inner, lanes);
+  run_int_ids(maker, phase);
   LLVMBuildBr(builder, after);
   LLVMPositionBuilderAtEnd(builder, after);
   memcpy(values + OFFLOAD_CPU_INNER_FIRST, group_ids, sizeof group_ids);

@@ -129,8 +129,27 @@ static void run_phases(const entry_maker *maker) {
   free(blocks);
 }
 
-/* Runs one phase of each group, or all of them if `only` is NULL. The group's coordinates are
- * divided out once, and then counted like an odometer's. */
+/* Counts like an odometer. A carry is a branch, so that it costs a small group nothing. */
+static void count_group(const entry_maker *maker, const LLVMValueRef coordinates[3]) {
+  LLVMBuilderRef builder = maker->builder;
+  LLVMBasicBlockRef counted = offload_cc_new_block(builder);
+  for (unsigned axis = 0; axis < 3; axis++) {
+    LLVMValueRef next = add(maker, offload_cc_read(builder, coordinates[axis]), number(maker, 1));
+    LLVMBuildStore(builder, next, coordinates[axis]);
+    if (axis == 2) break;
+    LLVMBasicBlockRef carry = offload_cc_new_block(builder);
+    offload_cc_mark_likely(
+        LLVMBuildCondBr(builder, below(maker, next, maker->values[OFFLOAD_CPU_GROUP_COUNT + axis]),
+                        counted, carry));
+    LLVMPositionBuilderAtEnd(builder, carry);
+    LLVMBuildStore(builder, number(maker, 0), coordinates[axis]);
+  }
+  LLVMBuildBr(builder, counted);
+  LLVMPositionBuilderAtEnd(builder, counted);
+}
+
+/* Runs one phase of each group, or all of them if `only` is NULL. The first group's coordinates are
+ * divided out, and the others' are counted. */
 static void run_groups(entry_maker *maker, const offload_cpu_phase *only) {
   LLVMBuilderRef builder = maker->builder;
   LLVMValueRef *values = maker->values, *counts = values + OFFLOAD_CPU_GROUP_COUNT;
@@ -143,13 +162,8 @@ static void run_groups(entry_maker *maker, const offload_cpu_phase *only) {
   }
   counted_loop groups =
       offload_cpu_begin_loop(maker, first, LLVMGetParam(maker->function, LAST), false);
-  LLVMValueRef carry = number(maker, 1);
   for (unsigned axis = 0; axis < 3; axis++) {
-    LLVMValueRef id = offload_cc_read(builder, coordinates[axis]), next = add(maker, id, carry);
-    LLVMValueRef wraps = LLVMBuildICmp(builder, LLVMIntEQ, next, counts[axis], "");
-    LLVMBuildStore(builder, LLVMBuildSelect(builder, wraps, number(maker, 0), next, ""),
-                   coordinates[axis]);
-    carry = LLVMBuildZExt(builder, wraps, maker->lowering->size, "");
+    LLVMValueRef id = offload_cc_read(builder, coordinates[axis]);
     LLVMValueRef *size = &values[OFFLOAD_CPU_LOCAL_SIZE + axis], start = multiply(maker, id, *size);
     values[OFFLOAD_CPU_GROUP_ID + axis] = id;
     maker->corner[axis] = add(maker, start, values[OFFLOAD_CPU_GLOBAL_OFFSET + axis]);
@@ -164,6 +178,7 @@ static void run_groups(entry_maker *maker, const offload_cpu_phase *only) {
     offload_cpu_run_outlined_phases(maker);
   else
     run_phases(maker);
+  count_group(maker, coordinates);
   offload_cpu_end_loop(maker, groups, number(maker, 1));
 }
 

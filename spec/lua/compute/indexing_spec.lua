@@ -83,6 +83,19 @@ harness.sample_devices("indexing", function(dev)
     assert.same({ 0, 1, 2, 3, 4 }, memory:totable())
   end)
 
+  it("gathers short rows of each length, and raises for a bad index anywhere in one", function()
+    for length = 2, 8 do
+      local m, first, third = dev:arange(3 * length):reshape { 3, length }, {}, {}
+      for j = 1, length do first[j], third[j] = j - 1, 2 * length + j - 1 end
+      assert.same({ third, first }, m[dev:array({ 3, 1 }, "i64")]:totable())
+      for _, place in ipairs { 1, length } do
+        local columns = dev:ones(length, "i64")
+        columns[place] = 9
+        raises(function() m:take(columns, { axis = 2 }):totable() end, "index 9 is out of bounds")
+      end
+    end
+  end)
+
   it("copies a large transposed view bit for bit", function()
     local bits = dev:random({ 300, 257 }, "i16", { seed = 1 })
     local halves = bits:view "f16":transpose()

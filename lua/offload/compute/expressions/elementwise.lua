@@ -90,16 +90,18 @@ kernel void $name($parameters, $I width, $I across) {
 ]]
 
 -- In both of those orders a vector must gather its elements. Where little is done with them, the host's scalar code is
--- quicker, and groups of one work-item get that.
+-- quicker, and groups of one work-item get that. A row is loaded whole before it is stored, so that its elements share
+-- the load and the check of their index.
 local SCALAR_ROWS = [[
 kernel __attribute__((reqd_work_group_size(1, 1, 1))) void $name($parameters) {
   $I row = get_group_id(0);
   $from1
-  _Pragma("unroll") for ($I at0 = 0; at0 < ]] .. SHORT_ROW .. [[; at0++) {
-    if (at0 == size0) return;
-    $T x = $value;
+  $T values[$length];$late
+  _Pragma("unroll") for ($I at0 = 0; at0 < $length; at0++) values[at0] = $deferring;
+  _Pragma("unroll") for ($I at0 = 0; at0 < $length; at0++) {
+    $T x = values[at0];
     $store
-  }
+  }$report
 }
 ]]
 
@@ -210,7 +212,7 @@ local function choose_order(device, form, walk, size)
     if gpu and not fuses then return "flat", FLAT, 256 * cover(size, 1024), size end
     if not gpu and inner <= SHORT_ROW and second then
       if size > 0 and suits_scalars(device, form) and (form.faults or not fuses) then
-        return "scalar rows", SCALAR_ROWS, size // inner
+        return "scalar rows of " .. inner, SCALAR_ROWS:gsub("$length", inner), size // inner
       end
       -- A gather that misses the cache is slower in a vector than alone.
       if not form.faults or inner < 3 then return "across", ACROSS, size end

@@ -40,6 +40,17 @@ describe("PTX", function()
     assembles(source, "sm_120")
   end)
 
+  it("assembles whatever words the kernels are named by", function()
+    local ptx, names, source = assembles("kernel void k(global int *x) { x[get_global_id(0)] = 1; }", "sm_90"), {}, ""
+    for label in ptx:gmatch "\n([%w_]+):" do names[label:gsub("^__offload_", "")] = true end
+    for list in ptx:gmatch "%.reg %.%w+ ([%%%w, ]+);" do
+      for register in list:gmatch "%w+" do names[register] = true end
+    end
+    assert.is_true(names.tested and names.gate)
+    for name in pairs(names) do source = source .. ("kernel void %s(global int *x) { x[0] = 1; }\n"):format(name) end
+    assembles(source, "sm_90")
+  end)
+
   it("polls for a cancel in no loop that halves or doubles its way to an end, and in all that may not", function()
     local loops = {
       ["int s = get_local_size(0) / 2; s > 0; s /= 2"] = false,

@@ -1,8 +1,8 @@
 /* Native graphs.
  *
  * A library call is a child graph, and every other command is a kernel node, so a patch is one
- * driver call. A loop or branch is a conditional node, after a kernel that decides it; a loop's
- * body ends in another.
+ * driver call for each copy of the node. A loop or branch is a conditional node, after a kernel
+ * that decides it; a loop's body ends in another.
  *
  * Two things make chains of small kernels faster. A programmatic edge lets a kernel start while
  * the one before it runs, and wait in its prologue. And since a trip of a conditional node costs

@@ -59,8 +59,8 @@
   ".extern .func cudaGraphSetConditional(.param .b64 handle, .param .b32 value);\n" \
   ".visible .entry offload_decide(.param .u64 condition_, .param .u64 next_, " \
   ".param .u64 trips_, .param .u64 status_, " HIDDEN ") {\n" \
-  ".reg .b64 state, address, trips; .reg .b32 truth, mode, word; .reg .pred has, is;\n" \
-  "ld.param.u32 mode, [hidden+72];\n" \
+  ".reg .b64 state, address, trips; .reg .b32 truth, %mode, %word; .reg .pred has, %is;\n" \
+  "ld.param.u32 %mode, [hidden+72];\n" \
   wait \
   "mov.u64 state, 1;\n" \
   "ld.param.u64 address, [hidden+40]; setp.ne.u64 has, address, 0;\n" \

@@ -30,6 +30,15 @@ harness.each_device("images", function(dev)
   local function rows() return dev:array({ { 1, 2, 3 }, { 4, 5, 6 } }, "f32") end
   local SHIFTED = { { 2, 3, 3 }, { 5, 6, 6 } }
 
+  it("work beside macros that are named as a vector's components are", function()
+    local kernel = dev:kernel([=[
+      kernel void k(image2d_t in, global float *out) { out[s0] = read_imagef(in, (int2)(w, 1)).x; }
+    ]=], { defines = { w = 2, s0 = 0 } })
+    local out = dev:zeros(1)
+    kernel(1, rows(), out)
+    assert.equal(6, out[1])
+  end)
+
   it("are arrays, which helpers may take", function()
     local shift, out = program().shift, dev:zeros { 2, 3 }
     shift({ 3, 2 }, rows(), 1, out)

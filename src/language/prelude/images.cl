@@ -14,10 +14,10 @@ typedef struct {
   int __width, __height, __depth, __format;
 } __offload_pixels;
 
-/* Makes an image of a kernel's two parameters. */
+/* Makes an image of a kernel's two parameters. It expands where `w` or `s0` may be a macro. */
 #define __OFFLOAD_JOIN(type, name)                                                                 \
-  type name = {{(__global uchar *)__offload_##type##_##name, __offload_shape_##name.x,             \
-                __offload_shape_##name.y, __offload_shape_##name.z, __offload_shape_##name.w}};
+  type name = {{(__global uchar *)__offload_##type##_##name, __offload_shape_##name[0],            \
+                __offload_shape_##name[1], __offload_shape_##name[2], __offload_shape_##name[3]}};
 
 #define __OFFLOAD_CHANNELS(p) ((p).__format & 7)
 #define __OFFLOAD_BYTES(p) ((p).__format >> 3 & 7)

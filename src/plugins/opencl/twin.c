@@ -42,14 +42,17 @@ static void add_head(const offload_signature *signature, bool guarded, offload_b
 }
 
 /* What is left of the range is the same for a whole group, so that each work-item compares only
- * 32 bits. In vectors, 64 would add a third to the time of a light kernel. */
+ * 32 bits. In vectors, 64 would add a third to the time of a light kernel. This follows the user's
+ * source, in which `min` may be a macro. */
 static void add_guard(offload_buffer *text) {
   for (int axis = 0; axis < 3; axis++)
-    offload_buffer_print(
-        text,
-        "  if ((int)get_local_id(%1$d) >= (int)min((ulong)get_local_size(%1$d), "
-        "offload_range[%1$d] - get_group_id(%1$d) * get_local_size(%1$d))) return;\n",
-        axis);
+    offload_buffer_print(text,
+                         "  ulong offload_left_%1$d = offload_range[%1$d] - get_group_id(%1$d) * "
+                         "get_local_size(%1$d);\n"
+                         "  if (offload_left_%1$d > get_local_size(%1$d)) offload_left_%1$d = "
+                         "get_local_size(%1$d);\n"
+                         "  if ((int)get_local_id(%1$d) >= (int)offload_left_%1$d) return;\n",
+                         axis);
 }
 
 static bool needs_twin(const offload_cl_device *device, const offload_signature *signature) {

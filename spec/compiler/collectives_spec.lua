@@ -110,6 +110,24 @@ harness.each_device("collectives", function(dev)
     end
   end
 
+  it("keep NaN and -0 where all the items are so", function()
+    local kernel = dev:kernel [=[
+      kernel void k(global const float *in, global float *out) {
+        out += 4 * get_global_id(0);
+        out[0] = work_group_reduce_min(in[0]);
+        out[1] = work_group_scan_inclusive_max(in[0]);
+        out[2] = work_group_reduce_add(in[1]);
+        out[3] = work_group_scan_inclusive_add(in[1]);
+      }
+    ]=]
+    local out = dev:zeros { 20, 4 }
+    kernel({ 20, group = 20 }, dev:array { 0 / 0, -0.0 }, out)
+    for _, row in ipairs(out:totable()) do
+      assert.is_true(row[1] ~= row[1] and row[2] ~= row[2])
+      assert.same({ -math.huge, -math.huge }, { 1 / row[3], 1 / row[4] })
+    end
+  end)
+
   it("work in helpers, macros and loops, and in three dimensions", function()
     local out = dev:empty { 24, 8 }
     program().helpers({ 4, 3, 2 }, out)

@@ -3,7 +3,7 @@
  *
  * A group of any size passes through the scratch 256 items at a time. Each run of 16
  * is scanned by one item, and then the runs' totals are. The order of operations
- * depends only on the group's size, so results are the same on every device. */
+ * depends only on the group's size, so a sum is the same on each run. */
 #ifdef cl_khr_fp64
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
 #endif
@@ -28,7 +28,8 @@ __OFFLOAD_INLINE uint __offload_item_count(void) {
 #define __OFFLOAD_ADD(a, b) ((a) + (b))
 
 /* Gives the fold of all items before this one if `__shift` is 1, of those up to and
- * including it if 0, and of the whole group if -1. */
+ * including it if 0, and of the whole group if -1. The identity is never combined with
+ * an item, since it would change a NaN or a -0. */
 #define __OFFLOAD_FOLDS(T, suffix, combine, identity)                                              \
   __OFFLOAD_INLINE T __offload_fold##suffix(__local ulong *__scratch, T __x, int __shift) {        \
     __local T *__values = (__local T *)__scratch, *__before = __values + 256;                      \
@@ -50,7 +51,7 @@ __OFFLOAD_INLINE uint __offload_item_count(void) {
         for (uint __i = 0; __i * 16 < __used; __i++) {                                             \
           T __run = __before[__i];                                                                 \
           __before[__i] = __total;                                                                 \
-          __total = combine(__total, __run);                                                       \
+          __total = __base + __i ? combine(__total, __run) : __run;                                \
         }                                                                                          \
         __before[16] = __total;                                                                    \
       }                                                                                            \
@@ -58,8 +59,10 @@ __OFFLOAD_INLINE uint __offload_item_count(void) {
       __total = __before[16];                                                                      \
       if (__shift >= 0 && __slot < __used) {                                                       \
         __result = __before[__slot / 16];                                                          \
-        if (__slot % 16 >= (uint)__shift)                                                          \
-          __result = combine(__result, __values[__slot - (uint)__shift]);                          \
+        if (__slot % 16 >= (uint)__shift) {                                                        \
+          T __near = __values[__slot - (uint)__shift];                                             \
+          __result = __item < 16 ? __near : combine(__result, __near);                             \
+        }                                                                                          \
       }                                                                                            \
       barrier(CLK_LOCAL_MEM_FENCE);                                                                \
       __base += 256;                                                                               \

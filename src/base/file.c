@@ -130,13 +130,16 @@ static void temporary_name(const char *path, unsigned number, char name[static N
   snprintf(name, NAME_BYTES, "%.*s.offload-%s-%u.tmp", folder_length(path), path, machine, number);
 }
 
-/* Removes the temporary files that killed processes left in the path's folder. */
+/* Removes the temporary files that killed processes left in the path's folder. Writers that ran
+ * beside those have freed their numbers, so there may be gaps. */
 static void remove_leftovers(const char *path) {
+  enum { WIDEST_GAP = 16 };
   char name[NAME_BYTES];
-  for (unsigned number = 0;; number++) {
+  for (unsigned number = 0, end = WIDEST_GAP; number <= end; number++) {
     temporary_name(path, number, name);
     int descriptor = open(name, O_RDWR | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC | O_NOCTTY);
-    if (descriptor < 0) return;
+    if (descriptor < 0) continue;
+    end = number + 1 + WIDEST_GAP;
     if (flock(descriptor, LOCK_EX | LOCK_NB) == 0 && is_named(descriptor, name)) unlink(name);
     close(descriptor);
   }
@@ -211,6 +214,14 @@ static char *final_path(const char *path, bool follow) {
   return whole;
 }
 
+/* The standard stream that the shell has redirected to this file, or -1. */
+static int find_stream(const struct stat *file) {
+  struct stat opened;
+  for (int stream = STDOUT_FILENO; S_ISREG(file->st_mode) && stream <= STDERR_FILENO; stream++)
+    if (fstat(stream, &opened) == 0 && is_same_file(&opened, file)) return stream;
+  return -1;
+}
+
 offload_status offload_file_create(offload_file *file, const char *path, uint32_t flags) {
   bool private = flags & OFFLOAD_FILE_PRIVATE;
   *file = (offload_file){.descriptor = -1, .flags = flags};
@@ -218,12 +229,17 @@ offload_status offload_file_create(offload_file *file, const char *path, uint32_
   struct stat old;
   bool exists = !private && stat(path, &old) == 0;
   if (!private && !exists && errno != ENOENT) return cannot_write(shown(file, path));
-  /* /dev/stdout may lead to a file that has no name to replace. */
-  file->in_place = exists && (!S_ISREG(old.st_mode) || old.st_nlink == 0);
+  int stream = exists ? find_stream(&old) : -1;
+  /* /dev/fd may lead to a file that has no name to replace. */
+  file->in_place = exists && (!S_ISREG(old.st_mode) || old.st_nlink == 0 || stream >= 0);
   file->path = final_path(path, !private && !file->in_place);
   if (!file->path) return offload_out_of_memory();
   bool opened;
-  if (file->in_place) {
+  if (stream >= 0) {
+    file->descriptor = fcntl(stream, F_DUPFD_CLOEXEC, 0);
+    file->start = lseek(stream, 0, SEEK_CUR);
+    opened = file->descriptor >= 0;
+  } else if (file->in_place) {
     file->descriptor = open(path, O_WRONLY | O_TRUNC | O_CLOEXEC | O_NOCTTY);
     opened = file->descriptor >= 0;
   } else {
@@ -238,6 +254,16 @@ offload_status offload_file_create(offload_file *file, const char *path, uint32_
 
 offload_status offload_file_write(offload_file *file, const void *bytes, size_t size) {
   return offload_write_descriptor(file->descriptor, shown(file, file->path), bytes, size);
+}
+
+offload_status offload_file_patch(offload_file *file, uint64_t offset, const void *bytes,
+                                  size_t size) {
+  /* Linux would put the bytes at the end. */
+  if (fcntl(file->descriptor, F_GETFL) & O_APPEND)
+    errno = ESPIPE;
+  else if (pwrite(file->descriptor, bytes, size, file->start + (off_t)offset) == (ssize_t)size)
+    return OFFLOAD_OK;
+  return cannot_write(shown(file, file->path));
 }
 
 static bool publish(offload_file *file) {

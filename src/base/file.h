@@ -26,12 +26,14 @@ enum {
 
 /* A file being written. Whenever the process dies, the path holds the old file or
  * all of the new one. A symbolic link is followed, even to a file that does not exist
- * yet, and the old file's permissions are kept. A device or a pipe is written in place. If a
- * killed process leaves a temporary file, the next write in that folder removes it. */
+ * yet, and the old file's permissions are kept. A device, a pipe or the file of standard output or
+ * error is written in place. If a killed process leaves a temporary file, the next write in that
+ * folder removes it. */
 typedef struct offload_file {
   char *path; /* NULL when not open, so a zeroed one may be abandoned */
   char *temporary;
-  int descriptor; /* may be used with pwrite, to patch a header */
+  int descriptor;
+  int64_t start; /* where writing began, which is past 0 only in a standard stream */
   uint32_t flags;
   bool in_place;
 } offload_file;
@@ -39,6 +41,9 @@ typedef struct offload_file {
 offload_status offload_file_create(offload_file *file, const char *path, uint32_t flags);
 /* Not buffered. */
 offload_status offload_file_write(offload_file *file, const void *bytes, size_t size);
+/* Writes over earlier bytes, such as a header's. A pipe or a file that appends refuses. */
+offload_status offload_file_patch(offload_file *file, uint64_t offset, const void *bytes,
+                                  size_t size);
 /* Closes the file whatever the outcome. */
 offload_status offload_file_commit(offload_file *file);
 /* Leaves the old file. Harmless when not open. */

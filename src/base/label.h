@@ -1,7 +1,8 @@
 /* The names that users know Lua kernels by, such as "heat.lua:12".
  *
- * A compiled kernel's name must be an identifier. A Lua kernel's is "lua__" and then its label, in
- * which every byte but a letter or a digit is "_" and two hexadecimal digits. */
+ * A compiled kernel's name must be an identifier. A Lua kernel's is a mark and then its label, in
+ * which every byte but a letter or a digit is "_" and two hexadecimal digits. Messages hold users'
+ * paths too, so the mark is one that no path has by chance. */
 #ifndef OFFLOAD_BASE_LABEL_H
 #define OFFLOAD_BASE_LABEL_H
 
@@ -12,7 +13,7 @@
 
 /* Replaces each such name in the text by its label, which is shorter. Returns the text. */
 static inline char *offload_show_labels(char *text) {
-  static const char mark[] = "lua__";
+  static const char mark[] = "offload__lua__";
   for (char *to = text; (to = strstr(to, mark));) {
     const unsigned char *from = (const unsigned char *)to + strlen(mark);
     while (isalnum(*from) || (*from == '_' && isxdigit(from[1]) && isxdigit(from[2]))) {

@@ -78,7 +78,7 @@ end
 ---@param label string
 ---@return string
 local function symbol_for(label)
-  return "lua__" .. label:gsub("[^A-Za-z0-9]", function(byte) return ("_%02x"):format(byte:byte()) end)
+  return "offload__lua__" .. label:gsub("[^A-Za-z0-9]", function(byte) return ("_%02x"):format(byte:byte()) end)
 end
 
 ---@param device offload.Device

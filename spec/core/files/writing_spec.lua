@@ -26,12 +26,40 @@ describe("a save through symbolic links", function()
   end)
 end)
 
+describe("a save to standard output that is a file", function()
+  local function save(folder, name, redirection)
+    local script = ("offload.save(%q, { x = offload.device 'host':arange(3) })"):format(folder .. "/" .. name)
+    return harness.shell(("ln -s /dev/stdout %s/%s && (echo before; lua5.4 -l offload -e %s; echo after) %s %s/log")
+      :format(folder, name, harness.quote(script), redirection, folder))
+  end
+
+  it("keeps what the shell writes before and after", function()
+    local folder = harness.folder()
+    save(folder, "out.npz", ">")
+    local archive = assert(harness.read(folder .. "/log"):match "^before\n(.*)after\n$")
+    assert.same({ 0, 1, 2 }, host:load(harness.write(folder .. "/x.npz", archive)).x:totable())
+  end)
+
+  it("raises if a header must be rewritten and the file only appends", function()
+    local folder = harness.folder()
+    harness.write(folder .. "/log", "old\n")
+    assert.matches("Illegal seek", (save(folder, "out.npz", ">>")))
+    assert.matches("^old\nbefore\n", harness.read(folder .. "/log"))
+  end)
+end)
+
+describe("a path in a message", function()
+  it("is never taken for the name of a Lua kernel", function()
+    harness.raises(function() host:program_file "absent/lua__run_00.cl" end, "absent/lua__run_00.cl", "No such file")
+  end)
+end)
+
 describe("a temporary file beside a save", function()
   it("is removed unless its writer still holds it", function()
     local folder = harness.folder()
     local save = harness.quote(("offload.save(%q, offload.device 'host':zeros(1))"):format(folder .. "/x.npy"))
     local output = harness.shell(([[
-      touch FOLDER/.offload-$(uname -n)-1.tmp FOLDER/x.npy
+      touch FOLDER/.offload-$(uname -n)-1.tmp FOLDER/.offload-$(uname -n)-5.tmp FOLDER/x.npy
       flock FOLDER/.offload-$(uname -n)-0.tmp lua5.4 -l offload -e SAVE && ls -A FOLDER | sed 's/.*-//' | sort
     ]]):gsub("%u%u+", { FOLDER = folder, SAVE = save }))
     assert.equal("0.tmp\nx.npy\n", output)

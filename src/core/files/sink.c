@@ -135,8 +135,7 @@ offload_status offload_sink_end_entry(offload_sink *sink, offload_zip_entry *ent
 
 offload_status offload_sink_patch(offload_sink *sink, uint64_t offset, const void *bytes,
                                   size_t size) {
-  if (pwrite(sink->file.descriptor, bytes, size, (off_t)offset) == (ssize_t)size) return OFFLOAD_OK;
-  return offload_fail_errno("cannot write it");
+  return offload_file_patch(&sink->file, offset, bytes, size);
 }
 
 offload_status offload_sink_commit(offload_sink *sink) { return offload_file_commit(&sink->file); }

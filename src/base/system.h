@@ -14,11 +14,6 @@ uint64_t offload_nanoseconds(void);
  * for a small part of the time already waited. */
 void offload_back_off(uint64_t since);
 
-/* Starts a thread that takes none of the application's signals. It has the process's processors
- * and scheduling class, not those of the calling thread. `stack` may be 0. */
-offload_status offload_start_thread(pthread_t *thread, size_t stack, void *(*run)(void *),
-                                    void *argument);
-
 typedef struct offload_exit_hook {
   void (*run)(void); /* may be called twice */
   bool at_exit, on_main_thread;
@@ -28,18 +23,8 @@ typedef struct offload_exit_hook {
  * called on the main thread. Call it as often as is handy, from one thread at a time. */
 void offload_before_exit(offload_exit_hook *hook);
 
-/* Processors that this process may use, by affinity, cgroup quota, OFFLOAD_THREADS
- * and offload_limit_threads. At least 1. */
-uint32_t offload_thread_count(void);
-
-/* Caps offload_thread_count for the process; 0 lifts the cap. */
-void offload_limit_threads(uint32_t count);
-
 /* Whether the environment variable is set to 0. */
 bool offload_is_switched_off(const char *variable);
-
-/* Physical memory, or the cgroup's limit where that is lower. */
-uint64_t offload_host_memory(void);
 
 typedef struct offload_symbol {
   const char *name;
@@ -51,6 +36,10 @@ typedef struct offload_symbol {
  * `library` may be NULL. */
 offload_status offload_load_library(const char *const *names, const offload_symbol *symbols,
                                     size_t count, void *table, void **library);
+
+/* Blocks every signal on this thread, and so on the threads that it starts, but for faults, which
+ * debuggers and crash handlers must see. */
+void offload_block_signals(sigset_t *before);
 
 /* The application's signal handlers, which some drivers replace as they load. */
 typedef struct offload_signals {

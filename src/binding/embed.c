@@ -2,6 +2,7 @@
 #include <offload.h>
 
 #include "base/system.h"
+#include "base/threads.h"
 #include "binding/values.h"
 #include "core/device/drivers.h"
 #include "core/device/selector.h"

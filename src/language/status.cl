@@ -19,9 +19,6 @@
   __offload_rare_message(OFFLOAD_STATUS_ARGUMENTS, OFFLOAD_FIRST_MESSAGE_SITE + (message), first,  \
                          second, get_global_id(0), get_global_id(1), get_global_id(2))
 
-#define OFFLOAD_MUST_STOP()                                                                        \
-  (__offload_status->cancelled || __offload_status->failed_launch == __offload_launch)
-
 /* Its name tells offload-cc that it runs only after a fault, so a kernel is vectorised as if it
  * made no such call. */
 static __attribute__((noinline, cold, unused)) void

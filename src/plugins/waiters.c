@@ -2,6 +2,7 @@
 
 #include "base/list.h"
 #include "base/system.h"
+#include "base/threads.h"
 
 /* In nanoseconds. A queue behind a gate waits for the watcher, so it looks often. The others need
  * it only when a process has died. */

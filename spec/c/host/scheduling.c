@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/system.h"
+#include "base/threads.h"
 #include "plugins/host/program.h"
 
 extern const offload_plugin offload_host_plugin;

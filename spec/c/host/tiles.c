@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/system.h"
+#include "base/threads.h"
 #include "plugins/host/graph.h"
 #include "plugins/host/program.h"
 

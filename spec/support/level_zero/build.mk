@@ -3,7 +3,7 @@ DRIVER_SOURCES := $(wildcard spec/support/level_zero/*.c)
 
 ifneq ($(and $(filter yes,$(LEVEL_ZERO)),$(LLVM_CONFIG)),)
 DRIVER_BORROWS := $(addprefix src/plugins/host/,loader.c processor.c program.c step.c) \
-  $(addprefix src/base/,buffer.c error.c file.c process.c system.c) \
+  $(addprefix src/base/,buffer.c error.c file.c process.c system.c threads.c) \
   src/core/program/channel_format.c src/language/checks.c src/language/implicit.c \
   src/language/interface.c
 DRIVER_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(DRIVER_SOURCES) $(DRIVER_BORROWS))

@@ -2,7 +2,7 @@
 #include <sys/mman.h>
 #include <sys/queue.h>
 
-#include "base/system.h"
+#include "base/threads.h"
 #include "driver.h"
 
 /* How far an engine looks for a later command to run first. */

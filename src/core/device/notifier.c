@@ -6,7 +6,7 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#include "base/system.h"
+#include "base/threads.h"
 
 /* The longest that stopping takes. */
 enum { SLICE_NANOSECONDS = 2000000 };

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/system.h"
+#include "base/threads.h"
 #include "core/device/monitor.h"
 #include "core/memory/area.h"
 #include "core/memory/leftovers.h"

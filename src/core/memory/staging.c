@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/system.h"
+#include "base/threads.h"
 #include "core/memory/leftovers.h"
 
 enum {

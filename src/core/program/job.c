@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/system.h"
+#include "base/threads.h"
 #include "core/device/cancel.h"
 #include "language/protocol.h"
 #include "plugins/plugins.h"

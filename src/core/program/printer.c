@@ -5,7 +5,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "base/system.h"
+#include "base/threads.h"
 #include "core/program/channel_format.h"
 
 /* Text is handed on in pieces of about this size. */

@@ -4,7 +4,7 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#include "base/system.h"
+#include "base/threads.h"
 #include "core/share/fetch.h"
 #include "core/share/owners.h"
 #include "core/share/socket.h"

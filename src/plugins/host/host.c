@@ -2,7 +2,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/system.h"
+#include "base/threads.h"
 #include "plugins/host/event.h"
 #include "plugins/host/graph.h"
 #include "plugins/host/queue.h"

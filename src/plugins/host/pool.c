@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/threads.h"
 #include "plugins/host/futex.h"
 #include "plugins/host/worker.h"
 

@@ -31,11 +31,7 @@ static void enter_driver(application_state *state) {
   offload_save_signals(&state->handlers);
   fegetenv(&state->arithmetic);
   /* The driver's threads inherit this mask, and so take none of the application's signals. */
-  sigset_t blocked;
-  sigfillset(&blocked);
-  static const int faults[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS};
-  for (size_t i = 0; i < OFFLOAD_LENGTH(faults); i++) sigdelset(&blocked, faults[i]);
-  pthread_sigmask(SIG_BLOCK, &blocked, &state->mask);
+  offload_block_signals(&state->mask);
 }
 
 static void leave_driver(const application_state *state) {

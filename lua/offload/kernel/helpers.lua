@@ -51,7 +51,36 @@ static inline $R lua_binary_mod($R a, $R b) {
   return r < 0 ? r + b : r == 0 ? copysign(r, a) : r;
 }
 ]] },
-  { "lua_pow", "static inline $R lua_pow($R a, $R b) { return b == 2 ? a * a : pow(a, b); }\n" },
+  { "lua_product", [[
+// A power with a whole exponent below 1024, or NaN if multiplying it out would round.
+static inline $R lua_product($R a, int n) {
+  $R power = 1, lost = 0;
+  for (uint bit = 512; bit; bit >>= 1) {
+    $R square = power * power, factor = abs(n) & bit ? a : 1;
+    lost += fabs(fma(power, power, -square));
+    power = square * factor;
+    lost += fabs(fma(square, factor, -power));
+  }
+  return lost != 0 ? NAN : n < 0 ? 1 / power : power;
+}
+]] },
+  { "lua_pow", [[
+// NVIDIA's pow of doubles gives a little under 2048 for 2^11.
+static inline $R lua_pow($R a, $R b) {
+  if (b == 2) return a * a;
+  $R exact = sizeof a == 8 && fabs(b) < 1024 && b == trunc(b) && (float)a == a ? lua_product(a, (int)b) : NAN;
+  return exact == exact ? exact : pow(a, b);
+}
+]] },
+  { "lua_log", [[
+// Its logarithms of whole powers are not whole either.
+static inline $R lua_log($R x, $R base) {
+  if (base != 2 && base != 10) return log(x) / log(base);
+  $R near = base == 2 ? log2(x) : log10(x), whole = rint(near);
+  bool is_close = sizeof x == 8 && near != whole && fabs(near - whole) < 1e-9f && fabs(whole) < 1024;
+  return is_close && lua_product(base, (int)whole) == x ? whole : near;
+}
+]] },
   -- An f32 is within rounding of what Lua gives either way, and a GPU has an instruction for this.
   { "lua_rsqrt", "static inline $R lua_rsqrt($R x) { return sizeof x == 4 ? rsqrt(x) : 1 / sqrt(x); }\n" },
   { "lua_integer", "static inline long lua_integer($R x) { return x >= -0x1p63f && x < 0x1p63f ? (long)x : 0; }\n" },

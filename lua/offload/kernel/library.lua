@@ -174,9 +174,10 @@ local function define_float(owner, name, template)
   end)
 end
 
-for name in ("sqrt exp sin cos tan asin acos sinh cosh tanh log10"):gmatch "%w+" do
+for name in ("sqrt exp sin cos tan asin acos sinh cosh tanh"):gmatch "%w+" do
   define_float(standard, name, name .. "($1)")
 end
+define_float(standard, "log10", "lua_log($1, 10)")
 define_float(standard, "deg", "$1 * (180 / $PI)")
 define_float(standard, "rad", "$1 * ($PI / 180)")
 define(standard, "pow", function(t, a, b) return numbers.binary(t, "^", a, b) end)
@@ -190,7 +191,7 @@ define(standard, "atan2", atan)
 
 define(standard, "log", function(t, x, base)
   if base == NIL then return ir.c(t, "real", "log($1)", float(t, x)) end
-  return ir.c(t, "real", "$2 == 2 ? log2($1) : $2 == 10 ? log10($1) : log($1) / log($2)", float(t, x), float(t, base))
+  return ir.c(t, "real", "lua_log($1, $2)", float(t, x), float(t, base))
 end)
 
 define(standard, "ldexp", function(t, x, exponent)

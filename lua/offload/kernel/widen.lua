@@ -12,7 +12,7 @@ local ARITHMETIC = {
 }
 
 --- These are exact only when applied directly to a number, which leaves the lengths of vectors in f32.
-local OF_NUMBERS = { sqrt = true, log = true, log2 = true, log10 = true, lua_uniform = true }
+local OF_NUMBERS = { sqrt = true, log = true, lua_log = true, lua_uniform = true }
 
 local ROUNDS = { floor = true, ceil = true, trunc = true }
 

@@ -220,6 +220,18 @@ harness.sample_devices("a Lua kernel", function(dev)
     assert.same({ 333333333 }, offload.apply(third, dev:array({ 1000000001 }, "i32")):totable())
   end)
 
+  it("gives whole powers and their logarithms exactly", function()
+    if not dev:has "f64" then return pending "the device has no f64" end
+    local kernel = dev:kernel(function(i, out)
+      out[i] = { 2 ^ i, 3 ^ (i // 2), 10 ^ (i // 4 + 3), (-2) ^ i, (1 << 62) * 0.5 ^ i, (1 << 62) * 2 ^ -i,
+        math.log(1 << i, 2), math.log(10 ^ (i // 4), 10) }
+    end)
+    local got, want = dev:zeros({ 62, 8 }, "i64"), dev:zeros({ 62, 8 }, "i64")
+    kernel(62, got)
+    kernel:interpret(62, want)
+    assert.same(want:totable(), got:totable())
+  end)
+
   it("chooses among strings, captured tables and its own tables as it runs", function()
     local vec, origin = offload.vec, { x = 1, y = 0.5 }
     local scene = {

@@ -214,12 +214,20 @@ static char *final_path(const char *path, bool follow) {
   return whole;
 }
 
-/* The standard stream that the shell has redirected to this file, or -1. */
-static int find_stream(const struct stat *file) {
-  struct stat opened;
-  for (int stream = STDOUT_FILENO; S_ISREG(file->st_mode) && stream <= STDERR_FILENO; stream++)
-    if (fstat(stream, &opened) == 0 && is_same_file(&opened, file)) return stream;
-  return -1;
+/* The standard stream that a link such as /dev/stdout leads to, or NULL. */
+static FILE *find_stream(const char *path, const struct stat *file) {
+  FILE *streams[] = {stdout, stderr};
+  struct stat named, opened;
+  if (lstat(path, &named) != 0 || !S_ISLNK(named.st_mode)) return NULL;
+  for (size_t i = 0; i < OFFLOAD_LENGTH(streams); i++)
+    if (fstat(fileno(streams[i]), &opened) == 0 && is_same_file(&opened, file)) return streams[i];
+  return NULL;
+}
+
+static void flush(FILE *stream) {
+  held_signals held;
+  hold_signals(&held);
+  release_signals(&held, fflush(stream) != 0);
 }
 
 offload_status offload_file_create(offload_file *file, const char *path, uint32_t flags) {
@@ -229,15 +237,16 @@ offload_status offload_file_create(offload_file *file, const char *path, uint32_
   struct stat old;
   bool exists = !private && stat(path, &old) == 0;
   if (!private && !exists && errno != ENOENT) return cannot_write(shown(file, path));
-  int stream = exists ? find_stream(&old) : -1;
+  FILE *stream = exists ? find_stream(path, &old) : NULL;
   /* /dev/fd may lead to a file that has no name to replace. */
-  file->in_place = exists && (!S_ISREG(old.st_mode) || old.st_nlink == 0 || stream >= 0);
+  file->in_place = exists && (!S_ISREG(old.st_mode) || old.st_nlink == 0 || stream);
   file->path = final_path(path, !private && !file->in_place);
   if (!file->path) return offload_out_of_memory();
+  if (stream) flush(stream);
   bool opened;
-  if (stream >= 0) {
-    file->descriptor = fcntl(stream, F_DUPFD_CLOEXEC, 0);
-    file->start = lseek(stream, 0, SEEK_CUR);
+  if (stream && S_ISREG(old.st_mode)) {
+    file->descriptor = fcntl(fileno(stream), F_DUPFD_CLOEXEC, 0);
+    file->start = lseek(file->descriptor, 0, SEEK_CUR);
     opened = file->descriptor >= 0;
   } else if (file->in_place) {
     file->descriptor = open(path, O_WRONLY | O_TRUNC | O_CLOEXEC | O_NOCTTY);

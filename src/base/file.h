@@ -26,7 +26,7 @@ enum {
 
 /* A file being written. Whenever the process dies, the path holds the old file or
  * all of the new one. A symbolic link is followed, even to a file that does not exist
- * yet, and the old file's permissions are kept. A device, a pipe or the file of standard output or
+ * yet, and the old file's permissions are kept. A device, a pipe or a link to standard output or
  * error is written in place. If a killed process leaves a temporary file, the next write in that
  * folder removes it. */
 typedef struct offload_file {

@@ -28,15 +28,16 @@ end)
 
 describe("a save to standard output that is a file", function()
   local function save(folder, name, redirection)
-    local script = ("offload.save(%q, { x = offload.device 'host':arange(3) })"):format(folder .. "/" .. name)
+    local script = ("io.write 'own ' offload.save(%q, { x = offload.device 'host':arange(3) })")
+      :format(folder .. "/" .. name)
     return harness.shell(("ln -s /dev/stdout %s/%s && (echo before; lua5.4 -l offload -e %s; echo after) %s %s/log")
       :format(folder, name, harness.quote(script), redirection, folder))
   end
 
-  it("keeps what the shell writes before and after", function()
+  it("keeps what the shell and the script write before and after", function()
     local folder = harness.folder()
     save(folder, "out.npz", ">")
-    local archive = assert(harness.read(folder .. "/log"):match "^before\n(.*)after\n$")
+    local archive = assert(harness.read(folder .. "/log"):match "^before\nown (.*)after\n$")
     assert.same({ 0, 1, 2 }, host:load(harness.write(folder .. "/x.npz", archive)).x:totable())
   end)
 

@@ -153,13 +153,22 @@ for _, dev in ipairs(devices) do
 
     it("runs no work-item beyond a range, whatever its size and the source's macros", function()
       local source = "kernel void k(global int *out) { out[get_global_id(0)] += 1; }\n"
-      for _, macros in ipairs { "", "#define ulong4 +", "#undef min\n#define min(a, b) a < b ? a : b" } do
-        local k, out = dev:kernel(source .. macros), dev:zeros((1 << 18) + 300, "i32")
+      for _, macros in ipairs { "", "#define ulong4 +\n#undef min\n#define min(a, b) a < b ? a : b",
+        "#define get_local_size(axis) 4096\n  #  define k other\nkernel void k(global int *out) { out[0] = 5; }" } do
+        local k, out = dev:program(source .. macros).k, dev:zeros((1 << 18) + 300, "i32")
         for _, size in ipairs { 33, 1021, 1024, 3, (1 << 18) + 1, 1021 } do
           k(size, out:fill(0))
           assert.same({ 1, 1, 0 }, { out[1], out[size], out[size + 1] })
         end
       end
+    end)
+
+    it("reduces a view that starts inside a buffer", function()
+      local output = harness.shell(("OFFLOAD_OPENCL_SVM=0 lua5.4 -l offload -e %s"):format(harness.quote(([[
+        local x = offload.device(%q):ones(200, "i32")
+        print(x:sum(), x:slice(3, 52):sum(), x:slice(3, 52):max())
+      ]]):format(dev.id))))
+      assert.equal("200\t50\t1\n", output)
     end)
 
     it("times work on a queue that began without profiling", function()

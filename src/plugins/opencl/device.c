@@ -162,6 +162,7 @@ static void describe(cl_device_id id, offload_cl_device *device) {
       .starts_unflushed = nvidia || (pocl && device->info.type == OFFLOAD_CPU),
       .compiles_lazily = pocl,
       .saves_source = pocl,
+      .miscompiles_calls = pocl,
       .understates_group = nvidia,
       .remembers_pointers = nvidia,
       .finds_locals_by_name = platform_is(device->platform, "Oclgrind"),

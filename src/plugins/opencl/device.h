@@ -15,6 +15,7 @@ typedef struct offload_cl_habits {
   bool saves_source;
   bool understates_group;  /* CL_KERNEL_WORK_GROUP_SIZE is a hint, not the limit */
   bool remembers_pointers; /* an argument that was SVM once takes no buffer afterwards */
+  bool miscompiles_calls;  /* to a kernel with local variables, unless they are inlined */
   /* A kernel's local variables are found by the start of their names. */
   bool finds_locals_by_name;
   bool reports_work_items; /* it names them to the user, so they must have their true ids */

@@ -1,5 +1,6 @@
 #include "plugins/opencl/program.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -60,16 +61,42 @@ static offload_status check_file_limit(size_t source_bytes) {
                       needed);
 }
 
+/* Ends the macros that the source defines, which could change the meaning of what follows it. */
+static void undefine_macros(const char *source, offload_buffer *text) {
+  static const char word[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_";
+  static const char directive[] = "define", blanks[] = " \t";
+  for (const char *next = source; *next; next += strcspn(next, "\n")) {
+    next += strspn(next, " \t\n");
+    if (*next != '#') continue;
+    next += 1 + strspn(next + 1, blanks);
+    if (strncmp(next, directive, sizeof directive - 1) != 0) continue;
+    next += sizeof directive - 1;
+    size_t gap = strspn(next, blanks), length = strspn(next + gap, word);
+    if (gap && length && !isdigit((unsigned char)next[gap]))
+      offload_buffer_print(text, "#undef %.*s\n", (int)length, next + gap);
+  }
+}
+
 offload_status offload_cl_build_extended(const offload_cl_program *program,
                                          const offload_buffer *extension, cl_program *built) {
   OFFLOAD_TRY(offload_buffer_status(extension));
-  if (program->device->habits.saves_source)
-    OFFLOAD_TRY(check_file_limit(program->source.size + extension->size));
-  const char *texts[] = {program->source.bytes, extension->bytes};
-  cl_int code = CL_SUCCESS;
-  cl_program handle = offload_cl.CreateProgramWithSource(
-      program->device->context, extension->size ? 2 : 1, texts, NULL, &code);
-  return build(program, handle, code, program->options.bytes, built);
+  offload_buffer rest = {0};
+  if (extension->size) {
+    undefine_macros(program->source.bytes, &rest);
+    offload_buffer_add(&rest, extension->bytes, extension->size);
+  }
+  offload_status status = offload_buffer_status(&rest);
+  if (status == OFFLOAD_OK && program->device->habits.saves_source)
+    status = check_file_limit(program->source.size + rest.size);
+  if (status == OFFLOAD_OK) {
+    const char *texts[] = {program->source.bytes, rest.bytes};
+    cl_int code = CL_SUCCESS;
+    cl_program handle = offload_cl.CreateProgramWithSource(program->device->context,
+                                                           rest.size ? 2 : 1, texts, NULL, &code);
+    status = build(program, handle, code, program->options.bytes, built);
+  }
+  offload_buffer_free(&rest);
+  return status;
 }
 
 static bool any_kernel(const offload_image *image, uint32_t mask, uint32_t uses) {
@@ -185,7 +212,7 @@ static offload_status load_source(offload_cl_program *program, const offload_ima
   offload_status status = build_source(program, image);
   if (status != OFFLOAD_COMPILE_FAILED || program->has_twins || !program->has_guarded_twins)
     return status;
-  /* The source's macros can break a twin, and padding only saves time. */
+  /* The source's declarations can break a twin, and padding only saves time. */
   program->has_guarded_twins = false;
   return build_source(program, image);
 }

@@ -42,8 +42,8 @@ static void add_head(const offload_signature *signature, bool guarded, offload_b
 }
 
 /* What is left of the range is the same for a whole group, so that each work-item compares only
- * 32 bits. In vectors, 64 would add a third to the time of a light kernel. This follows the user's
- * source, in which `min` may be a macro. */
+ * 32 bits. In vectors, 64 would add a third to the time of a light kernel. It calls no
+ * `min`, which some drivers reach by a macro that the source may have replaced. */
 static void add_guard(offload_buffer *text) {
   for (int axis = 0; axis < 3; axis++)
     offload_buffer_print(text,
@@ -72,6 +72,7 @@ void offload_cl_add_twin(const offload_cl_device *device, const offload_signatur
     add_symbol(device, signature->name, text);
     offload_buffer_print(text, "\");\n");
   }
+  if (device->habits.miscompiles_calls) offload_buffer_print(text, "__attribute__((__flatten__)) ");
   add_head(signature, guarded, text);
   offload_buffer_print(text, " {\n");
   if (guarded) add_guard(text);

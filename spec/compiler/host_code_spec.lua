@@ -90,6 +90,15 @@ describe("kernels on host", function()
     end
   end)
 
+  it("call their own helper, even if it has a name from the C library", function()
+    local x = dev:full(8, 2.5)
+    dev:kernel [=[
+      static __attribute__((noinline)) float fabsf(float x) { return x + 7; }
+      kernel void k(global float *x) { x[get_global_id(0)] = fabsf(x[get_global_id(0)]); }
+    ]=] (8, x)
+    assert.equal(9.5, x[8])
+  end)
+
   it("test the borders of a row whose ids pass the greatest int", function()
     local mark = dev:kernel [=[
       kernel void mark(global long *out, long first) {

@@ -87,6 +87,8 @@ static void prepare_function(offload_cpu_lowering *lowering, LLVMValueRef functi
   offload_cc_set_attribute(function, FUNCTION, "optnone", false);
   offload_cc_set_attribute(function, FUNCTION, "noinline", apart);
   offload_cc_set_attribute(function, FUNCTION, "alwaysinline", !apart);
+  /* LLVM would take a helper named fabsf for the C library's. */
+  if (apart) offload_cc_set_attribute(function, FUNCTION, "nobuiltin", true);
   /* Caller and callee must agree on the registers that pass vectors. */
   static const char width[] = "min-legal-vector-width";
   LLVMRemoveStringAttributeAtIndex(function, FUNCTION, width, sizeof width - 1);

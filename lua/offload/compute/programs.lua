@@ -28,10 +28,10 @@ programs.SELF_COMPARISONS = '#pragma clang diagnostic ignored "-Wtautological-co
 local PRAGMAS = programs.SELF_COMPARISONS .. "#pragma OPENCL FP_CONTRACT OFF\n"
 
 local ROUNDING = [[
-static inline float $name($type x) {
-  ushort bits;
-  vstore_half(x, 0, (private half *)&bits);
-  return vload_half(0, (private half *)&bits);
+static inline float $name($type offload_x) {
+  ushort offload_bits;
+  vstore_half(offload_x, 0, (private half *)&offload_bits);
+  return vload_half(0, (private half *)&offload_bits);
 }
 ]]
 

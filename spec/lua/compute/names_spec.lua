@@ -11,6 +11,19 @@ harness.sample_devices("a user's few lines", function(dev)
     assert.is_nil(message:find "offload_" or message:find "overloads", message)
   end)
 
+  it("may define clamp in a list of macros", function()
+    local out = dev:zeros(3)
+    dev:parfor("float *out", "out[i] = clamp(i);", { defines = { "clamp(a)=((a) > 0)" } })(3, out)
+    assert.same({ 0, 1, 1 }, out:totable())
+  end)
+
+  it("may have a short name, and macros x and bits beside a result of halves", function()
+    local out = dev:zeros(1, "f16")
+    dev:reduction { name = "o", map = "(float)(x + bits)", reduce = "a + b", init = 0, defines = { x = 1, bits = 2 } }
+      :into(out, 4)
+    assert.equal(12, out[1])
+  end)
+
   it("may name a parameter or macro as they could in a plain kernel", function()
     local total = dev:reduction {
       params = "int min, int barrier, int get_local_id, int (*rows)[2], int i", reduce = "a + b", init = 0,

@@ -101,7 +101,7 @@ function reducer.build(device, source, build)
   local found = programs.fit_group(device, function(group)
     local text, kernels = write_passes(device, group, source), {}
     local program <close> = build(text)
-    for name in text:gmatch("void (" .. source.name .. "[%w_]*)%(") do kernels[name] = program:kernel(name) end
+    for name in text:gmatch "kernel [^\n]-void ([%w_]+)%(" do kernels[name] = program:kernel(name) end
     return kernels
   end, most)
   local kernels = { first = {}, later = {}, device = device, group = rawget(found, "group"), ordered = source.ordered }

@@ -60,6 +60,18 @@ local function calls_built_in(source, name)
   return not defined and source:find(word .. "%(") ~= nil
 end
 
+--- Whether a program's `defines` has the name, as a key or in its list.
+---@param defines any
+---@param name string
+---@return boolean
+local function is_defined(defines, name)
+  for key, value in pairs(type(defines) == "table" and defines or {}) do
+    local definition = type(key) == "string" and value and key or value
+    if type(definition) == "string" and definition:match "^[%w_]*" == name then return true end
+  end
+  return false
+end
+
 --- What must come before the source.
 ---@param source string
 ---@param defines any the program's option
@@ -67,7 +79,7 @@ end
 function overloads.source(source, defines)
   local text = ""
   for _, name in ipairs { "min", "max", "clamp" } do
-    if calls_built_in(source, name) and not (type(defines) == "table" and defines[name]) then
+    if calls_built_in(source, name) and not is_defined(defines, name) then
       text = text .. define_all(name, name == "clamp" and 3 or 2)
     end
   end

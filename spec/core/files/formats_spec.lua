@@ -15,6 +15,8 @@ describe("an .npy descriptor", function()
   it("is read as NumPy reads it, in every spelling", function()
     if not harness.python "numpy" then return pending "NumPy is not installed" end
     local listing = python [=[
+import warnings
+warnings.simplefilter("ignore", DeprecationWarning)
 names = [name for name in np.sctypeDict if isinstance(name, str)]
 for descr in names + [order + code for order in "<>=|" for code in list("?bBhHiIlLqQpPefdgFDGSO") + ["f4", "b1"]]:
     of = np.dtype(descr)

@@ -154,7 +154,8 @@ for _, dev in ipairs(devices) do
     it("runs no work-item beyond a range, whatever its size and the source's macros", function()
       local source = "kernel void k(global int *out) { out[get_global_id(0)] += 1; }\n"
       for _, macros in ipairs { "", "#define ulong4 +\n#undef min\n#define min(a, b) a < b ? a : b",
-        "#define get_local_size(axis) 4096\n  #  define k other\nkernel void k(global int *out) { out[0] = 5; }" } do
+        "#define get_local_size(axis) 4096\n  #  define k other\nkernel void k(global int *out) { out[0] = 5; }",
+        "void offload_shifted_k(void) {}" } do
         local k, out = dev:program(source .. macros).k, dev:zeros((1 << 18) + 300, "i32")
         for _, size in ipairs { 33, 1021, 1024, 3, (1 << 18) + 1, 1021 } do
           k(size, out:fill(0))

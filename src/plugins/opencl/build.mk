@@ -3,7 +3,7 @@ OPENCL_APPLICATION := $(BUILD)/spec/support/opencl/application
 TEST_PRODUCTS += $(OPENCL_APPLICATION)
 $(OPENCL_APPLICATION): $(patsubst %.c,$(BUILD)/%.o,spec/support/opencl/application.c \
   $(wildcard src/plugins/opencl/*.c) src/base/error.c src/base/system.c src/base/buffer.c \
-  src/language/checks.c src/language/implicit.c src/language/interface.c)
+  src/language/checks.c src/language/implicit.c src/language/interface.c src/language/scan.c)
 	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBS) -o $@
 
 # It runs kernels on PoCL's own images, for images_spec.lua to compare with.

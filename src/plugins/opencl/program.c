@@ -1,12 +1,12 @@
 #include "plugins/opencl/program.h"
 
-#include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "language/scan.h"
 #include "plugins/opencl/log.h"
 #include "plugins/opencl/memory.h"
 #include "plugins/opencl/twin.h"
@@ -62,30 +62,29 @@ static offload_status check_file_limit(size_t source_bytes) {
 }
 
 /* Ends the macros that the source defines, which could change the meaning of what follows it. */
-static void undefine_macros(const char *source, offload_buffer *text) {
-  static const char word[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_";
-  static const char directive[] = "define", blanks[] = " \t";
-  for (const char *next = source; *next; next += strcspn(next, "\n")) {
-    next += strspn(next, " \t\n");
-    if (*next != '#') continue;
-    next += 1 + strspn(next + 1, blanks);
-    if (strncmp(next, directive, sizeof directive - 1) != 0) continue;
-    next += sizeof directive - 1;
-    size_t gap = strspn(next, blanks), length = strspn(next + gap, word);
-    if (gap && length && !isdigit((unsigned char)next[gap]))
-      offload_buffer_print(text, "#undef %.*s\n", (int)length, next + gap);
+static offload_status undefine_macros(const char *source, offload_buffer *text) {
+  offload_tokens tokens = {0};
+  offload_status status = offload_tokenise(source, &tokens);
+  for (size_t i = 0; i + 2 < tokens.count; i++) {
+    const offload_token *mark = &tokens.items[i], *name = mark + 2;
+    if (mark->starts_directive && offload_token_is(mark + 1, "define") &&
+        offload_identifier_length(name->text))
+      offload_buffer_print(text, "#undef %.*s\n", (int)name->size, name->text);
   }
+  free(tokens.items);
+  return status;
 }
 
 offload_status offload_cl_build_extended(const offload_cl_program *program,
                                          const offload_buffer *extension, cl_program *built) {
   OFFLOAD_TRY(offload_buffer_status(extension));
   offload_buffer rest = {0};
+  offload_status status = OFFLOAD_OK;
   if (extension->size) {
-    undefine_macros(program->source.bytes, &rest);
+    status = undefine_macros(program->source.bytes, &rest);
     offload_buffer_add(&rest, extension->bytes, extension->size);
   }
-  offload_status status = offload_buffer_status(&rest);
+  if (status == OFFLOAD_OK) status = offload_buffer_status(&rest);
   if (status == OFFLOAD_OK && program->device->habits.saves_source)
     status = check_file_limit(program->source.size + rest.size);
   if (status == OFFLOAD_OK) {

@@ -92,7 +92,7 @@ kernel void $name($parameters, $I width, $I across) {
 -- In both of those orders a vector must gather its elements. Where little is done with them, the host's scalar code is
 -- quicker, and groups of one work-item get that. A row is loaded whole before it is stored, so that its elements share
 -- the load and the check of their index.
-local SCALAR_ROWS = [[
+local SCALAR_ROW = [[
 kernel __attribute__((reqd_work_group_size(1, 1, 1))) void $name($parameters) {
   $I row = get_group_id(0);
   $from1
@@ -104,6 +104,9 @@ kernel __attribute__((reqd_work_group_size(1, 1, 1))) void $name($parameters) {
   }$report
 }
 ]]
+
+local SCALAR_ROWS = {}
+for length = 1, SHORT_ROW do SCALAR_ROWS[length] = SCALAR_ROW:gsub("$length", length) end
 
 local SCALAR_STRIPS = [[
 kernel __attribute__((reqd_work_group_size(1, 1, 1))) void $name($parameters, $I width, $I across) {
@@ -212,7 +215,7 @@ local function choose_order(device, form, walk, size)
     if gpu and not fuses then return "flat", FLAT, 256 * cover(size, 1024), size end
     if not gpu and inner <= SHORT_ROW and second then
       if size > 0 and suits_scalars(device, form) and (form.faults or not fuses) then
-        return "scalar rows of " .. inner, SCALAR_ROWS:gsub("$length", inner), size // inner
+        return "scalar rows of " .. inner, SCALAR_ROWS[inner], size // inner
       end
       -- A gather that misses the cache is slower in a vector than alone.
       if not form.faults or inner < 3 then return "across", ACROSS, size end

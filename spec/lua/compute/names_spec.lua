@@ -11,6 +11,31 @@ harness.sample_devices("a user's few lines", function(dev)
     assert.is_nil(message:find "offload_" or message:find "overloads", message)
   end)
 
+  it("may give an index's name to something in the preamble", function()
+    local options = { preamble = [=[
+      constant int nx = 64; // and not i
+      enum { ny = 3 };
+      constant char text[] = "i \" i";
+      typedef struct nz { int i, iy; } pair;
+      #define AT(row) \
+        out[row + i]
+      int ix(int i) { int iz = 2; return i * iz; }
+    ]=] }
+    local out = dev:zeros(2, "i32")
+    dev:parfor("int *out", "AT(iy + iz) = nx * ny * nz + ix(i);", options)(2, out)
+    assert.same({ 192, 194 }, out:totable())
+    local total = dev:reduction { map = "nx + ny + i", reduce = "a + b", init = 0, preamble = options.preamble }
+    assert.equal(2 * 67 + 1, total(2))
+    total = dev:reduction { map = "nx + i", reduce = "a + b", init = 0, preamble = "constant float nx = 0.25f;" }
+    assert.equal(1.5, total(2))
+  end)
+
+  it("are refused if an index would hide a header's variable", function()
+    local header = harness.write(harness.folder() .. "/grid.h", "constant int nx = 64;\n")
+    local options = { preamble = ('#include "%s"'):format(header) }
+    harness.raises(function() dev:parfor("int *out", "out[i] = nx;", options) end, "shadows", "grid.h")
+  end)
+
   it("may define clamp in a list of macros", function()
     local out = dev:zeros(3)
     dev:parfor("float *out", "out[i] = clamp(i);", { defines = { "clamp(a)=((a) > 0)" } })(3, out)

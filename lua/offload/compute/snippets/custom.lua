@@ -27,13 +27,20 @@ local GENERATED = '#line 1 "generated"\n'
 
 local SPACES = { global = true, constant = true, ["local"] = true }
 
+--- The text with each comment blank, and on the same lines.
+---@param text string
+---@return string
+local function without_comments(text)
+  return (text:gsub("/%*.-%*/", function(comment) return (comment:gsub("[^\n]", " ")) end):gsub("//[^\n]*", ""))
+end
+
 --- Makes every pointer global that names no address space.
 ---@param text any
 ---@return string declarations on the same lines
 ---@return string[] names
 local function read_parameters(text)
   section("params", text)
-  local plain = text:gsub("/%*.-%*/", function(comment) return (comment:gsub("[^\n]", " ")) end):gsub("//[^\n]*", "")
+  local plain = without_comments(text)
   local declarations, names = {}, {}
   for declaration in (plain:find "%S" and plain .. "," or ""):gmatch "([^,]*)," do
     local name = declaration:gsub("%b[]", ""):match "([%a_][%w_]*)[%s)]*$"
@@ -48,20 +55,35 @@ end
 
 local INDICES = { "i", "ix", "iy", "iz", "nx", "ny", "nz" }
 
---- The indices and sizes, but for names that the user's parameters have taken.
+--- The words of a preamble that are outside its directives, literals and brackets, or in an enum.
+---@param preamble any
+---@return fun(): string?
+local function outer_words(preamble)
+  local text = without_comments(section("preamble", preamble or "")):gsub("\\\r?\n", ""):gsub("\n[ \t]*#[^\n]*", "\n")
+  text = text:gsub("\\.", ""):gsub("(['\"]).-%1", ""):gsub("%f[%w_]enum[%s%w_]*{(.-)}", " %1 ")
+  return text:gsub("%b{}", " "):gsub("%b()", " "):gsub("%f[%w_]struct%s+[%w_]+", ""):gmatch "[%w_]+"
+end
+
+-- A header's names are not known here, so the compiler must refuse an index that would hide one of its variables.
+local UNHIDDEN = '#pragma clang diagnostic push\n#pragma clang diagnostic error "-Wshadow"\n%s'
+  .. "#pragma clang diagnostic pop\n"
+
+--- The indices and sizes, but for names that the user's parameters or preamble have taken.
 ---@param names string[]
+---@param preamble any
 ---@param form string a declaration of `$name`, which may use its `$value`
 ---@param values table<string, string>
 ---@return string
-local function declare_indices(names, form, values)
+local function declare_indices(names, preamble, form, values)
   local taken, text = {}, ""
   for _, name in ipairs(names) do taken[name] = true end
+  for word in outer_words(preamble) do taken[word] = true end
   for _, name in ipairs(INDICES) do
     if not taken[name] then
       text = text .. programs.fill("#ifndef $name\n" .. form .. "\n#endif\n", { name = name, value = values[name] })
     end
   end
-  return text
+  return preamble and preamble:find "#%s*include" and UNHIDDEN:format(text) or text
 end
 
 local AS_CONSTANT = "  __attribute__((__unused__)) const long $name = $value;"
@@ -109,7 +131,8 @@ function custom.parfor(device, params, body, options)
   local name, declarations, names = kernel_name(options, "parfor"), read_parameters(params)
   local program <close> = build(device, table.concat {
     "kernel void ", name, "(", section("params", declarations), GENERATED, ") {\n",
-    declare_indices(names, AS_CONSTANT, WORK_ITEM), "  {", section("body", body):sub(1, -2), "; }\n}\n",
+    declare_indices(names, options.preamble, AS_CONSTANT, WORK_ITEM),
+    "  {", section("body", body):sub(1, -2), "; }\n}\n",
   }, options)
   return program:kernel(name)
 end
@@ -248,7 +271,8 @@ __typeof__(+($map)) offload_x = ($map);
 local function create_reduction(device, options, of, trial)
   local name, declarations, names = kernel_name(options, "reduction"), read_parameters(options.params or "")
   local values = {
-    T = of.value, truth = of.kind == "b" and "!!" or "", indices = declare_indices(names, AS_CONSTANT, POSITION),
+    T = of.value, truth = of.kind == "b" and "!!" or "",
+    indices = declare_indices(names, options.preamble, AS_CONSTANT, POSITION),
     saturated = types.convert("offload_x", types.all.f32, of),
     init = section("init", start_text(options.init, of)) .. GENERATED,
     reduce = section("reduce", options.reduce) .. GENERATED, map = section("map", options.map) .. GENERATED,
@@ -279,7 +303,7 @@ local function type_of_map(device, options)
   local declarations, names = read_parameters(options.params or "")
   local program <close> = build(device, table.concat {
     "kernel void offload_probe(", section("params", #names > 0 and declarations .. "," or ""),
-    declare_indices(names, "long $name,", POSITION),
+    declare_indices(names, options.preamble, "long $name,", POSITION),
     "global __typeof__(+(", section("map", options.map), ")) *offload_x) {}\n",
   }, options)
   local parameters = program:kernel "offload_probe".params

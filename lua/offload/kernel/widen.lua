@@ -8,11 +8,11 @@ local ir = require "offload.kernel.ir"
 
 local ARITHMETIC = {
   floor = true, ceil = true, trunc = true, fabs = true, fmod = true,
-  lua_float_mod = true, lua_binary_mod = true, lua_pow = true,
+  lua_float_mod = true, lua_binary_mod = true, lua_pow = true, lua_log = true,
 }
 
 --- These are exact only when applied directly to a number, which leaves the lengths of vectors in f32.
-local OF_NUMBERS = { sqrt = true, log = true, lua_log = true, lua_uniform = true }
+local OF_NUMBERS = { sqrt = true, log = true, lua_uniform = true }
 
 local ROUNDS = { floor = true, ceil = true, trunc = true }
 

@@ -168,6 +168,23 @@ describe("CUDA", function()
     end)
   end
 
+  it("launches behind a first Fourier transform while another process keeps the GPU busy", function()
+    local spin = dev:parfor("uint *a, ulong n", "uint x = *a; while (n--) x = x * 3 + (x >> 7); *a = x")
+    local seed <close> = dev:ones(1, "u32")
+    local _ <close> = setmetatable({}, { __close = function() dev:cancel() end })
+    spin(1, seed, 1 << 44)
+    for _ = 1, 3 do
+      local output = harness.run [[
+        local offload = require "offload"
+        local x = offload.device "cuda":ones(257)
+        local y = offload.fft.irfft(x)
+        for _ = 1, 100 do x:fill(2) end
+        print(y[1], x[1])
+      ]]
+      assert.equal("1.0\t2.0\n", output)
+    end
+  end)
+
   it("reports a lost device with its cause, while other devices go on", function()
     local output, status = harness.run [[
       local offload = require "offload"

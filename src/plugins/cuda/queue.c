@@ -32,7 +32,8 @@ offload_status offload_cuda_create_queue(void *device, void **result) {
 }
 
 offload_status offload_cuda_adopt_queue(void *device, void *stream, void **result) {
-  offload_cuda_queue queue = {.device = device, .stream = stream, .adopted = true};
+  offload_cuda_queue queue = {
+      .device = device, .stream = stream, .adopted = true, .is_shared = true};
   CUDA_ENTER(queue.device->context);
   /* The per-thread handle names another stream on each thread, and a Lua state may change threads.
    * The legacy stream is ordered with all of those. */
@@ -67,6 +68,7 @@ void offload_cuda_watch(void *handle, offload_watch watch) {
 
 offload_status offload_cuda_get_native(void *handle, void *queue, offload_native *native) {
   const offload_cuda_device *device = handle;
+  if (queue) ((offload_cuda_queue *)queue)->is_shared = true;
   *native = (offload_native){
       .context = device->context,
       .device = (void *)(intptr_t)device->device, // NOLINT(performance-no-int-to-ptr)
@@ -85,10 +87,15 @@ static bool suits_copy_engine(const offload_copy *copy) {
   return !copy->to.memory->host || !copy->from.memory->host;
 }
 
-static CUresult launch(const offload_cuda_queue *queue, const offload_cuda_call *call) {
+/* A launch never starts early behind what may be a library's kernel. Behind the first use of a
+ * cuFFT plan, on a GPU that other processes keep busy, that ends in an illegal address. */
+static CUresult launch(offload_cuda_queue *queue, const offload_cuda_call *call) {
   static CUlaunchAttribute early = {.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
                                     .value.programmaticStreamSerializationAllowed = 1};
   const CUDA_KERNEL_NODE_PARAMS *kernel = &call->kernel;
+  bool starts_early =
+      call->hidden.mode & OFFLOAD_CUDA_WAITS && !queue->ends_in_library && !queue->is_shared;
+  queue->ends_in_library = false;
   CUlaunchConfig config = {.gridDimX = kernel->gridDimX,
                            .gridDimY = kernel->gridDimY,
                            .gridDimZ = kernel->gridDimZ,
@@ -98,13 +105,12 @@ static CUresult launch(const offload_cuda_queue *queue, const offload_cuda_call 
                            .sharedMemBytes = kernel->sharedMemBytes,
                            .hStream = offload_cuda_stream(queue),
                            .attrs = &early,
-                           .numAttrs = call->hidden.mode & OFFLOAD_CUDA_WAITS ? 1 : 0};
+                           .numAttrs = starts_early};
   return offload_cuda.cuLaunchKernelEx(&config, kernel->func, kernel->kernelParams, NULL);
 }
 
 /* Recent drivers take the context from the stream, which saves a push and a pop. */
-static offload_status launch_in_context(const offload_cuda_queue *queue,
-                                        const offload_cuda_call *call) {
+static offload_status launch_in_context(offload_cuda_queue *queue, const offload_cuda_call *call) {
   CUcontext current = NULL;
   offload_cuda.cuCtxGetCurrent(&current);
   bool direct = current == queue->device->context || (!current && !queue->adopted);
@@ -126,6 +132,7 @@ static offload_status call_library(offload_cuda_queue *queue, const offload_comm
   CUDA_ENTER(queue->device->context);
   offload_cuda_library_call call;
   OFFLOAD_TRY(offload_cuda_plan_library(&command->launch, &call));
+  queue->ends_in_library = true;
   return offload_cuda_call_library(queue->device, &queue->workspace, &call,
                                    offload_cuda_stream(queue));
 }

@@ -11,6 +11,8 @@ typedef struct offload_cuda_queue {
   const offload_cuda_device *device;
   CUstream stream;
   bool adopted;
+  bool is_shared;                        /* the application may put its own work on the stream */
+  bool ends_in_library;                  /* its last kernel is a library's */
   CUstream detour;                       /* only where `stream` is the legacy default stream */
   offload_watch watch;                   /* zeros for a queue that is never cancelled */
   atomic_bool has_long_work, submitting; /* see garbage.h */

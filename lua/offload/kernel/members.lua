@@ -39,6 +39,7 @@ local widen = require "offload.kernel.widen"
 ---@field pointers offload.IrNode[]
 ---@field claims offload.Claim[]
 ---@field failures integer how many of those have failed
+---@field rounds_products boolean its doubles give what Lua gives, so it has no fused multiply-add
 ---@field real offload.Type
 ---@field result? offload.NodeKind
 ---@field cooperative boolean
@@ -113,7 +114,7 @@ end
 function Member.new(family, call)
   local t = refusal.report(infer, call, family.shell.finish)
   local prover, real = proofs.new(), real_type(family, t.touched)
-  if real.size < 8 and not family.options.real then widen(t.block) end
+  local rounds_products = real.size == 8 or not family.options.real and widen(t.block)
   local claims = find_claims(t.block, prover, family.options.checks ~= false, {})
   if t.decisions.cooperative then t.block = converge(t.block) end
   local used, seen, measures, is_measured = {}, {}, {}, {}
@@ -132,7 +133,7 @@ function Member.new(family, call)
   return setmetatable({
     family = family, rank = #call.sizes, count = call.count, steps = t.steps, body = t.block, measures = measures,
     is_measured = is_measured, pointers = t.pointers, claims = claims, failures = 0, result = t.result,
-    real = real, cooperative = t.decisions.cooperative or false, variants = {},
+    real = real, rounds_products = rounds_products, cooperative = t.decisions.cooperative or false, variants = {},
   }, Member)
 end
 
@@ -247,8 +248,7 @@ function Member:build(variant)
     core.fail(("kernel '%s' takes %d values from outside, which is more than a kernel can; put long lists in arrays")
       :format(family.label, #variant.inputs))
   end
-  -- An f64 kernel gives what Lua gives, so it has no fused multiply-add.
-  local contracts = (fast or self.real.size == 4) and "" or "#pragma OPENCL FP_CONTRACT OFF\n"
+  local contracts = self.rounds_products and not fast and "#pragma OPENCL FP_CONTRACT OFF\n" or ""
   local source = programs.F64 .. contracts .. (variant.code.faults and core.status_source or "") .. variant.source
   local key = tostring(fast) .. source
   variant.kernel = built[device][key]

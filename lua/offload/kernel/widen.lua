@@ -2,7 +2,8 @@
 ---
 --- Lua's `/` and `^` give floats, so `math.floor(i / width)` and `seed % 2^31` pass through one, and an f32 would
 --- round it above 2^24. A float is widened if it is *exact*, which means that it is plain arithmetic on integers and
---- Lua's numbers, and if it becomes an integer, or is tested for equality or against an integer that varies.
+--- Lua's numbers, and if it is rounded to a whole number, has a remainder taken, or is tested for equality or
+--- against an integer that varies.
 --- A loop that multiplies fractions together, as a fractal or a ray does, is not exact in any type, and stays in f32.
 local ir = require "offload.kernel.ir"
 
@@ -15,6 +16,10 @@ local ARITHMETIC = {
 local OF_NUMBERS = { sqrt = true, log = true, lua_uniform = true }
 
 local ROUNDS = { floor = true, ceil = true, trunc = true }
+
+local REMAINDERS = { fmod = true, lua_float_mod = true, lua_binary_mod = true }
+
+local IS_PRODUCT, IS_SUM = { ["$1 * $2"] = true, ["$1 * $1"] = true }, { ["$1 + $2"] = true, ["$1 - $2"] = true }
 
 local IS_NUMBER = { constant = true, input = true, convert = true }
 
@@ -35,10 +40,16 @@ local function keeps_exact(node)
   return true
 end
 
+--- The function whose result a node is, if any.
+---@param node table
+---@return string?
+local function called_by(node) return (node.template or ""):match "^([%l_]+)%(" end
+
 --- Whether a node that takes floats would give another answer if they were rounded.
 ---@param node table
 ---@return boolean
 local function needs_exact(node)
+  if ROUNDS[called_by(node)] or REMAINDERS[called_by(node)] then return true end
   if node.op ~= "<" and node.op ~= "<=" then
     return node.kind == "integer" or node.kind == "double" or node.op == "==" or node.tests_integer
   end
@@ -100,19 +111,20 @@ local function is_given(node) return node.op == "constant" or node.op == "input"
 local function find_iterated_products(uses)
   local fractions, users, carried, products = {}, {}, {}, {}
   for _, use in ipairs(uses) do
-    local node, rounder = use.holder[use.key], (use.user.template or ""):match "^(%l+)%("
+    local node = use.holder[use.key]
     if node.template == "$1 / $2" or node.value and node.value % 1 ~= 0 then fractions[#fractions + 1] = node end
-    if not ROUNDS[rounder] then link(users, node, use.user) end
+    if not ROUNDS[called_by(use.user)] then link(users, node, use.user) end
   end
   for node in pairs(reach(fractions, users)) do carried[#carried + 1] = node.carried and node or nil end
   for node in pairs(reach(carried, users)) do
-    local is_product = node.template == "$1 * $2" or node.template == "$1 * $1"
-    products[#products + 1] = is_product and not IS_NUMBER[node[1].op] and not IS_NUMBER[node[#node].op] and node or nil
+    local is_computed = IS_PRODUCT[node.template] and not IS_NUMBER[node[1].op] and not IS_NUMBER[node[#node].op]
+    products[#products + 1] = is_computed and node or nil
   end
   return products
 end
 
 ---@param body offload.Block
+---@return boolean adds_products a widened product is added, which a fused multiply-add would round unlike Lua
 return function(body)
   local uses = find_float_uses(body, {}, {})
   local users, operands, rounded, needy = {}, {}, find_iterated_products(uses), {}
@@ -128,7 +140,11 @@ return function(body)
   end
   local is_wide = reach(needy, operands)
   for node in pairs(is_wide) do node.is_wide, node.kind = true, node.kind == "real" and "double" or node.kind end
+  local adds_products = false
   for _, use in ipairs(uses) do
-    use.holder[use.key] = ir.to_float(use.holder[use.key], is_wide[use.user] and "double" or "real")
+    local node = use.holder[use.key]
+    adds_products = adds_products or is_wide[use.user] and IS_PRODUCT[node.template] and IS_SUM[use.user.template]
+    use.holder[use.key] = ir.to_float(node, is_wide[use.user] and "double" or "real")
   end
+  return adds_products or false
 end

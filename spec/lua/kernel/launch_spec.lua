@@ -220,6 +220,23 @@ harness.sample_devices("a Lua kernel", function(dev)
     assert.same({ 333333333 }, offload.apply(third, dev:array({ 1000000001 }, "i32")):totable())
   end)
 
+  it("steps a textbook random generator as Lua does, also where its numbers stay floats", function()
+    if not dev:has "f64" then return pending "the device has no f64" end
+    local kernel = dev:kernel(function(i, out)
+      local a, b, c = i, i, i
+      for _ = 1, 10 do
+        a = (a * 1664525 + 1013904223) % 2 ^ 32
+        b = math.fmod(b * 1103515245.0 + 12345, 2 ^ 31)
+        c = c * 16807.0 - c * 16807.0 // 2147483647 * 2147483647
+      end
+      out[i] = { a / 2 ^ 32, b / 2 ^ 31, c / 2 ^ 31 }
+    end)
+    local got, want = dev:zeros { 8, 3 }, dev:zeros { 8, 3 }
+    kernel(8, got)
+    kernel:interpret(8, want)
+    assert.same(want:totable(), got:totable())
+  end)
+
   it("gives whole powers and their logarithms exactly", function()
     if not dev:has "f64" then return pending "the device has no f64" end
     local kernel = dev:kernel(function(i, out)

@@ -60,7 +60,7 @@ harness.each_device("a pack", function(dev)
 
   it("names a kernel that it lacks, and takes it in as the error says", function()
     harness.write(folder .. "/more.lua",
-      'require "offload".device():kernel "kernel void more(global int *x) {}"; os.exit(true)')
+      'require "offload".device():kernel "/* kernel void old(); */ kernel void more(global int *x) {}"; os.exit(true)')
     local output, status = run(folder, packed(), on .. " more.lua")
     assert.equal(1, status)
     assert.matches("kernel 'more'.*no pack has it.*offload %-%-pack FILE", output)

@@ -229,12 +229,17 @@ static offload_status run_compiler(const offload_compiler *compiler, const offlo
 
 /* Where the name of the source's first kernel begins, or an empty string. */
 static const char *first_kernel(const char *source) {
-  for (const char *next = source; (next = strstr(next, "kernel ")); next++) {
-    const char *type = strstr(next, "void ");
-    if (type && type < next + strcspn(next, ";{."))
-      return offload_skip_blanks(type + strlen("void"));
+  offload_tokens tokens = {0};
+  offload_tokenise(source, &tokens);
+  const char *name = "";
+  bool in_kernel = false;
+  for (size_t i = 0; !*name && i + 1 < tokens.count; i++) {
+    const offload_token *token = &tokens.items[i];
+    in_kernel |= offload_token_is(token, "kernel") || offload_token_is(token, "__kernel");
+    if (in_kernel && offload_token_is(token, "void")) name = token[1].text;
   }
-  return "";
+  free(tokens.items);
+  return name;
 }
 
 static offload_status refuse_unpacked(const offload_compiler *compiler,

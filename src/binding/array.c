@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "binding/graphed.h"
 #include "binding/rows.h"
 #include "binding/tables.h"
 #include "core/memory/staging.h"
@@ -72,6 +73,8 @@ static int get_item(lua_State *L) {
     offload_lua_note_row(L, push_row(L, index));
     return 1;
   }
+  if (offload_lua_is_capturing(L, handle->state) && offload_lua_in_graphed(L))
+    return call_layer(L, "index", 1);
   offload_lua_check_not_capturing(L, handle->state, "reading an array");
   unsigned char element[OFFLOAD_MAX_ELEMENT_BYTES];
   offload_lua_try(L, offload_download(element, element_span(array, index)));

@@ -10,7 +10,7 @@
 
 static const offload_lua_type relocation_type = {.name = "relocation", .closable = true};
 
-static bool in_graphed(lua_State *L) {
+bool offload_lua_in_graphed(lua_State *L) {
   luaL_checkstack(L, 3, NULL);
   offload_lua_push_private(L, "graphed");
   offload_lua_push_capturing(L);
@@ -20,14 +20,14 @@ static bool in_graphed(lua_State *L) {
 }
 
 int offload_lua_return_target(lua_State *L) {
-  if (offload_lua_test(L, -1, &offload_lua_node) && in_graphed(L)) lua_settop(L, 1);
+  if (offload_lua_test(L, -1, &offload_lua_node) && offload_lua_in_graphed(L)) lua_settop(L, 1);
   return 1;
 }
 
 void offload_lua_note_array(lua_State *L, const offload_array *array, bool overwritten) {
   const offload_block *block = array->block;
   /* The nodes of any other graph may be left out of a run. */
-  bool always = in_graphed(L) && overwritten;
+  bool always = offload_lua_in_graphed(L) && overwritten;
   if (offload_lua_push_private(L, "made") == LUA_TTABLE) {
     lua_pushboolean(L, always);
     lua_rawsetp(L, -2, block);

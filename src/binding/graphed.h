@@ -4,6 +4,9 @@
 
 #include "binding/values.h"
 
+/* Whether the present capture is a graphed function's. There must be one. */
+bool offload_lua_in_graphed(lua_State *L);
+
 /* Ends a method that wrote the array at 1, and pushed that array or a captured node. A graphed
  * function gets the array in place of the node. */
 int offload_lua_return_target(lua_State *L);

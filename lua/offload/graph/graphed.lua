@@ -191,7 +191,7 @@ local function create_capture(state, values, fixing)
   if again then fixing.integer, fixing.float, fixing.loose = true, true, {} end
   again = not interrupted and capture.distinct and takes_distinct(capture, values, fixing.objects) or again
   again = again or finished and stores.carry(capture.stores, state.carried)
-  if finished and not again then finished, problem = pcall(stores.check, capture.stores) end
+  if finished and not again then finished, problem = pcall(stores.check, capture.stores, state.carried) end
   if finished and not again then
     local found = capture.outputs --[[@as offload.graphed.Outputs]]
     capture.outputs = (found.results[1] or found.stores[1]) and found or false

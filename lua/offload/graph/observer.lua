@@ -146,6 +146,13 @@ function Observer:meet(fn)
   return prototype
 end
 
+--- A Lua value of the type that a plain call has in a device scalar's place.
+---@param scalar offload.Array
+---@return boolean|number|offload.Complex
+local function example_of(scalar)
+  return scalar.dtype == "bool" or scalar.dtype:find "^c" and core.api.math.complex(0, 0) or 0
+end
+
 -- ---- Events ----
 
 --- Each takes what core.observe reports, and returns the values that are to replace it.
@@ -204,6 +211,7 @@ function EVENTS.c_call(observer, fn, ...)
   if fn == rawequal then return EVENTS.equality(observer, first, second) end
   if fn == assert then return EVENTS.truth(observer, first) end
   if NEEDS_TYPES[fn] and observer:is_number(first) then return params.value_of(first, {}) end
+  if NEEDS_TYPES[fn] and scalars[first] then return example_of(first) end
   if TAKES_KEY[fn] and second ~= nil then return first, EVENTS.key(observer, second, first) end
   if not NEEDS_VALUES[fn] then return end
   local arguments = table.pack(...)

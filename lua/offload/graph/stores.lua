@@ -116,9 +116,14 @@ end
 
 --- Raises if a store would leave a value of the capture's outside it.
 ---@param made offload.graphed.Store[]
-function stores.check(made)
+---@param carried offload.graphed.Store[]
+function stores.check(made, carried)
   for _, store in ipairs(made) do
     if OF_CAPTURE[getmetatable(store.now)] then
+      if #carried == MOST_CARRIED then
+        core.fail(("a graphed function can change at most %d outer variables and fields; "
+          .. "pass their table as an argument"):format(MOST_CARRIED))
+      end
       local name = type(store.holder) == "function" and core.upvalue_names(store.holder)[store.key] or store.key
       core.fail(("a graphed function cannot add its work to an outer table, as it does under '%s'; "
         .. "return the value, and store it outside"):format(name))

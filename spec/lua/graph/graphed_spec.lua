@@ -177,6 +177,32 @@ harness.sample_devices("a graphed function", function(dev)
     raises(function() dev:graphed(function() return x:sum() == 0 end)() end, "Lua cannot test or compare")
   end)
 
+  it("takes elements and totals for the Lua values that they are in a plain call", function()
+    local function step(u)
+      u[1], u[#u] = u[#u], u[1] + u[2]
+      for i, value in ipairs(u) do u[i] = value + i end
+      local total = u:sum()
+      return type(total) == "number" and type(u:any()) == "boolean" and u * total or u
+    end
+    local graphed = dev:graphed(step)
+    for _, values in ipairs { { 1, 2, 3 }, { 7, 5, 9 } } do
+      assert.same(step(dev:array(values)):totable(), graphed(dev:array(values)):totable())
+    end
+    assert.equal(1, graphed:stats().captures)
+    raises(function() dev:graphed(function(u) return u[1] > 0 end)(dev:ones(2)) end, "Lua cannot test or compare")
+  end)
+
+  it("names the limit on the outer variables that it stores in", function()
+    local totals = {}
+    for i = 1, 257 do totals[i] = dev:ones(1) end
+    local function add(list, value)
+      for i in ipairs(list) do list[i] = list[i] + value end
+    end
+    raises(function() dev:graphed(function(value) add(totals, value) end)(1.5) end, "at most 256 outer variables")
+    dev:graphed(add)(totals, 1.5)
+    assert.same({ 2.5, 2.5 }, { totals[1][1], totals[257][1] })
+  end)
+
   it("refuses a test of a device scalar, also of one that has another use", function()
     local x = dev:zeros(1)
     for _, fn in ipairs {
@@ -340,7 +366,7 @@ harness.sample_devices("a graphed function", function(dev)
     raises(function() f(x, 0, false) end, "attempt to")
     f(x, 2, false)
     assert.same({ 7, 1 }, { x[1], f:stats().captures })
-    raises(function() dev:graphed(function(y) return y[1] end)(x) end, "reading an array")
+    raises(function() dev:graphed(function(y) return y:totable() end)(x) end, "reading an array")
     raises(function() dev:graphed(function(y) return pcall(y.item, y) end)(x) end, "reading an array")
     x:close()
     raises(function() f(x, 2, false) end, "closed")

@@ -7,7 +7,8 @@ local HUGE, math_type, move, round = math.huge, math.type, table.move, core.roun
 
 local promotion = {}
 
-promotion.BOOLEAN_MASK = "a Lua boolean is no mask: `<` and `==` do not compare arrays, but :lt and :eq do"
+promotion.BOOLEAN_MASK = "a Lua boolean is no mask: `<` and `==` do not compare arrays, but :lt and :eq do; "
+  .. ":any and :all give an array if you pass { keepdims = true }"
 
 --- The type that the arrays among the operands promote to. The mask of `where` has no say.
 ---@param operator offload.Operator

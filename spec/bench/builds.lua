@@ -5,7 +5,7 @@ local cpu = require "spec.bench.support.cpu"
 local report = require "spec.bench.support.report"
 
 local RELEASED = os.getenv "BENCH_RELEASED"
-local ROUNDS = 7
+local ROUNDS, START_ROUNDS = 7, 51
 
 local PRELUDE = [[
   local offload = require "offload"
@@ -48,7 +48,7 @@ local function compare_pack(name, device, script)
     local pack, warm = folder .. "/start.pack", { OFFLOAD_CACHE_DIR = folder .. "/warm" }
     run(BUILD, {}, "--pack", pack)
     local ours, theirs = {}, {}
-    for round = 0, ROUNDS do
+    for round = 0, START_ROUNDS do
       local empty = folder .. "/" .. round
       ours[round] = run(BUILD, { OFFLOAD_PACK = pack, OFFLOAD_CC = "/none", OFFLOAD_CACHE_DIR = empty })
       theirs[round] = RELEASED and run(RELEASED .. "/build", warm)

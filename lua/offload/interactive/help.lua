@@ -1,5 +1,6 @@
 -- offload.help: the text for a function, an object or a word, from the sources' doc comments.
 local core = require "offload.core"
+require "offload.graph.graphed" -- for its methods
 
 ---@class offload.help.Topic
 ---@field owner string "offload", or a type such as "device"

@@ -195,11 +195,11 @@ harness.sample_devices("a graphed function", function(dev)
   it("names the limit on the outer variables that it stores in", function()
     local totals = {}
     for i = 1, 257 do totals[i] = dev:ones(1) end
-    local function add(list, value)
+    local function raise_all(list, value)
       for i in ipairs(list) do list[i] = list[i] + value end
     end
-    raises(function() dev:graphed(function(value) add(totals, value) end)(1.5) end, "at most 256 outer variables")
-    dev:graphed(add)(totals, 1.5)
+    raises(function() dev:graphed(function(value) raise_all(totals, value) end)(1.5) end, "at most 256 outer variables")
+    dev:graphed(raise_all)(totals, 1.5)
     assert.same({ 2.5, 2.5 }, { totals[1][1], totals[257][1] })
   end)
 

@@ -122,9 +122,11 @@ static inline @ @_atan(@ z) { return @_right(@_atanh(@_left(z))); }
 
 --- The source of all the functions, by the OpenCL C type of a part.
 ---@type table<string, string>
-functions.definitions = {}
-for _, part in ipairs { "float", "double" } do
-  functions.definitions[part] = programs.fill(DEFINITIONS, { R = part }):gsub("@", part .. "2")
-end
+functions.definitions = setmetatable({}, {
+  __index = function(definitions, part)
+    definitions[part] = programs.fill(DEFINITIONS, { R = part }):gsub("@", part .. "2")
+    return definitions[part]
+  end,
+})
 
 return functions

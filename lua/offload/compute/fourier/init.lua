@@ -6,9 +6,7 @@ local check_options = require "offload.compute.options"
 local expression = require "offload.compute.expressions.expression"
 local maps = require "offload.compute.expressions.maps"
 local pending = require "offload.compute.expressions.pending"
-local plans = require "offload.compute.fourier.plans"
 local shapes = require "offload.compute.shapes"
-local steps = require "offload.compute.fourier.steps"
 local types = require "offload.compute.types"
 
 ---@type table<string, function>
@@ -158,7 +156,7 @@ local function run(transform, value, options)
   local target = options.out ~= nil and take_out(transform, options.out, device, to, to_type)
   if to.size == 0 then return options.out or device:empty(to.sizes, to_type.name) end
 
-  local plan = plans.find(problem)
+  local plan = require("offload.compute.fourier.plans").find(problem)
   local conjugates, conj = transform.hermitian, core.api.math.conj
   local copy <close> = (conjugates and inverse or not is_ready(term, from, from_type))
     and copy_input(conjugates and inverse and conj(value) or value, term, from, from_type) or nil
@@ -167,7 +165,7 @@ local function run(transform, value, options)
   local direct = target and is_ready(target, to, to_type) and (inverse or not conjugates)
     and (copy or not (target.param or leaf.param or core.overlaps(target.array, leaf.array))) and target.argument
   local result = direct or core.workspace(device, to.sizes, to_type.name)
-  local node = steps.run(plan, result, copy or leaf.argument)
+  local node = require("offload.compute.fourier.steps").run(plan, result, copy or leaf.argument)
   if direct then return pending.returns_nodes() and node or options.out end
   core.erase_if_cancelled(result)
   if conjugates and not inverse then result = conj(result) end

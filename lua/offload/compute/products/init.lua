@@ -5,7 +5,6 @@ local assign = require "offload.compute.expressions.assignment"
 local check_options = require "offload.compute.options"
 local expression = require "offload.compute.expressions.expression"
 local leaves = require "offload.compute.expressions.leaves"
-local multiply = require "offload.compute.products.multiply"
 local pending = require "offload.compute.expressions.pending"
 local programs = require "offload.compute.programs"
 local shapes = require "offload.compute.shapes"
@@ -14,6 +13,9 @@ local types = require "offload.compute.types"
 local move = table.move
 
 local methods = {}
+
+--- The kernels and libraries, which are loaded by the first product.
+local function engine() return require "offload.compute.products.multiply" end
 
 --- Two operands as terms, and the type of their product.
 ---@param take fun(value: any, action: string): offload.Term
@@ -72,11 +74,11 @@ local function deliver(action, plan, shape, left, right, out)
   local target = out ~= nil and read_out(action, out, plan.device, shape)
   local suits = target and target.dense and target._form.type == plan.type
   if target and suits and is_apart(target, left) and is_apart(target, right) then
-    local node = multiply.run(plan, left, right, target.argument)
+    local node = engine().run(plan, left, right, target.argument)
     return node and pending.returns_nodes() and node or out
   end
   local result = core.result(plan.device, shape.sizes, plan.type.name)
-  multiply.run(plan, left, right, result)
+  engine().run(plan, left, right, result)
   if not target then return result end
   local closing <close> = result
   return assign(out, closing)
@@ -101,7 +103,7 @@ local function plan_matmul(left, right, of)
   local sizes = move(batch, 1, #batch, 1, {})
   sizes[#sizes + 1] = a[#a - 1]
   sizes[#sizes + 1] = b[2] and b[#b]
-  return multiply.plan(left, right, of, batch, shapes.of(core.check_shape(sizes)))
+  return engine().plan(left, right, of, batch, shapes.of(core.check_shape(sizes)))
 end
 
 --- The latest plans, by device and by the layouts of both factors.
@@ -206,7 +208,7 @@ function methods.vecdot(x, y, options)
   local p, q = arguments.axis(axis, #a), arguments.axis(axis, #b)
   if a[p] ~= b[q] then refuse("vecdot", left, right, ("vectors of %d meet vectors of %d"):format(a[p], b[q])) end
   if #a - p ~= #b - q then x, y, p = x:astype(of.name):moveaxis(p, -1), y:astype(of.name):moveaxis(q, -1), #a end
-  local sums = multiply.sum(left._form.type.part and core.api.math.conj(x) or x, y, of, p - #a - 1)
+  local sums = engine().sum(left._form.type.part and core.api.math.conj(x) or x, y, of, p - #a - 1)
   if options.out == nil then return sums:eval() end
   read_out("vecdot", options.out, left._device, shapes.of(sums.shape))
   return assign(options.out, sums)

@@ -4,12 +4,9 @@ local assign = require "offload.compute.expressions.assignment"
 local check_options = require "offload.compute.options"
 local expression = require "offload.compute.expressions.expression"
 local forms = require "offload.compute.expressions.forms"
-local keys = require "offload.compute.sorting.keys"
 local layout = require "offload.compute.reductions.layout"
-local merging = require "offload.compute.sorting.merging"
 local pending = require "offload.compute.expressions.pending"
 local programs = require "offload.compute.programs"
-local radix = require "offload.compute.sorting.radix"
 local reductions = require "offload.compute.reductions.reductions"
 local types = require "offload.compute.types"
 
@@ -32,8 +29,9 @@ local sort = {}
 ---@param positions boolean
 ---@return table
 local function build(device, of, positions)
-  local described = keys.of(of, positions)
-  return programs.tuning[device].gpu and radix.build(device, described) or merging.build(device, described)
+  local described = require("offload.compute.sorting.keys").of(of, positions)
+  return programs.tuning[device].gpu and require("offload.compute.sorting.radix").build(device, described)
+    or require("offload.compute.sorting.merging").build(device, described)
 end
 
 ---@param job offload.SortJob

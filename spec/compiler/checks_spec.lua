@@ -104,6 +104,11 @@ harness.each_device("checked code", function(dev)
     end)
   end
 
+  it("names the first element outside when it refuses a wide access that begins inside", function()
+    local kernel = dev:kernel "kernel void k(global float *x) { x[0] = vload4(0, x + 5).w; }"
+    harness.raises(function() kernel(1, dev:zeros(8)) end, "x[8] of 8")
+  end)
+
   it("tests the alignment of a view in a launch that is proved in bounds", function()
     local double = dev:kernel "kernel void twice(global float *x) { ((global float4 *)x)[get_global_id(0)] *= 2; }"
     local all = dev:full(257, 1)

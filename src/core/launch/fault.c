@@ -41,6 +41,8 @@ static void add_access(offload_buffer *text, const offload_site *site,
   }
   long unit = site->element_size, index = fault->offset / unit - (fault->offset % unit < 0);
   unsigned long count = fault->size / site->element_size;
+  /* A wide access that begins inside is named by its first element outside. */
+  if (index >= 0 && (unsigned long)index < count) index = (long)count;
   if (site->name[0])
     offload_buffer_print(text, "%s[%ld]", site->name, index);
   else

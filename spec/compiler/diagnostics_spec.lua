@@ -20,6 +20,17 @@ harness.each_device("the compiler", function(dev)
     end, "source:1:", "does not return a value")
   end)
 
+  it("allows both of those after a pragma", function()
+    local x = dev:ones(1)
+    dev:kernel [[
+      #pragma clang diagnostic ignored "-Wuninitialized"
+      #pragma clang diagnostic ignored "-Wreturn-type"
+      float twice(float unused, float a) { return 2 * a; }
+      float store(global float *x, float a) { x[0] = a; }
+      kernel void k(global float *x) { float r; r = twice(r, x[0]); store(x, r); }]](1, x)
+    assert.equal(2, x[1])
+  end)
+
   for _, condition in ipairs { "defined(cl_khr_spir)", "!defined(__OFFLOAD_CC__)", "ON_X86", "GLUE(__x86, _64__)" } do
     it("orders a store under #if " .. condition, function()
       local k = dev:kernel(([[

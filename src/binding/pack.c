@@ -49,17 +49,9 @@ static int is_packing(lua_State *L) {
   return 1;
 }
 
-static bool has_only_packs(lua_State *L, offload_runtime *runtime) {
-  if (!runtime->packs) return false;
-  offload_compiler compiler;
-  offload_lua_try(L, offload_find_compiler(runtime, &compiler));
-  return !compiler.found || runtime->restricted;
-}
-
-/* Whether programs go into a pack, or can come only from packs. */
+/* Whether programs go into a pack, or come from packs. */
 static int uses_packs(lua_State *L) {
-  offload_runtime *runtime = offload_lua_get_state(L)->runtime;
-  lua_pushboolean(L, (runtime->packs && runtime->packs->noting) || has_only_packs(L, runtime));
+  lua_pushboolean(L, offload_lua_get_state(L)->runtime->packs != NULL);
   return 1;
 }
 
@@ -67,7 +59,11 @@ static int uses_packs(lua_State *L) {
  * for, if they can come only from packs. */
 static int packed_backend(lua_State *L) {
   offload_device *device = offload_lua_check_device(L, 1);
-  if (!has_only_packs(L, device->runtime)) return 0;
+  offload_runtime *runtime = device->runtime;
+  if (!runtime->packs) return 0;
+  offload_compiler compiler;
+  offload_lua_try(L, offload_find_compiler(runtime, &compiler));
+  if (compiler.found && !runtime->restricted) return 0;
   lua_pushstring(L, offload_packs_backend(device));
   return 1;
 }

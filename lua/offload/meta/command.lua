@@ -16,7 +16,7 @@ function core.finish_pack(path, ...) end
 ---@return boolean
 function core.is_packing() end
 
----Whether programs go into a pack, or can come only from packs. Generated source must then not depend on sizes.
+---Whether programs go into a pack, or come from packs. Generated source must then not depend on sizes.
 ---@return boolean
 function core.uses_packs() end
 

@@ -63,10 +63,20 @@ harness.each_device("a pack", function(dev)
       'require "offload".device():kernel "/* kernel void old(); */ kernel void more(global int *x) {}"; os.exit(true)')
     local output, status = run(folder, packed(), on .. " more.lua")
     assert.equal(1, status)
-    assert.matches("kernel 'more'.*no pack has it.*offload %-%-pack FILE", output)
+    assert.matches("kernel 'more'.*no pack has it.*OFFLOAD_PACK=FILE offload %-%-pack FILE", output)
     passes(folder, "OFFLOAD_PACK=sim.pack", on .. " --pack both.pack more.lua")
     passes(folder, WITHOUT_COMPILER .. "both.pack", on .. " more.lua")
     passes(folder, WITHOUT_COMPILER .. "both.pack", on .. " sim.lua 40")
+  end)
+
+  it("serves its script beside a compiler that lacks its libraries", function()
+    harness.write(folder .. "/broken-cc", "#!/bin/sh\necho 'libLLVM.so is missing' >&2; exit 127\n")
+    harness.shell("chmod +x " .. folder .. "/broken-cc")
+    local beside = packed() .. " OFFLOAD_CC=./broken-cc"
+    assert.equal(passes(folder, "", on .. " sim.lua 300"), passes(folder, beside, on .. " sim.lua 300"))
+    local other = [[ -e 'offload.device():kernel "kernel void other(global int *x) {}"']]
+    assert.matches("kernel 'other'.*no pack has it", (run(folder, beside, on .. other)))
+    assert.matches("cannot start.*libLLVM", (run(folder, "OFFLOAD_CC=./broken-cc OFFLOAD_CACHE_SIZE=0", on .. other)))
   end)
 
   it("serves a restricted script, which gets checked code and nothing else", function()

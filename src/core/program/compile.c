@@ -148,6 +148,9 @@ static offload_status make_arguments(const offload_compiler *compiler, const off
   return OFFLOAD_APPEND(list, NULL);
 }
 
+/* The dynamic loader's status when a library, such as LLVM, is missing. */
+enum { EXIT_CANNOT_LOAD = 127 };
+
 static offload_status explain_silence(const offload_recipe *recipe, const offload_process *process,
                                       const char *log) {
   int ending = process->wait_status;
@@ -157,6 +160,9 @@ static offload_status explain_silence(const offload_recipe *recipe, const offloa
     return offload_fail(OFFLOAD_FAILED, "cannot compile %s: %s", recipe->name,
                         last_line ? last_line + 1 : log);
   }
+  if (ending != -1 && WIFEXITED(ending) && WEXITSTATUS(ending) == EXIT_CANNOT_LOAD)
+    return offload_fail(OFFLOAD_NOT_FOUND, "cannot compile %s: %s cannot start\n%s", recipe->name,
+                        process->arguments[0], log);
   char how[96] = "gave no answer";
   if (signal)
     snprintf(how, sizeof how, "%swas ended by signal %d",
@@ -249,10 +255,10 @@ static offload_status refuse_unpacked(const offload_compiler *compiler,
   return offload_fail(
       OFFLOAD_NOT_FOUND,
       "cannot build %s%s%.*s%s: no pack has it for %s, and %s; to add it, run the "
-      "code that needs it under 'offload --pack FILE --target %s SCRIPT'",
+      "code that needs it under 'OFFLOAD_PACK=FILE offload --pack FILE SCRIPT', with a --target "
+      "that suits this machine",
       recipe->name, length ? " (kernel '" : "", length, name, length ? "')" : "", target,
-      compiler->only_packs ? "the application has restricted this script" : "there is no compiler",
-      target);
+      compiler->only_packs ? "the application has restricted this script" : "there is no compiler");
 }
 
 offload_status offload_compile(const offload_compiler *compiler, const offload_recipe *recipe,
@@ -267,7 +273,10 @@ offload_status offload_compile(const offload_compiler *compiler, const offload_r
     OFFLOAD_TRY(offload_request_key(compiler, recipe, features, options, &key));
     OFFLOAD_TRY(offload_packs_answer(compiler->packs, key, target, &found, artifact));
     if (found) return OFFLOAD_OK;
-    if (!may_compile) return refuse_unpacked(compiler, recipe, target);
+    offload_status status =
+        may_compile ? run_compiler(compiler, recipe, target, features, options, artifact)
+                    : OFFLOAD_NOT_FOUND;
+    return status == OFFLOAD_NOT_FOUND ? refuse_unpacked(compiler, recipe, target) : status;
   }
   return run_compiler(compiler, recipe, target, features, options, artifact);
 }

@@ -36,7 +36,7 @@ local TARGETS = {
 local OTHERS = {
   "rfft:f32:1048576", "rfftn:f64:1024x1024", "irfftn:c64:1024x513", "ifft:c64:1048576", "fft:c128:1000000",
   "rfft:f64:531441", "fft:c64:1024", "fft:c128:10007", "fft:c64:16384x64", "fft:c128:100000x12", "fft:c128:4096x221",
-  "fftn:c64:128x128x128",
+  "fftn:c64:128x128x128", "rfft:f64:2000x375", "rfftn:f64:1021x1021",
 }
 
 for _, target in ipairs { { "cuda", "cupy", "CuPy", 0.95 }, { "host", "numpy", "NumPy", 1 } } do

@@ -143,7 +143,8 @@ harness.each_device("products", function(dev)
     if not has_library then return pending "this device has no library for products" end
     if dev.backend == "cuda" then return pending "cuBLAS's kernels cannot test for a cancel" end
     local size = 512
-    local x, first, last = dev:full({ size, size }, 1, "f32"), dev:zeros { size, size }, dev:zeros { size, size }
+    local x = dev:full({ size, size }, 1, "f64")
+    local first, last = x:clone(), x:clone():fill(0)
     x:matmul(x, { out = first })
     assert.equal(size, first[size][size])
     for _ = 1, 200 do x:matmul(x, { out = first }) end
@@ -212,6 +213,15 @@ describe("products", function()
     assert.matches("libraries OpenBLAS turned off", (harness.shell("OFFLOAD_LIBRARIES=0 " .. command)))
     local _, version = core.library(host, "gemm")
     assert.matches("libraries OpenBLAS " .. (version or "not found"), (harness.shell(command)), 1, true)
+  end)
+
+  it("are exact on whole numbers at the sizes where our panels take over from the library", function()
+    for _, sizes in ipairs { { 255, 70, 300 }, { 257, 70, 300 }, { 256, 4096, 256 }, { 256, 4097, 256 } } do
+      local m, k, n = table.unpack(sizes)
+      local function random(shape, seed) return host:random(shape, "i32", { low = -9, high = 9, seed = seed }) end
+      local x, y = random({ k, m }, 1):transpose(), random({ k, n }, 2)
+      assert.is_true(x:astype "f32":matmul(y:astype "f32"):eq(x:matmul(y)):all())
+    end
   end)
 
   it("start no threads of OpenBLAS's", function()

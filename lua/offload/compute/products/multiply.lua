@@ -112,6 +112,15 @@ local function lay_out_both(plan, left, right, batch, converted, by_rows)
   if a.step == m * a.pitch then plan.m, plan.batch, a.step = m * plan.batch, 1, 0 end
 end
 
+--- With AVX-512, our panels beat OpenBLAS where the result is wide enough to repay the packing, and a panel is short
+--- enough to stay in the cache.
+---@param plan offload.ProductPlan
+---@return boolean
+local function suits_panels(plan)
+  return plan.type.name == "f32" and plan.device.backend == "host" and sums.vector_bytes[plan.device] == 64
+    and math.min(plan.m, plan.n) >= 256 and plan.k <= 4096
+end
+
 --- Whether a vendor's library is there, and would be the fastest.
 ---@param plan offload.ProductPlan
 ---@return boolean
@@ -121,7 +130,7 @@ local function suits_library(plan)
     return false
   end
   local largest = math.max(plan.m * plan.batch, plan.n, plan.k, plan.a.pitch, plan.b.pitch)
-  if largest > MOST_INT or direct.suits(plan) then return false end
+  if largest > MOST_INT or direct.suits(plan) or suits_panels(plan) then return false end
   -- On a processor that is newer than itself, OpenBLAS falls back to kernels for a Pentium 4.
   local _, version = core.library(plan.device, "gemm")
   return version ~= nil and not (version:find "Prescott" and plan.device:info().target:find "v[34]$")

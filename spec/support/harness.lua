@@ -133,6 +133,12 @@ function harness.write(path, bytes)
   return path
 end
 
+-- Writes a shell script that can be run.
+function harness.write_script(path, text)
+  harness.shell("chmod +x " .. harness.quote(harness.write(path, "#!/bin/sh\n" .. text .. "\n")))
+  return path
+end
+
 function harness.read(path)
   local file <close> = assert(io.open(path, "rb"))
   return file:read "a"

@@ -7,8 +7,7 @@ local function counting_compiler()
   local folder = harness.folder()
   local real = shell("realpath " .. quote(programs.compiler)):gsub("\n$", "")
   harness.write(folder .. "/runs", "")
-  harness.write(folder .. "/cc", ('#!/bin/sh\necho >>%s\nexec %s "$@"\n'):format(quote(folder .. "/runs"), quote(real)))
-  shell("chmod +x " .. quote(folder .. "/cc"))
+  harness.write_script(folder .. "/cc", ('echo >>%s\nexec %s "$@"'):format(quote(folder .. "/runs"), quote(real)))
   return folder .. "/cc", function() return #harness.read(folder .. "/runs") end
 end
 

@@ -70,8 +70,7 @@ harness.each_device("a pack", function(dev)
   end)
 
   it("serves its script beside a compiler that lacks its libraries", function()
-    harness.write(folder .. "/broken-cc", "#!/bin/sh\necho 'libLLVM.so is missing' >&2; exit 127\n")
-    harness.shell("chmod +x " .. folder .. "/broken-cc")
+    harness.write_script(folder .. "/broken-cc", "echo 'libLLVM.so is missing' >&2; exit 127")
     local beside = packed() .. " OFFLOAD_CC=./broken-cc"
     assert.equal(passes(folder, "", on .. " sim.lua 300"), passes(folder, beside, on .. " sim.lua 300"))
     local other = [[ -e 'offload.device():kernel "kernel void other(global int *x) {}"']]

@@ -238,11 +238,7 @@ describe("offload-cc", function()
     ]]):format(selector), environment)
   end
 
-  local function script(text)
-    local path = harness.write(harness.folder() .. "/a compiler", "#!/bin/sh\n" .. text .. "\n")
-    harness.shell("chmod +x " .. harness.quote(path))
-    return path
-  end
+  local function script(text) return harness.write_script(harness.folder() .. "/a compiler", text) end
 
   it("is named when it is missing", function()
     assert.matches("false.*no offload%-cc at '/no/such'", (build("host", { OFFLOAD_CC = "/no/such" })))

@@ -199,6 +199,14 @@ harness.sample_devices("a Lua kernel", function(dev)
     raises(function() dev:each(2, function(i) sums[i] = offload.fixed(i) end) end, "known at the launch")
   end)
 
+  -- The kernel must write to `got` what its interpreter writes to a copy.
+  local function assert_as_interpreted(kernel, range, got, ...)
+    local want = got:clone()
+    kernel(range, got, ...)
+    kernel:interpret(range, want, ...)
+    assert.same(want:totable(), got:totable())
+  end
+
   it("does not round a float that stands for an integer to f32", function()
     if not dev:has "f64" then return pending "the device has no f64" end
     local large, modulus, limit, scale = 1 << 24, 2 ^ 31, 2 ^ 24 + 4, 0.1
@@ -212,10 +220,7 @@ harness.sample_devices("a Lua kernel", function(dev)
       out[i] = { steps, seed, trips, row, 2 ^ (40 + i) + 1, 10 ^ (7 + i), math.floor(math.sqrt(large * 9 - i)),
         large + i <= limit and 1 or 0, math.ceil((large + i) * 10 * scale), x[i] < 2 and 1 or 0 }
     end)
-    local got, want = dev:zeros({ 7, 10 }, "i64"), dev:zeros({ 7, 10 }, "i64")
-    kernel(7, got, dev:ones(7))
-    kernel:interpret(7, want, dev:ones(7))
-    assert.same(want:totable(), got:totable())
+    assert_as_interpreted(kernel, 7, dev:zeros({ 7, 10 }, "i64"), dev:ones(7))
     local function third(n) return math.floor(n / 3) end
     assert.same({ 333333333 }, offload.apply(third, dev:array({ 1000000001 }, "i32")):totable())
   end)
@@ -231,10 +236,7 @@ harness.sample_devices("a Lua kernel", function(dev)
       end
       out[i] = { a / 2 ^ 32, b / 2 ^ 31, c / 2 ^ 31 }
     end)
-    local got, want = dev:zeros { 8, 3 }, dev:zeros { 8, 3 }
-    kernel(8, got)
-    kernel:interpret(8, want)
-    assert.same(want:totable(), got:totable())
+    assert_as_interpreted(kernel, 8, dev:zeros { 8, 3 })
   end)
 
   it("gives whole powers and their logarithms exactly", function()
@@ -243,10 +245,7 @@ harness.sample_devices("a Lua kernel", function(dev)
       out[i] = { 2 ^ i, 3 ^ (i // 2), 10 ^ (i // 4 + 3), (-2) ^ i, (1 << 62) * 0.5 ^ i, (1 << 62) * 2 ^ -i,
         math.log(1 << i, 2), math.log(10 ^ (i // 4), 10) }
     end)
-    local got, want = dev:zeros({ 62, 8 }, "i64"), dev:zeros({ 62, 8 }, "i64")
-    kernel(62, got)
-    kernel:interpret(62, want)
-    assert.same(want:totable(), got:totable())
+    assert_as_interpreted(kernel, 62, dev:zeros({ 62, 8 }, "i64"))
   end)
 
   it("chooses among strings, captured tables and its own tables as it runs", function()
@@ -268,10 +267,7 @@ harness.sample_devices("a Lua kernel", function(dev)
       out[i] = { found.radius or -1, found.kind == "wall" and 1 or 0, state == "odd" and 1 or 0, spot.x, tint.y,
         other.tint.x }
     end)
-    local got, want = dev:zeros { 5, 6 }, dev:zeros { 5, 6 }
-    kernel(5, got)
-    kernel:interpret(5, want)
-    assert.same(want:totable(), got:totable())
+    assert_as_interpreted(kernel, 5, dev:zeros { 5, 6 })
   end)
 
   it("fills lists in loops whose bounds the launch knows, and stops ipairs at nil", function()
@@ -295,10 +291,7 @@ harness.sample_devices("a Lua kernel", function(dev)
       out[i] = { before[3], holder.list[2], powers[i], #powers, grid[i % 2 + 1][1], total }
     end)
     for n = 4, 10, 6 do
-      local got, want = dev:zeros { 4, 6 }, dev:zeros { 4, 6 }
-      kernel(4, got, n)
-      kernel:interpret(4, want, n)
-      assert.same(want:totable(), got:totable())
+      assert_as_interpreted(kernel, 4, dev:zeros { 4, 6 }, n)
     end
   end)
 
@@ -336,10 +329,7 @@ harness.sample_devices("a Lua kernel", function(dev)
       items[i % 2 + 1].n = i > 1 and 7 or nil
       out[i] = { m[1][1], m[2][2], items[2].n or -1, math.min(math.fmod(i, 2), i), math.max(i, -2147483648) }
     end)
-    local got, want = dev:zeros { 3, 5 }, dev:zeros { 3, 5 }
-    kernel(3, got)
-    kernel:interpret(3, want)
-    assert.same(want:totable(), got:totable())
+    assert_as_interpreted(kernel, 3, dev:zeros { 3, 5 })
   end)
 
   it("reads a captured list that starts below 1, and the bytes of a string", function()

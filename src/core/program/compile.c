@@ -155,12 +155,13 @@ static offload_status explain_silence(const offload_recipe *recipe, const offloa
                                       const char *log) {
   int ending = process->wait_status;
   int signal = ending != -1 && WIFSIGNALED(ending) ? WTERMSIG(ending) : 0;
-  if (ending != -1 && WIFEXITED(ending) && WEXITSTATUS(ending) == OFFLOAD_EXIT_PAST_LIMIT) {
+  int exit_code = ending != -1 && WIFEXITED(ending) ? WEXITSTATUS(ending) : 0;
+  if (exit_code == OFFLOAD_EXIT_PAST_LIMIT) {
     const char *last_line = strrchr(log, '\n');
     return offload_fail(OFFLOAD_FAILED, "cannot compile %s: %s", recipe->name,
                         last_line ? last_line + 1 : log);
   }
-  if (ending != -1 && WIFEXITED(ending) && WEXITSTATUS(ending) == EXIT_CANNOT_LOAD)
+  if (exit_code == EXIT_CANNOT_LOAD)
     return offload_fail(OFFLOAD_NOT_FOUND, "cannot compile %s: %s cannot start\n%s", recipe->name,
                         process->arguments[0], log);
   char how[96] = "gave no answer";

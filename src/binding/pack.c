@@ -51,7 +51,8 @@ static int is_packing(lua_State *L) {
 
 /* Whether programs go into a pack, or come from packs. */
 static int uses_packs(lua_State *L) {
-  lua_pushboolean(L, offload_lua_get_state(L)->runtime->packs != NULL);
+  const offload_packs *packs = offload_lua_get_state(L)->runtime->packs;
+  lua_pushboolean(L, packs && (packs->noting || packs->files.count));
   return 1;
 }
 

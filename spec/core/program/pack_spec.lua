@@ -74,7 +74,7 @@ harness.each_device("a pack", function(dev)
     local beside = packed() .. " OFFLOAD_CC=./broken-cc"
     assert.equal(passes(folder, "", on .. " sim.lua 300"), passes(folder, beside, on .. " sim.lua 300"))
     local other = [[ -e 'offload.device():kernel "kernel void other(global int *x) {}"']]
-    assert.matches("kernel 'other'.*no pack has it", (run(folder, beside, on .. other)))
+    assert.matches("kernel 'other'.*no pack has it.*libLLVM", (run(folder, beside, on .. other)))
     assert.matches("cannot start.*libLLVM", (run(folder, "OFFLOAD_CC=./broken-cc OFFLOAD_CACHE_SIZE=0", on .. other)))
   end)
 
@@ -125,6 +125,7 @@ describe("a pack", function()
       local path = harness.write(folder .. "/bad.pack", contents)
       harness.raises(function() require "offload".preload(path) end, "bad.pack", cause)
     end
+    assert.is_false(require "offload.core".uses_packs())
   end)
 
   it("replaces no script, and is not written after a failure or for an unknown target", function()

@@ -249,17 +249,17 @@ static const char *first_kernel(const char *source) {
   return name;
 }
 
-static offload_status refuse_unpacked(const offload_compiler *compiler,
-                                      const offload_recipe *recipe, const char *target) {
+static offload_status refuse_unpacked(const offload_recipe *recipe, const char *target,
+                                      const char *why_not_compiled) {
   const char *name = offload_recipe_is_source(recipe) ? first_kernel(recipe->bytes.bytes) : "";
   int length = (int)strspn(name, OFFLOAD_IDENTIFIER_LETTERS);
   return offload_fail(
       OFFLOAD_NOT_FOUND,
-      "cannot build %s%s%.*s%s: no pack has it for %s, and %s; to add it, run the "
+      "cannot build %s%s%.*s%s: no pack has it for %s (%s); to add it, run the "
       "code that needs it under 'OFFLOAD_PACK=FILE offload --pack FILE SCRIPT', with a --target "
       "that suits this machine",
       recipe->name, length ? " (kernel '" : "", length, name, length ? "')" : "", target,
-      compiler->only_packs ? "the application has restricted this script" : "there is no compiler");
+      why_not_compiled);
 }
 
 offload_status offload_compile(const offload_compiler *compiler, const offload_recipe *recipe,
@@ -274,10 +274,12 @@ offload_status offload_compile(const offload_compiler *compiler, const offload_r
     OFFLOAD_TRY(offload_request_key(compiler, recipe, features, options, &key));
     OFFLOAD_TRY(offload_packs_answer(compiler->packs, key, target, &found, artifact));
     if (found) return OFFLOAD_OK;
-    offload_status status =
-        may_compile ? run_compiler(compiler, recipe, target, features, options, artifact)
-                    : OFFLOAD_NOT_FOUND;
-    return status == OFFLOAD_NOT_FOUND ? refuse_unpacked(compiler, recipe, target) : status;
+    if (compiler->only_packs)
+      return refuse_unpacked(recipe, target, "the application has restricted this script");
+    if (!compiler->found) return refuse_unpacked(recipe, target, "there is no compiler");
+    offload_status status = run_compiler(compiler, recipe, target, features, options, artifact);
+    if (status != OFFLOAD_NOT_FOUND) return status;
+    return refuse_unpacked(recipe, target, offload_error_message());
   }
   return run_compiler(compiler, recipe, target, features, options, artifact);
 }

@@ -275,6 +275,20 @@ describe("OpenCL's other routes", function()
     assert.equal("absent.so:missing.so\n", output)
   end)
 
+  it("leave PoCL alone where there is no /sys, as it would abort the process", function()
+    local pocl = "/etc/OpenCL/vendors/pocl.icd"
+    local function without_sys(command)
+      return harness.shell("unshare --map-root-user --mount sh -c "
+        .. harness.quote("mount -t tmpfs none /sys && " .. command))
+    end
+    local refusal, refused = without_sys("ls " .. pocl)
+    if refused ~= 0 then return pending("PoCL cannot be parted from /sys here: " .. refusal:match "[^\n]*") end
+    local output, status = without_sys(("OCL_ICD_VENDORS=%s OCL_ICD_FILENAMES= OFFLOAD_DEVICE= lua5.4 -e %s")
+      :format(pocl, harness.quote [[print(pcall(require "offload".device, "opencl"))]]))
+    assert.equal(0, status, output)
+    assert.matches("PoCL needs /sys", output)
+  end)
+
   it("say why there is no device", function()
     local output = harness.run([[print(pcall(require "offload".device, "opencl"))]],
       { OCL_ICD_VENDORS = harness.folder(), OCL_ICD_FILENAMES = "" })

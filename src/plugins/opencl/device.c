@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/system.h"
 #include "plugins/opencl/slab.h"
@@ -221,18 +222,24 @@ static offload_status list_devices(void) {
   if (code == NO_PLATFORM || (code == CL_SUCCESS && platform_count == 0))
     return offload_fail(OFFLOAD_NOT_FOUND, "the OpenCL loader found no driver");
   OFFLOAD_TRY(offload_cl_check(code, "list its platforms"));
+  const char *why_none = "no driver of OpenCL 1.2 or later has a device";
   for (cl_uint i = 0; i < platform_count && i < MAX_PLATFORMS; i++) {
     cl_uint count = 0, room = MAX_DEVICES - listed_count;
     if (is_too_old(platforms[i])) continue;
-    if (is_pocl(platforms[i])) driver_signal = SIGFPE;
+    if (is_pocl(platforms[i])) {
+      /* Without this folder it finds no memory, and aborts the process. */
+      if (access("/sys/devices/system/cpu", R_OK) != 0) {
+        why_none = "PoCL needs /sys to be mounted, and no other driver has a device";
+        continue;
+      }
+      driver_signal = SIGFPE;
+    }
     /* One broken driver must not hide the others. */
     if (offload_cl.GetDeviceIDs(platforms[i], CL_DEVICE_TYPE_ALL, room, listed + listed_count,
                                 &count) == CL_SUCCESS)
       listed_count += count < room ? count : room;
   }
-  if (listed_count == 0)
-    return offload_fail(OFFLOAD_NOT_FOUND, "no driver of OpenCL 1.2 or later has a device");
-  return OFFLOAD_OK;
+  return listed_count ? OFFLOAD_OK : offload_fail(OFFLOAD_NOT_FOUND, "%s", why_none);
 }
 
 offload_status offload_cl_start(uint32_t *count) {
